@@ -1,0 +1,47 @@
+"""Satisficing bandits: settle for any option whose mean reward reaches a threshold."""
+
+from satcore._state import StateError
+from satcore.bandits import (
+    UCB1,
+    Bandit,
+    BernoulliBandit,
+    CategoricalBandit,
+    EpsilonGreedy,
+    GaussianBandit,
+    Policy,
+    PotentialSat,
+    SatThompson,
+    SatUCB,
+    SatUCBPlus,
+    SimpleSat,
+    Status,
+    Thompson,
+    UncertainUCB,
+    load,
+)
+from satcore.evaluation import Evaluator, Result, Results
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "UCB1",
+    "Bandit",
+    "BernoulliBandit",
+    "CategoricalBandit",
+    "EpsilonGreedy",
+    "Evaluator",
+    "GaussianBandit",
+    "Policy",
+    "PotentialSat",
+    "Result",
+    "Results",
+    "SatThompson",
+    "SatUCB",
+    "SatUCBPlus",
+    "SimpleSat",
+    "StateError",
+    "Status",
+    "Thompson",
+    "UncertainUCB",
+    "load",
+]

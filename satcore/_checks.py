@@ -1,0 +1,87 @@
+"""One vocabulary for checking arguments. Each check returns the value in its plain form."""
+
+import operator
+import os
+import sys
+from collections.abc import Sequence
+from reprlib import repr as brief
+from typing import SupportsFloat, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from satcore._core.values import LARGEST
+
+
+class TooLargeError(ValueError, MemoryError):
+    """A request that cannot fit in memory: a bad argument, refused before memory runs out."""
+
+
+def real(name: str, value: object, low: float = -LARGEST, high: float = LARGEST) -> float:
+    if isinstance(value, bool | str | np.complexfloating) or not isinstance(value, SupportsFloat):
+        raise TypeError(f"{name} must be a number, not {brief(value)}")
+    try:
+        number = float(value)
+    except OverflowError:
+        number = np.inf
+    if not np.isfinite(number):
+        raise ValueError(f"{name} must be a finite number, not {number}")
+    if not low <= number <= high:
+        raise ValueError(f"{name} must lie in [{low:g}, {high:g}], not {number}")
+    return number
+
+
+def positive(name: str, value: object, high: float = LARGEST) -> float:
+    if real(name, value) <= 0:
+        raise ValueError(f"{name} must be above 0, not {value}")
+    return real(name, value, 1 / LARGEST, high)
+
+
+def whole(name: str, value: object, low: int, high: int = sys.maxsize) -> int:
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
+        raise TypeError(f"{name} must be an integer, not {brief(value)}")
+    number = operator.index(value)
+    if number < low:
+        raise ValueError(f"{name} must be at least {low}, not {number}")
+    if number > high:
+        raise ValueError(f"{name} must be at most {high}, not {number}")
+    return number
+
+
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(
+            f"{name} must be one of {', '.join(map(repr, choices))}, not {brief(value)}"
+        )
+    return choices[choices.index(value)]
+
+
+def reals(
+    name: str, values: ArrayLike, ndim: int, low: float = -LARGEST, high: float = LARGEST
+) -> NDArray[np.float64]:
+    """A private copy of a non-empty array, whose first bad entry is named."""
+    try:
+        given = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"the rows of {name} must all have the same length") from None
+    if given.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be an array of numbers, not {brief(values)}")
+    if given.ndim != ndim or given.size == 0:
+        raise ValueError(
+            f"{name} must be a non-empty {ndim}-dimensional array, but its shape is {given.shape}"
+        )
+    array = np.array(given, dtype=np.float64, order="C")
+    for index in np.argwhere(~((low <= array) & (array <= high)))[:1].tolist():
+        real(f"{name}{index}", array[tuple(index)], low, high)
+    return array
+
+
+def fits_in_memory(what: str, size: int) -> None:
+    """Unix grants memory that it does not have, and kills the process once that is used."""
+    if sys.platform != "win32":
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if size > memory:
+            raise TooLargeError(
+                f"{what} would take {size / 2**30:,.1f} GiB of memory, "
+                f"and this machine has {memory / 2**30:,.1f} GiB"
+            )

@@ -1,0 +1,1 @@
+"""The compiled core: all per-step work. Nothing here is public."""

@@ -1,0 +1,1 @@
+"""Nothing here is reachable from Python."""

@@ -1,0 +1,164 @@
+"""Rules that exploit the largest empirical mean."""
+
+cimport cython
+from libc.math cimport exp, isnan
+
+from satcore._core.choice cimport (
+    explores,
+    find_lead,
+    list_eligible,
+    pick_any,
+    pick_by_weight,
+    pick_leader,
+    pick_member,
+    pick_top,
+)
+from satcore._core.kernel cimport Kernel, mean_of
+from satcore._core.structures cimport NO_ARM, Arm, Lead, Tournament, sat_tournament_enter
+
+
+cdef class GreedyKernel(Kernel):
+    cdef Tournament means
+
+    def __cinit__(self):
+        self.keep_tournament(&self.means)
+
+    cdef void place(self, Arm arm) noexcept nogil:
+        sat_tournament_enter(&self.means, arm, mean_of(self, arm), 0)
+
+
+@cython.final
+cdef class EpsilonGreedyKernel(GreedyKernel):
+    cdef bint decays
+    cdef double epsilon
+
+    def __init__(self, epsilon):
+        self.decays = epsilon is None
+        self.epsilon = epsilon or 0
+
+    cdef Arm choose(self) noexcept nogil:
+        cdef double epsilon = self.epsilon
+        cdef Arm arm = pick_member(&self.untried, &self.query)
+        if arm != NO_ARM:
+            return arm
+        if self.decays:
+            epsilon = min(1.0, self.size / (10 * (1 + self.total)))
+        if explores(&self.query, epsilon):
+            return pick_any(&self.query)
+        return pick_top(&self.means, &self.query, 0)
+
+
+cdef class SimpleSatKernel(GreedyKernel):
+    """Michel 2024, Algorithm 1."""
+
+    cdef double threshold
+
+    def __init__(self, double threshold):
+        self.threshold = threshold
+
+    cdef Arm choose(self) noexcept nogil:
+        cdef Arm arm = pick_member(&self.untried, &self.query)
+        if arm != NO_ARM:
+            return arm
+        cdef Lead best = find_lead(&self.means, &self.query, 0)
+        if best.index >= self.threshold:
+            return pick_leader(&self.means, &self.query, best)
+        return self.explore(best.index)
+
+    cdef Arm explore(self, double best_mean) noexcept nogil:
+        return pick_any(&self.query)
+
+
+@cython.final
+cdef class PotentialSatKernel(SimpleSatKernel):
+    """Michel 2024, Algorithm 2. Weights are relative to the largest, so they cannot overflow."""
+
+    cdef bint exponential
+    cdef double temperature
+
+    def __init__(self, double threshold, potential, temperature):
+        self.threshold = threshold
+        self.exponential = potential == "exponential"
+        self.temperature = temperature or 0
+
+    cdef Arm explore(self, double best_mean) noexcept nogil:
+        cdef Arm i, listed = list_eligible(&self.query)
+        cdef double mean, ratio
+        for i in range(listed):
+            mean = mean_of(self, self.query.listed[i])
+            if self.exponential:
+                self.query.scores[i] = exp((mean - best_mean) / self.temperature)
+            else:
+                ratio = (self.threshold - best_mean) / (self.threshold - mean)
+                self.query.scores[i] = ratio * ratio
+        return pick_by_weight(&self.query, listed)
+
+
+# Other threads can outdate a potential while it is computed, but hardly this often in a row.
+cdef int MOST_PASSES = 1000
+
+
+@cython.final
+cdef class CallablePotentialKernel(SimpleSatKernel):
+    """Algorithm 2 with the user's potential, which prepare() calls so that choose() need not."""
+
+    cdef object potential
+    cdef double* gaps  # where each arm's potential was last taken
+    cdef double* potentials
+
+    def __cinit__(self):
+        self.keep_column(&self.gaps)
+        self.keep_column(&self.potentials)
+
+    def __init__(self, double threshold, potential, temperature):
+        self.threshold = threshold
+        self.potential = potential
+
+    cdef bint outdated(self, Arm arm) noexcept nogil:
+        cdef double gap = self.threshold - mean_of(self, arm)
+        return self.tallies[arm].count >= 1 and gap > 0 and gap != self.gaps[arm]
+
+    cdef void place(self, Arm arm) noexcept nogil:
+        GreedyKernel.place(self, arm)
+        if self.outdated(arm):
+            self.unready = True
+
+    cdef int prepare(self) except -1 nogil:
+        with gil:
+            for _ in range(MOST_PASSES):
+                if self.stale:
+                    Kernel.prepare(self)
+                if not self.take_potentials():
+                    self.unready = False
+                    return 0
+            raise ValueError("the potential keeps changing the policy that calls it")
+
+    cdef bint take_potentials(self) except -1:
+        """Whether any was outdated. Each call to the potential may change any part of self."""
+        cdef bint found = False
+        cdef double gap, value
+        cdef Arm arm
+        self.query.effort += self.size
+        for arm in range(self.size):
+            if not self.outdated(arm):
+                continue
+            found = True
+            gap = self.threshold - mean_of(self, arm)
+            value = self.potential(gap)
+            if isnan(value) or value < 0:
+                raise ValueError(f"the potential must be 0 or more, but at {gap} it is {value}")
+            if self.stale:  # so the arms may have moved
+                break
+            self.gaps[arm] = gap
+            self.potentials[arm] = value
+        return found
+
+    cdef Arm explore(self, double best_mean) noexcept nogil:
+        cdef Arm i, listed = list_eligible(&self.query)
+        cdef double value, smallest = self.potentials[self.query.listed[0]]
+        for i in range(listed):
+            smallest = min(smallest, self.potentials[self.query.listed[i]])
+        for i in range(listed):
+            value = self.potentials[self.query.listed[i]]
+            self.query.scores[i] = 1 if value == smallest else smallest / value
+        return pick_by_weight(&self.query, listed)

@@ -1,0 +1,68 @@
+from satcore._core.choice cimport Query
+from satcore._core.stream cimport Stream
+from satcore._core.structures cimport Arm, RankSet, Tournament
+
+
+cdef enum:
+    MOST_ARMS = 1 << 30
+    MOST_STRUCTURES = 4  # of each kind, in one rule
+
+
+ctypedef struct Tally:
+    double count  # an arm is untried while this is below 1
+    double sum
+
+
+cdef class Kernel:
+    # The statistics. With extras(), they are all that is saved.
+    cdef Tally* tallies
+    cdef Arm size
+    cdef double total        # of the counts: the papers' t is 1 + total
+    cdef bint unit_rewards   # no reward so far has left [0, 1]
+
+    cdef readonly bint bernoulli  # the rule accepts only rewards in [0, 1]
+    cdef Stream stream
+    cdef Query query
+
+    # Structures derived from the statistics, all in one block of memory.
+    cdef char* block
+    cdef Arm capacity
+    cdef RankSet untried
+    cdef Tournament* tournaments[MOST_STRUCTURES]
+    cdef RankSet* sets[MOST_STRUCTURES]
+    cdef double** columns[MOST_STRUCTURES]
+    cdef int tournament_count, set_count, column_count
+    cdef bint stale    # the structures hold nothing useful, and wait for prepare()
+    cdef bint unready  # prepare() must run before choose(); stale implies it
+
+    # A rule declares its structures in __cinit__...
+    cdef void keep_tournament(self, Tournament* tree) noexcept
+    cdef void keep_set(self, RankSet* set) noexcept
+    cdef void keep_column(self, double** column) noexcept
+
+    # ...and overrides these two.
+    # Enter a tried, eligible arm in the structures where it belongs, and take it out of the rest.
+    cdef void place(self, Arm arm) noexcept nogil
+    # Pick an arm for self.query. Requires that the kernel is ready and some arm is eligible.
+    cdef Arm choose(self) noexcept nogil
+
+    # A rule that remembers more than tallies extends these.
+    cdef void record(self, Arm arm, double reward) noexcept nogil
+    cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil
+    cdef void remove(self, Arm arm) noexcept nogil
+    cdef void rebuild(self) noexcept nogil
+    # The only method that may run Python code, and so the only one that may fail or be re-entered.
+    cdef int prepare(self) except -1 nogil
+
+    cdef int start(self, Py_ssize_t size, Stream stream) except -1
+    cdef int reserve(self, Py_ssize_t size) except -1
+    cdef void append(self) noexcept nogil
+    cdef void hide(self, Arm arm, bint hidden) noexcept nogil
+    cdef void expect_updates(self, Py_ssize_t updates) noexcept nogil
+    cdef bytearray copy_tallies(self)
+    cdef int restore(self, object statistics) except -1
+
+
+cdef inline double mean_of(Kernel kernel, Arm arm) noexcept nogil:
+    # Not a running mean, so that equal totals tie exactly.
+    return kernel.tallies[arm].sum / kernel.tallies[arm].count

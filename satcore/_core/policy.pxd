@@ -1,0 +1,13 @@
+from satcore._core.catalogue cimport Catalogue
+from satcore._core.kernel cimport Kernel
+from satcore._core.structures cimport Arm
+
+
+cdef class PolicyCore:
+    # Both are set once, by _start, and always hold the same number of arms.
+    cdef Kernel kernel
+    cdef Catalogue catalogue
+    cdef Arm recent  # the last arm selected, whose update needs no look-up; always in range
+
+    cdef Arm* find_rows(self, list keys) except NULL
+    cdef int extend_slate(self, list slate, Py_ssize_t size, list among, list exclude) except -1

@@ -1,0 +1,67 @@
+"""The reward distributions of the bandit environments."""
+
+import numpy as np
+
+cimport cython
+
+from satcore._core.stream cimport Stream, draw_uniform, follow_forks, random_standard_normal
+from satcore._core.values cimport arm_key
+
+
+cdef class Rewards:
+    def __cinit__(self, table):
+        table = np.asarray(table, dtype=np.float64)
+        self.size, self.row_size = table.shape
+        self.memory = table.tobytes()
+        self.table = <const double*><const char*>self.memory
+
+    def __reduce__(self):
+        return type(self), (np.frombuffer(self.memory).reshape(self.size, self.row_size),)
+
+    cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil:
+        return 0
+
+    def pull(self, arm, Stream stream not None):
+        arm = arm_key(arm)
+        if type(arm) is not int:
+            raise TypeError(f"an environment's arms are positions, from 0, not {arm!r}")
+        if not 0 <= arm < self.size:
+            raise KeyError(f"unknown arm {arm}: the arms are 0 to {self.size - 1}")
+        cdef Arm position = arm
+        with cython.critical_section(stream):
+            follow_forks(stream)
+            return self.draw(position, stream.rng)
+
+
+@cython.final
+cdef class BernoulliRewards(Rewards):
+    """A row is the mean."""
+
+    cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil:
+        return draw_uniform(rng) < self.table[arm]
+
+
+@cython.final
+cdef class GaussianRewards(Rewards):
+    """A row is the mean and the standard deviation."""
+
+    cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil:
+        cdef const double* row = self.table + arm * self.row_size
+        return row[0] + row[1] * random_standard_normal(rng)
+
+
+@cython.final
+cdef class CategoricalRewards(Rewards):
+    """A row is the cumulative probabilities, ending at 1, and then the values."""
+
+    cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil:
+        cdef const double* row = self.table + arm * self.row_size
+        cdef Py_ssize_t values = self.row_size // 2, low = 0, high = values - 1, middle
+        cdef double target = draw_uniform(rng)
+        while low < high:
+            middle = (low + high) // 2
+            if target < row[middle]:
+                high = middle
+            else:
+                low = middle + 1
+        return row[values + low]

@@ -1,0 +1,17 @@
+from satcore._core.catalogue cimport Catalogue
+from satcore._core.kernel cimport Kernel
+from satcore._core.structures cimport Arm
+
+
+ctypedef struct Scope:
+    Arm* memory
+    Arm* hidden      # the excluded arms, unless the eligible ones are listed in kernel.query
+    Arm hidden_size
+    Arm eligible     # how many arms are
+
+
+# Between opening and closing no Python code may run, since the kernel is in a passing state.
+cdef int open_scope(Scope* scope, Kernel kernel, Catalogue catalogue, list among, list exclude,
+                    Py_ssize_t drops, bint listed) except -1
+cdef void drop_from_scope(Scope* scope, Kernel kernel, Arm arm) noexcept nogil
+cdef void close_scope(Scope* scope, Kernel kernel) noexcept

@@ -1,0 +1,24 @@
+"""What a kernel has learned, in the form in which it is copied and saved."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Statistics(NamedTuple):
+    tallies: NDArray[np.float64]  # a row (count, sum) for each arm
+    total: float  # kept because fractional counts add up differently in another order
+    unit_rewards: bool  # no reward has left [0, 1]
+    extras: dict[str, float]
+
+    @property
+    def counts(self) -> NDArray[np.float64]:
+        return self.tallies[:, 0].copy()
+
+    @property
+    def means(self) -> NDArray[np.float64]:
+        counts, sums = self.tallies.T
+        means = np.full(len(counts), np.nan)
+        np.divide(sums, counts, out=means, where=counts >= 1)
+        return means

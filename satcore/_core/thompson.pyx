@@ -1,0 +1,119 @@
+"""Rules that sample from a posterior."""
+
+import numpy as np
+
+from satcore._core.win_chances import beta_win_chances, normal_win_chances
+
+cimport cython
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport sqrt
+
+from satcore._core.choice cimport (
+    find_lead,
+    list_eligible,
+    pick_largest_score,
+    pick_leader,
+    pick_member,
+)
+from satcore._core.divergence cimport sat_bernoulli_kl, sat_gaussian_kl
+from satcore._core.kernel cimport Kernel, Tally, mean_of
+from satcore._core.stream cimport random_beta, random_standard_normal
+from satcore._core.structures cimport NO_ARM, Arm, Lead, Tournament, sat_tournament_enter
+
+
+ctypedef struct Belief:  # (alpha, beta), or (mean, standard deviation)
+    double first
+    double second
+
+
+cdef class ThompsonKernel(Kernel):
+    """Thompson 1933."""
+
+    cdef Belief prior
+    cdef double scale
+
+    def __init__(self, family, prior, double scale):
+        self.bernoulli = family == "bernoulli"
+        self.prior.first, self.prior.second = prior
+        self.scale = scale
+
+    @cython.final
+    cdef inline Belief posterior(self, Tally tally) noexcept nogil:
+        cdef Belief prior = self.prior
+        if self.bernoulli:
+            return Belief(prior.first + tally.sum, prior.second + (tally.count - tally.sum))
+        if tally.count == 0:
+            return prior
+        cdef double from_data = tally.count / (self.scale * self.scale)
+        cdef double precision = 1 / (prior.second * prior.second) + from_data
+        return Belief(
+            prior.first + from_data / precision * (tally.sum / tally.count - prior.first),
+            1 / sqrt(precision),
+        )
+
+    cdef Arm choose(self) noexcept nogil:
+        if self.query.chances != NULL:
+            return self.query.among[0]  # the whole share is left to sampled_chances
+        cdef Arm i, listed = list_eligible(&self.query)
+        cdef Belief belief
+        for i in range(listed):
+            belief = self.posterior(self.tallies[self.query.listed[i]])
+            if self.bernoulli:
+                self.query.scores[i] = random_beta(self.query.rng, belief.first, belief.second)
+            else:
+                self.query.scores[i] = (
+                    belief.first + belief.second * random_standard_normal(self.query.rng)
+                )
+        return pick_largest_score(&self.query, listed)
+
+    def sampled_chances(self, tallies):
+        cdef Belief belief
+        distinct, which, copies = np.unique(
+            tallies, axis=0, return_inverse=True, return_counts=True
+        )
+        beliefs = []
+        for count, total in distinct.tolist():
+            belief = self.posterior(Tally(count, total))
+            beliefs.append((belief.first, belief.second))
+        win_chances = beta_win_chances if self.bernoulli else normal_win_chances
+        return win_chances(*np.array(beliefs).T, copies)[which.ravel()]
+
+
+@cython.final
+cdef class SatThompsonKernel(ThompsonKernel):
+    """Follows the evidence n KL(m, S), negated below S, and samples once that runs out."""
+
+    cdef Tournament evidence
+    cdef double threshold, patience
+
+    def __cinit__(self):
+        self.keep_tournament(&self.evidence)
+
+    def __init__(self, double threshold, family, double patience, prior, double scale):
+        ThompsonKernel.__init__(self, family, prior, scale)
+        self.threshold = threshold
+        self.patience = patience
+
+    cdef void place(self, Arm arm) noexcept nogil:
+        cdef double mean = mean_of(self, arm)
+        cdef double evidence = self.tallies[arm].count * (
+            sat_bernoulli_kl(mean, self.threshold) if self.bernoulli
+            else sat_gaussian_kl(mean, self.threshold, self.scale)
+        )
+        evidence = min(evidence, DBL_MAX)
+        if mean < self.threshold:
+            # Negative even if the divergence rounds to 0, so the sign tells the cases apart.
+            evidence = -max(evidence, DBL_MIN)
+        sat_tournament_enter(&self.evidence, arm, evidence, 0)
+
+    cdef Arm choose(self) noexcept nogil:
+        cdef Lead best = find_lead(&self.evidence, &self.query, 0)
+        cdef Arm arm
+        if best.index < 0 and self.untried.size:
+            arm = pick_member(&self.untried, &self.query)
+            if arm != NO_ARM:
+                return arm
+            best = find_lead(&self.evidence, &self.query, 0)  # that scan overwrote the leaders
+        if best.index >= -self.patience:
+            return pick_leader(&self.evidence, &self.query, best)
+        return ThompsonKernel.choose(self)

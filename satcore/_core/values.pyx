@@ -1,0 +1,133 @@
+"""Turns what a caller passes into plain values.
+
+Reading a caller's object can run any code, which may change the policy. So a method reads all
+its arguments first, and only then looks at the policy.
+"""
+
+from collections.abc import Iterable
+from reprlib import repr as brief
+
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.float cimport PyFloat_AsDouble
+from cpython.mem cimport PyMem_Malloc
+from cpython.number cimport PyIndex_Check, PyNumber_Index
+from libc.math cimport fabs, isfinite
+
+# Numbers up to this size can be summed and squared without overflow.
+LARGEST = 1e100
+LARGEST_REWARD = LARGEST
+
+
+cdef object arm_key(object arm):
+    """The exact int or str that stands for an arm: hashing it runs none of the caller's code."""
+    if type(arm) is str or type(arm) is int:
+        return arm
+    if isinstance(arm, str):
+        return str.__str__(arm)
+    if PyIndex_Check(arm) and not isinstance(arm, (bool, np.ndarray)):
+        return PyNumber_Index(arm)
+    raise TypeError(f"an arm must be an int or a str, not {type(arm).__name__}: {brief(arm)}")
+
+
+cdef object iterate(object values, str name):
+    if type(values) is list or type(values) is tuple:
+        return values
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list or another iterable, not {brief(values)}")
+    return values
+
+
+def read_arms(arms):
+    """A list of the arms as given, except that NumPy's scalars become Python's."""
+    cdef list labels = []
+    for arm in iterate(arms, "arms"):
+        labels.append(arm_label(arm))
+        PyErr_CheckSignals()
+    return labels
+
+
+def arm_label(arm):
+    key = arm_key(arm)
+    return arm if key is arm or (isinstance(arm, (int, str)) and type(arm) is not np.str_) else key
+
+
+cdef list read_keys(object arms, str name):
+    cdef list keys = []
+    for arm in iterate(arms, name):
+        try:
+            keys.append(arm_key(arm))
+        except TypeError as error:
+            raise at_row(error, len(keys)) from None
+        PyErr_CheckSignals()  # the iterable may be endless
+    return keys
+
+
+cdef double convert_number(object value, str name) except? -1:
+    try:
+        if not isinstance(value, np.complexfloating):
+            return PyFloat_AsDouble(value)
+    except OverflowError:
+        raise ValueError(f"a {name} must lie within {LARGEST} of 0") from None
+    except TypeError:
+        pass
+    raise TypeError(f"a {name} must be a real number, not {type(value).__name__}: {brief(value)}")
+
+
+cdef list read_numbers(object values, str name):
+    cdef list numbers = []
+    for value in iterate(values, name + "s"):
+        try:
+            numbers.append(value if type(value) is float else convert_number(value, name))
+        except (TypeError, ValueError) as error:
+            raise at_row(error, len(numbers)) from None
+        PyErr_CheckSignals()
+    return numbers
+
+
+cdef int refuse_reward(double reward) except -1:
+    if not isfinite(reward):
+        raise ValueError(f"a reward must be finite, not {reward}")
+    if fabs(reward) > LARGEST_REWARD:
+        raise ValueError(f"a reward must lie within {LARGEST} of 0, not {reward}")
+    raise ValueError(
+        f"a Bernoulli policy's reward must lie in [0, 1], not {reward}; "
+        f"for other rewards use family='gaussian'"
+    )
+
+
+cdef int check_totals(double count, double sum, bint bernoulli) except -1:
+    if not isfinite(count) or count < 0:
+        raise ValueError(f"a count must be finite and 0 or more, not {count}")
+    if not isfinite(sum):
+        raise ValueError(f"a sum must be finite, not {sum}")
+    if bernoulli and not 0 <= sum <= count:
+        raise ValueError(
+            f"a Bernoulli policy's sum must lie between 0 and its count, {count}, not {sum}"
+        )
+    # Twice the limit, so that a rounded sum of accepted rewards is accepted too.
+    if fabs(sum) > 2 * LARGEST_REWARD * count:
+        raise ValueError(f"a sum of {sum} cannot come from a count of {count}")
+    return 0
+
+
+def check_tallies(tallies, bint bernoulli):
+    for row, (count, total) in enumerate(tallies):
+        try:
+            check_totals(count, total, bernoulli)
+        except ValueError as error:
+            raise at_row(error, row) from None
+
+
+cdef Arm* allocate_arms(Py_ssize_t size) except NULL:
+    cdef Arm* arms = <Arm*>PyMem_Malloc((size + 1) * sizeof(Arm))
+    if arms == NULL:
+        raise MemoryError(f"no memory for {size} arms")
+    return arms
+
+
+cdef object at_row(object error, Py_ssize_t row):
+    return type(error)(f"row {row}: {error.args[0]}")

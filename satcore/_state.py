@@ -1,0 +1,87 @@
+"""The versioned envelope of saved files. docs/saving.md describes the format."""
+
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Body: TypeAlias = Mapping[str, Any]
+
+VERSION = 1
+
+
+class StateError(ValueError):
+    """A saved state is damaged, or comes from a newer satcore."""
+
+
+def wrap(kind: str, body: Body) -> dict[str, object]:
+    return {"format": "satcore", "version": VERSION, "kind": kind, "body": body}
+
+
+def unwrap(kind: str, envelope: object) -> Body:
+    if not isinstance(envelope, dict) or envelope.get("format") != "satcore":
+        raise StateError("it was not saved by satcore")
+    version = envelope["version"]
+    if type(version) is not int or version < 1:
+        raise ValueError(f"its format version is {version!r}")
+    if version > VERSION:
+        raise StateError(
+            f"it has format version {version}, and this satcore reads up to {VERSION}: "
+            "upgrade to a newer satcore"
+        )
+    if envelope["kind"] != kind:
+        raise StateError(f"it holds a {envelope['kind']!r}, not a {kind!r}")
+    body: Body = envelope["body"]
+    return body
+
+
+@contextmanager
+def loading(source: str) -> Iterator[None]:
+    """Turn whatever is wrong with a state into a StateError that names its source."""
+    try:
+        yield
+    except StateError as error:
+        raise StateError(f"cannot load {source}: {error}") from None
+    except KeyError as error:
+        raise StateError(f"cannot load {source}: it is damaged ({error} is missing)") from error
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise StateError(f"cannot load {source}: it is damaged ({error})") from error
+
+
+def _checksum(body: Body) -> str:
+    """Of the values, not the bytes, so that indentation and line ends do not matter."""
+    return f"{zlib.crc32(json.dumps(body, sort_keys=True).encode()):08x}"
+
+
+def read(path: FilePath, kind: str) -> Body:
+    """Call it within `loading`."""
+    envelope = json.loads(Path(path).read_bytes())
+    body = unwrap(kind, envelope)
+    if envelope["checksum"] != _checksum(body):
+        raise ValueError("its checksum does not match its contents")
+    return body
+
+
+def write(path: FilePath, kind: str, body: Body) -> None:
+    """A reader sees the old file or the new one, whenever the writer dies."""
+    text = json.dumps({**wrap(kind, body), "checksum": _checksum(body)}, allow_nan=False)
+    target = Path(path).resolve()
+    draft = target.parent / f".satcore-{os.urandom(8).hex()}.tmp"
+    try:
+        with draft.open("x", encoding="ascii") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            file.write(text + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,46 @@
+"""Keeps users' text as text, wherever it is shown."""
+
+import unicodedata
+from collections.abc import Sequence
+
+# Controls, lone surrogates and line separators; and the controls that reorder a line.
+_UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
+_UNSAFE_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def printable(text: str) -> str:
+    """One line that a terminal or a plot shows rather than obeys."""
+    return "".join(
+        ascii(char)[1:-1]
+        if unicodedata.category(char) in _UNSAFE_CATEGORIES
+        or unicodedata.bidirectional(char) in _UNSAFE_DIRECTIONS
+        else char
+        for char in text
+    )
+
+
+def spreadsheet_text(text: str) -> str:
+    """A leading apostrophe stops a spreadsheet from reading the cell as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
+        for char in text
+    )
+
+
+def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """Columns under a header row: the first `text_columns` flush left, the rest flush right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+
+    def pad(cell: str, column: int) -> str:
+        padding = " " * (widths[column] - _width(cell))
+        return cell + padding if column < text_columns else padding + cell
+
+    return "\n".join(
+        "  ".join(pad(cell, column) for column, cell in enumerate(row)).rstrip() for row in cells
+    )

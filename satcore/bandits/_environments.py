@@ -1,0 +1,103 @@
+"""Bandit environments: a reward distribution for each arm."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from satcore import _checks as check
+from satcore._core.rewards import BernoulliRewards, CategoricalRewards, GaussianRewards, Rewards
+from satcore._seeding import Role, Seed, private_stream
+
+
+class Bandit:
+    """The base of the environments. Arms are positions, from 0.
+
+    `seed` governs only `pull`: an `Evaluator` gives each run a stream of its own.
+    """
+
+    def __init__(self) -> None:
+        raise TypeError("Bandit is a base class: use one such as BernoulliBandit")
+
+    def _set_up(
+        self, rewards: Rewards, means: NDArray[np.float64], in_unit_range: bool, seed: Seed
+    ) -> None:
+        self._rewards = rewards
+        self._means = means
+        self._in_unit_range = in_unit_range
+        self._stream = private_stream(seed, Role.ENVIRONMENT)
+
+    @property
+    def means(self) -> NDArray[np.float64]:
+        """A copy of each arm's mean reward."""
+        return self._means.copy()
+
+    def pull(self, arm: int) -> float:
+        """Draw a reward of the arm at that position."""
+        return self._rewards.pull(arm, self._stream)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(<{len(self._means)} arms>)"
+
+
+class BernoulliBandit(Bandit):
+    """Each arm pays 1 with its mean as the probability, and 0 otherwise.
+
+    >>> BernoulliBandit([0.0, 1.0]).pull(1)
+    1.0
+    """
+
+    def __init__(self, means: ArrayLike, *, seed: Seed = None) -> None:
+        chances = check.reals("means", means, 1, 0, 1)
+        self._set_up(BernoulliRewards(chances[:, None]), chances, True, seed)
+
+
+class GaussianBandit(Bandit):
+    """Each arm pays its mean plus normal noise. `std` is one number, or one for each arm.
+
+    >>> GaussianBandit([0.5, 2.0], std=0.0).pull(1)
+    2.0
+    """
+
+    def __init__(self, means: ArrayLike, std: ArrayLike = 1.0, *, seed: Seed = None) -> None:
+        centres = check.reals("means", means, 1)
+        if np.ndim(std) == 0:
+            spreads = np.full(len(centres), check.real("std", std, 0))
+        else:
+            spreads = check.reals("std", std, 1, 0)
+        if len(spreads) != len(centres):
+            raise ValueError(f"there are {len(centres)} means but {len(spreads)} values of std")
+        in_unit_range = not spreads.any() and _in_unit_range(centres)
+        rewards = GaussianRewards(np.column_stack([centres, spreads]))
+        self._set_up(rewards, centres, in_unit_range, seed)
+
+
+class CategoricalBandit(Bandit):
+    """Each arm pays one of `values`, with chances in proportion to its row of `weights`.
+
+    `weights` has a row for each arm and a column for each value. Counts of votes will do.
+
+    >>> CategoricalBandit(values=[1, 2, 3], weights=[[2, 1, 1], [0, 0, 7]]).means
+    array([1.75, 3.  ])
+    """
+
+    def __init__(self, values: ArrayLike, weights: ArrayLike, *, seed: Seed = None) -> None:
+        payouts = check.reals("values", values, 1)
+        rows = check.reals("weights", weights, 2, 0)
+        if rows.shape[1] != len(payouts):
+            raise ValueError(
+                f"there are {len(payouts)} values, but each row of weights has {rows.shape[1]}"
+            )
+        cumulative = rows.cumsum(axis=1)
+        totals = cumulative[:, -1:]
+        if not totals.all():
+            raise ValueError(f"row {totals.argmin()} of weights is all 0")
+        table = np.hstack([cumulative / totals, np.broadcast_to(payouts, rows.shape)])
+        # Summed exactly, so that a mean does not depend on the machine's BLAS.
+        means = np.array([math.fsum(row) for row in (rows * payouts).tolist()]) / totals[:, 0]
+        in_unit_range = _in_unit_range(payouts[rows.any(axis=0)])
+        self._set_up(CategoricalRewards(table), means, in_unit_range, seed)
+
+
+def _in_unit_range(values: NDArray[np.float64]) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 1)

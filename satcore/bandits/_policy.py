@@ -1,0 +1,225 @@
+"""The members that every policy has."""
+
+import copyreg
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Protocol, SupportsFloat, TypeAlias, TypeVar, cast, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore import _checks as check
+from satcore import _state
+from satcore._core.kernel import Kernel
+from satcore._core.policy import PolicyCore
+from satcore._core.values import read_arms
+from satcore._seeding import Role, Seed, private_stream
+from satcore._state import Body, FilePath, StateError
+from satcore.bandits import _saving
+from satcore.bandits._status import ArmT_co, Status, assess
+
+ArmT = TypeVar("ArmT", bound=int | str)
+
+_KIND = "policy"
+_BYTES_PER_ARM = 150  # about the least that any rule takes
+
+
+class ArmCount(Protocol[ArmT_co]):
+    """An integer. Spelled so, it lets a type checker infer Policy[int] from `arms=20`."""
+
+    def __index__(self) -> ArmT_co: ...
+
+
+Arms: TypeAlias = Iterable[ArmT] | ArmCount[ArmT]
+
+
+def _labels(arms: object) -> list[int | str]:
+    if isinstance(arms, int | np.integer):
+        arms = range(check.whole("the number of arms", arms, 1))
+    if isinstance(arms, range):
+        check.fits_in_memory(f"{len(arms):,} arms", len(arms) * _BYTES_PER_ARM)
+    labels = read_arms(arms)
+    if isinstance(arms, set | frozenset):
+        labels.sort(key=lambda arm: (isinstance(arm, str), arm))  # a set's order varies by process
+    return labels
+
+
+class Policy(PolicyCore[ArmT]):
+    """The base of the bandit policies. One policy may be shared by threads.
+
+    Every policy takes `arms`, which are all int or all str, or a number n for 0 to n - 1; and
+    `seed`, whatever `numpy.random.default_rng` takes. The same seed gives the same choices within
+    one version of satcore. After a fork, an unseeded policy takes a fresh stream.
+    """
+
+    # Makes a kernel. Its keywords are the constructor's, checked and in plain form.
+    _rule: partial[Kernel]
+
+    def __init__(self) -> None:
+        raise TypeError("Policy is a base class: use one of its rules, such as SatThompson")
+
+    def _set_up(
+        self, kernel: Callable[..., Kernel], arms: object, seed: Seed, **options: object
+    ) -> None:
+        rule = partial(kernel, **options)
+        self._start(rule(), _labels(arms), private_stream(seed, Role.POLICY), None)
+        self._rule = rule
+
+    @property
+    def arms(self) -> tuple[ArmT, ...]:
+        """The arms, in the order in which they were added."""
+        return self._arms()
+
+    @property
+    def counts(self) -> NDArray[np.float64]:
+        """A copy of each arm's number of observations."""
+        return self._snapshot()[1].counts
+
+    @property
+    def means(self) -> NDArray[np.float64]:
+        """A copy of each arm's mean reward, which is NaN while the arm is untried."""
+        return self._snapshot()[1].means
+
+    @property
+    def threshold(self) -> float | None:
+        """The mean reward that is good enough, or None for a baseline."""
+        return self._rule.keywords.get("threshold")
+
+    def select_many(self, n: int) -> list[ArmT]:
+        """Make n independent choices."""
+        n = check.whole("n", n, 0)
+        check.fits_in_memory(f"{n:,} choices", 8 * n)
+        return self._select_many(n)
+
+    def slate(
+        self,
+        k: int,
+        *,
+        among: Iterable[ArmT] | None = None,
+        exclude: Iterable[ArmT] | None = None,
+    ) -> list[ArmT]:
+        """Choose k distinct arms, by repeating `select` without the earlier picks.
+
+        The slate is shorter only if fewer arms are eligible.
+        """
+        return self._slate(check.whole("k", k, 0), among, exclude)
+
+    def probabilities(
+        self, *, among: Iterable[ArmT] | None = None, exclude: Iterable[ArmT] | None = None
+    ) -> dict[ArmT, float]:
+        """Give each eligible arm's chance of being selected, without drawing a random number.
+
+        The chances of a Thompson draw are integrated numerically, to within about 0.001.
+        """
+        return self._probabilities(among, exclude)
+
+    def update_many(self, arms: Iterable[ArmT], rewards: Iterable[SupportsFloat]) -> None:
+        """Record rewards as `update` would one by one. A bad row, counted from 0, stops them all."""
+        self._update_many(arms, rewards)
+
+    def update_totals(
+        self, arms: Iterable[ArmT], counts: Iterable[SupportsFloat], sums: Iterable[SupportsFloat]
+    ) -> None:
+        """Add aggregates, for a warm start. A bad row, counted from 0, stops them all.
+
+        Counts may be fractions, to discount old data. An arm is untried until its count is 1.
+        """
+        self._update_totals(arms, counts, sums)
+
+    def add_arm(self, arm: ArmT) -> None:
+        """Add an untried arm at the end."""
+        self._add_arm(arm)
+
+    def remove_arm(self, arm: ArmT) -> None:
+        """Remove an arm and forget its statistics. The last arm cannot be removed."""
+        self._remove_arm(arm)
+
+    def status(self, confidence: float = 0.95) -> Status[ArmT]:
+        """Report the statistics with confidence intervals, without drawing a random number."""
+        confidence = check.real("confidence", confidence)
+        if not 0 < confidence < 1:
+            raise ValueError(f"confidence must lie strictly between 0 and 1, not {confidence}")
+        arms, statistics = self._snapshot()
+        options = self._rule.keywords
+        # A Gaussian family or a threshold outside [0, 1] foretells rewards outside it.
+        in_unit_range = (
+            statistics.unit_rewards
+            and options.get("family") != "gaussian"
+            and 0 <= options.get("threshold", 0) <= 1
+        )
+        scale = None if in_unit_range else options.get("scale", 1.0)
+        return assess(arms, statistics, self.threshold, confidence, scale)
+
+    def save(self, path: FilePath) -> None:
+        """Write the policy atomically, as JSON that `satcore.load` resumes exactly."""
+        body = self._describe()
+        for name, value in body["options"].items():
+            if callable(value):
+                raise ValueError(f"a policy with a callable {name} cannot be saved: pickle it")
+        _state.write(path, _KIND, body)
+
+    def __repr__(self) -> str:
+        if "_rule" not in vars(self):
+            return object.__repr__(self)
+        options = [f"{name}={value!r}" for name, value in self._rule.keywords.items()]
+        return f"{type(self).__name__}({', '.join([f'<{len(self.arms)} arms>', *options])})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        attributes = {name: value for name, value in vars(self).items() if name != "_rule"}
+        state = _state.wrap(_KIND, self._describe()), attributes
+        return vars(copyreg)["__newobj__"], (type(self),), state
+
+    def __setstate__(self, state: tuple[object, dict[str, object]]) -> None:
+        with _state.loading("the pickled policy"):
+            envelope, attributes = state
+            self._resume(_state.unwrap(_KIND, envelope))
+        vars(self).update(attributes)
+
+    def _describe(self) -> Body:
+        arms, statistics = self._snapshot()
+        name = next(name for name, rule in rules().items() if isinstance(self, rule))
+        return _saving.describe(name, self._rule.keywords, arms, statistics, self._stream_state())
+
+    def _resume(self, body: Body) -> None:
+        # A saved option passes the same checks as a typed one.
+        constructor: Callable[..., Policy[int | str]] = _rule_named(body["rule"])
+        rule = constructor(1, **body["options"])._rule
+        kernel = rule()
+        self._start(kernel, *_saving.interpret(body, kernel.bernoulli))
+        self._rule = rule
+
+
+def rules() -> dict[str, type[Policy[int | str]]]:
+    """satcore's own policies, by name."""
+    subclasses = cast("list[type[Policy[int | str]]]", Policy.__subclasses__())
+    return {rule.__name__: rule for rule in subclasses if rule.__module__.startswith("satcore.")}
+
+
+def _rule_named(name: str) -> type[Policy[int | str]]:
+    if name not in rules():
+        raise StateError(f"its rule, {name!r}, is unknown: a newer satcore may have saved it")
+    return rules()[name]
+
+
+@overload
+def load(path: FilePath, *, arm_type: None = None) -> Policy[int | str]: ...
+@overload
+def load(path: FilePath, *, arm_type: type[ArmT]) -> Policy[ArmT]: ...
+def load(path: FilePath, *, arm_type: type | None = None) -> object:
+    """Read a policy that `save` wrote. It continues with exactly the same choices.
+
+    `arm_type=str` or `int` checks the arms, and types the result. A damaged or newer file raises
+    `StateError`.
+    """
+    if arm_type not in (None, int, str):
+        raise TypeError(f"arm_type must be int, str or None, not {arm_type!r}")
+    with _state.loading(repr(os.fspath(path))):
+        body = _state.read(path, _KIND)
+        rule = _rule_named(body["rule"])
+        policy = rule.__new__(rule)
+        policy._resume(body)
+    found = type(policy.arms[0])
+    if arm_type not in (None, found):
+        raise TypeError(f"the saved arms are of type {found.__name__}, not of the arm_type given")
+    return policy

@@ -1,0 +1,59 @@
+"""A policy's state as plain values, and the checks that such values must pass."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from satcore import _checks as check
+from satcore._core.statistics import Statistics
+from satcore._core.stream import Stream
+from satcore._core.values import check_tallies, read_arms
+from satcore._state import Body
+
+_LARGEST_COUNT = 2.0**53
+
+
+class Resumption(NamedTuple):
+    arms: list[int | str]
+    stream: Stream
+    statistics: Statistics
+
+
+def describe(
+    rule: str,
+    options: Mapping[str, object],
+    arms: tuple[int | str, ...],
+    statistics: Statistics,
+    stream: Mapping[str, object],
+) -> Body:
+    counts, sums = statistics.tallies.T.tolist()
+    return {
+        "rule": rule,
+        "options": dict(options),
+        "arms": list(arms),
+        "counts": counts,
+        "sums": sums,
+        "total": statistics.total,
+        "unit_rewards": statistics.unit_rewards,
+        "extras": statistics.extras,
+        "stream": stream,
+    }
+
+
+def interpret(body: Body, bernoulli: bool) -> Resumption:
+    arms = read_arms(body["arms"])
+    counts = check.reals("counts", body["counts"], 1, 0, _LARGEST_COUNT)
+    sums = check.reals("sums", body["sums"], 1, -math.inf, math.inf)
+    if not len(arms) == len(counts) == len(sums):
+        raise ValueError(f"it has {len(arms)} arms, {len(counts)} counts and {len(sums)} sums")
+    tallies = np.column_stack([counts, sums])
+    unit_rewards = bool(body["unit_rewards"])
+    check_tallies(tallies.tolist(), bernoulli or unit_rewards)
+    total = check.real("total", body["total"], 0)
+    if not math.isclose(total, counts.sum(), rel_tol=1e-6):
+        raise ValueError(f"its counts do not add up to {total}")
+    extras = {name: check.real(name, value, 0) for name, value in dict(body["extras"]).items()}
+    statistics = Statistics(tallies, total, unit_rewards, extras)
+    return Resumption(arms, Stream.from_state(body["stream"]), statistics)

@@ -1,0 +1,6 @@
+"""Simulated races between policies."""
+
+from satcore.evaluation._bandits import Evaluator, Result
+from satcore.evaluation._results import Results
+
+__all__ = ["Evaluator", "Result", "Results"]

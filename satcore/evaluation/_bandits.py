@@ -1,0 +1,198 @@
+"""Races bandit policies in one environment."""
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Never, Protocol, TypeAlias, cast
+
+import numpy as np
+from numpy.random import Generator, SeedSequence
+from numpy.typing import NDArray
+
+from satcore import _checks as check
+from satcore._core.kernel import Kernel
+from satcore._core.policy import PolicyCore
+from satcore._core.rewards import Rewards
+from satcore._core.simulation import KernelRun, PythonRun
+from satcore._core.statistics import Statistics
+from satcore._core.stream import Stream
+from satcore._seeding import Role, Seed, seed_of_run
+from satcore.bandits import Bandit, Policy
+from satcore.evaluation import _regret
+from satcore.evaluation._plan import Plan
+from satcore.evaluation._progress import Progress
+from satcore.evaluation._results import Results, check_names
+from satcore.evaluation._schedule import Column, Job, play_all
+
+_BYTES_PER_DELAYED_REWARD = 12
+
+
+class Player(Protocol):
+    """A user's own policy. Its arms are positions, from 0."""
+
+    def select(self) -> object: ...
+    def update(self, arm: Never, reward: float, /) -> object: ...
+
+
+Entrant: TypeAlias = Policy[int] | Policy[str] | Policy[int | str] | Callable[[Generator], Player]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One policy's runs. Each regret is cumulative, with a row a run and a column a step.
+
+    Attributes:
+        steps: The steps that were recorded.
+        regret: Sums how far the arms played are below the best arm.
+        satisficing_regret: Sums how far they are below the threshold (Michel 2024).
+        sufficient_regret: Sums how far they are below the worst arm that is strictly above the
+            threshold, or below the best arm if none is (Rouyer, Ortner and Auer 2024).
+        pulls: How often each arm was played by the horizon, with a row a run.
+    """
+
+    steps: NDArray[np.int64]
+    regret: NDArray[np.float64]
+    satisficing_regret: NDArray[np.float64]
+    sufficient_regret: NDArray[np.float64]
+    pulls: NDArray[np.int64]
+
+
+class Evaluator:
+    """Simulates runs of bandit policies, in compiled code, on threads.
+
+    A run depends only on the seed and its number: not on `workers`, `executor` or the other
+    policies. Memory does not grow with the horizon.
+
+    Args:
+        env: The environment.
+        horizon: The steps in a run.
+        runs: The runs of each policy.
+        threshold: The level against which satisficing is measured. Without one it is the best
+            mean, so that all three regrets are equal.
+        seed: Whatever `numpy.random.default_rng` takes.
+        delay: How many further choices are made before a reward is seen.
+        checkpoints: The steps to record, or how many evenly spaced ones. By default at most 200,
+            ending at the horizon.
+        workers: The number of threads; by default the usable cores.
+        executor: Runs the batches instead of those threads. It is left open.
+        progress: True for a bar on standard error, or a function of the steps done and in all.
+
+    >>> from satcore import UCB1, BernoulliBandit
+    >>> evaluator = Evaluator(BernoulliBandit([0.2, 0.9]), horizon=1000, runs=5, threshold=0.8)
+    >>> evaluator.run({"ucb": UCB1(2)})["ucb"].satisficing_regret.shape
+    (5, 200)
+    """
+
+    def __init__(
+        self,
+        env: Bandit,
+        horizon: int = 10_000,
+        runs: int = 100,
+        threshold: float | None = None,
+        *,
+        seed: Seed = None,
+        delay: int = 0,
+        checkpoints: int | Iterable[int] | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        progress: Progress = False,
+    ) -> None:
+        if not isinstance(env, Bandit):
+            raise TypeError(f"env must be an environment such as BernoulliBandit, not {env!r}")
+        self._env = env
+        self._threshold = None if threshold is None else check.real("threshold", threshold)
+        self._plan = plan = Plan.checked(
+            horizon, runs, seed, checkpoints, workers, executor, progress
+        )
+        level = env.means.max() if self._threshold is None else self._threshold
+        self._world = _World(
+            env._rewards,
+            _regret.gaps(env.means, level),
+            plan.steps,
+            plan.horizon,
+            check.whole("delay", delay, 0),
+            plan.entropy,
+        )
+
+    def run(self, policies: Mapping[str, Entrant]) -> Results[Result]:
+        """Race the policies, given by name.
+
+        A policy is a template, and is never changed: each run starts from its statistics, with a
+        new stream. Its arms match the environment's by position. To race a policy of your own, give
+        a function from a `numpy.random.Generator` to a new object with `select` and `update`.
+        """
+        check_names(policies)
+        jobs = {name: self._job(name, entrant) for name, entrant in policies.items()}
+        world = self._world
+        columns: list[Column] = [(len(world.steps), np.float64)] * len(_regret.MEASURES)
+        columns.append((len(world.gaps), np.int64))
+        waiting = world.delay if world.delay < world.horizon else 0
+        outcomes = play_all(jobs, self._plan, columns, waiting * _BYTES_PER_DELAYED_REWARD)
+        result = cast("Callable[..., Result]", Result)
+        return Results(
+            {name: result(world.steps.copy(), *arrays) for name, arrays in outcomes.items()},
+            ("regret",) if self._threshold is None else _regret.MEASURES,
+        )
+
+    def _job(self, name: str, entrant: Entrant) -> Job:
+        if not isinstance(entrant, Policy):
+            if not callable(entrant) or (isinstance(entrant, type) and issubclass(entrant, Policy)):
+                raise TypeError(
+                    f"the policy {name!r} must be one such as UCB1(20), or a function from a "
+                    f"numpy.random.Generator to an object with select and update, not {entrant!r}"
+                )
+            return partial(self._world.python_run, entrant)
+
+        arms, statistics = entrant._snapshot()
+        if len(arms) != len(self._world.gaps):
+            raise ValueError(
+                f"the policy {name!r} has {len(arms)} arms, "
+                f"but the environment has {len(self._world.gaps)}"
+            )
+        rule = type(entrant)
+        if rule.select is not PolicyCore.select or rule.update is not PolicyCore.update:
+            return partial(self._world.python_run, partial(_copy_with_stream, deepcopy(entrant)))
+        if entrant._rule().bernoulli and not self._env._in_unit_range:
+            raise ValueError(
+                f"the policy {name!r} needs rewards in [0, 1], but the environment pays others: "
+                "give it family='gaussian'"
+            )
+        return partial(self._world.kernel_run, entrant._rule, statistics)
+
+
+def _copy_with_stream(template: Player, generator: Generator) -> Player:
+    """For a subclass with its own select or update, which the compiled loop would bypass."""
+    policy = cast("Policy[int | str]", deepcopy(template))
+    policy._replace_stream(Stream(SeedSequence(generator.integers(2**63, size=2)), True))
+    return policy
+
+
+@dataclass(frozen=True)
+class _World:
+    """All that a run needs besides its policy, in a form that can go to another process."""
+
+    rewards: Rewards
+    gaps: NDArray[np.float64]
+    steps: NDArray[np.int64]
+    horizon: int
+    delay: int
+    entropy: int
+
+    def kernel_run(self, rule: Callable[[], Kernel], start: Statistics, number: int) -> KernelRun:
+        stream = Stream(seed_of_run(self.entropy, Role.POLICY, number), True)
+        return KernelRun(*self._arguments(number), rule(), start, stream)
+
+    def python_run(self, factory: Callable[[Generator], Player], number: int) -> PythonRun:
+        player = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
+        if not (hasattr(player, "select") and hasattr(player, "update")):
+            raise TypeError(f"a policy needs select and update, which {player!r} lacks")
+        labels = player.arms if isinstance(player, Policy) else tuple(range(len(self.gaps)))
+        return PythonRun(*self._arguments(number), player, labels)
+
+    def _arguments(
+        self, number: int
+    ) -> tuple[Rewards, Stream, NDArray[np.float64], NDArray[np.int64], int, int]:
+        stream = Stream(seed_of_run(self.entropy, Role.ENVIRONMENT, number), True)
+        return self.rewards, stream, self.gaps, self.steps, self.horizon, self.delay

@@ -1,0 +1,79 @@
+"""The settings that every evaluator has, checked."""
+
+import os
+import sys
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore import _checks as check
+from satcore._seeding import Seed, entropy_from
+from satcore.evaluation._progress import Progress
+
+_DEFAULT_CHECKPOINTS = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    horizon: int
+    runs: int
+    entropy: int
+    steps: NDArray[np.int64]
+    workers: int
+    executor: Executor | None
+    progress: Progress
+
+    @classmethod
+    def checked(
+        cls,
+        horizon: int,
+        runs: int,
+        seed: Seed,
+        checkpoints: int | Iterable[int] | None,
+        workers: int | None,
+        executor: Executor | None,
+        progress: Progress,
+    ) -> Self:
+        horizon = check.whole("horizon", horizon, 1, 10**15)
+        runs = check.whole("runs", runs, 1)
+        if executor is not None and not hasattr(executor, "submit"):
+            raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+        if not (isinstance(progress, bool) or callable(progress)):
+            raise TypeError(f"progress must be a bool or a function, not {progress!r}")
+        return cls(
+            horizon,
+            runs,
+            entropy_from(seed),
+            _steps(_DEFAULT_CHECKPOINTS if checkpoints is None else checkpoints, horizon, runs),
+            _usable_cores() if workers is None else check.whole("workers", workers, 1),
+            executor,
+            progress,
+        )
+
+
+def _usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _steps(checkpoints: int | Iterable[int], horizon: int, runs: int) -> NDArray[np.int64]:
+    def require_room(size: int) -> None:
+        # A list's entry while reading them, and then one measure of one policy.
+        check.fits_in_memory(f"{runs:,} runs of {size:,} checkpoints", size * (40 + 8 * runs))
+
+    if isinstance(checkpoints, Iterable):
+        if isinstance(checkpoints, range):
+            require_room(len(checkpoints))
+        steps = [check.whole("a checkpoint", step, 1, horizon) for step in checkpoints]
+        if not steps:
+            raise ValueError("checkpoints is empty")
+    else:
+        size = min(check.whole("checkpoints", checkpoints, 1), horizon)
+        require_room(size)
+        steps = [horizon * (i + 1) // size for i in range(size)]
+    return np.unique(np.array(steps, dtype=np.int64))

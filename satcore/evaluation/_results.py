@@ -1,0 +1,122 @@
+"""The results of a race, as a mapping, a table, a plot and a CSV file."""
+
+import csv
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore import _checks as check
+from satcore import _text
+from satcore._state import FilePath
+from satcore.evaluation._summary import Curve, summarise, title, with_error
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Recorded(Protocol):
+    @property
+    def steps(self) -> NDArray[np.int64]: ...
+
+
+ResultT_co = TypeVar("ResultT_co", bound=Recorded, covariant=True)
+
+
+def check_names(policies: object) -> None:
+    if not isinstance(policies, Mapping):
+        raise TypeError(f"give the policies by name, as in {{'a name': policy}}, not {policies!r}")
+    if not policies:
+        raise ValueError("there is no policy to run")
+    for name in policies:
+        if not isinstance(name, str):
+            raise TypeError(f"a policy's name must be a str, not {name!r}")
+
+
+class Results(Mapping[str, ResultT_co]):
+    """Each policy's result, by name. Printing it gives a table. An evaluator's `run` makes it."""
+
+    def __init__(self, results: Mapping[str, ResultT_co], measures: Sequence[str]) -> None:
+        self._results = dict(results)
+        self._measures = tuple(measures)
+        first = next(iter(results.values()))
+        self._steps = first.steps
+        self._runs = len(getattr(first, measures[0]))
+
+    def __getitem__(self, name: str) -> ResultT_co:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __repr__(self) -> str:
+        columns = [[title(measure), *self._cells(measure)] for measure in self._measures]
+        rows = list(zip(["Policy", *self], *columns, strict=True))
+        over = f"mean ± standard error of {self._runs:,} runs" if self._runs > 1 else "one run"
+        return f"After {self._steps[-1]:,} steps, {over}:\n\n{_text.table(rows)}"
+
+    def _cells(self, measure: str) -> list[str]:
+        """The last checkpoint of each policy, with the signs ± below each other."""
+        cells = [
+            with_error(curve.mean[-1], curve.error[-1]).partition(" ± ")
+            for curve in self._curves(measure).values()
+        ]
+        width = max(len(error) for _, _, error in cells)
+        return [mean + sign + error.ljust(width) for mean, sign, error in cells]
+
+    def _curves(self, measure: str) -> dict[str, Curve]:
+        return {name: summarise(getattr(result, measure)) for name, result in self.items()}
+
+    def plot(
+        self, measures: str | Sequence[str] | None = None, *, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw each policy's mean, in a band of two standard errors. Needs `satcore[plot]`.
+
+        By default each measure gets a panel of a new pyplot figure. With `ax`, name one measure.
+        """
+        from satcore.evaluation import _plot
+
+        if isinstance(measures, str):
+            measures = [measures]
+        names = self._measures if measures is None else measures
+        panels = {
+            title(name): self._curves(check.one_of("a measure", name, self._measures))
+            for name in names
+        }
+        if not panels or (ax is not None and len(panels) > 1):
+            raise ValueError(f"name one measure to draw: {', '.join(self._measures)}")
+        return _plot.draw(self._steps, panels, self._runs, ax)
+
+    def to_csv(self, path: FilePath, *, per_run: bool = False) -> None:
+        """Write a row for each policy and checkpoint, with each measure's mean and standard error.
+
+        With `per_run`, write each run's own values instead. A name that a spreadsheet would take
+        for a formula gets a leading apostrophe.
+        """
+        if per_run:
+            header = ["policy", "run", "step", *self._measures]
+        else:
+            pairs = [(measure, f"{measure}_se") for measure in self._measures]
+            header = ["policy", "step", *(name for pair in pairs for name in pair)]
+        with Path(path).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(header)
+            for name, result in self.items():
+                label = _text.spreadsheet_text(name)
+                arrays = [getattr(result, measure) for measure in self._measures]
+                if per_run:
+                    for run, values in enumerate(zip(*arrays, strict=True)):
+                        writer.writerows([label, run, *row] for row in self._rows(values))
+                else:
+                    columns = [column for array in arrays for column in summarise(array)]
+                    writer.writerows([label, *row] for row in self._rows(columns))
+
+    def _rows(self, columns: Sequence[NDArray[np.float64]]) -> Iterator[tuple[object, ...]]:
+        cells = [["" if np.isnan(value) else value for value in column.tolist()] for column in columns]
+        return zip(self._steps.tolist(), *cells, strict=True)

@@ -1,0 +1,50 @@
+"""Compile every Cython module under satcore/_core."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+NUMPY_INCLUDE = Path(numpy.get_include())
+HEADERS = sorted(path.as_posix() for path in Path("include").rglob("*.h"))
+
+# Fused multiply-adds would round differently on each processor, and change which arms tie.
+if sys.platform == "win32":
+    FLAGS, LIBRARIES = ["/O2", "/fp:precise"], ["npyrandom", "npymath"]
+else:
+    FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+    LIBRARIES = ["npyrandom", "npymath", "m"]
+
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+    "auto_pickle": False,
+    "freethreading_compatible": True,
+}
+
+extensions = [
+    Extension(
+        ".".join(source.with_suffix("").parts),
+        [source.as_posix()],
+        depends=HEADERS,
+        include_dirs=["include", str(NUMPY_INCLUDE)],
+        library_dirs=[
+            str(NUMPY_INCLUDE.parent / "lib"),
+            str(NUMPY_INCLUDE.parent.parent / "random" / "lib"),
+        ],
+        libraries=LIBRARIES,
+        extra_compile_args=FLAGS,
+    )
+    for source in sorted(Path("satcore/_core").rglob("*.pyx"))
+]
+
+setup(
+    ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=DIRECTIVES),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
