@@ -33,7 +33,9 @@ def entropy_from(seed: Seed) -> int:
     try:
         generator = np.random.default_rng(seed)
     except (TypeError, ValueError) as error:
-        raise type(error)(f"seed must be one that numpy.random.default_rng takes: {error}") from None
+        raise type(error)(
+            f"seed must be one that numpy.random.default_rng takes: {error}"
+        ) from None
     return int.from_bytes(generator.bytes(16), "little")
 
 

@@ -1,1 +1,1 @@
-"""Nothing here is reachable from Python."""
+# Only other Cython modules can reach this one.

@@ -30,8 +30,8 @@ def beta_win_chances(alphas: Floats, betas: Floats, copies: NDArray[np.intp]) ->
     alphas, betas = alphas[contends], betas[contends]
 
     def log_cdf(x: float) -> Floats:
-        cdf: Floats = special.betainc(alphas, betas, x)
-        return np.log(np.maximum(cdf, np.exp(_LOG_FLOOR)))
+        cdf = np.maximum(special.betainc(alphas, betas, x), np.exp(_LOG_FLOOR))
+        return np.log(cdf).astype(np.float64)
 
     return _integrate(log_cdf, 0.0, 1.0, copies, contends)
 

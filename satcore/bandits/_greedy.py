@@ -58,7 +58,9 @@ class PotentialSat(Policy[ArmT]):
         temperature: float | None = None,
         seed: Seed = None,
     ) -> None:
-        psi = potential if callable(potential) else check.one_of("potential", potential, _POTENTIALS)
+        psi = (
+            potential if callable(potential) else check.one_of("potential", potential, _POTENTIALS)
+        )
         if psi == "exponential" and temperature is None:
             raise ValueError("the exponential potential needs a temperature")
         if psi != "exponential" and temperature is not None:

@@ -115,7 +115,7 @@ class Policy(PolicyCore[ArmT]):
         return self._probabilities(among, exclude)
 
     def update_many(self, arms: Iterable[ArmT], rewards: Iterable[SupportsFloat]) -> None:
-        """Record rewards as `update` would one by one. A bad row, counted from 0, stops them all."""
+        """Record rewards as `update` would. A bad row, counted from 0, stops them all."""
         self._update_many(arms, rewards)
 
     def update_totals(

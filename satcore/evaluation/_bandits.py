@@ -20,6 +20,7 @@ from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 from satcore._seeding import Role, Seed, seed_of_run
 from satcore.bandits import Bandit, Policy
+from satcore.bandits._policy import rules
 from satcore.evaluation import _regret
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import Progress
@@ -138,7 +139,7 @@ class Evaluator:
 
     def _job(self, name: str, entrant: Entrant) -> Job:
         if not isinstance(entrant, Policy):
-            if not callable(entrant) or (isinstance(entrant, type) and issubclass(entrant, Policy)):
+            if not callable(entrant) or entrant in rules().values():
                 raise TypeError(
                     f"the policy {name!r} must be one such as UCB1(20), or a function from a "
                     f"numpy.random.Generator to an object with select and update, not {entrant!r}"

@@ -10,4 +10,5 @@ def gaps(means: NDArray[np.float64], threshold: float) -> NDArray[np.float64]:
     """A row for each arm, with its gap under each of MEASURES."""
     best = means.max()
     least_sufficient = means.min(where=means > threshold, initial=best)
-    return np.maximum(np.array([best, threshold, least_sufficient]) - means[:, None], 0)
+    levels: NDArray[np.float64] = np.array([best, threshold, least_sufficient])
+    return (levels - means[:, None]).clip(min=0)

@@ -118,5 +118,7 @@ class Results(Mapping[str, ResultT_co]):
                     writer.writerows([label, *row] for row in self._rows(columns))
 
     def _rows(self, columns: Sequence[NDArray[np.float64]]) -> Iterator[tuple[object, ...]]:
-        cells = [["" if np.isnan(value) else value for value in column.tolist()] for column in columns]
+        cells = [
+            ["" if np.isnan(value) else value for value in column.tolist()] for column in columns
+        ]
         return zip(self._steps.tolist(), *cells, strict=True)

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
+
+COMPILED := $(wildcard include/satcore/*.h satcore/_core/*.pyx satcore/_core/*.pxd) setup.py
+STANDARD_MEANS := 0,.05,.1,.15,.2,.25,.3,.35,.4,.45,.5,.55,.6,.65,.7,.75,.8,.85,.9,.95
+
+.PHONY: demo test lint bench wheel clean
+
+demo: $(VENV)/built
+	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
+
+test: $(VENV)/built $(VENV)/group-test
+	$(BIN)/pytest
+
+lint: $(VENV)/built $(VENV)/group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint satcore tests bench
+	$(BIN)/mypy
+	$(BIN)/stubtest satcore._core --mypy-config-file pyproject.toml
+
+# One suite with, for example: make bench SUITES=rounds
+bench: $(VENV)/built $(VENV)/group-bench
+	$(BIN)/python -m bench $(SUITES)
+
+wheel: $(VENV)/group-build
+	$(BIN)/python -m build
+
+clean:
+	rm -rf build dist *.egg-info satcore/_core/*.so $(VENV)/built $(VENV)/installed
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	touch $@
+
+.PRECIOUS: $(VENV)/group-%
+$(VENV)/group-%: pyproject.toml $(VENV)/created
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+$(VENV)/installed: $(VENV)/group-build
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[cli]"
+	touch $@ $(VENV)/built
+
+$(VENV)/built: $(COMPILED) | $(VENV)/installed
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	touch $@

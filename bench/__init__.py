@@ -1,0 +1,1 @@
+"""satcore's benchmarks. `make bench` runs them; docs/performance.md has the figures."""

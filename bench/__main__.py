@@ -1,0 +1,25 @@
+"""Run the named suites, or all of them, and print their tables."""
+
+import argparse
+import importlib
+import platform
+from importlib.metadata import version
+
+SUITES = ("rounds", "simulation", "memory")
+PACKAGES = ("satcore", "numpy", "numba", "pymab", "river", "mabwiser")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    suites = parser.parse_args().suites or SUITES
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    print(f"Python {platform.python_version()} on {platform.machine()}")
+    print(", ".join(f"{package} {version(package)}" for package in PACKAGES))
+    for suite in suites:
+        importlib.import_module(f"bench.{suite}").main()
+
+
+if __name__ == "__main__":
+    main()

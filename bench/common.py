@@ -1,0 +1,38 @@
+"""The instance that the speed suites share, and the way they report."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._text import table
+
+THRESHOLD = 0.8
+REPEATS = 5
+
+
+def spread_means(arms: int) -> NDArray[np.float64]:
+    return np.linspace(0.1, 0.9, arms)
+
+
+def arm_names(arms: int) -> list[str]:
+    return [f"item-{i}" for i in range(arms)]
+
+
+def medians(measurements: Mapping[str, Callable[[int], float]]) -> dict[str, float]:
+    """Each gets the same seeds, and they take turns, so that a slow spell hits them alike."""
+    rounds = [[measure(seed) for measure in measurements.values()] for seed in range(REPEATS)]
+    return dict(zip(measurements, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def verdict(goal: str, met: bool) -> str:
+    return f"{goal}: {'met' if met else 'MISSED'}"
+
+
+def at_least(ratio: float, goal: float | None) -> str:
+    return "" if goal is None else verdict(f"{goal:g}x", ratio >= goal)
+
+
+def show(title: str, rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
+    print(f"\n{title}\n\n{table(rows, text_columns)}", flush=True)

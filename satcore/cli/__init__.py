@@ -1,0 +1,27 @@
+"""The `satcore` command. Nothing here is a Python API."""
+
+import sys
+
+from satcore._extras import needs_extra
+from satcore._text import printable
+
+__all__ = ["main"]
+
+_USAGE_ERROR = 2
+
+
+def main() -> None:
+    """Run the command line. A user's mistake gives one sentence and exit status 2."""
+    try:
+        with needs_extra("cli"):
+            from satcore.cli._app import run
+        sys.exit(run())
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (ValueError, ImportError, MemoryError) as error:
+        _fail(str(error) or "there is not enough memory")
+
+
+def _fail(message: str) -> None:
+    print(f"satcore: {printable(message)}", file=sys.stderr)
+    sys.exit(_USAGE_ERROR)

@@ -1,0 +1,33 @@
+"""The table of commands."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+import satcore
+from satcore.cli._compare import compare
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(compare)
+
+
+@app.callback(invoke_without_command=True)
+def _overview(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Satisficing bandits: settle for any option whose mean reward reaches a threshold."""
+    if version or context.invoked_subcommand is None:
+        print(f"satcore {satcore.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def run() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return app(prog_name="satcore", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        raise ValueError(error.format_message()) from None

@@ -1,0 +1,152 @@
+"""`satcore compare`: race policies on the arms of a file."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from typer import Argument, Option
+
+from satcore import _checks as check
+from satcore.bandits import BernoulliBandit, Policy
+from satcore.bandits._policy import rules
+from satcore.cli import _output
+from satcore.evaluation import Evaluator, Result, Results
+from satcore.evaluation._regret import MEASURES
+from satcore.evaluation._summary import summarise
+from satcore.logs._numbers import Decimal
+from satcore.logs._totals import Reading
+
+_USUAL_POLICIES = ["SatThompson", "SatUCB", "SatUCBPlus", "Thompson", "UCB1"]
+_SHOWN = ("satisficing_regret", "regret")
+_POLICY_HELP = f"Repeatable: {', '.join(rules())}, or all. By default {', '.join(_USUAL_POLICIES)}."
+
+
+def compare(
+    file: Annotated[Path | None, Argument(help="A CSV file of trials and successes.")] = None,
+    *,
+    threshold: Annotated[float, Option(help="The success rate that is good enough.")],
+    arm: Annotated[str | None, Option(help="The column that names the arm.")] = None,
+    count: Annotated[
+        str | None, Option(help="The column of trials. Without it, a row is one trial.")
+    ] = None,
+    reward: Annotated[str | None, Option(help="The column of successes.")] = None,
+    means: Annotated[str | None, Option(help="Rates such as 0.1,0.2, instead of a file.")] = None,
+    policy: Annotated[list[str] | None, Option(help=_POLICY_HELP)] = None,
+    horizon: Annotated[int, Option(help="The steps in a run.")] = 10_000,
+    runs: Annotated[int, Option(help="The runs of each policy.")] = 20,
+    seed: Annotated[int, Option(help="The same seed gives the same results.")] = 0,
+    delay: Annotated[int, Option(help="The steps before a reward is seen.")] = 0,
+    plot: Annotated[Path | None, Option(help="Draw the regrets into this image file.")] = None,
+    encoding: Annotated[str, Option(help="The file's encoding.")] = "utf-8",
+    decimal: Annotated[str | None, Option(help="The file's decimal mark, if in doubt.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Race policies on Bernoulli arms, with the rates in a file or in --means.
+
+    Rows that name the same arm add up. Satisficing regret sums how far the arms played are below
+    the threshold; regret sums how far they are below the best arm.
+    """
+    check.real("--threshold", threshold, 0, 1)
+    chosen = _choose(policy or _USUAL_POLICIES)
+    if plot is not None:
+        _output.prepare_plot(plot)
+    if means is not None and file is None and not (arm or count or reward):
+        rates = _parse_means(means)
+    elif means is None and file is not None and arm is not None and reward is not None:
+        mark = cast("Decimal | None", decimal)
+        rates = _read_rates(file, Reading(arm, count, reward, str, encoding, mark, successes=True))
+    else:
+        raise ValueError("give either a file with --arm, --count and --reward, or --means alone")
+
+    results = Evaluator(
+        BernoulliBandit(rates),
+        horizon,
+        runs,
+        threshold,
+        seed=seed,
+        delay=delay,
+        progress=_output.shows_progress(),
+    ).run({rule.__name__: _build(rule, len(rates), threshold) for rule in chosen})
+
+    reaching = int((rates >= threshold).sum())
+    shown = Results(results, _SHOWN)
+    if as_json:
+        _output.print_json(
+            {
+                "arms": len(rates),
+                "arms_reaching_threshold": reaching,
+                "best_mean": rates.max(),
+                "threshold": threshold,
+                "horizon": horizon,
+                "runs": runs,
+                "seed": seed,
+                "delay": delay,
+                "policies": {name: _final_regrets(result) for name, result in results.items()},
+            }
+        )
+    else:
+        print(
+            f"{reaching:,} of {len(rates):,} arms {'reaches' if reaching == 1 else 'reach'} the "
+            f"threshold of {threshold:g}; the best mean is {rates.max():.4g}."
+        )
+        if not reaching:
+            print("So satisficing regret grows whatever is played: compare the regret.")
+        print(f"\n{shown}\n")
+        print(
+            "Satisficing regret is reward lost against the threshold, regret against the best arm."
+        )
+    if plot is not None:
+        _output.save_plot(shown.plot(), plot)
+
+
+def _choose(names: list[str]) -> list[type[Policy[int | str]]]:
+    known = {name.lower(): [rule] for name, rule in rules().items()}
+    known["all"] = list(rules().values())
+    chosen = []
+    for name in names:
+        key = name.lower().replace("-", "").replace("_", "").replace("+", "plus")
+        if key not in known:
+            raise ValueError(f"there is no policy {name!r}; choose from {', '.join(rules())}, all")
+        chosen += known[key]
+    return chosen
+
+
+def _build(
+    rule: Callable[..., Policy[int | str]], arms: int, threshold: float
+) -> Policy[int | str]:
+    return (
+        rule(arms, threshold) if "threshold" in inspect.signature(rule).parameters else rule(arms)
+    )
+
+
+def _parse_means(text: str) -> NDArray[np.float64]:
+    try:
+        rates = [float(rate) for rate in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--means takes rates such as 0.1,0.2, not {text!r}") from None
+    return check.reals("--means", rates, 1, 0, 1)
+
+
+def _read_rates(file: Path, reading: Reading) -> NDArray[np.float64]:
+    totals, empty_rows = reading.read(file)
+    tried = totals.counts > 0
+    if not tried.any():
+        raise ValueError(f"{file}: every row has a count of 0")
+    if empty_rows:
+        message = f"{empty_rows:,} {'row has' if empty_rows == 1 else 'rows have'} a count of 0"
+        if left_out := [repr(totals.arms[i]) for i in np.flatnonzero(~tried)]:
+            more = f" and {len(left_out) - 5:,} more" if len(left_out) > 5 else ""
+            message += f"; left out for lack of trials: {', '.join(left_out[:5])}{more}"
+        _output.note(message)
+    return totals.sums[tried] / totals.counts[tried]
+
+
+def _final_regrets(result: Result) -> dict[str, object]:
+    curves = {measure: summarise(getattr(result, measure)) for measure in MEASURES}
+    return {
+        measure: {"mean": mean[-1], "standard_error": _output.finite_or_none(error[-1])}
+        for measure, (mean, error) in curves.items()
+    }
