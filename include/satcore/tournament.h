@@ -2,8 +2,8 @@
  * Guibas and Hershberger 1999). With every slope 0 it is a plain tournament.
  *
  * Each match stores its winner, how many arms tie with it, and the c up to which its subtree
- * stands. The arm that changed last is held outside the tree, so that playing one arm again and
- * again costs O(1). The tree is built only when it is first asked, or when c falls.
+ * stands. Changes to one arm are held back for as long as it stays above its rivals, so playing it
+ * again and again costs O(1). The tree is built only when it is first asked, or when c falls.
  *
  * Answers depend on the lines and c alone, never on the order of earlier calls or on the
  * capacity. Exact resumption rests on that. Bases are finite, and slopes lie in [0, 1]. */
@@ -13,14 +13,18 @@
 #include <float.h>
 #include <math.h>
 #include <stddef.h>
+#if defined(__SSE2__) || defined(_M_X64)
+#include <emmintrin.h>
+#endif
 
 #include "arm.h"
+#include "inlining.h"
 
 /* The base of an arm that does not take part. Finite, so that differences are never NaN. */
 #define SAT_ABSENT (-DBL_MAX)
 
-/* A relative lead this large cannot come from rounding, even over the 30 levels of a full tree. */
-#define SAT_CLEAR_LEAD 1e-13
+/* How far, relatively, a computed crossing can be from where the order of two lines flips. */
+#define SAT_CROSSING_ERROR (8 * DBL_EPSILON)
 
 typedef struct {
     double base, slope;
@@ -38,9 +42,11 @@ typedef struct {
 } sat_lead;
 
 typedef struct {
-    sat_line *lines;    /* by arm; the held arm's entry is absent */
+    sat_line *lines;    /* by arm; the held arm's entry is out of date */
     sat_match *matches; /* a heap from 1, whose implicit leaves capacity + arm are the arms */
+    sat_arm *advancing; /* by node, leaves too: how many of its leaders also lead its parent */
     sat_line held_line;
+    sat_line rival; /* above every arm but the held one, from c until the root expires */
     double c; /* every match stands at this c */
     sat_arm held;
     sat_arm capacity; /* a power of two, at least 2 */
@@ -50,18 +56,18 @@ typedef struct {
 static const sat_line sat_absent_line = {SAT_ABSENT, 0.0};
 
 static inline size_t sat_tournament_bytes(sat_arm capacity) {
-    return (size_t)capacity * (sizeof(sat_line) + sizeof(sat_match));
+    return (size_t)capacity * (sizeof(sat_line) + sizeof(sat_match) + 2 * sizeof(sat_arm));
 }
 
 static inline void sat_tournament_attach(sat_tournament *tree, char *memory, sat_arm capacity) {
     tree->lines = (sat_line *)memory;
     tree->matches = (sat_match *)(tree->lines + capacity);
+    tree->advancing = (sat_arm *)(tree->matches + capacity);
     tree->capacity = capacity;
 }
 
 static inline void sat_tournament_clear(sat_tournament *tree) {
     for (sat_arm arm = 0; arm < tree->capacity; arm++) tree->lines[arm] = sat_absent_line;
-    tree->held_line = sat_absent_line;
     tree->held = SAT_NO_ARM;
     tree->built = 0;
 }
@@ -70,123 +76,195 @@ static inline sat_line sat_tournament_line(const sat_tournament *tree, sat_arm a
     return arm == tree->held ? tree->held_line : tree->lines[arm];
 }
 
-static inline double sat_line_at(sat_line line, double c) { return line.base + c * line.slope; }
+SAT_HOT double sat_line_at(sat_line line, double c) { return line.base + c * line.slope; }
 
-/* How far a is above b. Unlike the difference of two rounded indices, it is monotone in c. */
-static inline double sat_line_gap(sat_line a, sat_line b, double c) {
+/* How far a is above b, which defines their order. Unlike the difference of two rounded indices,
+ * it is monotone in c. */
+SAT_HOT double sat_line_gap(sat_line a, sat_line b, double c) {
     return (a.base - b.base) + c * (a.slope - b.slope);
 }
 
-static inline sat_match sat_entrant(const sat_tournament *tree, size_t node) {
-    if (node < (size_t)tree->capacity) return tree->matches[node];
-    sat_arm arm = (sat_arm)(node - (size_t)tree->capacity);
+SAT_HOT sat_match sat_leaf(const sat_tournament *tree, sat_arm arm) {
     sat_match leaf = {DBL_MAX, arm, tree->lines[arm].base != SAT_ABSENT};
     return leaf;
 }
 
-static inline sat_match sat_play(const sat_tournament *tree, sat_match a, sat_match b) {
-    sat_line first = tree->lines[a.winner], second = tree->lines[b.winner];
-    double c = tree->c, gap = sat_line_gap(first, second, c), tilt = first.slope - second.slope;
-    double expiry = a.expiry < b.expiry ? a.expiry : b.expiry;
-    sat_match result = gap >= 0 ? a : b;
-    if (gap == 0) {
-        result.ties = a.ties + b.ties;
-        if (tilt != 0) expiry = c;
-    } else if (gap > 0 ? tilt < 0 : tilt > 0) {
-        /* Expire a little early, so that rounding never hides the crossing. */
-        double crossing = (second.base - first.base) / tilt * (1 - 8 * DBL_EPSILON);
-        if (crossing < c) crossing = c;
-        if (crossing < expiry) expiry = crossing;
+SAT_HOT sat_match sat_entrant(const sat_tournament *tree, size_t node) {
+    size_t capacity = (size_t)tree->capacity;
+    return node < capacity ? tree->matches[node] : sat_leaf(tree, (sat_arm)(node - capacity));
+}
+
+/* The smaller of `expiry` and `crossing`, which counts only if it is at least `now`, and not NaN. */
+SAT_HOT double sat_earlier(double expiry, double crossing, double now) {
+#if defined(__SSE2__) || defined(_M_X64)
+    /* x86 compilers make an unpredictable branch of the plain form. */
+    __m128d x = _mm_set1_pd(crossing), nan_if_past = _mm_cmplt_pd(x, _mm_set1_pd(now));
+    return _mm_cvtsd_f64(_mm_min_sd(_mm_or_pd(x, nan_if_past), _mm_set1_pd(expiry)));
+#else
+    return (crossing >= now) & (crossing < expiry) ? crossing : expiry;
+#endif
+}
+
+/* A winner on its way up the tree. */
+typedef struct {
+    sat_match match;
+    double index;
+} sat_climber;
+
+SAT_HOT sat_climber sat_start_climb(const sat_tournament *tree, sat_match match) {
+    sat_climber climber = {match, sat_line_at(tree->lines[match.winner], tree->c)};
+    return climber;
+}
+
+/* Plays the result at `node` against its sibling's, and stores the outcome at their parent.
+ * Who wins is unpredictable, so nothing branches on it. */
+SAT_HOT void sat_play(const sat_tournament *tree, size_t node, sat_climber *own, sat_match other) {
+    sat_line own_line = tree->lines[own->match.winner], other_line = tree->lines[other.winner];
+    double c = tree->c, gap = sat_line_gap(own_line, other_line, c);
+
+    /* Parallel lines cross at infinity or NaN. */
+    double crossing = (own_line.base - other_line.base) / (other_line.slope - own_line.slope);
+    double expiry = own->match.expiry < other.expiry ? own->match.expiry : other.expiry;
+    own->match.expiry = sat_earlier(expiry, crossing, c * (1 - SAT_CROSSING_ERROR));
+
+    sat_arm own_leads = -(sat_arm)(gap >= 0), other_leads = -(sat_arm)(gap <= 0);
+    sat_arm own_ties = own->match.ties & own_leads, other_ties = other.ties & other_leads;
+    tree->advancing[node] = own_ties;
+    tree->advancing[node ^ 1] = other_ties;
+    own->match.ties = own_ties + other_ties;
+
+    /* The rounded indices all but always name the winner, and long before the gap does, so the
+     * next match up can start. */
+    double other_index = sat_line_at(other_line, c);
+    sat_arm guess = -(sat_arm)(own->index >= other_index), swap = own->match.winner ^ other.winner;
+    own->match.winner = other.winner ^ (swap & guess);
+    own->index = own->index > other_index ? own->index : other_index;
+    if (SAT_RARELY(guess != own_leads)) {
+        own->match.winner ^= swap;
+        *own = sat_start_climb(tree, own->match);
     }
-    result.expiry = expiry;
-    return result;
+    tree->matches[node / 2] = own->match;
+}
+
+SAT_HOT int sat_expired(sat_match match, double c) {
+    return match.expiry < c * (1 + SAT_CROSSING_ERROR);
 }
 
 static inline void sat_replay(sat_tournament *tree, size_t node) {
-    tree->matches[node] =
-        sat_play(tree, sat_entrant(tree, 2 * node), sat_entrant(tree, 2 * node + 1));
+    sat_climber left = sat_start_climb(tree, sat_entrant(tree, 2 * node));
+    sat_play(tree, 2 * node, &left, sat_entrant(tree, 2 * node + 1));
 }
 
-static inline void sat_replay_path(sat_tournament *tree, sat_arm arm) {
-    size_t node = (size_t)tree->capacity + (size_t)arm;
-    sat_match rising = sat_entrant(tree, node);
-    for (; node > 1; node /= 2) {
-        rising = sat_play(tree, rising, sat_entrant(tree, node ^ 1));
-        tree->matches[node / 2] = rising;
-    }
+SAT_COLD void sat_replay_path(const sat_tournament *shared, sat_arm arm) {
+    const sat_tournament tree = *shared; /* a copy can stay in registers */
+    size_t node = (size_t)tree.capacity + (size_t)arm;
+    sat_climber own = sat_start_climb(&tree, sat_leaf(&tree, arm));
+    sat_play(&tree, node, &own, sat_leaf(&tree, arm ^ 1));
+    for (node /= 2; node > 1; node /= 2) sat_play(&tree, node, &own, tree.matches[node ^ 1]);
 }
 
-static inline void sat_replay_expired(sat_tournament *tree, size_t node) {
+SAT_COLD void sat_replay_expired(sat_tournament *tree, size_t node) {
     for (size_t child = 2 * node; child <= 2 * node + 1; child++)
-        if (child < (size_t)tree->capacity && tree->matches[child].expiry < tree->c)
+        if (child < (size_t)tree->capacity && sat_expired(tree->matches[child], tree->c))
             sat_replay_expired(tree, child);
     sat_replay(tree, node);
 }
 
-static inline void sat_release_held(sat_tournament *tree) {
-    if (tree->held_line.base != SAT_ABSENT) {
-        tree->lines[tree->held] = tree->held_line;
-        if (tree->built) sat_replay_path(tree, tree->held);
-    }
+SAT_HOT void sat_release_held(sat_tournament *tree) {
+    if (tree->held == SAT_NO_ARM) return;
+    tree->lines[tree->held] = tree->held_line;
+    if (tree->built) sat_replay_path(tree, tree->held);
     tree->held = SAT_NO_ARM;
-    tree->held_line = sat_absent_line;
 }
 
-static inline void sat_tournament_withdraw(sat_tournament *tree, sat_arm arm) {
-    if (arm == tree->held) {
-        tree->held_line = sat_absent_line;
-    } else if (tree->lines[arm].base != SAT_ABSENT) {
-        tree->lines[arm] = sat_absent_line;
-        if (tree->built) sat_replay_path(tree, arm);
-    }
-}
-
-static inline void sat_tournament_enter(sat_tournament *tree, sat_arm arm, double base,
-                                        double slope) {
-    if (arm != tree->held) {
-        sat_release_held(tree);
-        sat_tournament_withdraw(tree, arm);
-        tree->held = arm;
-    }
+SAT_COLD void sat_hold(sat_tournament *tree, sat_arm arm, double base, double own_slope) {
+    sat_release_held(tree);
+    tree->held = arm;
     tree->held_line.base = base;
-    tree->held_line.slope = slope;
+    tree->held_line.slope = own_slope;
+    if (!tree->built) return;
+    double c = tree->c, index = sat_line_at(tree->lines[arm ^ 1], c);
+    double slope = tree->lines[arm ^ 1].slope;
+    for (size_t node = ((size_t)tree->capacity + (size_t)arm) / 2; node > 1; node /= 2) {
+        sat_line line = tree->lines[tree->matches[node ^ 1].winner];
+        double other_index = sat_line_at(line, c);
+        index = index > other_index ? index : other_index;
+        slope = slope > line.slope ? slope : line.slope;
+    }
+    /* Raised by more than rounding can explain, even over the 30 levels of a full tree. */
+    tree->rival.base = index - c * slope + 1e-13 * (fabs(index) + 2 * c);
+    tree->rival.slope = slope;
 }
 
-static inline void sat_tournament_advance(sat_tournament *tree, double c) {
-    int standing = tree->built && c >= tree->c;
+SAT_COLD void sat_catch_up(sat_tournament *tree, double c) {
+    if (tree->built && c < tree->c) tree->built = 0;
+    sat_release_held(tree);
     tree->c = c;
-    if (!standing) {
-        for (size_t node = (size_t)tree->capacity - 1; node > 0; node--) sat_replay(tree, node);
-        tree->built = 1;
-    } else if (tree->matches[1].expiry < c) {
+    if (tree->built)
         sat_replay_expired(tree, 1);
+    else
+        for (size_t node = (size_t)tree->capacity - 1; node > 0; node--) sat_replay(tree, node);
+    tree->built = 1;
+}
+
+SAT_HOT void sat_tournament_enter(sat_tournament *tree, sat_arm arm, double base, double slope) {
+    if (SAT_RARELY(arm != tree->held)) {
+        sat_hold(tree, arm, base, slope);
+    } else {
+        tree->held_line.base = base;
+        tree->held_line.slope = slope;
     }
 }
 
-static inline sat_lead sat_tournament_lead(sat_tournament *tree, double c) {
-    sat_tournament_advance(tree, c);
-    double held = sat_line_at(tree->held_line, c);
-    double rest = sat_line_at(tree->lines[tree->matches[1].winner], c);
-    double rounding = SAT_CLEAR_LEAD * (fabs(held) + 2 * c);
-    if (held - rest > rounding) {
-        sat_lead alone = {held, tree->held, 1};
-        return alone;
-    }
-    if (rest - held <= rounding) sat_release_held(tree);
-    sat_match root = tree->matches[1];
-    sat_lead lead = {sat_line_at(tree->lines[root.winner], c), root.winner, root.ties};
+SAT_HOT void sat_tournament_withdraw(sat_tournament *tree, sat_arm arm) {
+    if (SAT_RARELY(sat_tournament_line(tree, arm).base != SAT_ABSENT))
+        sat_tournament_enter(tree, arm, SAT_ABSENT, 0);
+}
+
+SAT_HOT int sat_held_leads(const sat_tournament *tree, double c) {
+    return tree->held != SAT_NO_ARM && sat_line_gap(tree->held_line, tree->rival, c) > 0;
+}
+
+SAT_HOT sat_lead sat_held_lead(const sat_tournament *tree) {
+    sat_lead lead = {sat_line_at(tree->held_line, tree->c), tree->held, 1};
     return lead;
+}
+
+SAT_HOT sat_lead sat_root_lead(const sat_tournament *tree) {
+    sat_match root = tree->matches[1];
+    sat_lead lead = {sat_line_at(tree->lines[root.winner], tree->c), root.winner, root.ties};
+    return lead;
+}
+
+SAT_HOT sat_lead sat_tournament_lead(sat_tournament *tree, double c) {
+    if (SAT_RARELY(!tree->built || c < tree->c || sat_expired(tree->matches[1], c)))
+        sat_catch_up(tree, c);
+    tree->c = c;
+    if (SAT_RARELY(!sat_held_leads(tree, c))) {
+        sat_release_held(tree);
+        return sat_root_lead(tree);
+    }
+    return sat_held_lead(tree);
+}
+
+/* The leaders, if they are the same for every c from the last lead's up to `limit`; else a lead
+ * without ties. It spares the caller an exact c. */
+SAT_HOT sat_lead sat_tournament_steady_lead(sat_tournament *tree, double limit) {
+    sat_lead unknown = {SAT_ABSENT, SAT_NO_ARM, 0};
+    if (SAT_RARELY(!tree->built || sat_expired(tree->matches[1], limit))) return unknown;
+    if (SAT_RARELY(!sat_held_leads(tree, tree->c))) {
+        sat_release_held(tree);
+        return sat_expired(tree->matches[1], limit) ? unknown : sat_root_lead(tree);
+    }
+    return SAT_RARELY(!sat_held_leads(tree, limit)) ? unknown : sat_held_lead(tree);
 }
 
 /* The leader of that rank in catalogue order. Call it right after a lead with ties > 1. */
 static inline sat_arm sat_tournament_leader(const sat_tournament *tree, sat_arm rank) {
     size_t node = 1;
     while (node < (size_t)tree->capacity) {
-        sat_match left = sat_entrant(tree, 2 * node), right = sat_entrant(tree, 2 * node + 1);
-        double gap = sat_line_gap(tree->lines[left.winner], tree->lines[right.winner], tree->c);
-        sat_arm on_left = gap >= 0 ? left.ties : 0;
-        int go_right = rank >= on_left;
-        rank -= go_right ? on_left : 0;
+        sat_arm on_left = tree->advancing[2 * node], go_right = rank >= on_left;
+        rank -= on_left & -go_right;
         node = 2 * node + (size_t)go_right;
     }
     return (sat_arm)(node - (size_t)tree->capacity);

@@ -11,6 +11,7 @@ from satcore._core.structures cimport (
     Lead,
     RankSet,
     Tournament,
+    likely,
     sat_tournament_lead,
 )
 
@@ -49,19 +50,19 @@ cdef Arm draw_leader(const Tournament* tree, Query* query, Arm ties) noexcept no
 
 cdef inline Arm pick_member(const RankSet* set, Query* query) noexcept nogil:
     """A uniform eligible member, or NO_ARM."""
-    return NO_ARM if set.size == 0 else draw_member(set, query)
+    return NO_ARM if likely(set.size == 0) else draw_member(set, query)
 
 
 cdef inline Lead find_lead(Tournament* tree, Query* query, double c) noexcept nogil:
     """The largest index among the eligible arms."""
-    if query.among == NULL:
+    if likely(query.among == NULL):
         return sat_tournament_lead(tree, c)
     return scan_for_lead(tree, query, c)
 
 
 cdef inline Arm pick_leader(const Tournament* tree, Query* query, Lead lead) noexcept nogil:
     """A uniform leader of the last find_lead, or NO_ARM. No other scan may come between them."""
-    if lead.ties == 1 and query.chances == NULL:
+    if likely(lead.ties == 1 and query.chances == NULL):
         return lead.arm
     return NO_ARM if lead.ties == 0 else draw_leader(tree, query, lead.ties)
 

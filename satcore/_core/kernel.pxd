@@ -1,6 +1,6 @@
 from satcore._core.choice cimport Query
 from satcore._core.stream cimport Stream
-from satcore._core.structures cimport Arm, RankSet, Tournament
+from satcore._core.structures cimport Arm, RankSet, Tournament, likely, unlikely
 
 
 cdef enum:
@@ -21,6 +21,7 @@ cdef class Kernel:
     cdef bint unit_rewards   # no reward so far has left [0, 1]
 
     cdef readonly bint bernoulli  # the rule accepts only rewards in [0, 1]
+    cdef bint watches_rewards
     cdef Stream stream
     cdef Query query
 
@@ -47,7 +48,7 @@ cdef class Kernel:
     cdef Arm choose(self) noexcept nogil
 
     # A rule that remembers more than tallies extends these.
-    cdef void record(self, Arm arm, double reward) noexcept nogil
+    cdef void before_reward(self, Arm arm) noexcept nogil  # called only if watches_rewards
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil
     cdef void remove(self, Arm arm) noexcept nogil
     cdef void rebuild(self) noexcept nogil
@@ -56,6 +57,7 @@ cdef class Kernel:
 
     cdef int start(self, Py_ssize_t size, Stream stream) except -1
     cdef int reserve(self, Py_ssize_t size) except -1
+    cdef void reindex(self, Arm arm) noexcept nogil
     cdef void append(self) noexcept nogil
     cdef void hide(self, Arm arm, bint hidden) noexcept nogil
     cdef void expect_updates(self, Py_ssize_t updates) noexcept nogil
@@ -66,3 +68,23 @@ cdef class Kernel:
 cdef inline double mean_of(Kernel kernel, Arm arm) noexcept nogil:
     # Not a running mean, so that equal totals tie exactly.
     return kernel.tallies[arm].sum / kernel.tallies[arm].count
+
+
+cdef inline void accumulate(Kernel kernel, Arm arm, double count, double sum) noexcept nogil:
+    cdef Tally* tally = &kernel.tallies[arm]
+    cdef double count_before = tally.count
+    tally.count += count
+    tally.sum += sum
+    kernel.total += count
+    if unlikely(sum < 0) or unlikely(sum > count):
+        kernel.unit_rewards = False
+    if likely(count_before >= 1) and likely(not kernel.stale):
+        kernel.place(arm)
+    else:
+        kernel.reindex(arm)
+
+
+cdef inline void record(Kernel kernel, Arm arm, double reward) noexcept nogil:
+    if unlikely(kernel.watches_rewards):
+        kernel.before_reward(arm)
+    accumulate(kernel, arm, 1, reward)

@@ -116,11 +116,19 @@ cdef class Kernel:
                 self.columns[i][0][arm] = NAN
         memset(self.query.hidden, 0, self.capacity)
         for arm in range(self.size):
-            reindex(self, arm)
+            self.reindex(arm)
         self.query.effort += self.capacity
 
-    cdef void record(self, Arm arm, double reward) noexcept nogil:
-        accumulate(self, arm, 1, reward)
+    cdef void reindex(self, Arm arm) noexcept nogil:
+        cdef bint untried = self.tallies[arm].count < 1
+        if self.stale:
+            return
+        sat_rank_set_put(&self.untried, arm, untried)
+        if not untried:
+            self.place(arm)
+
+    cdef void before_reward(self, Arm arm) noexcept nogil:
+        pass
 
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil:
         accumulate(self, arm, count, sum)
@@ -135,7 +143,7 @@ cdef class Kernel:
         self.tallies[self.size] = Tally(0, 0)
         self.size += 1
         self.query.size = self.size
-        reindex(self, self.size - 1)
+        self.reindex(self.size - 1)
 
     cdef void remove(self, Arm arm) noexcept nogil:
         cdef Arm other
@@ -152,7 +160,7 @@ cdef class Kernel:
         cdef int i
         self.query.hidden[arm] = hidden
         if not hidden:
-            reindex(self, arm)
+            self.reindex(arm)
             return
         for i in range(self.tournament_count):
             sat_tournament_withdraw(self.tournaments[i], arm)
@@ -198,21 +206,3 @@ cdef void lay_out(Kernel kernel, char* memory, Arm capacity) noexcept nogil:
 
 cdef inline void mark_stale(Kernel kernel) noexcept nogil:
     kernel.stale = kernel.unready = True
-
-
-cdef inline void reindex(Kernel kernel, Arm arm) noexcept nogil:
-    cdef bint untried = kernel.tallies[arm].count < 1
-    if kernel.stale:
-        return
-    sat_rank_set_put(&kernel.untried, arm, untried)
-    if not untried:
-        kernel.place(arm)
-
-
-cdef inline void accumulate(Kernel kernel, Arm arm, double count, double sum) noexcept nogil:
-    kernel.tallies[arm].count += count
-    kernel.tallies[arm].sum += sum
-    kernel.total += count
-    if sum < 0 or sum > count:
-        kernel.unit_rewards = False
-    reindex(kernel, arm)

@@ -30,15 +30,15 @@ cdef class Rewards:
         cdef Arm position = arm
         with cython.critical_section(stream):
             follow_forks(stream)
-            return self.draw(position, stream.rng)
+            return draw_reward(self, position, stream.rng)
 
 
 @cython.final
 cdef class BernoulliRewards(Rewards):
     """A row is the mean."""
 
-    cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil:
-        return draw_uniform(rng) < self.table[arm]
+    def __cinit__(self, table):
+        self.bernoulli = True
 
 
 @cython.final

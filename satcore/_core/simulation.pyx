@@ -6,10 +6,10 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from satcore._core.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
-from satcore._core.kernel cimport Kernel
-from satcore._core.rewards cimport Rewards
-from satcore._core.stream cimport Stream
-from satcore._core.structures cimport Arm
+from satcore._core.kernel cimport Kernel, record
+from satcore._core.rewards cimport Rewards, draw_reward
+from satcore._core.stream cimport Stream, bitgen_t
+from satcore._core.structures cimport Arm, likely, unlikely
 
 
 cdef enum:
@@ -24,15 +24,17 @@ cdef class Run:
 
     cdef Rewards rewards
     cdef Stream stream
+    cdef bitgen_t* rng
     cdef const double[:, ::1] gaps  # by arm and measure
     cdef const int64_t[::1] checkpoints
     cdef int64_t horizon, delay
     cdef readonly int64_t step
 
-    cdef double regret[MEASURES]
     cdef double[:, ::1] recorded  # by measure and checkpoint
     cdef Py_ssize_t checkpoints_passed
     cdef int64_t[::1] pulls
+    cdef Arm[::1] played  # the arms with a pull, which are all that a checkpoint need look at
+    cdef Py_ssize_t arms_played
 
     # A ring of the rewards not yet seen. It is empty if none would be seen before the horizon.
     cdef Arm[::1] waiting_arms
@@ -46,12 +48,14 @@ cdef class Run:
             raise ValueError("the gaps do not fit the environment")
         self.rewards = rewards
         self.stream = stream
+        self.rng = stream.rng
         self.gaps = gaps
         self.checkpoints = checkpoints
         self.horizon = horizon
         self.delay = delay
         self.recorded = np.zeros((MEASURES, checkpoints.shape[0]))
         self.pulls = np.zeros(rewards.size, dtype=np.int64)
+        self.played = np.empty(rewards.size, dtype=np.int32)
         self.waiting_arms = np.empty(delay if delay < horizon else 0, dtype=np.int32)
         self.waiting_rewards = np.empty(self.waiting_arms.shape[0])
 
@@ -60,23 +64,41 @@ cdef class Run:
         return (*np.asarray(self.recorded), np.asarray(self.pulls))
 
     @cython.final
-    cdef inline bint play(self, Arm* arm, double* reward) noexcept nogil:
-        """Pull an arm. Returns whether feedback is due, and leaves it in the arguments."""
-        cdef int measure
-        reward[0] = self.rewards.draw(arm[0], self.stream.rng)
-        self.step += 1
-        self.pulls[arm[0]] += 1
-        for measure in range(MEASURES):
-            self.regret[measure] += self.gaps[arm[0], measure]
-        if (self.checkpoints_passed < self.checkpoints.shape[0]
-                and self.checkpoints[self.checkpoints_passed] == self.step):
-            for measure in range(MEASURES):
-                self.recorded[measure, self.checkpoints_passed] = self.regret[measure]
-            self.checkpoints_passed += 1
-        return self.delay == 0 or self.exchange(arm, reward)
+    cdef inline int64_t next_stop(self) noexcept nogil:
+        if self.checkpoints_passed < self.checkpoints.shape[0]:
+            return min(self.checkpoints[self.checkpoints_passed], self.horizon)
+        return self.horizon
 
     @cython.final
-    cdef bint exchange(self, Arm* arm, double* reward) noexcept nogil:
+    cdef inline bint play(self, Arm* arm, double* reward) noexcept nogil:
+        """Pull an arm. Returns whether feedback is due, and leaves it in the arguments."""
+        reward[0] = draw_reward(self.rewards, arm[0], self.rng)
+        self.step += 1
+        if unlikely(self.pulls[arm[0]] == 0):
+            self.played[self.arms_played] = arm[0]
+            self.arms_played += 1
+        self.pulls[arm[0]] += 1
+        if unlikely(self.delay != 0):
+            return self.exchange(arm, reward)
+        return True
+
+    @cython.final
+    cdef void record_if_due(self) noexcept nogil:
+        cdef Py_ssize_t i, column = self.checkpoints_passed
+        cdef int measure
+        cdef double regret[MEASURES]
+        if column == self.checkpoints.shape[0] or self.checkpoints[column] > self.step:
+            return
+        regret[:] = [0, 0, 0]
+        for i in range(self.arms_played):
+            for measure in range(MEASURES):
+                regret[measure] += self.pulls[self.played[i]] * self.gaps[self.played[i], measure]
+        for measure in range(MEASURES):
+            self.recorded[measure, column] = regret[measure]
+        self.checkpoints_passed += 1
+
+    @cython.final
+    cdef inline bint exchange(self, Arm* arm, double* reward) noexcept nogil:
         cdef Py_ssize_t slot = self.oldest
         if self.delay >= self.horizon:
             return False
@@ -100,16 +122,20 @@ cdef class KernelRun(Run):
         """Play for some tens of milliseconds at most."""
         cdef Kernel kernel = self.kernel
         cdef double reward
+        cdef int64_t stop
         cdef Arm arm
         with nogil:
             kernel.query.effort = 0
             while self.step < self.horizon and kernel.query.effort < EFFORT_BUDGET:
-                kernel.query.effort += CHOICE_EFFORT
-                if kernel.unready:
-                    kernel.prepare()
-                arm = kernel.choose()
-                if self.play(&arm, &reward):
-                    kernel.record(arm, reward)
+                stop = min(self.next_stop(), self.step + EFFORT_BUDGET // CHOICE_EFFORT)
+                kernel.query.effort += CHOICE_EFFORT * (stop - self.step) // 2 + self.arms_played
+                while self.step < stop and kernel.query.effort < EFFORT_BUDGET:
+                    if unlikely(kernel.unready):
+                        kernel.prepare()
+                    arm = kernel.choose()
+                    if likely(self.play(&arm, &reward)):
+                        record(kernel, arm, reward)
+                self.record_if_due()
 
 
 @cython.final
@@ -145,3 +171,4 @@ cdef class PythonRun(Run):
             ) from None
         if self.play(&arm, &reward):
             self.update(self.labels[arm], reward)
+        self.record_if_due()

@@ -3,6 +3,11 @@
 from libc.stdint cimport int32_t
 
 
+cdef extern from * nogil:  # Cython's own branch hints
+    bint likely(bint condition)
+    bint unlikely(bint condition)
+
+
 cdef extern from "satcore/arm.h" nogil:
     ctypedef int32_t Arm "sat_arm"
     const Arm NO_ARM "SAT_NO_ARM"
@@ -44,4 +49,5 @@ cdef extern from "satcore/tournament.h" nogil:
     void sat_tournament_enter(Tournament* tree, Arm arm, double base, double slope)
     void sat_tournament_withdraw(Tournament* tree, Arm arm)
     Lead sat_tournament_lead(Tournament* tree, double c)
+    Lead sat_tournament_steady_lead(const Tournament* tree, double limit)
     Arm sat_tournament_leader(const Tournament* tree, Arm rank)

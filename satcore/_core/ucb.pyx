@@ -25,7 +25,9 @@ from satcore._core.structures cimport (
     sat_rank_set_put,
     sat_tournament_enter,
     sat_tournament_lead,
+    sat_tournament_steady_lead,
     sat_tournament_withdraw,
+    unlikely,
 )
 
 
@@ -60,18 +62,37 @@ cdef class BoundKernel(Kernel):
 cdef class UCB1Kernel(BoundKernel):
     """Auer et al. 2002."""
 
+    # The width when `bounds` last had it exactly, the total then, and a limit on its growth with
+    # each observation since. Most choices need no more, and so no logarithm.
+    cdef double width_seen, total_seen, growth
+
     def __init__(self, confidence, double scale):
         self.schedule = CLASSIC if confidence == "classic" else ASYMPTOTIC
         self.scale = scale
 
     cdef void place(self, Arm arm) noexcept nogil:
-        sat_tournament_enter(
-            &self.bounds, arm, mean_of(self, arm), 1 / sqrt(self.tallies[arm].count)
-        )
+        cdef double count = self.tallies[arm].count
+        # Sooner done than 1 / sqrt(n), whose division must wait for the root.
+        sat_tournament_enter(&self.bounds, arm, mean_of(self, arm), sqrt(count) * (1 / count))
 
     cdef Arm choose(self) noexcept nogil:
         cdef Arm arm = pick_member(&self.untried, &self.query)
-        return arm if arm != NO_ARM else pick_top(&self.bounds, &self.query, self.width())
+        if arm != NO_ARM:
+            return arm
+        if unlikely(self.query.among != NULL):
+            return pick_top(&self.bounds, &self.query, self.width())
+        cdef Lead best = sat_tournament_steady_lead(
+            &self.bounds, self.width_seen + self.growth * (self.total - self.total_seen)
+        )
+        if unlikely(best.ties == 0):
+            self.width_seen = self.width()
+            self.total_seen = self.total
+            # Under the root stands ln t, or ln f(t), which grows at most 2.5 times as fast.
+            self.growth = (1 if self.schedule == CLASSIC else 2.5) * self.scale * (
+                self.scale / self.width_seen / (1 + self.total)
+            )
+            best = sat_tournament_lead(&self.bounds, self.width_seen)
+        return pick_leader(&self.bounds, &self.query, best)
 
 
 cdef class SatisficingBoundKernel(BoundKernel):
@@ -195,6 +216,7 @@ cdef class UncertainUCBKernel(Kernel):
     cdef double* spreads  # scale sqrt(c1 / n)
 
     def __cinit__(self):
+        self.watches_rewards = True
         self.keep_column(&self.means)
         self.keep_column(&self.log_counts)
         self.keep_column(&self.spreads)
@@ -217,9 +239,8 @@ cdef class UncertainUCBKernel(Kernel):
             mean_of(self, arm) < self.threshold + self.scale * sqrt(self.c2 * log(count) / count)
         )
 
-    cdef void record(self, Arm arm, double reward) noexcept nogil:
+    cdef void before_reward(self, Arm arm) noexcept nogil:
         self.uncertain_rounds += self.uncertain(arm)
-        Kernel.record(self, arm, reward)
 
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil:
         cdef bint was_untried = self.tallies[arm].count < 1

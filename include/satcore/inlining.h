@@ -1,0 +1,15 @@
+/* Keeps a short usual path in its caller, and a long rare one out of it. */
+#ifndef SATCORE_INLINING_H
+#define SATCORE_INLINING_H
+
+#ifdef _MSC_VER
+#define SAT_HOT static __forceinline
+#define SAT_COLD static __declspec(noinline)
+#define SAT_RARELY(condition) (condition)
+#else
+#define SAT_HOT static inline __attribute__((always_inline))
+#define SAT_COLD static __attribute__((noinline, unused))
+#define SAT_RARELY(condition) __builtin_expect(!!(condition), 0)
+#endif
+
+#endif
