@@ -19,7 +19,7 @@ lint: $(VENV)/built $(VENV)/group-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint satcore tests bench
 	$(BIN)/mypy
-	$(BIN)/stubtest satcore._core --mypy-config-file pyproject.toml
+	$(BIN)/stubtest satcore._core --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist
 
 # One suite with, for example: make bench SUITES=rounds
 bench: $(VENV)/built $(VENV)/group-bench

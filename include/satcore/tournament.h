@@ -94,7 +94,7 @@ SAT_HOT sat_match sat_entrant(const sat_tournament *tree, size_t node) {
     return node < capacity ? tree->matches[node] : sat_leaf(tree, (sat_arm)(node - capacity));
 }
 
-/* The smaller of `expiry` and `crossing`, which counts only if it is at least `now`, and not NaN. */
+/* The smaller of `expiry` and `crossing`, which is ignored if it is before `now` or NaN. */
 SAT_HOT double sat_earlier(double expiry, double crossing, double now) {
 #if defined(__SSE2__) || defined(_M_X64)
     /* x86 compilers make an unpredictable branch of the plain form. */

@@ -54,8 +54,8 @@ cdef class Kernel:
         """What the rule remembers besides the tallies, as named numbers."""
         return {}
 
-    def restore_extras(self):
-        """Takes what extras() gave, as keywords."""
+    def restore_extras(self, extras):
+        """Takes what extras() gave."""
 
     def sampled_chances(self, tallies):
         """The chances of a draw that choose() could not hand out, among arms with these tallies."""
@@ -175,7 +175,7 @@ cdef class Kernel:
         cdef bytes tallies = np.asarray(statistics.tallies, dtype=np.float64).tobytes()
         cdef double total = statistics.total
         cdef bint unit_rewards = statistics.unit_rewards
-        self.restore_extras(**statistics.extras)
+        self.restore_extras(statistics.extras)
         if <size_t>len(tallies) != self.size * sizeof(Tally):
             raise ValueError(f"the statistics are not those of {self.size} arms")
         memmove(self.tallies, <char*>tallies, len(tallies))

@@ -10,8 +10,6 @@ from satcore._core.stream import Stream
 
 _ArmT = TypeVar("_ArmT", bound=int | str)
 
-NO_ELIGIBLE_ARM: str
-
 @disjoint_base
 class PolicyCore(Generic[_ArmT]):
     @classmethod

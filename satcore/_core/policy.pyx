@@ -38,7 +38,7 @@ from satcore._core.values cimport (
 # Well below 2**53, where adding 1 to a count would stop changing it.
 cdef double MOST_OBSERVATIONS = 1e15
 
-NO_ELIGIBLE_ARM = "no arm is eligible: among is empty, or exclude removes every arm"
+cdef str NO_ELIGIBLE_ARM = "no arm is eligible: among is empty, or exclude removes every arm"
 
 
 cdef inline int require_started(PolicyCore policy) except -1:

@@ -122,19 +122,20 @@ cdef class KernelRun(Run):
         """Play for some tens of milliseconds at most."""
         cdef Kernel kernel = self.kernel
         cdef double reward
-        cdef int64_t stop
+        cdef int64_t start, stop
         cdef Arm arm
         with nogil:
             kernel.query.effort = 0
             while self.step < self.horizon and kernel.query.effort < EFFORT_BUDGET:
-                stop = min(self.next_stop(), self.step + EFFORT_BUDGET // CHOICE_EFFORT)
-                kernel.query.effort += CHOICE_EFFORT * (stop - self.step) // 2 + self.arms_played
+                start = self.step
+                stop = min(self.next_stop(), start + EFFORT_BUDGET // CHOICE_EFFORT)
                 while self.step < stop and kernel.query.effort < EFFORT_BUDGET:
                     if unlikely(kernel.unready):
                         kernel.prepare()
                     arm = kernel.choose()
                     if likely(self.play(&arm, &reward)):
                         record(kernel, arm, reward)
+                kernel.query.effort += CHOICE_EFFORT * (self.step - start) + self.arms_played
                 self.record_if_due()
 
 

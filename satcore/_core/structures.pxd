@@ -49,5 +49,5 @@ cdef extern from "satcore/tournament.h" nogil:
     void sat_tournament_enter(Tournament* tree, Arm arm, double base, double slope)
     void sat_tournament_withdraw(Tournament* tree, Arm arm)
     Lead sat_tournament_lead(Tournament* tree, double c)
-    Lead sat_tournament_steady_lead(const Tournament* tree, double limit)
+    Lead sat_tournament_steady_lead(Tournament* tree, double limit)
     Arm sat_tournament_leader(const Tournament* tree, Arm rank)

@@ -230,8 +230,8 @@ cdef class UncertainUCBKernel(Kernel):
     def extras(self):
         return {"uncertain_rounds": self.uncertain_rounds}
 
-    def restore_extras(self, double uncertain_rounds):
-        self.uncertain_rounds = uncertain_rounds
+    def restore_extras(self, extras):
+        self.uncertain_rounds = extras["uncertain_rounds"]
 
     cdef bint uncertain(self, Arm arm) noexcept nogil:
         cdef double count = self.tallies[arm].count
