@@ -1,0 +1,208 @@
+"""Every compiled rule against its reference, choice by choice."""
+
+import copy
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import satcore as sc
+from reference.bandits import DRAW
+from support import VARIANTS, Variant, assert_drawn_from, every_variant
+
+REWARDS = {
+    "binary": lambda rng, mean: float(rng.random() < mean),
+    "tenths": lambda rng, mean: round(mean * rng.random() + 0.3 * mean, 1) / 1.3,
+    "continuous": lambda rng, mean: rng.betavariate(1 + 4 * mean, 1 + 4 * (1 - mean)),
+}
+
+
+class Twins:
+    """A policy and its reference, told the same things."""
+
+    def __init__(self, variant, arms, threshold, seed=0):
+        self.policy = variant.policy(arms, threshold, seed)
+        self.reference = variant.reference(arms, threshold)
+
+    def tell(self, method, *arguments):
+        getattr(self.policy, method)(*arguments)
+        getattr(self.reference, method)(*arguments)
+
+    def eligible(self, among=None, exclude=()):
+        arms = self.reference.n
+        return [arm for arm in arms if (among is None or arm in among) and arm not in exclude]
+
+    def check(self, arm, eligible):
+        chances = self.reference.chances(eligible)
+        assert arm in (eligible if chances == DRAW else chances)
+        self.reference.selected(arm, eligible)
+        return arm
+
+    def select(self, **limits):
+        return self.check(self.policy.select(**limits), self.eligible(**limits))
+
+    def slate(self, k, **limits):
+        slate, eligible = self.policy.slate(k, **limits), self.eligible(**limits)
+        assert len(slate) == min(k, len(eligible))
+        for arm in slate:
+            eligible.remove(self.check(arm, eligible))
+        return slate
+
+    def compare_probabilities(self, **limits):
+        eligible = self.eligible(**limits)
+        expected = self.reference.chances(eligible)
+        if expected != DRAW:
+            found = self.policy.probabilities(**limits)
+            assert list(found) == eligible
+            assert sum(found.values()) == pytest.approx(1)
+            assert {arm for arm in found if found[arm]} <= expected.keys()
+            if not self.reference.rounding_may_decide:
+                assert found == pytest.approx({arm: expected.get(arm, 0) for arm in eligible})
+
+    def compare_statistics(self):
+        counts, sums = self.reference.n, self.reference.sums
+        assert self.policy.arms == tuple(counts)
+        assert self.policy.counts.tolist() == list(counts.values())
+        means = [sums[arm] / n if n >= 1 else np.nan for arm, n in counts.items()]
+        np.testing.assert_array_equal(self.policy.means, means)
+
+
+def random_limits(rng, arms):
+    kept, *others = rng.sample(arms, len(arms))
+    among = [kept, *rng.sample(others, rng.randint(0, len(others)))]
+    exclude = rng.sample(others, rng.randint(0, len(others)))
+    return rng.choice(
+        [{}, {}, {}, {"among": among}, {"exclude": exclude}, {"among": among, "exclude": exclude}]
+    )
+
+
+@every_variant
+@pytest.mark.parametrize("threshold", [0.5, 0.97])
+@pytest.mark.parametrize("rewards", REWARDS)
+def test_late_feedback_eligibility_and_a_changing_catalogue(variant, threshold, rewards):
+    rng = random.Random(f"{variant} {threshold} {rewards}")
+    means = {f"arm {i}": rng.uniform(0.05, 0.75) for i in range(40)}
+    twins = Twins(variant, list(means)[:7], threshold)
+    waiting = []
+    for _ in range(700):
+        arms, event = twins.eligible(), rng.random()
+        limits = random_limits(rng, arms)
+        if event < 0.02 and len(arms) < len(means):
+            twins.tell("add_arm", rng.choice([arm for arm in means if arm not in arms]))
+        elif event < 0.03 and len(arms) > 1:
+            twins.tell("remove_arm", rng.choice(arms))
+        elif event < 0.05:
+            rows = rng.choices(arms, k=rng.randint(0, 4))
+            counts = [rng.choice([0, 0.5, 1, 7, 60]) for _ in rows]
+            sums = [count * means[arm] for arm, count in zip(rows, counts, strict=True)]
+            twins.tell("update_totals", rows, counts, sums)
+        elif event < 0.15:
+            waiting += twins.slate(rng.randint(1, 5), **limits)
+        elif event < 0.3:
+            twins.compare_probabilities(**limits)
+        else:
+            waiting.append(twins.select(**limits))
+        while waiting and rng.random() < 0.55:
+            arm = waiting.pop(rng.randrange(len(waiting)))
+            if arm in twins.eligible():
+                twins.tell("update", arm, REWARDS[rewards](rng, means[arm]))
+    twins.compare_statistics()
+
+
+@every_variant
+@pytest.mark.parametrize("threshold", [0.7, 1.0])
+def test_a_long_plain_run(variant, threshold):
+    """Nothing but select and update, so that the trees are never rebuilt."""
+    rng = random.Random(1)
+    twins = Twins(variant, range(19), threshold)
+    for _ in range(3000):
+        arm = twins.select()
+        twins.tell("update", arm, float(rng.random() < (arm + 1) / 24))
+    twins.compare_statistics()
+
+
+@pytest.mark.parametrize(
+    "variant", [each for each in VARIANTS if "Thompson" not in each.name], ids=str
+)
+@pytest.mark.parametrize("arms", [2, 33, 300])
+@pytest.mark.parametrize("rewards", REWARDS)
+def test_trees_and_scans_make_the_same_choices(variant, arms, rewards):
+    """With every arm in `among` a rule scans. Even ties and near ties must go the same way."""
+    rng = random.Random(arms)
+    by_tree, by_scan = (variant.policy(arms, threshold=0.9) for _ in range(2))
+    everything = list(range(arms))
+    for _ in range(4000):
+        arm = by_tree.select()
+        assert by_scan.select(among=everything) == arm
+        if rng.random() < 0.05:
+            arm = rng.randrange(arms)
+        reward = REWARDS[rewards](rng, 0.2 + 0.6 * arm / arms)
+        by_tree.update(arm, reward)
+        by_scan.update(arm, reward)
+
+
+STATES = {
+    "some untried": ([0, 3, 0, 9, 0, 0], [0, 1, 0, 2, 0, 0]),
+    "tied above": ([8, 8, 5, 8, 20, 8], [7, 7, 1, 7, 6, 7]),
+    "near misses": ([4, 9, 400, 4, 30, 2], [2, 4, 40, 2, 13, 0]),
+    "hopeless": ([400, 900, 400, 700, 500, 800], [120, 280, 120, 200, 160, 220]),
+}
+
+
+@every_variant
+@pytest.mark.parametrize("state", STATES)
+@pytest.mark.parametrize("limits", [{}, {"among": [5, 0, 2, 3]}, {"exclude": [1]}], ids=str)
+def test_choices_follow_the_rule_in_distribution(variant, state, limits):
+    twins = Twins(variant, range(6), 0.6)
+    twins.tell("update_totals", range(6), *STATES[state])
+    eligible = twins.eligible(**limits)
+    chances = twins.reference.chances(eligible)
+    if chances == DRAW:
+        rng = random.Random(0)
+        chances = twins.policy.probabilities(**limits)
+        assert_drawn_from([twins.reference.draw(eligible, rng) for _ in range(3000)], chances)
+    assert_drawn_from([twins.policy.select(**limits) for _ in range(6000)], chances)
+
+
+@every_variant
+def test_a_slate_repeats_select_without_the_earlier_picks(variant):
+    policy = variant.policy(6)
+    policy.update_totals(range(6), *STATES["near misses"])
+    one_by_one = copy.deepcopy(policy)
+    for _ in range(50):
+        picks = []
+        for _ in range(4):
+            picks.append(one_by_one.select(exclude=picks))
+        assert policy.slate(4) == picks
+
+
+@every_variant
+def test_select_many_is_repeated_select(variant):
+    policy, twin = variant.policy(9), variant.policy(9)
+    assert policy.select_many(300) == [twin.select() for _ in range(300)]
+    assert policy.select_many(0) == []
+
+
+@pytest.mark.parametrize("threshold", [0.0, 1.0])
+def test_sat_thompson_at_the_ends_of_the_unit_range(threshold):
+    rng = random.Random(2)
+    twins = Twins(Variant("SatThompson", {}), range(5), threshold)
+    for _ in range(300):
+        twins.compare_probabilities()
+        twins.tell("update", twins.select(), float(rng.random() < 0.7))
+
+
+@pytest.mark.parametrize(
+    ("options", "means"),
+    [
+        ({"potential": "exponential", "temperature": 1e-9}, [-1e6, -2e6]),
+        ({"potential": "square"}, [-1e-200, -1e90]),
+        ({"potential": lambda gap: 0.0 if gap < 2 else np.inf}, [-1.0, -3.0]),
+    ],
+)
+def test_potentials_neither_overflow_nor_vanish(options, means):
+    policy = sc.PotentialSat(2, 0.0, seed=0, **options)
+    policy.update_many([0, 1], means)
+    assert policy.probabilities() == {0: 1, 1: 0}
+    assert Counter(policy.select_many(50)) == {0: 50}

@@ -1,0 +1,109 @@
+"""What tests share: every variant of every policy, and a few checks."""
+
+import inspect
+import os
+import random
+import subprocess
+import sys
+import textwrap
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+import satcore as sc
+from reference import bandits
+from satcore.bandits._policy import rules
+
+STORED = Path(__file__).parent / "stored"
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    options: dict
+
+    def __str__(self):
+        values = (getattr(value, "__name__", value) for value in self.options.values())
+        return "-".join([self.name, *map(str, values)])
+
+    @property
+    def satisfices(self):
+        return "threshold" in inspect.signature(getattr(sc, self.name)).parameters
+
+    @property
+    def saves(self):
+        return not any(map(callable, self.options.values()))
+
+    def arguments(self, threshold):
+        return {**self.options, "threshold": threshold} if self.satisfices else self.options
+
+    def policy(self, arms, threshold=0.6, seed=0):
+        return getattr(sc, self.name)(arms, **self.arguments(threshold), seed=seed)
+
+    def reference(self, arms, threshold=0.6):
+        return getattr(bandits, self.name)(arms, **self.arguments(threshold))
+
+
+# A policy without a reference rule stops the whole suite here.
+VARIANTS = [Variant(name, each) for name in rules() for each in getattr(bandits, name).VARIANTS]
+every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
+every_rule = pytest.mark.parametrize("variant", [Variant(name, {}) for name in rules()], ids=str)
+needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")
+
+
+def play(policy, steps, seed=0):
+    """The choices on rewards that depend only on the seed and the arms' positions."""
+    rng, arms, choices = random.Random(seed), policy.arms, []
+    for _ in range(steps):
+        choices.append(policy.select())
+        policy.update(choices[-1], rng.random() * (1 + arms.index(choices[-1])) / len(arms))
+    return choices
+
+
+def assert_drawn_from(draws, chances):
+    """Each count lies within its exact binomial range."""
+    counts = Counter(draws)
+    assert counts.keys() <= chances.keys()
+    for arm, chance in chances.items():
+        low, high = stats.binom.interval(1 - 1e-7, len(draws), min(chance, 1))
+        assert low <= counts[arm] <= high, f"{arm!r}: {counts[arm]} of {len(draws)}, at {chance}"
+
+
+def data_file(name):
+    path = Path(os.environ.get("SATCORE_DATA", Path(__file__).parents[2] / "shared/data"), name)
+    if not path.exists():
+        pytest.skip(f"{name} is missing: point SATCORE_DATA at the folder that holds it")
+    return path
+
+
+def run_python(code, **variables):
+    """The output of a fresh interpreter."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", textwrap.dedent(code)],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **variables},
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def assert_answers_ctrl_c(setup, endless_call):
+    """The call, which would take hours, raises KeyboardInterrupt, and the process can exit."""
+    code = f"""
+import signal
+import numpy as np
+import satcore as sc
+{textwrap.dedent(setup)}
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.3)
+try:
+    {endless_call}
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    assert run_python(code) == "interrupted\n"
