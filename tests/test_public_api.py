@@ -1,0 +1,85 @@
+"""What is public can never be removed or changed. stored/api.txt lists it."""
+
+import dataclasses
+import doctest
+import importlib
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+import typer.main
+
+import satcore
+from satcore.cli._app import app
+from support import STORED, run_python
+
+MODULES = [module.name for module in pkgutil.walk_packages(satcore.__path__, "satcore.")]
+PUBLIC_MODULES = ["satcore", *(name for name in MODULES if "._" not in name)]
+ROOT = Path(__file__).parents[1]
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def describe(name, value):
+    if not inspect.isclass(value):
+        yield name + signature(value)
+    elif issubclass(value, Exception):
+        yield f"{name} is a {value.__base__.__name__}"
+    elif dataclasses.is_dataclass(value):
+        yield f"{name} has {', '.join(field.name for field in dataclasses.fields(value))}"
+    else:
+        yield name + signature(value.__init__)
+    if inspect.isclass(value):
+        public_bases = [base for base in value.__mro__[1:] if "._core" not in base.__module__]
+        for member in dir(value):
+            if not (member.startswith("_") or any(hasattr(base, member) for base in public_bases)):
+                found = getattr(value, member)
+                yield f"{name}.{member}" + (signature(found) if callable(found) else "")
+
+
+def public_api():
+    described = set()
+    for module in map(importlib.import_module, PUBLIC_MODULES):
+        for name in module.__all__:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            yield from [path] if value in described else describe(path, value)
+            described.add(value)
+    for name, command in typer.main.get_command(app).commands.items():
+        for option in command.params:
+            yield f"$ satcore {name} {option.opts[0]} = {option.default}"
+
+
+def test_the_public_api_is_pinned():
+    assert sorted(public_api()) == (STORED / "api.txt").read_text().splitlines()
+
+
+def test_importing_loads_no_scipy_and_no_extra():
+    loaded = run_python("import sys, satcore, satcore.logs; print(*sys.modules)").split()
+    assert "satcore.logs" in loaded
+    assert not {"scipy", "matplotlib", "duckdb", "typer", "rich"} & set(loaded)
+
+
+def test_the_examples_in_docstrings():
+    outcomes = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
+    assert sum(outcome.attempted for outcome in outcomes) > 20
+    assert not any(outcome.failed for outcome in outcomes)
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if python_blocks(page)],
+    ids=lambda page: page.name,
+)
+def test_the_examples_in_the_manual_run(page, tmp_path):
+    code = [f"import os; os.chdir({str(tmp_path)!r})", *python_blocks(page), "print('finished')"]
+    assert run_python("\n".join(code)).endswith("finished\n")
