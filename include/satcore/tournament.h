@@ -172,7 +172,9 @@ SAT_COLD void sat_replay_expired(sat_tournament *tree, size_t node) {
 
 SAT_HOT void sat_release_held(sat_tournament *tree) {
     if (tree->held == SAT_NO_ARM) return;
-    tree->lines[tree->held] = tree->held_line;
+    /* One wide load of two fresh stores would stall. */
+    tree->lines[tree->held].base = *(volatile double *)&tree->held_line.base;
+    tree->lines[tree->held].slope = *(volatile double *)&tree->held_line.slope;
     if (tree->built) sat_replay_path(tree, tree->held);
     tree->held = SAT_NO_ARM;
 }

@@ -1,4 +1,7 @@
-from satcore._core.choice cimport Query
+from libc.stdint cimport int64_t
+
+from satcore._core.choice cimport EFFORT_BUDGET, Query
+from satcore._core.run cimport Run, play
 from satcore._core.stream cimport Stream
 from satcore._core.structures cimport Arm, RankSet, Tournament, likely, unlikely
 
@@ -55,6 +58,9 @@ cdef class Kernel:
     # The only method that may run Python code, and so the only one that may fail or be re-entered.
     cdef int prepare(self) except -1 nogil
 
+    # play_until. A rule whose step is so short that calls show overrides it to name its methods.
+    cdef int simulate(self, Run run, int64_t stop) except -1 nogil
+
     cdef int start(self, Py_ssize_t size, Stream stream) except -1
     cdef int reserve(self, Py_ssize_t size) except -1
     cdef void reindex(self, Arm arm) noexcept nogil
@@ -70,7 +76,21 @@ cdef inline double mean_of(Kernel kernel, Arm arm) noexcept nogil:
     return kernel.tallies[arm].sum / kernel.tallies[arm].count
 
 
-cdef inline void accumulate(Kernel kernel, Arm arm, double count, double sum) noexcept nogil:
+# A rule's methods as plain functions. Where they are constants, the compiler can inline them.
+ctypedef Arm (*Choose)(Kernel kernel) noexcept nogil
+ctypedef void (*Place)(Kernel kernel, Arm arm) noexcept nogil
+
+
+cdef inline Arm any_choose(Kernel kernel) noexcept nogil:
+    return kernel.choose()
+
+
+cdef inline void any_place(Kernel kernel, Arm arm) noexcept nogil:
+    kernel.place(arm)
+
+
+cdef inline void accumulate(Kernel kernel, Arm arm, double count, double sum,
+                            Place place) noexcept nogil:
     cdef Tally* tally = &kernel.tallies[arm]
     cdef double count_before = tally.count
     tally.count += count
@@ -79,12 +99,25 @@ cdef inline void accumulate(Kernel kernel, Arm arm, double count, double sum) no
     if unlikely(sum < 0) or unlikely(sum > count):
         kernel.unit_rewards = False
     if likely(count_before >= 1) and likely(not kernel.stale):
-        kernel.place(arm)
+        place(kernel, arm)
     else:
         kernel.reindex(arm)
 
 
-cdef inline void record(Kernel kernel, Arm arm, double reward) noexcept nogil:
+cdef inline void record(Kernel kernel, Arm arm, double reward, Place place) noexcept nogil:
     if unlikely(kernel.watches_rewards):
         kernel.before_reward(arm)
-    accumulate(kernel, arm, 1, reward)
+    accumulate(kernel, arm, 1, reward, place)
+
+
+cdef inline int play_until(Kernel kernel, Run run, int64_t stop, Choose choose,
+                           Place place) except -1 nogil:
+    cdef double reward
+    cdef Arm arm
+    while run.step < stop and kernel.query.effort < EFFORT_BUDGET:
+        if unlikely(kernel.unready):
+            kernel.prepare()
+        arm = choose(kernel)
+        if likely(play(run, &arm, &reward)):
+            record(kernel, arm, reward, place)
+    return 0

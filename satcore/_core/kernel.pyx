@@ -50,6 +50,9 @@ cdef class Kernel:
     cdef Arm choose(self) noexcept nogil:
         return pick_any(&self.query)
 
+    cdef int simulate(self, Run run, int64_t stop) except -1 nogil:
+        return play_until(self, run, stop, any_choose, any_place)
+
     def extras(self):
         """What the rule remembers besides the tallies, as named numbers."""
         return {}
@@ -131,7 +134,7 @@ cdef class Kernel:
         pass
 
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil:
-        accumulate(self, arm, count, sum)
+        accumulate(self, arm, count, sum, any_place)
 
     cdef void expect_updates(self, Py_ssize_t updates) noexcept nogil:
         """Before a batch: if it is large, one rebuild is cheaper than a tree walk for each row."""

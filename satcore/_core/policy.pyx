@@ -21,7 +21,7 @@ from cpython.object cimport PyObject
 from libc.string cimport memset
 
 from satcore._core.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
-from satcore._core.kernel cimport record
+from satcore._core.kernel cimport any_place, record
 from satcore._core.scope cimport Scope, close_scope, drop_from_scope, open_scope
 from satcore._core.stream cimport Stream, follow_forks
 from satcore._core.values cimport (
@@ -94,7 +94,7 @@ cdef class PolicyCore:
             position = self.recent
             if PyList_GET_ITEM(self.catalogue.labels, position) != <PyObject*>arm:
                 position = self.catalogue.find(arm_key(arm))
-            record(self.kernel, position, value)
+            record(self.kernel, position, value, any_place)
 
     def _select_many(self, Py_ssize_t size):
         cdef list picks = []
@@ -202,7 +202,7 @@ cdef class PolicyCore:
             positions = self.find_rows(keys)
             self.kernel.expect_updates(len(keys))
             for row in range(len(keys)):
-                record(self.kernel, positions[row], PyFloat_AS_DOUBLE(values[row]))
+                record(self.kernel, positions[row], PyFloat_AS_DOUBLE(values[row]), any_place)
             PyMem_Free(positions)
 
     def _update_totals(self, arms, counts, sums):

@@ -2,18 +2,12 @@ from typing import Self, final
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import disjoint_base
 
 from satcore._core.kernel import Kernel
 from satcore._core.rewards import Rewards
+from satcore._core.run import Run
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
-
-@disjoint_base
-class Run:
-    @property
-    def step(self) -> int: ...
-    def outcome(self) -> tuple[NDArray[np.generic], ...]: ...
 
 @final
 class KernelRun(Run):

@@ -1,11 +1,10 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
 
 # Declared here because numpy.random's own .pxd would tie every module to NumPy's array API.
 cdef extern from "numpy/random/distributions.h" nogil:
     ctypedef struct bitgen_t:
-        void* state
-        double (*next_double)(void* state) noexcept nogil
+        pass
 
     uint64_t random_bounded_uint64(bitgen_t* rng, uint64_t offset, uint64_t span, uint64_t mask,
                                    bint masked)
@@ -13,25 +12,32 @@ cdef extern from "numpy/random/distributions.h" nogil:
     double random_standard_normal(bitgen_t* rng)
 
 
+cdef extern from "satcore/random.h" nogil:
+    ctypedef struct Generator "sat_generator":
+        uint64_t words[4]
+        bint has_spare
+        uint32_t spare
+
+    bitgen_t* sat_generator_attach(Generator* generator)
+    double draw_uniform "sat_next_uniform"(bitgen_t* rng)
+
+
 cdef unsigned long forks  # how many forks separate this process from the one that imported us
 
 
 cdef class Stream:
-    cdef object bit_generator
+    cdef Generator generator
     cdef bitgen_t* rng  # lives as long as the stream
     cdef bint seeded
     cdef unsigned long forks_seen
 
+    cdef int seed(self, object seed_sequence) except -1
     cdef int reseed_after_fork(self) except -1
 
 
 cdef inline int follow_forks(Stream stream) except -1:
     """Call before drawing on behalf of Python code."""
     return stream.reseed_after_fork() if stream.forks_seen != forks else 0
-
-
-cdef inline double draw_uniform(bitgen_t* rng) noexcept nogil:
-    return rng.next_double(rng.state)
 
 
 cdef inline uint64_t draw_below(bitgen_t* rng, uint64_t limit) noexcept nogil:

@@ -5,8 +5,6 @@ import sys
 
 import numpy as np
 
-from cpython.pycapsule cimport PyCapsule_GetPointer
-
 
 def _count_fork():
     global forks
@@ -21,14 +19,19 @@ cdef class Stream:
     """NumPy's SFC64, its fastest bit generator. Unless `seeded`, a forked child starts afresh."""
 
     def __cinit__(self, seed_sequence, bint seeded):
-        self.bit_generator = np.random.SFC64(seed_sequence)
-        self.rng = <bitgen_t*>PyCapsule_GetPointer(self.bit_generator.capsule, "BitGenerator")
+        self.rng = sat_generator_attach(&self.generator)
+        self.seed(seed_sequence)
         self.seeded = seeded
         self.forks_seen = forks
 
+    cdef int seed(self, object seed_sequence) except -1:
+        self.generator.words = np.random.SFC64(seed_sequence).state["state"]["state"].tolist()
+        self.generator.has_spare = False
+        return 0
+
     cdef int reseed_after_fork(self) except -1:
         if not self.seeded:
-            self.bit_generator.state = np.random.SFC64().state
+            self.seed(None)
         self.forks_seen = forks
         return 0
 
@@ -37,22 +40,19 @@ cdef class Stream:
 
     def state(self):
         follow_forks(self)
-        state = self.bit_generator.state
+        cdef Generator generator = self.generator
         return {
             "seeded": self.seeded,
             # As text, because many JSON tools round integers beyond 2**53.
-            "sfc64": [f"{word:016x}" for word in state["state"]["state"].tolist()],
-            "spare": state["uinteger"] if state["has_uint32"] else None,
+            "sfc64": [f"{word:016x}" for word in generator.words],
+            "spare": generator.spare if generator.has_spare else None,
         }
 
     @staticmethod
     def from_state(state):
         cdef Stream stream = Stream(0, state["seeded"])
         a, b, c, counter = [int(word, 16) for word in state["sfc64"]]
-        stream.bit_generator.state = {
-            "bit_generator": "SFC64",
-            "state": {"state": np.array([a, b, c, counter], dtype=np.uint64)},
-            "has_uint32": state["spare"] is not None,
-            "uinteger": state["spare"] or 0,
-        }
+        stream.generator.words = [a, b, c, counter]
+        stream.generator.has_spare = state["spare"] is not None
+        stream.generator.spare = state["spare"] or 0
         return stream

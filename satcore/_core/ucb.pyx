@@ -6,6 +6,7 @@ largest. The margin z = sqrt(n) (m - S) is at least -c(t) exactly when U is at l
 
 cimport cython
 from libc.math cimport log, sqrt
+from libc.stdint cimport int64_t
 
 from satcore._core.choice cimport (
     find_lead,
@@ -15,19 +16,20 @@ from satcore._core.choice cimport (
     pick_member,
     pick_top,
 )
-from satcore._core.kernel cimport Kernel, mean_of
+from satcore._core.kernel cimport Choose, Kernel, Place, mean_of, play_until
+from satcore._core.run cimport Run
 from satcore._core.structures cimport (
     NO_ARM,
     Arm,
     Lead,
     RankSet,
     Tournament,
+    likely,
     sat_rank_set_put,
     sat_tournament_enter,
     sat_tournament_lead,
     sat_tournament_steady_lead,
     sat_tournament_withdraw,
-    unlikely,
 )
 
 
@@ -70,29 +72,37 @@ cdef class UCB1Kernel(BoundKernel):
         self.schedule = CLASSIC if confidence == "classic" else ASYMPTOTIC
         self.scale = scale
 
-    cdef void place(self, Arm arm) noexcept nogil:
+    cdef int simulate(self, Run run, int64_t stop) except -1 nogil:
+        return play_until(self, run, stop, <Choose>UCB1Kernel.choose, <Place>UCB1Kernel.place)
+
+    cdef inline void place(self, Arm arm) noexcept nogil:
         cdef double count = self.tallies[arm].count
         # Sooner done than 1 / sqrt(n), whose division must wait for the root.
         sat_tournament_enter(&self.bounds, arm, mean_of(self, arm), sqrt(count) * (1 / count))
 
-    cdef Arm choose(self) noexcept nogil:
+    cdef inline Arm choose(self) noexcept nogil:
+        cdef Lead best
+        if likely(self.untried.size == 0) and likely(self.query.among == NULL):
+            best = sat_tournament_steady_lead(
+                &self.bounds, self.width_seen + self.growth * (self.total - self.total_seen)
+            )
+            if likely(best.ties):
+                return pick_leader(&self.bounds, &self.query, best)
+        return self.choose_at_exact_width()
+
+    cdef Arm choose_at_exact_width(self) noexcept nogil:
         cdef Arm arm = pick_member(&self.untried, &self.query)
         if arm != NO_ARM:
             return arm
-        if unlikely(self.query.among != NULL):
-            return pick_top(&self.bounds, &self.query, self.width())
-        cdef Lead best = sat_tournament_steady_lead(
-            &self.bounds, self.width_seen + self.growth * (self.total - self.total_seen)
-        )
-        if unlikely(best.ties == 0):
-            self.width_seen = self.width()
+        cdef double width = self.width()
+        if self.query.among == NULL:
+            self.width_seen = width
             self.total_seen = self.total
             # Under the root stands ln t, or ln f(t), which grows at most 2.5 times as fast.
             self.growth = (1 if self.schedule == CLASSIC else 2.5) * self.scale * (
-                self.scale / self.width_seen / (1 + self.total)
+                self.scale / width / (1 + self.total)
             )
-            best = sat_tournament_lead(&self.bounds, self.width_seen)
-        return pick_leader(&self.bounds, &self.query, best)
+        return pick_top(&self.bounds, &self.query, width)
 
 
 cdef class SatisficingBoundKernel(BoundKernel):
