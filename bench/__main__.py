@@ -5,7 +5,7 @@ import importlib
 import platform
 from importlib.metadata import version
 
-SUITES = ("rounds", "simulation", "memory")
+SUITES = ("rounds", "simulation", "memory", "reproduce", "league")
 PACKAGES = ("satcore", "numpy", "numba", "pymab", "river", "mabwiser")
 
 

@@ -1,7 +1,9 @@
 """The instance that the speed suites share, and the way they report."""
 
+import os
 import statistics
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,14 @@ from satcore._text import table
 
 THRESHOLD = 0.8
 REPEATS = 5
+
+
+def data_file(name: str) -> Path | None:
+    path = Path(os.environ.get("SATCORE_DATA", Path(__file__).parents[2] / "shared/data"), name)
+    if path.exists():
+        return path
+    print(f"Skipping {name}: point SATCORE_DATA at the folder that holds it.")
+    return None
 
 
 def spread_means(arms: int) -> NDArray[np.float64]:

@@ -38,6 +38,7 @@ ctypedef struct Query:
 
 cdef Arm list_eligible(Query* query) noexcept nogil
 cdef Arm pick_any(Query* query) noexcept nogil
+cdef Arm pick_next(Query* query, Arm start) noexcept nogil
 cdef Arm pick_largest_score(Query* query, Arm listed) noexcept nogil
 cdef Arm pick_by_weight(Query* query, Arm listed) noexcept nogil
 cdef bint explores(Query* query, double chance) noexcept nogil

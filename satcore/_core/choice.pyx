@@ -52,6 +52,22 @@ cdef Arm pick_any(Query* query) noexcept nogil:
             return arm
 
 
+cdef Arm pick_next(Query* query, Arm start) noexcept nogil:
+    """The first eligible arm from that position on, or NO_ARM."""
+    cdef Arm i
+    if query.among == NULL:
+        for i in range(start, query.size):
+            if not query.hidden[i]:
+                query.effort += i - start
+                return i
+        return NO_ARM
+    query.effort += query.among_size
+    for i in range(query.among_size):
+        if query.among[i] >= start:
+            return pick_uniform(query, &query.among[i], 1)
+    return NO_ARM
+
+
 cdef Arm pick_largest_score(Query* query, Arm listed) noexcept nogil:
     cdef double largest = -INFINITY
     cdef Arm i, ties = 0

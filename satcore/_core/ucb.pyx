@@ -5,17 +5,10 @@ largest. The margin z = sqrt(n) (m - S) is at least -c(t) exactly when U is at l
 """
 
 cimport cython
-from libc.math cimport log, sqrt
+from libc.math cimport M_E, M_PI, log, sqrt
 from libc.stdint cimport int64_t
 
-from satcore._core.choice cimport (
-    find_lead,
-    list_eligible,
-    pick_largest_score,
-    pick_leader,
-    pick_member,
-    pick_top,
-)
+from satcore._core.choice cimport find_lead, pick_leader, pick_member, pick_top
 from satcore._core.kernel cimport Choose, Kernel, Place, mean_of, play_until
 from satcore._core.run cimport Run
 from satcore._core.structures cimport (
@@ -33,9 +26,14 @@ from satcore._core.structures cimport (
 )
 
 
+cdef extern from "satcore/normal.h" nogil:
+    double sat_normal_upper_quantile(double tail)
+
+
 cdef enum Schedule:
     CLASSIC     # c(t) = scale sqrt(2 ln t)
     ASYMPTOTIC  # c(t) = scale sqrt(2 ln(1 + t (ln t)^2))
+    CREDIBLE    # c(t) = scale Phi^-1(1 - 1 / (sqrt(2 pi e) t))
 
 
 cdef enum Exploit:
@@ -54,7 +52,10 @@ cdef class BoundKernel(Kernel):
 
     @cython.final
     cdef inline double width(self) noexcept nogil:
-        cdef double t = 1 + self.total, log_t = log(t)
+        cdef double t = 1 + self.total
+        if self.schedule == CREDIBLE:
+            return self.scale * sat_normal_upper_quantile(1 / (sqrt(2 * M_PI * M_E) * t))
+        cdef double log_t = log(t)
         if self.schedule == CLASSIC:
             return self.scale * sqrt(2 * log_t)
         return self.scale * sqrt(2 * log(1 + t * log_t * log_t))
@@ -105,12 +106,43 @@ cdef class UCB1Kernel(BoundKernel):
         return pick_top(&self.bounds, &self.query, width)
 
 
-cdef class SatisficingBoundKernel(BoundKernel):
+cdef class ThresholdKernel(BoundKernel):
+    """For a rule that keeps `hopeful`: a uniform arm with U >= S, or else the largest U."""
+
+    cdef double threshold
+    cdef RankSet hopeful  # the arms with U >= S at the width last seen; the rest are in `bounds`
+    cdef double width_seen
+
+    cdef void rebuild(self) noexcept nogil:
+        self.width_seen = self.width()
+        Kernel.rebuild(self)
+
+    @cython.final
+    cdef inline void place_by_bound(self, Arm arm, double mean, double root) noexcept nogil:
+        cdef bint hopeful = mean + self.width_seen * (1 / root) >= self.threshold
+        sat_rank_set_put(&self.hopeful, arm, hopeful)
+        if hopeful:
+            sat_tournament_withdraw(&self.bounds, arm)
+        else:
+            sat_tournament_enter(&self.bounds, arm, mean, 1 / root)
+
+    @cython.final
+    cdef Arm pick_by_bound(self) noexcept nogil:
+        self.width_seen = self.width()
+        cdef Lead best = sat_tournament_lead(&self.bounds, self.width_seen)
+        while best.ties and best.index >= self.threshold:
+            sat_tournament_withdraw(&self.bounds, best.arm)
+            sat_rank_set_put(&self.hopeful, best.arm, True)
+            best = sat_tournament_lead(&self.bounds, self.width_seen)
+        cdef Arm arm = pick_member(&self.hopeful, &self.query)
+        return arm if arm != NO_ARM else pick_top(&self.bounds, &self.query, self.width_seen)
+
+
+cdef class SatisficingBoundKernel(ThresholdKernel):
     """What the two forms of Sat-UCB share. `bounds` holds only arms with m < S."""
 
     cdef Tournament exploits
     cdef Exploit exploit
-    cdef double threshold
 
     def __cinit__(self):
         self.keep_tournament(&self.exploits)
@@ -165,113 +197,43 @@ cdef class SatUCBPlusKernel(SatisficingBoundKernel):
 
 @cython.final
 cdef class SatUCBKernel(SatisficingBoundKernel):
-    """Michel, Hajiabolhassan and Ortner 2023.
-
-    A tried arm is in one place: `exploits` if m >= S, else `hopeful` if U >= S at the width last
-    seen, else `bounds`.
-    """
-
-    cdef RankSet hopeful
-    cdef double width_seen
+    """Michel, Hajiabolhassan and Ortner 2023. An arm with m >= S is in `exploits` alone."""
 
     def __cinit__(self):
         self.keep_set(&self.hopeful)
 
-    cdef void rebuild(self) noexcept nogil:
-        self.width_seen = self.width()
-        Kernel.rebuild(self)
-
     cdef void place(self, Arm arm) noexcept nogil:
         cdef double mean = mean_of(self, arm), root = sqrt(self.tallies[arm].count)
-        cdef bint hopeful = False
         if mean >= self.threshold:
             self.enter_exploit(arm, mean, root)
-        else:
-            sat_tournament_withdraw(&self.exploits, arm)
-            hopeful = mean + self.width_seen * (1 / root) >= self.threshold
-        sat_rank_set_put(&self.hopeful, arm, hopeful)
-        if mean >= self.threshold or hopeful:
+            sat_rank_set_put(&self.hopeful, arm, False)
             sat_tournament_withdraw(&self.bounds, arm)
         else:
-            sat_tournament_enter(&self.bounds, arm, mean, 1 / root)
+            sat_tournament_withdraw(&self.exploits, arm)
+            self.place_by_bound(arm, mean, root)
 
     cdef Arm choose(self) noexcept nogil:
         cdef Arm arm = pick_member(&self.untried, &self.query)
         if arm == NO_ARM:
             arm = pick_leader(&self.exploits, &self.query, self.find_exploit())
-        if arm == NO_ARM:
-            self.promote_hopeful()
-            arm = pick_member(&self.hopeful, &self.query)
-        if arm == NO_ARM:
-            arm = pick_top(&self.bounds, &self.query, self.width_seen)
-        return arm
-
-    cdef void promote_hopeful(self) noexcept nogil:
-        self.width_seen = self.width()
-        cdef Lead best = sat_tournament_lead(&self.bounds, self.width_seen)
-        while best.ties and best.index >= self.threshold:
-            sat_tournament_withdraw(&self.bounds, best.arm)
-            sat_rank_set_put(&self.hopeful, best.arm, True)
-            best = sat_tournament_lead(&self.bounds, self.width_seen)
+        return arm if arm != NO_ARM else self.pick_by_bound()
 
 
 @cython.final
-cdef class UncertainUCBKernel(Kernel):
-    """Rouyer, Ortner and Auer 2024, Algorithm 1."""
-
-    cdef double threshold, c1, c2, scale
-    cdef double uncertain_rounds  # the paper's n0
-    cdef double* means
-    cdef double* log_counts
-    cdef double* spreads  # scale sqrt(c1 / n)
+cdef class SatUCLKernel(ThresholdKernel):
+    """Reverdy et al. 2017, with a flat prior."""
 
     def __cinit__(self):
-        self.watches_rewards = True
-        self.keep_column(&self.means)
-        self.keep_column(&self.log_counts)
-        self.keep_column(&self.spreads)
+        self.keep_set(&self.hopeful)
 
-    def __init__(self, double threshold, double c1, double c2, double scale):
+    def __init__(self, double threshold, double scale):
         self.threshold = threshold
-        self.c1 = c1
-        self.c2 = c2
+        self.schedule = CREDIBLE
         self.scale = scale
 
-    def extras(self):
-        return {"uncertain_rounds": self.uncertain_rounds}
-
-    def restore_extras(self, extras):
-        self.uncertain_rounds = extras["uncertain_rounds"]
-
-    cdef bint uncertain(self, Arm arm) noexcept nogil:
-        cdef double count = self.tallies[arm].count
-        return count < 1 or (
-            mean_of(self, arm) < self.threshold + self.scale * sqrt(self.c2 * log(count) / count)
-        )
-
-    cdef void before_reward(self, Arm arm) noexcept nogil:
-        self.uncertain_rounds += self.uncertain(arm)
-
-    cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil:
-        cdef bint was_untried = self.tallies[arm].count < 1
-        Kernel.record_totals(self, arm, count, sum)
-        if was_untried or self.uncertain(arm):
-            self.uncertain_rounds += count
-
     cdef void place(self, Arm arm) noexcept nogil:
-        self.means[arm] = mean_of(self, arm)
-        self.log_counts[arm] = log(self.tallies[arm].count)
-        self.spreads[arm] = self.scale * sqrt(self.c1 / self.tallies[arm].count)
+        self.place_by_bound(arm, mean_of(self, arm), sqrt(self.tallies[arm].count))
 
     cdef Arm choose(self) noexcept nogil:
         cdef Arm arm = pick_member(&self.untried, &self.query)
-        if arm != NO_ARM:
-            return arm
-        cdef double log_rounds = log(max(1.0, self.uncertain_rounds))
-        cdef Arm i, listed = list_eligible(&self.query)
-        for i in range(listed):
-            arm = self.query.listed[i]
-            self.query.scores[i] = (
-                self.means[arm] + self.spreads[arm] * sqrt(self.log_counts[arm] + log_rounds)
-            )
-        return pick_largest_score(&self.query, listed)
+        return arm if arm != NO_ARM else self.pick_by_bound()

@@ -7,23 +7,27 @@ from satcore.bandits._environments import (
     GaussianBandit,
 )
 from satcore.bandits._greedy import EpsilonGreedy, PotentialSat, SimpleSat
+from satcore.bandits._margins import CandidateSat, RiskSensitiveSat
 from satcore.bandits._policy import Policy, load
 from satcore.bandits._status import Status
 from satcore.bandits._thompson import SatThompson, Thompson
-from satcore.bandits._ucb import UCB1, SatUCB, SatUCBPlus, UncertainUCB
+from satcore.bandits._ucb import UCB1, SatUCB, SatUCBPlus, SatUCL, UncertainUCB
 
 __all__ = [
     "UCB1",
     "Bandit",
     "BernoulliBandit",
+    "CandidateSat",
     "CategoricalBandit",
     "EpsilonGreedy",
     "GaussianBandit",
     "Policy",
     "PotentialSat",
+    "RiskSensitiveSat",
     "SatThompson",
     "SatUCB",
     "SatUCBPlus",
+    "SatUCL",
     "SimpleSat",
     "Status",
     "Thompson",

@@ -1,7 +1,7 @@
 """Policies that exploit the largest empirical mean."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from satcore import _checks as check
 from satcore._core.greedy import (
@@ -13,7 +13,19 @@ from satcore._core.greedy import (
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
 
-_POTENTIALS = ("square", "exponential")
+Potential: TypeAlias = Literal["square", "exponential"] | Callable[[float], float]
+
+
+def checked_potential(
+    potential: Potential, temperature: float | None
+) -> tuple[str | Callable[[float], float], float | None]:
+    named = ("square", "exponential")
+    psi = potential if callable(potential) else check.one_of("potential", potential, named)
+    if psi == "exponential" and temperature is None:
+        raise ValueError("the exponential potential needs a temperature")
+    if psi != "exponential" and temperature is not None:
+        raise ValueError("temperature applies only to potential='exponential'")
+    return psi, None if temperature is None else check.positive("temperature", temperature)
 
 
 class SimpleSat(Policy[ArmT]):
@@ -54,24 +66,18 @@ class PotentialSat(Policy[ArmT]):
         arms: Arms[ArmT],
         threshold: float,
         *,
-        potential: Literal["square", "exponential"] | Callable[[float], float] = "square",
+        potential: Potential = "square",
         temperature: float | None = None,
         seed: Seed = None,
     ) -> None:
-        psi = (
-            potential if callable(potential) else check.one_of("potential", potential, _POTENTIALS)
-        )
-        if psi == "exponential" and temperature is None:
-            raise ValueError("the exponential potential needs a temperature")
-        if psi != "exponential" and temperature is not None:
-            raise ValueError("temperature applies only to potential='exponential'")
+        psi, temperature = checked_potential(potential, temperature)
         self._set_up(
             CallablePotentialKernel if callable(psi) else PotentialSatKernel,
             arms,
             seed,
             threshold=check.real("threshold", threshold),
             potential=psi,
-            temperature=None if temperature is None else check.positive("temperature", temperature),
+            temperature=temperature,
         )
 
 

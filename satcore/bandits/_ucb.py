@@ -3,7 +3,8 @@
 from typing import Literal, TypeAlias, get_args
 
 from satcore import _checks as check
-from satcore._core.ucb import SatUCBKernel, SatUCBPlusKernel, UCB1Kernel, UncertainUCBKernel
+from satcore._core.ucb import SatUCBKernel, SatUCBPlusKernel, SatUCLKernel, UCB1Kernel
+from satcore._core.uncertain import UncertainUCBKernel
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
 
@@ -78,6 +79,34 @@ class SatUCBPlus(Policy[ArmT]):
         seed: Seed = None,
     ) -> None:
         self._set_up(SatUCBPlusKernel, arms, seed, **_sat_ucb_options(threshold, exploit, scale))
+
+
+class SatUCL(Policy[ArmT]):
+    """Plays a uniform arm whose upper credible limit reaches the threshold, or else the largest.
+
+    Reverdy et al. 2017, with a flat prior. This is a reconstruction that was not checked against
+    the paper, so no published bound is claimed for it. Untried arms come first. An arm's limit is
+    mean + scale Phi^-1(1 - 1 / (sqrt(2 pi e) t)) / sqrt(n).
+
+    Args:
+        scale: The rewards' standard deviation. 0.5 suits rewards in [0, 1].
+
+    >>> policy = SatUCL(["a", "b", "c"], threshold=0.8, seed=0)
+    >>> policy.update_totals(["a", "b", "c"], counts=[100, 100, 2], sums=[90, 10, 0])
+    >>> policy.probabilities()
+    {'a': 0.5, 'b': 0.0, 'c': 0.5}
+    """
+
+    def __init__(
+        self, arms: Arms[ArmT], threshold: float, *, scale: float = 1.0, seed: Seed = None
+    ) -> None:
+        self._set_up(
+            SatUCLKernel,
+            arms,
+            seed,
+            threshold=check.real("threshold", threshold),
+            scale=check.positive("scale", scale),
+        )
 
 
 class UncertainUCB(Policy[ArmT]):

@@ -8,9 +8,11 @@ import typer
 
 import satcore
 from satcore.cli._compare import compare
+from satcore.cli._reproduce import reproduce
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(compare)
+app.command()(reproduce)
 
 
 @app.callback(invoke_without_command=True)

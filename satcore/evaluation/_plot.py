@@ -1,13 +1,15 @@
 """Curves with bands. Importing this imports Matplotlib."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._extras import needs_extra
 from satcore._text import printable
+from satcore.bounds import Bound
 from satcore.evaluation._summary import Curve
 
 with needs_extra("plot"):
@@ -22,40 +24,47 @@ with needs_extra("plot"):
 _LINE_STYLES = ("-", "--", "-.", ":")
 
 
-def draw(
-    steps: NDArray[np.int64], panels: Mapping[str, Mapping[str, Curve]], runs: int, ax: Axes | None
-) -> Figure:
-    """`panels` maps the label of a vertical axis to its curves, by policy."""
+class Panel(NamedTuple):
+    label: str
+    curves: Mapping[str, Curve]
+    bounds: Sequence[Bound]
+
+
+def draw(steps: NDArray[np.int64], panels: Sequence[Panel], runs: int, ax: Axes | None) -> Figure:
     note = f"Mean of {runs:,} runs ± 2 standard errors" if runs > 1 else "One run"
+    styles = cycle(_LINE_STYLES[::-1])
     if ax is not None:
-        ((label, curves),) = panels.items()
-        _as_text(ax.legend(_panel(ax, steps, label, curves), _names(curves), title=note))
+        (panel,) = panels
+        lines = _curves(ax, steps, panel) + _bounds(ax, steps, panel, styles)
+        _as_text(ax.legend(lines, _labels(lines), title=note, title_fontsize="small"))
         figure = ax.get_figure(root=True)
         assert figure is not None
         return figure
 
     figure = pyplot.figure(figsize=(4.2 * len(panels) + 2.8, 4.2), layout="constrained")
-    for position, (label, curves) in enumerate(panels.items(), 1):
-        lines = _panel(figure.add_subplot(1, len(panels), position), steps, label, curves)
-    _as_text(figure.legend(lines, _names(curves), loc="outside right center", frameon=False))
+    levels = []
+    for position, panel in enumerate(panels, 1):
+        ax = figure.add_subplot(1, len(panels), position)
+        lines = _curves(ax, steps, panel)
+        levels += _bounds(ax, steps, panel, styles)
+    lines += levels
+    _as_text(figure.legend(lines, _labels(lines), loc="outside right center", frameon=False))
     figure.suptitle(note, fontsize="medium")
     return figure
 
 
-def _panel(
-    ax: Axes, steps: NDArray[np.int64], label: str, curves: Mapping[str, Curve]
-) -> list[Line2D]:
+def _curves(ax: Axes, steps: NDArray[np.int64], panel: Panel) -> list[Line2D]:
     lines = []
-    for (name, (mean, error)), style in zip(curves.items(), cycle(_LINE_STYLES)):
+    for (name, (mean, error)), style in zip(panel.curves.items(), cycle(_LINE_STYLES)):
         marker = "o" if len(steps) == 1 else None
         (line,) = ax.plot(steps, mean, linestyle=style, marker=marker, label=printable(name))
         ax.fill_between(
             steps, mean - 2 * error, mean + 2 * error, color=line.get_color(), alpha=0.2, lw=0
         )
         lines.append(line)
-    ax.set(xlabel="Step", ylabel=label)
+    ax.set(xlabel="Step", ylabel=panel.label)
     ax.set_xlim(left=0)
-    if all(curve.mean.min() >= 0 for curve in curves.values()):
+    if all(curve.mean.min() >= 0 for curve in panel.curves.values()):
         ax.set_ylim(bottom=0)
     ax.locator_params(axis="x", nbins=5, integer=True)
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -63,8 +72,28 @@ def _panel(
     return lines
 
 
-def _names(curves: Mapping[str, Curve]) -> list[str]:
-    return [printable(name) for name in curves]
+def _bounds(
+    ax: Axes, steps: NDArray[np.int64], panel: Panel, styles: Iterator[str]
+) -> list[Line2D]:
+    lines = []
+    for bound, style in zip(panel.bounds, styles, strict=False):
+        subject = f"for {bound.policy}" if bound.policy else "on a hard instance"
+        label = f"{bound.kind.capitalize()} bound {subject}\n({bound.source})"
+        span = 0, min(bound.horizon or steps[-1], steps[-1])
+        lines += ax.plot(span, [bound.value] * 2, "k", linestyle=style, lw=1, label=label)
+    bottom, top = ax.get_ylim()
+    highest = max((bound.value for bound in panel.bounds), default=0)
+    if highest > 3 * top:  # a loose bound would flatten the curves
+        ax.set_yscale("symlog", linthresh=1)
+        ax.set(ylim=(bottom, 2 * highest), ylabel=f"{panel.label} (logarithmic above 1)")
+    else:
+        ax.set_ylim(top=max(top, 1.05 * highest))
+    return lines
+
+
+def _labels(lines: Sequence[Line2D]) -> list[str]:
+    """Given apart from the lines, or a legend would drop a name that starts with _."""
+    return [str(line.get_label()) for line in lines]
 
 
 def _as_text(legend: Legend) -> None:

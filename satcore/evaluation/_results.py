@@ -1,7 +1,7 @@
 """The results of a race, as a mapping, a table, a plot and a CSV file."""
 
 import csv
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from satcore import _checks as check
 from satcore import _text
 from satcore._state import FilePath
+from satcore.bounds import Bound
 from satcore.evaluation._summary import Curve, summarise, title, with_error
 
 if TYPE_CHECKING:
@@ -74,21 +75,33 @@ class Results(Mapping[str, ResultT_co]):
         return {name: summarise(getattr(result, measure)) for name, result in self.items()}
 
     def plot(
-        self, measures: str | Sequence[str] | None = None, *, ax: "Axes | None" = None
+        self,
+        measures: str | Sequence[str] | None = None,
+        *,
+        ax: "Axes | None" = None,
+        bounds: Bound | Iterable[Bound] = (),
     ) -> "Figure":
         """Draw each policy's mean, in a band of two standard errors. Needs `satcore[plot]`.
 
         By default each measure gets a panel of a new pyplot figure. With `ax`, name one measure.
+        Each of `bounds`, from `satcore.bounds`, is a level on the panel of its measure.
         """
         from satcore.evaluation import _plot
 
         if isinstance(measures, str):
             measures = [measures]
         names = self._measures if measures is None else measures
-        panels = {
-            title(name): self._curves(check.one_of("a measure", name, self._measures))
+        names = [check.one_of("a measure", name, self._measures) for name in names]
+        levels = list(bounds) if isinstance(bounds, Iterable) else [bounds]
+        for bound in levels:
+            if not isinstance(bound, Bound):
+                raise TypeError(f"bounds must come from satcore.bounds, not {bound!r}")
+            if bound.measure not in names:
+                raise ValueError(f"{bound.source} bounds {bound.measure}, which is not drawn")
+        panels = [
+            _plot.Panel(title(name), self._curves(name), [b for b in levels if b.measure == name])
             for name in names
-        }
+        ]
         if not panels or (ax is not None and len(panels) > 1):
             raise ValueError(f"name one measure to draw: {', '.join(self._measures)}")
         return _plot.draw(self._steps, panels, self._runs, ax)

@@ -6,9 +6,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import satcore as sc
-from reference.bandits import DRAW
+from reference.bandits import DRAW, uniform
 from support import VARIANTS, Variant, assert_drawn_from, every_variant
 
 REWARDS = {
@@ -162,6 +163,8 @@ def test_choices_follow_the_rule_in_distribution(variant, state, limits):
         rng = random.Random(0)
         chances = twins.policy.probabilities(**limits)
         assert_drawn_from([twins.reference.draw(eligible, rng) for _ in range(3000)], chances)
+    elif variant.name == "CandidateSat" and twins.reference.would_sweep(eligible):
+        chances = uniform(eligible)  # over whole sweeps
     assert_drawn_from([twins.policy.select(**limits) for _ in range(6000)], chances)
 
 
@@ -182,6 +185,15 @@ def test_select_many_is_repeated_select(variant):
     policy, twin = variant.policy(9), variant.policy(9)
     assert policy.select_many(300) == [twin.select() for _ in range(300)]
     assert policy.select_many(0) == []
+
+
+@pytest.mark.parametrize("count", [1, 30, 10**6, 10**14])
+@pytest.mark.parametrize("error", [-1e-12, 1e-12])
+def test_sat_ucl_has_its_quantile_to_twelve_digits(count, error):
+    quantile = stats.norm.isf(1 / (np.sqrt(2 * np.pi * np.e) * (count + 2)))
+    policy = sc.SatUCL(2, threshold=quantile * (1 + error))
+    policy.update_totals([0, 1], [1, count], [0, 99 * count])
+    assert policy.probabilities()[0] == (0.5 if error < 0 else 0)
 
 
 @pytest.mark.parametrize("threshold", [0.0, 1.0])

@@ -110,6 +110,14 @@ def test_nonsense_with_a_right_checksum(change, message, path):
         sc.load(path)
 
 
+@pytest.mark.parametrize("unswept", [3, 0.5])
+def test_an_impossible_sweep(unswept, path):
+    sc.CandidateSat(2, 0.5).save(path)
+    _state.write(path, "policy", {**_state.read(path, "policy"), "extras": {"unswept": unswept}})
+    with pytest.raises(sc.StateError, match="a sweep of 2 arms cannot"):
+        sc.load(path)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -6,6 +6,7 @@ import pytest
 from matplotlib import pyplot
 
 import satcore as sc
+from satcore import bounds
 
 HOSTILE = ["=1+1", "_hidden", r"$\oops$", "\x1b[2Jtwo\nlines"]
 
@@ -75,6 +76,20 @@ def test_a_plot_shows_names_as_text():
     figure.savefig(io.BytesIO())
     shown = [text.get_text() for text in figure.legends[0].get_texts()]
     assert shown == [*HOSTILE[:3], r"\x1b[2Jtwo\nlines"]
+
+
+def test_bounds_lie_on_the_panels_of_their_measures():
+    loose, close = bounds.michel_theorem_4([0, 1], 1, 500), bounds.michel_theorem_1([0, 9], 0.2)
+    figure = results(["a"]).plot(bounds=[close, loose])
+    regret, satisficing = figure.axes
+    assert regret.lines[1].get_xydata().tolist() == [[0, loose.value], [500, loose.value]]
+    assert satisficing.lines[1].get_xydata().tolist() == [[0, close.value], [1000, close.value]]
+    assert (regret.get_yscale(), satisficing.get_yscale()) == ("symlog", "linear")
+    assert regret.get_ylim()[1] > loose.value
+    assert satisficing.get_ylim()[1] > close.value
+    assert "for SimpleSat" in figure.legends[0].get_texts()[2].get_text()
+    with pytest.raises(ValueError, match="bounds satisficing_regret, which is not drawn"):
+        results(["a"]).plot("regret", bounds=close)
 
 
 def test_a_plot_on_given_axes():

@@ -1,6 +1,7 @@
 """The bandit rules. Each scans a dictionary, and gives every eligible arm's chance."""
 
-from math import exp, inf, isclose, log, sqrt
+from math import e, exp, inf, isclose, log, pi, sqrt
+from statistics import NormalDist
 
 DRAW = "a Thompson draw"
 
@@ -135,6 +136,55 @@ class SatUCBPlus(SatUCB):
         if satisfying := self.reaching(arms, self.m):
             return self.exploited(satisfying)
         return self.largest(arms, self.upper)
+
+
+class SatUCL(Rule):
+    VARIANTS = ({}, {"scale": 0.2})
+
+    def limit(self, arm):
+        quantile = -NormalDist().inv_cdf(1 / (sqrt(2 * pi * e) * self.t))
+        return self.m(arm) + self.scale * quantile / sqrt(self.n[arm])
+
+    def choose(self, arms):
+        hopeful = self.reaching(arms, self.limit)
+        return uniform(hopeful) if hopeful else self.largest(arms, self.limit)
+
+
+class RiskSensitiveSat(Rule):
+    def choose(self, arms):
+        return self.largest(arms, lambda arm: self.n[arm] * (self.m(arm) - self.threshold))
+
+
+class CandidateSat(Rule):
+    VARIANTS = ({}, {"scale": 0.1})
+    sweep = ()  # the arms that it has yet to reach
+
+    def add_arm(self, arm):
+        super().add_arm(arm)
+        self.sweep = self.sweep and [*self.sweep, arm]
+
+    def remove_arm(self, arm):
+        super().remove_arm(arm)
+        self.sweep = [other for other in self.sweep if other != arm]
+
+    def candidates(self, arms):
+        slack = {arm: self.scale * sqrt(4 * log(self.n[arm]) / self.n[arm]) for arm in arms}
+        return [arm for arm in arms if self.m(arm) - self.threshold > -slack[arm]]
+
+    def would_sweep(self, arms):
+        return all(self.n[arm] >= 1 for arm in arms) and not self.candidates(arms)
+
+    def unswept(self, arms):
+        return [arm for arm in self.sweep if arm in arms]
+
+    def choose(self, arms):
+        return uniform(self.unswept(arms)[:1] or self.candidates(arms) or arms[:1])
+
+    def selected(self, arm, arms):
+        if self.n[arm] >= 1:
+            sweeping = self.unswept(arms) or self.would_sweep(arms)
+            order = list(self.n)
+            self.sweep = order[order.index(arm) + 1 :] if sweeping else []
 
 
 class UncertainUCB(Rule):

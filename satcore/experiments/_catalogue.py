@@ -1,0 +1,14 @@
+"""Every experiment, by name."""
+
+from satcore.experiments import _michel, _rouyer
+
+EXPERIMENTS = {
+    experiment.name: experiment
+    for experiment in (
+        _michel.FIGURE_1,
+        _michel.FIGURE_2,
+        _michel.FIGURE_3,
+        _rouyer.FIGURE_1,
+        _rouyer.FIGURE_2,
+    )
+}
