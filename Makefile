@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-COMPILED := $(wildcard include/satcore/*.h satcore/_core/*.pyx satcore/_core/*.pxd) setup.py
+COMPILED := $(wildcard include/satcore/*.h $(foreach dir,satcore/_core satcore/_core/*,$(dir)/*.pyx $(dir)/*.pxd)) setup.py
 STANDARD_MEANS := 0,.05,.1,.15,.2,.25,.3,.35,.4,.45,.5,.55,.6,.65,.7,.75,.8,.85,.9,.95
 
 .PHONY: demo test lint bench wheel clean
@@ -29,7 +29,7 @@ wheel: $(VENV)/group-build
 	$(BIN)/python -m build
 
 clean:
-	rm -rf build dist *.egg-info satcore/_core/*.so $(VENV)/built $(VENV)/installed
+	rm -rf build dist *.egg-info satcore/_core/*.so satcore/_core/*/*.so $(VENV)/built $(VENV)/installed
 
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
@@ -42,7 +42,7 @@ $(VENV)/group-%: pyproject.toml $(VENV)/created
 	touch $@
 
 $(VENV)/installed: $(VENV)/group-build
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[cli]"
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[cli,gym]"
 	touch $@ $(VENV)/built
 
 $(VENV)/built: $(COMPILED) | $(VENV)/installed

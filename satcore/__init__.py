@@ -22,7 +22,8 @@ from satcore.bandits import (
     UncertainUCB,
     load,
 )
-from satcore.evaluation import Evaluator, Result, Results
+from satcore.evaluation import Evaluator, MDPEvaluator, MDPResult, Result, Results
+from satcore.graph import Cycle, max_mean_cycle
 
 __version__ = "0.1.0"
 
@@ -32,9 +33,12 @@ __all__ = [
     "BernoulliBandit",
     "CandidateSat",
     "CategoricalBandit",
+    "Cycle",
     "EpsilonGreedy",
     "Evaluator",
     "GaussianBandit",
+    "MDPEvaluator",
+    "MDPResult",
     "Policy",
     "PotentialSat",
     "Result",
@@ -50,4 +54,5 @@ __all__ = [
     "Thompson",
     "UncertainUCB",
     "load",
+    "max_mean_cycle",
 ]

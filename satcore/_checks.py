@@ -56,24 +56,56 @@ def one_of(name: str, value: object, choices: Sequence[str]) -> str:
     return choices[choices.index(value)]
 
 
-def reals(
-    name: str, values: ArrayLike, ndim: int, low: float = -LARGEST, high: float = LARGEST
-) -> NDArray[np.float64]:
-    """A private copy of a non-empty array, whose first bad entry is named."""
+def _array(name: str, values: ArrayLike, ndim: int, empty: bool) -> NDArray[np.number]:
     try:
         given = np.asarray(values)
     except ValueError:
         raise ValueError(f"the rows of {name} must all have the same length") from None
     if given.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be an array of numbers, not {brief(values)}")
-    if given.ndim != ndim or given.size == 0:
+    if given.ndim != ndim or not (given.size or empty):
         raise ValueError(
-            f"{name} must be a non-empty {ndim}-dimensional array, but its shape is {given.shape}"
+            f"{name} must be a {'' if empty else 'non-empty '}{ndim}-dimensional array, "
+            f"but its shape is {given.shape}"
         )
-    array = np.array(given, dtype=np.float64, order="C")
-    for index in np.argwhere(~((low <= array) & (array <= high)))[:1].tolist():
+    return given
+
+
+def reals(
+    name: str,
+    values: ArrayLike,
+    ndim: int,
+    low: float = -LARGEST,
+    high: float = LARGEST,
+    *,
+    empty: bool = False,
+) -> NDArray[np.float64]:
+    """A private copy of an array, whose first bad entry is named."""
+    array = np.array(_array(name, values, ndim, empty), dtype=np.float64, order="C")
+    if array.size and not low <= array.min() <= array.max() <= high:
+        index = np.argwhere(~((low <= array) & (array <= high)))[0].tolist()
         real(f"{name}{index}", array[tuple(index)], low, high)
     return array
+
+
+def wholes(
+    name: str,
+    values: ArrayLike,
+    ndim: int,
+    low: int = 0,
+    high: int = 2**63 - 1,
+    *,
+    empty: bool = False,
+) -> NDArray[np.int64]:
+    """The same for integers. Floats will do where they are exact, as numpy.loadtxt gives them."""
+    given = _array(name, values, ndim, empty).copy()
+    if given.dtype.kind == "f":
+        for index in np.argwhere((given != given.round()) | (np.abs(given) >= 2**53))[:1].tolist():
+            raise ValueError(f"{name}{index or ''} must be an integer, not {given[tuple(index)]}")
+    if given.size and not low <= int(given.min()) <= int(given.max()) <= high:
+        index = np.argwhere((given < low) | (given > high))[0].tolist()
+        whole(f"{name}{index or ''}", int(given[tuple(index)]), low, high)
+    return given.astype(np.int64, copy=False)
 
 
 def fits_in_memory(what: str, size: int) -> None:

@@ -26,6 +26,12 @@ def signature(function):
     return str(inspect.Signature(bare))
 
 
+def exported():
+    for module in map(importlib.import_module, PUBLIC_MODULES):
+        for name in module.__all__:
+            yield f"{module.__name__}.{name}", getattr(module, name)
+
+
 def describe(name, value):
     if not inspect.isclass(value):
         yield name + signature(value)
@@ -36,7 +42,10 @@ def describe(name, value):
     else:
         yield name + signature(value.__init__)
     if inspect.isclass(value):
-        public_bases = [base for base in value.__mro__[1:] if "._core" not in base.__module__]
+        public = [each for _, each in exported()]
+        public_bases = [
+            base for base in value.__mro__[1:] if base in public or "satcore" not in base.__module__
+        ]
         for member in dir(value):
             if not (member.startswith("_") or any(hasattr(base, member) for base in public_bases)):
                 found = getattr(value, member)
@@ -45,11 +54,9 @@ def describe(name, value):
 
 def public_api():
     described = set()
-    for module in map(importlib.import_module, PUBLIC_MODULES):
-        for name in module.__all__:
-            value, path = getattr(module, name), f"{module.__name__}.{name}"
-            yield from [path] if value in described else describe(path, value)
-            described.add(value)
+    for path, value in exported():
+        yield from [path] if value in described else describe(path, value)
+        described.add(value)
     for name, command in typer.main.get_command(app).commands.items():
         for option in command.params:
             yield f"$ satcore {name} {option.opts[0]} = {option.default}"

@@ -9,6 +9,8 @@ cdef extern from "numpy/random/distributions.h" nogil:
     uint64_t random_bounded_uint64(bitgen_t* rng, uint64_t offset, uint64_t span, uint64_t mask,
                                    bint masked)
     double random_beta(bitgen_t* rng, double alpha, double beta)
+    double random_standard_exponential(bitgen_t* rng)
+    double random_standard_gamma(bitgen_t* rng, double shape)
     double random_standard_normal(bitgen_t* rng)
 
 

@@ -7,6 +7,7 @@ cdef double LARGEST_REWARD
 
 cdef object arm_key(object arm)
 cdef list read_keys(object arms, str name)
+cdef int read_index(object value, int size, str name) except -1
 cdef double convert_number(object value, str name) except? -1
 cdef list read_numbers(object values, str name)
 cdef int refuse_reward(double reward) except -1

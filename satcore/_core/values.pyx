@@ -66,6 +66,16 @@ cdef list read_keys(object arms, str name):
     return keys
 
 
+cdef int read_index(object value, int size, str name) except -1:
+    if type(value) is not int:
+        if isinstance(value, bool) or not PyIndex_Check(value):
+            raise TypeError(f"{name} must be an integer, not {brief(value)}")
+        value = PyNumber_Index(value)
+    if not 0 <= value < size:
+        raise ValueError(f"{name} must be from 0 to {size - 1}, not {value}")
+    return value
+
+
 cdef double convert_number(object value, str name) except? -1:
     try:
         if not isinstance(value, np.complexfloating):

@@ -1,27 +1,24 @@
 """The members that every policy has."""
 
-import copyreg
-import os
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Protocol, SupportsFloat, TypeAlias, TypeVar, cast, overload
+from typing import Protocol, SupportsFloat, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore import _state
 from satcore._core.kernel import Kernel
 from satcore._core.policy import PolicyCore
 from satcore._core.values import read_arms
+from satcore._resumable import Resumable, call_text, load_as, own_rules, rule_name, rule_named
 from satcore._seeding import Role, Seed, private_stream
-from satcore._state import Body, FilePath, StateError
+from satcore._state import Body, FilePath
 from satcore.bandits import _saving
 from satcore.bandits._status import ArmT_co, Status, assess
 
 ArmT = TypeVar("ArmT", bound=int | str)
 
-_KIND = "policy"
 _BYTES_PER_ARM = 150  # about the least that any rule takes
 
 
@@ -45,7 +42,7 @@ def _labels(arms: object) -> list[int | str]:
     return labels
 
 
-class Policy(PolicyCore[ArmT]):
+class Policy(PolicyCore[ArmT], Resumable):
     """The base of the bandit policies. One policy may be shared by threads.
 
     Every policy takes `arms`, which are all int or all str, or a number n for 0 to n - 1; and
@@ -53,6 +50,7 @@ class Policy(PolicyCore[ArmT]):
     one version of satcore. After a fork, an unseeded policy takes a fresh stream.
     """
 
+    _KIND = "policy"
     # Makes a kernel. Its keywords are the constructor's, checked and in plain form.
     _rule: partial[Kernel]
 
@@ -151,39 +149,19 @@ class Policy(PolicyCore[ArmT]):
         scale = None if in_unit_range else options.get("scale", 1.0)
         return assess(arms, statistics, self.threshold, confidence, scale)
 
-    def save(self, path: FilePath) -> None:
-        """Write the policy atomically, as JSON that `satcore.load` resumes exactly."""
-        body = self._describe()
-        for name, value in body["options"].items():
-            if callable(value):
-                raise ValueError(f"a policy with a callable {name} cannot be saved: pickle it")
-        _state.write(path, _KIND, body)
-
     def __repr__(self) -> str:
         if "_rule" not in vars(self):
             return object.__repr__(self)
-        options = [f"{name}={value!r}" for name, value in self._rule.keywords.items()]
-        return f"{type(self).__name__}({', '.join([f'<{len(self.arms)} arms>', *options])})"
-
-    def __reduce__(self) -> tuple[object, ...]:
-        attributes = {name: value for name, value in vars(self).items() if name != "_rule"}
-        state = _state.wrap(_KIND, self._describe()), attributes
-        return vars(copyreg)["__newobj__"], (type(self),), state
-
-    def __setstate__(self, state: tuple[object, dict[str, object]]) -> None:
-        with _state.loading("the pickled policy"):
-            envelope, attributes = state
-            self._resume(_state.unwrap(_KIND, envelope))
-        vars(self).update(attributes)
+        return call_text(self, f"<{len(self.arms)} arms>", self._rule.keywords)
 
     def _describe(self) -> Body:
         arms, statistics = self._snapshot()
-        name = next(name for name, rule in rules().items() if isinstance(self, rule))
+        name = rule_name(Policy, self)
         return _saving.describe(name, self._rule.keywords, arms, statistics, self._stream_state())
 
     def _resume(self, body: Body) -> None:
         # A saved option passes the same checks as a typed one.
-        constructor: Callable[..., Policy[int | str]] = _rule_named(body["rule"])
+        constructor: Callable[..., Policy[int | str]] = rule_named(Policy, body["rule"])
         rule = constructor(1, **body["options"])._rule
         kernel = rule()
         self._start(kernel, *_saving.interpret(body, kernel.bernoulli))
@@ -192,14 +170,7 @@ class Policy(PolicyCore[ArmT]):
 
 def rules() -> dict[str, type[Policy[int | str]]]:
     """satcore's own policies, by name."""
-    subclasses = cast("list[type[Policy[int | str]]]", Policy.__subclasses__())
-    return {rule.__name__: rule for rule in subclasses if rule.__module__.startswith("satcore.")}
-
-
-def _rule_named(name: str) -> type[Policy[int | str]]:
-    if name not in rules():
-        raise StateError(f"its rule, {name!r}, is unknown: a newer satcore may have saved it")
-    return rules()[name]
+    return own_rules(Policy)
 
 
 @overload
@@ -214,11 +185,7 @@ def load(path: FilePath, *, arm_type: type | None = None) -> object:
     """
     if arm_type not in (None, int, str):
         raise TypeError(f"arm_type must be int, str or None, not {arm_type!r}")
-    with _state.loading(repr(os.fspath(path))):
-        body = _state.read(path, _KIND)
-        rule = _rule_named(body["rule"])
-        policy = rule.__new__(rule)
-        policy._resume(body)
+    policy = load_as(Policy, path)
     found = type(policy.arms[0])
     if arm_type not in (None, found):
         raise TypeError(f"the saved arms are of type {found.__name__}, not of the arm_type given")

@@ -1,6 +1,7 @@
 """Simulated races between policies."""
 
 from satcore.evaluation._bandits import Evaluator, Result
+from satcore.evaluation._mdps import MDPEvaluator, MDPResult
 from satcore.evaluation._results import Results
 
-__all__ = ["Evaluator", "Result", "Results"]
+__all__ = ["Evaluator", "MDPEvaluator", "MDPResult", "Result", "Results"]

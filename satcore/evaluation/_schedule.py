@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol, TypeAlias
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
+from satcore._core.workspace import cancellation
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import reporting
 
@@ -44,6 +46,12 @@ class _Batch:
 
 
 def _play(batch: _Batch) -> Arrays:
+    context = copy_context()
+    context.run(cancellation.set, lambda: batch.cancelled)  # for a single step that takes long
+    return context.run(_play_runs, batch)
+
+
+def _play_runs(batch: _Batch) -> Arrays:
     outcomes = []
     for finished, number in enumerate(batch.runs):
         run = batch.job(number)

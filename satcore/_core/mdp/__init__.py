@@ -1,0 +1,1 @@
+"""Models, planning, learners and their simulation."""

@@ -1,0 +1,71 @@
+"""A learner's kernel behind checked arguments, safe under threads."""
+
+cimport cython
+
+from satcore._core.mdp.learner cimport LearnerKernel
+from satcore._core.stream cimport follow_forks
+from satcore._core.values cimport check_reward, read_index, read_number
+from satcore._core.workspace cimport Index
+
+
+cdef class LearnerCore:
+    cdef LearnerKernel kernel
+    cdef bint planning  # a long plan runs signal handlers, which may call this learner
+
+    def _start(self, LearnerKernel kernel not None):
+        with cython.critical_section(self):
+            if self.kernel is not None:
+                raise ValueError("this learner is already initialised")
+            self.kernel = kernel
+
+    cdef int require_idle(self) except -1:
+        if self.kernel is None:
+            raise ValueError("this learner was never initialised: its __init__ did not run")
+        if self.planning:
+            raise RuntimeError("this learner was called while it was planning")
+        return 0
+
+    def select(self, state):
+        """Choose the action to play in a state. It plans first if an episode has ended."""
+        self.require_idle()
+        cdef Index position = read_index(state, self.kernel.states, "state")
+        with cython.critical_section(self):
+            follow_forks(self.kernel.stream)
+            self.require_idle()
+            self.planning = True
+            try:
+                return self.kernel.choose(position)
+            finally:
+                self.planning = False
+
+    def update(self, state, action, reward, next_state):
+        """Record one step, whether or not this learner chose its action."""
+        self.require_idle()
+        cdef LearnerKernel kernel = self.kernel
+        cdef Index origin = read_index(state, kernel.states, "state")
+        cdef Index played = read_index(action, kernel.actions, "action")
+        cdef double value = read_number(reward, "reward")
+        cdef Index target = read_index(next_state, kernel.states, "next_state")
+        check_reward(value, False)
+        if not (kernel.deterministic or 0 <= value <= 1):
+            raise ValueError(f"this learner's reward must lie in [0, 1], not {value}")
+        with cython.critical_section(self):
+            self.require_idle()
+            kernel.record(origin, played, value, target)
+
+    cdef object ask(self, str question):
+        self.require_idle()
+        method = getattr(self.kernel, question)
+        with cython.critical_section(self):
+            self.require_idle()
+            return method()
+
+    def _saved(self):
+        """The kernel's memory, and the stream's state."""
+        return self.ask("saved"), self.kernel.stream.state()
+
+    def _tallies(self):
+        return self.ask("tallies")
+
+    def _followed_policy(self):
+        return self.ask("followed_policy")

@@ -1,0 +1,36 @@
+from libc.stdint cimport int64_t
+
+from satcore._core.graphs.components cimport Components
+from satcore._core.mdp.elimination cimport Block, Eliminator
+from satcore._core.mdp.model cimport Model
+from satcore._core.workspace cimport Index, Workspace
+
+
+cdef class Chain(Workspace):
+    cdef Model chain
+    cdef double* gain  # by state, as is the bias, which is 0 at each recurrent class's first state
+    cdef double* bias
+    cdef int evaluate(self, Model model, const Index* policy) except -1 nogil
+
+    cdef Components components
+    cdef Eliminator eliminator
+    cdef Model block_rows
+    cdef Block block
+    cdef const Index* members  # the block's states
+    cdef double* changes
+    cdef double* leaks
+    cdef double* escaped
+    cdef double* scratch
+
+    cdef void extract(self, Index component) noexcept nogil
+    cdef int evaluate_recurrent(self) except -1 nogil
+    cdef int evaluate_transient(self) except -1 nogil
+    cdef double beyond(self, Index i, const double* values) noexcept nogil
+    cdef int solve_block(self) except -1 nogil
+    cdef void smooth(self, double* values) noexcept nogil
+    cdef bint iterate(self, int64_t sweeps) except -1 nogil
+
+
+# Iterations take this share of each step. The rest is a self-loop, which ends periodicity.
+cdef inline double step_share() noexcept nogil:
+    return 0.9

@@ -1,0 +1,74 @@
+"""What policies and learners share: a rule with options, and the ways to save and copy it."""
+
+import copyreg
+import os
+from collections.abc import Mapping
+from typing import ClassVar, TypeVar
+
+from satcore import _state
+from satcore._state import Body, FilePath, StateError
+
+
+class Resumable:
+    _KIND: ClassVar[str]
+
+    def _describe(self) -> Body:
+        raise NotImplementedError
+
+    def _resume(self, body: Body) -> None:
+        """Takes the place of __init__."""
+        raise NotImplementedError
+
+    def save(self, path: FilePath) -> None:
+        """Write it atomically, as JSON from which `load` resumes exactly."""
+        body = self._describe()
+        for name, value in body["options"].items():
+            if callable(value):
+                raise ValueError(
+                    f"a {self._KIND} with a callable {name} cannot be saved: pickle it"
+                )
+        _state.write(path, self._KIND, body)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        attributes = {name: value for name, value in vars(self).items() if name != "_rule"}
+        state = _state.wrap(self._KIND, self._describe()), attributes
+        return vars(copyreg)["__newobj__"], (type(self),), state
+
+    def __setstate__(self, state: tuple[object, dict[str, object]]) -> None:
+        with _state.loading(f"the pickled {self._KIND}"):
+            envelope, attributes = state
+            self._resume(_state.unwrap(self._KIND, envelope))
+        vars(self).update(attributes)
+
+
+BaseT = TypeVar("BaseT", bound=Resumable)
+
+
+def own_rules(base: type[BaseT]) -> dict[str, type[BaseT]]:
+    """satcore's own subclasses, by name."""
+    subclasses = base.__subclasses__()
+    return {rule.__name__: rule for rule in subclasses if rule.__module__.startswith("satcore.")}
+
+
+def rule_name(base: type[Resumable], instance: object) -> str:
+    return next(name for name, rule in own_rules(base).items() if isinstance(instance, rule))
+
+
+def rule_named(base: type[BaseT], name: str) -> type[BaseT]:
+    if name not in own_rules(base):
+        raise StateError(f"its rule, {name!r}, is unknown: a newer satcore may have saved it")
+    return own_rules(base)[name]
+
+
+def load_as(base: type[BaseT], path: FilePath) -> BaseT:
+    with _state.loading(repr(os.fspath(path))):
+        body = _state.read(path, base._KIND)
+        rule = rule_named(base, body["rule"])
+        instance = rule.__new__(rule)
+        instance._resume(body)
+    return instance
+
+
+def call_text(instance: object, size: str, options: Mapping[str, object]) -> str:
+    keywords = (f"{name}={value!r}" for name, value in options.items())
+    return f"{type(instance).__name__}({', '.join([size, *keywords])})"

@@ -1,0 +1,155 @@
+"""Races learners in one MDP."""
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore import _checks as check
+from satcore._core.mdp.agent import LearnerCore
+from satcore._core.mdp.learner import LearnerKernel
+from satcore._core.mdp.simulation import LearnerRun
+from satcore._core.mdp.world import World
+from satcore._core.stream import Stream
+from satcore._seeding import Role, Seed, seed_of_run
+from satcore._state import Body
+from satcore.evaluation._plan import Plan
+from satcore.evaluation._progress import Progress
+from satcore.evaluation._results import Results, check_names
+from satcore.evaluation._schedule import Column, Job, play_all
+from satcore.mdp import Learner, SatCycle, TabularMDP, solve
+from satcore.mdp._learner import start_kernel
+from satcore.mdp._models import require_model
+
+
+@dataclass(frozen=True, eq=False)
+class MDPResult:
+    """One learner's runs, by the measures of Michel 2024, section 3.1.
+
+    Each measure is cumulative, with a row a run and a column a step.
+
+    Attributes:
+        steps: The steps that were recorded.
+        regret: The steps times the optimal gain from the start, less the mean rewards of the pairs
+            played. It can be negative.
+        satisficing_regret: Sums how far the true gain of the current policy, from the current
+            state, is below the threshold; in a sampling sweep, how far the action's mean reward is.
+        unsatisfying_steps: Counts the steps at which that gain is below the threshold, and every
+            step of a sampling sweep.
+        window_shortfall: Sums how far the average observed reward is below the threshold, over
+            disjoint, complete windows of steps.
+    """
+
+    steps: NDArray[np.int64]
+    regret: NDArray[np.float64]
+    satisficing_regret: NDArray[np.float64]
+    unsatisfying_steps: NDArray[np.float64]
+    window_shortfall: NDArray[np.float64]
+
+
+_MEASURES = tuple(field.name for field in fields(MDPResult)[1:])
+
+
+class MDPEvaluator:
+    """Simulates runs of MDP learners, in compiled code, on threads.
+
+    Args:
+        model: The MDP.
+        threshold: The gain against which satisficing is measured; by default the optimal one.
+        start: The state in which each run starts.
+        window: The steps in a window of `window_shortfall`.
+
+    The other arguments are those of `Evaluator`.
+
+    >>> from satcore import mdp
+    >>> evaluator = MDPEvaluator(mdp.river_swim(), horizon=1000, runs=5, threshold=0.3)
+    >>> evaluator.run({"sat": mdp.SatPSRL(6, 2, 0.3)})["sat"].unsatisfying_steps.shape
+    (5, 200)
+    """
+
+    def __init__(
+        self,
+        model: TabularMDP,
+        horizon: int = 10_000,
+        runs: int = 100,
+        threshold: float | None = None,
+        *,
+        seed: Seed = None,
+        start: int = 0,
+        window: int = 100,
+        checkpoints: int | Iterable[int] | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        progress: Progress = False,
+    ) -> None:
+        require_model(model)
+        model._require_drawable_rewards()
+        self._model = model
+        self._plan = plan = Plan.checked(
+            horizon, runs, seed, checkpoints, workers, executor, progress
+        )
+        start = check.whole("start", start, 0, model.n_states - 1)
+        level = None if threshold is None else check.real("threshold", threshold)
+        window = check.whole("window", window, 1)
+        optimal_gain = float(solve(model).gain[start])
+        self._make_run = partial(
+            LearnerRun,
+            checkpoints=plan.steps,
+            horizon=plan.horizon,
+            window=window,
+            threshold=optimal_gain if level is None else level,
+            optimal_gain=optimal_gain,
+            start=start,
+        )
+
+    def run(self, learners: Mapping[str, Learner]) -> Results[MDPResult]:
+        """Race the learners, given by name.
+
+        A learner is a template, and is never changed: each run starts from what it has learned,
+        with a new stream.
+        """
+        check_names(learners)
+        jobs = {name: self._job(name, learner) for name, learner in learners.items()}
+        steps = self._plan.steps
+        columns: list[Column] = [(len(steps), np.float64)] * len(_MEASURES)
+        outcomes = play_all(jobs, self._plan, columns)
+        result = cast("Callable[..., MDPResult]", MDPResult)
+        return Results(
+            {name: result(steps.copy(), *arrays) for name, arrays in outcomes.items()}, _MEASURES
+        )
+
+    def _job(self, name: str, learner: Learner) -> Job:
+        model, rule = self._model, type(learner)
+        if not isinstance(learner, Learner):
+            raise TypeError(f"{name!r} must be a learner such as UCRL2(6, 2), not {learner!r}")
+        if rule.select is not LearnerCore.select or rule.update is not LearnerCore.update:
+            raise TypeError(f"{name!r} has its own select or update, which a simulation would skip")
+        if (learner.n_states, learner.n_actions) != (model.n_states, model.n_actions):
+            raise ValueError(f"{name!r} is {learner!r}, but the model is {model!r}")
+        if isinstance(learner, SatCycle):
+            if model.transitions.count_nonzero() > model.n_states * model.n_actions:
+                raise ValueError(f"{name!r} needs deterministic transitions, which the model lacks")
+        elif model.noise == "gaussian":
+            raise ValueError(f"{name!r} needs rewards in [0, 1], but the model's noise is Gaussian")
+        else:
+            check.reals(f"for {name!r}, the model's rewards", model.rewards, 2, 0, 1)
+        memory = learner._saved()[0]
+        return partial(
+            _start_run, self._make_run, model._world, learner._rule, memory, self._plan.entropy
+        )
+
+
+def _start_run(
+    make_run: Callable[[World, Stream, LearnerKernel], LearnerRun],
+    world: World,
+    rule: Callable[[], LearnerKernel],
+    memory: Body,
+    entropy: int,
+    number: int,
+) -> LearnerRun:
+    own, outer = (Stream(seed_of_run(entropy, role, number), True) for role in Role)
+    return make_run(world, outer, start_kernel(rule, own, memory))

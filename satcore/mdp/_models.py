@@ -1,0 +1,183 @@
+"""MDPs with finitely many states and actions."""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple, SupportsIndex, TypeAlias, cast, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from satcore import _checks as check
+from satcore._core.mdp.model import checked_model
+from satcore._core.mdp.world import World
+from satcore._seeding import Role, Seed, private_stream
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray, spmatrix
+
+Noise: TypeAlias = Literal["bernoulli", "gaussian", "none"]
+
+
+class _Rows(NamedTuple):
+    offsets: NDArray[np.int64]
+    successors: NDArray[np.int64]
+    chances: NDArray[np.float64]
+
+
+def _dense_rows(transitions: ArrayLike, states: int, actions: int) -> _Rows:
+    table = check.reals("transitions", transitions, 3, 0)
+    if table.shape != (states, actions, states):
+        raise ValueError(
+            f"rewards has {states} states and {actions} actions, so transitions must have the "
+            f"shape {(states, actions, states)}, not {table.shape}"
+        )
+    positions = np.flatnonzero(table).astype(np.int64)
+    offsets = positions.searchsorted(states * np.arange(states * actions + 1)).astype(np.int64)
+    return _Rows(offsets, positions % states, table.ravel()[positions])
+
+
+def _sparse_rows(transitions: "csr_array", states: int, actions: int) -> _Rows:
+    if transitions.shape != (states * actions, states):
+        raise ValueError(
+            f"rewards has {states} states and {actions} actions, so sparse transitions must have "
+            f"the shape {(states * actions, states)}, not {transitions.shape}"
+        )
+    rows = transitions.tocsr()
+    if rows.dtype.kind not in "biuf":
+        raise TypeError(f"transitions must be real numbers, not {rows.dtype}")
+    return _Rows(
+        np.ascontiguousarray(rows.indptr, np.int64),
+        np.ascontiguousarray(rows.indices, np.int64),
+        np.ascontiguousarray(rows.data, np.float64),
+    )
+
+
+class TabularMDP:
+    """An MDP with S states and A actions, both numbered from 0. It never changes.
+
+    Args:
+        transitions: The next state's probabilities: an array of shape (S, A, S), or a SciPy sparse
+            one of shape (S * A, S), with the row state * A + action. A row may be off by the
+            rounding of float32, and is then normalised.
+        rewards: The mean rewards, of shape (S, A).
+        noise: How a reward is drawn: "bernoulli", for which simulation needs means in [0, 1];
+            "gaussian", with std 1; or "none".
+        seed: Governs only `step`: an evaluator gives each run a stream of its own.
+
+    >>> model = TabularMDP([[[0, 1]], [[0.5, 0.5]]], [[0.3], [0.9]], noise="none")
+    >>> model.step(0, 0)
+    (0.3, 1)
+    """
+
+    def __init__(
+        self,
+        transitions: "ArrayLike | sparray | spmatrix",
+        rewards: ArrayLike,
+        *,
+        noise: Noise = "bernoulli",
+        seed: Seed = None,
+    ) -> None:
+        means = check.reals("rewards", rewards, 2)
+        if hasattr(transitions, "tocsr"):
+            rows = _sparse_rows(cast("csr_array", transitions), *means.shape)
+        else:
+            rows = _dense_rows(cast("ArrayLike", transitions), *means.shape)
+        self._set_up(rows, means, noise, seed)
+
+    def _set_up(self, rows: _Rows, means: NDArray[np.float64], noise: Noise, seed: Seed) -> None:
+        states, actions = means.shape
+        model = checked_model(states, actions, *rows, means.ravel())
+        self._world = World(model, check.one_of("noise", noise, get_args(Noise)))
+        self._means = means
+        self._in_unit_range = bool(means.min() >= 0 and means.max() <= 1)
+        self._stream = private_stream(seed, Role.ENVIRONMENT)
+
+    @property
+    def n_states(self) -> int:
+        """The number of states."""
+        return self._world.model.states
+
+    @property
+    def n_actions(self) -> int:
+        """The number of actions in each state."""
+        return self._world.model.actions
+
+    @property
+    def noise(self) -> Noise:
+        """How a reward is drawn around its mean."""
+        return cast("Noise", self._world.noise_name)
+
+    @property
+    def rewards(self) -> NDArray[np.float64]:
+        """A copy of the mean rewards, of shape (S, A)."""
+        return self._means.copy()
+
+    @property
+    def transitions(self) -> "csr_array":
+        """A sparse copy of the probabilities, of shape (S * A, S)."""
+        from scipy.sparse import csr_array
+
+        offsets, successors, chances, _ = self._world.model.arrays()
+        return csr_array((chances, successors, offsets), shape=(self._means.size, self.n_states))
+
+    def step(self, state: SupportsIndex, action: SupportsIndex) -> tuple[float, int]:
+        """Draw the reward and the next state."""
+        self._require_drawable_rewards()
+        return self._world.step(state, action, self._stream)
+
+    def _require_drawable_rewards(self) -> None:
+        if not self._in_unit_range and self.noise == "bernoulli":
+            check.reals("with noise='bernoulli', rewards", self._means, 2, 0, 1)
+
+    def __repr__(self) -> str:
+        size = f"<{self.n_states} states, {self.n_actions} actions>"
+        return f"{type(self).__name__}({size}, noise={self.noise!r})"
+
+
+class DeterministicMDP(TabularMDP):
+    """An MDP in which each action has one next state. Both arrays have the shape (S, A).
+
+    >>> DeterministicMDP([[0, 1], [0, 1]], [[0, 1], [0, 0]]).step(0, 1)
+    (1.0, 1)
+    """
+
+    def __init__(
+        self,
+        next_state: ArrayLike,
+        rewards: ArrayLike,
+        *,
+        noise: Noise = "bernoulli",
+        seed: Seed = None,
+    ) -> None:
+        means = check.reals("rewards", rewards, 2)
+        successors = check.wholes("next_state", next_state, 2, 0, len(means) - 1)
+        if successors.shape != means.shape:
+            raise ValueError(
+                f"next_state has the shape {successors.shape}, but rewards has {means.shape}"
+            )
+        offsets = np.arange(means.size + 1, dtype=np.int64)
+        self._set_up(_Rows(offsets, successors.ravel(), np.ones(means.size)), means, noise, seed)
+
+    @property
+    def next_state(self) -> NDArray[np.int64]:
+        """A copy of each action's next state, of shape (S, A)."""
+        return self._world.model.arrays()[1].reshape(self._means.shape)
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, TabularMDP):
+        raise TypeError(f"model must be a TabularMDP or a DeterministicMDP, not {model!r}")
+
+
+def from_entries(
+    pairs: ArrayLike,
+    successors: ArrayLike,
+    chances: ArrayLike,
+    rewards: NDArray[np.float64],
+    noise: Noise,
+    seed: Seed,
+) -> TabularMDP:
+    """The three arrays are broadcast together, and the chances of repeated entries add up."""
+    from scipy.sparse import coo_array
+
+    rows, columns, values = map(np.ravel, np.broadcast_arrays(pairs, successors, chances))
+    transitions = coo_array((values, (rows, columns)), shape=(rewards.size, len(rewards)))
+    return TabularMDP(transitions, rewards, noise=noise, seed=seed)

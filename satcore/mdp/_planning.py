@@ -1,0 +1,53 @@
+"""The long-run average reward of a policy, and the policy that maximises it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from satcore import _checks as check
+from satcore._core.mdp.chain import Chain
+from satcore._core.mdp.planner import Planner
+from satcore.mdp._models import TabularMDP, require_model
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A gain-optimal policy. Each array has an entry for each state.
+
+    Attributes:
+        gain: The best long-run average reward from the state.
+        bias: The policy's relative values, with gain + bias = reward + P bias and bias[0] = 0. They
+            are comparable only between states that lead to the same recurrent class.
+        policy: An action that attains the gain.
+    """
+
+    gain: NDArray[np.float64]
+    bias: NDArray[np.float64]
+    policy: NDArray[np.int64]
+
+
+def solve(model: TabularMDP) -> Solution:
+    """Find a policy with the best gain from every state. The model may be periodic or multichain.
+
+    >>> from satcore.mdp import river_swim
+    >>> solve(river_swim()).policy
+    array([1, 1, 1, 1, 1, 1])
+    """
+    require_model(model)
+    gains, bias, policy = Planner(model.n_states).solution(model._world.model)
+    return Solution(gains, bias - bias[0], policy)
+
+
+def gain(model: TabularMDP, policy: ArrayLike) -> NDArray[np.float64]:
+    """Give the long-run average reward from each state, of a policy that has an action for each.
+
+    >>> from satcore.mdp import river_swim
+    >>> gain(river_swim(3), [0, 0, 0])
+    array([0.005, 0.005, 0.005])
+    """
+    require_model(model)
+    actions = check.wholes("policy", policy, 1, 0, model.n_actions - 1)
+    if len(actions) != model.n_states:
+        raise ValueError(f"the policy has {len(actions)} actions for {model.n_states} states")
+    return Chain(model.n_states).gain_of(model._world.model, actions.astype(np.int32))

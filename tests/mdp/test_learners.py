@@ -1,0 +1,118 @@
+"""Every learner against its reference, choice by choice."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from reference.planning import policy_gain
+from satcore import mdp
+from support import assert_drawn_from
+from support_mdp import Variant, awkward_model, every_rule, every_variant, walk
+
+
+def compare(variant, model, threshold, steps, warm_start=()):
+    size = model.n_states, model.n_actions
+    learner, reference = variant.learner(*size, threshold), variant.reference(*size, threshold)
+    for step in warm_start:
+        learner.update(*step)
+        reference.update(*step)
+    for step in walk(learner, model, steps):
+        reference.check(*step[:2], learner.policy)
+        reference.update(*step)
+    np.testing.assert_array_equal(learner.counts, reference.visits)
+    np.testing.assert_array_equal(
+        learner.means, reference.sums / np.where(reference.visits, reference.visits, np.nan)
+    )
+
+
+@every_variant
+@pytest.mark.parametrize("margin", [-0.05, 0.1])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_choice_by_choice(variant, margin, seed):
+    model = variant.model(seed)
+    steps = {"UCRL2": 12_000, "SatUCRL": 12_000, "SatCycle": 400}.get(variant.name, 2000)
+    compare(variant, model, mdp.solve(model).gain[0] + margin, steps)
+
+
+@every_variant
+@pytest.mark.parametrize("seed", range(3))
+def test_choice_by_choice_where_states_do_not_communicate(variant, seed):
+    rng = np.random.default_rng(seed)
+    transitions, rewards = awkward_model(rng, 7, 2, "multichain")
+    model = mdp.TabularMDP(transitions, abs(rewards), seed=seed)
+    if variant.name == "SatCycle":
+        successors = transitions.argmax(axis=2)
+        model = mdp.DeterministicMDP(successors, rewards, noise="gaussian", seed=seed)
+    compare(variant, model, 0.4, 300)
+
+
+@pytest.mark.parametrize("name", ["UCRL2", "GOSPRL"])
+@pytest.mark.parametrize("seed", range(6))
+def test_plans_where_confidence_sets_are_narrow(name, seed):
+    """From a cold start, optimism hides the transitions for a long time."""
+    model, rng = mdp.random_mdp(5, 3, successors=2, seed=seed), np.random.default_rng(seed)
+    counts = rng.integers(300, 4000, (5, 3))
+    pairs = [pair for pair in np.ndindex(5, 3) for _ in range(counts[pair])]
+    targets = counts + 30 * (np.arange(5) == 4)[:, None]
+    variant = Variant(name, {"targets": targets} if name == "GOSPRL" else {})
+    compare(variant, model, None, 200, [(*pair, *model.step(*pair)) for pair in pairs])
+
+
+@pytest.mark.parametrize("name", ["PSRL", "SatPSRL"])
+def test_a_drawn_policy_follows_the_posterior(name):
+    variant, rng = Variant(name, {}), np.random.default_rng(0)
+    steps = [(0, 0, 0.5, 0)] * 6 + [(0, 1, 0, 1)] * 3 + [(1, 0, 1, 1), (1, 1, 1, 0), (1, 1, 0, 0)]
+    policies, counts = list(itertools.product(range(2), repeat=2)), np.zeros((2, 4))
+    reference = variant.reference(2, 2, 2.0)
+    for step in steps:
+        reference.update(*step)
+    for seed in range(800):
+        learner = variant.learner(2, 2, 2.0, seed)
+        for step in steps:
+            learner.update(*step)
+        learner.select(0)
+        model = reference.draw_model(rng)
+        counts[0, policies.index(tuple(learner.policy))] += 1
+        counts[1, np.argmax([policy_gain(*model, list(each))[0] for each in policies])] += 1
+    assert stats.chi2_contingency(counts).pvalue > 1e-3
+
+
+@every_variant
+@pytest.mark.parametrize("tried", [0, 5])
+def test_ties_favour_no_action(variant, tried):
+    def first_action(seed):
+        learner = variant.learner(1, 3, seed=seed)
+        for action in list(range(3)) * tried:
+            learner.update(0, action, 1.0, 0)
+        return learner.select(0)
+
+    assert_drawn_from([first_action(seed) for seed in range(400)], dict.fromkeys(range(3), 1 / 3))
+
+
+@pytest.mark.parametrize("planner", ["howard", "karp", "value_iteration"])
+def test_sat_cycle_breaks_ties_afresh_in_each_episode(planner):
+    model = mdp.DeterministicMDP([[0, 0, 0]], [[1, 0, 1]])
+    actions = [step[1] for step in walk(mdp.SatCycle(1, 3, 1, planner=planner, seed=0), model, 999)]
+    assert_drawn_from(actions[3:], {0: 0.5, 2: 0.5})
+
+
+def test_gosprl_meets_every_reachable_target_and_then_plays_uniformly():
+    river, targets = mdp.river_swim(seed=0), np.arange(12).reshape(6, 2) * 9
+    learner = mdp.GOSPRL(6, 2, targets=targets, seed=0)
+    beside_an_island = mdp.GOSPRL(7, 2, targets=30, seed=0)
+    for each in (learner, beside_an_island):
+        assert len(list(walk(each, river, 60_000))) == each.counts.sum()
+    assert (learner.counts >= targets).all()
+    assert (beside_an_island.counts[:6] >= 30).all()
+    assert_drawn_from([learner.select(3) for _ in range(1000)], {0: 0.5, 1: 0.5})
+
+
+@every_rule
+def test_a_learner_follows_a_user_who_ignores_it(variant):
+    learner, rng = variant.learner(), np.random.default_rng(0)
+    for state, action, asked in rng.integers([4, 2, 4], size=(500, 3)):
+        assert learner.select(asked) in (0, 1)
+        learner.update(state, action, rng.random(), (state + action) % 4)
+    assert learner.counts.sum() == 500
