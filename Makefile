@@ -22,7 +22,7 @@ lint: $(VENV)/built $(VENV)/group-lint
 	$(BIN)/stubtest satcore._core --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist
 
 # One suite with, for example: make bench SUITES=rounds
-bench: $(VENV)/built $(VENV)/group-bench
+bench: $(VENV)/built $(VENV)/group-bench $(VENV)/statisticalrl/installed
 	$(BIN)/python -m bench $(SUITES)
 
 wheel: $(VENV)/group-build
@@ -39,6 +39,12 @@ $(VENV)/created:
 .PRECIOUS: $(VENV)/group-%
 $(VENV)/group-%: pyproject.toml $(VENV)/created
 	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+# This peer pins an old NumPy, so it gets an environment of its own.
+$(VENV)/statisticalrl/installed: $(VENV)/created
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(BIN)/python -m pip --python $(@D) install --quiet --group statisticalrl
 	touch $@
 
 $(VENV)/installed: $(VENV)/group-build

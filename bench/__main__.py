@@ -5,8 +5,8 @@ import importlib
 import platform
 from importlib.metadata import version
 
-SUITES = ("rounds", "simulation", "memory", "reproduce", "league")
-PACKAGES = ("satcore", "numpy", "numba", "pymab", "river", "mabwiser")
+SUITES = ("rounds", "simulation", "memory", "cycles", "planning", "learners", "reproduce", "league")
+PACKAGES = ("satcore", "numpy", "numba", "pymab", "river", "mabwiser", "scipy", "mdpsolver")
 
 
 def main() -> None:

@@ -65,8 +65,10 @@ def max_mean_cycle(
     ends = np.concatenate([tails, heads])
     if ends.max() >= len(ends):  # so that memory follows the arcs, whatever the nodes' numbers
         ends = np.unique(ends, return_inverse=True)[1]
+    nodes = int(ends.max()) + 1
     starts, stops = ends.astype(np.int32).reshape(2, -1)
-    arcs = finder(int(ends.max()) + 1, len(values)).best_cycle(starts, stops, values)
+    del ends
+    arcs = finder(nodes, len(values)).best_cycle(starts, stops, values)
     if not arcs:
         return None
     edges = np.roll(np.array(arcs, dtype=np.int64), -tails[arcs].argmin())

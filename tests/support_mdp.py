@@ -57,7 +57,7 @@ def walk(learner, model, steps, state=0):
 
 
 def awkward_model(rng, states, actions, kind):
-    """Dense arrays. Successors are few, so there are often several classes, and transient states."""
+    """Dense arrays. Successors are few, so several classes and transient states are common."""
     transitions, period = np.zeros((states, actions, states)), rng.integers(2, 4)
     for state, action in np.ndindex(states, actions):
         choices = {

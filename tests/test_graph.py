@@ -108,7 +108,7 @@ def test_circuits(method, name, sign, column):
 @CIRCUITS
 @pytest.mark.parametrize(("sign", "column"), [(1, "max"), (-1, "min")])
 def test_circuits_published_ratios(name, sign, column):
-    """An arc of transit t becomes a path of t arcs. Karp gets those small enough for a quick test."""
+    """An arc of transit t becomes a path of t arcs. Karp gets the graphs that stay small."""
     arcs, expected = circuit(name)
     expanded, spare = [], arcs[:, :2].max() + 1
     for source, target, weight, transit in arcs.tolist():

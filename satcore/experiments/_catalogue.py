@@ -1,6 +1,6 @@
 """Every experiment, by name."""
 
-from satcore.experiments import _michel, _rouyer
+from satcore.experiments import _mdps, _michel, _rouyer
 
 EXPERIMENTS = {
     experiment.name: experiment
@@ -10,5 +10,7 @@ EXPERIMENTS = {
         _michel.FIGURE_3,
         _rouyer.FIGURE_1,
         _rouyer.FIGURE_2,
+        _mdps.DETERMINISTIC,
+        _mdps.RIVER_SWIM,
     )
 }

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore.bounds import Bound
 from satcore.evaluation._results import Recorded
 from satcore.evaluation._summary import summarise, title, with_error
 
@@ -112,6 +113,15 @@ def similar(first: Value, second: Value) -> Test:
             f"{title(first.measure)}: {first} {_shown(a)} against {second} {_shown(b)} "
             f"(needs to be within {_SIMILAR:.0%})",
         )
+
+    return test
+
+
+def within(value: Value, bound: Bound) -> Test:
+    def test(outcomes: Outcomes) -> Verdict:
+        runs = value.runs(outcomes)
+        evidence = f"{title(value.measure)}: {value} {_shown(runs)} against {bound.value:,.0f}"
+        return Verdict(bool(runs.mean() <= bound.value), evidence)
 
     return test
 

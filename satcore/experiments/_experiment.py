@@ -6,11 +6,12 @@ from typing import NamedTuple, Protocol
 
 from satcore.bandits import Bandit
 from satcore.bounds import Bound
-from satcore.evaluation import Evaluator, Results
+from satcore.evaluation import Evaluator, MDPEvaluator, Results
 from satcore.evaluation._bandits import Entrant
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Recorded
 from satcore.experiments._claims import Test
+from satcore.mdp import Learner, TabularMDP
 
 
 class Race(Protocol):
@@ -31,6 +32,20 @@ class BanditRace:
     def run(self, horizon: int, runs: int, seed: int, progress: Progress) -> Results[Recorded]:
         evaluator = Evaluator(self.env, horizon, runs, self.threshold, seed=seed, progress=progress)
         return evaluator.run(self.policies)
+
+
+@dataclass(frozen=True)
+class MDPRace:
+    title: str
+    model: TabularMDP
+    threshold: float
+    learners: Mapping[str, Learner]
+
+    def run(self, horizon: int, runs: int, seed: int, progress: Progress) -> Results[Recorded]:
+        evaluator = MDPEvaluator(
+            self.model, horizon, runs, self.threshold, seed=seed, progress=progress
+        )
+        return evaluator.run(self.learners)
 
 
 class Panel(NamedTuple):

@@ -18,6 +18,8 @@ _MEANINGS = {
     "regret": "reward lost against the best possible",
     "satisficing_regret": "reward lost against the threshold",
     "sufficient_regret": "reward lost against the worst arm above the threshold",
+    "unsatisfying_steps": "steps spent sampling, or on a policy that pays below the threshold",
+    "window_shortfall": "how far each 100 steps' average reward is below the threshold, summed",
 }
 
 

@@ -16,8 +16,9 @@ CLAIMS = [(name, i) for name, each in EXPERIMENTS.items() for i in range(len(eac
 
 @cache
 def outcomes(name):
-    """Thompson sampling is slow, so its races get fewer runs."""
-    return EXPERIMENTS[name].run(12 if name in ("michel-2", "michel-3") else 100, 0, False)
+    """The slower experiments get fewer runs."""
+    quick = name in ("michel-1", "rouyer-1", "rouyer-2")
+    return EXPERIMENTS[name].run(100 if quick else 12, 0, False)
 
 
 def swaps(races):
