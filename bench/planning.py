@@ -31,7 +31,7 @@ def relative_value_iteration(transitions: csr_array, rewards: Floats) -> NDArray
         for action in range(1, ACTIONS):  # several times quicker than max(axis=1)
             np.maximum(best, scores[:, action], out=best)
         if np.ptp(best - values) < TOLERANCE:
-            return scores.argmax(axis=1).astype(np.int64)
+            return np.asarray(scores.argmax(axis=1), dtype=np.int64)
         values = best - best[0]
 
 

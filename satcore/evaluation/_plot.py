@@ -81,14 +81,19 @@ def _bounds(
         label = f"{bound.kind.capitalize()} bound {subject}\n({bound.source})"
         span = 0, min(bound.horizon or steps[-1], steps[-1])
         lines += ax.plot(span, [bound.value] * 2, "k", linestyle=style, lw=1, label=label)
-    bottom, top = ax.get_ylim()
+    top = ax.get_ylim()[1]
     highest = max((bound.value for bound in panel.bounds), default=0)
+    ax.set_ylim(top=max(top, 1.05 * highest))
     if highest > 3 * top:  # a loose bound would flatten the curves
-        ax.set_yscale("symlog", linthresh=1)
-        ax.set(ylim=(bottom, 2 * highest), ylabel=f"{panel.label} (logarithmic above 1)")
-    else:
-        ax.set_ylim(top=max(top, 1.05 * highest))
+        make_logarithmic(ax)
     return lines
+
+
+def make_logarithmic(ax: Axes) -> None:
+    if ax.get_yscale() == "linear":
+        bottom, top = ax.get_ylim()
+        ax.set_yscale("symlog", linthresh=1)
+        ax.set(ylim=(bottom, 2 * top), ylabel=f"{ax.get_ylabel()} (logarithmic above 1)")
 
 
 def _labels(lines: Sequence[Line2D]) -> list[str]:

@@ -52,6 +52,7 @@ class Panel(NamedTuple):
     race: str
     measure: str  # or "pulls", for those of the first run
     bounds: Sequence[Bound] = ()
+    logarithmic: bool = False
 
 
 class Claim(NamedTuple):

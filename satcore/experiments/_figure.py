@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from satcore.evaluation import Results
+from satcore.evaluation._plot import make_logarithmic
 from satcore.evaluation._results import Recorded
 from satcore.evaluation._summary import title
 from satcore.experiments._experiment import BanditRace, Experiment
@@ -38,6 +39,8 @@ def draw(experiment: Experiment, outcomes: Mapping[str, Results[Recorded]]) -> F
             _pulls(ax, race, outcomes[panel.race])
         else:
             outcomes[panel.race].plot(panel.measure, ax=ax, bounds=panel.bounds)
+        if panel.logarithmic:
+            make_logarithmic(ax)
         _move_legend_below(ax)
         ax.set_title(f"{race.title}; threshold {race.threshold:g}", fontsize="medium")
     figure.suptitle(experiment.title)

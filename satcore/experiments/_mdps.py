@@ -49,7 +49,10 @@ DETERMINISTIC = Experiment(
         )
     },
     panels=[
-        [Panel("rooms", "unsatisfying_steps", [_THEOREM_5]), Panel("rooms", "window_shortfall")]
+        [
+            Panel("rooms", "unsatisfying_steps", [_THEOREM_5], logarithmic=True),
+            Panel("rooms", "window_shortfall", logarithmic=True),
+        ]
     ],
     claims=[
         Claim(
@@ -77,7 +80,12 @@ RIVER_SWIM = Experiment(
             {**_SATISFICERS, "PSRL": PSRL(6, 2), "UCRL2": UCRL2(6, 2)},
         )
     },
-    panels=[[Panel("river", "unsatisfying_steps"), Panel("river", "regret")]],
+    panels=[
+        [
+            Panel("river", name, logarithmic=True)
+            for name in ("unsatisfying_steps", "window_shortfall")
+        ]
+    ],
     claims=[
         Claim(
             "The satisficing learners' unsatisfying steps stop growing, and UCRL2's do not.",
