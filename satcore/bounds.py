@@ -122,7 +122,8 @@ def michel_theorem_2(
 
     Needs an arm above the threshold; the report prints the opposite. The options are the policy's,
     and a function must be differentiable and increasing. The theorem's integral is taken by
-    quadrature, not from the closed form that the report gives for x**2.
+    quadrature, not from the closed form that the report gives for x**2. A potential whose integrand
+    overflows a float is refused, as the exponential's does at temperatures of about 0.05 or less.
     """
     gaps, excess = _realisable(means, threshold)
     given, warmth = checked_potential(potential, temperature)

@@ -51,7 +51,7 @@ DETERMINISTIC = Experiment(
     panels=[
         [
             Panel("rooms", "unsatisfying_steps", [_THEOREM_5], logarithmic=True),
-            Panel("rooms", "window_shortfall", logarithmic=True),
+            Panel("rooms", "satisficing_regret", logarithmic=True),
         ]
     ],
     claims=[

@@ -90,6 +90,30 @@ def test_a_tiny_probability_decides_the_long_run():
     assert mdp.gain(model, [2, 0, 0])[0] == pytest.approx(0.3)
 
 
+@pytest.mark.parametrize(("states", "chance"), [(14, 0.1), (8, 0.01), (4, 1e-6), (60, 0.1)])
+@pytest.mark.parametrize(("settle", "wander", "end"), [(0.5, 0, 1), (0.5, 0.9, 0.1)])
+def test_a_long_ladder_of_small_chances_decides_the_long_run(states, chance, settle, wander, end):
+    """State 0 may stay, or climb a ladder from which it all but always falls back."""
+    transitions, rewards = np.zeros((states, 2, states)), np.full((states, 2), float(wander))
+    for state in range(states - 1):
+        transitions[state, :, [0, state + 1]] = [[1 - chance], [chance]]
+    transitions[0, 0], transitions[-1, :, -1] = np.eye(states)[0], 1
+    rewards[0, 0], rewards[-1] = settle, end
+    solution = mdp.solve(mdp.TabularMDP(transitions, rewards))
+    assert solution.gain[0] == pytest.approx(max(settle, end), abs=1e-12)
+
+
+def test_rare_transitions_against_every_policy():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        weights = 10.0 ** rng.choice([0, -7], (6, 2, 6)) * (rng.random((6, 2, 6)) < 0.2)
+        weights[..., 0] += weights.sum(axis=2) == 0
+        weights[4:] = np.eye(6)[4:, None]
+        model = mdp.TabularMDP(weights / weights.sum(axis=2, keepdims=True), rng.random((6, 2)))
+        best = np.max([mdp.gain(model, policy) for policy in np.ndindex((2,) * 6)], axis=0)
+        np.testing.assert_allclose(mdp.solve(model).gain, best, atol=1e-7)
+
+
 def test_a_huge_penalty_does_not_blur_the_rest():
     base = mdp.random_mdp(50, 3, seed=1)
     model = mdp.TabularMDP(dense(base), np.where([True, True, False], base.rewards, -1e15))

@@ -38,6 +38,8 @@ cdef class Howard(CycleFinder):
     cdef Index anchor  # the node of the best cycle that has the value 0
     cdef double level  # just above that cycle's mean, so that an equal cycle is no gain
 
+    cdef bint backwards  # the direction of the last sweep
+
     # The arcs by target, listed only if some node must be led to another cycle.
     cdef bint reversed
     cdef Index* inbound_offsets
@@ -57,7 +59,7 @@ cdef class Howard(CycleFinder):
     cdef Index search_part(self) except -1 nogil:
         cdef Index node
         cdef History history = History(0, 0)
-        self.reversed = False
+        self.reversed, self.backwards = False, True
         for node in range(self.part.size):
             self.choose(node, best_arc(&self.part, node, self.part_potentials))
         while True:
@@ -177,14 +179,16 @@ cdef class Howard(CycleFinder):
             values[self.order[i]] = widely_add(values[step.target], step.weight - self.level)
 
     cdef bint improve(self) noexcept nogil:
-        """Later nodes see the gains of earlier ones, which saves rounds."""
+        """Later nodes see the gains of earlier ones. Sweeps alternate, to spread them both ways."""
         cdef Graph part = self.part
         cdef Wide* values = self.values
         cdef Wide own, other
         cdef double rise, gain, level = self.level
-        cdef Index node, arc
+        cdef Index i, node, arc
         cdef bint improved = False
-        for node in range(part.size):
+        self.backwards = not self.backwards
+        for i in range(part.size):
+            node = part.size - 1 - i if self.backwards else i
             own = values[node]
             for arc in range(part.offsets[node], part.offsets[node + 1]):
                 other = values[part.targets[arc]]

@@ -12,6 +12,8 @@ from satcore._core.mdp.model cimport expected
 from satcore._core.workspace cimport spend
 
 cdef double TOLERANCE = 1e-13
+cdef double NEAR = 1e-6  # of the rewards' size: a gain this close to an anchor takes it
+cdef int MOST_ANCHORS = 4  # in one block, since each costs two solutions
 
 
 cdef class Chain(Workspace):
@@ -21,6 +23,7 @@ cdef class Chain(Workspace):
         self.components = Components(states)
         self.eliminator = Eliminator(states)
         self.gain, self.bias = self.numbers(states), self.numbers(states)
+        self.fine_gain = <FineGain*>self.take(states, sizeof(FineGain))
         self.block.exits, self.block.x = self.numbers(states), self.numbers(states)
         self.block.sources = self.block_rows.rewards
         self.changes, self.leaks = self.numbers(states), self.numbers(states)
@@ -37,8 +40,10 @@ cdef class Chain(Workspace):
         self.chain.follow(model, policy)
         self.block_rows.reserve(arc_count(&self.chain.rows))
         self.components.find(&self.chain.rows)
-        for state in range(model.states):  # so that `beyond` skips a block's own states
-            self.gain[state] = self.bias[state] = 0
+        self.scale = 0
+        for state in range(model.states):
+            self.gain[state] = self.bias[state] = 0  # so that `beyond` skips a block's own states
+            self.scale = max(self.scale, fabs(self.chain.rewards[state]))
         for component in range(self.components.count):
             self.extract(component)
             if self.block.closed:
@@ -73,6 +78,7 @@ cdef class Chain(Workspace):
         self.solve_block()
         for i in range(self.block.inner.size):
             self.gain[self.members[i]] = self.block.gain
+            self.fine_gain[self.members[i]] = FineGain(self.block.gain, 0, 0)
             self.bias[self.members[i]] = self.block.x[i] - self.block.x[first]
         return 0
 
@@ -102,6 +108,56 @@ cdef class Chain(Workspace):
         self.solve_block()
         for i in range(size):
             self.bias[self.members[i]] = self.block.x[i]
+        return self.refine_gains()
+
+    cdef int refine_gains(self) except -1 nogil:
+        cdef Graph rows = self.chain.rows
+        cdef Index state, target, start = self.components.places[self.members[0]]
+        cdef int anchors = 0
+        cdef double anchor
+        for state in self.members[:self.block.inner.size]:
+            self.fine_gain[state] = FineGain(self.gain[state], 0, self.scale)
+        for state in self.members[:self.block.inner.size]:
+            for target in rows.targets[rows.offsets[state]:rows.offsets[state + 1]]:
+                anchor = self.fine_gain[target].anchor
+                if (
+                    self.components.places[target] < start
+                    and self.fine_gain[state].spread == self.scale
+                    and fabs(self.gain[state] - anchor) < NEAR * self.scale
+                    and anchors < MOST_ANCHORS
+                ):
+                    anchors += 1
+                    self.refine_near(anchor)
+        return 0
+
+    cdef int refine_near(self, double anchor) except -1 nogil:
+        cdef Graph rows = self.chain.rows
+        cdef Index i, state, entry, start = self.components.places[self.members[0]]
+        cdef FineGain outside
+        cdef FineGain* fine
+        cdef bint spreads, mixed
+        for spreads in range(2):
+            mixed = False
+            for i in range(self.block.inner.size):
+                state = self.members[i]
+                self.block.sources[i] = self.block.x[i] = 0
+                for entry in range(rows.offsets[state], rows.offsets[state + 1]):
+                    if self.components.places[rows.targets[entry]] < start:
+                        outside = rebase(self.fine_gain[rows.targets[entry]], anchor, self.scale)
+                        self.block.sources[i] += rows.weights[entry] * (
+                            outside.spread if spreads else outside.offset
+                        )
+                mixed |= self.block.sources[i] != 0
+            if mixed:
+                self.solve_block()
+            for i in range(self.block.inner.size):
+                fine = &self.fine_gain[self.members[i]]
+                if fabs(self.gain[self.members[i]] - anchor) >= NEAR * self.scale:
+                    continue
+                if spreads:
+                    fine.spread = self.block.x[i]
+                else:
+                    fine.anchor, fine.offset = anchor, self.block.x[i]
         return 0
 
     cdef int solve_block(self) except -1 nogil:

@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, fabs
 
 from satcore._core.graphs.graph cimport Graph, arc_count
 from satcore._core.graphs.repeats cimport History, repeats
-from satcore._core.mdp.chain cimport step_share
+from satcore._core.mdp.chain cimport FineGain, rebase, step_share
 from satcore._core.mdp.model cimport expected
 from satcore._core.stream cimport draw_below
 from satcore._core.workspace cimport spend
@@ -110,25 +110,27 @@ cdef class Planner(Workspace):
             spend(self, arc_count(&model.rows))
         for state in range(model.states):
             self.chain.gain[state] = (low + high) / 2
+            self.chain.fine_gain[state] = FineGain((low + high) / 2, 0, 0)
         return True
 
     cdef Merit merit(self, Model model, Index state, Index action) noexcept nogil:
         """Differences come before products, so that a tiny probability still counts."""
-        cdef const double* gain = self.chain.gain
+        cdef FineGain other, own = self.chain.fine_gain[state]
         cdef const double* bias = self.chain.bias
         cdef Index entry, target, pair = state * model.actions + action
-        cdef double chance, rise, drift = 0, drifting = 0, size = self.scale
-        cdef double advantage = model.rewards[pair] - gain[state]
+        cdef double chance, rise, doubt, drift = 0, drift_doubt = 0, size = self.scale
+        cdef double advantage = model.rewards[pair] - self.chain.gain[state]
         for entry in range(model.rows.offsets[pair], model.rows.offsets[pair + 1]):
             target, chance = model.rows.targets[entry], model.rows.weights[entry]
-            rise = gain[target] - gain[state]
-            if fabs(rise) > TOLERANCE * self.scale:
+            other = rebase(self.chain.fine_gain[target], own.anchor, self.scale)
+            rise, doubt = other.offset - own.offset, TOLERANCE * max(other.spread, own.spread)
+            if fabs(rise) > doubt:
                 drift += chance * rise
-                drifting += chance
+                drift_doubt += chance * doubt
             if target != state:
                 advantage += chance * (bias[target] - bias[state])
                 size += chance * (fabs(bias[target]) + fabs(bias[state])) / 16
-        if fabs(drift) <= TOLERANCE * self.scale * drifting:
+        if fabs(drift) <= drift_doubt:
             drift = 0
         return Merit(drift, advantage, TOLERANCE * size)
 
