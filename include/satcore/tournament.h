@@ -261,6 +261,14 @@ SAT_HOT sat_lead sat_tournament_steady_lead(sat_tournament *tree, double limit) 
     return SAT_RARELY(!sat_held_leads(tree, limit)) ? unknown : sat_held_lead(tree);
 }
 
+/* Whether the arm is one of the leaders. Call it right after that lead. */
+static inline int sat_tournament_leads(const sat_tournament *tree, sat_lead lead, sat_arm arm) {
+    if (lead.ties == 1) return arm == lead.arm;
+    for (size_t node = (size_t)tree->capacity + (size_t)arm; node > 1; node /= 2)
+        if (!tree->advancing[node]) return 0;
+    return 1;
+}
+
 /* The leader of that rank in catalogue order. Call it right after a lead with ties > 1. */
 static inline sat_arm sat_tournament_leader(const sat_tournament *tree, sat_arm rank) {
     size_t node = 1;

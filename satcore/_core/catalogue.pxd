@@ -9,6 +9,7 @@ cdef class Catalogue:
     cdef Py_ssize_t slots_used, slots_allocated
     cdef bint named      # the arms are strings
 
+    cdef Arm look_up(self, object key) noexcept  # NO_ARM if it is unknown
     cdef Arm find(self, object key) except -1
     cdef int add(self, object key, object label) except -1
     cdef object remove(self, object key)

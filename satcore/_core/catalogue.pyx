@@ -5,6 +5,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
 
+from satcore._core.structures cimport NO_ARM
 from satcore._core.values cimport arm_key
 
 
@@ -22,11 +23,15 @@ cdef class Catalogue:
     def __dealloc__(self):
         PyMem_Free(self.positions)
 
-    cdef Arm find(self, object key) except -1:
+    cdef Arm look_up(self, object key) noexcept:
         cdef PyObject* slot = PyDict_GetItemWithError(self.slots, key)
-        if slot == NULL:
+        return NO_ARM if slot == NULL else self.positions[<Py_ssize_t><object>slot]
+
+    cdef Arm find(self, object key) except -1:
+        cdef Arm position = self.look_up(key)
+        if position == NO_ARM:
             raise KeyError(f"unknown arm {key!r}")
-        return self.positions[<Py_ssize_t><object>slot]
+        return position
 
     cdef int add(self, object key, object label) except -1:
         cdef Py_ssize_t slot

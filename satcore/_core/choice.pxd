@@ -27,9 +27,11 @@ ctypedef struct Query:
     bitgen_t* rng
     Arm size             # arms in the catalogue
     char* hidden         # by arm: excluded for now, and so absent from every structure
+    Arm hidden_count
     const Arm* among     # the eligible arms in ascending order, or NULL for all but the hidden
     Arm among_size
-    double* chances      # by arm, or NULL. If set, so is among, and picks add to it and never draw
+    double* chances      # by arm, or NULL. If set, picks add to it and never draw
+    Arm probe            # without among, the one arm whose chance they must add
     double share         # the probability that picks have yet to hand out
     Arm* listed          # scratch, with room for every arm
     double* scores       # scratch: a number for each listed arm
@@ -46,7 +48,7 @@ cdef bint explores(Query* query, double chance) noexcept nogil
 # The slow halves of the inline functions below.
 cdef Arm draw_member(const RankSet* set, Query* query) noexcept nogil
 cdef Lead scan_for_lead(const Tournament* tree, Query* query, double c) noexcept nogil
-cdef Arm draw_leader(const Tournament* tree, Query* query, Arm ties) noexcept nogil
+cdef Arm draw_leader(const Tournament* tree, Query* query, Lead lead) noexcept nogil
 
 
 cdef inline Arm pick_member(const RankSet* set, Query* query) noexcept nogil:
@@ -65,7 +67,7 @@ cdef inline Arm pick_leader(const Tournament* tree, Query* query, Lead lead) noe
     """A uniform leader of the last find_lead, or NO_ARM. No other scan may come between them."""
     if likely(lead.ties == 1 and query.chances == NULL):
         return lead.arm
-    return NO_ARM if lead.ties == 0 else draw_leader(tree, query, lead.ties)
+    return NO_ARM if lead.ties == 0 else draw_leader(tree, query, lead)
 
 
 cdef inline Arm pick_top(Tournament* tree, Query* query, double c) noexcept nogil:

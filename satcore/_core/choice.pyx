@@ -10,6 +10,7 @@ from satcore._core.structures cimport (
     sat_line_gap,
     sat_rank_set_member,
     sat_tournament_leader,
+    sat_tournament_leads,
     sat_tournament_line,
 )
 
@@ -24,6 +25,13 @@ cdef Arm pick_uniform(Query* query, const Arm* arms, Arm size) noexcept nogil:
         query.chances[arms[i]] += query.share / size
     query.share = 0
     return arms[0]
+
+
+cdef Arm share_with_probe(Query* query, bint included, Arm size) noexcept nogil:
+    """Stands for a uniform pick from `size` arms."""
+    query.chances[query.probe] += included * query.share / size
+    query.share = 0
+    return query.probe
 
 
 cdef Arm list_eligible(Query* query) noexcept nogil:
@@ -45,6 +53,10 @@ cdef Arm pick_any(Query* query) noexcept nogil:
     cdef Arm arm
     if query.among != NULL:
         return pick_uniform(query, query.among, query.among_size)
+    if query.chances != NULL:
+        return share_with_probe(
+            query, not query.hidden[query.probe], query.size - query.hidden_count
+        )
     # On average this takes at most one try more than there are hidden arms.
     while True:
         arm = <Arm>draw_below(query.rng, query.size)
@@ -114,6 +126,8 @@ cdef bint explores(Query* query, double chance) noexcept nogil:
 cdef Arm draw_member(const RankSet* set, Query* query) noexcept nogil:
     cdef Arm i, members = 0
     if query.among == NULL:
+        if query.chances != NULL:
+            return share_with_probe(query, set.members[query.probe], set.size)
         return sat_rank_set_member(set, <Arm>draw_below(query.rng, set.size))
     for i in range(query.among_size):
         query.listed[members] = query.among[i]
@@ -141,7 +155,9 @@ cdef Lead scan_for_lead(const Tournament* tree, Query* query, double c) noexcept
     return Lead(sat_line_at(best, c), query.listed[0] if ties else NO_ARM, ties)
 
 
-cdef Arm draw_leader(const Tournament* tree, Query* query, Arm ties) noexcept nogil:
-    if query.among == NULL:
-        return sat_tournament_leader(tree, <Arm>draw_below(query.rng, ties))
-    return pick_uniform(query, query.listed, ties)
+cdef Arm draw_leader(const Tournament* tree, Query* query, Lead lead) noexcept nogil:
+    if query.among != NULL:
+        return pick_uniform(query, query.listed, lead.ties)
+    if query.chances == NULL:
+        return sat_tournament_leader(tree, <Arm>draw_below(query.rng, lead.ties))
+    return share_with_probe(query, sat_tournament_leads(tree, lead, query.probe), lead.ties)

@@ -25,6 +25,7 @@ cdef class Kernel:
 
     cdef readonly bint bernoulli  # the rule accepts only rewards in [0, 1]
     cdef bint watches_rewards
+    cdef bint live  # it serves a Recommender: it is made from totals, and then never updated
     cdef Stream stream
     cdef Query query
 
@@ -48,6 +49,7 @@ cdef class Kernel:
     # Enter a tried, eligible arm in the structures where it belongs, and take it out of the rest.
     cdef void place(self, Arm arm) noexcept nogil
     # Pick an arm for self.query. Requires that the kernel is ready and some arm is eligible.
+    # If it is live or handing out chances, it returns NO_ARM to leave the pick to its contest.
     cdef Arm choose(self) noexcept nogil
 
     # A rule that remembers more than tallies extends these.
@@ -55,6 +57,7 @@ cdef class Kernel:
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil
     cdef void remove(self, Arm arm) noexcept nogil
     cdef void rebuild(self) noexcept nogil
+    cdef void go_live(self) noexcept nogil
     # The only method that may run Python code, and so the only one that may fail or be re-entered.
     cdef int prepare(self) except -1 nogil
 

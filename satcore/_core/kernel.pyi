@@ -1,6 +1,8 @@
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from typing_extensions import disjoint_base
+
+from satcore._core.contest import Contest
 
 @disjoint_base
 class Kernel:
@@ -8,4 +10,6 @@ class Kernel:
     def bernoulli(self) -> bool: ...
     def extras(self) -> dict[str, float]: ...
     def restore_extras(self, extras: dict[str, float]) -> None: ...
-    def sampled_chances(self, tallies: NDArray[np.float64]) -> NDArray[np.float64]: ...
+    def contest(
+        self, tallies: NDArray[np.float64], copies: ArrayLike, quick: bool
+    ) -> Contest | None: ...

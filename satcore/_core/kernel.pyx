@@ -60,9 +60,11 @@ cdef class Kernel:
     def restore_extras(self, extras):
         """Takes what extras() gave."""
 
-    def sampled_chances(self, tallies):
-        """The chances of a draw that choose() could not hand out, among arms with these tallies."""
-        raise NotImplementedError
+    def contest(self, tallies, copies, quick):
+        """If the rule samples posteriors, their Contest among arms with these tallies."""
+
+    cdef void go_live(self) noexcept nogil:
+        self.live = True
 
     cdef int start(self, Py_ssize_t size, Stream stream) except -1:
         if self.size:
@@ -118,6 +120,7 @@ cdef class Kernel:
             for arm in range(self.capacity):
                 self.columns[i][0][arm] = NAN
         memset(self.query.hidden, 0, self.capacity)
+        self.query.hidden_count = 0
         for arm in range(self.size):
             self.reindex(arm)
         self.query.effort += self.capacity
@@ -161,6 +164,7 @@ cdef class Kernel:
     cdef void hide(self, Arm arm, bint hidden) noexcept nogil:
         """Exclude an arm, or bring it back. The kernel is ready, and stays so meanwhile."""
         cdef int i
+        self.query.hidden_count += hidden - self.query.hidden[arm]
         self.query.hidden[arm] = hidden
         if not hidden:
             self.reindex(arm)

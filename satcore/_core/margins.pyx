@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport log, sqrt
 
-from satcore._core.choice cimport pick_member, pick_next, pick_top
+from satcore._core.choice cimport pick_any, pick_member, pick_next, pick_top
 from satcore._core.kernel cimport Kernel, mean_of
 from satcore._core.structures cimport (
     NO_ARM,
@@ -83,6 +83,8 @@ cdef class CandidateSatKernel(Kernel):
         return arm if arm != NO_ARM else self.sweep_from(0)
 
     cdef Arm sweep_from(self, Arm start) noexcept nogil:
+        if self.live:  # workers share no position
+            return pick_any(&self.query)
         cdef Arm arm = pick_next(&self.query, start)
         if self.query.chances == NULL:
             self.unswept = 0 if arm == NO_ARM else self.size - 1 - arm

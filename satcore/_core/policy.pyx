@@ -172,7 +172,10 @@ cdef class PolicyCore:
             raise ValueError(NO_ELIGIBLE_ARM)
         shares = np.frombuffer(chances)[positions]
         if left_over:
-            shares += left_over * kernel.sampled_chances(as_rows(tallies)[positions])
+            distinct, which, copies = np.unique(
+                as_rows(tallies)[positions], axis=0, return_inverse=True, return_counts=True
+            )
+            shares += left_over * kernel.contest(distinct, copies, False).chances()[which.ravel()]
         return dict(zip(labels, shares.tolist()))
 
     cdef Arm* find_rows(self, list keys) except NULL:

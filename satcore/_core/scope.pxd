@@ -10,6 +10,9 @@ ctypedef struct Scope:
     Arm eligible     # how many arms are
 
 
+cdef Arm find_distinct(Catalogue catalogue, list keys, Arm* arms, bint strict) except -1
+cdef Arm subtract(Arm* arms, Arm size, const Arm* excluded, Arm excluded_size) noexcept nogil
+
 # Between opening and closing no Python code may run, since the kernel is in a passing state.
 cdef int open_scope(Scope* scope, Kernel kernel, Catalogue catalogue, list among, list exclude,
                     Py_ssize_t drops, bint listed) except -1

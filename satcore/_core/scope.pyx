@@ -4,6 +4,7 @@ from cpython.mem cimport PyMem_Free
 from libc.stdlib cimport qsort
 from libc.string cimport memmove
 
+from satcore._core.structures cimport NO_ARM
 from satcore._core.values cimport allocate_arms
 
 
@@ -11,14 +12,17 @@ cdef int compare_arms(const void* a, const void* b) noexcept nogil:
     return (<const Arm*>a)[0] - (<const Arm*>b)[0]
 
 
-cdef Arm find_distinct(Catalogue catalogue, list keys, Arm* arms) except -1:
-    """Sorted, so that a choice does not depend on the order of a set, which varies by process."""
-    cdef Py_ssize_t i, size = len(keys)
+cdef Arm find_distinct(Catalogue catalogue, list keys, Arm* arms, bint strict) except -1:
+    """Sorted, so that a choice does not depend on the order of a set, which varies by process.
+    Unless `strict`, unknown arms are left out."""
+    cdef Py_ssize_t i, size = 0
     cdef Arm distinct = 0
     cdef bint ascending = True
-    for i in range(size):
-        arms[i] = catalogue.find(keys[i])
-        ascending = ascending and (i == 0 or arms[i - 1] <= arms[i])
+    for key in keys:
+        arms[size] = catalogue.find(key) if strict else catalogue.look_up(key)
+        if arms[size] != NO_ARM:
+            ascending = ascending and (size == 0 or arms[size - 1] <= arms[size])
+            size += 1
     if not ascending:
         qsort(arms, size, sizeof(Arm), compare_arms)
     for i in range(size):
@@ -47,9 +51,9 @@ cdef int open_scope(Scope* scope, Kernel kernel, Catalogue catalogue, list among
     scope.memory = allocate_arms(room + len(exclude) + min(drops, size))
     scope.hidden = scope.memory + room
     try:
-        scope.hidden_size = find_distinct(catalogue, exclude, scope.hidden)
+        scope.hidden_size = find_distinct(catalogue, exclude, scope.hidden, True)
         if among is not None:
-            size = find_distinct(catalogue, among, scope.memory)
+            size = find_distinct(catalogue, among, scope.memory, True)
     except BaseException:
         PyMem_Free(scope.memory)
         raise

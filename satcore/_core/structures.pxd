@@ -50,4 +50,5 @@ cdef extern from "satcore/tournament.h" nogil:
     void sat_tournament_withdraw(Tournament* tree, Arm arm)
     Lead sat_tournament_lead(Tournament* tree, double c)
     Lead sat_tournament_steady_lead(Tournament* tree, double limit)
+    bint sat_tournament_leads(const Tournament* tree, Lead lead, Arm arm)
     Arm sat_tournament_leader(const Tournament* tree, Arm rank)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from satcore._core.win_chances import beta_win_chances, normal_win_chances
+from satcore._core.contest import BetaContest, NormalContest, QuickBetaContest
 
 cimport cython
 from libc.float cimport DBL_MAX, DBL_MIN
@@ -52,8 +52,8 @@ cdef class ThompsonKernel(Kernel):
         )
 
     cdef Arm choose(self) noexcept nogil:
-        if self.query.chances != NULL:
-            return self.query.among[0]  # the whole share is left to sampled_chances
+        if self.live or self.query.chances != NULL:
+            return NO_ARM
         cdef Arm i, listed = list_eligible(&self.query)
         cdef Belief belief
         for i in range(listed):
@@ -66,17 +66,21 @@ cdef class ThompsonKernel(Kernel):
                 )
         return pick_largest_score(&self.query, listed)
 
-    def sampled_chances(self, tallies):
+    def contest(self, const double[:, ::1] tallies not None, copies, bint quick):
         cdef Belief belief
-        distinct, which, copies = np.unique(
-            tallies, axis=0, return_inverse=True, return_counts=True
-        )
-        beliefs = []
-        for count, total in distinct.tolist():
-            belief = self.posterior(Tally(count, total))
-            beliefs.append((belief.first, belief.second))
-        win_chances = beta_win_chances if self.bernoulli else normal_win_chances
-        return win_chances(*np.array(beliefs).T, copies)[which.ravel()]
+        cdef Py_ssize_t i
+        posteriors = np.empty((tallies.shape[0], 3))
+        cdef double[:, ::1] rows = posteriors
+        for i in range(tallies.shape[0]):
+            belief = self.posterior(Tally(tallies[i, 0], tallies[i, 1]))
+            rows[i, 0], rows[i, 1] = belief.first, belief.second
+        posteriors[:, 2] = copies
+        if self.bernoulli:
+            family = QuickBetaContest if quick else BetaContest
+        else:
+            family = NormalContest
+            posteriors[:, 0] -= posteriors[:, 0].max()  # keeps a narrow width from rounding away
+        return family(posteriors, 2e-2 if quick else 1e-4)
 
 
 @cython.final
@@ -109,6 +113,8 @@ cdef class SatThompsonKernel(ThompsonKernel):
     cdef Arm choose(self) noexcept nogil:
         cdef Lead best = find_lead(&self.evidence, &self.query, 0)
         cdef Arm arm
+        if best.index < 0 and self.live:
+            return NO_ARM
         if best.index < 0 and self.untried.size:
             arm = pick_member(&self.untried, &self.query)
             if arm != NO_ARM:

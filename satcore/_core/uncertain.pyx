@@ -51,6 +51,13 @@ cdef class UncertainUCBKernel(Kernel):
         if was_untried or self.uncertain(arm):
             self.uncertain_rounds += count
 
+    cdef void go_live(self) noexcept nogil:
+        """Totals do not say which rounds were uncertain, so each arm's present state decides."""
+        cdef Arm arm
+        Kernel.go_live(self)
+        for arm in range(self.size):
+            self.uncertain_rounds += self.tallies[arm].count if self.uncertain(arm) else 1
+
     cdef void place(self, Arm arm) noexcept nogil:
         self.means[arm] = mean_of(self, arm)
         self.log_counts[arm] = log(self.tallies[arm].count)

@@ -1,0 +1,1 @@
+"""What a Recommender does on the path of a request."""

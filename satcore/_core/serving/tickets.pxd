@@ -1,0 +1,18 @@
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+
+# All that identifies a decision. Every supported platform is little-endian.
+cdef packed struct Stamp:
+    uint64_t worker    # random
+    int64_t number     # counts the worker's decisions; negative if the decision was not queued
+    int64_t time       # in microseconds
+    uint64_t segment   # a hash of the name, as is the arm
+    uint64_t arm
+    uint32_t revision  # of the catalogue that the worker had
+
+
+cdef class Signer:
+    cdef tuple hashers
+
+    cdef str issue(self, bytes stamp)
+    cdef bint verify(self, object ticket, Stamp* stamp) except -1
