@@ -48,7 +48,7 @@ $(VENV)/statisticalrl/installed: $(VENV)/created
 	touch $@
 
 $(VENV)/installed: $(VENV)/group-build
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[cli,gym]"
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[cli,gym,redis]"
 	touch $@ $(VENV)/built
 
 $(VENV)/built: $(COMPILED) | $(VENV)/installed

@@ -5,7 +5,18 @@ import importlib
 import platform
 from importlib.metadata import version
 
-SUITES = ("rounds", "simulation", "memory", "cycles", "planning", "learners", "reproduce", "league")
+SUITES = (
+    "rounds",
+    "simulation",
+    "memory",
+    "cycles",
+    "planning",
+    "learners",
+    "serving",
+    "deployment",
+    "reproduce",
+    "league",
+)
 PACKAGES = ("satcore", "numpy", "numba", "pymab", "river", "mabwiser", "scipy", "mdpsolver")
 
 

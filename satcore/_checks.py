@@ -4,6 +4,7 @@ import operator
 import os
 import sys
 from collections.abc import Sequence
+from datetime import timedelta
 from reprlib import repr as brief
 from typing import SupportsFloat, SupportsIndex
 
@@ -35,6 +36,29 @@ def positive(name: str, value: object, high: float = LARGEST) -> float:
     if real(name, value) <= 0:
         raise ValueError(f"{name} must be above 0, not {value}")
     return real(name, value, 1 / LARGEST, high)
+
+
+def confidence(value: object) -> float:
+    if not 0 < (number := real("confidence", value)) < 1:
+        raise ValueError(f"confidence must lie strictly between 0 and 1, not {number}")
+    return number
+
+
+def microseconds(name: str, value: object) -> int:
+    """A positive length of time, given as a timedelta or in seconds."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    elif isinstance(value, np.timedelta64):
+        value = value / np.timedelta64(1, "s")
+    elif isinstance(value, bool) or not isinstance(value, SupportsFloat):
+        raise TypeError(f"{name} must be a timedelta or a number of seconds, not {brief(value)}")
+    return round(real(f"{name}, in seconds,", value, 1e-6, 1e10) * 1e6)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {brief(value)}")
+    return str.__str__(value)
 
 
 def whole(name: str, value: object, low: int, high: int = sys.maxsize) -> int:

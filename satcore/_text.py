@@ -19,6 +19,11 @@ def printable(text: str) -> str:
     )
 
 
+def utf8(text: str) -> bytes:
+    """Distinct for distinct texts, even those with lone surrogates."""
+    return text.encode(errors="surrogatepass")
+
+
 def spreadsheet_text(text: str) -> str:
     """A leading apostrophe stops a spreadsheet from reading the cell as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

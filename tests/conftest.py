@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 os.environ["MPLBACKEND"] = "agg"
-pytest.register_assert_rewrite("support", "reference")
+pytest.register_assert_rewrite("support", "support_serving", "reference")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

@@ -10,7 +10,7 @@ APPLICATION = """
 from typing import assert_type
 
 import satcore as sc
-from satcore import logs
+from satcore import logs, serving
 
 named = sc.SatThompson(["a", "b"], threshold=0.02)
 assert_type(named.select(), str)
@@ -25,6 +25,12 @@ numbered.update("a", 1.0)  # type: ignore[arg-type]
 
 assert_type(sc.load("policy.json", arm_type=str), sc.Policy[str])
 assert_type(logs.read_totals("a.csv", arm="a", reward="b").arms, tuple[str, ...])
+
+recommender = serving.Recommender(named, window=60)
+assert_type(recommender.decide().arm, str)
+assert_type(recommender.slate(2), list[serving.Decision[str]])
+assert_type(recommender.status().leader, str | None)
+recommender.decide(among=[1])  # type: ignore[list-item]
 
 results = sc.Evaluator(sc.BernoulliBandit([0.1, 0.2])).run({"a": named, "b": numbered})
 assert_type(results["a"], sc.Result)

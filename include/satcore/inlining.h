@@ -6,10 +6,12 @@
 #define SAT_HOT static __forceinline
 #define SAT_COLD static __declspec(noinline)
 #define SAT_RARELY(condition) (condition)
+#define SAT_PREFETCH(address) ((void)(address))
 #else
 #define SAT_HOT static inline __attribute__((always_inline))
 #define SAT_COLD static __attribute__((noinline, unused))
 #define SAT_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define SAT_PREFETCH(address) __builtin_prefetch(address)
 #endif
 
 #endif

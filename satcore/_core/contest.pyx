@@ -30,18 +30,16 @@ cdef void fill_table() noexcept:
     for i in range(2 * REACH * STEPS + 1):
         z = <double>i / STEPS - REACH
         tail = erfc(fabs(z) * M_SQRT1_2) / 2
-        LOG_NORMAL_CDF[i] = log(tail) if z < 0 else log1p(-tail)
+        LOG_NORMAL_CDF[i] = log(tail) if z < 0 else log1p(-tail) if z < REACH - 1 else 0
 
 
 fill_table()
 
 
 cdef inline double log_normal_cdf(double z) noexcept nogil:
-    if z >= REACH - 1:
-        return 0
     if not z > -REACH:
         return max(LOG_FLOOR, LOG_NORMAL_CDF[0] + (REACH * REACH - z * z) / 2)
-    cdef double place = (z + REACH) * STEPS
+    cdef double place = (min(z, REACH - 0.5) + REACH) * STEPS
     cdef int i = <int>place
     return LOG_NORMAL_CDF[i] + (place - i) * (LOG_NORMAL_CDF[i + 1] - LOG_NORMAL_CDF[i])
 
@@ -207,21 +205,25 @@ cdef class QuickBetaContest(BetaContest):
         )
 
     cdef int log_cdfs(self, double x, double* logs) except -1 nogil:
-        cdef double wins, size, excess, deviance, stretch
+        cdef double wins, size, excess, deviance, blend, stretch
         cdef double log_x = log(x), log_rest = log1p(-x)
-        cdef Arm i
+        cdef Arm i, contending = self.contending
+        cdef const Entrant* contenders = self.contenders
         if not 0 < x < 1:
-            for i in range(self.contending):
+            for i in range(contending):
                 logs[i] = LOG_FLOOR if x <= 0 else 0
             return 0
-        for i in range(self.contending):
-            wins = self.contenders[i].first - 0.5
-            size = wins + (self.contenders[i].second - 0.5)
+        for i in range(contending):
+            wins = contenders[i].first - 0.5
+            size = wins + (contenders[i].second - 0.5)
             excess = size * x - wins
-            deviance = self.contenders[i].constant - wins * log_x - (size - wins) * log_rest
-            if deviance > 1e-6 + 1e-14 * size:
-                stretch = 2 * deviance * size / ((size + 1.0 / 6) * excess * excess)
-            else:  # its limit at the centre
-                stretch = 1 / ((size + 1.0 / 6) * x * (1 - x))
-            logs[i] = log_normal_cdf((excess + (x - 0.5) / 3) * sqrt(stretch))
+            deviance = contenders[i].constant - wins * log_x - (size - wins) * log_rest
+            # At the centre the ratio is 0/0. A little of its limit joins both sides: no branch.
+            blend = 1e-5 + 1e-13 * size
+            stretch = (2 * fabs(deviance) + blend) * size / (
+                (size + 1.0 / 6) * (excess * excess + blend * size * x * (1 - x))
+            )
+            logs[i] = (excess + (x - 0.5) / 3) * sqrt(stretch)
+        for i in range(contending):
+            logs[i] = log_normal_cdf(logs[i])
         return 0

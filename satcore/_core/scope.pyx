@@ -18,11 +18,14 @@ cdef Arm find_distinct(Catalogue catalogue, list keys, Arm* arms, bint strict) e
     cdef Py_ssize_t i, size = 0
     cdef Arm distinct = 0
     cdef bint ascending = True
-    for key in keys:
-        arms[size] = catalogue.find(key) if strict else catalogue.look_up(key)
-        if arms[size] != NO_ARM:
+    catalogue.look_up_all(keys, arms)
+    for i in range(len(keys)):
+        if arms[i] != NO_ARM:
+            arms[size] = arms[i]
             ascending = ascending and (size == 0 or arms[size - 1] <= arms[size])
             size += 1
+        elif strict:
+            catalogue.find(keys[i])  # raises
     if not ascending:
         qsort(arms, size, sizeof(Arm), compare_arms)
     for i in range(size):

@@ -52,3 +52,7 @@ cdef extern from "satcore/tournament.h" nogil:
     Lead sat_tournament_steady_lead(Tournament* tree, double limit)
     bint sat_tournament_leads(const Tournament* tree, Lead lead, Arm arm)
     Arm sat_tournament_leader(const Tournament* tree, Arm rank)
+
+
+cdef extern from "satcore/inlining.h" nogil:
+    void prefetch "SAT_PREFETCH"(const void* address)

@@ -31,7 +31,7 @@ class ArmCount(Protocol[ArmT_co]):
 Arms: TypeAlias = Iterable[ArmT] | ArmCount[ArmT]
 
 
-def _labels(arms: object) -> list[int | str]:
+def labels_of(arms: object) -> list[int | str]:
     if isinstance(arms, int | np.integer):
         arms = range(check.whole("the number of arms", arms, 1))
     if isinstance(arms, range):
@@ -61,7 +61,7 @@ class Policy(PolicyCore[ArmT], Resumable):
         self, kernel: Callable[..., Kernel], arms: object, seed: Seed, **options: object
     ) -> None:
         rule = partial(kernel, **options)
-        self._start(rule(), _labels(arms), private_stream(seed, Role.POLICY), None)
+        self._start(rule(), labels_of(arms), private_stream(seed, Role.POLICY), None)
         self._rule = rule
 
     @property
@@ -135,19 +135,7 @@ class Policy(PolicyCore[ArmT], Resumable):
 
     def status(self, confidence: float = 0.95) -> Status[ArmT]:
         """Report the statistics with confidence intervals, without drawing a random number."""
-        confidence = check.real("confidence", confidence)
-        if not 0 < confidence < 1:
-            raise ValueError(f"confidence must lie strictly between 0 and 1, not {confidence}")
-        arms, statistics = self._snapshot()
-        options = self._rule.keywords
-        # A Gaussian family or a threshold outside [0, 1] foretells rewards outside it.
-        in_unit_range = (
-            statistics.unit_rewards
-            and options.get("family") != "gaussian"
-            and 0 <= options.get("threshold", 0) <= 1
-        )
-        scale = None if in_unit_range else options.get("scale", 1.0)
-        return assess(arms, statistics, self.threshold, confidence, scale)
+        return assess(*self._snapshot(), self._rule.keywords, check.confidence(confidence))
 
     def __repr__(self) -> str:
         if "_rule" not in vars(self):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from satcore._core.intervals import gaussian_intervals, unit_intervals
 from satcore._core.statistics import Statistics
+from satcore._state import Body
 
 ArmT_co = TypeVar("ArmT_co", bound=int | str, covariant=True)
 State: TypeAlias = Literal["confident", "satisfied", "unreachable", "exploring"]
@@ -40,19 +41,25 @@ class Status(Generic[ArmT_co]):
     state: State | None
 
 
+def intervals(
+    tallies: NDArray[np.float64], unit_rewards: bool, options: Body, risk: float
+) -> NDArray[np.float64]:
+    """The lower and the upper bounds, under a rule's options. Each pair fails with `risk`."""
+    # A Gaussian family or a threshold outside [0, 1] foretells rewards outside it.
+    if (
+        unit_rewards
+        and options.get("family") != "gaussian"
+        and 0 <= options.get("threshold", 0) <= 1
+    ):
+        return unit_intervals(tallies, -math.log(risk))
+    return gaussian_intervals(tallies, -math.log(risk), options.get("scale", 1.0))
+
+
 def assess(
-    arms: tuple[ArmT_co, ...],
-    statistics: Statistics,
-    threshold: float | None,
-    confidence: float,
-    scale: float | None,
+    arms: tuple[ArmT_co, ...], statistics: Statistics, options: Body, confidence: float
 ) -> Status[ArmT_co]:
-    """`scale` is the rewards' sub-Gaussian constant, or None if they lie in [0, 1]."""
-    surprise = math.log(len(arms) / (1 - confidence))
-    if scale is None:
-        lower, upper = unit_intervals(statistics.tallies, surprise)
-    else:
-        lower, upper = gaussian_intervals(statistics.tallies, surprise, scale)
+    risk, threshold = (1 - confidence) / len(arms), options.get("threshold")
+    lower, upper = intervals(statistics.tallies, statistics.unit_rewards, options, risk)
     counts, means = statistics.counts, statistics.means
     for array in (counts, means, lower, upper):
         array.flags.writeable = False

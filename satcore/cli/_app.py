@@ -1,6 +1,7 @@
 """The table of commands."""
 
 import io
+import re
 import sys
 from typing import Annotated
 
@@ -9,10 +10,12 @@ import typer
 import satcore
 from satcore.cli._compare import compare
 from satcore.cli._reproduce import reproduce
+from satcore.cli._status import status
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(compare)
 app.command()(reproduce)
+app.command()(status)
 
 
 @app.callback(invoke_without_command=True)
@@ -32,4 +35,5 @@ def run() -> int:
     try:
         return app(prog_name="satcore", standalone_mode=False) or 0
     except typer.TyperException as error:
-        raise ValueError(error.format_message()) from None
+        # It may quote a misplaced URL, with a password.
+        raise ValueError(re.sub(r"://.+", "://...", error.format_message())) from None

@@ -4,36 +4,20 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Generic, get_args, overload
+from typing import TYPE_CHECKING, get_args, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore._state import FilePath
 from satcore.bandits._policy import ArmT
-from satcore.bandits._status import ArmT_co
+from satcore.bandits._totals import Totals
 from satcore.logs._numbers import Decimal, casts_doubt, number
 
 if TYPE_CHECKING:
     from satcore.logs._table import Table
 
 _NAMES_OF_A_TOTAL = {"total", "totals", "grand total", "sum"}
-
-
-@dataclass(frozen=True, eq=False)
-class Totals(Generic[ArmT_co]):
-    """Aggregated rewards, as `Policy.update_totals` takes them.
-
-    Attributes:
-        arms: The arms, sorted.
-        counts: Each arm's number of observations.
-        sums: Each arm's total reward.
-    """
-
-    arms: tuple[ArmT_co, ...]
-    counts: NDArray[np.float64]
-    sums: NDArray[np.float64]
 
 
 @overload

@@ -1,0 +1,69 @@
+"""A headline service. It needs `pip install satcore fastapi uvicorn`.
+
+    export ITEMS=red,green,blue SECRET=$(openssl rand -hex 32)
+    uvicorn service:app --app-dir examples --workers 2
+    curl 'localhost:8000/recommend?segment=sport'
+    curl -X POST localhost:8000/click/TICKET
+    satcore status sqlite:///clicks.db
+
+STORE, THRESHOLD, WINDOW and SYNC_EVERY override the defaults below.
+"""
+
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Literal
+
+from fastapi import FastAPI, HTTPException, Query
+
+import satcore as sc
+from satcore.serving import Decision, Health, NoEligibleArm, Recommender, StoreError
+
+# Each segment takes room in every worker, so a client must not be free to invent them.
+Segment = Literal["", "news", "sport"]
+
+recommender = Recommender(
+    sc.SatThompson(os.environ["ITEMS"].split(","), float(os.environ.get("THRESHOLD", "0.02"))),
+    store=os.environ.get("STORE", "sqlite:///clicks.db"),
+    window=float(os.environ.get("WINDOW", "1800")),
+    secret=os.environ["SECRET"],
+    sync_every=float(os.environ.get("SYNC_EVERY", "2")),
+)
+
+
+@asynccontextmanager
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    with recommender:
+        try:
+            recommender.sync()
+        except StoreError as error:
+            logging.warning("serving from the prior until the store is back: %s", error)
+        yield
+
+
+app = FastAPI(lifespan=lifespan)
+
+
+# The routes do no I/O, so they can run on the event loop.
+@app.get("/recommend")
+async def recommend(
+    segment: Segment = "", seen: Annotated[list[str] | None, Query()] = None
+) -> Decision[str]:
+    try:
+        return recommender.decide(segment, exclude=seen)
+    except NoEligibleArm:
+        raise HTTPException(404, "every item has been seen") from None
+
+
+@app.post("/click/{ticket}")
+async def click(ticket: str) -> dict[str, str]:
+    outcome = recommender.reward(ticket)
+    if outcome == "invalid":
+        raise HTTPException(400, "the ticket is invalid")
+    return {"outcome": outcome}
+
+
+@app.get("/health")
+async def health() -> Health:
+    return recommender.health()

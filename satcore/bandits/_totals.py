@@ -1,0 +1,24 @@
+"""Aggregated rewards, which logs and Recommenders both give and take."""
+
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore.bandits._status import ArmT_co
+
+
+@dataclass(frozen=True, eq=False)
+class Totals(Generic[ArmT_co]):
+    """Aggregated rewards, as `Policy.update_totals` and `Recommender.warm_start` take them.
+
+    Attributes:
+        arms: The arms: sorted if they come from a log, and otherwise in the catalogue's order.
+        counts: Each arm's number of observations.
+        sums: Each arm's total reward.
+    """
+
+    arms: tuple[ArmT_co, ...]
+    counts: NDArray[np.float64]
+    sums: NDArray[np.float64]

@@ -1,0 +1,117 @@
+"""`satcore status`: what a live deployment has learned."""
+
+import math
+from contextlib import closing
+from typing import Annotated
+
+import numpy as np
+from typer import Argument, Option
+
+from satcore import _checks as check
+from satcore._text import printable, table
+from satcore.cli._output import finite_or_none, print_json
+from satcore.serving import SegmentStatus, _ledger
+from satcore.serving._stores import store_at
+
+
+def status(
+    store: Annotated[str, Argument(help="sqlite:///path or redis://host.", envvar="SATCORE_STORE")],
+    *,
+    name: Annotated[str, Option(help="The deployment's name.")] = "default",
+    segment: Annotated[list[str] | None, Option(help="Repeatable. By default, all.")] = None,
+    top: Annotated[int, Option(help="The arms in each table, by share. 0 shows all.")] = 20,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with every arm.")] = False,
+) -> None:
+    """Show each segment's state, leader, traffic shares and mean reward served. It only reads."""
+    check.whole("--top", top, 0)
+    with closing(store_at(store, name)) as opened:
+        view = _ledger.read(opened)
+    if view is None:
+        raise ValueError(f"{opened} holds no deployment named {name!r}: see --name")
+    books = sorted(view.books.values(), key=lambda book: (book.name is None, book.name))
+    if unknown := set(segment or ()) - {book.name for book in books}:
+        raise ValueError(f"the deployment {name!r} has no segment {min(unknown)!r}")
+    segments = [
+        (book.name, view.status(view.listing.arms, book, book.name, 0.95))
+        for book in books
+        if not segment or book.name in segment
+    ]
+    settings = view.settings
+    if as_json:
+        print_json(
+            {
+                "name": name,
+                "policy": settings.rule,
+                "window": settings.window / 1e6,
+                "half_life": settings.half_life and settings.half_life / 1e6,
+                "segments": [_document(*each) for each in segments],
+            }
+        )
+        return
+    decay = f", half-life {settings.half_life / 1e6:,.15g} s" if settings.half_life else ""
+    print(
+        printable(f"Deployment {name!r}: {settings.rule} on {view.listing.size:,} arms, ")
+        + f"window {settings.window / 1e6:,.15g} s{decay}."
+    )
+    for each in segments:
+        print(f"\n{_description(*each)}\n\n{_arm_table(each[1], top)}")
+    if not segments:
+        print("No decision has been synced yet.")
+
+
+def _document(segment: str | None, status: SegmentStatus[int | str]) -> dict[str, object]:
+    columns = {
+        "share": status.shares,
+        "count": status.counts,
+        "mean": status.means,
+        "lower": status.lower,
+        "upper": status.upper,
+    }
+    return {
+        "segment": segment,
+        "state": status.state,
+        "threshold": status.threshold,
+        "leader": status.leader,
+        "open_decisions": status.open_decisions,
+        "served_count": status.served_count,
+        "served_mean": finite_or_none(status.served_mean),
+        "served_interval": [finite_or_none(bound) for bound in status.served_interval],
+        "arms": [
+            {"arm": arm, **{key: finite_or_none(column[i]) for key, column in columns.items()}}
+            for i, arm in enumerate(status.arms)
+        ],
+    }
+
+
+def _description(segment: str | None, status: SegmentStatus[int | str]) -> str:
+    titles = {"": "The default segment", None: "A segment known only from its rewards"}
+    state = f"{status.state} at threshold {status.threshold:g}; " if status.state else ""
+    leader = "no leader yet" if status.leader is None else f"the leader is {status.leader!r}"
+    served = "No decision has closed"
+    if not math.isnan(status.served_mean):
+        served = (
+            f"Mean reward served {status.served_mean:.4g} ({_range(*status.served_interval)}) "
+            f"over {status.served_count:,.0f} closed decisions"
+        )
+    heading = printable(f"{titles.get(segment, f'Segment {segment!r}')}: {state}{leader}.")
+    return f"{heading}\n{served}; {status.open_decisions:,} open."
+
+
+def _range(lower: float, upper: float) -> str:
+    return f"{lower:.3g} to {upper:.3g}"
+
+
+def _arm_table(status: SegmentStatus[int | str], top: int) -> str:
+    order = np.argsort(-status.shares, kind="stable")
+    shown, rest = np.split(order, [top or len(order)])
+    rows = [["Arm", "Share", "Count", "Mean", "95% interval"]]
+    for i in shown:
+        figures = [f"{status.means[i]:.4g}", _range(status.lower[i], status.upper[i])]
+        rows.append(
+            [str(status.arms[i]), f"{status.shares[i]:.1%}", f"{status.counts[i]:,.0f}"]
+            + (figures if status.counts[i] >= 1 else ["", ""])
+        )
+    if len(rest):
+        share, count = status.shares[rest].sum(), status.counts[rest].sum()
+        rows.append([f"({len(rest):,} more: see --top)", f"{share:.1%}", f"{count:,.0f}", "", ""])
+    return table(rows)

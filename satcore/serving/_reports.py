@@ -1,0 +1,73 @@
+"""What a Recommender says of itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore.bandits._status import ArmT_co, Status
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentStatus(Status[ArmT_co]):
+    """A `Status` of the closed decisions and warm starts, with the traffic behind it.
+
+    With a half-life, every count decays but the open decisions.
+
+    Attributes:
+        threshold: The segment's threshold, or None for a baseline.
+        shares: Each arm's share of the decisions, open or closed, that the present arms have had.
+        open_decisions: The decisions whose window is open.
+        served_count: The closed decisions, with those of removed arms and without warm starts.
+        served_mean: Their mean reward, or NaN if there are none: the figure to alert on.
+        served_interval: A confidence interval for it, which holds however often it is read.
+    """
+
+    threshold: float | None
+    shares: NDArray[np.float64]
+    open_decisions: int
+    served_count: float
+    served_mean: float
+    served_interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class SyncReport:
+    """What one sync carried, and what was lost since the one before.
+
+    Attributes:
+        decisions: The decisions that it took from the queue.
+        rewards: The rewards that it took from the queue, with any repeats.
+        dropped_decisions: Those of the decisions that were too old for the store's retention.
+        dropped_rewards: The same for the rewards.
+        overflowed_decisions: Decisions that were served, but not queued: the queue was full.
+        overflowed_rewards: Rewards that found their queue full, or whose decision had.
+    """
+
+    decisions: int
+    rewards: int
+    dropped_decisions: int
+    dropped_rewards: int
+    overflowed_decisions: int
+    overflowed_rewards: int
+
+
+@dataclass(frozen=True)
+class Health:
+    """One worker's link to the store, at this moment.
+
+    Attributes:
+        last_sync: The clock's time at the last sync that succeeded, or None.
+        failed_syncs: How many have failed since.
+        queued_decisions: The decisions that wait for a sync, and would die with this worker.
+        queued_rewards: The rewards that do.
+        lost_decisions: All that have overflowed or been dropped in this worker.
+        lost_rewards: The same for the rewards.
+    """
+
+    last_sync: float | None
+    failed_syncs: int
+    queued_decisions: int
+    queued_rewards: int
+    lost_decisions: int
+    lost_rewards: int

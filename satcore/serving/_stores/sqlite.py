@@ -1,0 +1,93 @@
+"""The store of one machine's workers.
+
+Each transaction has a connection of its own, so none is ever inherited by a fork.
+"""
+
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from satcore._text import utf8
+from satcore.serving._stores import protocol
+from satcore.serving._stores.protocol import Store, StoreError, T, Transaction, fork_guard
+
+_BUSY_WAIT = 0.1  # SQLite's own wait is deaf to Ctrl-C, so it is short and repeated
+# Rows are large and short-lived. Some builds would overwrite each deleted one with zeros.
+_TUNING = ("PRAGMA page_size = 16384", "PRAGMA secure_delete = false")
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS satcore_rows (
+        deployment BLOB NOT NULL, shelf TEXT NOT NULL, key TEXT NOT NULL,
+        rank INTEGER, value BLOB NOT NULL, PRIMARY KEY (deployment, shelf, key))""",
+    "CREATE INDEX IF NOT EXISTS satcore_ranks ON satcore_rows (deployment, shelf, rank)",
+)
+_ON_SHELF = "FROM satcore_rows WHERE deployment = ? AND shelf = ?"
+
+
+class _Transaction(Transaction):
+    def __init__(self, connection: sqlite3.Connection, deployment: bytes) -> None:
+        super().__init__()
+        self._connection, self._deployment = connection, deployment
+
+    def fetch(self, shelf: str, keys: Sequence[str]) -> list[bytes]:
+        query = f"SELECT key, value {_ON_SHELF} AND key IN ({','.join('?' * len(keys))})"
+        found = dict(self._connection.execute(query, (self._deployment, shelf, *keys)))
+        return [found.get(key, b"") for key in keys]
+
+    def ranked(self, shelf: str, highest: int) -> dict[str, int]:
+        query = f"SELECT key, rank {_ON_SHELF} AND rank <= ?"
+        return dict(self._connection.execute(query, (self._deployment, shelf, highest)))
+
+    def commit(self) -> None:
+        for shelf, keys in self.deleted.items():
+            self._connection.executemany(
+                f"DELETE {_ON_SHELF} AND key = ?", [(self._deployment, shelf, key) for key in keys]
+            )
+        for shelf, rows in self.written.items():
+            self._connection.executemany(
+                "REPLACE INTO satcore_rows VALUES (?, ?, ?, ?, ?)",
+                [(self._deployment, shelf, key, row.rank, row.value) for key, row in rows.items()],
+            )
+        self._connection.execute("COMMIT")
+
+
+class SQLiteStore(Store):
+    def __init__(self, path: str, deployment: str) -> None:
+        if path in ("", ":memory:") or "\0" in path:
+            raise ValueError("a SQLite store needs the path of a file; for memory, pass store=None")
+        self._path, self._deployment = Path(path).absolute(), utf8(deployment)
+
+    def __str__(self) -> str:
+        return f"sqlite:///{self._path}"
+
+    def transact(self, work: Callable[[Transaction], T]) -> T:
+        return self._run(work, "rwc", (*_TUNING, "BEGIN IMMEDIATE", *_SCHEMA))
+
+    def read(self, work: Callable[[Transaction], T]) -> T:
+        if not self._path.exists():
+            raise StoreError(f"cannot use {self}: there is no such file")
+        # Not "ro", which could not roll back what a killed writer left.
+        return self._run(work, "rw", ("PRAGMA query_only = true", "BEGIN"))
+
+    def _run(self, work: Callable[[Transaction], T], mode: str, opening: Sequence[str]) -> T:
+        uri, deadline = f"{self._path.as_uri()}?mode={mode}", time.monotonic() + protocol.PATIENCE
+        while True:
+            try:
+                with (
+                    fork_guard,
+                    closing(
+                        sqlite3.connect(uri, _BUSY_WAIT, isolation_level=None, uri=True)
+                    ) as connection,
+                ):
+                    for statement in opening:
+                        connection.execute(statement)
+                    transaction = _Transaction(connection, self._deployment)
+                    result = work(transaction)
+                    transaction.commit()
+                    return result
+            except sqlite3.Error as error:
+                busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+                if not busy or time.monotonic() > deadline:
+                    raise StoreError(f"cannot use {self}: {error}") from error
+            time.sleep(0.002)  # lets a waiting fork have the guard

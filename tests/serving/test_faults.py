@@ -1,0 +1,331 @@
+"""After each fault, the totals are the ledger's, less only what docs/serving.md says is lost."""
+
+import gc
+import json
+import os
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from loopback import wait_until
+from satcore.serving import Decision, StoreError
+from satcore.serving._stores import protocol
+from support import needs_posix
+from support_serving import ARMS, assert_exact, shared_stores, traffic, worker
+
+HERE = Path(__file__).parent
+
+
+def launch(*arguments):
+    command = [sys.executable, HERE / "processes.py", *arguments]
+    environment = {**os.environ, "PYTHONPATH": str(HERE.parent)}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(command, **pipes, text=True, env=environment)
+
+
+def work_of(process, status=0, feed=""):
+    output = process.communicate(feed, timeout=120)[0]
+    assert process.returncode == status
+    return [(Decision(**row), clicked) for row, clicked in map(json.loads, output.splitlines())]
+
+
+def enter(ledger, work):
+    for decision, clicked in work:
+        ledger.decided(decision)
+        if clicked:
+            ledger.rewarded(decision.ticket, decision.time, 1)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(protocol, "PATIENCE", 0.2)
+
+
+@needs_posix
+@shared_stores
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_worker_killed_in_a_sync_commits_all_or_nothing(store, when, clock, ledger):
+    work = work_of(launch("killed_in_a_sync", store, when), -signal.SIGKILL)
+    assert len(work) == 3030
+    enter(ledger, work[:30] if when == "before" else work)
+    assert_exact(ledger, clock, worker(store, clock))
+
+
+@needs_posix
+@shared_stores
+@pytest.mark.parametrize("sync_every", ["null", "0.001"])
+def test_forks_count_nothing_twice_and_draw_apart(store, sync_every, clock, ledger):
+    work = work_of(launch("forks", store, sync_every))
+    enter(ledger, work)
+    by_worker = {}
+    for decision, _ in work:
+        by_worker.setdefault(decision.ticket[:10], []).append(decision.arm)
+    streams = [
+        "".join(arms[i : i + 30]) for arms in by_worker.values() for i in range(0, len(arms), 30)
+    ]
+    assert (len(by_worker), len(set(streams))) == (5, 8)
+    assert_exact(ledger, clock, worker(store, clock))
+
+
+@shared_stores
+def test_processes_race_with_the_same_clicks_before_their_impressions(store, clock, ledger):
+    shower = worker(store, clock)
+    tickets = [ledger.decided(shower.decide()).ticket for _ in range(200)]
+    with ThreadPoolExecutor() as pool:
+        racers = [launch("races", store) for _ in range(3)]
+        for work in pool.map(lambda racer: work_of(racer, feed=" ".join(tickets)), racers):
+            enter(ledger, work)
+    for ticket in tickets:
+        ledger.rewarded(ticket, clock.time, 1)
+    assert_exact(ledger, clock, shower)
+
+
+def test_eight_threads_serve_while_a_ninth_syncs_and_changes_the_catalogue(store, clock, ledger):
+    recommender, syncs = worker(store, clock), []
+
+    def serve():
+        work = []
+        while len(syncs) < 10 or len(work) < 600:
+            for decision in recommender.slate(2, exclude=["d"]):
+                clicked = len(work) % 3 == 0 and recommender.reward(decision.ticket) == "accepted"
+                work.append((decision, clicked))
+            threading.Event().wait(0.0002 * (len(work) % 10 == 0))
+        return work
+
+    with ThreadPoolExecutor(8) as pool:
+        servers = [pool.submit(serve) for _ in range(8)]
+        while not all(each.done() for each in servers):
+            recommender.set_arms([f"new-{len(syncs)}", *ARMS])
+            syncs.append(recommender.sync())
+    recommender.set_arms(ARMS)
+    work = [each for server in servers for each in server.result()]
+    enter(ledger, [each for each in work if each[0].arm in ARMS])
+    assert_exact(ledger, clock, recommender)
+    assert recommender.status().served_count == len(work) > len(ledger.decisions)
+
+
+def test_a_request_does_not_wait_for_a_sync(clock, ledger, opened_stores):
+    recommender = worker(None, clock)
+    entered, released, transact = threading.Event(), threading.Event(), opened_stores[0].transact
+
+    def stall(work):
+        entered.set()
+        assert released.wait(60)
+        return transact(work)
+
+    opened_stores[0].transact = stall
+    with ThreadPoolExecutor(1) as pool:
+        sync = pool.submit(recommender.sync)
+        entered.wait()
+        traffic(recommender, ledger, clock)
+        recommender.set_arms([*ARMS, recommender.decide("unseen").arm * 2])
+        assert (recommender.status().open_decisions, recommender.health().failed_syncs) == (0, 0)
+        assert not sync.done()
+        released.set()
+    assert sync.result().decisions == 0
+    assert_exact(ledger, clock, recommender)
+    assert len(recommender.arms) == 5
+
+
+def survives(outage, message, store, clock, ledger):
+    recommender = worker(store, clock)
+    traffic(recommender, ledger, clock)
+    recommender.sync()
+    with outage():
+        for _ in range(2):
+            traffic(recommender, ledger, clock)
+            with pytest.raises(StoreError, match=message):
+                recommender.sync()
+        assert recommender.health().queued_decisions == 60
+    assert_exact(ledger, clock, recommender, worker(store, clock))
+
+
+def test_redis_restarts_with_its_append_only_file(own_redis, clock, ledger):
+    server = own_redis("--appendonly", "yes", "--appendfsync", "always")
+
+    @contextmanager
+    def outage():
+        server.kill()
+        yield
+        server.start()
+
+    survives(outage, "cannot use redis://127.0.0.1", server.url, clock, ledger)
+
+
+@needs_posix
+def test_redis_falls_silent(own_redis, impatient, clock, ledger, monkeypatch):
+    server = own_redis()
+
+    @contextmanager
+    def outage():
+        server.process.send_signal(signal.SIGSTOP)
+        yield
+        server.process.send_signal(signal.SIGCONT)
+        monkeypatch.setattr(protocol, "PATIENCE", 5)  # its late replies include a turn
+
+    survives(outage, "Timeout", server.url, clock, ledger)
+
+
+def test_redis_is_full(own_redis, clock, ledger):
+    server = own_redis()
+
+    @contextmanager
+    def outage():
+        with server.client() as client:
+            client.config_set("maxmemory", 1)
+            yield
+            client.config_set("maxmemory", 0)
+
+    survives(outage, "maxmemory", server.url, clock, ledger)
+
+
+def test_redis_commits_but_its_reply_is_lost(own_redis, clock, ledger, opened_stores):
+    server = own_redis()
+    recommender = worker(server.url, clock)
+    commit = opened_stores[0]._commit
+
+    def cut_the_line(pipeline, transaction):
+        connection = pipeline.connection
+        send = connection.send_packed_command
+
+        def send_and_hang_up(*arguments):
+            del connection.send_packed_command, opened_stores[0]._commit
+            send(*arguments)
+            with server.client() as client:
+                wait_until(lambda: client.exists("satcore:{default}:meta"))
+            while b"*" not in connection._sock.recv(1 << 16):
+                pass
+            connection._sock.shutdown(socket.SHUT_RDWR)
+
+        connection.send_packed_command = send_and_hang_up
+        commit(pipeline, transaction)
+
+    traffic(recommender, ledger, clock)
+    opened_stores[0]._commit = cut_the_line
+    with pytest.raises(StoreError):
+        recommender.sync()
+    assert_exact(ledger, clock, recommender)
+
+
+def test_a_redis_transaction_that_overruns_its_turn_is_done_again(
+    own_redis, clock, ledger, opened_stores
+):
+    server = own_redis()
+    slow, quick = worker(server.url, clock), worker(server.url, clock)
+    commit = opened_stores[0]._commit
+
+    def overrun(*arguments):
+        del opened_stores[0]._commit
+        quick.sync()
+        commit(*arguments)
+
+    for each in (slow, quick):
+        traffic(each, ledger, clock)
+    opened_stores[0]._commit = overrun
+    assert slow.sync().decisions == 30
+    assert_exact(ledger, clock, slow, quick)
+
+
+def test_a_store_that_lost_everything_starts_afresh(own_redis, clock, ledger, caplog):
+    server = own_redis()
+    recommender = worker(server.url, clock)
+    recommender.set_arms(["x", "y"])
+    recommender.decide()
+    recommender.sync()
+    with server.client() as client:
+        client.flushall()
+    traffic(recommender, ledger, clock)
+    assert_exact(ledger, clock, recommender, worker(server.url, clock))
+    assert "has lost this deployment" in caplog.text
+
+
+@pytest.mark.parametrize("holder", ["BEGIN EXCLUSIVE", "BEGIN; SELECT * FROM satcore_rows"])
+def test_the_sqlite_file_is_locked(holder, impatient, tmp_path, clock, ledger):
+    @contextmanager
+    def outage():
+        with closing(sqlite3.connect(tmp_path / "s.db", isolation_level=None)) as connection:
+            connection.executescript(holder)
+            yield
+
+    survives(outage, "locked", f"sqlite:///{tmp_path}/s.db", clock, ledger)
+
+
+@needs_posix
+def test_the_sqlite_file_cannot_be_written(tmp_path, clock, ledger):
+    import resource
+
+    @contextmanager
+    def outage():  # unlike a file's mode, this binds root too
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1024, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    survives(outage, "disk", f"sqlite:///{tmp_path}/s.db", clock, ledger)
+
+
+def test_the_background_sync_logs_and_retries_and_so_does_close(tmp_path, clock, ledger, caplog):
+    store = f"sqlite:///{tmp_path}/later/s.db"
+    recommender, closer = worker(store, clock, sync_every=0.01), worker(store, clock)
+    for each in (recommender, closer):
+        traffic(each, ledger, clock)
+    with pytest.raises(StoreError, match="unable to open"):
+        closer.close()
+    wait_until(lambda: recommender.health().failed_syncs > 1)
+    assert "a sync failed, and will be retried" in caplog.text
+    (tmp_path / "later").mkdir()
+    closer.close()
+    wait_until(lambda: recommender.health().queued_decisions == 0)
+    with recommender:
+        assert_exact(ledger, clock, recommender)
+
+
+def test_the_thread_ends_with_its_recommender(clock):
+    recommender = worker(None, clock, sync_every=3600)
+    (thread,) = (each for each in threading.enumerate() if each.name == "satcore-sync")
+    del recommender
+    gc.collect()
+    thread.join(30)
+    assert not thread.is_alive()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:hunter2@{}/0",
+        "redis://user:hunter2@{}/0",
+        "redis://{}/0?password=hunter2",
+        "redis://:1/hunter2@{}/0",
+        "redis://:1?hunter2@{}/0",
+        "redis://:1#hunter2@{}/0",
+        "redis://:hunter2",
+        "redis://:hunter2@{}/0?nonsense=1",
+        "postgres://:hunter2@{}",
+    ],
+)
+def test_a_password_is_in_no_message(url, own_redis, clock, refusal):
+    url = url.format(f"127.0.0.1:{own_redis('--requirepass', 'another').port}")
+    with pytest.raises((StoreError, ValueError)) as raised:
+        worker(url, clock).sync()
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+    assert "hunter2" not in refusal("status", url) + refusal("status", "sqlite:///x", url)
+
+
+def test_the_right_password_opens_the_store(own_redis, clock):
+    port = own_redis("--requirepass", "hunter/2").port
+    with worker(f"redis://:hunter%2F2@127.0.0.1:{port}?decode_responses=1", clock) as recommender:
+        recommender.decide()
+        recommender.sync()
+    assert recommender.status().open_decisions == 1
+    assert "hunter" not in repr(recommender)

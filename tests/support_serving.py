@@ -1,0 +1,56 @@
+"""What the tests of serving share."""
+
+import pytest
+
+import satcore as sc
+from satcore.serving import Recommender
+
+WINDOW = 64
+ARMS = ["a", "b", "c", "d"]
+
+
+class Clock:
+    def __init__(self, time=1_700_000_000.0):
+        self.time = time
+
+    def __call__(self):
+        return self.time
+
+
+def worker(store, clock, policy=None, **options):
+    options = {"window": WINDOW, "secret": "key", "seed": 0, **options}
+    return Recommender(policy or sc.SatThompson(ARMS, 0.5), store=store, clock=clock, **options)
+
+
+def sync_twice(*workers):
+    for each in workers * 2:
+        each.sync()
+
+
+def totals_of(recommender, segment=""):
+    totals = recommender.totals(segment)
+    rows = zip(totals.arms, totals.counts, totals.sums, strict=True)
+    return {arm: (count, total) for arm, count, total in rows if count}
+
+
+def assert_exact(ledger, clock, *workers, segments=("",)):
+    """Once every window has closed."""
+    clock.time += 2 * WINDOW
+    sync_twice(*workers)
+    assert ledger.totals(clock.time, segments[0])
+    for each in workers:
+        for segment in segments:
+            assert totals_of(each, segment) == ledger.totals(clock.time, segment)
+            assert each.status(segment).open_decisions == 0
+
+
+def traffic(recommender, ledger, clock, size=30, clicked_on=None):
+    """Every third decision is rewarded."""
+    decisions = [ledger.decided(recommender.decide()) for _ in range(size)]
+    for decision in decisions[::3]:
+        outcome = (clicked_on or recommender).reward(decision.ticket)
+        assert outcome == ledger.rewarded(decision.ticket, clock.time, 1) == "accepted"
+    return decisions
+
+
+shared_stores = pytest.mark.parametrize("store", ["sqlite", "redis"], indirect=True)
