@@ -1,7 +1,5 @@
-from typing import Self
+from typing import Self, final
 
-from typing_extensions import disjoint_base
-
-@disjoint_base
+@final
 class Catalogue:
     def __new__(cls, labels: list[int | str]) -> Self: ...

@@ -14,6 +14,7 @@ from satcore._core.stream import Stream
 _ArmT = TypeVar("_ArmT", bound=int | str)
 _ViewT = TypeVar("_ViewT")
 
+STAMP: np.dtype[np.void]
 REWARD: np.dtype[np.void]
 
 def segment_name(segment: object) -> str: ...
