@@ -12,12 +12,14 @@ from typer import Argument, Option
 from satcore import _checks as check
 from satcore.bandits import BernoulliBandit, Policy
 from satcore.bandits._policy import rules
+from satcore.bandits._totals import Totals
 from satcore.cli import _output
 from satcore.evaluation import Evaluator, Result, Results
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._summary import summarise
-from satcore.logs._numbers import Decimal
-from satcore.logs._totals import Reading
+from satcore.logs._reading.cells import Decimal
+from satcore.logs._reading.parser import Options
+from satcore.logs._totals import add_up
 
 _USUAL_POLICIES = ["SatThompson", "SatUCB", "SatUCBPlus", "Thompson", "UCB1"]
 _SHOWN = ("satisficing_regret", "regret")
@@ -57,7 +59,9 @@ def compare(
         rates = _parse_means(means)
     elif means is None and file is not None and arm is not None and reward is not None:
         mark = cast("Decimal | None", decimal)
-        rates = _read_rates(file, Reading(arm, count, reward, str, encoding, mark, successes=True))
+        rates = _rates(
+            file, *add_up(file, arm, count, reward, Options(str, encoding, mark), successes=True)
+        )
     else:
         raise ValueError("give either a file with --arm, --count and --reward, or --means alone")
 
@@ -130,8 +134,7 @@ def _parse_means(text: str) -> NDArray[np.float64]:
     return check.reals("--means", rates, 1, 0, 1)
 
 
-def _read_rates(file: Path, reading: Reading) -> NDArray[np.float64]:
-    totals, empty_rows = reading.read(file)
+def _rates(file: Path, totals: Totals[int | str], empty_rows: int) -> NDArray[np.float64]:
     tried = totals.counts > 0
     if not tried.any():
         raise ValueError(f"{file}: every row has a count of 0")

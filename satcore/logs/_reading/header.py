@@ -5,6 +5,7 @@ that starts with # for a comment, and drop them without a word.
 """
 
 import csv
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -13,10 +14,14 @@ _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 100
 
 
+class EmptyFileError(ValueError):
+    pass
+
+
 class Header(NamedTuple):
-    delimiter: str
-    lines: int  # up to and including the header
     names: list[str]
+    delimiter: str | None = None
+    lines: int = 0  # above the header
 
     def matches(self, column: str) -> list[int]:
         """Letter case and surrounding spaces count only where they tell columns apart."""
@@ -33,21 +38,20 @@ class Header(NamedTuple):
 
 
 def _fold(name: str) -> str:
-    return name.strip().casefold()
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 def find_header(file: Iterable[str], columns: Sequence[str]) -> Header:
     """The first line that names most of the columns, and among those has the most fields."""
+    lines = list(islice(file, _LINES_SEARCHED))
     candidates = [
-        Header(
-            delimiter, number, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        )
-        for number, line in enumerate(islice(file, _LINES_SEARCHED), 1)
-        for delimiter in _DELIMITERS
+        Header(next(csv.reader(lines[i:], delimiter=mark, skipinitialspace=True)), mark, i)
+        for i, line in enumerate(lines)
+        for mark in _DELIMITERS
         if line.strip()
     ]
     if not candidates:
-        raise ValueError("the file is empty")
+        raise EmptyFileError("the file is empty")
 
     def found(header: Header) -> int:
         return sum(bool(header.matches(column)) for column in columns)

@@ -1,0 +1,76 @@
+"""Gives each of a Recommender's decisions its reward, by the Recommender's own rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore.logs._reading.rows import Rows
+
+_DAY = 86_400_000_000  # a Recommender takes a ticket from further in the future for invalid
+_CLOCK_ERROR = 600_000_000  # ten minutes: more suggests a wrong time zone
+
+
+class Joined(NamedTuple):
+    source_rows: NDArray[np.int64]
+    rewards: NDArray[np.float64]
+    left_out: dict[str, int]  # under the names of Log's fields
+    warnings: list[str]
+
+
+def join(
+    decisions: Rows, clicks: Rows, firsts: NDArray[np.int64], window: int, now: int | None
+) -> Joined:
+    """`firsts` has the first row with each row's ticket: the decisions, and then the clicks."""
+    size, times = decisions.size, decisions.columns["time"]
+    originals, owners = firsts[:size], firsts[size:]
+    _refuse_conflicts(decisions, originals)
+    received = clicks.columns.get("time", np.zeros(0, np.int64))
+    values = clicks.columns.get("reward", np.ones(clicks.size))
+    if now is None:
+        now = int(np.append(received, times.max()).max())
+
+    matched = np.flatnonzero((owners >= 0) & (owners < size))
+    waits = received[matched] - times[owners[matched]]
+    timely = matched[(waits < window) & (waits >= -_DAY)]
+    timely = timely[np.argsort(received[timely], kind="stable")]
+    rewarded, earliest = np.unique(owners[timely], return_index=True)
+    rewards = np.zeros(size)
+    rewards[rewarded] = values[timely[earliest]]
+
+    original = originals == np.arange(size)
+    kept = np.flatnonzero(original & (times <= now - window))
+    if not kept.size:
+        raise ValueError(
+            "the window of every decision is still open where the log ends: if the rewards were "
+            "collected for longer, give that time in the now option"
+        )
+    left_out = {
+        "open_rows": int(original.sum()) - len(kept),
+        "repeated_rows": size - int(original.sum()),
+        "repeated_rewards": len(timely) - len(rewarded),
+        "expired_rewards": len(matched) - len(timely),
+        "unmatched_rewards": clicks.size - len(matched),
+    }
+    warnings = []
+    if 2 * len(matched) < clicks.size:
+        warnings.append(
+            f"only {len(matched):,} of {clicks.size:,} rewards have a decision's ticket"
+        )
+    if 2 * np.count_nonzero((waits < -_CLOCK_ERROR) | (waits >= window)) > len(matched):
+        warnings.append(
+            "most rewards lie outside their decision's window: check the window, and the timezone "
+            "option for times without a zone"
+        )
+    return Joined(kept, rewards[kept], left_out, warnings)
+
+
+def _refuse_conflicts(decisions: Rows, originals: NDArray[np.int64]) -> None:
+    for row in np.flatnonzero(originals < 0)[:1]:
+        raise ValueError(f"decision {row + 1}, counting from 1, has no ticket")
+    for role, column in decisions.columns.items():
+        for row in np.flatnonzero(column != column[originals])[:1]:
+            raise ValueError(
+                f"decisions {originals[row] + 1} and {row + 1}, counting from 1, have the same "
+                f"ticket but differ in their {role}"
+            )

@@ -1,0 +1,90 @@
+"""A log in memory."""
+
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore.bandits._status import ArmT_co
+from satcore.bandits._totals import Totals
+
+
+class LogWarning(UserWarning):
+    """A log cannot support an answer, or some of its rows could not be used."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Log(Generic[ArmT_co]):
+    """Logged decisions and their rewards, as `read` gives them. Each array has an entry a row.
+
+    Attributes:
+        arms: The distinct arms, sorted.
+        arm_indices: Each row's arm, as a place in `arms`.
+        rewards: Each row's reward.
+        propensities: The probability with which each arm was drawn, if that was logged.
+        times: Seconds since 1970, if they were read.
+        positions: Each row's slot in its slate, if that was read.
+        restricted: Whether eligibility or an earlier slot ruled out any arm, if that was logged.
+        segments: The distinct segments, sorted. Without such a column there is one, "".
+        segment_indices: Each row's segment, as a place in `segments`, if that was read.
+        source_rows: After a join, which rows of the decisions these are, from 0.
+        open_rows: The decisions that a join left out because their window was still open.
+        repeated_rows: Those that it left out as repeats of an earlier row.
+        repeated_rewards: The rewards that came after another for the same ticket.
+        expired_rewards: Those that came after their window.
+        unmatched_rewards: Those whose ticket no decision has.
+    """
+
+    arms: tuple[ArmT_co, ...]
+    arm_indices: NDArray[np.int32]
+    rewards: NDArray[np.float64]
+    propensities: NDArray[np.float64] | None = None
+    times: NDArray[np.float64] | None = None
+    positions: NDArray[np.int64] | None = None
+    restricted: NDArray[np.bool_] | None = None
+    segments: tuple[str, ...] = ("",)
+    segment_indices: NDArray[np.int32] | None = None
+    source_rows: NDArray[np.int64] | None = None
+    open_rows: int = 0
+    repeated_rows: int = 0
+    repeated_rewards: int = 0
+    expired_rewards: int = 0
+    unmatched_rewards: int = 0
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __repr__(self) -> str:
+        left_out = f"; left out: {omissions(self)}" if omissions(self) else ""
+        return f"<Log of {len(self):,} rows and {len(self.arms):,} arms{left_out}>"
+
+    def totals(self, segment: str | None = None) -> Totals[ArmT_co]:
+        """Add up the rows by arm: those of one segment, or by default all."""
+        arms, rewards = self.arm_indices, self.rewards
+        if segment is not None and segment not in self.segments:
+            known = ", ".join(map(repr, self.segments[:20]))
+            raise ValueError(f"the log has no segment {segment!r}; its segments are {known}")
+        if segment is not None and self.segment_indices is not None:
+            within = self.segment_indices == self.segments.index(segment)
+            arms, rewards = arms[within], rewards[within]
+        counts, sums = (np.bincount(arms, each, len(self.arms)) for each in (None, rewards))
+        return Totals(self.arms, counts.astype(np.float64), sums.astype(np.float64))
+
+
+def omissions(log: Log[int | str]) -> str:
+    counts = {
+        "open decision": log.open_rows,
+        "repeated decision": log.repeated_rows,
+        "repeated reward": log.repeated_rewards,
+        "expired reward": log.expired_rewards,
+        "unmatched reward": log.unmatched_rewards,
+    }
+    return ", ".join(f"{n:,} {what}{'s' * (n != 1)}" for what, n in counts.items() if n)
+
+
+def require_log(log: object) -> None:
+    if not isinstance(log, Log):
+        raise TypeError(f"log must come from logs.read, not be a {type(log).__name__}")
+    if not len(log):
+        raise ValueError("the log has no rows")

@@ -1,0 +1,201 @@
+"""Reads a log that has a row for each decision."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore import _checks as check
+from satcore.bandits._policy import ArmT
+from satcore.logs._join import join
+from satcore.logs._log import Log, LogWarning
+from satcore.logs._reading.cells import Decimal
+from satcore.logs._reading.parser import Options, Problems
+from satcore.logs._reading.rows import Rows, first_with_key, read_rows
+from satcore.logs._reading.table import Field
+from satcore.logs._source import Source, title
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_PROBLEMS: Problems = {
+    "propensity": {
+        "propensity <= 0 OR propensity > 1": "has a propensity outside (0, 1]: {propensity}"
+    },
+    "position": {
+        '"position" NOT BETWEEN 0 AND 1e9 OR "position" <> floor("position")': (
+            "has a position that is no whole number: {position}"
+        )
+    },
+    "restricted": {
+        "restricted NOT IN (0, 1)": "has a restricted that is neither true nor false: {restricted}"
+    },
+}
+
+
+@overload
+def read(
+    source: Source,
+    *,
+    arm: str = "arm",
+    reward: str | None = None,
+    propensity: str | None = None,
+    time: str | None = None,
+    position: str | None = None,
+    segment: str | None = None,
+    restricted: str | None = None,
+    rewards: Source | None = None,
+    window: timedelta | float | None = None,
+    now: datetime | float | None = None,
+    ticket: str = "ticket",
+    reward_time: str | None = None,
+    encoding: str = "utf-8",
+    decimal: Decimal | None = None,
+    dayfirst: bool | None = None,
+    timezone: str = "UTC",
+) -> Log[str]: ...
+@overload
+def read(
+    source: Source,
+    *,
+    arm: str = "arm",
+    reward: str | None = None,
+    propensity: str | None = None,
+    time: str | None = None,
+    position: str | None = None,
+    segment: str | None = None,
+    restricted: str | None = None,
+    rewards: Source | None = None,
+    window: timedelta | float | None = None,
+    now: datetime | float | None = None,
+    ticket: str = "ticket",
+    reward_time: str | None = None,
+    arm_type: type[ArmT],
+    encoding: str = "utf-8",
+    decimal: Decimal | None = None,
+    dayfirst: bool | None = None,
+    timezone: str = "UTC",
+) -> Log[ArmT]: ...
+def read(
+    source: Source,
+    *,
+    arm: str = "arm",
+    reward: str | None = None,
+    propensity: str | None = None,
+    time: str | None = None,
+    position: str | None = None,
+    segment: str | None = None,
+    restricted: str | None = None,
+    rewards: Source | None = None,
+    window: timedelta | float | None = None,
+    now: datetime | float | None = None,
+    ticket: str = "ticket",
+    reward_time: str | None = None,
+    arm_type: type = str,
+    encoding: str = "utf-8",
+    decimal: Decimal | None = None,
+    dayfirst: bool | None = None,
+    timezone: str = "UTC",
+) -> Log[int | str]:
+    """Read a log with a row for each decision. Needs `satcore[data]`.
+
+    A column "propensity" or "restricted" is read without being named. So is every column of a
+    Recommender's `Decision.to_row`, in a source that has its "ticket".
+
+    Args:
+        source: A CSV, Parquet or JSON Lines file, perhaps gzipped; a glob or a list of such files;
+            or a pandas, Polars or Arrow frame.
+        arm: The column that names the arm. Names stay as typed, so 007 and 7 stay apart.
+        reward: The column of the reward, by default "reward". In `rewards` it may be left out,
+            and each row is then worth 1.
+        propensity: The column of the probability with which the arm was drawn.
+        time: The column of the decision's time, as a date or as seconds since 1970.
+        position: The column of the slot in a slate.
+        segment: The column of the segment.
+        restricted: The column that says whether any arm was ruled out.
+        rewards: A second source, with a row for each reward: its ticket and its time. A decision
+            gets its earliest reward within `window`, or 0, as in a Recommender.
+        window: The Recommender's window.
+        now: Up to when the rewards were collected; by default, the last time in either source.
+            Decisions whose window was still open then are left out, and counted in `open_rows`.
+        ticket: The column of the ticket, in both sources.
+        reward_time: The column of the time in `rewards`, if its name is not that in `source`.
+        arm_type: `int` gives integer arms, and refuses any other name.
+        encoding: The files' encoding.
+        decimal: "." or ",". Needed only where a file leaves it open, as 1,234 may.
+        dayfirst: Whether 01/02/2024 is in February. Needed only where a file leaves it open.
+        timezone: The zone of times that state none, such as "Europe/Vienna".
+    """
+    from satcore.logs._reading.sources import connected
+
+    options = Options(arm_type, encoding, decimal, dayfirst)
+    fields = {
+        "arm": Field(arm, "name"),
+        "propensity": Field.named("propensity", propensity, "number", "propensity"),
+        "restricted": Field.named("restricted", restricted, "number", "restricted"),
+        "time": Field.named("time", time, "time", ticket if rewards is None else None),
+        "position": Field.named("position", position, "number", ticket),
+        "segment": Field.named("segment", segment, "name", ticket),
+    }
+    if rewards is None and not (window is now is reward_time is None):
+        raise ValueError("window, now and reward_time are for a join, but rewards is not given")
+    if rewards is not None and window is None:
+        raise ValueError("a join with rewards needs the Recommender's window")
+    with connected(check.text("timezone", timezone)) as connection:
+        if rewards is None:
+            fields["reward"] = Field.named("reward", reward, "number", None)
+            rows = _read_decisions(connection, source, fields, options)
+            return _as_log(rows.columns, rows.names)
+
+        length, end = check.microseconds("window", window), _moment(connection, now)
+        fields["ticket"] = Field(ticket, "key")
+        rows = _read_decisions(connection, source, fields, options)
+        click_fields = {
+            "ticket": fields["ticket"],
+            "time": Field.named(fields["time"].column, reward_time, "time", None),
+            "reward": Field.named("reward", reward, "number", "reward"),
+        }
+        clicks = read_rows(connection, rewards, click_fields, {}, options)
+        joined = join(rows, clicks, first_with_key(connection), length, end)
+    for warning in joined.warnings:
+        warnings.warn(warning, LogWarning, stacklevel=2)
+    columns = {role: column[joined.source_rows] for role, column in rows.columns.items()}
+    log = _as_log({**columns, "reward": joined.rewards}, rows.names)
+    left_out: Mapping[str, Any] = joined.left_out
+    return replace(log, source_rows=joined.source_rows, **left_out)
+
+
+def _moment(connection: "DuckDBPyConnection", now: object) -> int | None:
+    if isinstance(now, datetime):
+        ((micros,),) = connection.execute("SELECT epoch_us(?::TIMESTAMPTZ)", [str(now)]).fetchall()
+        return int(micros)
+    return None if now is None else round(check.real("now, in seconds,", now, -1e11, 1e11) * 1e6)
+
+
+def _read_decisions(
+    connection: "DuckDBPyConnection", source: Source, fields: Mapping[str, Field], options: Options
+) -> Rows:
+    rows = read_rows(connection, source, fields, _PROBLEMS, options)
+    if not rows.size:
+        raise ValueError(f"{title(source)}: there are no rows")
+    return rows
+
+
+def _as_log(
+    columns: Mapping[str, NDArray[Any]], names: Mapping[str, tuple[Any, ...]]
+) -> Log[int | str]:
+    return Log(
+        arms=names["arm"],
+        arm_indices=columns["arm"],
+        rewards=columns["reward"],
+        propensities=columns.get("propensity"),
+        times=columns["time"] / 1e6 if "time" in columns else None,
+        positions=columns["position"].astype(np.int64) if "position" in columns else None,
+        restricted=columns["restricted"] != 0 if "restricted" in columns else None,
+        segments=names.get("segment", ("",)),
+        segment_indices=columns.get("segment"),
+    )

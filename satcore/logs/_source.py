@@ -1,0 +1,31 @@
+"""What the readers take."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias
+
+from satcore._state import FilePath
+
+
+class Frame(Protocol):
+    """A pandas, Polars or Arrow frame."""
+
+    @property
+    def columns(self) -> object: ...
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+Source: TypeAlias = FilePath | Sequence[FilePath] | Frame | ArrowStream
+
+
+def title(source: object) -> str:
+    """How a message names it."""
+    if isinstance(source, list | tuple):
+        return ", ".join(map(str, source[:3])) + ", ..." * (len(source) > 3) or "no file"
+    return (
+        str(source)
+        if isinstance(source, str) or hasattr(source, "__fspath__")
+        else "the data frame"
+    )
