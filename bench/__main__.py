@@ -14,6 +14,8 @@ SUITES = (
     "learners",
     "serving",
     "deployment",
+    "logs",
+    "calibration",
     "reproduce",
     "league",
 )

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ import typer.main
 
 import satcore
 from satcore.cli._app import app
-from support import STORED, run_python
+from support import STORED, data_file, run_python
 
 MODULES = [module.name for module in pkgutil.walk_packages(satcore.__path__, "satcore.")]
 PUBLIC_MODULES = ["satcore", *(name for name in MODULES if "._" not in name)]
@@ -88,5 +89,8 @@ def python_blocks(page):
     ids=lambda page: page.name,
 )
 def test_the_examples_in_the_manual_run(page, tmp_path):
+    for name in ("upworthy/tests.csv", "obd/men_bts.csv", "obd/men_random.csv"):
+        if f'"{Path(name).name}"' in page.read_text(encoding="utf-8"):
+            shutil.copy(data_file(name), tmp_path)
     code = [f"import os; os.chdir({str(tmp_path)!r})", *python_blocks(page), "print('finished')"]
     assert run_python("\n".join(code)).endswith("finished\n")

@@ -23,7 +23,7 @@ from libc.string cimport memset
 from satcore._core.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.kernel cimport any_place, record
 from satcore._core.scope cimport Scope, close_scope, drop_from_scope, open_scope
-from satcore._core.stream cimport Stream, follow_forks
+from satcore._core.stream cimport Stream
 from satcore._core.values cimport (
     allocate_arms,
     arm_key,
@@ -39,20 +39,6 @@ from satcore._core.values cimport (
 cdef double MOST_OBSERVATIONS = 1e15
 
 cdef str NO_ELIGIBLE_ARM = "no arm is eligible: among is empty, or exclude removes every arm"
-
-
-cdef inline int require_started(PolicyCore policy) except -1:
-    if policy.kernel is None:
-        raise ValueError("this policy was never initialised: its __init__ did not run")
-    return 0
-
-
-cdef inline int make_ready(PolicyCore policy) except -1:
-    require_started(policy)
-    follow_forks(policy.kernel.stream)
-    if policy.kernel.unready:
-        policy.kernel.prepare()
-    return 0
 
 
 cdef class PolicyCore:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Protocol, SupportsFloat, TypeAlias, TypeVar, overload
+from typing import Any, Protocol, SupportsFloat, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -154,6 +154,11 @@ class Policy(PolicyCore[ArmT], Resumable):
         kernel = rule()
         self._start(kernel, *_saving.interpret(body, kernel.bernoulli))
         self._rule = rule
+
+
+def runs_compiled(policy: Policy[Any]) -> bool:
+    """A compiled loop would bypass a subclass's own select or update."""
+    return type(policy).select is PolicyCore.select and type(policy).update is PolicyCore.update
 
 
 def rules() -> dict[str, type[Policy[int | str]]]:

@@ -8,12 +8,16 @@ from typing import Annotated
 import typer
 
 import satcore
+from satcore.cli._advise import advise
 from satcore.cli._compare import compare
+from satcore.cli._estimate import estimate
 from satcore.cli._reproduce import reproduce
 from satcore.cli._status import status
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(compare)
+app.command()(advise)
+app.command()(estimate)
 app.command()(reproduce)
 app.command()(status)
 

@@ -14,6 +14,7 @@ from satcore.bandits import BernoulliBandit, Policy
 from satcore.bandits._policy import rules
 from satcore.bandits._totals import Totals
 from satcore.cli import _output
+from satcore.cli._options import AsJson, DecimalMark, Encoding, RandomSeed, Trials, numbers
 from satcore.evaluation import Evaluator, Result, Results
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._summary import summarise
@@ -27,24 +28,22 @@ _POLICY_HELP = f"Repeatable: {', '.join(rules())}, or all. By default {', '.join
 
 
 def compare(
-    file: Annotated[Path | None, Argument(help="A CSV file of trials and successes.")] = None,
+    file: Annotated[Path | None, Argument(help="A file of trials and successes.")] = None,
     *,
     threshold: Annotated[float, Option(help="The success rate that is good enough.")],
     arm: Annotated[str | None, Option(help="The column that names the arm.")] = None,
-    count: Annotated[
-        str | None, Option(help="The column of trials. Without it, a row is one trial.")
-    ] = None,
+    count: Trials = None,
     reward: Annotated[str | None, Option(help="The column of successes.")] = None,
     means: Annotated[str | None, Option(help="Rates such as 0.1,0.2, instead of a file.")] = None,
     policy: Annotated[list[str] | None, Option(help=_POLICY_HELP)] = None,
     horizon: Annotated[int, Option(help="The steps in a run.")] = 10_000,
     runs: Annotated[int, Option(help="The runs of each policy.")] = 20,
-    seed: Annotated[int, Option(help="The same seed gives the same results.")] = 0,
+    seed: RandomSeed = 0,
     delay: Annotated[int, Option(help="The steps before a reward is seen.")] = 0,
     plot: Annotated[Path | None, Option(help="Draw the regrets into this image file.")] = None,
-    encoding: Annotated[str, Option(help="The file's encoding.")] = "utf-8",
-    decimal: Annotated[str | None, Option(help="The file's decimal mark, if in doubt.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    encoding: Encoding = "utf-8",
+    decimal: DecimalMark = None,
+    as_json: AsJson = False,
 ) -> None:
     """Race policies on Bernoulli arms, with the rates in a file or in --means.
 
@@ -56,7 +55,7 @@ def compare(
     if plot is not None:
         _output.prepare_plot(plot)
     if means is not None and file is None and not (arm or count or reward):
-        rates = _parse_means(means)
+        rates = check.reals("--means", numbers("--means", means), 1, 0, 1)
     elif means is None and file is not None and arm is not None and reward is not None:
         mark = cast("Decimal | None", decimal)
         rates = _rates(
@@ -124,14 +123,6 @@ def _build(
     return (
         rule(arms, threshold) if "threshold" in inspect.signature(rule).parameters else rule(arms)
     )
-
-
-def _parse_means(text: str) -> NDArray[np.float64]:
-    try:
-        rates = [float(rate) for rate in text.split(",")]
-    except ValueError:
-        raise ValueError(f"--means takes rates such as 0.1,0.2, not {text!r}") from None
-    return check.reals("--means", rates, 1, 0, 1)
 
 
 def _rates(file: Path, totals: Totals[int | str], empty_rows: int) -> NDArray[np.float64]:

@@ -5,36 +5,25 @@ from concurrent.futures import Executor
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Never, Protocol, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.random import Generator, SeedSequence
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.kernel import Kernel
-from satcore._core.policy import PolicyCore
-from satcore._core.rewards import Rewards
-from satcore._core.simulation import KernelRun, PythonRun
-from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
-from satcore._seeding import Role, Seed, seed_of_run
+from satcore._seeding import Seed
 from satcore.bandits import Bandit, Policy
-from satcore.bandits._policy import rules
+from satcore.bandits._policy import rules, runs_compiled
 from satcore.evaluation import _regret
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
-from satcore.evaluation._schedule import Column, Job, play_all
+from satcore.evaluation._schedule import Job, play_all
+from satcore.evaluation._world import Player, World, columns
 
 _BYTES_PER_DELAYED_REWARD = 12
-
-
-class Player(Protocol):
-    """A user's own policy. Its arms are positions, from 0."""
-
-    def select(self) -> object: ...
-    def update(self, arm: Never, reward: float, /) -> object: ...
 
 
 Entrant: TypeAlias = Policy[int] | Policy[str] | Policy[int | str] | Callable[[Generator], Player]
@@ -108,7 +97,7 @@ class Evaluator:
             horizon, runs, seed, checkpoints, workers, executor, progress
         )
         level = env.means.max() if self._threshold is None else self._threshold
-        self._world = _World(
+        self._world = World(
             env._rewards,
             _regret.gaps(env.means, level),
             plan.steps,
@@ -127,10 +116,9 @@ class Evaluator:
         check_names(policies)
         jobs = {name: self._job(name, entrant) for name, entrant in policies.items()}
         world = self._world
-        columns: list[Column] = [(len(world.steps), np.float64)] * len(_regret.MEASURES)
-        columns.append((len(world.gaps), np.int64))
+        shape = columns(len(world.steps), len(world.gaps))
         waiting = world.delay if world.delay < world.horizon else 0
-        outcomes = play_all(jobs, self._plan, columns, waiting * _BYTES_PER_DELAYED_REWARD)
+        outcomes = play_all(jobs, self._plan, shape, waiting * _BYTES_PER_DELAYED_REWARD)
         result = cast("Callable[..., Result]", Result)
         return Results(
             {name: result(world.steps.copy(), *arrays) for name, arrays in outcomes.items()},
@@ -152,8 +140,7 @@ class Evaluator:
                 f"the policy {name!r} has {len(arms)} arms, "
                 f"but the environment has {len(self._world.gaps)}"
             )
-        rule = type(entrant)
-        if rule.select is not PolicyCore.select or rule.update is not PolicyCore.update:
+        if not runs_compiled(entrant):
             return partial(self._world.python_run, partial(_copy_with_stream, deepcopy(entrant)))
         if entrant._rule().bernoulli and not self._env._in_unit_range:
             raise ValueError(
@@ -164,36 +151,6 @@ class Evaluator:
 
 
 def _copy_with_stream(template: Player, generator: Generator) -> Player:
-    """For a subclass with its own select or update, which the compiled loop would bypass."""
     policy = cast("Policy[int | str]", deepcopy(template))
     policy._replace_stream(Stream(SeedSequence(generator.integers(2**63, size=2)), True))
     return policy
-
-
-@dataclass(frozen=True)
-class _World:
-    """All that a run needs besides its policy, in a form that can go to another process."""
-
-    rewards: Rewards
-    gaps: NDArray[np.float64]
-    steps: NDArray[np.int64]
-    horizon: int
-    delay: int
-    entropy: int
-
-    def kernel_run(self, rule: Callable[[], Kernel], start: Statistics, number: int) -> KernelRun:
-        stream = Stream(seed_of_run(self.entropy, Role.POLICY, number), True)
-        return KernelRun(*self._arguments(number), rule(), start, stream)
-
-    def python_run(self, factory: Callable[[Generator], Player], number: int) -> PythonRun:
-        player = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
-        if not (hasattr(player, "select") and hasattr(player, "update")):
-            raise TypeError(f"a policy needs select and update, which {player!r} lacks")
-        labels = player.arms if isinstance(player, Policy) else tuple(range(len(self.gaps)))
-        return PythonRun(*self._arguments(number), player, labels)
-
-    def _arguments(
-        self, number: int
-    ) -> tuple[Rewards, Stream, NDArray[np.float64], NDArray[np.int64], int, int]:
-        stream = Stream(seed_of_run(self.entropy, Role.ENVIRONMENT, number), True)
-        return self.rewards, stream, self.gaps, self.steps, self.horizon, self.delay

@@ -1,8 +1,25 @@
 """From a click log to a threshold and a policy. Reading one needs `satcore[data]`."""
 
 from satcore.bandits._totals import Totals
+from satcore.logs._advice import Advice, Candidate
+from satcore.logs._advise import advise_threshold
+from satcore.logs._estimate import Estimate, estimate
 from satcore.logs._log import Log, LogWarning
 from satcore.logs._read import read
+from satcore.logs._replay import Replay, replay
 from satcore.logs._totals import read_totals
 
-__all__ = ["Log", "LogWarning", "Totals", "read", "read_totals"]
+__all__ = [
+    "Advice",
+    "Candidate",
+    "Estimate",
+    "Log",
+    "LogWarning",
+    "Replay",
+    "Totals",
+    "advise_threshold",
+    "estimate",
+    "read",
+    "read_totals",
+    "replay",
+]

@@ -1,6 +1,8 @@
 """A log in memory."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Generic
 
 import numpy as np
@@ -81,6 +83,19 @@ def omissions(log: Log[int | str]) -> str:
         "unmatched reward": log.unmatched_rewards,
     }
     return ", ".join(f"{n:,} {what}{'s' * (n != 1)}" for what, n in counts.items() if n)
+
+
+def refuse_unseen(log: Log[int | str], player: str, arms: Iterable[object]) -> None:
+    shown = set(compress(log.arms, np.bincount(log.arm_indices, minlength=len(log.arms))))
+    if unseen := [arm for arm in arms if arm not in shown]:
+        more = f" and {len(unseen) - 5:,} more" if len(unseen) > 5 else ""
+        hint = ""
+        if isinstance(unseen[0], str) != isinstance(log.arms[0], str):
+            hint = f"; the log's arms are of type {type(log.arms[0]).__name__}: see arm_type"
+        raise ValueError(
+            f"{player} plays {', '.join(map(repr, unseen[:5]))}{more}, which the log never shows, "
+            f"so the log cannot judge it{hint}"
+        )
 
 
 def require_log(log: object) -> None:

@@ -141,7 +141,7 @@ def read(
         "position": Field.named("position", position, "number", ticket),
         "segment": Field.named("segment", segment, "name", ticket),
     }
-    if rewards is None and not (window is now is reward_time is None):
+    if rewards is None and any(each is not None for each in (window, now, reward_time)):
         raise ValueError("window, now and reward_time are for a join, but rewards is not given")
     if rewards is not None and window is None:
         raise ValueError("a join with rewards needs the Recommender's window")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from satcore.logs._reading.table import Field, Table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+_ROWS_SAMPLED = 100_000
+_ROWS_IN_CACHE = 1 << 15
 
 
 class Rows(NamedTuple):
@@ -58,42 +62,65 @@ def first_with_key(connection: "DuckDBPyConnection") -> NDArray[np.int64]:
     return np.asarray(firsts["first"], np.int64)
 
 
-def _store(parser: Parser) -> Scan[Parser]:
-    connection, texts = parser.table.connection, parser.roles("name", "key")
-    columns = [f"""coalesce("{role}"::VARCHAR, '') AS "{role}" """ for role in texts]
-    replaced = f"REPLACE ({', '.join(columns)})"
-    parser.table.execute(
-        f"CREATE OR REPLACE TEMP TABLE part AS SELECT * {replaced} FROM {parser.relation}"
-    )
-    arm = "arm" if "arm" in texts else "'none'"
-    groups = connection.execute(f"SELECT {arm}, bit_or(flags) FROM part GROUP BY ALL").fetchall()
-    flags = int(np.bitwise_or.reduce([0, *(flags or 0 for _, flags in groups)]))
-    return Scan(parser, [name for name, _ in groups] if "arm" in texts else [], flags)
+def _fetch(parser: Parser) -> Scan[tuple[Parser, Rows]]:
+    """Names come as 64-bit hashes, since a Python string for each row would triple the time."""
+    selected = [f'hash("{role}") AS "{role}"' for role in parser.roles("name")]
+    selected += [f'"{role}"' for role in parser.roles("number", "time")]
+    fetched = parser.table.fetch(f"SELECT {', '.join(selected)}, flags FROM {parser.relation}")
+    flags = fetched.pop("flags")
+    all_flags = int(np.bitwise_or.reduce(flags))
+    rows = Rows(len(flags), fetched, {})
+    for role in parser.roles("name") if rows.size else ():
+        rows.names[role], fetched[role] = _look_up(parser.table, role, fetched[role])
+    scan = Scan((parser, rows), rows.names.get("arm", ()), all_flags)
+    if all_flags & UNFIT:
+        return scan._replace(outcome=(parser, _select(rows, flags & UNFIT == 0)))
+    return scan
+
+
+def _look_up(
+    table: Table, role: str, hashes: NDArray[np.uint64]
+) -> tuple[tuple[str | None, ...], NDArray[np.int32]]:
+    """The first rows usually have every name, which saves a second scan."""
+    cell = table.cells[role].sql
+    for limit in (f"LIMIT {_ROWS_SAMPLED}", ""):
+        found = table.execute(
+            f"""SELECT DISTINCT hash(name) AS digest, name::VARCHAR
+                FROM (SELECT {cell} AS name FROM {table.relation} {limit}) ORDER BY digest"""
+        ).fetchall()
+        digests, names = zip(*found, strict=True)
+        known, places = np.array(digests, np.uint64), np.empty(len(hashes), np.int32)
+        for start in range(0, len(hashes), _ROWS_IN_CACHE):
+            some = hashes[start : start + _ROWS_IN_CACHE]
+            places[start : start + len(some)] = own = known.searchsorted(some)
+            if (known.take(own, mode="clip") != some).any():
+                break
+        else:
+            return names, places
+    raise ValueError("it changed while it was being read")
+
+
+def _select(rows: Rows, kept: NDArray[np.bool_]) -> Rows:
+    selected = Rows(int(kept.sum()), {r: column[kept] for r, column in rows.columns.items()}, {})
+    for role, names in rows.names.items():
+        used = np.bincount(selected.columns[role], minlength=len(names)) > 0
+        selected.names[role] = tuple(compress(names, used))
+        selected.columns[role] = (used.cumsum(dtype=np.int32) - 1)[selected.columns[role]]
+    return selected
 
 
 def _read_part(
     fields: Mapping[str, Field], problems: Problems, options: Options, table: Table
 ) -> Rows:
-    parser, connection = parse(table, fields, problems, options, _store), table.connection
-    ((size,),) = connection.execute(
-        f"SELECT count(*) FROM part WHERE NOT flags & {UNFIT}"
-    ).fetchall()
-    connection.execute(f"DELETE FROM part WHERE flags & {UNFIT}")
-    rows = Rows(size, {}, {})
-    if not size:
-        return rows
+    parser, rows = parse(table, fields, problems, options, _fetch)
     for role in parser.roles("key"):
-        connection.execute(f'INSERT INTO keys SELECT trim("{role}") FROM part')
-    for role in parser.roles("name", "number", "time"):
-        value = f'"{role}"'
-        if fields[role].kind == "name":
-            connection.execute("DROP TYPE IF EXISTS names")
-            connection.execute(f"CREATE TYPE names AS ENUM (SELECT DISTINCT {value} FROM part)")
-            ((names,),) = connection.execute("SELECT enum_range(NULL::names)").fetchall()
-            convert = options.arm_type if role == "arm" else str
-            rows.names[role] = tuple(convert(tidy(n, table.delimiter is not None)) for n in names)
-            value = f"enum_code({value}::names)"
-        fetched = connection.sql(f"SELECT {value} AS value FROM part").fetchnumpy()
-        rows.columns[role] = np.asarray(fetched["value"])
-    connection.execute("DROP TABLE part")
+        ((size,),) = table.execute(
+            f"""INSERT INTO keys SELECT trim("{role}"::VARCHAR) FROM {parser.relation}
+                WHERE NOT flags & {UNFIT} LIMIT {rows.size}"""
+        ).fetchall()
+        if size != rows.size:
+            raise ValueError("it changed while it was being read")
+    for role, names in rows.names.items():
+        convert = options.arm_type if role == "arm" else str
+        rows.names[role] = tuple(convert(tidy(n, table.delimiter is not None)) for n in names)
     return rows

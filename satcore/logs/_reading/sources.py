@@ -8,12 +8,12 @@ import gzip
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from reprlib import repr as brief
 from tempfile import TemporaryDirectory
-from typing import TextIO, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from satcore._extras import needs_extra
 from satcore.logs._reading import table
@@ -70,7 +70,7 @@ def read_each(
         codec = codecs.lookup(encoding).name
     except LookupError:
         raise ValueError(f"the encoding {encoding!r} is unknown") from None
-    patterns = source if isinstance(source, list | tuple) else [source]
+    patterns: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         return [_read_frame(connection, source, fields, read)]
 

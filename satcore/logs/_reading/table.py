@@ -8,7 +8,10 @@ import os
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from satcore.logs._reading.cells import Cell
 from satcore.logs._reading.header import EmptyFileError, Header
@@ -48,6 +51,11 @@ class Table:
 
     def execute(self, sql: str, **parameters: object) -> "DuckDBPyConnection":
         return self.connection.execute(sql, {**self.parameters, **parameters})
+
+    def fetch(self, sql: str) -> dict[str, NDArray[Any]]:
+        """A NULL gives an arbitrary entry."""
+        columns = self.connection.sql(sql, params=dict(self.parameters)).fetchnumpy()
+        return {name: np.asarray(column) for name, column in columns.items()}
 
     def refuse_broken_lines(self) -> None:
         """Call it after a whole scan."""
@@ -110,8 +118,9 @@ def delimited(
         compression = $compression, auto_detect = false, header = true, quote = '"', escape = '"',
         hive_partitioning = false, store_rejects = true)"""
     parameters = {"delimiter": header.delimiter, "skip": header.lines, "columns": columns}
-    parameters |= _file(path, gzipped)
-    return _table(connection, scan, parameters, header, list(columns.values()), fields)
+    return _table(
+        connection, scan, _file(path, gzipped) | parameters, header, list(columns.values()), fields
+    )
 
 
 def json_lines(

@@ -1,0 +1,69 @@
+"""`satcore advise`: suggest a threshold from counts or a log."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, cast
+
+from typer import Argument, Option
+
+from satcore.cli import _output
+from satcore.cli._options import AsJson, DecimalMark, Encoding, RandomSeed, Trials, numbers
+from satcore.logs import advise_threshold
+from satcore.logs._reading.cells import Decimal
+from satcore.logs._reading.parser import Options
+from satcore.logs._totals import add_up
+
+
+def advise(
+    files: Annotated[list[Path], Argument(help="Counts or a log: CSV, Parquet or JSON Lines.")],
+    *,
+    arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
+    count: Trials = None,
+    reward: Annotated[str, Option(help="The column of successes.")] = "reward",
+    horizon: Annotated[int, Option(help="The decisions that the policy will make.")] = 100_000,
+    threshold: Annotated[
+        list[str] | None, Option(help="Candidates such as 0.01,0.02. By default, a range.")
+    ] = None,
+    warm_start: Annotated[
+        bool, Option("--warm-start", help="The policy will start from these counts.")
+    ] = False,
+    runs: Annotated[int | None, Option(help="The runs of each candidate.")] = None,
+    seed: RandomSeed = 0,
+    plot: Annotated[Path | None, Option(help="Draw the advice into this image file.")] = None,
+    encoding: Encoding = "utf-8",
+    decimal: DecimalMark = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare thresholds for SatThompson on the arms in a file, and recommend one."""
+    candidates = numbers("--threshold", ",".join(threshold)) if threshold else None
+    if plot is not None:
+        _output.prepare_plot(plot)
+    options = Options(str, encoding, cast("Decimal | None", decimal))
+    totals, _ = add_up(files, arm, count, reward, options, successes=True)
+    advice = advise_threshold(
+        totals,
+        horizon,
+        thresholds=candidates,
+        warm_start=warm_start,
+        runs=runs,
+        seed=seed,
+        progress=_output.shows_progress(),
+    )
+    if as_json:
+        _output.print_json(
+            {
+                "threshold": advice.threshold,
+                "arms": len(totals.arms),
+                "horizon": horizon,
+                "runs": advice.runs,
+                "thompson_reward": advice.thompson_reward,
+                "candidates": [
+                    {name: _output.finite_or_none(value) for name, value in asdict(each).items()}
+                    for each in advice.candidates
+                ],
+            }
+        )
+    else:
+        print(advice)
+    if plot is not None:
+        _output.save_plot(advice.plot(), plot)

@@ -1,0 +1,122 @@
+"""`satcore estimate`: a policy's value, from a log."""
+
+import json
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, cast, get_args
+
+from typer import Argument, Option
+
+from satcore import logs
+from satcore._text import table
+from satcore.bandits import Policy, load
+from satcore.cli import _output
+from satcore.cli._options import AsJson, DecimalMark, Encoding
+from satcore.logs._estimate import Method
+from satcore.logs._log import omissions
+from satcore.logs._reading.cells import Decimal
+
+_TARGET_HELP = (
+    "uniform; or ARM=PROBABILITY, repeatable; or a JSON file that maps arms to probabilities, or "
+    "segments to such maps, or that lists each row's probability."
+)
+Column = Annotated[str | None, Option(help="That column's name.")]
+
+
+def estimate(
+    files: Annotated[list[Path], Argument(help="The log: CSV, Parquet or JSON Lines.")],
+    *,
+    target: Annotated[list[str] | None, Option(help=_TARGET_HELP)] = None,
+    policy: Annotated[Path | None, Option(help="A saved policy, as the target.")] = None,
+    method: Annotated[
+        list[str] | None, Option(help="Repeatable: ipw, snipw, dm or dr. By default, all.")
+    ] = None,
+    arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
+    reward: Column = None,
+    propensity: Column = None,
+    time: Column = None,
+    position: Column = None,
+    segment: Column = None,
+    rewards: Annotated[
+        list[Path] | None, Option(help="Repeatable: a Recommender's clicks, to join by ticket.")
+    ] = None,
+    window: Annotated[float | None, Option(help="That Recommender's window, in seconds.")] = None,
+    now: Annotated[
+        float | None, Option(help="Up to when clicks were collected, in seconds since 1970.")
+    ] = None,
+    confidence: Annotated[float, Option(help="That of the intervals.")] = 0.95,
+    encoding: Encoding = "utf-8",
+    decimal: DecimalMark = None,
+    dayfirst: Annotated[
+        bool | None, Option("--dayfirst/--monthfirst", help="The order in dates, if in doubt.")
+    ] = None,
+    timezone: Annotated[str, Option(help="The zone of times that state none.")] = "UTC",
+    as_json: AsJson = False,
+) -> None:
+    """Estimate the mean reward that a fixed policy would have had on a log's traffic.
+
+    Without --target or --policy, that is the uniform policy over the log's arms.
+    """
+    if target and policy is not None:
+        raise ValueError("give --target or --policy, not both")
+    chosen = load(policy) if policy is not None else _read_target(target or ["uniform"])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", logs.LogWarning)
+        log: logs.Log[int | str] = logs.read(
+            files,
+            arm=arm,
+            reward=reward,
+            propensity=propensity,
+            time=time,
+            position=position,
+            segment=segment,
+            rewards=rewards or None,
+            window=window,
+            now=now,
+            arm_type=type(chosen.arms[0]) if isinstance(chosen, Policy) else str,
+            encoding=encoding,
+            decimal=cast("Decimal | None", decimal),
+            dayfirst=dayfirst,
+            timezone=timezone,
+        )
+        if uniform := chosen is None:
+            chosen = dict.fromkeys(log.arms, 1 / len(log.arms))
+        methods = method or get_args(Method)[: 2 if isinstance(chosen, list) else None]
+        try:
+            estimates = [
+                logs.estimate(log, chosen, cast("Method", each), confidence=confidence)
+                for each in methods
+            ]
+        except TypeError as error:  # of a value in the JSON file
+            raise ValueError(str(error)) from None
+    notes = [f"left out {omissions(log)}"] if omissions(log) else []
+    for note in dict.fromkeys([*notes, *(str(warning.message) for warning in caught)]):
+        _output.note(note)
+    logged = float(log.rewards.mean())
+    if as_json:
+        found = [asdict(each) for each in estimates]
+        _output.print_json({"rows": len(log), "logged_mean": logged, "estimates": found})
+        return
+    rows = [["Method", "Value", f"{100 * confidence:g}% interval", "Effective size"]]
+    for each in estimates:
+        interval = "{:.4g} to {:.4g}".format(*each.interval)
+        rows.append([each.method, f"{each.value:.4g}", interval, f"{each.effective_size:,.1f}"])
+    print(f"The log has {len(log):,} rows and {len(log.arms):,} arms; its mean is {logged:.4g}.")
+    print(f"The {'uniform policy' if uniform else 'target'} would have had:\n\n{table(rows)}")
+
+
+def _read_target(texts: list[str]) -> dict[int | str, float] | list[float] | None:
+    """None stands for the uniform policy."""
+    if texts == ["uniform"]:
+        return None
+    try:
+        if len(texts) == 1 and texts[0].lower().endswith(".json"):
+            return cast("list[float]", json.loads(Path(texts[0]).read_bytes()))
+        pairs = [text.rsplit("=", 1) for text in texts]
+        return {arm: float(probability) for arm, probability in pairs}
+    except ValueError as error:
+        cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
+        raise ValueError(
+            f"--target takes uniform, ARM=PROBABILITY or FILE.json, not {' '.join(texts)!r}{cause}"
+        ) from None

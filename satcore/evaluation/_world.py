@@ -1,0 +1,60 @@
+"""Starts the runs of bandit policies in one environment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Never, Protocol
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from satcore._core.kernel import Kernel
+from satcore._core.rewards import Rewards
+from satcore._core.simulation import KernelRun, PythonRun
+from satcore._core.statistics import Statistics
+from satcore._core.stream import Stream
+from satcore._seeding import Role, seed_of_run
+from satcore.bandits import Policy
+from satcore.evaluation._regret import MEASURES
+from satcore.evaluation._schedule import Column
+
+
+class Player(Protocol):
+    """A user's own policy. Its arms are positions, from 0."""
+
+    def select(self) -> object: ...
+    def update(self, arm: Never, reward: float, /) -> object: ...
+
+
+@dataclass(frozen=True)
+class World:
+    """All that a run needs besides its policy, in a form that can go to another process."""
+
+    rewards: Rewards
+    gaps: NDArray[np.float64]
+    steps: NDArray[np.int64]
+    horizon: int
+    delay: int
+    entropy: int
+
+    def kernel_run(self, rule: Callable[[], Kernel], start: Statistics, number: int) -> KernelRun:
+        stream = Stream(seed_of_run(self.entropy, Role.POLICY, number), True)
+        return KernelRun(*self._arguments(number), rule(), start, stream)
+
+    def python_run(self, factory: Callable[[Generator], Player], number: int) -> PythonRun:
+        player = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
+        if not (hasattr(player, "select") and hasattr(player, "update")):
+            raise TypeError(f"a policy needs select and update, which {player!r} lacks")
+        labels = player.arms if isinstance(player, Policy) else tuple(range(len(self.gaps)))
+        return PythonRun(*self._arguments(number), player, labels)
+
+    def _arguments(
+        self, number: int
+    ) -> tuple[Rewards, Stream, NDArray[np.float64], NDArray[np.int64], int, int]:
+        stream = Stream(seed_of_run(self.entropy, Role.ENVIRONMENT, number), True)
+        return self.rewards, stream, self.gaps, self.steps, self.horizon, self.delay
+
+
+def columns(checkpoints: int, arms: int) -> list[Column]:
+    """Of a run's outcome: each measure, and then the pulls."""
+    return [*[(checkpoints, np.float64)] * len(MEASURES), (arms, np.int64)]

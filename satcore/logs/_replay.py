@@ -1,0 +1,105 @@
+"""A learning policy on a uniformly logged stream (Li, Chu, Langford and Wang 2011)."""
+
+import math
+import warnings
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.replay import replay_rows
+from satcore.bandits._policy import ArmT, Policy, runs_compiled
+from satcore.logs._log import Log, LogWarning, refuse_unseen, require_log
+
+_ROUNDING = 0.01  # by which propensities that are meant to be equal may differ
+
+
+@dataclass(frozen=True, eq=False)
+class Replay(Generic[ArmT]):
+    """One run of a policy, as long as the number of rows that it matched.
+
+    Attributes:
+        rows: The rows in the log.
+        matched: How many of them showed the arm that the policy chose.
+        value: Their mean reward.
+        matched_rows: Their places in the log, in the order of play.
+        policy: A copy of the policy, which has learned from them.
+    """
+
+    rows: int
+    matched: int
+    value: float
+    matched_rows: NDArray[np.int64]
+    policy: Policy[ArmT]
+
+    def __repr__(self) -> str:
+        return f"<Replay: {self.matched:,} of {self.rows:,} rows matched, mean {self.value:.4g}>"
+
+
+def replay(log: Log[ArmT], policy: Policy[ArmT]) -> Replay[ArmT]:
+    """Run a copy of a policy over a log whose arms were drawn uniformly.
+
+    The copy selects an arm at each row, in the order of their times if those were read. It sees the
+    reward only if the row shows that arm, so about one row in K counts. `policy` is never changed.
+    """
+    require_log(log)
+    if not isinstance(policy, Policy):
+        raise TypeError(f"policy must be a satcore policy, not a {type(policy).__name__}")
+    player = deepcopy(policy)
+    refuse_unseen(log, "the policy", player.arms)
+    _require_uniform(log)
+    if player._rule().bernoulli and not 0 <= log.rewards.min() <= log.rewards.max() <= 1:
+        raise ValueError(
+            "the policy needs rewards in [0, 1], but the log has others: give it family='gaussian'"
+        )
+    places = {arm: place for place, arm in enumerate(player.arms)}
+    arms = np.array([places.get(arm, -1) for arm in log.arms], np.int32)[log.arm_indices]
+    order = None if log.times is None else np.argsort(log.times, kind="stable")
+    rewards = np.ascontiguousarray(log.rewards, np.float64)
+    if order is not None:
+        arms, rewards = arms[order], rewards[order]
+    matched = np.zeros(len(log), np.uint8)
+    (replay_rows if runs_compiled(player) else _replay_in_python)(player, arms, rewards, matched)
+    played = np.flatnonzero(matched)
+    if not played.size:
+        raise ValueError(f"none of the log's {len(log):,} rows shows the arm that the policy chose")
+    value = float(rewards[played].mean())
+    return Replay(len(log), len(played), value, played if order is None else order[played], player)
+
+
+def _replay_in_python(
+    policy: Policy[ArmT],
+    arms: NDArray[np.int32],
+    rewards: NDArray[np.float64],
+    matched: NDArray[np.uint8],
+) -> None:
+    labels = (*policy.arms, None)
+    for row, place in enumerate(arms):
+        if (arm := policy.select()) == labels[place]:
+            policy.update(arm, float(rewards[row]))
+            matched[row] = True
+
+
+def _require_uniform(log: Log[int | str]) -> None:
+    if log.propensities is not None:
+        least, most = log.propensities.min(), log.propensities.max()
+        if most > least * (1 + _ROUNDING):
+            raise ValueError(
+                f"replay needs a log whose arms were drawn uniformly, but its propensities range "
+                f"from {least:.3g} to {most:.3g}: use estimate"
+            )
+    counts = np.bincount(log.arm_indices)
+    counts = counts[counts > 0]
+    # Laurent and Massart 2000: a chi-squared variable passes this once in a million times.
+    freedom, surprise = len(counts) - 1, math.log(1e6)
+    if len(counts) * counts.var() / counts.mean() > (
+        freedom + 2 * math.sqrt(freedom * surprise) + 2 * surprise
+    ):
+        warnings.warn(
+            f"the log does not look uniform, which replay needs: its arms have from "
+            f"{counts.min():,} to {counts.max():,} rows",
+            LogWarning,
+            stacklevel=3,
+        )

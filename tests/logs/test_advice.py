@@ -1,0 +1,87 @@
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+import satcore as sc
+from satcore import logs
+from support import data_file
+
+
+def totals(counts, sums):
+    return logs.Totals(tuple(range(len(counts))), np.array(counts, float), np.array(sums, float))
+
+
+def test_with_certain_rates_it_agrees_with_the_evaluator():
+    rates = np.array([0.1, 0.3, 0.5])
+    certain = totals([1e9] * 3, 1e9 * rates)
+    advice = logs.advise_threshold(certain, 3000, thresholds=[0.6, 0.2, 0.45])
+    low, good, high = advice.candidates
+    assert [each.chance for each in advice.candidates] == [1, 1, 0]
+    assert advice.threshold == 0.45
+    assert 0 < low.traffic < good.traffic < 1000
+    assert np.isnan(high.traffic)
+    results = sc.Evaluator(sc.BernoulliBandit(rates), 3000, 1000, seed=1).run(
+        {"low": sc.SatThompson(3, 0.2), "thompson": sc.Thompson(3)}
+    )
+    low_regret, regret = (result.regret[:, -1].mean() for result in results.values())
+    assert low.given_up == pytest.approx(low_regret - regret, abs=4 * low.given_up_error)
+    assert advice.thompson_reward == pytest.approx(1500 - regret, rel=0.005)
+    warm = logs.advise_threshold(certain, 3000, thresholds=[0.2], warm_start=True).candidates[0]
+    assert (warm.traffic, warm.given_up) == (0, 0)
+
+
+def test_a_lucky_arm_is_shrunk():
+    sums = np.random.default_rng(0).binomial(200, 0.05, 100)
+    advice = logs.advise_threshold(totals([200] * 100, sums), 100, thresholds=[sums.max() / 200])
+    assert advice.rates.max() < 0.07 < sums.max() / 200
+    assert advice.candidates[0].chance < 0.25
+    assert "no candidate is likely" in str(advice)
+
+
+def test_the_chances_are_calibrated_on_upworthy():
+    rng, answers = np.random.default_rng(0), []
+    for _, test in list(pd.read_csv(data_file("upworthy/tests.csv")).groupby("test_id"))[::8]:
+        rates = test.clicks / test.impressions
+        fresh = totals(test.impressions, rng.binomial(test.impressions, rates))
+        if fresh.sums.any():
+            for each in logs.advise_threshold(fresh, 1, runs=2, workers=1).candidates:
+                answers.append((each.chance, rates.max() >= each.threshold))
+    answers = pd.DataFrame(answers, columns=["stated", "reached"])
+    groups = answers.groupby(pd.cut(answers.stated, [-1, 1 / 3, 2 / 3, 1])).mean()
+    assert (groups.stated - groups.reached).abs().max() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("counts", "sums"), [([1], [1]), ([5, 0], [0.5, 0]), ([1e9, 1e9], [1e9, 0]), ([1e7, 9], [1, 0])]
+)
+def test_extreme_counts(counts, sums):
+    advice = logs.advise_threshold(totals(counts, sums), 50, runs=4)
+    chances = [each.chance for each in advice.candidates]
+    assert chances == sorted(chances, reverse=True)
+    assert chances[0] > 0.8
+    assert 0 < advice.threshold <= 1
+
+
+def test_the_table_the_plot_and_the_file(tmp_path):
+    counts = logs.Totals(("=1+1", "\x1b[red]$x$"), np.array([900.0, 850]), np.array([12.0, 31]))
+    advice = logs.advise_threshold(counts, 2000, runs=20)
+    assert advice.candidates == logs.advise_threshold(counts, 2000, runs=20, workers=1).candidates
+    assert r"'\x1b[red]$x$' looks best: 31 of 850" in str(advice)
+    figure = advice.plot()
+    assert list(figure.axes[0].lines[0].get_ydata()) == [each.chance for each in advice.candidates]
+    pyplot.close(figure)
+    advice.to_csv(tmp_path / "advice.csv")
+    rows = csv.DictReader((tmp_path / "advice.csv").read_text().splitlines())
+    assert [float(r["threshold"]) for r in rows if r["recommended"] == "True"] == [advice.threshold]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [(totals([5], [6]), r"in \[0, 1\], but the arm 0"), (totals([5], [0]), "no arm has earned")],
+)
+def test_refusals(given, message):
+    with pytest.raises(ValueError, match=message):
+        logs.advise_threshold(given)

@@ -1,0 +1,56 @@
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import satcore as sc
+from satcore import logs
+from support import every_variant
+
+RNG = np.random.default_rng(0)
+SHOWN = RNG.integers(4, size=2000, dtype=np.int32)
+LOG = logs.Log(
+    arms=("a", "b", "c", "d"),
+    arm_indices=SHOWN,
+    rewards=1.0 * (RNG.random(2000) < SHOWN / 5),
+    times=1.0 * RNG.permutation(2000),
+)
+
+
+@every_variant
+def test_it_equals_the_plain_loop_and_leaves_the_policy_alone(variant):
+    policy = variant.policy(["d", "a", "c"])
+    found, player, rows = logs.replay(LOG, policy), deepcopy(policy), []
+    for row in np.argsort(LOG.times):
+        if (arm := player.select()) == LOG.arms[SHOWN[row]]:
+            player.update(arm, LOG.rewards[row])
+            rows.append(row)
+    assert found.matched_rows.tolist() == rows
+    assert (found.rows, found.matched, found.value) == (2000, len(rows), LOG.rewards[rows].mean())
+    assert found.policy.counts.tolist() == player.counts.tolist()
+    assert not policy.counts.any()
+
+
+class Stubborn(sc.UCB1):
+    def select(self):
+        return "b"
+
+
+def test_a_subclass_makes_its_own_choices():
+    policy = Stubborn(LOG.arms)
+    assert logs.replay(LOG, policy).matched == (SHOWN == 1).sum()
+
+
+def test_refusals_and_doubts():
+    with pytest.raises(ValueError, match="drawn uniformly"):
+        logs.replay(replace(LOG, propensities=(1 + SHOWN) / 10), sc.UCB1(LOG.arms))
+    with pytest.raises(ValueError, match="plays 'e', which the log never shows"):
+        logs.replay(LOG, sc.UCB1(["a", "e"]))
+    with pytest.raises(ValueError, match="family='gaussian'"):
+        logs.replay(replace(LOG, rewards=2 * LOG.rewards), sc.Thompson(LOG.arms))
+    with pytest.warns(logs.LogWarning, match="does not look uniform"):
+        logs.replay(replace(LOG, arm_indices=SHOWN.clip(max=2)), sc.UCB1(["a", "b"]))
+    short = logs.Log(arms=(0, 1), arm_indices=np.array([0, 1], np.int32), rewards=np.ones(2))
+    with pytest.raises(ValueError, match="none of the log's 2 rows"):
+        [logs.replay(short, sc.UCB1(2, seed=seed)) for seed in range(50)]
