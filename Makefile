@@ -6,13 +6,29 @@ export PATH := $(abspath $(BIN)):$(PATH)
 COMPILED := $(wildcard include/satcore/*.h $(foreach dir,satcore/_core satcore/_core/*,$(dir)/*.pyx $(dir)/*.pxd)) setup.py
 STANDARD_MEANS := 0,.05,.1,.15,.2,.25,.3,.35,.4,.45,.5,.55,.6,.65,.7,.75,.8,.85,.9,.95
 
-.PHONY: demo test lint bench wheel clean
+CHECKED_PYTHON = PYTHONPATH=build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)" $(BIN)/python -P
+TESTS ?= --core-only
+SECONDS_OF_FUZZING ?= 600
+
+.PHONY: demo test checked checked-build fuzz fuzz-states fuzz-tickets lint bench wheel clean
 
 demo: $(VENV)/built
 	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
 
 test: $(VENV)/built $(VENV)/group-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2
+
+# With bounds checks, AddressSanitizer and UBSan. Every test with: make checked TESTS=tests
+checked: checked-build $(VENV)/group-test
+	$(CHECKED_PYTHON) -m pytest --numprocesses=2 --capture=sys $(TESTS)
+
+checked-build: $(VENV)/built
+	SATCORE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
+
+fuzz: fuzz-states fuzz-tickets
+fuzz-states fuzz-tickets: fuzz-%: checked-build $(VENV)/group-fuzz
+	$(CHECKED_PYTHON) tests/fuzz/$*.py -max_total_time=$(SECONDS_OF_FUZZING) -timeout=20 -artifact_prefix=build/
 
 lint: $(VENV)/built $(VENV)/group-lint
 	$(BIN)/ruff check .

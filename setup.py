@@ -18,12 +18,18 @@ else:
     FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
     LIBRARIES = ["npyrandom", "npymath", "m"]
 
+# For `make checked`.
+CHECKED = bool(os.environ.get("SATCORE_CHECKED"))
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+if CHECKED:
+    FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]
+
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": CHECKED,
     "wraparound": False,
     "cdivision": True,
-    "initializedcheck": False,
+    "initializedcheck": CHECKED,
     "auto_pickle": False,
     "freethreading_compatible": True,
 }
@@ -40,11 +46,16 @@ extensions = [
         ],
         libraries=LIBRARIES,
         extra_compile_args=FLAGS,
+        extra_link_args=SANITIZERS if CHECKED else [],
     )
     for source in sorted(Path("satcore/_core").rglob("*.pyx"))
 ]
 
 setup(
-    ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=DIRECTIVES),
+    ext_modules=cythonize(
+        extensions,
+        build_dir="build/checked/cython" if CHECKED else "build/cython",
+        compiler_directives=DIRECTIVES,
+    ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -9,6 +9,8 @@ SUITES = (
     "rounds",
     "simulation",
     "memory",
+    "parallel",
+    "safety",
     "cycles",
     "planning",
     "learners",

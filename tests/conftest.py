@@ -4,9 +4,39 @@ import pytest
 from hypothesis import settings
 
 os.environ["MPLBACKEND"] = "agg"
-pytest.register_assert_rewrite("support", "support_serving", "reference")
+pytest.register_assert_rewrite("support", "support_serving", "reference", "twins")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+# The tests of the compiled core, which need no extra and no server.
+CORE = (
+    "bandits",
+    "mdp",
+    "safety",
+    "test_evaluator",
+    "test_mdp_evaluator",
+    "test_graph",
+    "test_stream",
+    "test_replay",
+    "test_choices",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--core-only", action="store_true", help="only the compiled core's tests")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("core_only") and collection_path.name.startswith("test_"):
+        return {collection_path.stem, collection_path.parent.name}.isdisjoint(CORE) or None
+    return None
+
+
+def pytest_report_header():
+    import satcore
+
+    return f"satcore: {satcore.__file__}"
 
 
 @pytest.hookimpl(wrapper=True)

@@ -67,6 +67,35 @@ def test_the_public_api_is_pinned():
     assert sorted(public_api()) == (STORED / "api.txt").read_text().splitlines()
 
 
+def public_members():
+    for path, value in exported():
+        yield path, value
+        for name in dir(value) if inspect.isclass(value) else ():
+            owner = next((base for base in value.__mro__ if name in vars(base)), object)
+            member = getattr(value, name, None)
+            is_code = callable(member) or isinstance(member, property)
+            if name[0] != "_" and owner.__module__.startswith("satcore") and is_code:
+                yield f"{path}.{name}", member
+
+
+def test_help_shows_a_signature_and_a_docstring():
+    for path, member in public_members():
+        assert member.__doc__, path
+        if not isinstance(member, property | type):
+            assert "*" not in signature(member).replace("*,", ""), path
+
+
+def test_no_public_annotation_says_any():
+    members = [getattr(member, "fget", member) for _, member in public_members()]
+    members += [member.__init__ for member in members if inspect.isclass(member)]
+    found = [each for member in members for each in getattr(member, "__annotations__", {}).items()]
+    assert len(found) > 300
+    for name, annotation in found:
+        # NumPy itself spells "any shape" and "array-like" with Any.
+        text = str(annotation).replace("tuple[typing.Any, ...]", "")
+        assert "Any" not in text or "_SupportsArray" in text or "_Buffer" in text, (name, text)
+
+
 def test_importing_loads_no_scipy_and_no_extra():
     loaded = run_python("import sys, satcore, satcore.logs; print(*sys.modules)").split()
     assert "satcore.logs" in loaded

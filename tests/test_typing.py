@@ -1,7 +1,12 @@
 """A strictly typed application sees exact types."""
 
+import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
+import pytest
 from mypy import api
 
 import satcore
@@ -10,7 +15,7 @@ APPLICATION = """
 from typing import assert_type
 
 import satcore as sc
-from satcore import logs, serving
+from satcore import logs, mdp, serving
 
 named = sc.SatThompson(["a", "b"], threshold=0.02)
 assert_type(named.select(), str)
@@ -34,14 +39,44 @@ recommender.decide(among=[1])  # type: ignore[list-item]
 
 results = sc.Evaluator(sc.BernoulliBandit([0.1, 0.2])).run({"a": named, "b": numbered})
 assert_type(results["a"], sc.Result)
+
+log = logs.read("a.csv", arm_type=int)
+assert_type(log.totals().arms, tuple[int, ...])
+assert_type(logs.replay(log, numbered).policy.select(), int)
+assert_type(logs.estimate(log, {1: 0.5, 2: 0.5}).interval, tuple[float, float])
+assert_type(logs.advise_threshold(log.totals()).threshold, float)
+logs.replay(log, named)  # type: ignore[misc]
+
+learner = mdp.SatUCRL(6, 2, threshold=0.3)
+assert_type(learner.select(0), int)
+assert_type(sc.MDPEvaluator(mdp.river_swim(), threshold=0.3).run({"a": learner})["a"], sc.MDPResult)
+assert_type(sc.max_mean_cycle([0], [0], [1.0]), sc.Cycle | None)
 """
+PACKAGE = Path(satcore.__file__).parent
 
 
-def test_mypy_infers_the_arms_type(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def application(tmp_path, monkeypatch):
     (tmp_path / "application.py").write_text(APPLICATION)
-    (tmp_path / "satcore").symlink_to(
-        Path(satcore.__file__).parent
-    )  # mypy misses editable installs
+    if PACKAGE.parent.name != "site-packages":  # the checkers miss an editable install
+        (tmp_path / "satcore").symlink_to(PACKAGE)
     monkeypatch.chdir(tmp_path)
-    report, _, status = api.run(["--strict", "--follow-imports=silent", "application.py"])
+
+
+def pyright(*arguments):
+    command = [sys.executable, "-m", "pyright", "--pythonpath", sys.executable, *arguments]
+    variables = {**os.environ, "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}  # or it asks for updates
+    return subprocess.run(command, capture_output=True, text=True, env=variables)
+
+
+def test_mypy_sees_exact_types():
+    options = ["--strict", "--follow-imports=silent"]
+    report, _, status = api.run([*options, "application.py"])
     assert status == 0, report
+
+
+def test_pyright_sees_exact_types():
+    settings = {"typeCheckingMode": "strict", "reportUnnecessaryTypeIgnoreComment": True}
+    Path("pyrightconfig.json").write_text(json.dumps(settings))
+    done = pyright("application.py")
+    assert done.returncode == 0, done.stdout + done.stderr

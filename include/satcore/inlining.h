@@ -2,7 +2,7 @@
 #ifndef SATCORE_INLINING_H
 #define SATCORE_INLINING_H
 
-#ifdef _MSC_VER
+#if defined(_MSC_VER) || defined(SAT_AS_MSVC) /* the latter lets Clang check this branch */
 #define SAT_HOT static __forceinline
 #define SAT_COLD static __declspec(noinline)
 #define SAT_RARELY(condition) (condition)

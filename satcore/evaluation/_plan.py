@@ -40,6 +40,8 @@ class Plan:
     ) -> Self:
         horizon = check.whole("horizon", horizon, 1, 10**15)
         runs = check.whole("runs", runs, 1)
+        if executor is not None and hasattr(executor, "get_executor"):
+            raise TypeError("executor must not be a Dask client itself: give client.get_executor()")
         if executor is not None and not hasattr(executor, "submit"):
             raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
         if not (isinstance(progress, bool) or callable(progress)):

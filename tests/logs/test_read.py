@@ -173,6 +173,8 @@ def test_bad_sources(read):
     with pytest.raises(ValueError, match="encoding option"):
         read(LINES.encode("utf-16"), "log.jsonl")
     assert read(LINES.encode("utf-16"), "log.jsonl", encoding="utf-16") == EXPECTED
+    with pytest.raises(ValueError, match="spreadsheet's day numbers"):
+        read(dated("453%d.5625"))
     with pytest.raises(ValueError, match="save it as CSV"):
         read(b"PK", "log.xlsx")
     with pytest.raises(TypeError, match="a path, a glob or a data frame"):

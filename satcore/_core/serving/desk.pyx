@@ -66,7 +66,7 @@ cdef class Desk:
     cdef public bint _dormant  # _wake must run before the next request
 
     cdef dict segments  # by name: those that this worker has served
-    cdef readonly object _view  # what they were built from
+    cdef object view  # what they were built from
 
     cdef uint64_t worker
     cdef bytearray decisions, rewards
@@ -82,7 +82,7 @@ cdef class Desk:
             raise ValueError("this Recommender is already initialised")
         self.stream, self.clock, self.window = stream, clock, window
         self.queue_limit, self.bernoulli = queue_limit, bernoulli
-        self.segments, self._view = {}, view
+        self.segments, self.view = {}, view
         self._become_new_worker()
         self.signer = signer
 
@@ -92,9 +92,20 @@ cdef class Desk:
         self.queued = self.overflowed_decisions = self.overflowed_rewards = 0
         self.last_received = -(<int64_t>1 << 62)
 
-    cpdef int _require_open(self) except -1:
+    @cython.final
+    cdef inline int require_started(self) except -1:
         if self.signer is None:
             raise ValueError("this Recommender was never initialised: its __init__ did not run")
+        return 0
+
+    @property
+    def _view(self):
+        self.require_started()
+        with cython.critical_section(self):
+            return self.view
+
+    cpdef int _require_open(self) except -1:
+        self.require_started()
         if self._closed:
             raise ValueError("this Recommender is closed")
         if self._dormant:
@@ -253,7 +264,7 @@ cdef class Desk:
 
     def _adopt(self, view, str name not None, Segment segment not None):
         with cython.critical_section(self):
-            if view is self._view:
+            if view is self.view:
                 self.segments.setdefault(name, segment)
 
     def _settle(self, Py_ssize_t decisions, Py_ssize_t rewards, view, dict segments not None):
@@ -278,4 +289,4 @@ cdef class Desk:
                     segment.charge_key(stamp.arm)
             # The old ones are freed outside the section.
             self.segments, segments = segments, self.segments
-            self._view, view = view, self._view
+            self.view, view = view, self.view

@@ -113,6 +113,12 @@ def _read_part(
     fields: Mapping[str, Field], problems: Problems, options: Options, table: Table
 ) -> Rows:
     parser, rows = parse(table, fields, problems, options, _fetch)
+    for role in parser.roles("time") if rows.size else ():
+        if 36_000e6 < rows.columns[role].min() <= rows.columns[role].max() < 55_000e6:
+            raise ValueError(
+                "its times look like a spreadsheet's day numbers: save them as dates, or as "
+                "seconds since 1970"
+            )
     for role in parser.roles("key"):
         ((size,),) = table.execute(
             f"""INSERT INTO keys SELECT trim("{role}"::VARCHAR) FROM {parser.relation}

@@ -1,0 +1,87 @@
+"""Other processes give the results of a local run, even if one is killed."""
+
+import os
+import signal
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import asdict
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import satcore as sc
+from satcore import mdp
+from support import needs_posix
+
+pytestmark = needs_posix
+RACES = {
+    "bandits": (
+        partial(sc.Evaluator, sc.BernoulliBandit(np.arange(20) / 20), 100_000, 70, 0.8, delay=3),
+        {"sat": sc.SatThompson(20, 0.8), "ucb": sc.UCB1(20)},
+    ),
+    "mdps": (
+        partial(sc.MDPEvaluator, mdp.river_swim(), 50_000, 70, 0.3),
+        {"sat": mdp.SatPSRL(6, 2, 0.3), "ucrl": mdp.UCRL2(6, 2)},
+    ),
+}
+every_race = pytest.mark.parametrize("race", RACES)
+
+
+def run(race, **options):
+    evaluator, policies = RACES[race]
+    results = evaluator(seed=0, **options).run(policies)
+    return {name: asdict(result) for name, result in results.items()}
+
+
+def killer(victims):
+    """Kills a process once some batches are back, and others are not."""
+
+    def progress(done, total):
+        if 0 < done < total and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    return progress
+
+
+@pytest.fixture(scope="module")
+def client():
+    # Dask's defaults reach beyond loopback.
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            protocol="tcp",
+            processes=True,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@every_race
+def test_dask_survives_a_killed_worker(client, race):
+    client.wait_for_workers(2)
+    victims = list(client.run(os.getpid).values())[:1]
+    found = run(race, executor=client.get_executor(), progress=killer(victims))
+    assert not victims
+    np.testing.assert_equal(found, run(race))
+
+
+def test_a_client_is_not_an_executor(client):
+    with pytest.raises(TypeError, match=r"client\.get_executor\(\)"):
+        run("bandits", executor=client)
+
+
+@every_race
+def test_a_process_pool(race):
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        np.testing.assert_equal(run(race, executor=pool), run(race))
+        victims = [pool.submit(os.getpid).result()]
+        with pytest.raises(BrokenProcessPool):  # it cannot replace a worker, but must not hang
+            run(race, executor=pool, progress=killer(victims))
