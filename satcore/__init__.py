@@ -1,5 +1,8 @@
 """Satisficing bandits: settle for any option whose mean reward reaches a threshold."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from satcore._state import StateError
 from satcore.bandits import (
     UCB1,
@@ -22,8 +25,30 @@ from satcore.bandits import (
     UncertainUCB,
     load,
 )
-from satcore.evaluation import Evaluator, MDPEvaluator, MDPResult, Result, Results
-from satcore.graph import Cycle, max_mean_cycle
+
+if TYPE_CHECKING:
+    from satcore.evaluation import Evaluator, MDPEvaluator, MDPResult, Result, Results
+    from satcore.graph import Cycle, max_mean_cycle
+else:
+    # A server needs only the policies, so the rest is imported when it is first used.
+    _HOMES = {
+        **dict.fromkeys(
+            ["Evaluator", "MDPEvaluator", "MDPResult", "Result", "Results"], "evaluation"
+        ),
+        **dict.fromkeys(["Cycle", "max_mean_cycle"], "graph"),
+    }
+    _MODULES = ("bounds", "evaluation", "graph", "logs", "mdp", "serving")
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(import_module(f"satcore.{_HOMES[name]}"), name)
+        if name in _MODULES:
+            return import_module(f"satcore.{name}")
+        raise AttributeError(f"module 'satcore' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES, *_MODULES})
+
 
 __version__ = "0.1.0"
 

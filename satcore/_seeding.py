@@ -2,24 +2,28 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.random import BitGenerator, Generator, SeedSequence
-from numpy.typing import NDArray
 
 from satcore._core.stream import Stream
 
-Seed: TypeAlias = (
-    int
-    | np.integer
-    | Sequence[int]
-    | NDArray[np.integer]
-    | SeedSequence
-    | BitGenerator
-    | Generator
-    | None
-)
+if TYPE_CHECKING:
+    from numpy.random import BitGenerator, Generator, SeedSequence
+    from numpy.typing import NDArray
+
+    Seed: TypeAlias = (
+        int
+        | np.integer
+        | Sequence[int]
+        | NDArray[np.integer]
+        | SeedSequence
+        | BitGenerator
+        | Generator
+        | None
+    )
+else:  # naming its classes would import numpy.random, which takes a third as long as NumPy itself
+    Seed = TypeVar("Seed")
 
 
 class Role(IntEnum):
@@ -40,8 +44,8 @@ def entropy_from(seed: Seed) -> int:
 
 
 def private_stream(seed: Seed, role: Role) -> Stream:
-    return Stream(SeedSequence(entropy_from(seed), spawn_key=(role,)), seed is not None)
+    return Stream(np.random.SeedSequence(entropy_from(seed), spawn_key=(role,)), seed is not None)
 
 
-def seed_of_run(entropy: int, role: Role, run: int) -> SeedSequence:
-    return SeedSequence(entropy, spawn_key=(role, run))
+def seed_of_run(entropy: int, role: Role, run: int) -> "SeedSequence":
+    return np.random.SeedSequence(entropy, spawn_key=(role, run))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -75,7 +74,7 @@ def write(path: FilePath, kind: str, body: Body) -> None:
     try:
         with draft.open("x", encoding="ascii") as file:
             with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
+                draft.chmod(target.stat().st_mode & 0o7777)
             file.write(text + "\n")
             file.flush()
             os.fsync(file.fileno())
