@@ -11,7 +11,7 @@ CHECKED_PYTHON = PYTHONPATH=build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=d
 TESTS ?= --core-only
 SECONDS_OF_FUZZING ?= 600
 
-.PHONY: demo test checked checked-build fuzz fuzz-states fuzz-tickets lint bench wheel clean
+.PHONY: demo test checked fuzz fuzz-states fuzz-tickets lint bench wheel clean
 
 demo: $(VENV)/built
 	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
@@ -20,15 +20,14 @@ test: $(VENV)/built $(VENV)/group-test
 	$(BIN)/pytest --numprocesses=2
 
 # With bounds checks, AddressSanitizer and UBSan. Every test with: make checked TESTS=tests
-checked: checked-build $(VENV)/group-test
+checked: $(VENV)/built $(VENV)/group-test
+	SATCORE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
 	$(CHECKED_PYTHON) -m pytest --numprocesses=2 --capture=sys $(TESTS)
 
-checked-build: $(VENV)/built
-	SATCORE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
-
 fuzz: fuzz-states fuzz-tickets
-fuzz-states fuzz-tickets: fuzz-%: checked-build $(VENV)/group-fuzz
-	$(CHECKED_PYTHON) tests/fuzz/$*.py -max_total_time=$(SECONDS_OF_FUZZING) -timeout=20 -artifact_prefix=build/
+# Not in the checked build: beside GCC's ASan, atheris gets no coverage.
+fuzz-states fuzz-tickets: fuzz-%: $(VENV)/built $(VENV)/group-fuzz
+	PYTHONMALLOC=debug $(BIN)/python -P tests/fuzz/$*.py -max_total_time=$(SECONDS_OF_FUZZING) -timeout=20 -artifact_prefix=build/
 
 lint: $(VENV)/built $(VENV)/group-lint
 	$(BIN)/ruff check .

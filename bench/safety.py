@@ -1,10 +1,12 @@
 """Whether memory stays flat over 10,000,000 calls, and what importing costs."""
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import psutil
 
@@ -62,6 +64,7 @@ def main() -> None:
         growth = growth_mib(calls)
         rows.append([name, f"{growth:.2f}", verdict("flat", growth < 1)])
     show(f"{CALLS:,} calls, of which half or more raise", rows)
+    compileall.compile_dir(Path(sc.__file__).parent, quiet=1)  # as pip does
     ours, numpy = medians(
         {name: partial(import_seconds, name) for name in ("satcore", "numpy")}
     ).values()
