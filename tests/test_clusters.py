@@ -2,7 +2,7 @@
 
 import os
 import signal
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict
 from functools import partial
@@ -71,6 +71,18 @@ def test_dask_survives_a_killed_worker(client, race):
     found = run(race, executor=client.get_executor(), progress=killer(victims))
     assert not victims
     np.testing.assert_equal(found, run(race))
+
+
+def test_a_batch_that_an_executor_fails_is_tried_again():
+    class Flaky(ThreadPoolExecutor):
+        submitted = 0
+
+        def submit(self, *call):
+            self.submitted += 1
+            return super().submit(*((int, "lost") if self.submitted == 3 else call))
+
+    with Flaky(2) as flaky:
+        np.testing.assert_equal(run("bandits", executor=flaky), run("bandits"))
 
 
 def test_a_client_is_not_an_executor(client):

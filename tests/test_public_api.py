@@ -92,7 +92,9 @@ def test_no_public_annotation_says_any():
     assert len(found) > 300
     for name, annotation in found:
         # NumPy itself spells "any shape" and "array-like" with Any.
-        text = str(annotation).replace("tuple[typing.Any, ...]", "")
+        text = (
+            str(annotation).replace("tuple[typing.Any, ...]", "").replace("ndarray[typing.Any", "")
+        )
         assert "Any" not in text or "_SupportsArray" in text or "_Buffer" in text, (name, text)
 
 

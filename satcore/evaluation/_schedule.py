@@ -43,6 +43,7 @@ class _Batch:
     horizon: int
     steps_done: int = 0
     cancelled: bool = False
+    retries: int = 2  # Dask fails a finished task if its worker dies before the result is fetched
 
 
 def _play(batch: _Batch) -> Arrays:
@@ -95,7 +96,12 @@ def play_all(
                 pending[executor.submit(_play, batch)] = batch
             while pending:
                 for future in wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done:
-                    _gather(future, pending.pop(future), gathered)
+                    batch = pending.pop(future)
+                    if future.exception() and executor is plan.executor and batch.retries:
+                        batch.retries -= 1
+                        pending[executor.submit(_play, batch)] = batch
+                    else:
+                        _gather(future, batch, gathered)
                 done = sum(batch.steps_done for batch in batches)
                 report(done, len(jobs) * plan.runs * plan.horizon)
     finally:

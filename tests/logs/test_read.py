@@ -184,6 +184,7 @@ def test_bad_sources(read):
 @needs_posix
 def test_a_long_query_answers_ctrl_c():
     assert_answers_ctrl_c(
-        "from satcore.logs._reading.sources import connected",
+        # DuckDB swallows a Ctrl-C that comes while it imports pandas, on its first use.
+        "from satcore.logs._reading.sources import connected\nwith connected(): pass",
         "with connected() as db: db.execute('SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)').fetchall()",  # noqa: E501
     )
