@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 SUITES = (
     "rounds",
+    "scaling",
     "simulation",
     "memory",
     "parallel",

@@ -29,4 +29,23 @@ def _ucb1_regret(means: NDArray[np.float64], horizon: int, seed: int) -> float:
     return regret
 
 
+def _thompson_regret(means: NDArray[np.float64], horizon: int, seed: int) -> float:
+    np.random.seed(seed)  # noqa: NPY002
+    arms, best = len(means), means.max()
+    alphas, betas = np.ones(arms), np.ones(arms)
+    regret = 0.0
+    for _ in range(horizon):
+        chosen, largest = 0, -1.0
+        for arm in range(arms):
+            draw = np.random.beta(alphas[arm], betas[arm])  # noqa: NPY002
+            if draw > largest:
+                largest, chosen = draw, arm
+        reward = np.random.random() < means[chosen]  # noqa: NPY002
+        alphas[chosen] += reward
+        betas[chosen] += 1 - reward
+        regret += best - means[chosen]
+    return regret
+
+
+thompson_regret = numba.njit(fastmath=True, error_model="numpy")(_thompson_regret)
 ucb1_regret = numba.njit(fastmath=True, error_model="numpy")(_ucb1_regret)

@@ -1,50 +1,69 @@
 """A simulated step on one thread, beside a whole loop in numba."""
 
+from collections.abc import Callable
 from functools import partial
 from time import process_time
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 import satcore as sc
 from bench.common import THRESHOLD, arm_names, at_least, medians, show, spread_means
-from bench.numba_loops import ucb1_regret
+from bench.numba_loops import thompson_regret, ucb1_regret
 
 HORIZON = 100_000
-RUNS = 50
-GOALS = {20: 1, 200: 4}
 
 
-def satcore_step(arms: int, regrets: dict[str, float], seed: int) -> float:
-    env = sc.BernoulliBandit(spread_means(arms))
+class Race(NamedTuple):
+    rule: Callable[[list[str]], sc.Policy[str]]
+    loop: Callable[[NDArray[np.float64], int, int], float]
+    arms: int
+    runs: int
+    goal: float
+
+
+RACES = [
+    Race(sc.UCB1, ucb1_regret, 20, 50, 1.5),
+    Race(sc.UCB1, ucb1_regret, 200, 50, 5),
+    Race(sc.Thompson, thompson_regret, 20, 10, 3),
+    Race(sc.Thompson, thompson_regret, 200, 3, 10),
+]
+
+
+def satcore_step(race: Race, regrets: dict[str, list[float]], seed: int) -> float:
+    env = sc.BernoulliBandit(spread_means(race.arms))
     start = process_time()
-    evaluator = sc.Evaluator(env, HORIZON, RUNS, THRESHOLD, seed=seed, workers=1)
-    result = evaluator.run({"ucb": sc.UCB1(arm_names(arms))})["ucb"]
+    evaluator = sc.Evaluator(env, HORIZON, race.runs, THRESHOLD, seed=seed, workers=1)
+    result = evaluator.run({"it": race.rule(arm_names(race.arms))})["it"]
     seconds = process_time() - start
-    regrets["satcore"] = result.regret[:, -1].mean()
-    return seconds / (HORIZON * RUNS)
+    regrets["satcore"].extend(result.regret[:, -1])
+    return seconds / (HORIZON * race.runs)
 
 
-def numba_step(arms: int, regrets: dict[str, float], seed: int) -> float:
-    means = spread_means(arms)
-    ucb1_regret(means, 1, 0)  # compiles
+def numba_step(race: Race, regrets: dict[str, list[float]], seed: int) -> float:
+    means = spread_means(race.arms)
+    race.loop(means, 1, 0)  # compiles
     start = process_time()
-    total = sum(ucb1_regret(means, HORIZON, seed * RUNS + run) for run in range(RUNS))
-    seconds = process_time() - start
-    regrets["numba"] = total / RUNS
-    return seconds / (HORIZON * RUNS)
+    regrets["numba"] += [
+        race.loop(means, HORIZON, seed * race.runs + run) for run in range(race.runs)
+    ]
+    return (process_time() - start) / (HORIZON * race.runs)
 
 
 def main() -> None:
-    rows = [["Loop", "Arms", "Regret", "ns a step", "Against numba", "Goal"]]
-    for arms, goal in GOALS.items():
-        regrets: dict[str, float] = {}  # shown as evidence that both do the same work
+    rows = [["Rule", "Loop", "Arms", "Regret", "ns a step", "Against numba", "Goal"]]
+    for race in RACES:
+        regrets: dict[str, list[float]] = {"satcore": [], "numba": []}  # evidence of equal work
         seconds = medians(
             {
-                "satcore": partial(satcore_step, arms, regrets),
-                "numba": partial(numba_step, arms, regrets),
+                "satcore": partial(satcore_step, race, regrets),
+                "numba": partial(numba_step, race, regrets),
             }
         )
         for name, each in seconds.items():
             ratio = seconds["numba"] / each
-            met = at_least(ratio, goal if name == "satcore" else None)
-            regret = f"{regrets[name]:,.0f}"
-            rows.append([name, str(arms), regret, f"{each * 1e9:.1f}", f"{ratio:.2f}x", met])
-    show(f"A simulated UCB1 step, {HORIZON:,} steps a run", rows)
+            met = at_least(ratio, race.goal if name == "satcore" else None)
+            figures = [f"{np.mean(regrets[name]):,.0f}", f"{each * 1e9:.1f}", f"{ratio:.2f}x"]
+            rows.append([race.rule.__name__, name, str(race.arms), *figures, met])
+    show(f"A simulated step, {HORIZON:,} steps a run", rows, 2)

@@ -43,6 +43,7 @@ cdef Arm pick_any(Query* query) noexcept nogil
 cdef Arm pick_next(Query* query, Arm start) noexcept nogil
 cdef Arm pick_largest_score(Query* query, Arm listed) noexcept nogil
 cdef Arm pick_by_weight(Query* query, Arm listed) noexcept nogil
+cdef Arm share_with_probe(Query* query, bint included, Arm size) noexcept nogil
 cdef bint explores(Query* query, double chance) noexcept nogil
 
 # The slow halves of the inline functions below.

@@ -1,7 +1,7 @@
 """Rules that exploit the largest empirical mean."""
 
 cimport cython
-from libc.math cimport exp, isnan
+from libc.math cimport INFINITY, exp, isnan
 
 from satcore._core.choice cimport (
     explores,
@@ -14,6 +14,7 @@ from satcore._core.choice cimport (
     pick_top,
 )
 from satcore._core.kernel cimport Kernel, mean_of
+from satcore._core.stream cimport draw_uniform
 from satcore._core.structures cimport NO_ARM, Arm, Lead, Tournament, sat_tournament_enter
 
 
@@ -75,23 +76,94 @@ cdef class PotentialSatKernel(SimpleSatKernel):
 
     cdef bint exponential
     cdef double temperature
+    # Heaps: a subtree's best mean, and its weights relative to that mean's.
+    cdef double* bests
+    cdef double* sums
+    cdef bint built
+
+    def __cinit__(self):
+        self.keep_heap(&self.bests)
+        self.keep_heap(&self.sums)
 
     def __init__(self, double threshold, potential, temperature):
         self.threshold = threshold
         self.exponential = potential == "exponential"
         self.temperature = temperature or 0
 
+    cdef void rebuild(self) noexcept nogil:
+        self.built = False
+        Kernel.rebuild(self)
+
+    cdef void place(self, Arm arm) noexcept nogil:
+        GreedyKernel.place(self, arm)
+        self.set_leaf(arm, self.leaf_mean(arm))
+
+    cdef void withdraw(self, Arm arm) noexcept nogil:
+        self.set_leaf(arm, -INFINITY)
+
     cdef Arm explore(self, double best_mean) noexcept nogil:
-        cdef Arm i, listed = list_eligible(&self.query)
-        cdef double mean, ratio
-        for i in range(listed):
-            mean = mean_of(self, self.query.listed[i])
-            if self.exponential:
-                self.query.scores[i] = exp((mean - best_mean) / self.temperature)
+        cdef Arm i, listed
+        cdef size_t node = 1
+        if self.query.among != NULL:
+            listed = list_eligible(&self.query)
+            for i in range(listed):
+                self.query.scores[i] = self.weight(mean_of(self, self.query.listed[i]), best_mean)
+            return pick_by_weight(&self.query, listed)
+        if not self.built:
+            self.build()
+        if self.query.chances != NULL:
+            node = <size_t>self.capacity + self.query.probe
+            self.query.chances[self.query.probe] += (
+                self.query.share * self.mass(node, best_mean) / self.sums[1]
+            )
+            return self.query.probe
+        cdef double on_left, target = draw_uniform(self.query.rng) * self.sums[1]
+        while node < <size_t>self.capacity:
+            node *= 2
+            on_left = self.mass(node, best_mean)
+            if target >= on_left and self.sums[node + 1]:
+                target -= on_left
+                node += 1
+        return <Arm>(node - self.capacity)
+
+    cdef inline double weight(self, double mean, double best_mean) noexcept nogil:
+        if self.exponential:
+            return exp((mean - best_mean) / self.temperature)
+        cdef double ratio = (self.threshold - best_mean) / (self.threshold - mean)
+        return ratio * ratio
+
+    cdef inline double mass(self, size_t node, double best_mean) noexcept nogil:
+        return self.sums[node] * self.weight(self.bests[node], best_mean) if self.sums[node] else 0
+
+    cdef inline double leaf_mean(self, Arm arm) noexcept nogil:
+        """-INFINITY for an arm that is never drawn by weight."""
+        if arm >= self.size or self.query.hidden[arm] or self.tallies[arm].count < 1:
+            return -INFINITY
+        return mean_of(self, arm) if mean_of(self, arm) < self.threshold else -INFINITY
+
+    cdef inline void merge(self, size_t node) noexcept nogil:
+        cdef size_t best = 2 * node + (self.bests[2 * node + 1] > self.bests[2 * node])
+        self.bests[node] = self.bests[best]
+        self.sums[node] = self.sums[best] + self.mass(best ^ 1, self.bests[best])
+
+    cdef void set_leaf(self, Arm arm, double mean) noexcept nogil:
+        cdef size_t node = <size_t>self.capacity + arm
+        if self.built and self.bests[node] != mean:
+            self.bests[node], self.sums[node] = mean, mean > -INFINITY
+            while node > 1:
+                node >>= 1
+                self.merge(node)
+
+    cdef void build(self) noexcept nogil:
+        cdef Py_ssize_t node
+        for node in range(2 * <Py_ssize_t>self.capacity - 1, 0, -1):
+            if node < self.capacity:
+                self.merge(node)
             else:
-                ratio = (self.threshold - best_mean) / (self.threshold - mean)
-                self.query.scores[i] = ratio * ratio
-        return pick_by_weight(&self.query, listed)
+                self.bests[node] = self.leaf_mean(<Arm>(node - self.capacity))
+                self.sums[node] = self.bests[node] > -INFINITY
+        self.built = True
+        self.query.effort += self.capacity
 
 
 # Other threads can outdate a potential while it is computed, but hardly this often in a row.

@@ -25,6 +25,7 @@ cdef class Kernel:
 
     cdef readonly bint bernoulli  # the rule accepts only rewards in [0, 1]
     cdef bint watches_rewards
+    cdef bint places_untried  # place() is called for untried arms too
     cdef bint live  # it serves a Recommender: it is made from totals, and then never updated
     cdef Stream stream
     cdef Query query
@@ -36,7 +37,8 @@ cdef class Kernel:
     cdef Tournament* tournaments[MOST_STRUCTURES]
     cdef RankSet* sets[MOST_STRUCTURES]
     cdef double** columns[MOST_STRUCTURES]
-    cdef int tournament_count, set_count, column_count
+    cdef double** heaps[MOST_STRUCTURES]
+    cdef int tournament_count, set_count, column_count, heap_count
     cdef bint stale    # the structures hold nothing useful, and wait for prepare()
     cdef bint unready  # prepare() must run before choose(); stale implies it
 
@@ -44,6 +46,7 @@ cdef class Kernel:
     cdef void keep_tournament(self, Tournament* tree) noexcept
     cdef void keep_set(self, RankSet* set) noexcept
     cdef void keep_column(self, double** column) noexcept
+    cdef void keep_heap(self, double** heap) noexcept
 
     # ...and overrides these two.
     # Enter a tried, eligible arm in the structures where it belongs, and take it out of the rest.
@@ -51,6 +54,9 @@ cdef class Kernel:
     # Pick an arm for self.query. Requires that the kernel is ready and some arm is eligible.
     # If it is live or handing out chances, it returns NO_ARM to leave the pick to its contest.
     cdef Arm choose(self) noexcept nogil
+
+    # A rule with heaps takes an excluded arm out of them here. place() will bring it back.
+    cdef void withdraw(self, Arm arm) noexcept nogil
 
     # A rule that remembers more than tallies extends these.
     cdef void before_reward(self, Arm arm) noexcept nogil  # called only if watches_rewards

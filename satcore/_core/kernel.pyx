@@ -44,7 +44,16 @@ cdef class Kernel:
         self.columns[self.column_count] = column
         self.column_count += 1
 
+    cdef void keep_heap(self, double** heap) noexcept:
+        """A number for each node of a tree: the root is 1, and an arm's leaf is capacity + arm.
+        The rule fills it when it first needs it, and again after each rebuild()."""
+        self.heaps[self.heap_count] = heap
+        self.heap_count += 1
+
     cdef void place(self, Arm arm) noexcept nogil:
+        pass
+
+    cdef void withdraw(self, Arm arm) noexcept nogil:
         pass
 
     cdef Arm choose(self) noexcept nogil:
@@ -94,7 +103,8 @@ cdef class Kernel:
         cdef char* block = <char*>PyMem_Malloc(
             self.tournament_count * sat_tournament_bytes(capacity)
             + self.set_count * sat_rank_set_bytes(capacity)
-            + capacity * ((self.column_count + 1) * sizeof(double) + sizeof(Arm) + 1)
+            + <size_t>capacity * (self.column_count + 2 * self.heap_count + 1) * sizeof(double)
+            + capacity * (sizeof(Arm) + 1)
         )
         if block == NULL:
             raise MemoryError(f"no memory for {size} arms")
@@ -130,7 +140,7 @@ cdef class Kernel:
         if self.stale:
             return
         sat_rank_set_put(&self.untried, arm, untried)
-        if not untried:
+        if not untried or self.places_untried:
             self.place(arm)
 
     cdef void before_reward(self, Arm arm) noexcept nogil:
@@ -173,6 +183,7 @@ cdef class Kernel:
             sat_tournament_withdraw(self.tournaments[i], arm)
         for i in range(self.set_count):
             sat_rank_set_put(self.sets[i], arm, False)
+        self.withdraw(arm)
 
     cdef bytearray copy_tallies(self):
         # Unlike making an array, this cannot let another thread or a finaliser in.
@@ -205,6 +216,9 @@ cdef void lay_out(Kernel kernel, char* memory, Arm capacity) noexcept nogil:
     for i in range(kernel.column_count):
         kernel.columns[i][0] = <double*>memory
         memory += capacity * sizeof(double)
+    for i in range(kernel.heap_count):
+        kernel.heaps[i][0] = <double*>memory
+        memory += 2 * sizeof(double) * capacity
     kernel.query.scores = <double*>memory
     kernel.query.listed = <Arm*>(kernel.query.scores + capacity)
     kernel.query.hidden = <char*>(kernel.query.listed + capacity)

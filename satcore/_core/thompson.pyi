@@ -1,11 +1,8 @@
 from typing import final
 
-from typing_extensions import disjoint_base
+from satcore._core.screening import ScreeningKernel
 
-from satcore._core.kernel import Kernel
-
-@disjoint_base
-class ThompsonKernel(Kernel):
+class ThompsonKernel(ScreeningKernel):
     def __init__(self, family: str, prior: tuple[float, float], scale: float) -> None: ...
 
 @final

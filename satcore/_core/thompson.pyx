@@ -6,65 +6,26 @@ from satcore._core.contest import BetaContest, NormalContest, QuickBetaContest
 
 cimport cython
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport sqrt
 
-from satcore._core.choice cimport (
-    find_lead,
-    list_eligible,
-    pick_largest_score,
-    pick_leader,
-    pick_member,
-)
+from satcore._core.choice cimport find_lead, pick_leader, pick_member
 from satcore._core.divergence cimport sat_bernoulli_kl, sat_gaussian_kl
-from satcore._core.kernel cimport Kernel, Tally, mean_of
-from satcore._core.stream cimport random_beta, random_standard_normal
+from satcore._core.kernel cimport Tally, mean_of
+from satcore._core.screening cimport Belief, ScreeningKernel
 from satcore._core.structures cimport NO_ARM, Arm, Lead, Tournament, sat_tournament_enter
 
 
-ctypedef struct Belief:  # (alpha, beta), or (mean, standard deviation)
-    double first
-    double second
-
-
-cdef class ThompsonKernel(Kernel):
+cdef class ThompsonKernel(ScreeningKernel):
     """Thompson 1933."""
-
-    cdef Belief prior
-    cdef double scale
 
     def __init__(self, family, prior, double scale):
         self.bernoulli = family == "bernoulli"
         self.prior.first, self.prior.second = prior
         self.scale = scale
 
-    @cython.final
-    cdef inline Belief posterior(self, Tally tally) noexcept nogil:
-        cdef Belief prior = self.prior
-        if self.bernoulli:
-            return Belief(prior.first + tally.sum, prior.second + (tally.count - tally.sum))
-        if tally.count == 0:
-            return prior
-        cdef double from_data = tally.count / (self.scale * self.scale)
-        cdef double precision = 1 / (prior.second * prior.second) + from_data
-        return Belief(
-            prior.first + from_data / precision * (tally.sum / tally.count - prior.first),
-            1 / sqrt(precision),
-        )
-
     cdef Arm choose(self) noexcept nogil:
         if self.live or self.query.chances != NULL:
             return NO_ARM
-        cdef Arm i, listed = list_eligible(&self.query)
-        cdef Belief belief
-        for i in range(listed):
-            belief = self.posterior(self.tallies[self.query.listed[i]])
-            if self.bernoulli:
-                self.query.scores[i] = random_beta(self.query.rng, belief.first, belief.second)
-            else:
-                self.query.scores[i] = (
-                    belief.first + belief.second * random_standard_normal(self.query.rng)
-                )
-        return pick_largest_score(&self.query, listed)
+        return self.pick_largest_draw()
 
     def contest(self, const double[:, ::1] tallies not None, copies, bint quick):
         cdef Belief belief
@@ -99,6 +60,10 @@ cdef class SatThompsonKernel(ThompsonKernel):
         self.patience = patience
 
     cdef void place(self, Arm arm) noexcept nogil:
+        if self.built:
+            ScreeningKernel.place(self, arm)
+        if self.tallies[arm].count < 1:
+            return
         cdef double mean = mean_of(self, arm)
         cdef double evidence = self.tallies[arm].count * (
             sat_bernoulli_kl(mean, self.threshold) if self.bernoulli

@@ -54,6 +54,6 @@ def interpret(body: Body, bernoulli: bool) -> Resumption:
     total = check.real("total", body["total"], 0)
     if not math.isclose(total, counts.sum(), rel_tol=1e-6):
         raise ValueError(f"its counts do not add up to {total}")
-    extras = {name: check.real(name, value, 0) for name, value in dict(body["extras"]).items()}
+    extras = {name: check.real(name, value) for name, value in dict(body["extras"]).items()}
     statistics = Statistics(tallies, total, unit_rewards, extras)
     return Resumption(arms, Stream.from_state(body["stream"]), statistics)
