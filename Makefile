@@ -11,7 +11,7 @@ CHECKED_PYTHON = PYTHONPATH=build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=d
 TESTS ?= --core-only
 SECONDS_OF_FUZZING ?= 600
 
-.PHONY: demo test checked fuzz fuzz-states fuzz-tickets lint bench wheel clean
+.PHONY: demo test checked fuzz fuzz-states fuzz-tickets lint bench reference wheel clean
 
 demo: $(VENV)/built
 	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
@@ -39,6 +39,9 @@ lint: $(VENV)/built $(VENV)/group-lint
 # One suite with, for example: make bench SUITES=rounds
 bench: $(VENV)/built $(VENV)/group-bench $(VENV)/statisticalrl/installed
 	$(BIN)/python -m bench $(SUITES)
+
+reference: $(VENV)/built
+	PYTHONUTF8=1 $(BIN)/python docs/write_reference.py >docs/reference.md
 
 wheel: $(VENV)/group-build
 	$(BIN)/python -m build

@@ -7,6 +7,7 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,6 +84,15 @@ def test_a_batch_that_an_executor_fails_is_tried_again():
 
     with Flaky(2) as flaky:
         np.testing.assert_equal(run("bandits", executor=flaky), run("bandits"))
+
+
+def test_the_manuals_example(client):
+    page = (Path(__file__).parents[1] / "docs/evaluation.md").read_text(encoding="utf-8")
+    code = page.split("```python cluster\n")[1].split("```")[0]
+    names = {"sc": sc, "env": sc.BernoulliBandit([0.1, 0.9]), "policies": {"a": sc.UCB1(2)}}
+    exec(code.replace("tcp://your-scheduler:8786", client.scheduler.address), names)
+    names["client"].close()
+    assert names["results"]["a"].pulls.shape == (1000, 2)
 
 
 def test_a_client_is_not_an_executor(client):

@@ -110,6 +110,14 @@ def test_the_examples_in_docstrings():
     assert not any(outcome.failed for outcome in outcomes)
 
 
+def test_the_reference_is_current():
+    code = (
+        f"import runpy; runpy.run_path({str(ROOT / 'docs/write_reference.py')!r}, None, '__main__')"
+    )
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert run_python(code) == page, "run: make reference"
+
+
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
