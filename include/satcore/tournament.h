@@ -101,7 +101,7 @@ SAT_HOT double sat_earlier(double expiry, double crossing, double now) {
     __m128d x = _mm_set1_pd(crossing), nan_if_past = _mm_cmplt_pd(x, _mm_set1_pd(now));
     return _mm_cvtsd_f64(_mm_min_sd(_mm_or_pd(x, nan_if_past), _mm_set1_pd(expiry)));
 #else
-    return (crossing >= now) & (crossing < expiry) ? crossing : expiry;
+    return ((crossing >= now) & (crossing < expiry)) ? crossing : expiry;
 #endif
 }
 

@@ -36,7 +36,7 @@ cdef class ScreeningKernel(Kernel):
             self.debt = extras["debt"]
 
     cdef Belief posterior(self, Tally tally) noexcept nogil:
-        return posterior(self, tally)
+        return belief_of(self, tally)
 
     cdef void rebuild(self) noexcept nogil:
         self.built = False
@@ -63,7 +63,7 @@ cdef class ScreeningKernel(Kernel):
         return pick_largest_score(&self.query, listed)
 
 
-cdef inline Belief posterior(ScreeningKernel kernel, Tally tally) noexcept nogil:
+cdef inline Belief belief_of(ScreeningKernel kernel, Tally tally) noexcept nogil:
     cdef Belief prior = kernel.prior
     if kernel.bernoulli:
         return Belief(prior.first + tally.sum, prior.second + (tally.count - tally.sum))
@@ -78,7 +78,7 @@ cdef inline Belief posterior(ScreeningKernel kernel, Tally tally) noexcept nogil
 
 
 cdef inline double draw(ScreeningKernel kernel, Arm arm) noexcept nogil:
-    cdef Belief belief = posterior(kernel, kernel.tallies[arm])
+    cdef Belief belief = belief_of(kernel, kernel.tallies[arm])
     if kernel.bernoulli:
         return sat_draw_beta(kernel.query.rng, belief)
     return belief.first + belief.second * random_standard_normal(kernel.query.rng)
@@ -86,7 +86,7 @@ cdef inline double draw(ScreeningKernel kernel, Arm arm) noexcept nogil:
 
 cdef double propose(ScreeningKernel kernel, Arm arm, double best) noexcept nogil:
     """The arm's draw, or -INFINITY if that is below the cut-off or the best so far."""
-    cdef Belief belief = posterior(kernel, kernel.tallies[arm])
+    cdef Belief belief = belief_of(kernel, kernel.tallies[arm])
     cdef double shortfall, past = random_standard_exponential(kernel.query.rng)
     if kernel.bernoulli:
         past /= sat_beta_decay(belief, kernel.cutoff)
@@ -104,7 +104,7 @@ cdef double propose(ScreeningKernel kernel, Arm arm, double best) noexcept nogil
 
 
 cdef inline double hazard_of(ScreeningKernel kernel, Arm arm) noexcept nogil:
-    cdef Belief belief = posterior(kernel, kernel.tallies[arm])
+    cdef Belief belief = belief_of(kernel, kernel.tallies[arm])
     cdef double chance = (
         sat_beta_tail(belief, kernel.cutoff) if kernel.bernoulli
         else sat_normal_tail(belief, kernel.cutoff.level)
@@ -207,7 +207,7 @@ cdef void tune(ScreeningKernel kernel, Arm listed) noexcept nogil:
             top[place] = top[place - 1]
             place -= 1
         top[place] = value
-        belief = posterior(kernel, kernel.tallies[kernel.query.listed[i]])
+        belief = belief_of(kernel, kernel.tallies[kernel.query.listed[i]])
         if kernel.bernoulli:
             belief = Belief(
                 log(belief.first / belief.second), sqrt(1 / belief.first + 1 / belief.second)
