@@ -122,7 +122,7 @@ def _group(parser: Parser) -> Scan[list[_Group]]:
     rows = table.execute(
         f"""SELECT arm::VARCHAR, {counts}, sum(reward), bit_or(flags)
             FROM {parser.relation} GROUP BY arm"""
-    ).fetchall()
+    )
     groups = [
         _Group(tidy(arm, table.delimiter is not None), trials, total, empty_rows)
         for arm, trials, empty_rows, total, _ in rows

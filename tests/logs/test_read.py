@@ -182,9 +182,13 @@ def test_bad_sources(read):
 
 
 @needs_posix
-def test_a_long_query_answers_ctrl_c():
+@pytest.mark.parametrize("method", ["execute", "fetch"] * 3)  # chance picks the thread that scans
+def test_a_long_query_answers_ctrl_c(method):
     assert_answers_ctrl_c(
-        # DuckDB swallows a Ctrl-C that comes while it imports pandas, on its first use.
-        "from satcore.logs._reading.sources import connected\nwith connected(): pass",
-        "with connected() as db: db.execute('SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)').fetchall()",  # noqa: E501
+        """
+        from satcore.logs._reading.sources import Table, connected
+        with connected(): pass  # DuckDB swallows a Ctrl-C while it first imports pandas
+        endless = "SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)"
+        """,
+        f"with connected() as db: Table(db, '', {{}}, {{}}, '').{method}(endless)",
     )

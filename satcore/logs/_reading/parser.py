@@ -117,7 +117,7 @@ class Parser:
             f"""SELECT number, {extra}, {texts} FROM {self._values(numbered)}
                 WHERE CASE WHEN {condition} THEN NOT {table.blank} END LIMIT 1""",
             **parameters,
-        ).fetchall():
+        ):
             tidied = [tidy(text, table.delimiter is not None) for text in row]
             return _Row(number, found, dict(zip(table.cells, tidied, strict=True)), table)
         return None

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from satcore.logs._reading.names import merge_spellings, tidy
 from satcore.logs._reading.parser import UNFIT, Options, Parser, Problems, Scan, parse
 from satcore.logs._reading.table import Field, Table
+from satcore.logs._reading.waiting import interruptibly
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -58,8 +59,8 @@ def first_with_key(connection: "DuckDBPyConnection") -> NDArray[np.int64]:
     firsts = connection.sql(
         """SELECT CASE WHEN key <> '' THEN min(rowid) OVER (PARTITION BY key) ELSE -1 END AS first
            FROM keys ORDER BY rowid"""
-    ).fetchnumpy()
-    return np.asarray(firsts["first"], np.int64)
+    )
+    return np.asarray(interruptibly(connection, firsts.fetchnumpy)["first"], np.int64)
 
 
 def _fetch(parser: Parser) -> Scan[tuple[Parser, Rows]]:
@@ -87,7 +88,7 @@ def _look_up(
         found = table.execute(
             f"""SELECT DISTINCT hash(name) AS digest, name::VARCHAR
                 FROM (SELECT {cell} AS name FROM {table.relation} {limit}) ORDER BY digest"""
-        ).fetchall()
+        )
         digests, names = zip(*found, strict=True)
         known, places = np.array(digests, np.uint64), np.empty(len(hashes), np.int32)
         for start in range(0, len(hashes), _ROWS_IN_CACHE):
@@ -123,7 +124,7 @@ def _read_part(
         ((size,),) = table.execute(
             f"""INSERT INTO keys SELECT trim("{role}"::VARCHAR) FROM {parser.relation}
                 WHERE NOT flags & {UNFIT} LIMIT {rows.size}"""
-        ).fetchall()
+        )
         if size != rows.size:
             raise ValueError("it changed while it was being read")
     for role, names in rows.names.items():

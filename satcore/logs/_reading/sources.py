@@ -50,7 +50,6 @@ def connected(timezone: str = "UTC") -> Iterator[duckdb.DuckDBPyConnection]:
                 yield connection
             except RuntimeError as error:
                 if str(error) == "Query interrupted":  # DuckDB's answer to Ctrl-C
-                    connection.interrupt()
                     raise KeyboardInterrupt from None
                 raise
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from satcore.logs._reading.cells import Cell
 from satcore.logs._reading.header import EmptyFileError, Header
+from satcore.logs._reading.waiting import interruptibly
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -49,12 +50,14 @@ class Table:
     blank: str  # whether a row is wholly empty, which costs reading all its columns
     delimiter: str | None = None
 
-    def execute(self, sql: str, **parameters: object) -> "DuckDBPyConnection":
-        return self.connection.execute(sql, {**self.parameters, **parameters})
+    def execute(self, sql: str, **parameters: object) -> list[tuple[Any, ...]]:
+        connection, given = self.connection, {**self.parameters, **parameters}
+        return interruptibly(connection, lambda: connection.execute(sql, given).fetchall())
 
     def fetch(self, sql: str) -> dict[str, NDArray[Any]]:
         """A NULL gives an arbitrary entry."""
-        columns = self.connection.sql(sql, params=dict(self.parameters)).fetchnumpy()
+        connection, given = self.connection, dict(self.parameters)
+        columns = interruptibly(connection, lambda: connection.sql(sql, params=given).fetchnumpy())
         return {name: np.asarray(column) for name, column in columns.items()}
 
     def refuse_broken_lines(self) -> None:
@@ -157,7 +160,8 @@ def frame(connection: "DuckDBPyConnection", source: object, fields: Mapping[str,
     connection.register("frame", source)
     scan = "frame"
     if not isinstance(source, Sized):  # a stream, which can be read only once
-        connection.execute("CREATE OR REPLACE TEMP TABLE streamed AS FROM frame")
+        copy = "CREATE OR REPLACE TEMP TABLE streamed AS FROM frame"
+        interruptibly(connection, lambda: connection.execute(copy))
         scan = "streamed"
     names, types = _describe(connection, scan, {})
     if isinstance(source, Sized):  # DuckDB renames a repeated column, which would hide it
