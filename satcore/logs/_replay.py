@@ -57,7 +57,7 @@ def replay(log: Log[ArmT], policy: Policy[ArmT]) -> Replay[ArmT]:
     places = {arm: place for place, arm in enumerate(player.arms)}
     arms = np.array([places.get(arm, -1) for arm in log.arms], np.int32)[log.arm_indices]
     order = None if log.times is None else np.argsort(log.times, kind="stable")
-    rewards = np.ascontiguousarray(log.rewards, np.float64)
+    rewards = np.require(log.rewards, np.float64, ["C", "ALIGNED"])
     if order is not None:
         arms, rewards = arms[order], rewards[order]
     matched = np.zeros(len(log), np.uint8)
