@@ -122,6 +122,12 @@ def test_an_arm_that_first_appears_late():
     assert log.totals().sums.tolist() == [0, 50_000, 0, 1]
 
 
+def test_arms_whose_hashes_begin_alike():
+    names = [f"item {i}" for i in range(5000)] * 2
+    log = logs.read(pd.DataFrame({"arm": names, "reward": 1}))
+    assert [log.arms[place] for place in log.arm_indices] == names
+
+
 def test_an_ambiguous_date_needs_the_option(read):
     text = "\n".join(dated("%d/%m/%Y %H:%M").splitlines()[:3])
     with pytest.raises(ValueError, match=r"row 1 .*01/02/2024 13:30.*dayfirst option"):

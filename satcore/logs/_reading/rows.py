@@ -90,15 +90,24 @@ def _look_up(
                 FROM (SELECT {cell} AS name FROM {table.relation} {limit}) ORDER BY digest"""
         )
         digests, names = zip(*found, strict=True)
-        known, places = np.array(digests, np.uint64), np.empty(len(hashes), np.int32)
-        for start in range(0, len(hashes), _ROWS_IN_CACHE):
-            some = hashes[start : start + _ROWS_IN_CACHE]
-            places[start : start + len(some)] = own = known.searchsorted(some)
-            if (known.take(own, mode="clip") != some).any():
-                break
-        else:
+        if (places := _places(np.array(digests, np.uint64), hashes)) is not None:
             return names, places
     raise ValueError("it changed while it was being read")
+
+
+def _places(known: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> NDArray[np.int32] | None:
+    """None if one is unknown. A hash's top 16 bits nearly always spare it a binary search."""
+    guesses = known.searchsorted(np.arange(1 << 16, dtype=np.uint64) << 48).astype(np.int32)
+    places = np.empty(len(hashes), np.int32)
+    for start in range(0, len(hashes), _ROWS_IN_CACHE):
+        some = hashes[start : start + _ROWS_IN_CACHE]
+        own = guesses.take((some >> 48).view(np.int64))
+        missed = np.flatnonzero(known.take(own, mode="clip") != some)
+        own[missed] = known.searchsorted(some[missed])
+        if (known.take(own[missed], mode="clip") != some[missed]).any():
+            return None
+        places[start : start + len(some)] = own
+    return places
 
 
 def _select(rows: Rows, kept: NDArray[np.bool_]) -> Rows:
