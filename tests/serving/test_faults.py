@@ -103,9 +103,12 @@ def test_eight_threads_serve_while_a_ninth_syncs_and_changes_the_catalogue(store
 
     with ThreadPoolExecutor(8) as pool:
         servers = [pool.submit(serve) for _ in range(8)]
-        while not all(each.done() for each in servers):
-            recommender.set_arms([f"new-{len(syncs)}", *ARMS])
-            syncs.append(recommender.sync())
+        try:
+            while not all(each.done() for each in servers):
+                recommender.set_arms([f"new-{len(syncs)}", *ARMS])
+                syncs.append(recommender.sync())
+        finally:
+            syncs.extend([None] * 10)  # or a failed sync would leave them serving for ever
     recommender.set_arms(ARMS)
     work = [each for server in servers for each in server.result()]
     enter(ledger, [each for each in work if each[0].arm in ARMS])

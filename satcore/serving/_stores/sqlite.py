@@ -77,7 +77,7 @@ class SQLiteStore(Store):
                 with (
                     fork_guard,
                     closing(
-                        sqlite3.connect(uri, _BUSY_WAIT, isolation_level=None, uri=True)
+                        sqlite3.connect(uri, timeout=_BUSY_WAIT, isolation_level=None, uri=True)
                     ) as connection,
                 ):
                     for statement in opening:
