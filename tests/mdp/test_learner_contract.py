@@ -2,7 +2,8 @@
 
 import copy
 import pickle
-from concurrent.futures import ThreadPoolExecutor
+import signal
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -128,3 +129,24 @@ evaluator = sc.MDPEvaluator(model, 10**9, 1)
 @pytest.mark.parametrize("call", ["learner.select(0)", "evaluator.run({'it': learner})"])
 def test_a_long_plan_answers_ctrl_c(call):
     assert_answers_ctrl_c(LONG_PLAN, call)
+
+
+@needs_posix
+def test_during_a_plan_another_thread_waits_and_a_signal_handler_is_refused():
+    exec(LONG_PLAN, names := {"sc": sc, "np": np})
+    learner, waiting = names["learner"], []
+
+    def interrupt(*_):
+        waiting.append(pool.submit(lambda: learner.counts.sum()))
+        assert not wait(waiting, 0.05).done
+        learner.select(0)
+
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            with pytest.raises(RuntimeError, match="while it was planning"):
+                learner.select(0)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert waiting[0].result() == 240_000

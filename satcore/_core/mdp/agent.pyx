@@ -1,6 +1,9 @@
 """A learner's kernel behind checked arguments, safe under threads."""
 
+import time
+
 cimport cython
+from cpython.pythread cimport PyThread_get_thread_ident
 
 from satcore._core.mdp.learner cimport LearnerKernel
 from satcore._core.stream cimport follow_forks
@@ -10,7 +13,7 @@ from satcore._core.workspace cimport Index
 
 cdef class LearnerCore:
     cdef LearnerKernel kernel
-    cdef bint planning  # a long plan runs signal handlers, which may call this learner
+    cdef unsigned long planner  # the thread that is planning, or 0
 
     def _start(self, LearnerKernel kernel not None):
         with cython.critical_section(self):
@@ -18,29 +21,35 @@ cdef class LearnerCore:
                 raise ValueError("this learner is already initialised")
             self.kernel = kernel
 
-    cdef int require_idle(self) except -1:
+    cdef int require_started(self) except -1:
         if self.kernel is None:
             raise ValueError("this learner was never initialised: its __init__ did not run")
-        if self.planning:
-            raise RuntimeError("this learner was called while it was planning")
+        return 0
+
+    cdef int await_plan(self) except -1:
+        """A long plan runs signal handlers, and so may leave its critical section."""
+        while self.planner:
+            if self.planner == PyThread_get_thread_ident():
+                raise RuntimeError("this learner was called while it was planning")
+            time.sleep(0.001)
         return 0
 
     def select(self, state):
         """Choose the action to play in a state. It plans first if an episode has ended."""
-        self.require_idle()
+        self.require_started()
         cdef Index position = read_index(state, self.kernel.states, "state")
         with cython.critical_section(self):
+            self.await_plan()
             follow_forks(self.kernel.stream)
-            self.require_idle()
-            self.planning = True
+            self.planner = PyThread_get_thread_ident()
             try:
                 return self.kernel.choose(position)
             finally:
-                self.planning = False
+                self.planner = 0
 
     def update(self, state, action, reward, next_state):
         """Record one step, whether or not this learner chose its action."""
-        self.require_idle()
+        self.require_started()
         cdef LearnerKernel kernel = self.kernel
         cdef Index origin = read_index(state, kernel.states, "state")
         cdef Index played = read_index(action, kernel.actions, "action")
@@ -50,14 +59,14 @@ cdef class LearnerCore:
         if not (kernel.deterministic or 0 <= value <= 1):
             raise ValueError(f"this learner's reward must lie in [0, 1], not {value}")
         with cython.critical_section(self):
-            self.require_idle()
+            self.await_plan()
             kernel.record(origin, played, value, target)
 
     cdef object ask(self, str question):
-        self.require_idle()
+        self.require_started()
         method = getattr(self.kernel, question)
         with cython.critical_section(self):
-            self.require_idle()
+            self.await_plan()
             return method()
 
     def _saved(self):
