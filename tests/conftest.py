@@ -9,7 +9,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
-# The tests of the compiled core, which need no extra and no server.
+# The tests of the compiled core, which need only the group core-test, and no server.
 CORE = (
     "bandits",
     "mdp",
