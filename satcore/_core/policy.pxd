@@ -16,7 +16,8 @@ cdef class PolicyCore:
 
 cdef inline int require_started(PolicyCore policy) except -1:
     if policy.kernel is None:
-        raise ValueError("this policy was never initialised: its __init__ did not run")
+        raise ValueError("this policy was never initialised: a subclass must extend a rule, such "
+                         "as SatUCB, and call its __init__")
     return 0
 
 

@@ -8,20 +8,20 @@ from functools import partial
 from typing import TypeAlias, cast
 
 import numpy as np
-from numpy.random import Generator, SeedSequence
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.stream import Stream
 from satcore._seeding import Seed
 from satcore.bandits import Bandit, Policy
 from satcore.bandits._policy import rules, runs_compiled
 from satcore.evaluation import _regret
 from satcore.evaluation._plan import Plan
+from satcore.evaluation._players import FromFunction, Player, from_template
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Job, play_all
-from satcore.evaluation._world import Player, World, columns
+from satcore.evaluation._world import World, columns
 
 _BYTES_PER_DELAYED_REWARD = 12
 
@@ -129,10 +129,11 @@ class Evaluator:
         if not isinstance(entrant, Policy):
             if not callable(entrant) or entrant in rules().values():
                 raise TypeError(
-                    f"the policy {name!r} must be one such as UCB1(20), or a function from a "
-                    f"numpy.random.Generator to an object with select and update, not {entrant!r}"
+                    f"the policy {name!r} must be an instance such as UCB1(20), or else a class or "
+                    "function that makes a new object with select and update from a "
+                    f"numpy.random.Generator, not {entrant!r}"
                 )
-            return partial(self._world.python_run, entrant)
+            return partial(self._world.python_run, FromFunction(entrant))
 
         arms, statistics = entrant._snapshot()
         if len(arms) != len(self._world.gaps):
@@ -141,16 +142,10 @@ class Evaluator:
                 f"but the environment has {len(self._world.gaps)}"
             )
         if not runs_compiled(entrant):
-            return partial(self._world.python_run, partial(_copy_with_stream, deepcopy(entrant)))
+            return partial(self._world.python_run, partial(from_template, deepcopy(entrant)))
         if entrant._rule().bernoulli and not self._env._in_unit_range:
             raise ValueError(
                 f"the policy {name!r} needs rewards in [0, 1], but the environment pays others: "
                 "give it family='gaussian'"
             )
         return partial(self._world.kernel_run, entrant._rule, statistics)
-
-
-def _copy_with_stream(template: Player, generator: Generator) -> Player:
-    policy = cast("Policy[int | str]", deepcopy(template))
-    policy._replace_stream(Stream(SeedSequence(generator.integers(2**63, size=2)), True))
-    return policy

@@ -42,8 +42,10 @@ class Plan:
         runs = check.whole("runs", runs, 1)
         if executor is not None and hasattr(executor, "get_executor"):
             raise TypeError("executor must not be a Dask client itself: give client.get_executor()")
-        if executor is not None and not hasattr(executor, "submit"):
-            raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+        if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
+            raise TypeError(
+                f"executor must be an instance of concurrent.futures.Executor, not {executor!r}"
+            )
         if not (isinstance(progress, bool) or callable(progress)):
             raise TypeError(f"progress must be a bool or a function, not {progress!r}")
         return cls(

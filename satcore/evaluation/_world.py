@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Never, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -15,15 +14,9 @@ from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 from satcore._seeding import Role, seed_of_run
 from satcore.bandits import Policy
+from satcore.evaluation._players import Player
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._schedule import Column
-
-
-class Player(Protocol):
-    """A user's own policy. Its arms are positions, from 0."""
-
-    def select(self) -> object: ...
-    def update(self, arm: Never, reward: float, /) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -43,8 +36,6 @@ class World:
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> PythonRun:
         player = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
-        if not (hasattr(player, "select") and hasattr(player, "update")):
-            raise TypeError(f"a policy needs select and update, which {player!r} lacks")
         labels = player.arms if isinstance(player, Policy) else tuple(range(len(self.gaps)))
         return PythonRun(*self._arguments(number), player, labels)
 

@@ -1,6 +1,7 @@
 import copy
 import multiprocessing
 import pickle
+import random
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -108,6 +109,23 @@ def test_a_subclass_keeps_its_own_select():
     assert not pulls[:, 4].any()
 
 
+@pytest.mark.parametrize("generator", [np.random.default_rng, random.Random])
+def test_a_subclass_draws_other_numbers_in_each_run(generator):
+    class Uniform(sc.UCB1):
+        def select(self):
+            return int(5 * self.rng.random())
+
+    policy = Uniform(5)
+    policy.rng = generator(0)
+    assert len(np.unique(race(policy).pulls, axis=0)) == 6
+    assert same(race(policy), race(policy))
+    assert policy.rng.random() == generator(0).random()
+
+
+def test_the_seed_reaches_an_unseeded_policy_from_a_function():
+    assert same(race(lambda rng: sc.Thompson(5)), race(lambda rng: sc.Thompson(5)))
+
+
 def test_checkpoints():
     steps = race(sc.UCB1(5), horizon=12_345).steps
     assert (len(steps), steps[-1]) == (200, 12_345)
@@ -143,6 +161,10 @@ class Lost(RoundRobin):
         (lambda: race(sc.UCB1(4)), ValueError, "'it' has 4 arms, but the environment has 5"),
         (lambda: race(sc.UCB1), TypeError, r"such as UCB1\(20\)"),
         (lambda: race(lambda rng: 3), TypeError, "needs select and update"),
+        (lambda: race(lambda: 3), TypeError, "one argument: a NumPy Generator"),
+        (lambda: race(RoundRobin()), TypeError, "makes a new object"),
+        (lambda: race(lambda rng, one=RoundRobin(): one), ValueError, "same object twice"),  # noqa: B008
+        (lambda: race(sc.UCB1(5), executor=ThreadPoolExecutor), TypeError, "an instance of"),
         (lambda: race(Lost), KeyError, "unknown arm -1"),
         (lambda: race(lambda rng: 1 / 0), ZeroDivisionError, "while running the policy 'it'"),
         (lambda: race(sc.Thompson(1), sc.GaussianBandit([0])), ValueError, "family='gaussian'"),
