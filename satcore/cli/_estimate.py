@@ -21,7 +21,6 @@ _TARGET_HELP = (
     "uniform; or ARM=PROBABILITY, repeatable; or a JSON file that maps arms to probabilities, or "
     "segments to such maps, or that lists each row's probability."
 )
-Column = Annotated[str | None, Option(help="That column's name.")]
 
 
 def estimate(
@@ -33,11 +32,13 @@ def estimate(
         list[str] | None, Option(help="Repeatable: ipw, snipw, dm or dr. By default, all.")
     ] = None,
     arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
-    reward: Column = None,
-    propensity: Column = None,
-    time: Column = None,
-    position: Column = None,
-    segment: Column = None,
+    reward: Annotated[str | None, Option(help="The column of rewards, if not 'reward'.")] = None,
+    propensity: Annotated[
+        str | None, Option(help="The column of the arm's chance to be shown, if not 'propensity'.")
+    ] = None,
+    time: Annotated[str | None, Option(help="The column of the decision's time.")] = None,
+    position: Annotated[str | None, Option(help="The column of the slot in a slate.")] = None,
+    segment: Annotated[str | None, Option(help="The column of the segment.")] = None,
     rewards: Annotated[
         list[Path] | None, Option(help="Repeatable: a Recommender's clicks, to join by ticket.")
     ] = None,

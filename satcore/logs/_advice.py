@@ -71,19 +71,24 @@ class Advice:
                 "*" if each.threshold == self.threshold else "",
                 f"{each.threshold:g}",
                 _percent(each.chance),
-                "" if np.isnan(each.traffic) else _traffic(each.traffic),
+                "no such run" if np.isnan(each.traffic) else _traffic(each.traffic),
                 with_error(each.given_up, each.given_up_error),
             ]
             for each in self.candidates
         ]
         best, totals = int(self.rates.argmax()), self.totals
-        unlikely = max(each.chance for each in self.candidates) < LIKELY
+        reason = (
+            ", though no candidate is likely to be reached"
+            if max(each.chance for each in self.candidates) < LIKELY
+            else f", the lowest near the least given up at a chance of {LIKELY:.0%} or more"
+        )
         return (
             f"Of {len(totals.arms):,} arms, {totals.arms[best]!r} looks best: "
             f"{totals.sums[best]:,.10g} of {totals.counts[best]:,.10g}, "
-            f"shrunk to {self.rates[best]:.3g}.\n\n{table(rows)}\n\n"
-            f"* Recommended: {self.threshold:g}"
-            f"{', though no candidate is likely to be reached' * unlikely}.\n"
+            f"shrunk to {self.rates[best]:.3g}. "
+            f"The overall mean is {totals.sums.sum() / totals.counts.sum():.3g}.\n\n"
+            f"{table(rows)}\n\n"
+            f"* Recommended: {self.threshold:g}{reason}.\n"
             f"Reward is given up against the {self.thompson_reward:,.0f} that Thompson sampling "
             f"earns in {self.horizon:,} decisions;\nbelow 0, satisficing earns more. "
             f"Mean ± standard error of {self.runs:,} runs."
@@ -93,7 +98,7 @@ class Advice:
         """Draw the three figures against the threshold, with pyplot. Needs `satcore[plot]`."""
         from satcore.logs._advice_plot import draw
 
-        return draw(np.array([astuple(each) for each in self.candidates]), self.threshold)
+        return draw(np.array([astuple(each) for each in self.candidates]), self.threshold, LIKELY)
 
     def to_csv(self, path: FilePath) -> None:
         """Write a row for each candidate. A traffic that is not finite is left empty."""

@@ -11,7 +11,7 @@ with needs_extra("plot"):
     from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 
-def draw(candidates: NDArray[np.float64], recommended: float) -> Figure:
+def draw(candidates: NDArray[np.float64], recommended: float, likely: float) -> Figure:
     """`candidates` has a row of each Candidate's fields."""
     thresholds, chances, traffic, given_up, errors = candidates.T
     figure = pyplot.figure(figsize=(12, 3.9), layout="constrained")
@@ -28,11 +28,16 @@ def draw(candidates: NDArray[np.float64], recommended: float) -> Figure:
         settle.legend(loc="center left")
     cost.errorbar(thresholds, given_up, 2 * errors, fmt="o-", capsize=3)
     cost.axhline(0, color="k", lw=0.8)
-    cost.set(title="Reward given up against Thompson (± 2 s.e.)")
+    cost.set(title="Reward given up (± 2 s.e.)")
     for ax in (reach, settle, cost):
         ax.axvline(recommended, color="C2", linestyle="--")
+        if (unlikely := thresholds[chances < likely]).size:
+            ax.axvspan(unlikely[0], thresholds[-1], color="k", alpha=0.07, lw=0)
         ax.set(xlabel="Threshold")
         ax.locator_params(axis="x", nbins=5)
         ax.grid(alpha=0.3)
-    figure.suptitle(f"Recommended threshold: {recommended:g} (dashed)")
+    figure.suptitle(
+        f"Recommended threshold: {recommended:g} (dashed). Shaded: a chance below {likely:.0%}. "
+        "Reward is given up against Thompson sampling."
+    )
     return figure

@@ -84,7 +84,7 @@ def estimate(
     if method == "dm" and table is not None:
         weights = _model_weights(log, table)
     events = _events(weights, scaled)
-    doubts += _doubt_events(events)
+    doubts += _doubt_events(events, "as 'dm' weighs it, the" if method == "dm" else "the weighted")
 
     if method == "ipw":
         fit = _ipw(weights, scaled, low / (high - low))
@@ -172,9 +172,9 @@ def _events(weights: Floats, rewards: Floats) -> tuple[float, float]:
     return above, effective_size(np.subtract(weights, gains, out=gains))
 
 
-def _doubt_events(events: tuple[float, float]) -> list[str]:
+def _doubt_events(events: tuple[float, float], which: str) -> list[str]:
     return [
-        f"the weighted log has only about {count:.0f} rows {what}: too few to tell a rate"
+        f"{which} log has only about {count:.0f} rows {what}: too few to tell a rate"
         for count, what in zip(events, ("with a reward", "without the full reward"), strict=True)
         if count < FEW_EVENTS
     ]

@@ -102,7 +102,7 @@ def add_up(
 
 
 def _success_problems(counted: bool) -> dict[str, str]:
-    trials, shown = ("count", "{count}") if counted else ("1", "1")
+    trials, shown = ("count", "{count}") if counted else ("1", "1, as no count column is named")
     return {
         f"reward > {trials}": f"has more successes ({{reward}}) than trials ({shown})",
         "reward < 0": "has a negative number of successes ({reward})",

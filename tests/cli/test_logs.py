@@ -18,7 +18,7 @@ def test_advise(satcore, refusal, tmp_path):
     found = json.loads(satcore(*command, "--threshold", "0.05,0.5", "--json")[1])
     assert [each["chance"] for each in found["candidates"]] == [1, 0]
     assert found["threshold"] == 0.05
-    assert "more successes (90) than trials (1)" in refusal("advise", path)
+    assert "more successes (90) than trials (1, as no count column" in refusal("advise", path)
 
 
 def test_estimate_takes_each_form_of_a_target(satcore, tmp_path):
