@@ -6,6 +6,7 @@
     curl -X POST localhost:8000/click/TICKET
     satcore status sqlite:///clicks.db
 
+ITEMS is only the first catalogue: once the store exists, `set_arms` changes it.
 STORE, THRESHOLD, WINDOW and SYNC_EVERY override the defaults below.
 """
 
@@ -62,6 +63,13 @@ async def click(ticket: str) -> dict[str, str]:
     if outcome == "invalid":
         raise HTTPException(400, "the ticket is invalid")
     return {"outcome": outcome}
+
+
+@app.get("/status")
+async def status(segment: Segment = "") -> dict[str, str | float | None]:
+    found = recommender.status(segment)  # its arrays and NaNs are not JSON
+    mean = found.served_mean if found.served_count else None
+    return {"state": found.state, "leader": found.leader, "served_mean": mean}
 
 
 @app.get("/health")

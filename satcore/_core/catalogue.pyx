@@ -105,6 +105,9 @@ cdef class Catalogue:
     cdef Arm find(self, object key) except -1:
         cdef Arm position = self.look_up(key)
         if position == NO_ARM:
+            if self.keys and type(key) is not type(self.keys[0]):
+                kind = type(self.keys[0]).__name__
+                raise KeyError(f"unknown arm {key!r}: the arms are of type {kind}")
             raise KeyError(f"unknown arm {key!r}")
         return position
 

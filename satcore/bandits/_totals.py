@@ -1,15 +1,16 @@
 """Aggregated rewards, which logs and Recommenders both give and take."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from satcore.bandits._status import ArmT_co
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Totals(Generic[ArmT_co]):
     """Aggregated rewards, as `Policy.update_totals` and `Recommender.warm_start` take them.
 
@@ -22,3 +23,10 @@ class Totals(Generic[ArmT_co]):
     arms: tuple[ArmT_co, ...]
     counts: NDArray[np.float64]
     sums: NDArray[np.float64]
+
+    def __init__(self, arms: Iterable[ArmT_co], counts: ArrayLike, sums: ArrayLike) -> None:
+        if isinstance(arms, str):
+            raise TypeError(f"arms must be a collection of arms, not the one str {arms!r}")
+        vars(self).update(
+            arms=tuple(arms), counts=np.asarray(counts, float), sums=np.asarray(sums, float)
+        )

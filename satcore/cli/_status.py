@@ -19,7 +19,9 @@ def status(
     *,
     name: Annotated[str, Option(help="The deployment's name.")] = "default",
     segment: Annotated[list[str] | None, Option(help="Repeatable. By default, all.")] = None,
-    top: Annotated[int, Option(help="The arms in each table, by share. 0 shows all.")] = 20,
+    top: Annotated[
+        int, Option(help="The arms in each table: the leader, then by share. 0 is all.")
+    ] = 20,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every arm.")] = False,
 ) -> None:
     """Show each segment's state, leader, traffic shares and mean reward served. It only reads."""
@@ -102,7 +104,7 @@ def _range(lower: float, upper: float) -> str:
 
 
 def _arm_table(status: SegmentStatus[int | str], top: int) -> str:
-    order = np.argsort(-status.shares, kind="stable")
+    order = np.lexsort((-status.shares, np.array([arm != status.leader for arm in status.arms])))
     shown, rest = np.split(order, [top or len(order)])
     rows = [["Arm", "Share", "Count", "Mean", "95% interval"]]
     for i in shown:

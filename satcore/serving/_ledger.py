@@ -180,6 +180,8 @@ class _Exchange:
                 self._warnings.append(
                     f"the warm start {start.key!r} skips {(~listed).sum():,} of its "
                     f"{len(listed):,} arms, which are not in the catalogue"
+                    + ": they will need another key"
+                    * bool(listed.any())
                 )
             if listed.any():
                 sheet = self._sheet(key_of(start.segment))

@@ -112,6 +112,8 @@ class Recommender(Desk[ArmT, View]):
         self._relisting: Relisting | None = None
         self._warm_starts: dict[tuple[str, str], WarmStart] = {}
         self._begin_work()
+        if policy.counts.any():
+            logger.warning("the policy's observations are ignored: give them to warm_start")
         self._start_thread(at_once=False)
         _living.add(self)
 

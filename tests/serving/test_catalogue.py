@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import satcore as sc
-from satcore.serving import Totals
+from satcore.serving import StoreError, Totals
 from support_serving import ARMS, WINDOW, sync_twice, totals_of, traffic, worker
 
 
@@ -90,7 +90,7 @@ def test_a_warm_start_applies_once_per_key_and_segment(store, clock, caplog):
     assert totals_of(workers[1]) == {"b": (200, 160)}
 
 
-def test_the_template_is_neither_read_nor_changed(clock, ledger):
+def test_the_template_is_neither_read_nor_changed(clock, ledger, caplog):
     policy = sc.SatThompson(ARMS, 0.5, seed=0)
     policy.update_totals(["a"], [1000], [1000])
     before = policy._describe()
@@ -99,6 +99,34 @@ def test_the_template_is_neither_read_nor_changed(clock, ledger):
     recommender.set_arms(["z"])
     recommender.close()
     assert policy._describe() == before
+    assert "give them to warm_start" in caplog.text
+
+
+def test_an_arm_of_the_wrong_type_is_not_merely_unknown(clock):
+    recommender = worker(None, clock, sc.UCB1([1, 2]))
+    with pytest.raises(TypeError, match="of type int, but exclude has '1'"):
+        recommender.decide(exclude=[9, "1"])
+    with pytest.raises(ValueError, match=r"no arm is eligible.* of type int"):
+        recommender.decide(among=["1"])
+    assert recommender.health().queued_decisions == 0
+
+
+def test_a_decision_in_place_of_its_ticket(clock):
+    recommender = worker(None, clock)
+    with pytest.raises(TypeError, match="not the decision"):
+        recommender.reward(recommender.decide())
+
+
+def test_totals_from_lists():
+    totals = Totals(["a", "b"], [4, 2], [1, 1])
+    assert (totals.arms, (totals.sums / totals.counts).tolist()) == (("a", "b"), [0.25, 0.5])
+    with pytest.raises(TypeError, match="not the one str"):
+        Totals("ab", [4, 2], [1, 1])
+
+
+def test_a_store_in_a_missing_folder(tmp_path, clock):
+    with pytest.raises(StoreError, match="no such folder"):
+        worker(f"sqlite:///{tmp_path}/typo/x.db", clock).sync()
 
 
 def test_names_separate_deployments(store, clock):

@@ -84,6 +84,7 @@ def test_two_workers_count_every_click_once(tmp_path):
         assert client.post("/click/forged").status_code == 400
         assert client.get("/recommend", params={"seen": list(rates)}).status_code == 404
         assert client.get("/health").json()["lost_decisions"] == 0
+        assert client.get("/status").json().keys() == {"state", "leader", "served_mean"}
 
     policy = sc.SatThompson(["unused"], 0.03)
     reader = Recommender(policy, store=store, window=WINDOW, clock=lambda: time.time() + WINDOW)

@@ -283,7 +283,7 @@ def test_the_background_sync_logs_and_retries_and_so_does_close(tmp_path, clock,
     recommender, closer = worker(store, clock, sync_every=0.01), worker(store, clock)
     for each in (recommender, closer):
         traffic(each, ledger, clock)
-    with pytest.raises(StoreError, match="unable to open"):
+    with pytest.raises(StoreError, match="no such folder"):
         closer.close()
     wait_until(lambda: recommender.health().failed_syncs > 1)
     assert "a sync failed, and will be retried" in caplog.text

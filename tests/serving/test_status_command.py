@@ -3,6 +3,7 @@ import json
 import pytest
 
 import satcore as sc
+from satcore.serving import Totals
 from support_serving import WINDOW, shared_stores, worker
 
 NAMES = ["=1+1", "[red]", "\x1b[2J", "$x$"]
@@ -66,6 +67,13 @@ def test_another_kind_of_file(content, message, tmp_path, refusal):
     (tmp_path / "x").write_bytes(content)
     assert message in refusal("status", f"sqlite:///{tmp_path}/x")
     assert (tmp_path / "x").read_bytes() == content
+
+
+def test_the_leader_is_shown_however_small_its_share(tmp_path, clock, satcore):
+    with worker(store := f"sqlite:///{tmp_path}/x", clock) as recommender:
+        recommender.warm_start(Totals(["d"], [100], [90]), key="old")
+        recommender.decide(among=["a"])
+    assert satcore("status", store, "--top", 1)[1].splitlines()[-2].split()[0] == "d"
 
 
 def test_an_unknown_segment(tmp_path, clock, refusal):

@@ -199,7 +199,12 @@ cdef class Desk:
         for size in range(0, len(fields), 4):
             picks.append((fields[size], fields[size + 1], fields[size + 2], fields[size + 3]))
         if not picks and not request.eligible:
-            raise NoEligibleArm("no arm is eligible: among and exclude leave none of the catalogue")
+            kind = type(segment.catalogue.keys[0])
+            mistyped = bool(among) and type(among[0]) is not kind
+            raise NoEligibleArm(
+                "no arm is eligible: among and exclude leave none of the catalogue"
+                + f", whose arms are of type {kind.__name__}" * mistyped
+            )
         return paused
 
     @cython.final
@@ -226,6 +231,8 @@ cdef class Desk:
         reward.value = read_number(value, "reward")
         check_reward(reward.value, self.bernoulli)
         if not self.signer.verify(ticket, &reward.stamp):
+            if isinstance(ticket, Decision):
+                raise TypeError("reward takes a decision's ticket, not the decision")
             return "invalid"
         cdef int64_t now = self.now()
         if reward.stamp.time > now + WORST_CLOCK_ERROR:

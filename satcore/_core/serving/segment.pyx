@@ -14,6 +14,15 @@ from satcore._core.structures cimport NO_ARM
 from satcore._core.values cimport allocate_arms
 
 
+cdef int require_type(Catalogue catalogue, list exclude) except -1:
+    """Else an id from a query string would pass for an unknown arm, and exclude nothing."""
+    cdef type expected = type(catalogue.keys[0])
+    for key in exclude:
+        if type(key) is not expected:
+            raise TypeError(f"the arms are of type {expected.__name__}, but exclude has {key!r}")
+    return 0
+
+
 @cython.final
 cdef class Segment(Workspace):
     def __cinit__(self, uint64_t key, uint32_t revision, basis, Catalogue catalogue not None,
@@ -63,6 +72,8 @@ cdef class Segment(Workspace):
     cdef int open(self, Request* request, list among, list exclude, Py_ssize_t picks) except -1:
         cdef Py_ssize_t listed = 0 if among is None else len(among)
         cdef Arm arm, excluded = 0, size = self.kernel.size
+        if exclude is not None:
+            require_type(self.catalogue, exclude)
         cdef Arm* memory = allocate_arms(
             2 * listed + min(picks, size) + (0 if exclude is None else len(exclude))
         )

@@ -89,5 +89,6 @@ class SQLiteStore(Store):
             except sqlite3.Error as error:
                 busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
                 if not busy or time.monotonic() > deadline:
-                    raise StoreError(f"cannot use {self}: {error}") from error
+                    cause = error if self._path.parent.exists() else "there is no such folder"
+                    raise StoreError(f"cannot use {self}: {cause}") from error
             time.sleep(0.002)  # lets a waiting fork have the guard
