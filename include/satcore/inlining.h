@@ -3,6 +3,7 @@
 #define SATCORE_INLINING_H
 
 #if defined(_MSC_VER) || defined(SAT_AS_MSVC) /* the latter lets Clang check this branch */
+#undef __forceinline /* MinGW's headers hide the keyword behind a macro that says extern */
 #define SAT_HOT static __forceinline
 #define SAT_COLD static __declspec(noinline)
 #define SAT_RARELY(condition) (condition)
