@@ -6,6 +6,8 @@ work=$root/build/platforms
 tools=$work/tools/bin
 export SATCORE_DATA=${SATCORE_DATA:-$root/../shared/data} SATCORE_NO_SKIPS=1
 
+mkdir -p "$work"
+exec 9>"$work/lock" && flock 9 # scripts that run side by side share what follows
 if [ ! -e "$tools/auditwheel" ]; then
     python3 -m venv "$work/tools"
     "$tools/pip" install --quiet "pip>=25.1"
@@ -19,6 +21,7 @@ if [ ! -e "$sdists/dist" ]; then
     "$tools/python" -m build --no-isolation --sdist "$sdists" >/dev/null
 fi
 sdist=$(echo "$sdists"/dist/*.tar.gz)
+exec 9>&-
 
 # Enters an empty folder.
 start() {
