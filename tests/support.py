@@ -96,10 +96,16 @@ def assert_answers_ctrl_c(setup, endless_call):
     """The call, which would take hours, raises KeyboardInterrupt, and the process can exit."""
     code = f"""
 import signal
+import traceback
 import numpy as np
 import satcore as sc
 {textwrap.dedent(setup)}
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+def interrupt(_, frame):
+    if any("importlib" in entry.filename for entry in traceback.extract_stack(frame)):
+        signal.setitimer(signal.ITIMER_REAL, 0.3)  # a lazy import is not yet the call's work
+    else:
+        raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, interrupt)
 signal.setitimer(signal.ITIMER_REAL, 0.3)
 try:
     {endless_call}
