@@ -8,10 +8,12 @@ STANDARD_MEANS := 0,.05,.1,.15,.2,.25,.3,.35,.4,.45,.5,.55,.6,.65,.7,.75,.8,.85,
 
 CHECKED_PYTHON = PYTHONPATH=build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)" $(BIN)/python -P
+INSTALL := -m pip install --quiet --no-build-isolation --editable ".[cli,gym,redis]"
+RECOMPILE := setup.py --quiet build_ext --inplace
 TESTS ?= --core-only
 SECONDS_OF_FUZZING ?= 600
 
-.PHONY: demo test checked fuzz fuzz-states fuzz-tickets lint bench reference wheel clean
+.PHONY: demo test checked checked-build fuzz fuzz-states fuzz-tickets lint bench reference wheel clean
 
 demo: $(VENV)/built
 	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
@@ -20,9 +22,11 @@ test: $(VENV)/built $(VENV)/group-test
 	$(BIN)/pytest --numprocesses=2
 
 # With bounds checks, AddressSanitizer and UBSan. Every test with: make checked TESTS=tests
-checked: $(VENV)/built $(VENV)/group-test
-	SATCORE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
+checked: checked-build $(VENV)/group-test
 	$(CHECKED_PYTHON) -m pytest --numprocesses=2 --capture=sys $(TESTS)
+
+checked-build: $(VENV)/built
+	SATCORE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
 
 fuzz: fuzz-states fuzz-tickets
 # Not in the checked build: beside GCC's ASan, atheris gets no coverage.
@@ -47,7 +51,7 @@ wheel: $(VENV)/group-build
 	$(BIN)/python -m build
 
 clean:
-	rm -rf build dist *.egg-info satcore/_core/*.so satcore/_core/*/*.so $(VENV)/built $(VENV)/installed
+	rm -rf build dist *.egg-info satcore/_core/*.so satcore/_core/*/*.so $(VENV)/built
 
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
@@ -65,10 +69,7 @@ $(VENV)/statisticalrl/installed: $(VENV)/created
 	$(BIN)/python -m pip --python $(@D) install --quiet --group statisticalrl
 	touch $@
 
-$(VENV)/installed: $(VENV)/group-build
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[cli,gym,redis]"
-	touch $@ $(VENV)/built
-
-$(VENV)/built: $(COMPILED) | $(VENV)/installed
-	$(BIN)/python setup.py --quiet build_ext --inplace
+# Installing compiles too, so only one of the two is needed.
+$(VENV)/built: $(COMPILED) $(VENV)/group-build
+	$(BIN)/python $(if $(filter %/group-build,$?),$(INSTALL),$(RECOMPILE))
 	touch $@
