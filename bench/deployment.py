@@ -1,8 +1,9 @@
 """A Recommender over a long life: what it holds, and what it loses to delay."""
 
-import statistics
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import get_context
 
 import numpy as np
@@ -17,24 +18,40 @@ RATES = dict(enumerate(click_rates(200).tolist()))
 RUNS = 20
 
 
-def age(store_name: str) -> list[tuple[float, float, float]]:
-    """The worker's MiB, the store's MiB and a sync's ms, at 1 and at 10 million decisions."""
-    clock, rng, syncs, figures = Clock(), np.random.default_rng(0), [], []
+@contextmanager
+def deployment(store_name: str) -> Iterator[tuple[Callable[[], float], Callable[[], int]]]:
+    """A function that serves 10,000 decisions and gives their sync's ms, and the store's size."""
+    clock, rng = Clock(), np.random.default_rng(0)
     with STORES[store_name]() as store:
         policy = sc.SatThompson(len(RATES), REACHABLE)
         with Recommender(
             policy, store=store.url, window=10, retention=40, secret=SECRET, seed=0, clock=clock
         ) as recommender:
-            for batch in range(1, 1001):
+
+            def batch() -> float:
                 serve(recommender, RATES, 10_000, rng)
                 clock.time += 1
                 start = time.perf_counter()
                 recommender.sync()
-                syncs.append(time.perf_counter() - start)
-                if batch in (100, 1000):
-                    sizes = psutil.Process().memory_info().rss / 2**20, store.size() / 2**20
-                    figures.append((*sizes, statistics.median(syncs[-40:]) * 1e3))
-    return figures
+                return (time.perf_counter() - start) * 1e3
+
+            yield batch, store.size
+
+
+def age(store_name: str) -> list[tuple[float, float, float]]:
+    """The worker's MiB, the store's MiB and a sync's ms, at 1 and at 10 million decisions."""
+    sizes = []
+    with deployment(store_name) as (old, store_size):
+        for batches in (100, 900):
+            for _ in range(batches):
+                old()
+            sizes.append((psutil.Process().memory_info().rss / 2**20, store_size() / 2**20))
+        # A young twin takes turns with it, since the machine's speed drifts by more than 10%.
+        with deployment(store_name) as (young, _size):
+            for _ in range(80):
+                young()
+            syncs = np.median([(young(), old()) for _ in range(40)], axis=0)
+    return [(*size, sync) for size, sync in zip(sizes, syncs, strict=True)]
 
 
 def show_ageing() -> None:
