@@ -30,9 +30,11 @@ def arm_names(arms: int) -> list[str]:
     return [f"item-{i}" for i in range(arms)]
 
 
-def medians(measurements: Mapping[str, Callable[[int], float]]) -> dict[str, float]:
+def medians(
+    measurements: Mapping[str, Callable[[int], float]], repeats: int = REPEATS
+) -> dict[str, float]:
     """Each gets the same seeds, and they take turns, so that a slow spell hits them alike."""
-    rounds = [[measure(seed) for measure in measurements.values()] for seed in range(REPEATS)]
+    rounds = [[measure(seed) for measure in measurements.values()] for seed in range(repeats)]
     return dict(zip(measurements, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 

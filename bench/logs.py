@@ -17,6 +17,7 @@ from bench.common import at_least, medians, show, verdict
 from satcore import logs
 
 ROWS, ARMS, RIVER_ROWS = 10_000_000, 34, 50_000
+REPEATS = 15  # the wall time of one read varies by half
 
 
 def write(path: Path, rows: int, propensity: str) -> Path:
@@ -67,7 +68,7 @@ def wall_times(work: dict[str, Callable[[], object]]) -> dict[str, float]:
         job()
         return perf_counter() - start
 
-    return medians({name: partial(seconds, job) for name, job in work.items()})
+    return medians({name: partial(seconds, job) for name, job in work.items()}, REPEATS)
 
 
 def peak_mib(job: Callable[[Path], object], path: Path) -> float:
