@@ -29,9 +29,11 @@ checked-build: $(VENV)/built
 	SATCORE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
 
 fuzz: fuzz-states fuzz-tickets
+# atheris never frees the result of a comparison, and a sync compares arrays: 4 GB in ten minutes.
+fuzz-tickets: FUZZ_OPTIONS := -rss_limit_mb=6144
 # Not in the checked build: beside GCC's ASan, atheris gets no coverage.
 fuzz-states fuzz-tickets: fuzz-%: $(VENV)/built $(VENV)/group-fuzz
-	PYTHONMALLOC=debug $(BIN)/python -P tests/fuzz/$*.py -max_total_time=$(SECONDS_OF_FUZZING) -timeout=20 -artifact_prefix=build/
+	PYTHONMALLOC=debug $(BIN)/python -P tests/fuzz/$*.py -max_total_time=$(SECONDS_OF_FUZZING) -timeout=20 -artifact_prefix=build/ $(FUZZ_OPTIONS)
 
 lint: $(VENV)/built $(VENV)/group-lint
 	$(BIN)/ruff check .
