@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from satcore._core.values cimport aligned
+
 
 cdef enum:
     MEASURES = 3
@@ -18,8 +20,8 @@ cdef class Run:
         self.rewards = rewards
         self.stream = stream
         self.rng = stream.rng
-        self.gaps = gaps
-        self.checkpoints = checkpoints
+        self.gaps = aligned(gaps)
+        self.checkpoints = aligned(checkpoints)
         self.horizon = horizon
         self.delay = delay
         self.recorded = np.zeros((MEASURES, checkpoints.shape[0]))

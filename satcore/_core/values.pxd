@@ -12,6 +12,7 @@ cdef double convert_number(object value, str name) except? -1
 cdef list read_numbers(object values, str name)
 cdef int refuse_reward(double reward) except -1
 cdef int check_totals(double count, double sum, bint bernoulli) except -1
+cdef object aligned(object array)
 cdef Arm* allocate_arms(Py_ssize_t size) except NULL
 cdef object at_row(object error, Py_ssize_t row)
 

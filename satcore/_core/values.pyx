@@ -132,6 +132,11 @@ def check_tallies(tallies, bint bernoulli):
             raise at_row(error, row) from None
 
 
+cdef object aligned(object array):
+    """An array unpickled from a cluster's message can start at any byte."""
+    return np.require(array, requirements="A")
+
+
 cdef Arm* allocate_arms(Py_ssize_t size) except NULL:
     cdef Arm* arms = <Arm*>PyMem_Malloc((size + 1) * sizeof(Arm))
     if arms == NULL:

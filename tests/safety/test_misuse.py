@@ -2,7 +2,9 @@
 
 import inspect
 import json
+import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -139,6 +141,27 @@ def answers(form):
 @pytest.mark.parametrize("form", [strided, read_only, swapped, unaligned, np.asfortranarray])
 def test_odd_arrays_give_the_same_answers(form):
     assert list(answers(form)) == list(answers(np.array))
+
+
+def test_arrays_that_a_cluster_delivers_unaligned():
+    class Shifting(ThreadPoolExecutor):
+        def submit(self, *call):
+            buffers = []
+            message = pickle.dumps(call, 5, buffer_callback=buffers.append)
+            assert buffers
+            shifted = [memoryview(b" " + bytes(each.raw()))[1:] for each in buffers]
+            return super().submit(*pickle.loads(message, buffers=shifted))
+
+    def regrets(executor):
+        for evaluator, world, player in [
+            (sc.Evaluator, sc.BernoulliBandit([0.2, 0.9]), sc.UCB1(2)),
+            (sc.MDPEvaluator, mdp.river_swim(), mdp.UCRL2(6, 2)),
+        ]:
+            results = evaluator(world, 50, 2, seed=0, executor=executor).run({"a": player})
+            yield results["a"].regret.tolist()
+
+    with Shifting(1) as executor:
+        assert list(regrets(executor)) == list(regrets(None))
 
 
 def test_a_clock_and_an_iterable_that_change_their_recommender():

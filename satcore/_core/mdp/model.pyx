@@ -5,6 +5,7 @@ import numpy as np
 from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int64_t
 
+from satcore._core.values cimport aligned
 from satcore._core.workspace cimport release, resize
 
 # How far a row's sum may be from 1: a hundred roundings of a float32.
@@ -74,6 +75,8 @@ def checked_model(states, actions, const int64_t[::1] offsets not None,
     cdef Index pair, size = 0
     cdef int64_t entry, start, stop, entries = min(successors.shape[0], chances.shape[0])
     cdef double total, chance
+    offsets, successors = aligned(offsets), aligned(successors)
+    chances, rewards = aligned(chances), aligned(rewards)
     if not offsets.shape[0] - 1 == rewards.shape[0] == model.rows.size:
         raise ValueError(f"the arrays do not have {model.rows.size} rows")
     model.reserve(entries)

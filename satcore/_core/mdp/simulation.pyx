@@ -10,6 +10,7 @@ from satcore._core.mdp.learner cimport FOLLOWING, LearnerKernel
 from satcore._core.mdp.planner cimport reaches
 from satcore._core.mdp.world cimport World, draw_reward, draw_successor
 from satcore._core.stream cimport Stream
+from satcore._core.values cimport aligned
 from satcore._core.workspace cimport NONE, Index, Workspace
 
 
@@ -55,7 +56,7 @@ cdef class LearnerRun(Workspace):
         if (kernel.states, kernel.actions) != (world.model.states, world.model.actions):
             raise ValueError("the learner does not fit the model")
         self.world, self.stream, self.kernel = world, stream, kernel
-        self.checkpoints, self.horizon, self.window = checkpoints, horizon, window
+        self.checkpoints, self.horizon, self.window = aligned(checkpoints), horizon, window
         self.threshold, self.optimal_gain, self.state = threshold, optimal_gain, start
         self.recorded = np.zeros((MEASURES, checkpoints.shape[0]))
         self.chain = Chain(kernel.states)
