@@ -82,6 +82,7 @@ def peak_mib(job: Callable[[Path], object], path: Path) -> float:
 
 def main() -> None:
     with TemporaryDirectory() as folder:
+        # Over this range the uniform target's weights average 1, as in a true log.
         varied = "round(0.02 + hash(i, 3) % 21_400 / 1e6, 6)"
         path = write(Path(folder, "log.csv"), ROWS, varied)
         jobs = (totals, bare_group_by, read_and_estimate, pd.read_csv)

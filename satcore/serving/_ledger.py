@@ -177,11 +177,10 @@ class _Exchange:
             positions = self._view.listing.find(start.arm_keys)
             listed = positions < self._view.listing.size
             if not listed.all():
+                remedy = ": they will need another key" if listed.any() else ""
                 self._warnings.append(
                     f"the warm start {start.key!r} skips {(~listed).sum():,} of its "
-                    f"{len(listed):,} arms, which are not in the catalogue"
-                    + ": they will need another key"
-                    * bool(listed.any())
+                    f"{len(listed):,} arms, which are not in the catalogue{remedy}"
                 )
             if listed.any():
                 sheet = self._sheet(key_of(start.segment))
