@@ -1,7 +1,6 @@
 """One vocabulary for checking arguments. Each check returns the value in its plain form."""
 
 import operator
-import os
 import sys
 from collections.abc import Sequence
 from datetime import timedelta
@@ -12,10 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from satcore._core.values import LARGEST
-
-
-class TooLargeError(ValueError, MemoryError):
-    """A request that cannot fit in memory: a bad argument, refused before memory runs out."""
+from satcore._memory import array_fits
+from satcore._memory import fits_in_memory as fits_in_memory
 
 
 def real(name: str, value: object, low: float = -LARGEST, high: float = LARGEST) -> float:
@@ -81,6 +78,7 @@ def one_of(name: str, value: object, choices: Sequence[str]) -> str:
 
 
 def _array(name: str, values: ArrayLike, ndim: int, empty: bool) -> NDArray[np.number]:
+    array_fits(name, values)
     try:
         given = np.asarray(values)
     except ValueError:
@@ -130,14 +128,3 @@ def wholes(
         index = np.argwhere((given < low) | (given > high))[0].tolist()
         whole(f"{name}{index or ''}", int(given[tuple(index)]), low, high)
     return given.astype(np.int64, copy=False)
-
-
-def fits_in_memory(what: str, size: int) -> None:
-    """Unix grants memory that it does not have, and kills the process once that is used."""
-    if sys.platform != "win32":
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if size > memory:
-            raise TooLargeError(
-                f"{what} would take {size / 2**30:,.1f} GiB of memory, "
-                f"and this machine has {memory / 2**30:,.1f} GiB"
-            )

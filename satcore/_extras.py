@@ -11,5 +11,7 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ImportError(
-            f'this needs the package {error.name}: pip install "satcore[{extra}]"', name=error.name
+            f"this needs the package {error.name}: "
+            f'run pip install ".[{extra}]" in the folder that holds satcore\'s source',
+            name=error.name,
         ) from error

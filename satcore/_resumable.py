@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import ClassVar, TypeVar
 
 from satcore import _state
+from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath, StateError
 
 
@@ -60,9 +61,11 @@ def rule_named(base: type[BaseT], name: str) -> type[BaseT]:
     return own_rules(base)[name]
 
 
-def load_as(base: type[BaseT], path: FilePath) -> BaseT:
+def load_as(base: type[BaseT], path: FilePath, seed: Seed) -> BaseT:
+    """Read a saved policy or learner. A seed replaces its random stream."""
+    changes = {} if seed is None else {"stream": private_stream(seed, Role.POLICY).state()}
     with _state.loading(repr(os.fspath(path))):
-        body = _state.read(path, base._KIND)
+        body = {**_state.read(path, base._KIND), **changes}
         rule = rule_named(base, body["rule"])
         instance = rule.__new__(rule)
         instance._resume(body)

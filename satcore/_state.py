@@ -2,16 +2,23 @@
 
 import json
 import os
+import sys
+import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
+
+from satcore._memory import TooLargeError, fits_in_memory
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Body: TypeAlias = Mapping[str, Any]
+ResultT = TypeVar("ResultT")
 
 VERSION = 1
+
+_RETRIES, _PAUSE = 250, 0.02  # five seconds in all
 
 
 class StateError(ValueError):
@@ -44,7 +51,7 @@ def loading(source: str) -> Iterator[None]:
     """Turn whatever is wrong with a state into a StateError that names its source."""
     try:
         yield
-    except StateError as error:
+    except (StateError, TooLargeError) as error:
         raise StateError(f"cannot load {source}: {error}") from None
     except KeyError as error:
         raise StateError(f"cannot load {source}: it is damaged ({error} is missing)") from error
@@ -57,9 +64,29 @@ def _checksum(body: Body) -> str:
     return f"{zlib.crc32(json.dumps(body, sort_keys=True).encode()):08x}"
 
 
+def _when_free(action: Callable[[], ResultT]) -> ResultT:
+    """Run an action on a file, and on Windows retry it while the file is in use.
+
+    Windows refuses to replace a file that is open, and to open one that is being replaced.
+    """
+    if sys.platform == "win32":
+        for _ in range(_RETRIES):
+            with suppress(PermissionError):
+                return action()
+            time.sleep(_PAUSE)
+        try:
+            return action()
+        except PermissionError as error:
+            reason = f"{error.strerror} (another program may have the file open)"
+            raise PermissionError(error.errno, reason, error.filename) from error
+    return action()
+
+
 def read(path: FilePath, kind: str) -> Body:
     """Call it within `loading`."""
-    envelope = json.loads(Path(path).read_bytes())
+    file = Path(path)
+    fits_in_memory("reading it", 2 * file.stat().st_size)  # as bytes, and then as text
+    envelope = json.loads(_when_free(file.read_bytes))
     body = unwrap(kind, envelope)
     if envelope["checksum"] != _checksum(body):
         raise ValueError("its checksum does not match its contents")
@@ -78,7 +105,7 @@ def write(path: FilePath, kind: str, body: Body) -> None:
             file.write(text + "\n")
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _when_free(lambda: draft.replace(target))
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:

@@ -16,7 +16,7 @@ jobs:
     permissions:
       id-token: write # trusted publishing: there is no stored token
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: dist-*
           merge-multiple: true

@@ -8,7 +8,7 @@ from types import GenericAlias
 
 import numpy as np
 
-from satcore._core.statistics import Statistics
+from satcore._core.statistics import Residuals, Statistics
 from satcore._core.values import arm_label
 
 cimport cython
@@ -21,7 +21,6 @@ from cpython.object cimport PyObject
 from libc.string cimport memset
 
 from satcore._core.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
-from satcore._core.kernel cimport any_place, record
 from satcore._core.scope cimport Scope, close_scope, drop_from_scope, open_scope
 from satcore._core.stream cimport Stream
 from satcore._core.values cimport (
@@ -48,14 +47,17 @@ cdef class PolicyCore:
 
     def _start(self, Kernel kernel not None, list labels, Stream stream not None, statistics):
         cdef Catalogue catalogue = Catalogue(labels)
+        cdef double number = 0, squares = 0, largest_square = 0
         kernel.start(len(catalogue.labels), stream)
         if statistics is not None:
             kernel.restore(statistics)
+            number, squares, largest_square = statistics.residuals
         with cython.critical_section(self):
             if self.kernel is not None:
                 raise ValueError("this policy is already initialised")
             self.catalogue = catalogue
             self.kernel = kernel
+            self.residuals, self.squares, self.largest_square = number, squares, largest_square
 
     def select(self, *, among=None, exclude=None):
         """Choose one arm.
@@ -80,7 +82,7 @@ cdef class PolicyCore:
             position = self.recent
             if PyList_GET_ITEM(self.catalogue.labels, position) != <PyObject*>arm:
                 position = self.catalogue.find(arm_key(arm))
-            record(self.kernel, position, value, any_place)
+            observe(self, position, value)
 
     def _select_many(self, Py_ssize_t size):
         cdef list picks = []
@@ -191,14 +193,14 @@ cdef class PolicyCore:
             positions = self.find_rows(keys)
             self.kernel.expect_updates(len(keys))
             for row in range(len(keys)):
-                record(self.kernel, positions[row], PyFloat_AS_DOUBLE(values[row]), any_place)
+                observe(self, positions[row], PyFloat_AS_DOUBLE(values[row]))
             PyMem_Free(positions)
 
     def _update_totals(self, arms, counts, sums):
         cdef list keys = read_keys(arms, "arms")
         cdef list sizes = read_numbers(counts, "count"), totals = read_numbers(sums, "sum")
         cdef Py_ssize_t row = 0
-        cdef double added = 0
+        cdef double count, total, added = 0
         cdef Arm* positions
         require_started(self)
         if not len(keys) == len(sizes) == len(totals):
@@ -217,9 +219,10 @@ cdef class PolicyCore:
             positions = self.find_rows(keys)
             self.kernel.expect_updates(len(keys))
             for row in range(len(keys)):
-                self.kernel.record_totals(
-                    positions[row], PyFloat_AS_DOUBLE(sizes[row]), PyFloat_AS_DOUBLE(totals[row])
-                )
+                count, total = PyFloat_AS_DOUBLE(sizes[row]), PyFloat_AS_DOUBLE(totals[row])
+                if not self.kernel.bernoulli:
+                    note_residual(self, positions[row], count, total)
+                self.kernel.record_totals(positions[row], count, total)
             PyMem_Free(positions)
 
     def _add_arm(self, arm):
@@ -260,8 +263,10 @@ cdef class PolicyCore:
             tallies = self.kernel.copy_tallies()
             total = self.kernel.total
             unit_rewards = self.kernel.unit_rewards
+            number, squares, largest_square = self.residuals, self.squares, self.largest_square
         extras = self.kernel.extras()
-        return tuple(labels), Statistics(as_rows(tallies), total, unit_rewards, extras)
+        residuals = Residuals(number, squares, largest_square)
+        return tuple(labels), Statistics(as_rows(tallies), total, unit_rewards, extras, residuals)
 
     def _replace_stream(self, Stream stream not None):
         require_started(self)

@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t
 cimport cython
 
 from satcore._core.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
-from satcore._core.kernel cimport Kernel, any_place, record
-from satcore._core.policy cimport PolicyCore, make_ready
+from satcore._core.kernel cimport Kernel
+from satcore._core.policy cimport PolicyCore, make_ready, observe
 from satcore._core.structures cimport Arm, unlikely
 from satcore._core.values cimport check_reward
 
@@ -29,6 +29,6 @@ def replay_rows(PolicyCore policy not None, const int32_t[::1] arms not None,
                 arm = kernel.choose()
                 if unlikely(arm == arms[row]):
                     check_reward(rewards[row], kernel.bernoulli)
-                    record(kernel, arm, rewards[row], any_place)
+                    observe(policy, arm, rewards[row])
                     matched[row] = True
                 row += 1

@@ -9,6 +9,8 @@ from reprlib import repr as brief
 
 import numpy as np
 
+from satcore import _memory
+
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AsDouble
 from cpython.mem cimport PyMem_Malloc
@@ -18,6 +20,8 @@ from libc.math cimport fabs, isfinite
 # Numbers up to this size can be summed and squared without overflow.
 LARGEST = 1e100
 LARGEST_REWARD = LARGEST
+
+cdef Py_ssize_t CHECK_MASK = _memory.CHECK_EVERY - 1
 
 
 cdef object arm_key(object arm):
@@ -35,10 +39,21 @@ cdef object iterate(object values, str name):
     if type(values) is list or type(values) is tuple:
         return values
     if isinstance(values, np.ndarray):
+        if values.size > CHECK_MASK:
+            _memory.array_fits(name, values, _memory.BYTES_PER_NUMBER)
         values = values.tolist()
     if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a list or another iterable, not {brief(values)}")
     return values
+
+
+cdef inline int after_item(object values, str name, Py_ssize_t read) except -1:
+    """Look for Ctrl-C, and now and then for an iterable that is endless or too long for memory."""
+    PyErr_CheckSignals()
+    if read & CHECK_MASK == 0 and not isinstance(values, (list, tuple, np.ndarray)):
+        most = _memory.MOST_ITEMS if name in ("among", "exclude") else _memory.MOST_ROWS
+        _memory.rest_fits(name, values, read, most)
+    return 0
 
 
 def read_arms(arms):
@@ -46,7 +61,7 @@ def read_arms(arms):
     cdef list labels = []
     for arm in iterate(arms, "arms"):
         labels.append(arm_label(arm))
-        PyErr_CheckSignals()
+        after_item(arms, "arms", len(labels))
     return labels
 
 
@@ -62,7 +77,7 @@ cdef list read_keys(object arms, str name):
             keys.append(arm_key(arm))
         except TypeError as error:
             raise at_row(error, len(keys)) from None
-        PyErr_CheckSignals()  # the iterable may be endless
+        after_item(arms, name, len(keys))
     return keys
 
 
@@ -89,12 +104,13 @@ cdef double convert_number(object value, str name) except? -1:
 
 cdef list read_numbers(object values, str name):
     cdef list numbers = []
-    for value in iterate(values, name + "s"):
+    cdef str plural = name + "s"
+    for value in iterate(values, plural):
         try:
             numbers.append(value if type(value) is float else convert_number(value, name))
         except (TypeError, ValueError) as error:
             raise at_row(error, len(numbers)) from None
-        PyErr_CheckSignals()
+        after_item(values, plural, len(numbers))
     return numbers
 
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
 from satcore._core.rewards import BernoulliRewards, CategoricalRewards, GaussianRewards, Rewards
+from satcore._memory import array_fits
 from satcore._seeding import Role, Seed, private_stream
 
 
@@ -37,6 +38,8 @@ class Bandit:
         return self._rewards.pull(arm, self._stream)
 
     def __repr__(self) -> str:
+        if "_means" not in vars(self):
+            return object.__repr__(self)
         return f"{type(self).__name__}(<{len(self._means)} arms>)"
 
 
@@ -61,6 +64,7 @@ class GaussianBandit(Bandit):
 
     def __init__(self, means: ArrayLike, std: ArrayLike = 1.0, *, seed: Seed = None) -> None:
         centres = check.reals("means", means, 1)
+        array_fits("std", std)
         if np.ndim(std) == 0:
             spreads = np.full(len(centres), check.real("std", std, 0))
         else:
@@ -97,6 +101,23 @@ class CategoricalBandit(Bandit):
         means = np.array([math.fsum(row) for row in (rows * payouts).tolist()]) / totals[:, 0]
         in_unit_range = _in_unit_range(payouts[rows.any(axis=0)])
         self._set_up(CategoricalRewards(table), means, in_unit_range, seed)
+
+
+def require_compiled(env: object) -> None:
+    """Refuse an environment whose rewards a compiled simulation cannot draw."""
+    if not isinstance(env, Bandit):
+        raise TypeError(f"env must be an environment such as BernoulliBandit, not {env!r}")
+    name = type(env).__name__
+    if "_rewards" not in vars(env):
+        raise TypeError(
+            f"{name} has no reward distributions to simulate: a subclass must extend "
+            "BernoulliBandit, GaussianBandit or CategoricalBandit, and call its __init__"
+        )
+    if type(env).pull is not Bandit.pull:
+        raise TypeError(
+            f"{name} has its own pull, which a simulation would skip: call it in a loop of your "
+            "own, or give its rewards as a CategoricalBandit"
+        )
 
 
 def _in_unit_range(values: NDArray[np.float64]) -> bool:

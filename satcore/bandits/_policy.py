@@ -11,6 +11,7 @@ from satcore import _checks as check
 from satcore._core.kernel import Kernel
 from satcore._core.policy import PolicyCore
 from satcore._core.values import read_arms
+from satcore._memory import length
 from satcore._resumable import Resumable, call_text, load_as, own_rules, rule_name, rule_named
 from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
@@ -35,7 +36,7 @@ def labels_of(arms: object) -> list[int | str]:
     if isinstance(arms, int | np.integer):
         arms = range(check.whole("the number of arms", arms, 1))
     if isinstance(arms, range):
-        check.fits_in_memory(f"{len(arms):,} arms", len(arms) * _BYTES_PER_ARM)
+        check.fits_in_memory(f"{length(arms):,} arms", length(arms) * _BYTES_PER_ARM)
     labels = read_arms(arms)
     if isinstance(arms, set | frozenset):
         labels.sort(key=lambda arm: (isinstance(arm, str), arm))  # a set's order varies by process
@@ -167,18 +168,19 @@ def rules() -> dict[str, type[Policy[int | str]]]:
 
 
 @overload
-def load(path: FilePath, *, arm_type: None = None) -> Policy[int | str]: ...
+def load(path: FilePath, *, arm_type: None = None, seed: Seed = None) -> Policy[int | str]: ...
 @overload
-def load(path: FilePath, *, arm_type: type[ArmT]) -> Policy[ArmT]: ...
-def load(path: FilePath, *, arm_type: type | None = None) -> object:
-    """Read a policy that `save` wrote. It continues with exactly the same choices.
+def load(path: FilePath, *, arm_type: type[ArmT], seed: Seed = None) -> Policy[ArmT]: ...
+def load(path: FilePath, *, arm_type: type | None = None, seed: Seed = None) -> object:
+    """Read a policy that `save` wrote. Without `seed`, it continues with exactly the same choices.
 
-    `arm_type=str` or `int` checks the arms, and types the result. A damaged or newer file raises
-    `StateError`.
+    `seed` starts a new random stream, so that workers that load one file choose independently: give
+    each its own. `arm_type=str` or `int` checks the arms, and types the result. A damaged or newer
+    file raises `StateError`.
     """
     if arm_type not in (None, int, str):
         raise TypeError(f"arm_type must be int, str or None, not {arm_type!r}")
-    policy = load_as(Policy, path)
+    policy = load_as(Policy, path, seed)
     found = type(policy.arms[0])
     if arm_type not in (None, found):
         raise TypeError(f"the saved arms are of type {found.__name__}, not of the arm_type given")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from satcore import _checks as check
-from satcore._core.statistics import Statistics
+from satcore._core.statistics import Residuals, Statistics
 from satcore._core.stream import Stream
 from satcore._core.values import check_tallies, read_arms
 from satcore._state import Body
@@ -38,6 +38,7 @@ def describe(
         "total": statistics.total,
         "unit_rewards": statistics.unit_rewards,
         "extras": statistics.extras,
+        "residuals": list(statistics.residuals or Residuals()),
         "stream": stream,
     }
 
@@ -55,5 +56,7 @@ def interpret(body: Body, bernoulli: bool) -> Resumption:
     if not math.isclose(total, counts.sum(), rel_tol=1e-6):
         raise ValueError(f"its counts do not add up to {total}")
     extras = {name: check.real(name, value) for name, value in dict(body["extras"]).items()}
-    statistics = Statistics(tallies, total, unit_rewards, extras)
+    saved = body.get("residuals", Residuals())  # the first release saved none
+    residuals = Residuals._make(check.real("a residual", each, 0, math.inf) for each in saved)
+    statistics = Statistics(tallies, total, unit_rewards, extras, residuals)
     return Resumption(arms, Stream.from_state(body["stream"]), statistics)

@@ -7,6 +7,7 @@ from typing import Generic
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from satcore._memory import MOST_ROWS, array_fits, read_list
 from satcore.bandits._status import ArmT_co
 
 
@@ -27,6 +28,10 @@ class Totals(Generic[ArmT_co]):
     def __init__(self, arms: Iterable[ArmT_co], counts: ArrayLike, sums: ArrayLike) -> None:
         if isinstance(arms, str):
             raise TypeError(f"arms must be a collection of arms, not the one str {arms!r}")
+        array_fits("counts", counts)
+        array_fits("sums", sums)
         vars(self).update(
-            arms=tuple(arms), counts=np.asarray(counts, float), sums=np.asarray(sums, float)
+            arms=tuple(read_list("arms", arms, MOST_ROWS)),
+            counts=np.asarray(counts, float),
+            sums=np.asarray(sums, float),
         )

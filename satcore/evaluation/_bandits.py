@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from satcore import _checks as check
 from satcore._seeding import Seed
 from satcore.bandits import Bandit, Policy
+from satcore.bandits._environments import require_compiled
 from satcore.bandits._policy import rules, runs_compiled
 from satcore.evaluation import _regret
 from satcore.evaluation._plan import Plan
@@ -56,7 +57,7 @@ class Evaluator:
     policies. Memory does not grow with the horizon.
 
     Args:
-        env: The environment.
+        env: The environment. A subclass with its own `pull` is refused.
         horizon: The steps in a run.
         runs: The runs of each policy.
         threshold: The level against which satisficing is measured. Without one it is the best
@@ -89,8 +90,7 @@ class Evaluator:
         executor: Executor | None = None,
         progress: Progress = False,
     ) -> None:
-        if not isinstance(env, Bandit):
-            raise TypeError(f"env must be an environment such as BernoulliBandit, not {env!r}")
+        require_compiled(env)
         self._env = env
         self._threshold = None if threshold is None else check.real("threshold", threshold)
         self._plan = plan = Plan.checked(

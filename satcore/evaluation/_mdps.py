@@ -23,7 +23,7 @@ from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Column, Job, play_all
 from satcore.mdp import Learner, SatCycle, TabularMDP, solve
 from satcore.mdp._learner import start_kernel
-from satcore.mdp._models import require_model
+from satcore.mdp._models import require_compiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +86,7 @@ class MDPEvaluator:
         executor: Executor | None = None,
         progress: Progress = False,
     ) -> None:
-        require_model(model)
-        model._require_drawable_rewards()
+        require_compiled(model)
         self._model = model
         self._plan = plan = Plan.checked(
             horizon, runs, seed, checkpoints, workers, executor, progress

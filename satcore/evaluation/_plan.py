@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
+from satcore._memory import length, read_list
 from satcore._seeding import Seed, entropy_from
 from satcore.evaluation._progress import Progress
 
@@ -72,8 +73,9 @@ def _steps(checkpoints: int | Iterable[int], horizon: int, runs: int) -> NDArray
 
     if isinstance(checkpoints, Iterable):
         if isinstance(checkpoints, range):
-            require_room(len(checkpoints))
-        steps = [check.whole("a checkpoint", step, 1, horizon) for step in checkpoints]
+            require_room(length(checkpoints))
+        given = read_list("checkpoints", checkpoints)
+        steps = [check.whole("a checkpoint", step, 1, horizon) for step in given]
         if not steps:
             raise ValueError("checkpoints is empty")
     else:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore import _text
+from satcore._memory import read_list
 from satcore._state import FilePath
 from satcore.bounds import Bound
 from satcore.evaluation._summary import Curve, summarise, title, with_error
@@ -86,18 +87,19 @@ class Results(Mapping[str, ResultT_co]):
         By default each measure gets a panel of a new pyplot figure. With `ax`, name one measure.
         Each of `bounds`, from `satcore.bounds`, is a level on the panel of its measure.
         """
-        from satcore.evaluation import _plot
-
         if isinstance(measures, str):
             measures = [measures]
-        names = self._measures if measures is None else measures
+        names = self._measures if measures is None else read_list("measures", measures)
         names = [check.one_of("a measure", name, self._measures) for name in names]
-        levels = list(bounds) if isinstance(bounds, Iterable) else [bounds]
+        levels = read_list("bounds", bounds) if isinstance(bounds, Iterable) else [bounds]
         for bound in levels:
             if not isinstance(bound, Bound):
                 raise TypeError(f"bounds must come from satcore.bounds, not {bound!r}")
             if bound.measure not in names:
                 raise ValueError(f"{bound.source} bounds {bound.measure}, which is not drawn")
+
+        from satcore.evaluation import _plot
+
         panels = [
             _plot.Panel(title(name), self._curves(name), [b for b in levels if b.measure == name])
             for name in names

@@ -65,14 +65,18 @@ def _play_runs(batch: _Batch) -> Arrays:
     return tuple(np.stack(rows) for rows in zip(*outcomes, strict=True))
 
 
+def row_bytes(columns: Sequence[Column]) -> int:
+    """Give the size of one run's outcome."""
+    return sum(length * np.dtype(dtype).itemsize for length, dtype in columns)
+
+
 def play_all(
     jobs: Mapping[str, Job], plan: Plan, columns: Sequence[Column], bytes_per_worker: int = 0
 ) -> dict[str, Arrays]:
     """For each job, one array for each column, with a row for each run."""
-    row_bytes = sum(length * np.dtype(dtype).itemsize for length, dtype in columns)
     check.fits_in_memory(
         f"the results of {plan.runs:,} runs of each policy",
-        len(jobs) * plan.runs * row_bytes + plan.workers * bytes_per_worker,
+        len(jobs) * plan.runs * row_bytes(columns) + plan.workers * bytes_per_worker,
     )
     gathered = {
         name: tuple(np.empty((plan.runs, length), dtype) for length, dtype in columns)

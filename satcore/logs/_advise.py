@@ -11,13 +11,14 @@ from satcore import _checks as check
 from satcore._core.rewards import BernoulliRewards
 from satcore._core.simulation import KernelRun
 from satcore._core.statistics import Statistics
+from satcore._memory import read_list
 from satcore._seeding import Seed
 from satcore.bandits import Policy, SatThompson, Thompson
 from satcore.bandits._totals import Totals
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._regret import gaps
-from satcore.evaluation._schedule import play_all
+from satcore.evaluation._schedule import play_all, row_bytes
 from satcore.evaluation._summary import summarise
 from satcore.evaluation._world import World, columns
 from satcore.logs._advice import LIKELY, Advice, Candidate
@@ -66,14 +67,16 @@ def advise_threshold(
     plan = Plan.checked(
         horizon, check.whole("runs", runs, 2), seed, steps.tolist(), workers, None, progress
     )
-    given = None if thresholds is None else check.reals("thresholds", [*thresholds], 1, 0, 1)
+    given = None
+    if thresholds is not None:
+        given = check.reals("thresholds", read_list("thresholds", thresholds), 1, 0, 1)
+    _require_room(plan, len(counts), 1 if given is None else len(np.unique(given)))
     posterior = Posterior(counts, sums, plan.entropy)
     levels = sorted(set(_propose(posterior) if given is None else given.tolist()))
 
     # Evenly through the draws by their best rate, so that few runs still represent them all.
     ranks = (np.arange(plan.runs) + 0.5) / plan.runs * len(posterior.best)
     draws = np.argsort(posterior.best)[ranks.astype(np.intp)]
-    check.fits_in_memory(f"{plan.runs:,} runs of {len(counts):,} arms", 8 * plan.runs * len(counts))
     worlds = posterior.rates(draws)
     policies: list[Policy[int]] = [Thompson(1), *(SatThompson(1, level) for level in levels)]
     tallies = np.column_stack([counts, sums]) * bool(warm_start)
@@ -116,6 +119,15 @@ def _read(totals: object) -> tuple[Floats, Floats]:
     if not sums.any():
         raise ValueError("no arm has earned any reward, so the counts suggest no threshold")
     return counts, sums
+
+
+def _require_room(plan: Plan, arms: int, thresholds: int) -> None:
+    """Check that each run's rates fit, with the results of each threshold and of the baseline."""
+    results = (thresholds + 1) * row_bytes(columns(len(plan.steps), arms))
+    of_each = f", for each of {thresholds:,} thresholds," if thresholds > 1 else ""
+    check.fits_in_memory(
+        f"{plan.runs:,} runs of {arms:,} arms{of_each}", plan.runs * (8 * arms + results)
+    )
 
 
 def _propose(posterior: Posterior) -> list[float]:

@@ -7,7 +7,7 @@ import numpy as np
 from satcore import _checks as check
 from satcore._extras import needs_extra
 from satcore._seeding import Seed
-from satcore.mdp._models import TabularMDP, from_entries, require_model
+from satcore.mdp._models import TabularMDP, from_entries, require_compiled
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -59,6 +59,5 @@ def to_gymnasium(model: TabularMDP, *, start: int = 0) -> "Env[int, int]":
     """Offer a model as an environment whose episodes never end. Needs `satcore[gym]`."""
     from satcore.mdp._environment import ModelEnv
 
-    require_model(model)
-    model._require_drawable_rewards()
+    require_compiled(model)
     return ModelEnv(model, check.whole("start", start, 0, model.n_states - 1))

@@ -133,9 +133,10 @@ def start_kernel(
     return kernel
 
 
-def load(path: FilePath) -> Learner:
-    """Read a learner that `save` wrote. It continues with exactly the same choices.
+def load(path: FilePath, *, seed: Seed = None) -> Learner:
+    """Read a learner that `save` wrote. Without `seed`, it continues with exactly the same choices.
 
-    A damaged or newer file raises `StateError`.
+    `seed` starts a new random stream; an episode under way keeps its policy. A damaged or newer
+    file raises `StateError`.
     """
-    return load_as(Learner, path)
+    return load_as(Learner, path, seed)

@@ -167,6 +167,17 @@ def require_model(model: object) -> None:
         raise TypeError(f"model must be a TabularMDP or a DeterministicMDP, not {model!r}")
 
 
+def require_compiled(model: TabularMDP) -> None:
+    """Refuse a model whose steps a compiled simulation cannot draw."""
+    require_model(model)
+    if type(model).step is not TabularMDP.step:
+        raise TypeError(
+            f"{type(model).__name__} has its own step, which a simulation would skip: call it in a "
+            "loop of your own, or put its changes in the transitions and rewards"
+        )
+    model._require_drawable_rewards()
+
+
 def from_entries(
     pairs: ArrayLike,
     successors: ArrayLike,

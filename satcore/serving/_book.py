@@ -86,6 +86,12 @@ class Sheet:
         """The positions are distinct, and in the catalogue."""
         self.figures[COUNT:SHOWN, positions] += np.tile(tallies.T, (2, 1))
 
+    def largest_residual(self, rewards: Records) -> float:
+        """Give the largest distance of these rewards from their arms' means, where there is one."""
+        counts, sums = self.figures[WEIGHT:SHOWN, self._listing.find(rewards["arm"])]
+        distances = np.abs(rewards["value"] - sums / np.maximum(counts, 1))
+        return float(distances.max(initial=0, where=counts >= 1))
+
     def book(self) -> Book:
         used = np.flatnonzero(self.figures[:, :-1].any(axis=0))
         rows = np.empty(len(used), _ROW)

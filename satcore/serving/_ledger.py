@@ -53,6 +53,7 @@ class Outcome(NamedTuple):
     dropped_decisions: int
     dropped_rewards: int
     warnings: list[str]
+    largest_residual: float  # of the new rewards outside [0, 1], from their arms' means
 
 
 def exchange(store: Store, view: View, cargo: Cargo) -> Outcome:
@@ -116,6 +117,7 @@ class _Exchange:
         self._store, self._known, self._cargo = store, known, cargo
         self._sheets: dict[int, Sheet] = {}
         self._warnings: list[str] = []
+        self._largest_residual = 0.0
 
     def run(self) -> Outcome:
         store, cargo, settings = self._store, self._cargo, self._known.settings
@@ -138,7 +140,7 @@ class _Exchange:
         if stored is None or row != _settings_row(*stored):
             store.put(_META, "settings", row)
         dropped = counted.dropped_decisions, counted.dropped_rewards
-        return Outcome(self._view, *dropped, self._warnings)
+        return Outcome(self._view, *dropped, self._warnings, self._largest_residual)
 
     def _found(self) -> None:
         if self._known.listing_token is not None:
@@ -197,8 +199,11 @@ class _Exchange:
         for key, entries in grouped(closed, closed["segment"]):
             self._sheet(key).close(entries)
         values = counted.rewards["value"]
-        for key in np.unique(counted.rewards["segment"][(values < 0) | (values > 1)]).tolist():
+        outside = counted.rewards.compress((values < 0) | (values > 1))
+        for key, rewards in grouped(outside, outside["segment"]):
             self._sheet(key).unit_rewards = False
+            residual = self._sheet(key).largest_residual(rewards)
+            self._largest_residual = max(self._largest_residual, residual)
 
     def _write_books(self) -> None:
         if not self._sheets:

@@ -19,7 +19,8 @@ from satcore._core.serving.tickets import Signer
 from satcore._core.stream import Stream
 from satcore._seeding import Seed, entropy_from
 from satcore._text import utf8
-from satcore.bandits._policy import ArmT, Policy
+from satcore.bandits._policy import ArmT, Policy, runs_compiled
+from satcore.bandits._scale import stated_scale
 from satcore.bandits._totals import Totals
 from satcore.serving._background import Background, logger
 from satcore.serving._ledger import Cargo, Outcome, Relisting, WarmStart, exchange
@@ -29,6 +30,8 @@ from satcore.serving._rule import ServingRule
 from satcore.serving._settings import Settings, read_secrets
 from satcore.serving._stores import store_at
 from satcore.serving._view import NEVER, View
+
+_MOST_SCALES = 10  # between a reward and its arm's mean, if the policy's scale is right
 
 _living: "weakref.WeakSet[Recommender[Any]]" = weakref.WeakSet()
 
@@ -82,6 +85,13 @@ class Recommender(Desk[ArmT, View]):
     ) -> None:
         if not isinstance(policy, Policy):
             raise TypeError(f"policy must be a satcore policy, not a {type(policy).__name__}")
+        if not runs_compiled(policy):
+            raise TypeError(
+                f"{type(policy).__name__} has its own select or update, which a Recommender would "
+                "skip: pass the built-in rule, and wrap decide or reward instead"
+            )
+        if type(policy).slate is not Policy.slate:
+            logger.warning("the policy's own slate is ignored: a slate repeats decide")
         if not callable(clock):
             raise TypeError(f"clock must be a function that gives seconds, not {clock!r}")
         arms, name = policy.arms, check.text("name", name)
@@ -111,6 +121,7 @@ class Recommender(Desk[ArmT, View]):
         self._segment_names: dict[int, str] = {}
         self._relisting: Relisting | None = None
         self._warm_starts: dict[tuple[str, str], WarmStart] = {}
+        self._doubts_scale = False
         self._begin_work()
         if policy.counts.any():
             logger.warning("the policy's observations are ignored: give them to warm_start")
@@ -266,6 +277,14 @@ class Recommender(Desk[ArmT, View]):
                 logger.warning("%d decisions and %d rewards %s, and are lost", *lost, why)
         for warning in outcome.warnings:
             logger.warning("%s", warning)
+        scale = stated_scale(self._rule.options)
+        if outcome.largest_residual > _MOST_SCALES * scale and not self._doubts_scale:
+            self._doubts_scale = True
+            logger.warning(
+                "a reward lies %.3g from its arm's mean, but the policy's scale is %g, so the "
+                "intervals of status are too narrow: use a policy with a scale of about %.2g",
+                *(outcome.largest_residual, scale, outcome.largest_residual / 2),
+            )
         return SyncReport(len(cargo.decisions), len(cargo.rewards), *dropped, *overflowed)
 
     def status(self, segment: str = "", confidence: float = 0.95) -> SegmentStatus[ArmT]:

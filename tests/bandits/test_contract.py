@@ -185,7 +185,7 @@ def test_after_a_fork_only_a_seeded_policy_keeps_its_stream(variant):
     [
         "policy.select_many(10**7)",
         "policy.slate(10**6)",
-        "policy.select(among=itertools.repeat(0))",
+        "policy.select(among=map(sum, itertools.repeat([0] * 1000)))",
     ],
 )
 def test_long_calls_answer_ctrl_c(call):

@@ -4,6 +4,8 @@ import copy
 import json
 import pickle
 import random
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -99,6 +101,8 @@ def test_no_cut_or_changed_byte_goes_unnoticed(path):
         ({"counts": [-1, 1]}, r"counts\[0\]"),
         ({"sums": [5, 0]}, "between 0 and its count"),
         ({"total": 99}, "do not add up"),
+        ({"residuals": [1, -1, 0]}, "a residual must lie"),
+        ({"residuals": [1]}, "damaged"),
         ({"stream": {}}, "missing"),
         ({"extras": 3}, "damaged"),
     ],
@@ -169,3 +173,57 @@ def test_a_subclass_copies_as_itself_and_saves_as_its_rule(path):
     policy.save(path)
     assert (type(copy.deepcopy(policy)), copy.deepcopy(policy).name) == (Named, "mine")
     assert type(sc.load(path)) is sc.UCB1
+
+
+@every_rule
+def test_loading_with_a_seed_starts_a_new_stream(variant, path):
+    policy = variant.policy(50)
+    policy.update_totals([0], [5], [1])
+    policy.save(path)
+    first, again, second = (sc.load(path, seed=seed) for seed in (1, 1, 2))
+    assert first.counts.tolist() == policy.counts.tolist()
+    choices = first.select_many(30)
+    assert choices == again.select_many(30)
+    assert choices not in (second.select_many(30), policy.select_many(30))
+
+
+def test_a_bad_seed_is_not_blamed_on_the_file(path):
+    sc.UCB1(2).save(path)
+    with pytest.raises(TypeError, match="seed must be"):
+        sc.load(path, seed="worker")
+
+
+@pytest.fixture
+def in_use(monkeypatch):
+    """Simulates Windows, where a method of Path is refused that many times."""
+
+    def refuse(method, times):
+        real, refusals = getattr(Path, method), iter(range(times))
+
+        def call(*arguments):
+            if next(refusals, None) is not None:
+                raise PermissionError(13, "Access is denied")
+            return real(*arguments)
+
+        monkeypatch.setattr(Path, method, call)
+
+    monkeypatch.setattr(_state, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(_state, "_PAUSE", 0)
+    return refuse
+
+
+def test_on_windows_saving_and_loading_wait_for_each_other(path, in_use):
+    sc.UCB1(["old"]).save(path)
+    in_use("replace", 20)
+    sc.UCB1(["new"]).save(path)
+    in_use("read_bytes", 20)
+    assert sc.load(path).arms == ("new",)
+
+
+def test_on_windows_a_file_that_stays_open_is_kept(path, in_use):
+    sc.UCB1(["old"]).save(path)
+    in_use("replace", 10**6)
+    with pytest.raises(PermissionError, match=r"may have the file open.*policy\.json"):
+        sc.UCB1(["new"]).save(path)
+    assert sc.load(path).arms == ("old",)
+    assert list(path.parent.iterdir()) == [path]

@@ -193,3 +193,27 @@ def test_ctrl_c_stops_a_simulation(rule, arms):
         f"evaluator = sc.Evaluator(sc.BernoulliBandit([0.5] * {arms}), 10**14, 4)",
         f"evaluator.run({{'it': sc.{rule}({arms})}})",
     )
+
+
+def test_an_environment_that_a_simulation_would_bypass_is_refused():
+    class Doubled(sc.BernoulliBandit):
+        def pull(self, arm):
+            return 2 * super().pull(arm)
+
+    class Bare(sc.Bandit):
+        def __init__(self):
+            pass
+
+    with pytest.raises(TypeError, match="Doubled has its own pull"):
+        sc.Evaluator(Doubled(MEANS))
+    with pytest.raises(TypeError, match="Bare has no reward distributions"):
+        sc.Evaluator(Bare())
+    assert "Bare" in repr(Bare())
+
+
+def test_an_environment_that_keeps_pull_is_simulated():
+    class Standard(sc.BernoulliBandit):
+        def __init__(self):
+            super().__init__(MEANS)
+
+    assert same(race(sc.UCB1(5), Standard()), race(sc.UCB1(5)))

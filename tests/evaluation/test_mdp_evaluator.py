@@ -122,3 +122,13 @@ class Stubborn(mdp.PSRL):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("simulate", [sc.MDPEvaluator, mdp.to_gymnasium])
+def test_a_model_with_its_own_step_is_refused(simulate):
+    class Stuck(mdp.DeterministicMDP):
+        def step(self, state, action):
+            return 0.0, state
+
+    with pytest.raises(TypeError, match="Stuck has its own step"):
+        simulate(Stuck([[0]], [[1]]))

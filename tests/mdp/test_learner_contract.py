@@ -150,3 +150,14 @@ def test_during_a_plan_another_thread_waits_and_a_signal_handler_is_refused():
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert waiting[0].result() == 240_000
+
+
+def test_loading_with_a_seed_starts_a_new_stream(tmp_path):
+    learner = mdp.PSRL(6, 2, seed=0)
+    list(walk(learner, mdp.river_swim(seed=0), 10))
+    learner.save(tmp_path / "it.json")
+    loaded = [mdp.load(tmp_path / "it.json", seed=seed) for seed in (1, 1, 2, None)]
+    assert all(np.array_equal(each.counts, learner.counts) for each in loaded)
+    first, again, *others = (list(walk(each, mdp.river_swim(seed=1), 200)) for each in loaded)
+    assert first == again
+    assert first not in others

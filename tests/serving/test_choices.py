@@ -163,3 +163,32 @@ def test_status_reports_shares_and_the_mean_served(clock):
     assert status.shares.tolist() == [0.6, 0, 0.2, 0.2]
     assert (status.leader, status.state, status.open_decisions) == ("a", "confident", 100)
     assert 0.6 < status.served_interval[0] < status.served_mean == 0.75 < status.served_interval[1]
+
+
+@pytest.mark.parametrize("method", ["select", "update"])
+def test_a_policy_with_its_own_rule_is_refused(method, clock):
+    mine = type("Mine", (sc.UCB1,), {method: lambda *arguments: "a"})
+    with pytest.raises(TypeError, match="Mine has its own select or update"):
+        worker(None, clock, mine(ARMS))
+
+
+@pytest.mark.parametrize(("method", "warns"), [("describe", False), ("slate", True)])
+def test_other_subclasses_are_served(method, warns, clock, caplog):
+    mine = type("Mine", (sc.UCB1,), {method: lambda *arguments: []})
+    assert worker(None, clock, mine(ARMS)).decide(among=["b"]).arm == "b"
+    assert ("own slate is ignored" in caplog.text) == warns
+
+
+def test_a_stated_scale_rules_the_status(clock):
+    recommender = warmed(clock, sc.SatUCB(["a"], 0.5, scale=50), [30], [0])
+    assert recommender.status().state == "exploring"
+
+
+@pytest.mark.parametrize(("scale", "mean", "warnings"), [(1, 0, 1), (25, 0, 0), (1, 49, 0)])
+def test_rewards_that_contradict_the_scale_are_logged_once(scale, mean, warnings, clock, caplog):
+    recommender = warmed(clock, sc.SatUCB(["a"], 3, scale=scale), [100], [100 * mean])
+    for _ in range(2):
+        recommender.reward(recommender.decide().ticket, 50)
+        recommender.sync()
+    assert caplog.text.count("a reward lies 50 from its arm's mean") == len(caplog.records)
+    assert len(caplog.records) == warnings
