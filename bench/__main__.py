@@ -19,6 +19,7 @@ SUITES = (
     "deployment",
     "logs",
     "calibration",
+    "coverage",
     "reproduce",
     "league",
 )

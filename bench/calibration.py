@@ -1,9 +1,7 @@
-"""Whether the advice's chances and the estimates' intervals are true."""
+"""Whether the advice's chances are true."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -65,37 +63,8 @@ def calibration_row(name: str, answers: list[tuple[float, bool]]) -> list[str]:
     return [name, *cells, f"{100 * worst:.1f}", verdict("10", worst <= 0.1)]
 
 
-def coverage(case: tuple[float, int, float]) -> dict[str, list[bool]]:
-    """Of the uniform policy's value, in the logs that give no warning."""
-    rate, rows, skew = case
-    rng, rates = np.random.default_rng(rows), rate * np.linspace(0.5, 1.5, 10)
-    logging = skew ** np.arange(10.0) / (skew ** np.arange(10.0)).sum()
-    covered: dict[str, list[bool]] = {"ipw": [], "snipw": [], "dr": []}
-    warnings.simplefilter("ignore", logs.LogWarning)
-    for _ in range(1500):
-        shown = rng.choice(10, rows, p=logging).astype(np.int32)
-        rewards = (rng.random(rows) < rates[shown]).astype(float)
-        log = logs.Log(
-            arms=tuple(range(10)), arm_indices=shown, rewards=rewards, propensities=logging[shown]
-        )
-        for method in ("ipw", "snipw", "dr") if len(set(shown[:5000])) == 10 else ():
-            found = logs.estimate(log, dict.fromkeys(range(10), 0.1), method)
-            if not found.warnings:
-                covered[method].append(found.interval[0] <= rate <= found.interval[1])
-    return covered
-
-
 def main() -> None:
     with ProcessPoolExecutor() as pool:
-        cases = product([0.005, 0.05, 0.5], [500, 2000, 20_000], [1, 0.6, 1.6])
-        outcomes = list(pool.map(coverage, cases))
-        rows = [["Method", "Cases with 200 unwarned logs", "Least coverage", "Goal"]]
-        for method in outcomes[0]:
-            shares = [np.mean(each[method]) for each in outcomes if len(each[method]) >= 200]
-            met = verdict("93%", bool(min(shares) >= 0.93))
-            rows.append([method, str(len(shares)), f"{min(shares):.1%}", met])
-        show("Coverage of 95% intervals", rows)
-
         answers: dict[str, list[tuple[float, bool]]] = {}
         for source, part, truths in sources(np.random.default_rng(0)):
             found = [a for each in pool.map(advise, truths, range(len(truths))) for a in each]

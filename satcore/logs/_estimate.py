@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore.bandits._policy import ArmT
+from satcore.logs._amounts import FEW_AMOUNTS, Amounts, has_amounts, summarise_amounts
 from satcore.logs._interval import FEW_EVENTS, Spread, allow_for_luck, bound, effective_size
 from satcore.logs._log import Log, LogWarning, require_log
 from satcore.logs._targets import Target, at_rows, resolve
@@ -47,7 +48,8 @@ def estimate(
     """Estimate the mean reward that a fixed policy would have had on the log's traffic.
 
     It issues a `LogWarning` if the log cannot support the answer, and refuses a target that plays
-    an arm which the log never shows.
+    an arm which the log never shows. Where rewards are amounts, such as revenue, the interval
+    assumes a tail no heavier than a log-normal's with a sigma of 2.
 
     Args:
         log: From `read`, with propensities.
@@ -83,17 +85,29 @@ def estimate(
         doubts += _doubt_restrictions(log) + _doubt_segments(log, table)
     if method == "dm" and table is not None:
         weights = _model_weights(log, table)
-    events = _events(weights, scaled)
-    doubts += _doubt_events(events, "as 'dm' weighs it, the" if method == "dm" else "the weighted")
+        largest = float(weights.max())
+
+    which = "as 'dm' weighs it, the" if method == "dm" else "the weighted"
+    scratch = np.empty_like(weights)  # shared by the steps below, since fresh memory is slow
+    if has_amounts(scaled):
+        amounts, few = summarise_amounts(weights, log.rewards), FEW_AMOUNTS
+        events = effective_size(weights[scaled > 0]), effective_size(weights[scaled < 1])
+        doubts += _doubt_events(events, few, which) or _doubt_amounts(amounts, which)
+        worst, best = ((end - low) / (high - low) for end in (amounts.lowest, amounts.highest))
+        extra = _ExtraRow(largest, min(worst, 0), max(best, 1))
+    else:
+        events, few = _events(weights, scaled, scratch), FEW_EVENTS
+        doubts += _doubt_events(events, few, which)
+        extra = _ExtraRow(largest, 0, 1)
 
     if method == "ipw":
-        fit = _ipw(weights, scaled, low / (high - low))
+        fit = _ipw(weights, scaled, extra, scratch, low / (high - low))
     elif method == "snipw" or table is None:
-        fit = _snipw(weights, scaled)
+        fit = _snipw(weights, scaled, extra, scratch)
     else:
-        fit = _doubly_robust(log, table, weights, scaled)
-    lower = allow_for_luck(bound(fit.value, fit.spread, fit.worst, tail), 0, events[0])
-    upper = allow_for_luck(bound(fit.value, fit.spread, fit.best, 1 - tail), 1, events[1])
+        fit = _doubly_robust(log, table, weights, scaled, extra, scratch)
+    lower = allow_for_luck(bound(fit.value, fit.spread, fit.worst, tail), 0, events[0], few)
+    upper = allow_for_luck(bound(fit.value, fit.spread, fit.best, 1 - tail), 1, events[1], few)
     ends = min(max(lower, 0), fit.value), fit.value, max(min(upper, 1), fit.value)
     lower, value, upper = (low + (high - low) * each for each in ends)
     for doubt in doubts:
@@ -109,6 +123,14 @@ def _scale(rewards: Floats) -> tuple[Floats, float, float]:
     return (rewards if (low, high) == (0, 1) else (rewards - low) / (high - low)), low, high
 
 
+class _ExtraRow(NamedTuple):
+    """The row that each end of the interval adds to the log, with its rewards scaled."""
+
+    weight: float
+    worst: float  # its reward for the lower end...
+    best: float  # ...and for the upper
+
+
 class _Fit(NamedTuple):
     value: float
     spread: Spread
@@ -116,36 +138,49 @@ class _Fit(NamedTuple):
     best: float  # ...and up
 
 
-def _ipw(weights: Floats, rewards: Floats, offset: float) -> _Fit:
+def _ipw(
+    weights: Floats, rewards: Floats, extra: _ExtraRow, scratch: Floats, offset: float
+) -> _Fit:
     """Unlike the others, it depends on where the rewards' zero lies."""
-    terms, rows, largest = weights * (rewards + offset), len(weights), float(weights.max())
+    terms, rows = np.add(rewards, offset, out=scratch), len(weights)
+    terms *= weights
     value = float(terms.mean())
     terms -= value
-    worst, best = min(0, largest * offset), max(0, largest * (1 + offset))
+    worst = min(0, extra.weight * (extra.worst + offset))
+    best = max(0, extra.weight * (extra.best + offset))
     return _Fit(
         value - offset, Spread.of(terms, rows), (worst - value) / rows, (best - value) / rows
     )
 
 
-def _snipw(weights: Floats, rewards: Floats) -> _Fit:
+def _snipw(weights: Floats, rewards: Floats, extra: _ExtraRow, scratch: Floats) -> _Fit:
     total = float(weights.sum())
-    value, share = float(np.einsum("i,i", weights, rewards)) / total, float(weights.max()) / total
-    errors = rewards - value
+    value, share = float(np.einsum("i,i", weights, rewards)) / total, extra.weight / total
+    errors = np.subtract(rewards, value, out=scratch)
     errors *= weights
-    return _Fit(value, Spread.of(errors, total), -share * value, share * (1 - value))
+    worst, best = share * (extra.worst - value), share * (extra.best - value)
+    return _Fit(value, Spread.of(errors, total), worst, best)
 
 
-def _doubly_robust(log: Log[int | str], table: Floats, weights: Floats, rewards: Floats) -> _Fit:
+def _doubly_robust(
+    log: Log[int | str],
+    table: Floats,
+    weights: Floats,
+    rewards: Floats,
+    extra: _ExtraRow,
+    scratch: Floats,
+) -> _Fit:
     """The model is each arm's mean. Given `_model_weights`, this is the direct method."""
     counts = np.bincount(log.arm_indices, minlength=len(log.arms))
     means = np.bincount(log.arm_indices, rewards, len(log.arms)) / counts.clip(min=1)
-    terms = rewards - means[log.arm_indices]
+    terms = np.subtract(rewards, means[log.arm_indices], out=scratch)
     terms *= weights
     terms += (table @ means)[0 if log.segment_indices is None else log.segment_indices]
-    value, share = float(terms.mean()), float(weights.max()) / len(weights)
+    value, share = float(terms.mean()), extra.weight / len(weights)
     terms -= value
     level = min(max(value, 0), 1)
-    return _Fit(value, Spread.of(terms, len(terms)), -share * level, share * (1 - level))
+    worst, best = share * (extra.worst - level), share * (extra.best - level)
+    return _Fit(value, Spread.of(terms, len(terms)), worst, best)
 
 
 def _shown(log: Log[int | str]) -> NDArray[np.intp]:
@@ -165,19 +200,33 @@ def _model_weights(log: Log[int | str], table: Floats) -> Floats:
     return at_rows(log, by_cell)
 
 
-def _events(weights: Floats, rewards: Floats) -> tuple[float, float]:
-    """The effective numbers of rows above the lowest reward, and below the highest."""
-    gains = weights * rewards
+def _events(weights: Floats, rewards: Floats, scratch: Floats) -> tuple[float, float]:
+    """The effective numbers of rows with a reward of 1, and of 0, where there is no other."""
+    gains = np.multiply(weights, rewards, out=scratch)
     above = effective_size(gains)
     return above, effective_size(np.subtract(weights, gains, out=gains))
 
 
-def _doubt_events(events: tuple[float, float], which: str) -> list[str]:
+def _doubt_events(events: tuple[float, float], few: int, which: str) -> list[str]:
     return [
         f"{which} log has only about {count:.0f} rows {what}: too few to tell a rate"
         for count, what in zip(events, ("with a reward", "without the full reward"), strict=True)
-        if count < FEW_EVENTS
+        if count < few
     ]
+
+
+def _doubt_amounts(amounts: Amounts, which: str) -> list[str]:
+    if amounts.effective_rows < FEW_AMOUNTS:
+        return [
+            f"{which} log has only about {amounts.effective_rows:.0f} rows whose reward "
+            "differs from the usual one: too few to tell a mean"
+        ]
+    if amounts.largest_share > 0.5:
+        return [
+            f"{which} log has one row that outweighs all the other amounts together: check that "
+            "row, or cap the rewards"
+        ]
+    return []
 
 
 def _doubt_weights(weights: Floats, size: float, largest: float) -> list[str]:

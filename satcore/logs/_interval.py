@@ -2,7 +2,8 @@
 
 Fay and Feuer 1997 bound a weighted sum of rare events by a gamma distribution, after adding one
 event of the largest weight. Here each end adds one row, with the worst or the best reward, and
-takes the skew from the rows themselves, which serves common and continuous rewards too.
+takes the skew from the rows themselves, which serves common and continuous rewards too. For
+amounts, the worst and the best reward are extrapolated in `_amounts`.
 """
 
 import math
@@ -38,13 +39,13 @@ def bound(value: float, spread: Spread, added: float, level: float) -> float:
     return value + added + deviation * shift * (1 + sixth * shift + (sixth * shift) ** 2 / 3)
 
 
-def allow_for_luck(end: float, limit: float, events: float) -> float:
-    """Moves an interval's end towards the limit, and all the way at FEW_EVENTS.
+def allow_for_luck(end: float, limit: float, events: float, few: int) -> float:
+    """Moves an interval's end towards the limit, and all the way at `few` events or fewer.
 
     A log with just enough events to escape a warning is often a lucky one. Without this, the
     intervals that come with no warning would cover less often than the rest.
     """
-    return limit + (end - limit) * (1 - (FEW_EVENTS / max(events, FEW_EVENTS)) ** 4)
+    return limit + (end - limit) * (1 - (few / max(events, few)) ** 4)
 
 
 def effective_size(weights: NDArray[np.float64]) -> float:

@@ -1,6 +1,5 @@
 """A learning policy on a uniformly logged stream (Li, Chu, Langford and Wang 2011)."""
 
-import math
 import warnings
 from copy import deepcopy
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from satcore.bandits._policy import ArmT, Policy, runs_compiled
 from satcore.logs._log import Log, LogWarning, refuse_unseen, require_log
 
 _ROUNDING = 0.01  # by which propensities that are meant to be equal may differ
+_FALSE_ALARMS = 1e-6  # the share of uniform logs that get a warning
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +83,9 @@ def _replay_in_python(
 
 
 def _require_uniform(log: Log[int | str]) -> None:
+    """Refuse unequal propensities, and warn if the arms' counts fail a chi-squared test."""
+    from scipy.stats import chisquare
+
     if log.propensities is not None:
         least, most = log.propensities.min(), log.propensities.max()
         if most > least * (1 + _ROUNDING):
@@ -92,11 +95,7 @@ def _require_uniform(log: Log[int | str]) -> None:
             )
     counts = np.bincount(log.arm_indices)
     counts = counts[counts > 0]
-    # Laurent and Massart 2000: a chi-squared variable passes this once in a million times.
-    freedom, surprise = len(counts) - 1, math.log(1e6)
-    if len(counts) * counts.var() / counts.mean() > (
-        freedom + 2 * math.sqrt(freedom * surprise) + 2 * surprise
-    ):
+    if len(counts) > 1 and chisquare(counts).pvalue < _FALSE_ALARMS:
         warnings.warn(
             f"the log does not look uniform, which replay needs: its arms have from "
             f"{counts.min():,} to {counts.max():,} rows",

@@ -15,7 +15,9 @@ from satcore.logs._log import Log, refuse_unseen
 Chances: TypeAlias = Mapping[ArmT, float] | Policy[ArmT]
 Target: TypeAlias = Chances[ArmT] | Mapping[str, Chances[ArmT]] | ArrayLike
 
-_ROUNDING = 0.002  # by which typed probabilities may miss a sum of 1
+_FLOAT_ERROR = 1e-6  # a few steps of a float32
+_ALWAYS_ROUNDING = 0.002  # a sum this close to 1 is accepted, however it was typed
+_NEVER_ROUNDING = 0.05  # an uneven split this far from 1 is refused, however many arms it has
 _NEGLIGIBLE = 1e-9
 
 
@@ -28,7 +30,8 @@ def resolve(log: Log[int | str], target: object) -> Resolved:
     if not isinstance(target, Mapping | Policy):
         if isinstance(target, str) or not hasattr(target, "__len__"):
             raise TypeError(f"target must be a mapping, a policy or an array, not {brief(target)}")
-        by_row = check.reals("target", np.asarray(target), 1, 0, 1)
+        by_row = check.reals("target", np.asarray(target), 1, 0, 1 + _FLOAT_ERROR)
+        np.minimum(by_row, 1, out=by_row)
         if len(by_row) != len(log):
             joined = "; index it with log.source_rows" * (log.source_rows is not None)
             raise ValueError(f"target has {len(by_row):,} rows, and the log {len(log):,}{joined}")
@@ -61,11 +64,41 @@ def _chances(log: Log[int | str], target: object, name: str) -> NDArray[np.float
     if not isinstance(target, Mapping):
         raise TypeError(f"{name} must be a mapping or a policy, not {brief(target)}")
     given = {
-        arm: check.real(f"in {name}, the probability of {arm!r}", chance, 0, 1)
+        arm: check.real(f"in {name}, the probability of {arm!r}", chance, 0, 1 + _FLOAT_ERROR)
         for arm, chance in target.items()
     }
     total = math.fsum(given.values())
-    if abs(total - 1) > _ROUNDING:
+    omits_an_arm = any(arm not in given for arm in log.arms)
+    if not _is_rounded_split([chance for chance in given.values() if chance], omits_an_arm):
         raise ValueError(f"the probabilities of {name} add up to {total:.6g}, not to 1")
     refuse_unseen(log, name, [arm for arm, chance in given.items() if chance > _NEGLIGIBLE])
     return np.array([given.get(arm, 0.0) / total for arm in log.arms])
+
+
+def _is_rounded_split(chances: list[float], omits_an_arm: bool) -> bool:
+    """Whether these positive probabilities add up to 1, but for the rounding of their last place.
+
+    A shortfall as large as one of them is not rounding if the target omits one of the log's arms:
+    that arm was probably forgotten.
+    """
+    shortfall = 1 - math.fsum(chances)
+    miss = abs(shortfall)
+    if miss <= _ALWAYS_ROUNDING + _FLOAT_ERROR:
+        return True
+    if not chances or (omits_an_arm and shortfall > min(chances) - _FLOAT_ERROR):
+        return False
+    places = _decimal_places(chances)
+    if_rounded = len(chances) * 10.0**-places / 2
+    if len(set(chances)) == 1 and miss <= if_rounded + _FLOAT_ERROR:
+        return True
+    # From three places on, digits may also have been cut off, as in six times 0.166.
+    allowed = if_rounded if places == 2 else 2 * if_rounded
+    return miss < min(allowed, _NEVER_ROUNDING) - _FLOAT_ERROR
+
+
+def _decimal_places(chances: list[float]) -> int:
+    """The places to which they were typed. At least two count, so that 0.5 and 0.4 is a mistake."""
+    for places in range(2, 9):
+        if np.allclose(np.round(chances, places), chances, rtol=_FLOAT_ERROR, atol=0):
+            return places
+    return 9

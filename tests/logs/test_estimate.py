@@ -59,6 +59,122 @@ def test_intervals_without_a_warning_cover(method, rate, rows, skew):
     assert np.mean(covered) >= 0.93
 
 
+def with_amounts(log, sigma, rng):
+    """Each reward of 1 becomes a log-normal amount with a mean of 1."""
+    return replace(log, rewards=log.rewards * rng.lognormal(-(sigma**2) / 2, sigma, len(log)))
+
+
+@pytest.mark.filterwarnings("ignore::satcore.logs.LogWarning")
+@pytest.mark.parametrize(
+    ("method", "sigma", "rate", "rows", "logging", "sign", "widest"),
+    [
+        ("snipw", 2, 0.03, 5000, [0.5, 0.5], 1, 2),
+        ("ipw", 2, 0.03, 1500, [0.5, 0.5], 1, 3),
+        ("dr", 2, 0.2, 1000, [0.8, 0.2], 1, 2.5),
+        ("snipw", 2, 1, 300, [0.5, 0.5], 1, 2),
+        ("snipw", 2, 0.1, 1000, [0.5, 0.5], -1, 2.5),
+        ("snipw", 0.5, 0.1, 2000, [0.5, 0.5], 1, 0.4),
+    ],
+)
+def test_intervals_cover_revenue(method, sigma, rate, rows, logging, sign, widest):
+    rng, intervals = np.random.default_rng(4), []
+    for _ in range(500):
+        log = with_amounts(simulate([rate, rate], logging, rows, rng), sigma, rng)
+        found = logs.estimate(replace(log, rewards=sign * log.rewards), {0: 0.5, 1: 0.5}, method)
+        if not found.warnings:
+            intervals.append(found.interval)
+    lower, upper = np.array(intervals).T
+    assert len(intervals) > 400
+    assert np.mean((lower <= sign * rate) & (sign * rate <= upper)) >= 0.93
+    assert np.median(upper - lower) < widest * rate
+
+
+@pytest.mark.parametrize("method", ["snipw", "dr"])
+def test_an_interval_on_amounts_follows_their_units_and_origin(method):
+    log, target = with_amounts(LOG, 1.5, np.random.default_rng(5)), {0: 0.5, 1: 0.5}
+    plain = logs.estimate(log, target, method)
+    moved = logs.estimate(replace(log, rewards=100 * log.rewards - 7), target, method)
+    assert moved.interval == pytest.approx(tuple(100 * end - 7 for end in plain.interval))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, rows: rng.integers(1, 6, rows).astype(float),
+        lambda rng, rows: rng.random(rows),
+        lambda rng, rows: rng.normal(1000, 1, rows),
+    ],
+)
+def test_light_tails_keep_about_the_normal_interval(draw):
+    rewards = draw(np.random.default_rng(6), len(LOG))
+    lower, upper = logs.estimate(replace(LOG, rewards=rewards), {1: 1}).interval
+    assert 1 < (upper - lower) / (2 * 1.96 * stats.sem(rewards[LOG.arm_indices == 1])) < 1.2
+
+
+@pytest.mark.parametrize(
+    ("amounts", "message"),
+    [
+        (np.arange(1, 16), "about 15 rows with a reward"),
+        ([-5, 10, 20, 30], "about 4 rows whose reward differs from the usual one"),
+        ([*range(1, 100), 10_000], "one row that outweighs all the other amounts"),
+    ],
+)
+def test_warnings_about_amounts(amounts, message):
+    log = simulate([0], [1.0], 1000, np.random.default_rng(7))
+    log.rewards[: len(amounts)] = amounts
+    with pytest.warns(logs.LogWarning, match=message):
+        assert logs.estimate(log, {0: 1}).value == pytest.approx(sum(amounts) / 1000)
+
+
+def even_log(arms):
+    return simulate(np.linspace(0.2, 0.8, arms), [1 / arms] * arms, 4000, np.random.default_rng(8))
+
+
+@pytest.mark.parametrize("places", [2, 3, 4])
+def test_an_even_split_may_be_rounded(places):
+    for arms in range(2, 41):
+        log = even_log(arms)
+        for share in (round(1 / arms, places), np.float32(round(1 / arms, places))):
+            found = logs.estimate(log, dict.fromkeys(log.arms, share))
+            assert found.value == pytest.approx(log.rewards.mean(), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "split", [[0.166] * 6, [0.67, 0.17, 0.17], [0.903, *[0.003] * 29], [1.0000001, 0]]
+)
+def test_any_split_may_be_rounded(split):
+    log, exact = even_log(len(split)), np.array(split) / sum(split)
+    found = logs.estimate(log, dict(enumerate(split)), "ipw")
+    assert found.value == pytest.approx(np.mean(exact[log.arm_indices] * len(split) * log.rewards))
+
+
+@pytest.mark.parametrize(
+    ("split", "arms"),
+    [
+        ([0.5, 0.4], 2),
+        ([0.5, 0.49], 2),
+        ([0.3] * 3, 3),
+        ([0.176] * 6, 6),
+        ([0.167] * 5, 6),
+        ([0.05] * 19, 20),
+        ([0.025] * 39, 40),
+        ([0.1, *[0.02] * 40], 41),
+        ([0, 0], 2),
+    ],
+)
+def test_a_mistaken_split_is_refused(split, arms):
+    with pytest.raises(ValueError, match=f"add up to {sum(split):.6g}, not to 1"):
+        logs.estimate(even_log(arms), dict(enumerate(split)))
+
+
+def test_a_rows_probability_may_be_a_float32_step_above_one():
+    exact = (LOG.arm_indices == 1).astype(np.float32)
+    above = exact * np.nextafter(np.float32(1), np.float32(2))
+    assert logs.estimate(LOG, above, "ipw") == logs.estimate(LOG, exact, "ipw")
+    with pytest.raises(ValueError, match=r"must lie in \[0, 1\], not 1.001"):
+        logs.estimate(LOG, exact * 1.001)
+
+
 @pytest.mark.parametrize("method", KNOWN)
 def test_with_equal_weights_the_interval_is_the_binomial_one(method):
     log = simulate([0.03], [1.0], 5000, np.random.default_rng(2))

@@ -54,3 +54,16 @@ def test_refusals_and_doubts():
     short = logs.Log(arms=(0, 1), arm_indices=np.array([0, 1], np.int32), rewards=np.ones(2))
     with pytest.raises(ValueError, match="none of the log's 2 rows"):
         [logs.replay(short, sc.UCB1(2, seed=seed)) for seed in range(50)]
+
+
+def test_uneven_counts_warn_at_one_chance_in_a_million():
+    def replay(*counts):
+        shown = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        log = logs.Log(arms=(0, 1), arm_indices=shown, rewards=np.ones(len(shown)))
+        return logs.replay(log, sc.UCB1([0]))
+
+    # With one degree of freedom, that is a chi-squared of 23.93. These have 23.81 and 24.01.
+    assert replay(5244, 4756).matched == 5244
+    with pytest.warns(logs.LogWarning, match="from 4,755 to 5,245 rows"):
+        replay(5245, 4755)
+    assert replay(100).matched == 100
