@@ -2,20 +2,26 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 from typer import Argument, Option
 
-from satcore.cli import _output
-from satcore.cli._options import AsJson, DecimalMark, Encoding, RandomSeed, Trials, numbers
+from satcore.cli import _counts, _output
+from satcore.cli._options import (
+    ArmColumns,
+    AsJson,
+    DecimalMark,
+    Encoding,
+    RandomSeed,
+    Sheet,
+    Trials,
+    numbers,
+)
 from satcore.logs import advise_threshold
-from satcore.logs._reading.cells import Decimal
-from satcore.logs._reading.parser import Options
-from satcore.logs._totals import add_up
 
 
 def advise(
-    files: Annotated[list[Path], Argument(help="Counts or a log: CSV, Parquet or JSON Lines.")],
+    files: Annotated[list[Path], Argument(help="Counts or a log, in one file or several.")],
     *,
     arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
     count: Trials = None,
@@ -32,14 +38,25 @@ def advise(
     plot: Annotated[Path | None, Option(help="Draw the advice into this image file.")] = None,
     encoding: Encoding = "utf-8",
     decimal: DecimalMark = None,
+    columns: ArmColumns = None,
+    sheet: Sheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare thresholds for SatThompson on the arms in a file, and recommend one."""
     candidates = numbers("--threshold", ",".join(threshold)) if threshold else None
     if plot is not None:
         _output.prepare_plot(plot)
-    options = Options(str, encoding, cast("Decimal | None", decimal))
-    totals, _ = add_up(files, arm, count, reward, options, successes=True)
+    sums = _counts.read_counts(
+        files,
+        arm=None if columns and arm == "arm" else arm,
+        count=count,
+        reward=None if columns and reward == "reward" else reward,
+        columns=columns,
+        sheet=sheet,
+        encoding=encoding,
+        decimal=decimal,
+    )
+    totals = sums.totals
     advice = advise_threshold(
         totals,
         horizon,
@@ -61,9 +78,10 @@ def advise(
                     {name: _output.finite_or_none(value) for name, value in asdict(each).items()}
                     for each in advice.candidates
                 ],
+                **_counts.document(sums),
             }
         )
     else:
-        print(advice)
+        print(f"{_counts.describe(sums)}\n{advice}")
     if plot is not None:
         _output.save_plot(advice.plot(), plot)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +13,21 @@ from satcore import _checks as check
 from satcore.bandits import BernoulliBandit, Policy
 from satcore.bandits._policy import rules
 from satcore.bandits._totals import Totals
-from satcore.cli import _output
-from satcore.cli._options import AsJson, DecimalMark, Encoding, RandomSeed, Trials, numbers
+from satcore.cli import _counts, _output
+from satcore.cli._options import (
+    ArmColumns,
+    AsJson,
+    DecimalMark,
+    Encoding,
+    RandomSeed,
+    Sheet,
+    Trials,
+    numbers,
+)
 from satcore.evaluation import Evaluator, Result, Results
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._summary import summarise
-from satcore.logs._reading.cells import Decimal
-from satcore.logs._reading.parser import Options
-from satcore.logs._totals import add_up
+from satcore.logs._reading.notes import listed
 
 _USUAL_POLICIES = ["SatThompson", "SatUCB", "SatUCBPlus", "Thompson", "UCB1"]
 _SHOWN = ("satisficing_regret", "regret")
@@ -43,6 +50,8 @@ def compare(
     plot: Annotated[Path | None, Option(help="Draw the regrets into this image file.")] = None,
     encoding: Encoding = "utf-8",
     decimal: DecimalMark = None,
+    columns: ArmColumns = None,
+    sheet: Sheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Race policies on Bernoulli arms, with the rates in a file or in --means.
@@ -54,15 +63,25 @@ def compare(
     chosen = _choose(policy or _USUAL_POLICIES)
     if plot is not None:
         _output.prepare_plot(plot)
-    if means is not None and file is None and not (arm or count or reward):
+    sums = None
+    if means is not None and file is None and not (arm or count or reward or columns):
         rates = check.reals("--means", numbers("--means", means), 1, 0, 1)
-    elif means is None and file is not None and arm is not None and reward is not None:
-        mark = cast("Decimal | None", decimal)
-        rates = _rates(
-            file, *add_up(file, arm, count, reward, Options(str, encoding, mark), successes=True)
+    elif means is None and file is not None and (columns or None not in (arm, reward)):
+        sums = _counts.read_counts(
+            [file],
+            arm=arm,
+            count=count,
+            reward=reward,
+            columns=columns,
+            sheet=sheet,
+            encoding=encoding,
+            decimal=decimal,
         )
+        rates = _rates(file, sums.totals, sums.empty_rows)
     else:
-        raise ValueError("give either a file with --arm, --count and --reward, or --means alone")
+        raise ValueError(
+            "give either a file, with --arm, --count and --reward or --columns, or --means alone"
+        )
 
     results = Evaluator(
         BernoulliBandit(rates),
@@ -88,9 +107,12 @@ def compare(
                 "seed": seed,
                 "delay": delay,
                 "policies": {name: _final_regrets(result) for name, result in results.items()},
+                **(_counts.document(sums) if sums else {}),
             }
         )
     else:
+        if sums:
+            print(_counts.describe(sums))
         print(
             f"{reaching:,} of {len(rates):,} arms {'reaches' if reaching == 1 else 'reach'} the "
             f"threshold of {threshold:g}; the best mean is {rates.max():.4g}."
@@ -131,9 +153,8 @@ def _rates(file: Path, totals: Totals[int | str], empty_rows: int) -> NDArray[np
         raise ValueError(f"{file}: every row has a count of 0")
     if empty_rows:
         message = f"{empty_rows:,} {'row has' if empty_rows == 1 else 'rows have'} a count of 0"
-        if left_out := [repr(totals.arms[i]) for i in np.flatnonzero(~tried)]:
-            more = f" and {len(left_out) - 5:,} more" if len(left_out) > 5 else ""
-            message += f"; left out for lack of trials: {', '.join(left_out[:5])}{more}"
+        if left_out := [totals.arms[i] for i in np.flatnonzero(~tried)]:
+            message += f"; left out for lack of trials: {listed(left_out)}"
         _output.note(message)
     return totals.sums[tried] / totals.counts[tried]
 

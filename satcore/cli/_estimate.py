@@ -12,10 +12,10 @@ from satcore import logs
 from satcore._text import table
 from satcore.bandits import Policy, load
 from satcore.cli import _output
-from satcore.cli._options import AsJson, DecimalMark, Encoding
+from satcore.cli._options import AsJson, DecimalMark, Encoding, Sheet
 from satcore.logs._estimate import Method
 from satcore.logs._log import omissions
-from satcore.logs._reading.cells import Decimal
+from satcore.logs._reading.request import Decimal
 
 _TARGET_HELP = (
     "uniform; or ARM=PROBABILITY, repeatable; or a JSON file that maps arms to probabilities, or "
@@ -24,7 +24,7 @@ _TARGET_HELP = (
 
 
 def estimate(
-    files: Annotated[list[Path], Argument(help="The log: CSV, Parquet or JSON Lines.")],
+    files: Annotated[list[Path], Argument(help="The log, in one file or several.")],
     *,
     target: Annotated[list[str] | None, Option(help=_TARGET_HELP)] = None,
     policy: Annotated[Path | None, Option(help="A saved policy, as the target.")] = None,
@@ -53,6 +53,10 @@ def estimate(
         bool | None, Option("--dayfirst/--monthfirst", help="The order in dates, if in doubt.")
     ] = None,
     timezone: Annotated[str, Option(help="The zone of times that state none.")] = "UTC",
+    time_format: Annotated[
+        str | None, Option(help="The form of the times, such as %Y%m%d, if in doubt.")
+    ] = None,
+    sheet: Sheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Estimate the mean reward that a fixed policy would have had on a log's traffic.
@@ -80,6 +84,8 @@ def estimate(
             decimal=cast("Decimal | None", decimal),
             dayfirst=dayfirst,
             timezone=timezone,
+            time_format=time_format,
+            sheet=sheet,
         )
         if uniform := chosen is None:
             chosen = dict.fromkeys(log.arms, 1 / len(log.arms))
@@ -116,6 +122,8 @@ def _read_target(texts: list[str]) -> dict[int | str, float] | list[float] | Non
             return cast("list[float]", json.loads(Path(texts[0]).read_bytes()))
         pairs = [text.rsplit("=", 1) for text in texts]
         return {arm: float(probability) for arm, probability in pairs}
+    except RecursionError:
+        raise ValueError(f"{texts[0]}: its JSON is nested too deeply to be a target") from None
     except ValueError as error:
         cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
         raise ValueError(

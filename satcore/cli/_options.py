@@ -6,6 +6,11 @@ from typer import Option
 
 Encoding = Annotated[str, Option(help="The file's encoding.")]
 DecimalMark = Annotated[str | None, Option(help="The file's decimal mark, if in doubt.")]
+Sheet = Annotated[str | None, Option(help="The workbook's sheet, if several have the columns.")]
+ArmColumns = Annotated[
+    list[str] | None,
+    Option(help="For a file with a column for each arm: a pattern such as 'Ad *', or names: A,B."),
+]
 Trials = Annotated[str | None, Option(help="The column of trials. Without it, a row is one trial.")]
 RandomSeed = Annotated[int, Option(help="The same seed gives the same results.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]

@@ -1,11 +1,12 @@
 """Gives each of a Recommender's decisions its reward, by the Recommender's own rules."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.logs._reading.rows import Rows
+if TYPE_CHECKING:
+    from satcore.logs._reading.rows import Rows
 
 _DAY = 86_400_000_000  # a Recommender takes a ticket from further in the future for invalid
 _CLOCK_ERROR = 600_000_000  # ten minutes: more suggests a wrong time zone
@@ -19,7 +20,7 @@ class Joined(NamedTuple):
 
 
 def join(
-    decisions: Rows, clicks: Rows, firsts: NDArray[np.int64], window: int, now: int | None
+    decisions: "Rows", clicks: "Rows", firsts: NDArray[np.int64], window: int, now: int | None
 ) -> Joined:
     """`firsts` has the first row with each row's ticket: the decisions, and then the clicks."""
     size, times = decisions.size, decisions.columns["time"]
@@ -65,11 +66,13 @@ def join(
     return Joined(kept, rewards[kept], left_out, warnings)
 
 
-def _refuse_conflicts(decisions: Rows, originals: NDArray[np.int64]) -> None:
-    for row in np.flatnonzero(originals < 0)[:1]:
-        raise ValueError(f"decision {row + 1}, counting from 1, has no ticket")
+def _refuse_conflicts(decisions: "Rows", originals: NDArray[np.int64]) -> None:
+    if (originals < 0).any():
+        raise ValueError(f"decision {originals.argmin() + 1}, counting from 1, has no ticket")
     for role, column in decisions.columns.items():
-        for row in np.flatnonzero(column != column[originals])[:1]:
+        differs = column != column[originals]
+        if differs.any():
+            row = differs.argmax()
             raise ValueError(
                 f"decisions {originals[row] + 1} and {row + 1}, counting from 1, have the same "
                 f"ticket but differ in their {role}"

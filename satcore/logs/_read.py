@@ -1,6 +1,5 @@
 """Reads a log that has a row for each decision."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -12,19 +11,22 @@ from numpy.typing import NDArray
 from satcore import _checks as check
 from satcore.bandits._policy import ArmT
 from satcore.logs._join import join
-from satcore.logs._log import Log, LogWarning
-from satcore.logs._reading.cells import Decimal
-from satcore.logs._reading.parser import Options, Problems
-from satcore.logs._reading.rows import Rows, first_with_key, read_rows
-from satcore.logs._reading.table import Field
+from satcore.logs._log import Log
+from satcore.logs._reading.notes import Note, warn
+from satcore.logs._reading.request import Decimal, Field, Options, Request
 from satcore.logs._source import Source, title
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_PROBLEMS: Problems = {
+    from satcore.logs._reading.rows import Rows
+
+_LARGEST_PROPENSITY = 1.00001  # a sum of float32 shares may be rounded to just above 1
+_PROBLEMS = {
     "propensity": {
-        "propensity <= 0 OR propensity > 1": "has a propensity outside (0, 1]: {propensity}"
+        f"propensity <= 0 OR propensity > {_LARGEST_PROPENSITY}": (
+            "has a propensity outside (0, 1]: {propensity}"
+        )
     },
     "position": {
         '"position" NOT BETWEEN 0 AND 1e9 OR "position" <> floor("position")': (
@@ -57,6 +59,8 @@ def read(
     decimal: Decimal | None = None,
     dayfirst: bool | None = None,
     timezone: str = "UTC",
+    time_format: str | None = None,
+    sheet: str | None = None,
 ) -> Log[str]: ...
 @overload
 def read(
@@ -79,6 +83,8 @@ def read(
     decimal: Decimal | None = None,
     dayfirst: bool | None = None,
     timezone: str = "UTC",
+    time_format: str | None = None,
+    sheet: str | None = None,
 ) -> Log[ArmT]: ...
 def read(
     source: Source,
@@ -100,15 +106,18 @@ def read(
     decimal: Decimal | None = None,
     dayfirst: bool | None = None,
     timezone: str = "UTC",
+    time_format: str | None = None,
+    sheet: str | None = None,
 ) -> Log[int | str]:
     """Read a log with a row for each decision. Needs `satcore[data]`.
 
     A column "propensity" or "restricted" is read without being named. So is every column of a
-    Recommender's `Decision.to_row`, in a source that has its "ticket".
+    Recommender's `Decision.to_row`, in a source that has its "ticket". Whatever is left out, such
+    as a summary row, is reported with a `LogWarning`.
 
     Args:
-        source: A CSV, Parquet or JSON Lines file, perhaps gzipped; a glob or a list of such files;
-            or a pandas, Polars or Arrow frame.
+        source: A CSV, Parquet or JSON Lines file or a workbook, perhaps gzipped; a glob or a list
+            of such files; or a pandas, Polars or Arrow frame.
         arm: The column that names the arm. Names stay as typed, so 007 and 7 stay apart.
         reward: The column of the reward, by default "reward". In `rewards` it may be left out,
             and each row is then worth 1.
@@ -128,11 +137,24 @@ def read(
         encoding: The files' encoding.
         decimal: "." or ",". Needed only where a file leaves it open, as 1,234 may.
         dayfirst: Whether 01/02/2024 is in February. Needed only where a file leaves it open.
-        timezone: The zone of times that state none, such as "Europe/Vienna".
+        timezone: The zone of times that state none, such as "Europe/Vienna" or "+05:30".
+        time_format: The form of the times in strptime's codes, such as "%Y%m%d", or "%s" for
+            seconds since 1970. Needed only for a form that is unusual or leaves the time open.
+        sheet: A workbook's sheet. Needed only where several have the columns.
     """
-    from satcore.logs._reading.sources import connected
+    from satcore.logs._reading.connection import connected
+    from satcore.logs._reading.rows import first_with_key, read_rows
 
-    options = Options(arm_type, encoding, decimal, dayfirst)
+    options = Options(
+        arm_type=arm_type,
+        encoding=encoding,
+        decimal=decimal,
+        dayfirst=dayfirst,
+        timezone=timezone,
+        time_format=time_format,
+        sheet=sheet,
+    )
+    notes: list[Note] = []
     fields = {
         "arm": Field(arm, "name"),
         "propensity": Field.named("propensity", propensity, "number", "propensity"),
@@ -145,24 +167,26 @@ def read(
         raise ValueError("window, now and reward_time are for a join, but rewards is not given")
     if rewards is not None and window is None:
         raise ValueError("a join with rewards needs the Recommender's window")
-    with connected(check.text("timezone", timezone)) as connection:
+    with connected(timezone) as connection:
         if rewards is None:
             fields["reward"] = Field.named("reward", reward, "number", None)
-            rows = _read_decisions(connection, source, fields, options)
+            rows = _read_decisions(connection, source, fields, options, notes)
+            warn(notes)
             return _as_log(rows.columns, rows.names)
 
         length, end = check.microseconds("window", window), _moment(connection, now)
         fields["ticket"] = Field(ticket, "key")
-        rows = _read_decisions(connection, source, fields, options)
+        rows = _read_decisions(connection, source, fields, options, notes)
         click_fields = {
             "ticket": fields["ticket"],
             "time": Field.named(fields["time"].column, reward_time, "time", None),
-            "reward": Field.named("reward", reward, "number", "reward"),
+            "reward": Field("reward", "number", read_if="reward", if_blank=1)
+            if reward is None
+            else Field(reward, "number"),
         }
-        clicks = read_rows(connection, rewards, click_fields, {}, options)
+        clicks = read_rows(connection, rewards, Request(click_fields, options), notes)
         joined = join(rows, clicks, first_with_key(connection), length, end)
-    for warning in joined.warnings:
-        warnings.warn(warning, LogWarning, stacklevel=2)
+    warn([*notes, *map(Note, joined.warnings)])
     columns = {role: column[joined.source_rows] for role, column in rows.columns.items()}
     log = _as_log({**columns, "reward": joined.rewards}, rows.names)
     left_out: Mapping[str, Any] = joined.left_out
@@ -177,9 +201,17 @@ def _moment(connection: "DuckDBPyConnection", now: object) -> int | None:
 
 
 def _read_decisions(
-    connection: "DuckDBPyConnection", source: Source, fields: Mapping[str, Field], options: Options
-) -> Rows:
-    rows = read_rows(connection, source, fields, _PROBLEMS, options)
+    connection: "DuckDBPyConnection",
+    source: Source,
+    fields: Mapping[str, Field],
+    options: Options,
+    notes: list[Note],
+) -> "Rows":
+    from satcore.logs._reading.rows import read_rows
+
+    rows = read_rows(connection, source, Request(fields, options, _PROBLEMS), notes)
+    if (propensities := rows.columns.get("propensity")) is not None:
+        np.minimum(propensities, 1, out=propensities)
     if not rows.size:
         raise ValueError(f"{title(source)}: there are no rows")
     return rows

@@ -1,22 +1,29 @@
 """Each arm's count and total reward, in memory that does not grow with the rows."""
 
-from functools import partial
-from typing import NamedTuple, overload
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, overload
 
-import numpy as np
-
+from satcore import _checks as check
 from satcore.bandits._policy import ArmT
 from satcore.bandits._totals import Totals
-from satcore.logs._reading.cells import Decimal
-from satcore.logs._reading.names import merge_spellings, tidy
-from satcore.logs._reading.parser import Options, Parser, Problems, Scan, parse
-from satcore.logs._reading.table import Field
-from satcore.logs._source import Source, title
+from satcore.logs._reading.notes import warn
+from satcore.logs._reading.request import Decimal, Field, Options, Request
+from satcore.logs._source import Source
 
-_NAMES_OF_A_TOTAL = {"total", "totals", "grand total", "sum"}
+if TYPE_CHECKING:
+    from satcore.logs._reading.sums import Sums
+
 _COUNT_PROBLEMS = {
-    "count < 0 OR count <> floor(count)": "has a negative or fractional count: {count}",
-    "count = 0 AND reward <> 0": "has a reward of {reward} but a count of 0",
+    "count < 0 OR count <> floor(count)": "has a negative or fractional count: {count}"
+}
+_NEGATIVE_SUCCESSES = {
+    "reward < 0": (
+        "has a negative number of successes ({reward}): if the column holds costs, name one in "
+        "which higher is better"
+    )
+}
+_SEVERAL_SUCCESSES = {
+    "reward > 1": "has more successes ({reward}) than trials (1, as no count column is named)"
 }
 
 
@@ -24,118 +31,97 @@ _COUNT_PROBLEMS = {
 def read_totals(
     source: Source,
     *,
-    arm: str,
+    arm: str | None = None,
     count: str | None = None,
-    reward: str,
+    reward: str | None = None,
     encoding: str = "utf-8",
     decimal: Decimal | None = None,
+    columns: str | Sequence[str] | None = None,
+    sheet: str | None = None,
 ) -> Totals[str]: ...
 @overload
 def read_totals(
     source: Source,
     *,
-    arm: str,
+    arm: str | None = None,
     count: str | None = None,
-    reward: str,
+    reward: str | None = None,
     arm_type: type[ArmT],
     encoding: str = "utf-8",
     decimal: Decimal | None = None,
+    columns: str | Sequence[str] | None = None,
+    sheet: str | None = None,
 ) -> Totals[ArmT]: ...
 def read_totals(
     source: Source,
     *,
-    arm: str,
+    arm: str | None = None,
     count: str | None = None,
-    reward: str,
+    reward: str | None = None,
     arm_type: type = str,
     encoding: str = "utf-8",
     decimal: Decimal | None = None,
+    columns: str | Sequence[str] | None = None,
+    sheet: str | None = None,
 ) -> Totals[int | str]:
     """Add up a source's rows by arm. Needs `satcore[data]`.
 
+    Name either `arm` and `reward`, or `columns`. Summary rows and rows without figures are left
+    out, and a blank reward beside a count is 0. Each of those is reported with a `LogWarning`.
+
     Args:
-        source: A CSV, Parquet or JSON Lines file, perhaps gzipped; a glob or a list of such files;
-            or a pandas, Polars or Arrow frame.
+        source: A CSV, Parquet or JSON Lines file or a workbook, perhaps gzipped; a glob or a list
+            of such files; or a pandas, Polars or Arrow frame.
         arm: The column that names the arm. Names stay as typed, so 007 and 7 stay apart.
         count: The column of each row's number of observations. Without one, a row counts once.
-        reward: The column of each row's total reward.
+        reward: The column of each row's total reward. A percentage beside a count is a rate.
         arm_type: `int` gives integer arms, and refuses any other name.
         encoding: The files' encoding.
         decimal: "." or ",". Needed only where a file leaves it open, as 1,234 may.
+        columns: For a source with a column for each arm, a pattern such as "Ad *" or a list of
+            names. Each cell that is not blank is one observation of its column's arm.
+        sheet: A workbook's sheet. Needed only where several have the columns.
     """
-    return add_up(source, arm, count, reward, Options(arm_type, encoding, decimal))[0]
+    if columns is None and (arm is None or reward is None):
+        raise TypeError("read_totals needs arm and reward, or else columns")
+    if columns is not None and (arm, count, reward) != (None, None, None):
+        raise TypeError("columns takes the place of arm, count and reward: give one or the other")
+    options = Options(arm_type=arm_type, encoding=encoding, decimal=decimal, sheet=sheet)
+    sums = read_sums(source, arm, count, reward, columns, options)
+    warn(sums.notes)
+    return sums.totals
 
 
-def add_up(
+def read_sums(
     source: Source,
-    arm: str,
+    arm: str | None,
     count: str | None,
-    reward: str,
+    reward: str | None,
+    columns: str | Sequence[str] | None,
     options: Options,
     *,
     successes: bool = False,
-) -> tuple[Totals[int | str], int]:
-    """The totals, and how many rows have a count of 0. `successes` lie between 0 and the count."""
-    from satcore.logs._reading.sources import connected, read_each
+) -> "Sums":
+    """The totals, with their notes instead of warnings. `successes` lie from 0 to the count."""
+    from satcore.logs._reading.sums import add_up
 
-    fields = {"arm": Field(arm, "name")}
+    fields = {"arm": Field("" if arm is None else arm, "name")}
     if count is not None:
         fields["count"] = Field(count, "number")
-    fields["reward"] = Field(reward, "number")
-    problems: Problems = {
-        "count": _COUNT_PROBLEMS,
-        "reward": _success_problems(count is not None) if successes else {},
-    }
-    with connected() as connection:
-        read = partial(parse, fields=fields, problems=problems, options=options, scan=_group)
-        parts = read_each(connection, source, fields, options.encoding, read)
-    groups = [group for part in parts for group in part if group.arm]
-    if not groups:
-        raise ValueError(f"{title(source)}: {'there are no rows' if parts else 'it is empty'}")
-    names, counts, sums, empty_rows = zip(*groups, strict=True)
-    arms, places = merge_spellings([options.arm_type(name) for name in names])
-    totals = Totals(
-        arms, *(np.bincount(places, each).astype(np.float64) for each in (counts, sums))
-    )
-    _refuse_a_row_of_totals(totals, title(source))
-    return totals, sum(empty_rows)
+    if_blank = None if count is None else 0
+    fields["reward"] = Field("" if reward is None else reward, "number", if_blank=if_blank)
+    problems = {"count": _COUNT_PROBLEMS}
+    if successes:
+        problems["reward"] = _NEGATIVE_SUCCESSES | (_SEVERAL_SUCCESSES if count is None else {})
+    return add_up(source, Request(fields, options, problems, _patterns(columns)), successes)
 
 
-def _success_problems(counted: bool) -> dict[str, str]:
-    trials, shown = ("count", "{count}") if counted else ("1", "1, as no count column is named")
-    return {
-        f"reward > {trials}": f"has more successes ({{reward}}) than trials ({shown})",
-        "reward < 0": "has a negative number of successes ({reward})",
-    }
-
-
-class _Group(NamedTuple):
-    arm: str
-    trials: float
-    total: float
-    empty_rows: int
-
-
-def _group(parser: Parser) -> Scan[list[_Group]]:
-    table = parser.table
-    counts = "sum(count), count_if(count = 0)" if "count" in table.cells else "count(*), 0"
-    rows = table.execute(
-        f"""SELECT arm::VARCHAR, {counts}, sum(reward), bit_or(flags)
-            FROM {parser.relation} GROUP BY arm"""
-    )
-    groups = [
-        _Group(tidy(arm, table.delimiter is not None), trials, total, empty_rows)
-        for arm, trials, empty_rows, total, _ in rows
-    ]
-    flags = int(np.bitwise_or.reduce([0, *(row[-1] for row in rows)]))
-    return Scan(groups, [row[0] for row in rows], flags)
-
-
-def _refuse_a_row_of_totals(totals: Totals[int | str], source: str) -> None:
-    everything = totals.counts.sum(), totals.sums.sum()
-    for arm, count, total in zip(totals.arms, totals.counts, totals.sums, strict=True):
-        named_so = str(arm).rstrip(":").casefold() in _NAMES_OF_A_TOTAL
-        if named_so and count and np.allclose((2 * count, 2 * total), everything):
-            raise ValueError(
-                f"{source}: the arm {arm!r} is the sum of all the others: remove that row"
-            )
+def _patterns(columns: str | Sequence[str] | None) -> tuple[str, ...]:
+    if columns is None:
+        return ()
+    if not hasattr(columns, "__len__"):
+        raise TypeError(f"columns must be a pattern or a list of names, not {columns!r}")
+    if not len(columns):
+        raise ValueError("columns names no column")
+    given = [columns] if isinstance(columns, str) else columns
+    return tuple(check.text("each of columns", each) for each in given)

@@ -50,7 +50,10 @@ def test_rows_with_a_count_of_0_are_reported(satcore, csv):
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
-        ("a,9,1\na,2,3\n", [], "row 2 below the header (arm 'a') has more successes (3) than"),
+        ("a,1,1\na,2,3\n", [], "row 2 below the header (arm 'a') has more successes (3) than"),
+        ("a,9,$3\n", [], "amounts of money ($), not numbers of successes"),
+        ("a,9,-3\n", [], "if the column holds costs"),
+        ("a,1,1\n", ["--columns", "w*"], "--columns takes the place of"),
         ("a,0,0\n", [], "every row has a count of 0"),
         ("a,1,1\n", ["--arm", "id"], "no column 'id'; the columns are 'name', 'n', 'wins'"),
         ("a,1,1\n", ["--policy", "best"], "no policy 'best'; choose from "),
@@ -97,4 +100,4 @@ def test_a_missing_extra_gives_the_install_command():
         with contextlib.suppress(SystemExit):
             main()
     """)
-    assert out == 'satcore: this needs the package typer: pip install "satcore[cli]"\n'
+    assert out.startswith('satcore: this needs the package typer: run pip install ".[cli]" in the')

@@ -83,3 +83,9 @@ def test_what_a_join_refuses_or_doubts():
         joined([("a", 3601)])
     with pytest.warns(logs.LogWarning, match="only 0 of 1 rewards"):
         joined([("c", 20)])
+
+
+def test_a_reward_that_is_logged_only_where_it_is_not_one(tmp_path):
+    clicks = [{"ticket": "a", "time": 1}] * 20_000 + [{"ticket": "b", "time": 6, "reward": 0.5}]
+    log = logs.read(DECISIONS, rewards=write(tmp_path / "c.jsonl", clicks), window=WINDOW, now=20)
+    assert log.rewards.tolist() == [1, 0.5]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from satcore import logs
-from support import assert_answers_ctrl_c, needs_posix
+from support import assert_answers_ctrl_c, needs_posix, run_python
 
 COLUMNS = {
     "item": ["007", "7", "=1+1", "東京 é"],
@@ -122,10 +122,49 @@ def test_an_arm_that_first_appears_late():
     assert log.totals().sums.tolist() == [0, 50_000, 0, 1]
 
 
-def test_arms_whose_hashes_begin_alike():
-    names = [f"item {i}" for i in range(5000)] * 2
-    log = logs.read(pd.DataFrame({"arm": names, "reward": 1}))
+def test_names_whose_hashes_collide_stay_apart():
+    names = [f"banner_{i}_color_{j}" for i in range(70) for j in range(70)] * 2
+    log = logs.read(pd.DataFrame({"arm": names, "reward": 1, "site": names}), segment="site")
     assert [log.arms[place] for place in log.arm_indices] == names
+    assert [log.segments[place] for place in log.segment_indices] == names
+
+
+def test_a_parquet_files_own_columns_win_over_its_folders(saved):
+    content = pd.DataFrame({"reward": [0, 1]}).to_parquet()
+    log = logs.read(saved(content, "reward=5/arm=red%20kite/part.parquet"))
+    assert (log.arms, log.rewards.tolist()) == (("red kite",), [0, 1])
+
+
+def test_unused_columns_of_a_frame_do_no_harm():
+    frame = pd.DataFrame(COLUMNS).assign(
+        month=pd.period_range("2024-01", periods=4, freq="M"),
+        band=pd.cut([1, 1, 2, 9], [0, 5, 10]),
+        column_names=1,
+    )
+    assert rows_of(frame) == EXPECTED
+    assert logs.read(frame, arm="band", reward="click").arms == ("(0, 5]", "(5, 10]")
+    assert rows_of(pl.DataFrame(COLUMNS).with_columns(x=pl.Series([object()] * 4))) == EXPECTED
+
+
+def test_a_polars_frame_needs_no_pyarrow():
+    assert (
+        run_python("""
+        import sys
+        sys.modules["pyarrow"] = sys.modules["pandas"] = None
+        import polars
+        from satcore import logs
+        print(logs.read(polars.DataFrame({"arm": ["a", "b"], "reward": [1, 0]})).arms)
+    """)
+        == "('a', 'b')\n"
+    )
+
+
+def test_a_propensity_rounded_above_one(read):
+    assert read(CLEAN.replace(",1.0,", ",1.0000001,")) == EXPECTED
+
+
+def test_the_decimal_option_leaves_json_numbers_alone(read):
+    assert read(LINES, "log.jsonl", decimal=",") == EXPECTED
 
 
 def test_an_ambiguous_date_needs_the_option(read):
@@ -181,8 +220,8 @@ def test_bad_sources(read):
     assert read(LINES.encode("utf-16"), "log.jsonl", encoding="utf-16") == EXPECTED
     with pytest.raises(ValueError, match="spreadsheet's day numbers"):
         read(dated("453%d.5625"))
-    with pytest.raises(ValueError, match="save it as CSV"):
-        read(b"PK", "log.xlsx")
+    with pytest.raises(ValueError, match="unpack it first"):
+        read(b"PK", "log.zip")
     with pytest.raises(TypeError, match="a path, a glob or a data frame"):
         rows_of(7)
 
@@ -192,9 +231,10 @@ def test_bad_sources(read):
 def test_a_long_query_answers_ctrl_c(method):
     assert_answers_ctrl_c(
         """
-        from satcore.logs._reading.sources import Table, connected
+        from satcore.logs._reading.connection import connected
+        from satcore.logs._reading.table import Table
         with connected(): pass  # DuckDB swallows a Ctrl-C while it first imports pandas
         endless = "SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)"
         """,
-        f"with connected() as db: Table(db, '', {{}}, {{}}, '').{method}(endless)",
+        f"with connected() as db: Table(db, '', {{}}, {{}}).{method}(endless)",
     )

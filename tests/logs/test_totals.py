@@ -105,7 +105,6 @@ def test_an_ambiguous_mark_needs_the_option(read):
         (CLEAN + "x,1\n", "line 6 has fewer fields"),
         (CLEAN + "x,y,1,1\n", "line 6 has more fields"),
         (CLEAN + '"x,1,1\ny,1,1\n', "line 6 has a quotation mark"),
-        (CLEAN + "Total,1560,37\n", "'Total' is the sum of all the others"),
     ],
 )
 def test_bad_files(read, text, message):

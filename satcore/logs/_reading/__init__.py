@@ -1,1 +1,5 @@
-"""From files and data frames to checked columns, by way of DuckDB."""
+"""How a file or a data frame becomes checked values.
+
+`sources` opens each one as a `Table`, and `parse` reads that table's cells. DuckDB does the work on
+each row, so most modules here build SQL.
+"""

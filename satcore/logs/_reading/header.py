@@ -1,63 +1,146 @@
-"""Finds the header of a delimited file, by looking for the columns that the user named.
+"""Finds a table's header, by looking for the columns that the user named.
 
 DuckDB's own detection is not used: it may take the first rows of data for a preamble, or a row
 that starts with # for a comment, and drop them without a word.
 """
 
 import csv
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from itertools import islice
-from typing import NamedTuple
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
 
+from satcore.logs._reading import limits
+from satcore.logs._reading.notes import Note, counted, listed
+from satcore.logs._reading.request import Request
+
+LINES_SEARCHED = 100
 _DELIMITERS = ",;\t|"
-_LINES_SEARCHED = 100
+_COLUMNS_LISTED = 60
 
 
 class EmptyFileError(ValueError):
     pass
 
 
-class Header(NamedTuple):
+@dataclass(frozen=True)
+class Header:
+    """A row of column names."""
+
     names: list[str]
     delimiter: str | None = None
-    lines: int = 0  # above the header
+    lines_above: int = 0
+
+    @cached_property
+    def _folded(self) -> list[str]:
+        return [fold(name) for name in self.names]
 
     def matches(self, column: str) -> list[int]:
-        """Letter case and surrounding spaces count only where they tell columns apart."""
+        """The positions of a name. Case and spaces count only where they tell columns apart."""
         exact = [i for i, name in enumerate(self.names) if name == column]
-        return exact or [i for i, name in enumerate(self.names) if _fold(name) == _fold(column)]
+        folded = fold(column)
+        return exact or [i for i, name in enumerate(self._folded) if name == folded]
+
+    def matches_pattern(self, pattern: str) -> list[int]:
+        """The positions of a name or, if no column has it, of a pattern such as "Ad *"."""
+        folded = fold(pattern)
+        return self.matches(pattern) or [
+            i for i, name in enumerate(self._folded) if name and fnmatchcase(name, folded)
+        ]
 
     def position(self, column: str) -> int:
         matches = self.matches(column)
         if len(matches) == 1:
             return matches[0]
         problem = "more than one column is named" if matches else "there is no column"
-        names = ", ".join(repr(name.strip()) for name in self.names if name.strip())
+        names = listed([name.strip() for name in self.names if name.strip()], _COLUMNS_LISTED)
         raise ValueError(f"{problem} {column!r}; the columns are {names}")
 
+    def positions(self, request: Request) -> dict[str, int]:
+        """The position of each field's column, by role. An optional one may be absent."""
+        return {
+            role: self.position(field.column)
+            for role, field in request.fields.items()
+            if not request.arm_columns
+            and (field.read_if is None or all(map(self.matches, (field.read_if, field.column))))
+        }
 
-def _fold(name: str) -> str:
+    def arm_positions(self, request: Request) -> list[int]:
+        """The positions of the columns that each hold one arm's rewards."""
+        found = set()
+        for pattern in request.arm_columns:
+            found.update(self.matches_pattern(pattern) or [self.position(pattern)])
+        names = [self.names[i].strip() for i in sorted(found)]
+        if len(set(names)) < len(names):
+            repeated = next(name for name in names if names.count(name) > 1)
+            raise ValueError(f"more than one column is named {repeated!r}")
+        return sorted(found)
+
+    def number_positions(self, request: Request) -> list[int]:
+        fields, positions = request.fields, self.positions(request)
+        numbers = [i for role, i in positions.items() if fields[role].kind == "number"]
+        return numbers + self.arm_positions(request)
+
+    def used_positions(self, request: Request) -> list[int]:
+        return sorted({*self.positions(request).values(), *self.arm_positions(request)})
+
+    def columns_found(self, request: Request) -> int:
+        if request.arm_columns:
+            return sum(len(self.matches_pattern(pattern)) for pattern in request.arm_columns)
+        return sum(bool(self.matches(field.column)) for field in request.fields.values())
+
+
+def fold(name: str) -> str:
+    """A name without the differences of case, spacing and accents' spelling."""
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
-def find_header(file: Iterable[str], columns: Sequence[str]) -> Header:
-    """The first line that names most of the columns, and among those has the most fields."""
-    lines = list(islice(file, _LINES_SEARCHED))
-    candidates = [
-        Header(next(csv.reader(lines[i:], delimiter=mark, skipinitialspace=True)), mark, i)
-        for i, line in enumerate(lines)
-        for mark in _DELIMITERS
-        if line.strip()
-    ]
-    if not candidates:
+def best_header(candidates: Iterable[Header], request: Request) -> Header:
+    """The first candidate that names most of the columns, and among those has the most fields."""
+    found = [(header.columns_found(request), header) for header in candidates]
+    if not found:
         raise EmptyFileError("the file is empty")
-
-    def found(header: Header) -> int:
-        return sum(bool(header.matches(column)) for column in columns)
-
-    most = max(map(found, candidates))
-    candidates = [header for header in candidates if found(header) == most]
+    most = max(count for count, _ in found)
+    best = [header for count, header in found if count == most]
     if most:  # a row of data may repeat the names, but not above the header
-        candidates = [header for header in candidates if header.lines == candidates[0].lines]
-    return max(candidates, key=lambda header: len(header.names))
+        best = [header for header in best if header.lines_above == best[0].lines_above]
+    return max(best, key=lambda header: len(header.names))
+
+
+def delimited_rows(lines: Sequence[str]) -> list[Header]:
+    """The row that starts at each line, under each delimiter: every possible header."""
+    rows = []
+    for number, line in enumerate(lines):
+        for mark in _DELIMITERS if line.strip() else ():
+            # Under the wrong delimiter, a long line is one field, which may be too long for csv.
+            with suppress(csv.Error):
+                names = next(csv.reader(lines[number:], delimiter=mark, skipinitialspace=True))
+                rows.append(Header(names[: limits.COLUMNS + 1], mark, number))
+    return rows
+
+
+def note_above(header: Header, rows: Iterable[Header], request: Request) -> list[Note]:
+    """Report the lines above the header. A title is no loss, but a line with figures may be."""
+    above = [
+        row.names
+        for row in rows
+        if row.lines_above < header.lines_above
+        and row.delimiter == header.delimiter
+        and "".join(row.names).strip()
+    ]
+    if not above:
+        return []
+    figures = header.number_positions(request)
+    like_data = [
+        names
+        for names in above
+        if figures
+        and len(names) == len(header.names)
+        and all(re.fullmatch(r"\W*\d[\d\W]*", names[i]) for i in figures)
+    ]
+    shown = [" ".join(" ".join(names).split()) for names in like_data or above]
+    text = f"left out {counted(len(above), 'line')} above the header: {listed(shown, 2)}"
+    return [Note(text, warns=bool(like_data))]

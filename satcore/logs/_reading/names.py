@@ -10,13 +10,19 @@ from numpy.typing import NDArray
 
 NameT = TypeVar("NameT", bound=int | str)
 
+_PLAIN_SPACES = str.maketrans("\xa0\u2007\u202f", "   ")  # from the no-break spaces
+_SCIENTIFIC = re.compile(r"\d([.,]\d+)?[eE]\+[12]\d")
 
-def tidy(name: str | None, delimited: bool) -> str:
-    """Only a delimited file pads its cells."""
-    return (name or "").strip(" \t\xa0" if delimited else "")
+
+def tidy(name: str | None, typed_by_hand: bool) -> str:
+    """A cell's name. In a delimited file or a workbook, it loses padding and no-break spaces."""
+    if not name or not typed_by_hand:
+        return name or ""
+    return name.translate(_PLAIN_SPACES).strip(" \t")
 
 
 def arm_problem(name: str, arm_type: type) -> str | None:
+    """Why the name is no arm, in words that follow "row 5"; or None if it is one."""
     if not name:
         return "has no arm"
     if arm_type is int and not re.fullmatch(r"[+-]?[0-9]{1,100}", name):
@@ -24,9 +30,26 @@ def arm_problem(name: str, arm_type: type) -> str | None:
     return None
 
 
+def is_rounded_id(name: str) -> bool:
+    """Whether it looks like 1.20211E+17, which is what a spreadsheet makes of a long id."""
+    return _SCIENTIFIC.fullmatch(name) is not None
+
+
 def merge_spellings(names: Sequence[NameT]) -> tuple[tuple[NameT, ...], NDArray[np.int32]]:
-    """The distinct names, sorted, and each name's place. An accent may be a character apart."""
-    keys = [unicodedata.normalize("NFC", name) if isinstance(name, str) else name for name in names]
-    spellings = dict(sorted(zip(keys, names, strict=True)))
+    """The distinct names, sorted, and each name's place among them.
+
+    Names that look the same are one: an accent may be a character apart, and a space may be a
+    no-break one. Of several spellings, the usual one is kept.
+    """
+    keys = [
+        unicodedata.normalize("NFC", name).translate(_PLAIN_SPACES)
+        if isinstance(name, str)
+        else name
+        for name in names
+    ]
+    spellings: dict[object, NameT] = {}
+    for key, name in sorted(zip(keys, names, strict=True)):
+        if key not in spellings or name == key:
+            spellings[key] = name
     places = {key: place for place, key in enumerate(spellings)}
     return tuple(spellings.values()), np.array([places[key] for key in keys], np.int32)

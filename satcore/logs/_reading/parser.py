@@ -1,199 +1,200 @@
-"""Turns a table's cells into values, and names the row that is wrong or ambiguous.
+"""The SQL that turns a table's cells into values, and finds the row that meets a condition."""
 
-A clean table is scanned once, in parallel. Only what that scan finds suspect is looked into, by
-queries that number the rows.
-"""
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeAlias, TypeVar, get_args
-
-from satcore import _checks as check
 from satcore._core.values import LARGEST
-from satcore.logs._reading import cells
-from satcore.logs._reading.cells import Decimal
-from satcore.logs._reading.names import arm_problem, tidy
-from satcore.logs._reading.table import Field, Table
+from satcore.logs._reading.cell import with_steps
+from satcore.logs._reading.notes import shortened
+from satcore.logs._reading.numbers import doubts_decimal, number_steps
+from satcore.logs._reading.request import Decimal, Request
+from satcore.logs._reading.table import Table
+from satcore.logs._reading.times import doubts_time, occurs_twice, time_steps
 
-T = TypeVar("T")
-# By role: conditions on the values, and what each says of a row. {role} is that cell's text.
-Problems: TypeAlias = Mapping[str, Mapping[str, str]]
+# A row's flags. Each says that some further query is needed.
+SKIPPED, UNFIT, REMARKED, HAS_UNIT, DOUBTS_DECIMAL, DOUBTS_TIME = (1 << bit for bit in range(6))
 
-_AMBIGUITIES = {
-    "number": "whose mark may set off decimals or thousands: set the decimal option to '.' or ','",
-    "time": "whose day may come before or after its month: set the dayfirst option",
-}
+# It identifies a group of rows for `summaries`, whatever text the arm and the label hold.
+GROUP_KEY = "concat(length(arm), ':', arm, label)"
 
-
-@dataclass(frozen=True)
-class Options:
-    """How the user says that a source is to be read. None leaves it to the source."""
-
-    arm_type: type = str
-    encoding: str = "utf-8"
-    decimal: Decimal | None = None
-    dayfirst: bool | None = None
-
-    def __post_init__(self) -> None:
-        if self.arm_type not in (int, str):
-            raise TypeError(f"arm_type must be int or str, not {self.arm_type!r}")
-        if self.decimal is not None:
-            check.one_of("decimal", self.decimal, get_args(Decimal))
-        if not isinstance(self.dayfirst, bool | None):
-            raise TypeError(f"dayfirst must be True, False or None, not {self.dayfirst!r}")
+_PER_CENT_IN_NAME = re.compile(r"(^|[^\d\s])\s*%")  # "CTR (%)", but not "Plays to 25%"
 
 
-class Scan(NamedTuple, Generic[T]):
-    outcome: T
-    arms: Sequence[str | None]  # the distinct cells
-    flags: int  # those of all rows
+class Row(NamedTuple):
+    """A row that a message names."""
 
+    number: int
+    texts: dict[str, str]  # its cells, by role
+    table: Table
 
-UNFIT, DOUBTS_DECIMAL, DOUBTS_DAYFIRST = 1, 2, 4
+    def __str__(self) -> str:
+        arm = f" (arm {shortened(self.texts['arm'])!r})" if self.texts.get("arm") else ""
+        if self.table.format == "typed":
+            return f"row {self.number}, counting from 1{arm},"
+        return f"row {self.number} below the header{arm}"
+
+    def sentence(self, problem: str) -> str:
+        """The row and its problem, in which {role} stands for the text of that cell."""
+        texts = {role: shortened(text) for role, text in self.texts.items()}
+        return f"{self} {problem.format_map(texts)}"
 
 
 @dataclass(frozen=True)
 class Parser:
+    """A table, and one way to read it.
+
+    Attributes:
+        table: The cells.
+        request: What is asked of them.
+        decimal: The decimal mark.
+        dayfirst: Whether a date's day comes before its month.
+        has_summaries: Whether the type `summary_keys` lists groups of rows to skip.
+    """
+
     table: Table
-    fields: Mapping[str, Field]
-    problems: Problems
+    request: Request
     decimal: Decimal
     dayfirst: bool
+    has_summaries: bool = False
 
     def roles(self, *kinds: str) -> list[str]:
-        return [role for role in self.table.cells if self.fields[role].kind in kinds]
+        return [role for role in self.table.cells if self.request.fields[role].kind in kinds]
+
+    @property
+    def names_per_cent(self) -> bool:
+        """Whether the reward stands beside a count, in a column whose name says it is per cent."""
+        columns = self.table.columns
+        return "count" in columns and bool(_PER_CENT_IN_NAME.search(columns["reward"]))
+
+    def steps(self, role: str, name: str) -> dict[str, str]:
+        """The steps that read one role's cell, into columns whose names begin with `name`."""
+        cell = self.table.cells[role]
+        if self.request.fields[role].kind == "number":
+            return number_steps(name, cell, self.decimal)
+        return time_steps(name, cell, self.dayfirst, self.request.options.time_format)
+
+    def values(self, relation: str | None = None) -> str:
+        """The table with each role's value under the role's name, `no_figures` and `skipped`."""
+        steps = {}
+        for role in self.roles("name", "key"):
+            steps[role] = f"coalesce({self.table.cells[role].text}, '')"
+        for role in self.roles("number", "time"):
+            steps |= self.steps(role, role)
+            steps[role] = self._value(role)
+        steps["no_figures"] = self._no_figures()
+        steps["skipped"] = "no_figures"
+        if self.has_summaries:
+            steps["skipped"] += f" OR try_cast({GROUP_KEY} AS summary_keys) IS NOT NULL"
+        return with_steps(relation or self.table.relation, steps)
 
     def _value(self, role: str) -> str:
-        cell, kind = self.table.cells[role], self.fields[role].kind
-        if kind == "number":
-            return cells.number(cell, self.decimal)
-        return cells.time(cell, self.dayfirst) if kind == "time" else cell.sql
+        value, if_blank = f"{role}_value", self.request.fields[role].if_blank
+        if role == "reward" and "count" in self.table.cells:  # a percentage is then a rate
+            plain = f"{value} * count / 100" if self.names_per_cent else value
+            value = f"CASE WHEN reward_unit = '%' THEN {value} * count ELSE {plain} END"
+        return value if if_blank is None else f"if({role}_blank, {if_blank}, {value})"
 
-    def _values(self, relation: str) -> str:
-        values = ", ".join(f'{self._value(role)} AS "{role}"' for role in self.table.cells)
-        return f"(SELECT *, {values} FROM {relation})"
+    def _no_figures(self) -> str:
+        """SQL for whether the row holds no observation."""
+        if self.request.arm_columns:
+            return "reward_blank"
+        if "count" in self.table.cells:
+            return "count_blank AND coalesce(reward_blank OR reward_value = 0, false)"
+        blanks = [f"{role}_blank" for role in self.roles("number", "time")]
+        names = " AND ".join(f"""trim("{role}") = ''""" for role in self.roles("name", "key"))
+        return f"CASE WHEN {' AND '.join(blanks)} THEN {names} ELSE false END"
 
-    def _checks(self, *kinds: str) -> dict[str, str]:
-        """In the order of reporting."""
-        checks = {}
-        for role in self.roles(*kinds):
-            kind = self.fields[role].kind
-            huge = f' OR abs("{role}") > {LARGEST}' if kind == "number" else ""  # NaN is, too
-            checks[f'"{role}" IS NULL{huge}'] = f"has a {role} that is no {kind}: {{{role}!r}}"
-        for role in self.roles(*kinds):
-            checks |= self.problems.get(role, {})
-        return checks
+    def problems(self) -> dict[str, str]:
+        """The conditions that refuse a row, each with what to say of it, in the order of saying."""
+        problems = {}
+        for role in self.roles("number", "time"):
+            problems[f'"{role}" IS NULL AND {role}_blank'] = f"has an empty {role}"
+            if role in self.roles("time"):
+                problems[f'"{role}" IS NULL'] = (
+                    f"has a {role} that is no time: {{{role}!r}}; the time_format option reads "
+                    "other forms, and a zone needs its offset or a name such as Europe/London"
+                )
+                continue
+            unfit = f'"{role}" IS NULL OR abs("{role}") > {LARGEST}'  # NaN is larger, too
+            if role != "reward":
+                allowed = "'%'" if role == "propensity" else "''"
+                unfit += f" OR {role}_unit <> {allowed}"
+            problems[unfit] = f"has a {role} that is no number: {{{role}!r}}"
+        for role in self.roles("number", "time"):
+            problems |= self.request.problems.get(role, {})
+        return problems
+
+    def remarks(self) -> dict[str, str]:
+        """The conditions that are reported of a row that is read, each with what to say.
+
+        In those words, {rows} stands for the number of such rows.
+        """
+        remarks = {}
+        for role in self.roles("number"):
+            field = self.request.fields[role]
+            # An optional key that a JSON object leaves out is no blank.
+            is_optional_key = field.read_if and self.table.cells[role].type == "JSON"
+            if field.if_blank is not None and not (
+                is_optional_key and self.table.format == "typed"
+            ):
+                remarks[f"{role}_blank"] = f"took a blank {role} for {field.if_blank} in {{rows}}"
+        if self.request.options.timezone != "UTC":
+            for role in self.roles("time"):
+                remarks[occurs_twice(role, self.table.cells[role])] = (
+                    "the clocks went back, so the time may be an hour off in {rows}"
+                )
+        return remarks
 
     @property
     def relation(self) -> str:
         """Each role's value, and `flags`."""
-        table = self.table
+        table, options = self.table, self.request.options
         tests = {
-            UNFIT: list(self._checks("number", "time")),
+            UNFIT: list(self.problems()),
+            REMARKED: list(self.remarks()),
+            HAS_UNIT: [f"{role}_unit IS NOT NULL" for role in self.roles("number")],
             DOUBTS_DECIMAL: [
-                cells.doubts_decimal(table.cells[role], table.delimiter)
+                doubts_decimal(role, table.cells[role], table.delimiter)
                 for role in self.roles("number")
+                if options.decimal is None
             ],
-            DOUBTS_DAYFIRST: [cells.doubts_dayfirst(table.cells[r]) for r in self.roles("time")],
+            DOUBTS_TIME: [
+                doubts_time(role, table.cells[role])
+                for role in self.roles("time")
+                if options.time_format is None
+            ],
         }
         flags = " + ".join(
-            f"CASE WHEN {' OR '.join(each)} THEN {flag} ELSE 0 END"
+            f"CASE WHEN ({') OR ('.join(each)}) THEN {flag} ELSE 0 END"
             for flag, each in tests.items()
             if each
         )
         roles = ", ".join(f'"{role}"' for role in table.cells)
-        return f"(SELECT {roles}, ({flags})::UTINYINT AS flags FROM {self._values(table.relation)})"
+        return f"""(SELECT {roles}, if(skipped, {SKIPPED}, {flags})::UTINYINT AS flags
+            FROM {self.values()})"""
 
-    def _find(
-        self, condition: str, extra: str, until: float = math.inf, **parameters: object
-    ) -> "_Row | None":
-        """The first row that is not blank and meets the condition."""
+    @property
+    def numbered(self) -> str:
+        """The table with each row's `number`. Such a scan cannot run in parallel."""
+        number = f"(row_number() OVER () - 1) // {self.table.arms_in_a_row} + 1"
+        return f"(SELECT *, {number} AS number FROM {self.table.relation})"
+
+    def first_row(self, condition: str, steps: dict[str, str] | None = None) -> Row | None:
+        """The first row that meets a condition on the columns of `values` and of further steps."""
+        relation = with_steps(self.values(self.numbered), steps or {})
+        rows = self._rows(f"{relation} WHERE {condition} LIMIT 1")
+        return rows[0] if rows else None
+
+    def first_rows_by_arm(self, condition: str) -> list[Row]:
+        """Each arm's first row that meets a condition on the columns of `values`."""
+        is_first = "number = min(number) OVER (PARTITION BY arm)"
+        return self._rows(f"{self.values(self.numbered)} WHERE {condition} QUALIFY {is_first}")
+
+    def _rows(self, source: str) -> list[Row]:
         table = self.table
-        limit = "" if until == math.inf else f"LIMIT {until}"
-        numbered = f"(SELECT *, row_number() OVER () AS number FROM {table.relation} {limit})"
         texts = ", ".join(cell.text for cell in table.cells.values())
-        for number, found, *row in table.execute(
-            f"""SELECT number, {extra}, {texts} FROM {self._values(numbered)}
-                WHERE CASE WHEN {condition} THEN NOT {table.blank} END LIMIT 1""",
-            **parameters,
-        ):
-            tidied = [tidy(text, table.delimiter is not None) for text in row]
-            return _Row(number, found, dict(zip(table.cells, tidied, strict=True)), table)
-        return None
-
-    def _first_unfit(self, kind: str, until: float = math.inf) -> float:
-        row = self._find(" OR ".join(self._checks(kind)), "NULL", until)
-        return math.inf if row is None else row.number
-
-    def choose(self, other: "Parser", kind: str, all_fit: bool) -> "Parser":
-        """The one under which the cells of that kind make sense for longer."""
-        own = math.inf if all_fit else self._first_unfit(kind)
-        others = other._first_unfit(kind, until=own)
-        if own != math.inf or others != math.inf:
-            return self if others <= own else other
-        for role in self.roles(kind):
-            if row := self._find(f'"{role}" <> {other._value(role)}', "NULL"):
-                raise ValueError(f"{row} has {row.texts[role]}, {_AMBIGUITIES[kind]}")
-        return self
-
-    def refuse_unfit(self, bad_arms: Collection[str], arm_type: type) -> None:
-        """It returns if only blank rows are unfit."""
-        checks = self._checks("number", "time")
-        which = " ".join(f"WHEN {test} THEN {i}" for i, test in enumerate(checks))
-        arm = self.table.cells["arm"].text if "arm" in self.table.cells else "NULL"
-        row = self._find(
-            " OR ".join([*checks, f"list_contains($bad::VARCHAR[], coalesce({arm}, ''))"]),
-            f"CASE {which} END",
-            bad=list(bad_arms),
-        )
-        if row is None:
-            return
-        problem = arm_problem(row.texts["arm"], arm_type) if "arm" in row.texts else None
-        empty = [role for role in self.roles("number", "time") if not row.texts[role]]
-        if problem is None and empty:
-            problem = f"has an empty {empty[0]}"
-        if problem is None:
-            texts = {role: text[:60] for role, text in row.texts.items()}
-            problem = list(checks.values())[row.found].format_map(texts)
-        raise ValueError(f"{row} {problem}")
-
-
-class _Row(NamedTuple):
-    number: int
-    found: int
-    texts: dict[str, str]
-    table: Table
-
-    def __str__(self) -> str:
-        where = ", counting from 1" if self.table.delimiter is None else " below the header"
-        arm = f" (arm {self.texts['arm'][:60]!r})" if self.texts.get("arm") else ""
-        return f"row {self.number}{where}{arm}" + "," * (self.table.delimiter is None)
-
-
-def parse(
-    table: Table,
-    fields: Mapping[str, Field],
-    problems: Problems,
-    options: Options,
-    scan: Callable[[Parser], Scan[T]],
-) -> T:
-    """The outcome of the last `scan`, which reads all of the parser's relation.
-
-    Any row that it saw flagged UNFIT is blank.
-    """
-    parser = first = Parser(table, fields, problems, options.decimal or ".", bool(options.dayfirst))
-    scanned = scan(parser)
-    table.refuse_broken_lines()
-    all_fit = not scanned.flags & UNFIT
-    if options.decimal is None and scanned.flags & DOUBTS_DECIMAL:
-        parser = parser.choose(replace(parser, decimal=","), "number", all_fit)
-    if options.dayfirst is None and scanned.flags & DOUBTS_DAYFIRST:
-        parser = parser.choose(replace(parser, dayfirst=True), "time", all_fit)
-    if parser is not first:
-        scanned = scan(parser)
-    delimited = table.delimiter is not None
-    bad = [arm or "" for arm in scanned.arms if arm_problem(tidy(arm, delimited), options.arm_type)]
-    if bad or scanned.flags & UNFIT:
-        parser.refuse_unfit(bad, options.arm_type)
-    return scanned.outcome
+        return [
+            Row(number, dict(zip(table.cells, map(table.name, cells), strict=True)), table)
+            for number, *cells in table.execute(f"SELECT number, {texts} FROM {source}")
+        ]

@@ -1,6 +1,5 @@
 """All the rows of a source, as arrays."""
 
-from collections.abc import Mapping
 from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,16 +7,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.logs._reading.names import merge_spellings, tidy
-from satcore.logs._reading.parser import UNFIT, Options, Parser, Problems, Scan, parse
-from satcore.logs._reading.table import Field, Table
-from satcore.logs._reading.waiting import interruptibly
+from satcore._memory import fits_in_memory
+from satcore.logs._reading.connection import interruptibly
+from satcore.logs._reading.names import merge_spellings
+from satcore.logs._reading.notes import Note
+from satcore.logs._reading.parse import Parsed, Scan, parse, refuse_mixed_units
+from satcore.logs._reading.parser import SKIPPED, Parser
+from satcore.logs._reading.request import Request
+from satcore.logs._reading.sources import read_each
+from satcore.logs._reading.table import Table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _ROWS_SAMPLED = 100_000
-_ROWS_IN_CACHE = 1 << 15
+_UNKNOWN = -1
 
 
 class Rows(NamedTuple):
@@ -27,21 +31,21 @@ class Rows(NamedTuple):
 
 
 def read_rows(
-    connection: "DuckDBPyConnection",
-    source: object,
-    fields: Mapping[str, Field],
-    problems: Problems,
-    options: Options,
+    connection: "DuckDBPyConnection", source: object, request: Request, notes: list[Note]
 ) -> Rows:
-    """Keys stay in the connection, for `first_with_key`."""
-    from satcore.logs._reading.sources import read_each
-
+    """Read every table of a source. Keys stay in the connection, for `first_with_key`."""
     connection.execute("CREATE TEMP TABLE IF NOT EXISTS keys (key VARCHAR)")
-    read = partial(_read_part, fields, problems, options)
-    parts = [p for p in read_each(connection, source, fields, options.encoding, read) if p.size]
-    for role in fields:
-        if len({role in part.columns for part in parts}) > 1:
-            raise ValueError(f"only some of the files have a column {fields[role].column!r}")
+    fields = request.fields
+    parsed = read_each(connection, source, request, partial(_read_part, request), notes)
+    refuse_mixed_units([each.unit for each in parsed])
+    parts = [each.outcome for each in parsed if each.outcome.size]
+    for role, field in fields.items():
+        lacking = [part for part in parts if role not in part.columns]
+        if field.if_blank is not None:
+            for part in lacking:
+                part.columns[role] = np.full(part.size, float(field.if_blank))
+        elif 0 < len(lacking) < len(parts):
+            raise ValueError(f"only some of the files have a column {field.column!r}")
     rows = Rows(sum(part.size for part in parts), {}, {})
     for role in list(parts[0].columns) if parts else ():
         pieces = [part.columns.pop(role) for part in parts]
@@ -63,80 +67,77 @@ def first_with_key(connection: "DuckDBPyConnection") -> NDArray[np.int64]:
     return np.asarray(interruptibly(connection, firsts.fetchnumpy)["first"], np.int64)
 
 
-def _fetch(parser: Parser) -> Scan[tuple[Parser, Rows]]:
-    """Names come as 64-bit hashes, since a Python string for each row would triple the time."""
-    selected = [f'hash("{role}") AS "{role}"' for role in parser.roles("name")]
-    selected += [f'"{role}"' for role in parser.roles("number", "time")]
-    fetched = parser.table.fetch(f"SELECT {', '.join(selected)}, flags FROM {parser.relation}")
-    flags = fetched.pop("flags")
-    all_flags = int(np.bitwise_or.reduce(flags))
-    rows = Rows(len(flags), fetched, {})
-    for role in parser.roles("name") if rows.size else ():
-        rows.names[role], fetched[role] = _look_up(parser.table, role, fetched[role])
-    scan = Scan((parser, rows), rows.names.get("arm", ()), all_flags)
-    if all_flags & UNFIT:
-        return scan._replace(outcome=(parser, _select(rows, flags & UNFIT == 0)))
-    return scan
-
-
-def _look_up(
-    table: Table, role: str, hashes: NDArray[np.uint64]
-) -> tuple[tuple[str | None, ...], NDArray[np.int32]]:
-    """The first rows usually have every name, which saves a second scan."""
-    cell = table.cells[role].sql
-    for limit in (f"LIMIT {_ROWS_SAMPLED}", ""):
-        found = table.execute(
-            f"""SELECT DISTINCT hash(name) AS digest, name::VARCHAR
-                FROM (SELECT {cell} AS name FROM {table.relation} {limit}) ORDER BY digest"""
+def _read_part(request: Request, table: Table) -> Parsed[Rows]:
+    # A small Parquet file can hold billions of equal rows.
+    fits_in_memory(f"{table.stated_rows:,} rows", table.stated_rows * len(table.cells) * 8)
+    parsed = parse(table, request, _fetch)
+    rows, parser = parsed.outcome, parsed.parser
+    for role in parser.roles("key"):
+        ((size,),) = table.execute(
+            f"""INSERT INTO keys SELECT trim("{role}") FROM {parser.relation}
+                WHERE flags <> {SKIPPED} LIMIT {rows.size}"""
         )
-        digests, names = zip(*found, strict=True)
-        if (places := _places(np.array(digests, np.uint64), hashes)) is not None:
-            return names, places
-    raise ValueError("it changed while it was being read")
+        if size != rows.size:
+            raise ValueError("it changed while it was being read")
+    for role, cells in rows.names.items():
+        convert = request.options.arm_type if role == "arm" else str
+        rows.names[role] = tuple(convert(table.name(cell)) for cell in cells)
+    return parsed
 
 
-def _places(known: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> NDArray[np.int32] | None:
-    """None if one is unknown. A hash's top 16 bits nearly always spare it a binary search."""
-    guesses = known.searchsorted(np.arange(1 << 16, dtype=np.uint64) << 48).astype(np.int32)
-    places = np.empty(len(hashes), np.int32)
-    for start in range(0, len(hashes), _ROWS_IN_CACHE):
-        some = hashes[start : start + _ROWS_IN_CACHE]
-        own = guesses.take((some >> 48).view(np.int64))
-        missed = np.flatnonzero(known.take(own, mode="clip") != some)
-        own[missed] = known.searchsorted(some[missed])
-        if (known.take(own[missed], mode="clip") != some[missed]).any():
-            return None
-        places[start : start + len(some)] = own
-    return places
+def _fetch(parser: Parser) -> Scan[Rows]:
+    """Fetch the rows, with each name as a code: a string for each row would triple the time.
+
+    The codes are those of the names in the first rows, which are usually all that there are.
+    """
+    table, roles = parser.table, parser.roles("name")
+    names = {}
+    for role in roles:
+        sample = f'(SELECT "{role}" FROM {parser.values()} LIMIT {_ROWS_SAMPLED})'
+        names[role] = table.define_enum(f"{role}_names", f"SELECT DISTINCT * FROM {sample}")
+    selected = [f'{_code(role, f"{role}_names")} AS "{role}"' for role in roles]
+    selected += [f'"{role}"' for role in parser.roles("number", "time")]
+    columns = table.fetch(f"SELECT {', '.join(selected)}, flags FROM {parser.relation}")
+    for role in roles:
+        names[role] += _code_later_names(parser, role, columns[role], len(names[role]))
+
+    flags = columns.pop("flags")
+    all_flags = int(np.bitwise_or.reduce(flags))
+    rows = Rows(len(flags), columns, {role: tuple(each) for role, each in names.items()})
+    if all_flags & SKIPPED:
+        rows = _select(rows, flags != SKIPPED)
+    return Scan(rows, rows.size, {role: list(rows.names[role]) for role in roles}, all_flags)
+
+
+def _code(role: str, enum: str) -> str:
+    return f'coalesce(enum_code(try_cast("{role}" AS {enum}))::INTEGER, {_UNKNOWN})'
+
+
+def _code_later_names(
+    parser: Parser, role: str, codes: NDArray[np.int32], first_code: int
+) -> list[str]:
+    """Fill in the codes of the names that the first rows lack, and return those names."""
+    table = parser.table
+    unknown = np.flatnonzero(codes == _UNKNOWN)
+    if not unknown.size:
+        return []
+    ((size,),) = table.execute(
+        f"""CREATE OR REPLACE TEMP TABLE later AS SELECT "{role}" FROM {parser.values()}
+            WHERE try_cast("{role}" AS {role}_names) IS NULL"""
+    )
+    if size < unknown.size:  # there may be more, if the log is still being written
+        raise ValueError("it changed while it was being read")
+    names = table.define_enum("later_names", "SELECT DISTINCT * FROM later")
+    later = table.fetch(f"SELECT {_code(role, 'later_names')} AS code FROM later")["code"]
+    codes[unknown] = first_code + later[: unknown.size]
+    return names
 
 
 def _select(rows: Rows, kept: NDArray[np.bool_]) -> Rows:
+    """Some of the rows, with only the names that those have."""
     selected = Rows(int(kept.sum()), {r: column[kept] for r, column in rows.columns.items()}, {})
     for role, names in rows.names.items():
         used = np.bincount(selected.columns[role], minlength=len(names)) > 0
         selected.names[role] = tuple(compress(names, used))
         selected.columns[role] = (used.cumsum(dtype=np.int32) - 1)[selected.columns[role]]
     return selected
-
-
-def _read_part(
-    fields: Mapping[str, Field], problems: Problems, options: Options, table: Table
-) -> Rows:
-    parser, rows = parse(table, fields, problems, options, _fetch)
-    for role in parser.roles("time") if rows.size else ():
-        if 36_000e6 < rows.columns[role].min() <= rows.columns[role].max() < 55_000e6:
-            raise ValueError(
-                "its times look like a spreadsheet's day numbers: save them as dates, or as "
-                "seconds since 1970"
-            )
-    for role in parser.roles("key"):
-        ((size,),) = table.execute(
-            f"""INSERT INTO keys SELECT trim("{role}"::VARCHAR) FROM {parser.relation}
-                WHERE NOT flags & {UNFIT} LIMIT {rows.size}"""
-        )
-        if size != rows.size:
-            raise ValueError("it changed while it was being read")
-    for role, names in rows.names.items():
-        convert = options.arm_type if role == "arm" else str
-        rows.names[role] = tuple(convert(tidy(n, table.delimiter is not None)) for n in names)
-    return rows

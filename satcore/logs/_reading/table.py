@@ -1,177 +1,150 @@
-"""One file or data frame, as a relation that DuckDB can query.
+"""One file, sheet or data frame, as a relation that DuckDB can query.
 
 Nothing from the user or the file becomes SQL: columns go by position, the rest as parameters.
 """
 
-import glob
-import os
-from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.logs._reading.cells import Cell
-from satcore.logs._reading.header import EmptyFileError, Header
-from satcore.logs._reading.waiting import interruptibly
+from satcore.logs._reading import limits
+from satcore.logs._reading.cell import Cell
+from satcore.logs._reading.connection import interruptibly
+from satcore.logs._reading.header import Header
+from satcore.logs._reading.names import tidy
+from satcore.logs._reading.notes import Note
+from satcore.logs._reading.request import Request
+from satcore.logs._reading.summaries import LABEL
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-Kind: TypeAlias = Literal["name", "key", "number", "time"]  # names are few, and keys are many
+Format: TypeAlias = Literal["delimited", "workbook", "typed"]
 
-_OBJECTS_SEARCHED = 10_000
-_REJECTIONS = {
-    "TOO MANY COLUMNS": "has more fields than the header",
-    "MISSING COLUMNS": "has fewer fields than the header",
-    "UNQUOTED VALUE": "has a quotation mark that is not closed where its field ends",
-}
-
-
-class Field(NamedTuple):
-    column: str
-    kind: Kind
-    read_if: str | None = None  # it is optional, and is read only beside a column of this name
-
-    @classmethod
-    def named(cls, default: str, column: str | None, kind: Kind, read_if: str | None) -> "Field":
-        """A column that the user names must be there."""
-        return cls(default, kind, read_if) if column is None else cls(column, kind)
+LABEL_COLUMNS = 50  # how many columns of text are searched for a word such as "Total"
 
 
 @dataclass(frozen=True)
 class Table:
+    """The cells that a request asks for.
+
+    Attributes:
+        connection: The one that knows the relation.
+        relation: SQL with a column for each of `cells`; `label`, the first other cell that holds a
+            word such as "Total"; and `empty_row`. Those two cost nothing unless they are used.
+        parameters: Those of `relation`.
+        cells: By role.
+        columns: By role, the column's name as the table spells it.
+        format: What it came from.
+        delimiter: That of a delimited file.
+        arms_in_a_row: With a column for each arm, each row of the source is this many rows here.
+        stated_rows: The number of rows, if the file states it.
+        notes: What the reading has had to report so far.
+    """
+
     connection: "DuckDBPyConnection"
     relation: str
     parameters: Mapping[str, object]
-    cells: Mapping[str, Cell]  # by role
-    blank: str  # whether a row is wholly empty, which costs reading all its columns
+    cells: Mapping[str, Cell]
+    columns: Mapping[str, str] = field(default_factory=dict)
+    format: Format = "typed"
     delimiter: str | None = None
+    arms_in_a_row: int = 1
+    stated_rows: int = 0
+    notes: list[Note] = field(default_factory=list)
 
     def execute(self, sql: str, **parameters: object) -> list[tuple[Any, ...]]:
-        connection, given = self.connection, {**self.parameters, **parameters}
+        connection, given = self.connection, self._used(sql, parameters)
         return interruptibly(connection, lambda: connection.execute(sql, given).fetchall())
 
     def fetch(self, sql: str) -> dict[str, NDArray[Any]]:
-        """A NULL gives an arbitrary entry."""
-        connection, given = self.connection, dict(self.parameters)
+        """The query's columns as arrays, in which a NULL is an arbitrary entry."""
+        connection, given = self.connection, self._used(sql, {})
         columns = interruptibly(connection, lambda: connection.sql(sql, params=given).fetchnumpy())
         return {name: np.asarray(column) for name, column in columns.items()}
 
-    def refuse_broken_lines(self) -> None:
-        """Call it after a whole scan."""
-        if self.delimiter is None:
-            return
-        for line, kind, text in self.connection.execute(
-            r"""SELECT line, error_type, trim(csv_line) FROM reject_errors
-                WHERE NOT regexp_full_match(csv_line, '[\s,;|]*') ORDER BY line LIMIT 1"""
-        ).fetchall():
-            if kind == "INVALID ENCODING":
-                raise UnicodeError
-            problem = _REJECTIONS.get(kind, f"cannot be read ({kind.lower()})")
-            raise ValueError(f"line {line} {problem}: {text.strip()[:80]!r}")
+    def define_enum(self, name: str, query: str, **parameters: object) -> list[str]:
+        """Make an ENUM type of a query's distinct texts, and return those in their codes' order.
+
+        A cast to that type looks a text up exactly, and unlike a join it keeps the rows' order.
+        """
+        self.execute(f"CREATE OR REPLACE TEMP TABLE members AS {query}", **parameters)
+        self.execute(f"CREATE OR REPLACE TEMP TYPE {name} AS ENUM (FROM members)")
+        members: list[str] = self.execute(f"SELECT enum_range(NULL::{name})")[0][0]
+        return members
+
+    def name(self, text: str | None) -> str:
+        """A cell's text as the name of an arm or a segment."""
+        return tidy(text, typed_by_hand=self.format != "typed")
+
+    def _used(self, sql: str, parameters: Mapping[str, object]) -> dict[str, object]:
+        """The parameters that the query mentions. DuckDB refuses any other."""
+        given = {**self.parameters, **parameters}
+        return {name: given[name] for name in re.findall(r"\$([a-z]\w*)", sql)}
 
 
-def _positions(header: Header, fields: Mapping[str, Field]) -> dict[str, int]:
-    return {
-        role: header.position(field.column)
-        for role, field in fields.items()
-        if field.read_if is None or (header.matches(field.read_if) and header.matches(field.column))
-    }
-
-
-def _table(
+def make_table(
     connection: "DuckDBPyConnection",
     scan: str,
     parameters: Mapping[str, object],
     header: Header,
-    types: Sequence[str],
-    fields: Mapping[str, Field],
+    columns: Mapping[int, Cell],
+    request: Request,
+    format: Format = "typed",
 ) -> Table:
-    columns = [Cell(f"field{i}", each) for i, each in enumerate(types)]
+    """The table of a scan. `columns` has its cells by their position in the header."""
+    if format != "typed" and len(header.names) > limits.COLUMNS:
+        raise ValueError(f"it has more than {limits.COLUMNS:,} columns, which is the limit")
+    positions, arm_positions = header.positions(request), header.arm_positions(request)
+    chosen = {role: columns[position] for role, position in positions.items()}
+    parameters = {**parameters, "time_format": request.options.time_format}
+    if arm_positions:
+        parameters["arms"] = [header.names[i] for i in arm_positions]
+        chosen = _one_row_for_each_arm([columns[i] for i in arm_positions])
+
+    not_labels = {positions.get("arm"), positions.get("count"), positions.get("reward")}
+    not_labels.update(arm_positions)
+    texts = [c.text for i, c in columns.items() if i not in not_labels and c.holds_text != "false"]
+    labels = [f"if(regexp_matches({t}, '{LABEL}'), {t}, NULL)" for t in texts[:LABEL_COLUMNS]]
+    whole_row = ", ".join(cell.text for cell in columns.values())
+    selected = [f"{cell.sql} AS {role}_cell" for role, cell in chosen.items()]
+    selected.append(f"coalesce({', '.join([*labels, repr('')])}) AS label")
+    selected.append(rf"regexp_full_match(concat({whole_row}), '\s*') AS empty_row")
     return Table(
         connection,
-        f"{scan} AS source({', '.join(column.sql for column in columns)})",
+        f"(SELECT {', '.join(selected)} FROM {scan})",
         parameters,
-        {role: columns[i] for role, i in _positions(header, fields).items()},
-        f"regexp_full_match(concat({', '.join(column.text for column in columns)}), '\\s*')",
+        {role: Cell(f"{role}_cell", cell.type) for role, cell in chosen.items()},
+        {role: header.names[position] for role, position in positions.items()},
+        format,
         header.delimiter,
+        len(arm_positions) or 1,
     )
 
 
-def _file(path: Path, gzipped: bool) -> dict[str, object]:
-    return {"path": _literal(path), "compression": "gzip" if gzipped else "uncompressed"}
+def _one_row_for_each_arm(rewards: Sequence[Cell]) -> dict[str, Cell]:
+    """Cells that turn a row with a column for each arm into a row for each arm."""
+    if len({cell.type for cell in rewards}) > 1:
+        rewards = [Cell(f"to_json({cell.sql})", "JSON") for cell in rewards]
+    return {
+        "arm": Cell("unnest($arms::VARCHAR[])"),
+        "reward": Cell(f"unnest([{', '.join(cell.sql for cell in rewards)}])", rewards[0].type),
+    }
 
 
-def _literal(path: Path) -> str:
-    return glob.escape(os.fspath(path.absolute()))
+def numbered_cells(scan: str, types: Sequence[str]) -> tuple[str, list[Cell]]:
+    """The scan with its columns renamed by their position, and a cell for each."""
+    cells = [Cell(f"field{i}", each) for i, each in enumerate(types)]
+    return f"{scan} AS source({', '.join(cell.sql for cell in cells)})", cells
 
 
-def delimited(
-    connection: "DuckDBPyConnection",
-    path: Path,
-    gzipped: bool,
-    header: Header,
-    fields: Mapping[str, Field],
-) -> Table:
-    columns = {f"field{i}": "VARCHAR" for i in range(len(header.names))}
-    scan = """read_csv($path, delim = $delimiter, skip = $skip, columns = $columns,
-        compression = $compression, auto_detect = false, header = true, quote = '"', escape = '"',
-        hive_partitioning = false, store_rejects = true)"""
-    parameters = {"delimiter": header.delimiter, "skip": header.lines, "columns": columns}
-    return _table(
-        connection, scan, _file(path, gzipped) | parameters, header, list(columns.values()), fields
-    )
-
-
-def json_lines(
-    connection: "DuckDBPyConnection", path: Path, gzipped: bool, fields: Mapping[str, Field]
-) -> Table:
-    options = "$path, compression = $compression, format = 'auto', hive_partitioning = false"
-    keys = connection.execute(
-        f"SELECT json_keys(json) FROM read_json_objects({options}) LIMIT {_OBJECTS_SEARCHED}",
-        _file(path, gzipped),
-    ).fetchall()
-    if not keys:
-        raise EmptyFileError("the file is empty")
-    header = Header(list(dict.fromkeys(key for (row,) in keys for key in row or ())))
-    positions = _positions(header, fields)
-    wanted = sorted(set(positions.values()))
-    return Table(
-        connection,
-        f"""read_json({options}, columns = $columns, records = true)
-            AS source({", ".join(f"field{i}" for i in wanted)})""",
-        {**_file(path, gzipped), "columns": {header.names[i]: "VARCHAR" for i in wanted}},
-        {role: Cell(f"field{i}") for role, i in positions.items()},
-        "false",
-    )
-
-
-def parquet(connection: "DuckDBPyConnection", path: Path, fields: Mapping[str, Field]) -> Table:
-    scan = "read_parquet($path, binary_as_string = true)"
-    parameters = {"path": _literal(path)}
-    names, types = _describe(connection, scan, parameters)
-    return _table(connection, scan, parameters, Header(names), types, fields)
-
-
-def frame(connection: "DuckDBPyConnection", source: object, fields: Mapping[str, Field]) -> Table:
-    connection.register("frame", source)
-    scan = "frame"
-    if not isinstance(source, Sized):  # a stream, which can be read only once
-        copy = "CREATE OR REPLACE TEMP TABLE streamed AS FROM frame"
-        interruptibly(connection, lambda: connection.execute(copy))
-        scan = "streamed"
-    names, types = _describe(connection, scan, {})
-    if isinstance(source, Sized):  # DuckDB renames a repeated column, which would hide it
-        own = getattr(source, "column_names", None) or getattr(source, "columns", names)
-        names = [str(name) for name in own]
-    return _table(connection, scan, {}, Header(names), types, fields)
-
-
-def _describe(
+def describe(
     connection: "DuckDBPyConnection", scan: str, parameters: Mapping[str, object]
 ) -> tuple[list[str], list[str]]:
+    """The names and the types of a scan's columns."""
     columns = connection.execute(f"DESCRIBE FROM {scan}", parameters).fetchall()
     return [column[0] for column in columns], [column[1] for column in columns]

@@ -1,0 +1,59 @@
+"""A private DuckDB connection, whose queries Ctrl-C can stop. Importing this imports DuckDB."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from satcore._extras import needs_extra
+from satcore.logs._reading.times import zone_name
+
+with needs_extra("data"):
+    import duckdb
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LOOKS = 0.05
+
+
+@contextmanager
+def connected(timezone: str = "UTC") -> Iterator[duckdb.DuckDBPyConnection]:
+    """An empty database in memory, which never downloads an extension."""
+    with TemporaryDirectory() as folder:
+        config: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": folder,
+        }
+        with duckdb.connect(config=config) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            # A type guessed from a sample of a pandas column could round the other rows.
+            connection.execute("SET pandas_analyze_sample = 0")
+            try:
+                connection.execute("SET TimeZone = ?", [zone_name(timezone)])
+            except duckdb.Error:
+                raise ValueError(f"the timezone {timezone!r} is unknown") from None
+            try:
+                yield connection
+            except RuntimeError as error:
+                if str(error) == "Query interrupted":  # DuckDB's answer to Ctrl-C
+                    raise KeyboardInterrupt from None
+                raise
+
+
+def interruptibly(connection: duckdb.DuckDBPyConnection, query: Callable[[], T]) -> T:
+    """Run a query on another thread, and interrupt it if this one is interrupted.
+
+    On the main thread, DuckDB may take the Ctrl-C and still wait for its workers to finish.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(query)
+        try:
+            while not running.done():
+                wait([running], _SECONDS_BETWEEN_LOOKS)
+        finally:
+            while not running.done():
+                connection.interrupt()
+                wait([running], _SECONDS_BETWEEN_LOOKS)
+    return running.result()

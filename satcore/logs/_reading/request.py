@@ -1,0 +1,78 @@
+"""What a caller asks of a source: which columns to read, how, and what to check."""
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from satcore import _checks as check
+
+Decimal: TypeAlias = Literal[".", ","]
+Kind: TypeAlias = Literal["name", "key", "number", "time"]  # names are few, and keys are many
+
+
+class Field(NamedTuple):
+    """A column to read."""
+
+    column: str
+    kind: Kind
+    read_if: str | None = None  # it is optional, and is read only beside a column of this name
+    if_blank: int | None = None  # the number that a blank cell stands for
+
+    @classmethod
+    def named(cls, default: str, column: str | None, kind: Kind, read_if: str | None) -> "Field":
+        """The column that the user named, which must be there, or else the default one."""
+        return cls(default, kind, read_if) if column is None else cls(column, kind)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How the user says that a source is to be read. None leaves it to the source."""
+
+    arm_type: type = str
+    encoding: str = "utf-8"
+    decimal: Decimal | None = None
+    dayfirst: bool | None = None
+    timezone: str = "UTC"
+    time_format: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.arm_type not in (int, str):
+            raise TypeError(f"arm_type must be int or str, not {self.arm_type!r}")
+        if self.decimal is not None:
+            check.one_of("decimal", self.decimal, get_args(Decimal))
+        if not isinstance(self.dayfirst, bool | None):
+            raise TypeError(f"dayfirst must be True, False or None, not {self.dayfirst!r}")
+        check.text("timezone", self.timezone)
+        for name, value in (("time_format", self.time_format), ("sheet", self.sheet)):
+            if value is not None:
+                check.text(name, value)
+        try:
+            codecs.lookup(check.text("encoding", self.encoding))
+        except LookupError:
+            raise ValueError(f"the encoding {self.encoding!r} is unknown") from None
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to read from each table of a source.
+
+    Attributes:
+        fields: The columns, by their role, such as "arm" or "reward".
+        options: The user's.
+        problems: By role, SQL conditions that refuse a row, each with what to say of that row.
+            In those words, {role} stands for the text of that role's cell.
+        arm_columns: Names or patterns of columns that each hold one arm's rewards. If there are
+            any, they take the place of the columns that `fields` gives for the arm and the reward.
+    """
+
+    fields: Mapping[str, Field]
+    options: Options
+    problems: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    arm_columns: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for role, each in self.fields.items():
+            if not isinstance(each.column, str):
+                raise TypeError(f"{role} must be a column's name, not {each.column!r}")
