@@ -3,7 +3,8 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from statistics import geometric_mean
+from itertools import product
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import numpy as np
@@ -26,12 +27,6 @@ from satcore.evaluation._summary import summarise, title, with_error
 
 SHOWN = SATISFICING, REGRET = "satisficing_regret", "regret"
 OURS = "SatThompson"
-# The rows on which the goals were set.
-REACHABLE_ROWS = [
-    *((name, EASY) for name in ("20 arms", "200 arms", "50 rates", "Captions 651", "Upworthy")),
-    ("20 arms", BARELY),
-]
-UNREACHABLE_ROWS = ["20 arms", "50 rates", "Upworthy"]
 
 
 class Cell(NamedTuple):
@@ -71,25 +66,36 @@ def play(instance: Instance) -> dict[Cell, NDArray[np.float64]]:
     }
 
 
-def show_goals(means: dict[Cell, float]) -> None:
-    def satisficing(row: tuple[str, str], policy: str) -> float:
-        return means[Cell(*row, policy, SATISFICING)]
+def show_reachable(means: dict[Cell, float], names: list[str]) -> None:
+    """Summarise every instance at both reachable thresholds."""
+    against_thompson, against_best, ordinary = [], [], []
+    for row in product(names, (EASY, BARELY)):
+        regrets = {policy: means[Cell(*row, policy, SATISFICING)] for policy in rules()}
+        ours = regrets.pop(OURS)
+        against_thompson.append(regrets["Thompson"] / ours)
+        against_best.append(ours / min(regrets.values()))
+        ordinary.append(means[Cell(*row, OURS, REGRET)] / means[Cell(*row, "Thompson", REGRET)])
 
-    def best_other(row: tuple[str, str]) -> float:
-        return min(satisficing(row, policy) for policy in rules() if policy != OURS)
+    def summary(ratios: list[float]) -> list[str]:
+        return [f"{statistic(ratios):.2f}x" for statistic in (geometric_mean, median, min, max)]
 
-    gain = geometric_mean(satisficing(r, "Thompson") / satisficing(r, OURS) for r in REACHABLE_ROWS)
-    loss = geometric_mean(satisficing(r, OURS) / best_other(r) for r in REACHABLE_ROWS)
+    gain = at_least(geometric_mean(against_thompson), 5)
+    loss = verdict("1.25x", geometric_mean(against_best) <= 1.25)
     rows = [
-        ["Measure", "Ratio", "Goal"],
-        ["Thompson's satisficing regret over ours", f"{gain:.2f}x", at_least(gain, 5)],
-        ["Ours over the best other policy's", f"{loss:.2f}x", verdict("1.25x", loss <= 1.25)],
+        ["Ratio", "Geometric mean", "Median", "Least", "Most", "Goal"],
+        ["Thompson's satisficing regret over ours", *summary(against_thompson), gain],
+        ["Ours over the best other policy's", *summary(against_best), loss],
+        ["Our ordinary regret over Thompson's", *summary(ordinary), ""],
     ]
-    for name in UNREACHABLE_ROWS:
+    show(f"{OURS} on all {len(ordinary)} reachable rows", rows)
+
+
+def show_out_of_reach(means: dict[Cell, float], names: list[str]) -> None:
+    rows = [["Instance", "Our regret over Thompson's", "Goal"]]
+    for name in names:
         ours, theirs = (means[Cell(name, OUT_OF_REACH, p, REGRET)] for p in (OURS, "Thompson"))
-        goal = verdict("1.15x", ours <= 1.15 * theirs)
-        rows.append([f"Our regret over Thompson's: {name}", f"{ours / theirs:.2f}x", goal])
-    show(f"{OURS}: geometric means over reachable rows, then rows out of reach", rows)
+        rows.append([name, f"{ours / theirs:.2f}x", verdict("1.15x", ours <= 1.15 * theirs)])
+    show(f"{OURS} with the threshold out of reach", rows)
 
 
 def main() -> None:
@@ -102,5 +108,6 @@ def main() -> None:
                 curves = (summarise(samples[Cell(name, level, policy, measure)]) for name in names)
                 rows.append([policy, *(with_error(*map(float, curve)) for curve in curves)])
             show(f"{title(measure)} ± standard error, with the threshold {level}", rows)
-    if {name for name, _ in REACHABLE_ROWS} <= set(names):
-        show_goals({cell: float(runs.mean()) for cell, runs in samples.items()})
+    means = {cell: float(runs.mean()) for cell, runs in samples.items()}
+    show_reachable(means, names)
+    show_out_of_reach(means, names)

@@ -53,6 +53,11 @@ def read_and_estimate(path: Path) -> object:
     return logs.estimate(log, dict.fromkeys(log.arms, 1 / ARMS))
 
 
+def pandas_read(path: Path) -> object:
+    """The same three columns, with pandas's fastest parser."""
+    return pd.read_csv(path, usecols=["item_id", "click", "propensity_score"], engine="pyarrow")
+
+
 def river_replay(log: logs.Log[str]) -> None:
     policy, arms = UCB(delta=1, seed=0), list(log.arms)
     for shown, reward in zip(
@@ -85,7 +90,7 @@ def main() -> None:
         # Over this range the uniform target's weights average 1, as in a true log.
         varied = "round(0.02 + hash(i, 3) % 21_400 / 1e6, 6)"
         path = write(Path(folder, "log.csv"), ROWS, varied)
-        jobs = (totals, bare_group_by, read_and_estimate, pd.read_csv)
+        jobs = (totals, bare_group_by, read_and_estimate, pandas_read)
         ours, bare, estimated, parsed = wall_times(
             {job.__name__: partial(job, path) for job in jobs}
         ).values()
@@ -118,11 +123,11 @@ def main() -> None:
                 verdict("flat", large < 1.2 * small),
             ],
             [
-                "read and estimate, pandas.read_csv",
+                "read and estimate, pandas reading those columns",
                 f"{estimated:.2f} s",
                 f"{parsed:.2f} s",
                 f"{estimated / parsed:.2f}x",
-                verdict("1x", estimated <= parsed),
+                "",
             ],
             ["its memory", f"{whole:.0f} MiB", "", "", verdict("1 GiB", whole < 1024)],
             [

@@ -1,6 +1,8 @@
 """One select and one update from Python, beside the peers.
 
 Every policy first sees one reward of each arm, untimed. Times include the loop and its reward.
+UCB1 is the like-for-like row, since every peer runs that rule. The satisficing rules do less work
+once an arm reaches their threshold, so each is also timed with one that is out of reach.
 """
 
 from collections.abc import Callable
@@ -14,11 +16,13 @@ from river.bandit import UCB
 
 import satcore as sc
 from bench.common import THRESHOLD, arm_names, at_least, medians, show, spread_means
+from bench.numba_loops import ucb1_round
 
 ROUNDS = 100_000
 SLOW_PEERS_ARM_VISITS = 400_000  # river and MABWiser would take hours over all the rounds
 GOALS = {20: 25, 10_000: 150}
-BASELINE = "pymab UCB"
+OUT_OF_REACH = 0.999
+PYMAB, NUMBA = "pymab UCB", "numba UCB1, one call a round"
 
 
 def draw(arms: int, rounds: int, seed: int) -> tuple[list[float], list[float], list[float]]:
@@ -52,6 +56,17 @@ def pymab_round(arms: int, seed: int) -> float:
     return (process_time() - start) / len(uniforms)
 
 
+def numba_round(arms: int, seed: int) -> float:
+    means, first, uniforms = draw(arms, ROUNDS, seed)
+    state = np.zeros((4, arms))
+    for played, reward in enumerate(first):
+        arm = ucb1_round(state, played + 1, played, reward)
+    start = process_time()
+    for t, uniform in enumerate(uniforms, arms + 1):
+        arm = ucb1_round(state, t, arm, 1.0 if uniform < means[arm] else 0.0)
+    return (process_time() - start) / len(uniforms)
+
+
 def river_round(arms: int, seed: int) -> float:
     rates, first, uniforms = draw(arms, SLOW_PEERS_ARM_VISITS // arms, seed)
     names = arm_names(arms)
@@ -81,22 +96,26 @@ def mabwiser_round(arms: int, seed: int) -> float:
 
 def main() -> None:
     ours: dict[str, Callable[..., sc.Policy[str]]] = {
-        "SatUCB": partial(sc.SatUCB, threshold=THRESHOLD),
-        "SatThompson": partial(sc.SatThompson, threshold=THRESHOLD),
         "UCB1": sc.UCB1,
+        "SatUCB, satisfied": partial(sc.SatUCB, threshold=THRESHOLD),
+        "SatUCB, out of reach": partial(sc.SatUCB, threshold=OUT_OF_REACH),
+        "SatThompson, satisfied": partial(sc.SatThompson, threshold=THRESHOLD),
+        "SatThompson, out of reach": partial(sc.SatThompson, threshold=OUT_OF_REACH),
     }
-    rows = [["Policy", "Arms", "ns a round", f"Against {BASELINE}", "Goal"]]
+    with_goal = {"UCB1", "SatUCB, satisfied", "SatThompson, satisfied"}
+    rows = [["Policy", "Arms", "ns a round", "Against numba", "Against pymab", "Goal"]]
     for arms, goal in GOALS.items():
         seconds = medians(
             {
                 **{name: partial(satcore_round, make, arms) for name, make in ours.items()},
-                BASELINE: partial(pymab_round, arms),
+                NUMBA: partial(numba_round, arms),
+                PYMAB: partial(pymab_round, arms),
                 "river UCB": partial(river_round, arms),
                 "MABWiser UCB1": partial(mabwiser_round, arms),
             }
         )
         for name, each in seconds.items():
-            ratio = seconds[BASELINE] / each
-            met = at_least(ratio, goal if name in ours else None)
-            rows.append([name, f"{arms:,}", f"{each * 1e9:,.0f}", f"{ratio:.3g}x", met])
+            ratios = [f"{seconds[peer] / each:.3g}x" for peer in (NUMBA, PYMAB)]
+            met = at_least(seconds[PYMAB] / each, goal if name in with_goal else None)
+            rows.append([name, f"{arms:,}", f"{each * 1e9:,.0f}", *ratios, met])
     show("select plus update from Python", rows)

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 import satcore as sc
 from bench.common import THRESHOLD, arm_names, at_least, medians, show, spread_means
-from bench.numba_loops import thompson_regret, ucb1_regret
+from bench.numba_loops import fastest_generator, thompson_regret, ucb1_regret
 
 HORIZON = 100_000
 
 
 class Race(NamedTuple):
     rule: Callable[[list[str]], sc.Policy[str]]
-    loop: Callable[[NDArray[np.float64], int, int], float]
+    loop: Callable[[NDArray[np.float64], int, np.random.Generator], float]
     arms: int
     runs: int
     goal: float
@@ -42,12 +42,10 @@ def satcore_step(race: Race, regrets: dict[str, list[float]], seed: int) -> floa
 
 
 def numba_step(race: Race, regrets: dict[str, list[float]], seed: int) -> float:
-    means = spread_means(race.arms)
-    race.loop(means, 1, 0)  # compiles
+    means, rng = spread_means(race.arms), fastest_generator(seed)
+    race.loop(means, 1, rng)  # compiles
     start = process_time()
-    regrets["numba"] += [
-        race.loop(means, HORIZON, seed * race.runs + run) for run in range(race.runs)
-    ]
+    regrets["numba"] += [race.loop(means, HORIZON, rng) for _ in range(race.runs)]
     return (process_time() - start) / (HORIZON * race.runs)
 
 
