@@ -198,3 +198,8 @@ def test_mistakes_with_columns(totals, saved):
         totals(saved(VISITORS), columns="Ad *", arm="visitor")
     with pytest.raises(TypeError, match="needs arm and reward"):
         logs.read_totals(saved(VISITORS))
+
+
+def test_a_click_without_an_arm_is_no_summary_of_the_only_other_click(saved):
+    with pytest.raises(ValueError, match="row 1 below the header has no arm"):
+        logs.read(saved("arm,reward\n,1\na,0\nb,1\na,0\n"))

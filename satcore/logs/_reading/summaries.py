@@ -118,6 +118,8 @@ def _unnamed_totals(groups: list[Group]) -> list[Group]:
             is_summary = group.rows == 1 and own.is_average_of(rest)
         elif _ONLY_TOTAL.fullmatch(group.arm):
             is_summary = own.is_at_least(rest)
+        elif group.trials is None and abs(group.reward) <= group.rows:
+            is_summary = False  # more likely clicks whose arm is missing
         else:
             is_summary = own.is_multiple_of(rest) or (rest.rows > 1 and own.is_at_least(rest))
         if is_summary:
