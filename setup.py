@@ -24,6 +24,7 @@ SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize
 if CHECKED:
     FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]
 
+BUILD_DIR = "build/checked/cython" if CHECKED else "build/cython"
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": CHECKED,
@@ -51,10 +52,15 @@ extensions = [
     for source in sorted(Path("satcore/_core").rglob("*.pyx"))
 ]
 
+# Cython's support code for memoryviews and functions is compiled once, not into every module.
+SHARED = "satcore._core._cython_support"
+extensions.append(Extension(SHARED, [], extra_compile_args=FLAGS))
+
 setup(
     ext_modules=cythonize(
         extensions,
-        build_dir="build/checked/cython" if CHECKED else "build/cython",
+        build_dir=BUILD_DIR,
+        shared_utility_qualified_name=SHARED,
         compiler_directives=DIRECTIVES,
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},

@@ -45,13 +45,25 @@ class Resumable:
 BaseT = TypeVar("BaseT", bound=Resumable)
 
 
+_registry: dict[str, type[Resumable]] = {}
+
+
+def register(rule: type[BaseT]) -> type[BaseT]:
+    """Enter one of satcore's own policies or learners in the registry, under its class's name.
+
+    Saved files, stores and commands know a rule by that name.
+    """
+    _registry[rule.__name__] = rule
+    return rule
+
+
 def own_rules(base: type[BaseT]) -> dict[str, type[BaseT]]:
-    """satcore's own subclasses, by name."""
-    subclasses = base.__subclasses__()
-    return {rule.__name__: rule for rule in subclasses if rule.__module__.startswith("satcore.")}
+    """The registered rules that extend a base, by name."""
+    return {name: rule for name, rule in _registry.items() if issubclass(rule, base)}
 
 
 def rule_name(base: type[Resumable], instance: object) -> str:
+    """The name of the registered rule that an instance's class is or extends."""
     return next(name for name, rule in own_rules(base).items() if isinstance(instance, rule))
 
 

@@ -226,11 +226,11 @@ def rouyer_theorem_4_2(
     c1 = check.real("c1", c1, 4)
     check.real("c2", c2, 6)
     check.real("the best mean minus the threshold", excess, high=math.nextafter(1, 0))
-    surprise, ratio = -math.log(excess), excess**2
+    log_inverse_excess, ratio = -math.log(excess), excess**2
     # The proof needs each of these two terms, so a negative one may not lower the other.
-    for_best_arm = 48 * c1 * max(0, math.log(3 * surprise / ratio))
+    for_best_arm = 48 * c1 * max(0, math.log(3 * log_inverse_excess / ratio))
     for_worse_arm = 144 * c1 * math.log(48 * c1 / gap**2)
-    series = surprise * ratio * (4 - 3 * ratio) / (1 - ratio) ** 2  # over kappa >= 4
+    series = log_inverse_excess * ratio * (4 - 3 * ratio) / (1 - ratio) ** 2  # over kappa >= 4
     pulls = (for_best_arm + for_worse_arm + 21 + 32) / gap**2 + 16 + series
     source = "Rouyer et al. 2024, Theorem 4.2"
     return Bound(gap * pulls, "upper", "sufficient_regret", "UncertainUCB", source)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from satcore import _checks as check
-from satcore._core.greedy import (
+from satcore._core.rules.greedy import (
     CallablePotentialKernel,
     EpsilonGreedyKernel,
     PotentialSatKernel,
     SimpleSatKernel,
 )
+from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
 
@@ -28,6 +29,7 @@ def checked_potential(
     return psi, None if temperature is None else check.positive("temperature", temperature)
 
 
+@register
 class SimpleSat(Policy[ArmT]):
     """Plays the best mean if it reaches the threshold, and a uniform arm if not.
 
@@ -44,6 +46,7 @@ class SimpleSat(Policy[ArmT]):
         self._set_up(SimpleSatKernel, arms, seed, threshold=check.real("threshold", threshold))
 
 
+@register
 class PotentialSat(Policy[ArmT]):
     """Plays the best mean if it reaches the threshold, and if not favours arms that come close.
 
@@ -81,6 +84,7 @@ class PotentialSat(Policy[ArmT]):
         )
 
 
+@register
 class EpsilonGreedy(Policy[ArmT]):
     """Plays a uniform arm with probability epsilon, and the best mean otherwise.
 
@@ -95,6 +99,8 @@ class EpsilonGreedy(Policy[ArmT]):
     >>> policy.probabilities()
     {'a': 0.25, 'b': 0.75}
     """
+
+    _SATISFICES = False
 
     def __init__(
         self, arms: Arms[ArmT], *, epsilon: float | None = None, seed: Seed = None

@@ -1,11 +1,13 @@
 """Policies that judge each arm by its own margin over the threshold."""
 
 from satcore import _checks as check
-from satcore._core.margins import CandidateSatKernel, RiskSensitiveSatKernel
+from satcore._core.rules.margins import CandidateSatKernel, RiskSensitiveSatKernel
+from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
 
 
+@register
 class RiskSensitiveSat(Policy[ArmT]):
     """Plays the largest n (mean - threshold).
 
@@ -25,6 +27,7 @@ class RiskSensitiveSat(Policy[ArmT]):
         )
 
 
+@register
 class CandidateSat(Policy[ArmT]):
     """Plays a uniform arm among those that may reach the threshold, and sweeps if there is none.
 

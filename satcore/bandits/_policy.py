@@ -1,21 +1,21 @@
 """The members that every policy has."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any, Protocol, SupportsFloat, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.kernel import Kernel
-from satcore._core.policy import PolicyCore
+from satcore._core.selection.kernel import Kernel
+from satcore._core.selection.policy import PolicyCore
 from satcore._core.values import read_arms
 from satcore._memory import length
 from satcore._resumable import Resumable, call_text, load_as, own_rules, rule_name, rule_named
 from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
 from satcore.bandits import _saving
+from satcore.bandits._rule import RuleSpec
 from satcore.bandits._status import ArmT_co, Status, assess
 
 ArmT = TypeVar("ArmT", bound=int | str)
@@ -52,8 +52,8 @@ class Policy(PolicyCore[ArmT], Resumable):
     """
 
     _KIND = "policy"
-    # Makes a kernel. Its keywords are the constructor's, checked and in plain form.
-    _rule: partial[Kernel]
+    _SATISFICES = True
+    _rule: RuleSpec
 
     def __init__(self) -> None:
         raise TypeError("Policy is a base class: use one of its rules, such as SatThompson")
@@ -61,8 +61,8 @@ class Policy(PolicyCore[ArmT], Resumable):
     def _set_up(
         self, kernel: Callable[..., Kernel], arms: object, seed: Seed, **options: object
     ) -> None:
-        rule = partial(kernel, **options)
-        self._start(rule(), labels_of(arms), private_stream(seed, Role.POLICY), None)
+        rule = RuleSpec(rule_name(Policy, self), options, kernel)
+        self._start(rule.make_kernel(), labels_of(arms), private_stream(seed, Role.POLICY), None)
         self._rule = rule
 
     @property
@@ -83,7 +83,7 @@ class Policy(PolicyCore[ArmT], Resumable):
     @property
     def threshold(self) -> float | None:
         """The mean reward that is good enough, or None for a baseline."""
-        return self._rule.keywords.get("threshold")
+        return self._rule.threshold
 
     def select_many(self, n: int) -> list[ArmT]:
         """Make n independent choices."""
@@ -136,29 +136,37 @@ class Policy(PolicyCore[ArmT], Resumable):
 
     def status(self, confidence: float = 0.95) -> Status[ArmT]:
         """Report the statistics with confidence intervals, without drawing a random number."""
-        return assess(*self._snapshot(), self._rule.keywords, check.confidence(confidence))
+        return assess(*self._snapshot(), self._rule.options, check.confidence(confidence))
 
     def __repr__(self) -> str:
         if "_rule" not in vars(self):
             return object.__repr__(self)
-        return call_text(self, f"<{len(self.arms)} arms>", self._rule.keywords)
+        return call_text(self, f"<{len(self.arms)} arms>", self._rule.options)
 
     def _describe(self) -> Body:
         arms, statistics = self._snapshot()
-        name = rule_name(Policy, self)
-        return _saving.describe(name, self._rule.keywords, arms, statistics, self._stream_state())
+        rule = self._rule
+        return _saving.describe(rule.name, rule.options, arms, statistics, self._stream_state())
 
     def _resume(self, body: Body) -> None:
-        # A saved option passes the same checks as a typed one.
-        constructor: Callable[..., Policy[int | str]] = rule_named(Policy, body["rule"])
-        rule = constructor(1, **body["options"])._rule
-        kernel = rule()
-        self._start(kernel, *_saving.interpret(body, kernel.bernoulli))
+        rule = checked_rule(body["rule"], body["options"])
+        self._start(rule.make_kernel(), *_saving.interpret(body, rule.bernoulli))
         self._rule = rule
 
 
+def checked_rule(name: str, options: Body) -> RuleSpec:
+    """Specify a rule by name. Its options pass the same checks as those given to its class."""
+    constructor: Callable[..., Policy[int | str]] = rule_named(Policy, name)
+    return constructor(1, **options)._rule
+
+
+def takes_threshold(rule: type[Policy[Any]]) -> bool:
+    """Tell whether a policy class satisfices, and so is made with a threshold."""
+    return rule._SATISFICES
+
+
 def runs_compiled(policy: Policy[Any]) -> bool:
-    """A compiled loop would bypass a subclass's own select or update."""
+    """Tell whether a compiled loop may run a policy: it would skip an own select or update."""
     return type(policy).select is PolicyCore.select and type(policy).update is PolicyCore.update
 
 

@@ -39,10 +39,10 @@ def _contradict(residuals: Residuals, scale: float) -> bool:
     """Tell whether the sum of the squares, or the largest, is too large for sub-Gaussian noise."""
     number = residuals.number
     # The chance is shared by the two tests, and by all numbers of residuals.
-    surprise = math.log(2 * number * (number + 1) / _FALSE_ALARM)
+    log_inverse_delta = math.log(2 * number * (number + 1) / _FALSE_ALARM)
 
     def most(terms: float) -> float:
         """Give a chi-squared tail bound, in a form that also holds for sub-Gaussian terms."""
-        return scale**2 * (terms + 2 * math.sqrt(terms * surprise) + 2 * surprise)
+        return scale**2 * (terms + 2 * math.sqrt(terms * log_inverse_delta) + 2 * log_inverse_delta)
 
     return residuals.squares > most(number) or residuals.largest_square > most(1)

@@ -7,7 +7,7 @@ from typing import Generic, Literal, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.intervals import gaussian_intervals, unit_intervals
+from satcore._core.models.intervals import gaussian_intervals, unit_intervals
 from satcore._core.statistics import Statistics
 from satcore._state import Body
 from satcore.bandits._scale import checked_scale, stated_scale

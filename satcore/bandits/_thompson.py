@@ -3,7 +3,8 @@
 from typing import Literal, TypeAlias, get_args
 
 from satcore import _checks as check
-from satcore._core.thompson import SatThompsonKernel, ThompsonKernel
+from satcore._core.rules.thompson import SatThompsonKernel, ThompsonKernel
+from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
 
@@ -30,6 +31,7 @@ def _model(family: Family, prior: tuple[float, float] | None, scale: float) -> d
     return {"family": name, "prior": (first, second), "scale": check.positive("scale", scale)}
 
 
+@register
 class SatThompson(Policy[ArmT]):
     """Follows the evidence that an arm reaches the threshold, and samples when there is none.
 
@@ -73,6 +75,7 @@ class SatThompson(Policy[ArmT]):
         self._set_up(SatThompsonKernel, arms, seed, threshold=threshold, patience=patience, **model)
 
 
+@register
 class Thompson(Policy[ArmT]):
     """Draws a mean for each arm from its posterior, and plays the largest. A baseline.
 
@@ -89,6 +92,8 @@ class Thompson(Policy[ArmT]):
     >>> round(policy.probabilities()["b"], 2)
     0.67
     """
+
+    _SATISFICES = False
 
     def __init__(
         self,

@@ -3,8 +3,9 @@
 from typing import Literal, TypeAlias, get_args
 
 from satcore import _checks as check
-from satcore._core.ucb import SatUCBKernel, SatUCBPlusKernel, SatUCLKernel, UCB1Kernel
-from satcore._core.uncertain import UncertainUCBKernel
+from satcore._core.rules.ucb import SatUCBKernel, SatUCBPlusKernel, SatUCLKernel, UCB1Kernel
+from satcore._core.rules.uncertain import UncertainUCBKernel
+from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
 
@@ -19,6 +20,7 @@ def _sat_ucb_options(threshold: float, exploit: Exploit, scale: float) -> dict[s
     }
 
 
+@register
 class SatUCB(Policy[ArmT]):
     """Plays an arm whose mean reaches the threshold, or else one whose upper bound does.
 
@@ -50,6 +52,7 @@ class SatUCB(Policy[ArmT]):
         self._set_up(SatUCBKernel, arms, seed, **_sat_ucb_options(threshold, exploit, scale))
 
 
+@register
 class SatUCBPlus(Policy[ArmT]):
     """Plays the arm with the largest share of its confidence interval above the threshold.
 
@@ -81,6 +84,7 @@ class SatUCBPlus(Policy[ArmT]):
         self._set_up(SatUCBPlusKernel, arms, seed, **_sat_ucb_options(threshold, exploit, scale))
 
 
+@register
 class SatUCL(Policy[ArmT]):
     """Plays a uniform arm whose upper credible limit reaches the threshold, or else the largest.
 
@@ -109,6 +113,7 @@ class SatUCL(Policy[ArmT]):
         )
 
 
+@register
 class UncertainUCB(Policy[ArmT]):
     """UCB with a clock that stops while it plays arms that are clearly above the threshold.
 
@@ -149,6 +154,7 @@ class UncertainUCB(Policy[ArmT]):
         )
 
 
+@register
 class UCB1(Policy[ArmT]):
     """Plays the largest upper confidence bound. A baseline, which never stops exploring.
 
@@ -164,6 +170,8 @@ class UCB1(Policy[ArmT]):
     >>> policy.select()
     'b'
     """
+
+    _SATISFICES = False
 
     def __init__(
         self,

@@ -1,6 +1,5 @@
 """`satcore compare`: race policies on the arms of a file."""
 
-import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,7 @@ from typer import Argument, Option
 
 from satcore import _checks as check
 from satcore.bandits import BernoulliBandit, Policy
-from satcore.bandits._policy import rules
+from satcore.bandits._policy import rules, takes_threshold
 from satcore.bandits._totals import Totals
 from satcore.cli import _counts, _output
 from satcore.cli._options import (
@@ -139,12 +138,9 @@ def _choose(names: list[str]) -> list[type[Policy[int | str]]]:
     return chosen
 
 
-def _build(
-    rule: Callable[..., Policy[int | str]], arms: int, threshold: float
-) -> Policy[int | str]:
-    return (
-        rule(arms, threshold) if "threshold" in inspect.signature(rule).parameters else rule(arms)
-    )
+def _build(rule: type[Policy[int | str]], arms: int, threshold: float) -> Policy[int | str]:
+    make: Callable[..., Policy[int | str]] = rule
+    return make(arms, threshold) if takes_threshold(rule) else make(arms)
 
 
 def _rates(file: Path, totals: Totals[int | str], empty_rows: int) -> NDArray[np.float64]:

@@ -24,13 +24,13 @@ with needs_extra("plot"):
 _LINE_STYLES = ("-", "--", "-.", ":")
 
 
-class Panel(NamedTuple):
+class Subplot(NamedTuple):
     label: str
     curves: Mapping[str, Curve]
     bounds: Sequence[Bound]
 
 
-def draw(steps: NDArray[np.int64], panels: Sequence[Panel], runs: int, ax: Axes | None) -> Figure:
+def draw(steps: NDArray[np.int64], panels: Sequence[Subplot], runs: int, ax: Axes | None) -> Figure:
     note = f"Mean of {runs:,} runs ± 2 standard errors" if runs > 1 else "One run"
     styles = cycle(_LINE_STYLES[::-1])
     if ax is not None:
@@ -53,7 +53,7 @@ def draw(steps: NDArray[np.int64], panels: Sequence[Panel], runs: int, ax: Axes 
     return figure
 
 
-def _curves(ax: Axes, steps: NDArray[np.int64], panel: Panel) -> list[Line2D]:
+def _curves(ax: Axes, steps: NDArray[np.int64], panel: Subplot) -> list[Line2D]:
     lines = []
     for (name, (mean, error)), style in zip(panel.curves.items(), cycle(_LINE_STYLES)):
         marker = "o" if len(steps) == 1 else None
@@ -73,7 +73,7 @@ def _curves(ax: Axes, steps: NDArray[np.int64], panel: Panel) -> list[Line2D]:
 
 
 def _bounds(
-    ax: Axes, steps: NDArray[np.int64], panel: Panel, styles: Iterator[str]
+    ax: Axes, steps: NDArray[np.int64], panel: Subplot, styles: Iterator[str]
 ) -> list[Line2D]:
     lines = []
     for bound, style in zip(panel.bounds, styles, strict=False):

@@ -101,7 +101,7 @@ class Results(Mapping[str, ResultT_co]):
         from satcore.evaluation import _plot
 
         panels = [
-            _plot.Panel(title(name), self._curves(name), [b for b in levels if b.measure == name])
+            _plot.Subplot(title(name), self._curves(name), [b for b in levels if b.measure == name])
             for name in names
         ]
         if not panels or (ax is not None and len(panels) > 1):

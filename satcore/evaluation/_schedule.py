@@ -23,14 +23,14 @@ _BATCHES_PER_WORKER = 8
 _BATCHES_FOR_AN_EXECUTOR = 64  # whose number of workers is unknown
 
 
-class Run(Protocol):
+class Runnable(Protocol):
     @property
     def step(self) -> int: ...
     def advance(self) -> None: ...
     def outcome(self) -> Arrays: ...
 
 
-Job: TypeAlias = Callable[[int], Run]  # starts the run of that number
+Job: TypeAlias = Callable[[int], Runnable]  # starts the run of that number
 
 
 @dataclass

@@ -2,11 +2,11 @@
 
 from satcore.bandits._totals import Totals
 from satcore.logs._advice import Advice, Candidate
-from satcore.logs._advise import advise_threshold
 from satcore.logs._estimate import Estimate, estimate
 from satcore.logs._log import Log, LogWarning
 from satcore.logs._read import read
 from satcore.logs._replay import Replay, replay
+from satcore.logs._simulate import advise_threshold
 from satcore.logs._totals import read_totals
 
 __all__ = [

@@ -80,7 +80,8 @@ class Advice:
         reason = (
             ", though no candidate is likely to be reached"
             if max(each.chance for each in self.candidates) < LIKELY
-            else f", the lowest near the least given up at a chance of {LIKELY:.0%} or more"
+            else f". Some arm reaches it with a chance of {LIKELY:.0%} or more.\nAmong such "
+            "thresholds, it is the lowest that gives up about as little as any"
         )
         return (
             f"Of {len(totals.arms):,} arms, {totals.arms[best]!r} looks best: "

@@ -82,7 +82,7 @@ def omissions(log: Log[int | str]) -> str:
         "expired reward": log.expired_rewards,
         "unmatched reward": log.unmatched_rewards,
     }
-    return ", ".join(f"{n:,} {what}{'s' * (n != 1)}" for what, n in counts.items() if n)
+    return ", ".join(f"{n:,} {what}{'' if n == 1 else 's'}" for what, n in counts.items() if n)
 
 
 def refuse_unseen(log: Log[int | str], player: str, arms: Iterable[object]) -> None:

@@ -8,7 +8,7 @@ from typing import Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.replay import replay_rows
+from satcore._core.selection.replay import replay_rows
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
 from satcore.logs._log import Log, LogWarning, refuse_unseen, require_log
 
@@ -50,7 +50,7 @@ def replay(log: Log[ArmT], policy: Policy[ArmT]) -> Replay[ArmT]:
     player = deepcopy(policy)
     refuse_unseen(log, "the policy", player.arms)
     _require_uniform(log)
-    if player._rule().bernoulli and not 0 <= log.rewards.min() <= log.rewards.max() <= 1:
+    if player._rule.bernoulli and not 0 <= log.rewards.min() <= log.rewards.max() <= 1:
         raise ValueError(
             "the policy needs rewards in [0, 1], but the log has others: give it family='gaussian'"
         )

@@ -23,7 +23,8 @@ Source: TypeAlias = FilePath | Sequence[FilePath] | Frame | ArrowStream
 def title(source: object) -> str:
     """How a message names it."""
     if isinstance(source, list | tuple):
-        return ", ".join(map(str, source[:3])) + ", ..." * (len(source) > 3) or "no file"
+        names = ", ".join(map(str, source[:3])) or "no file"
+        return f"{names}, ..." if len(source) > 3 else names
     return (
         str(source)
         if isinstance(source, str) or hasattr(source, "__fspath__")

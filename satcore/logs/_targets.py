@@ -33,7 +33,7 @@ def resolve(log: Log[int | str], target: object) -> Resolved:
         by_row = check.reals("target", np.asarray(target), 1, 0, 1 + _FLOAT_ERROR)
         np.minimum(by_row, 1, out=by_row)
         if len(by_row) != len(log):
-            joined = "; index it with log.source_rows" * (log.source_rows is not None)
+            joined = "" if log.source_rows is None else "; index it with log.source_rows"
             raise ValueError(f"target has {len(by_row):,} rows, and the log {len(log):,}{joined}")
         return Resolved(by_row, None)
     if isinstance(target, Policy) or not any(
@@ -43,7 +43,7 @@ def resolve(log: Log[int | str], target: object) -> Resolved:
         return Resolved(chances[log.arm_indices], np.tile(chances, (len(log.segments), 1)))
     for segment in log.segments:
         if segment not in target:
-            hint = ": name the log's segment column" * (log.segment_indices is None)
+            hint = ": name the log's segment column" if log.segment_indices is None else ""
             raise ValueError(f"the target has nothing for the log's segment {segment!r}{hint}")
     table = np.array(
         [_chances(log, target[name], f"the target for {name!r}") for name in log.segments]

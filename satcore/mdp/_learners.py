@@ -10,6 +10,7 @@ from satcore._core.mdp.cycling import SatCycleKernel
 from satcore._core.mdp.optimism import UCRL2Kernel
 from satcore._core.mdp.posterior import PSRLKernel
 from satcore._core.mdp.sampling import GOSPRLKernel, SatRLKernel
+from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.mdp._learner import Learner, checked_size
 
@@ -22,6 +23,7 @@ def _delta(delta: float) -> float:
     return check.positive("delta", delta, 1)
 
 
+@register
 class SatCycle(Learner):
     """Follows the best cycle if its mean reaches the threshold, and samples every pair if not.
 
@@ -61,6 +63,7 @@ class SatCycle(Learner):
         )
 
 
+@register
 class UCRL2(Learner):
     """Follows the best policy of the most favourable plausible model. A baseline.
 
@@ -76,6 +79,7 @@ class UCRL2(Learner):
         self._set_up(UCRL2Kernel, checked_size(n_states, n_actions), seed, delta=_delta(delta))
 
 
+@register
 class SatUCRL(Learner):
     """Follows the empirical model's best policy if it is good enough, and `UCRL2` if not.
 
@@ -100,6 +104,7 @@ class SatUCRL(Learner):
         self._set_up(UCRL2Kernel, size, seed, threshold=threshold, delta=_delta(delta))
 
 
+@register
 class PSRL(Learner):
     """Follows the best policy of a model drawn from the posterior. A baseline.
 
@@ -113,6 +118,7 @@ class PSRL(Learner):
         self._set_up(PSRLKernel, size, seed)
 
 
+@register
 class SatPSRL(Learner):
     """Follows the empirical model's best policy if it is good enough, and `PSRL` if not.
 
@@ -136,6 +142,7 @@ class SatPSRL(Learner):
         self._set_up(PSRLKernel, size, seed, threshold=check.real("threshold", threshold))
 
 
+@register
 class GOSPRL(Learner):
     """Gathers a target number of samples of each pair, and then plays uniformly.
 
@@ -165,6 +172,7 @@ class GOSPRL(Learner):
         self._set_up(GOSPRLKernel, size, seed, targets=counts.tolist(), delta=_delta(delta))
 
 
+@register
 class SatRL(Learner):
     """Follows the empirical model's best policy if it is good enough, and `GOSPRL` if not.
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.catalogue import Catalogue
+from satcore._core.selection.catalogue import Catalogue
 from satcore.serving._records import Records, key_of, pack, unpack
 
 # `born` is the revision that added the arm, from 1, and `since` the time of that.

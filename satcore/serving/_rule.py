@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.catalogue import Catalogue
+from satcore._core.selection.catalogue import Catalogue
 from satcore._core.serving.desk import segment_name
 from satcore._core.serving.segment import Segment
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
-from satcore._resumable import rule_name, rule_named
+from satcore._resumable import rule_named
 from satcore._state import Body
 from satcore.bandits._policy import ArmT, Policy, labels_of
 from satcore.bandits._status import intervals
@@ -37,9 +37,9 @@ class ServingRule:
     def __init__(
         self, policy: Policy[ArmT], thresholds: object, explore: float, trial: float, stream: Stream
     ) -> None:
-        self.name, self._make_kernel = rule_name(Policy, policy), policy._rule
-        self.bernoulli = self._make_kernel().bernoulli
-        options = policy._rule.keywords
+        self.name, self._make_kernel = policy._rule.name, policy._rule
+        self.bernoulli = policy._rule.bernoulli
+        options = policy._rule.options
         self.options = {name: value for name, value in options.items() if not callable(value)}
         self.thresholds = self._read_thresholds({} if thresholds is None else thresholds)
         self._explore = check.real("explore", explore, 0, 1)
@@ -54,7 +54,7 @@ class ServingRule:
     def policy(self, arms: object, **changes: object) -> Policy[int | str]:
         """A fresh one, whose constructor checks the arms and the changed options."""
         constructor: Callable[..., Policy[int | str]] = rule_named(Policy, self.name)
-        return constructor(arms, **{**self._make_kernel.keywords, **changes})
+        return constructor(arms, **{**self._make_kernel.options, **changes})
 
     def _read_thresholds(self, thresholds: object) -> dict[str, float]:
         if not isinstance(thresholds, Mapping):
@@ -64,7 +64,7 @@ class ServingRule:
         checked = {}
         for segment, threshold in thresholds.items():
             try:
-                options = self.policy(1, threshold=threshold)._rule.keywords
+                options = self.policy(1, threshold=threshold)._rule.options
             except (TypeError, ValueError) as error:
                 raise type(error)(f"segment {segment!r}: {error}") from None
             checked[segment_name(segment)] = options["threshold"]
@@ -108,7 +108,10 @@ class ServingRule:
         cached = self._catalogue
         if cached is None or cached[0] is not listing:
             cached = self._catalogue = listing, listing.catalogue(self._labels)
-        sheet, kernel = view.sheet(book), self._make_kernel(**options)
+        sheet, kernel = (
+            view.sheet(book),
+            self._make_kernel.kernel_type(**{**self._make_kernel.options, **options}),
+        )
         tallies = sheet.tallies(self.bernoulli)[:-1]
         room = np.maximum(tallies[:, 0], 1) - sheet.figures[OPEN, :-1]
         room[_proven(tallies, book.unit_rewards, options)] = np.inf

@@ -33,11 +33,11 @@ cdef class Planner(Workspace):
         """The gain, bias and policy, for a model of this planner's size."""
         with nogil:
             self.solve(model)
-        return (
-            np.array(<double[:model.states]>self.chain.gain),
-            np.array(<double[:model.states]>self.chain.bias),
-            np.array(<Index[:model.states]>self.policy, dtype=np.int64),
-        )
+        # Typed views: with its shared support module, Cython miscompiles a module with only casts.
+        cdef double[:] gain = <double[:model.states]>self.chain.gain
+        cdef double[:] bias = <double[:model.states]>self.chain.bias
+        cdef Index[:] policy = <Index[:model.states]>self.policy
+        return np.array(gain), np.array(bias), np.array(policy, dtype=np.int64)
 
     cdef int solve(self, Model model) except -1 nogil:
         cdef Index state

@@ -21,7 +21,7 @@ from libc.math cimport fabs, llround
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from satcore._core.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
+from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.serving.segment cimport Request, Segment
 from satcore._core.serving.tickets cimport Signer, Stamp
 from satcore._core.stream cimport Stream, follow_forks

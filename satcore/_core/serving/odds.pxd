@@ -1,4 +1,4 @@
-from satcore._core.contest cimport Contest
+from satcore._core.models.contest cimport Contest
 from satcore._core.stream cimport bitgen_t
 from satcore._core.structures cimport Arm
 

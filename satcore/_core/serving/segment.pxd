@@ -1,8 +1,8 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from satcore._core.catalogue cimport Catalogue
-from satcore._core.contest cimport Contest
-from satcore._core.kernel cimport Kernel
+from satcore._core.selection.catalogue cimport Catalogue
+from satcore._core.models.contest cimport Contest
+from satcore._core.selection.kernel cimport Kernel
 from satcore._core.serving.odds cimport Odds
 from satcore._core.structures cimport Arm
 from satcore._core.workspace cimport Workspace

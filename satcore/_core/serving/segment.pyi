@@ -3,8 +3,8 @@ from typing import Self, final
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.catalogue import Catalogue
-from satcore._core.kernel import Kernel
+from satcore._core.selection.catalogue import Catalogue
+from satcore._core.selection.kernel import Kernel
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 from satcore._core.workspace import Workspace

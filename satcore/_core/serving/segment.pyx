@@ -8,7 +8,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free
 from libc.string cimport memmove
 
-from satcore._core.scope cimport find_distinct, subtract
+from satcore._core.selection.scope cimport find_distinct, subtract
 from satcore._core.stream cimport Stream, draw_below, draw_uniform
 from satcore._core.structures cimport NO_ARM
 from satcore._core.values cimport allocate_arms
@@ -46,7 +46,7 @@ cdef class Segment(Workspace):
             kernel.prepare()
             for arm in range(kernel.size):
                 if room[arm] < 1:
-                    kernel.hide(arm, True)
+                    kernel.set_excluded(arm, True)
                 self.untried[self.untried_size] = arm
                 self.untried_size += kernel.tallies[arm].count < 1
             if self.contest is not None:
@@ -57,8 +57,8 @@ cdef class Segment(Workspace):
 
     cdef void charge(self, Arm arm) noexcept nogil:
         self.room[arm] -= 1
-        if self.room[arm] < 1 and not self.kernel.query.hidden[arm]:
-            self.kernel.hide(arm, True)
+        if self.room[arm] < 1 and not self.kernel.query.excluded[arm]:
+            self.kernel.set_excluded(arm, True)
 
     cdef void charge_key(self, uint64_t key) noexcept nogil:
         cdef Arm low = 0, size = self.kernel.size, half
@@ -106,7 +106,7 @@ cdef class Segment(Workspace):
                 else self.odds.chance(arm)
             )
         if request.among == NULL:
-            self.kernel.hide(arm, True)
+            self.kernel.set_excluded(arm, True)
             return
         while request.among[i] != arm:
             i += 1
@@ -116,8 +116,8 @@ cdef class Segment(Workspace):
         cdef Arm arm
         for arm in request.barred[:request.barred_size]:
             self.is_barred[arm] = False
-            if self.room[arm] >= 1 and self.kernel.query.hidden[arm]:
-                self.kernel.hide(arm, False)
+            if self.room[arm] >= 1 and self.kernel.query.excluded[arm]:
+                self.kernel.set_excluded(arm, False)
         self.kernel.query.among = NULL
         PyMem_Free(request.memory)
 
@@ -146,10 +146,10 @@ cdef class Segment(Workspace):
         """Points the kernel at the eligible arms that are not capped, and counts them."""
         cdef Arm arm, size = 0
         if request.among == NULL:
-            return self.kernel.size - self.kernel.query.hidden_count
+            return self.kernel.size - self.kernel.query.excluded_count
         for arm in request.among[:request.eligible]:
             request.uncapped[size] = arm
-            size += not self.kernel.query.hidden[arm]
+            size += not self.kernel.query.excluded[arm]
         self.kernel.query.among, self.kernel.query.among_size = request.uncapped, size
         return size
 

@@ -1,0 +1,1 @@
+"""Reward models: posteriors, win probabilities and confidence intervals."""

@@ -1,0 +1,1 @@
+"""The bandit rules, each as a kernel."""

@@ -1,0 +1,17 @@
+from typing import final
+
+from satcore._core.rules.screening import ScreeningKernel
+
+class ThompsonKernel(ScreeningKernel):
+    def __init__(self, family: str, prior: tuple[float, float], scale: float) -> None: ...
+
+@final
+class SatThompsonKernel(ThompsonKernel):
+    def __init__(
+        self,
+        threshold: float,
+        family: str,
+        patience: float,
+        prior: tuple[float, float],
+        scale: float,
+    ) -> None: ...

@@ -1,0 +1,1 @@
+"""How an arm is selected: the catalogue, eligibility, and the bases of the rules."""

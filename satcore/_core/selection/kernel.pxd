@@ -1,0 +1,124 @@
+from libc.stdint cimport int64_t
+
+from satcore._core.selection.choice cimport EFFORT_BUDGET, Query
+from satcore._core.simulation.run cimport Run, play
+from satcore._core.stream cimport Stream
+from satcore._core.structures cimport Arm, likely, unlikely
+
+
+cdef enum:
+    MOST_ARMS = 1 << 30
+
+
+ctypedef struct Tally:
+    double count  # an arm is untried while this is below 1
+    double sum
+
+
+cdef class Kernel:
+    # The statistics. With extras(), they are all that is saved.
+    cdef Tally* tallies
+    cdef Arm size
+    cdef double total        # of the counts: the papers' t is 1 + total
+    cdef bint unit_rewards   # no reward so far has left [0, 1]
+
+    cdef readonly bint bernoulli  # the rule accepts only rewards in [0, 1]
+    cdef bint watches_rewards     # the rule wants before_reward() to be called
+    cdef bint live
+    cdef Stream stream
+    cdef Query query
+
+    # What is derived from the statistics lies in one block of memory, with room for `capacity` arms.
+    cdef char* block
+    cdef Arm capacity
+    cdef bint needs_rebuild  # the block holds nothing useful until prepare() has run
+    cdef bint needs_prepare  # prepare() must run before choose(); needs_rebuild implies it
+
+    # A rule overrides these two.
+    # Bring a tried, eligible arm's index up to date with its tally.
+    cdef void update_index(self, Arm arm) noexcept nogil
+    # Pick an arm for self.query. The kernel must be prepared, and some arm must be eligible.
+    # NO_ARM means that the pick is a Thompson draw, whose chances the caller must compute.
+    cdef Arm choose(self) noexcept nogil
+
+    # A rule that keeps structures of its own extends these. IndexedKernel does so for trees.
+    cdef size_t structure_bytes(self, Arm capacity) noexcept nogil
+    cdef void attach_structures(self, char* memory) noexcept nogil
+    cdef void rebuild(self) noexcept nogil
+    # Enter an arm in the structures where it belongs, whether it is tried or not.
+    cdef void update_membership(self, Arm arm) noexcept nogil
+    # Take an excluded arm out of the structures. update_membership() will bring it back.
+    cdef void withdraw(self, Arm arm) noexcept nogil
+
+    # A rule that remembers more than tallies extends these.
+    cdef void before_reward(self, Arm arm) noexcept nogil
+    cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil
+    cdef void append(self) noexcept nogil
+    cdef void remove(self, Arm arm) noexcept nogil
+    # Make the kernel ready to choose. It is the only method that may run Python code, and so the
+    # only one that may fail or be re-entered.
+    cdef int prepare(self) except -1 nogil
+
+    # Run the simulation loop up to step `stop`. A rule whose step is very short overrides this, and
+    # passes its own methods to play_until, so that the compiler can inline them.
+    cdef int simulate(self, Run run, int64_t stop) except -1 nogil
+
+    cdef void go_live(self) noexcept nogil
+    cdef int start(self, Py_ssize_t size, Stream stream) except -1
+    cdef int reserve(self, Py_ssize_t size) except -1
+    cdef void set_excluded(self, Arm arm, bint excluded) noexcept nogil
+    cdef void expect_updates(self, Py_ssize_t updates) noexcept nogil
+    cdef bytearray copy_tallies(self)
+    cdef int restore(self, object statistics) except -1
+
+
+cdef inline double mean_of(Kernel kernel, Arm arm) noexcept nogil:
+    # Not a running mean, so that equal totals tie exactly.
+    return kernel.tallies[arm].sum / kernel.tallies[arm].count
+
+
+# A rule's methods as plain functions. Where they are constants, the compiler can inline them.
+ctypedef Arm (*Choose)(Kernel kernel) noexcept nogil
+ctypedef void (*UpdateIndex)(Kernel kernel, Arm arm) noexcept nogil
+
+
+cdef inline Arm any_choose(Kernel kernel) noexcept nogil:
+    return kernel.choose()
+
+
+cdef inline void any_update_index(Kernel kernel, Arm arm) noexcept nogil:
+    kernel.update_index(arm)
+
+
+cdef inline void accumulate(Kernel kernel, Arm arm, double count, double sum,
+                            UpdateIndex update_index) noexcept nogil:
+    cdef Tally* tally = &kernel.tallies[arm]
+    cdef double count_before = tally.count
+    tally.count += count
+    tally.sum += sum
+    kernel.total += count
+    if unlikely(sum < 0) or unlikely(sum > count):
+        kernel.unit_rewards = False
+    if likely(count_before >= 1) and likely(not kernel.needs_rebuild):
+        update_index(kernel, arm)
+    else:
+        kernel.update_membership(arm)
+
+
+cdef inline void record(Kernel kernel, Arm arm, double reward, UpdateIndex update_index) noexcept nogil:
+    if unlikely(kernel.watches_rewards):
+        kernel.before_reward(arm)
+    accumulate(kernel, arm, 1, reward, update_index)
+
+
+cdef inline int play_until(Kernel kernel, Run run, int64_t stop, Choose choose,
+                           UpdateIndex update_index) except -1 nogil:
+    cdef double reward
+    cdef Arm arm
+    while run.step < stop and kernel.query.effort < EFFORT_BUDGET:
+        if unlikely(kernel.needs_prepare):
+            kernel.prepare()
+        arm = choose(kernel)
+        if likely(play(run, &arm, &reward)):
+            record(kernel, arm, reward, update_index)
+    return 0

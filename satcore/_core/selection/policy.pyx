@@ -1,0 +1,283 @@
+"""A kernel behind the caller's own arm labels, with checked arguments, safe under threads.
+
+A critical section, like the GIL, lapses whenever Python code runs. So each method first reads
+its arguments and readies the kernel, and then finishes without running any.
+"""
+
+from types import GenericAlias
+
+import numpy as np
+
+from satcore._core.statistics import Residuals, Statistics
+from satcore._core.values import arm_label
+
+cimport cython
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.list cimport PyList_GET_ITEM
+from cpython.mem cimport PyMem_Free
+from cpython.object cimport PyObject
+from libc.string cimport memset
+
+from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
+from satcore._core.selection.scope cimport Scope, close_scope, drop_from_scope, open_scope
+from satcore._core.stream cimport Stream
+from satcore._core.values cimport (
+    allocate_arms,
+    arm_key,
+    at_row,
+    check_reward,
+    check_totals,
+    read_keys,
+    read_number,
+    read_numbers,
+)
+
+# Well below 2**53, where adding 1 to a count would stop changing it.
+cdef double MOST_OBSERVATIONS = 1e15
+
+cdef str NO_ELIGIBLE_ARM = "no arm is eligible: among is empty, or exclude removes every arm"
+
+
+cdef class PolicyCore:
+    @classmethod
+    def __class_getitem__(cls, item):
+        return GenericAlias(cls, item)
+
+    def _start(self, Kernel kernel not None, list labels, Stream stream not None, statistics):
+        cdef Catalogue catalogue = Catalogue(labels)
+        cdef double number = 0, squares = 0, largest_square = 0
+        kernel.start(len(catalogue.labels), stream)
+        if statistics is not None:
+            kernel.restore(statistics)
+            number, squares, largest_square = statistics.residuals
+        with cython.critical_section(self):
+            if self.kernel is not None:
+                raise ValueError("this policy is already initialised")
+            self.catalogue = catalogue
+            self.kernel = kernel
+            self.residuals, self.squares, self.largest_square = number, squares, largest_square
+
+    def select(self, *, among=None, exclude=None):
+        """Choose one arm.
+
+        No statistic changes, so its reward may come late, out of order or never. `among` limits
+        the choice to those arms, and `exclude` rules arms out.
+        """
+        if among is not None or exclude is not None:
+            return self._slate(1, among, exclude)[0]
+        with cython.critical_section(self):
+            make_ready(self)
+            self.recent = self.kernel.choose()
+            return <object>PyList_GET_ITEM(self.catalogue.labels, self.recent)
+
+    def update(self, arm, reward):
+        """Record one reward of an arm."""
+        cdef double value = read_number(reward, "reward")
+        cdef Arm position
+        require_started(self)
+        check_reward(value, self.kernel.bernoulli)
+        with cython.critical_section(self):
+            position = self.recent
+            if PyList_GET_ITEM(self.catalogue.labels, position) != <PyObject*>arm:
+                position = self.catalogue.find(arm_key(arm))
+            observe(self, position, value)
+
+    def _select_many(self, Py_ssize_t size):
+        cdef list picks = []
+        require_started(self)
+        while len(picks) < size:
+            PyErr_CheckSignals()
+            with cython.critical_section(self):
+                make_ready(self)
+                picks.append(self.catalogue.labels[self.kernel.choose()])
+        return picks
+
+    def _slate(self, Py_ssize_t size, among, exclude):
+        cdef list slate = []
+        cdef list among_keys = None if among is None else read_keys(among, "among")
+        cdef list excluded = [] if exclude is None else read_keys(exclude, "exclude")
+        cdef list taken = excluded
+        while self.extend_slate(slate, size, among_keys, taken):
+            taken = excluded + read_keys(slate, "slate")  # which also looks for Ctrl-C
+        return slate
+
+    cdef int extend_slate(self, list slate, Py_ssize_t size, list among, list exclude) except -1:
+        """Returns whether it paused before the end."""
+        cdef Scope scope
+        cdef Kernel kernel
+        # Reopening the scope costs in proportion to the arms taken: spread that over more work.
+        cdef Py_ssize_t budget = EFFORT_BUDGET + CHOICE_EFFORT * len(exclude)
+        with cython.critical_section(self):
+            make_ready(self)
+            kernel = self.kernel
+            open_scope(&scope, kernel, self.catalogue, among, exclude, size, False)
+            try:
+                kernel.query.effort = 0
+                while scope.eligible and len(slate) < size:
+                    if kernel.query.effort > budget:
+                        return True
+                    kernel.query.effort += CHOICE_EFFORT
+                    self.recent = kernel.choose()
+                    slate.append(self.catalogue.labels[self.recent])
+                    if len(slate) < size:
+                        drop_from_scope(&scope, kernel, self.recent)
+            finally:
+                close_scope(&scope, kernel)
+        if not slate and not scope.eligible:
+            raise ValueError(NO_ELIGIBLE_ARM)
+        return False
+
+    def _probabilities(self, among, exclude):
+        cdef list among_keys = None if among is None else read_keys(among, "among")
+        cdef list excluded = [] if exclude is None else read_keys(exclude, "exclude")
+        cdef list labels = [], positions = []
+        cdef bytearray chances, tallies
+        cdef double left_over
+        cdef Scope scope
+        cdef Kernel kernel
+        cdef Arm arm
+        with cython.critical_section(self):
+            make_ready(self)
+            kernel = self.kernel
+            tallies = kernel.copy_tallies()
+            chances = PyByteArray_FromStringAndSize(NULL, kernel.size * sizeof(double))
+            memset(PyByteArray_AS_STRING(chances), 0, len(chances))
+            open_scope(&scope, kernel, self.catalogue, among_keys, excluded, 0, True)
+            try:
+                kernel.query.chances = <double*>PyByteArray_AS_STRING(chances)
+                kernel.query.share = 1
+                if scope.eligible:
+                    kernel.choose()
+                left_over = kernel.query.share
+                for arm in kernel.query.among[:scope.eligible]:
+                    labels.append(self.catalogue.labels[arm])
+                    positions.append(arm)
+            finally:
+                close_scope(&scope, kernel)
+        if not labels:
+            raise ValueError(NO_ELIGIBLE_ARM)
+        shares = np.frombuffer(chances)[positions]
+        if left_over:
+            distinct, which, copies = np.unique(
+                as_rows(tallies)[positions], axis=0, return_inverse=True, return_counts=True
+            )
+            shares += left_over * kernel.contest(distinct, copies, False).chances()[which.ravel()]
+        return dict(zip(labels, shares.tolist()))
+
+    cdef Arm* find_rows(self, list keys) except NULL:
+        cdef Arm* arms = allocate_arms(len(keys))
+        cdef Py_ssize_t row = 0
+        try:
+            for row in range(len(keys)):
+                arms[row] = self.catalogue.find(keys[row])
+        except (KeyError, ValueError) as error:
+            PyMem_Free(arms)
+            raise at_row(error, row) from None
+        return arms
+
+    def _update_many(self, arms, rewards):
+        cdef list keys = read_keys(arms, "arms"), values = read_numbers(rewards, "reward")
+        cdef Py_ssize_t row = 0
+        cdef Arm* positions
+        require_started(self)
+        if len(keys) != len(values):
+            raise ValueError(f"there are {len(keys)} arms but {len(values)} rewards")
+        try:
+            for row in range(len(keys)):
+                check_reward(values[row], self.kernel.bernoulli)
+        except ValueError as error:
+            raise at_row(error, row) from None
+        with cython.critical_section(self):
+            positions = self.find_rows(keys)
+            self.kernel.expect_updates(len(keys))
+            for row in range(len(keys)):
+                observe(self, positions[row], PyFloat_AS_DOUBLE(values[row]))
+            PyMem_Free(positions)
+
+    def _update_totals(self, arms, counts, sums):
+        cdef list keys = read_keys(arms, "arms")
+        cdef list sizes = read_numbers(counts, "count"), totals = read_numbers(sums, "sum")
+        cdef Py_ssize_t row = 0
+        cdef double count, total, added = 0
+        cdef Arm* positions
+        require_started(self)
+        if not len(keys) == len(sizes) == len(totals):
+            raise ValueError(
+                f"there are {len(keys)} arms, {len(sizes)} counts and {len(totals)} sums"
+            )
+        try:
+            for row in range(len(keys)):
+                check_totals(sizes[row], totals[row], self.kernel.bernoulli)
+                added += PyFloat_AS_DOUBLE(sizes[row])
+                if self.kernel.total + added > MOST_OBSERVATIONS:
+                    raise ValueError(f"the counts must add up to at most {MOST_OBSERVATIONS:g}")
+        except ValueError as error:
+            raise at_row(error, row) from None
+        with cython.critical_section(self):
+            positions = self.find_rows(keys)
+            self.kernel.expect_updates(len(keys))
+            for row in range(len(keys)):
+                count, total = PyFloat_AS_DOUBLE(sizes[row]), PyFloat_AS_DOUBLE(totals[row])
+                if not self.kernel.bernoulli:
+                    note_residual(self, positions[row], count, total)
+                self.kernel.record_totals(positions[row], count, total)
+            PyMem_Free(positions)
+
+    def _add_arm(self, arm):
+        label = arm_label(arm)
+        key = arm_key(label)
+        require_started(self)
+        with cython.critical_section(self):
+            self.kernel.reserve(self.kernel.size + 1)
+            self.catalogue.add(key, label)
+            self.kernel.append()
+
+    def _remove_arm(self, arm):
+        key = arm_key(arm)
+        cdef Arm position
+        require_started(self)
+        with cython.critical_section(self):
+            position = self.catalogue.find(key)
+            if self.kernel.size == 1:
+                raise ValueError(f"a policy needs at least one arm, and {key!r} is the last")
+            label = self.catalogue.remove(key)
+            self.kernel.remove(position)
+            self.recent = 0
+        return label
+
+    def _arms(self):
+        cdef list labels = []
+        require_started(self)
+        with cython.critical_section(self):
+            labels.extend(self.catalogue.labels)
+        return tuple(labels)
+
+    def _snapshot(self):
+        """The arms and their statistics, as of one moment."""
+        cdef list labels = []
+        require_started(self)
+        with cython.critical_section(self):
+            labels.extend(self.catalogue.labels)
+            tallies = self.kernel.copy_tallies()
+            total = self.kernel.total
+            unit_rewards = self.kernel.unit_rewards
+            number, squares, largest_square = self.residuals, self.squares, self.largest_square
+        extras = self.kernel.extras()
+        residuals = Residuals(number, squares, largest_square)
+        return tuple(labels), Statistics(as_rows(tallies), total, unit_rewards, extras, residuals)
+
+    def _replace_stream(self, Stream stream not None):
+        require_started(self)
+        with cython.critical_section(self):
+            self.kernel.query.rng = stream.rng
+            self.kernel.stream = stream
+
+    def _stream_state(self):
+        require_started(self)
+        return self.kernel.stream.state()
+
+
+cdef object as_rows(bytearray tallies):
+    return np.frombuffer(tallies).reshape(-1, 2)

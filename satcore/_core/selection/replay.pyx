@@ -1,0 +1,34 @@
+"""A policy's pass over logged rows, of which it sees those whose arm it chooses."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int32_t
+
+cimport cython
+
+from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
+from satcore._core.selection.kernel cimport Kernel
+from satcore._core.selection.policy cimport PolicyCore, make_ready, observe
+from satcore._core.structures cimport Arm, unlikely
+from satcore._core.values cimport check_reward
+
+
+def replay_rows(PolicyCore policy not None, const int32_t[::1] arms not None,
+                const double[::1] rewards not None, unsigned char[::1] matched not None):
+    """`arms` are the policy's positions, or -1."""
+    cdef Py_ssize_t row = 0, rows = min(arms.shape[0], rewards.shape[0], matched.shape[0])
+    cdef Kernel kernel
+    cdef Arm arm
+    while row < rows:
+        PyErr_CheckSignals()
+        with cython.critical_section(policy):
+            make_ready(policy)
+            kernel = policy.kernel
+            kernel.query.effort = 0
+            while row < rows and kernel.query.effort < EFFORT_BUDGET and not kernel.needs_prepare:
+                kernel.query.effort += CHOICE_EFFORT
+                arm = kernel.choose()
+                if unlikely(arm == arms[row]):
+                    check_reward(rewards[row], kernel.bernoulli)
+                    observe(policy, arm, rewards[row])
+                    matched[row] = True
+                row += 1

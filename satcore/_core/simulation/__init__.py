@@ -1,0 +1,1 @@
+"""Runs of a policy in a bandit environment."""

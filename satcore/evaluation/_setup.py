@@ -1,0 +1,51 @@
+"""Starts the runs of bandit policies in one environment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from satcore._core.rewards import Rewards
+from satcore._core.simulation.bandit import KernelRun, PythonRun
+from satcore._core.statistics import Statistics
+from satcore._core.stream import Stream
+from satcore._seeding import Role, seed_of_run
+from satcore.bandits import Policy
+from satcore.bandits._rule import RuleSpec
+from satcore.evaluation._players import Player
+from satcore.evaluation._regret import MEASURES
+from satcore.evaluation._schedule import Column
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    """All that a run needs besides its policy, in a form that can go to another process."""
+
+    rewards: Rewards
+    gaps: NDArray[np.float64]
+    steps: NDArray[np.int64]
+    horizon: int
+    delay: int
+    entropy: int
+
+    def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> KernelRun:
+        stream = Stream(seed_of_run(self.entropy, Role.POLICY, number), True)
+        return KernelRun(*self._arguments(number), rule.make_kernel(), start, stream)
+
+    def python_run(self, factory: Callable[[Generator], Player], number: int) -> PythonRun:
+        player = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
+        labels = player.arms if isinstance(player, Policy) else tuple(range(len(self.gaps)))
+        return PythonRun(*self._arguments(number), player, labels)
+
+    def _arguments(
+        self, number: int
+    ) -> tuple[Rewards, Stream, NDArray[np.float64], NDArray[np.int64], int, int]:
+        stream = Stream(seed_of_run(self.entropy, Role.ENVIRONMENT, number), True)
+        return self.rewards, stream, self.gaps, self.steps, self.horizon, self.delay
+
+
+def columns(checkpoints: int, arms: int) -> list[Column]:
+    """Of a run's outcome: each measure, and then the pulls."""
+    return [*[(checkpoints, np.float64)] * len(MEASURES), (arms, np.int64)]

@@ -1,0 +1,166 @@
+"""Tries candidate thresholds on rates that the counts make plausible."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore import _checks as check
+from satcore._core.rewards import BernoulliRewards
+from satcore._core.simulation.bandit import KernelRun
+from satcore._core.statistics import Statistics
+from satcore._memory import read_list
+from satcore._seeding import Seed
+from satcore.bandits import Policy, SatThompson, Thompson
+from satcore.bandits._totals import Totals
+from satcore.evaluation._plan import Plan
+from satcore.evaluation._progress import Progress
+from satcore.evaluation._regret import gaps
+from satcore.evaluation._schedule import play_all, row_bytes
+from satcore.evaluation._setup import RunSetup, columns
+from satcore.evaluation._summary import summarise
+from satcore.logs._advice import LIKELY, Advice, Candidate
+from satcore.logs._log import Log
+from satcore.logs._population import Floats
+from satcore.logs._shrinkage import Posterior
+
+_CHANCES = np.array([0.99, 0.95, 0.85, 0.5, 0.2, 0.05])
+_STEPS_SIMULATED, _FEWEST_RUNS, _MOST_RUNS = 10_000_000, 20, 200
+_CHECKPOINTS = 300
+_SETTLED_BY = 0.8  # of the horizon: a later lull proves nothing
+
+
+def advise_threshold(
+    totals: Totals[int | str] | Log[int | str],
+    horizon: int = 100_000,
+    *,
+    thresholds: Iterable[float] | None = None,
+    warm_start: bool = False,
+    runs: int | None = None,
+    seed: Seed = 0,
+    workers: int | None = None,
+    progress: Progress = False,
+) -> Advice:
+    """Compare thresholds for `SatThompson`, and recommend one. Rewards must lie in [0, 1].
+
+    The best observed rate flatters a small sample. So each simulated run draws its true rates from
+    a hierarchical posterior, which shrinks them towards each other.
+
+    Args:
+        totals: Each arm's trials and successes, or a log.
+        horizon: The decisions that the policy will make.
+        thresholds: The candidates. By default they range from safe to unlikely.
+        warm_start: Whether the policy will start from these totals, and not from nothing.
+        runs: The runs of each candidate; by default from 20 to 200, fewer for a longer horizon.
+        seed: Whatever `numpy.random.default_rng` takes.
+        workers: The number of threads; by default the usable cores.
+        progress: As for `Evaluator`.
+    """
+    totals = totals.totals() if isinstance(totals, Log) else totals
+    counts, sums = _read(totals)
+    horizon = check.whole("horizon", horizon, 1, 10**15)
+    if runs is None:
+        runs = min(max(_STEPS_SIMULATED // horizon, _FEWEST_RUNS), _MOST_RUNS)
+    steps = np.geomspace(1, horizon, _CHECKPOINTS).round().astype(np.int64).clip(max=horizon)
+    plan = Plan.checked(
+        horizon, check.whole("runs", runs, 2), seed, steps.tolist(), workers, None, progress
+    )
+    given = None
+    if thresholds is not None:
+        given = check.reals("thresholds", read_list("thresholds", thresholds), 1, 0, 1)
+    _require_room(plan, len(counts), 1 if given is None else len(np.unique(given)))
+    posterior = Posterior(counts, sums, plan.entropy)
+    levels = sorted(set(_propose(posterior) if given is None else given.tolist()))
+
+    # Evenly through the draws by their best rate, so that few runs still represent them all.
+    ranks = (np.arange(plan.runs) + 0.5) / plan.runs * len(posterior.best)
+    draws = np.argsort(posterior.best)[ranks.astype(np.intp)]
+    true_rates = posterior.rates(draws)
+    policies: list[Policy[int]] = [Thompson(1), *(SatThompson(1, level) for level in levels)]
+    tallies = np.column_stack([counts, sums]) * bool(warm_start)
+    start = Statistics(tallies, float(tallies[:, 0].sum()), True, {})
+    jobs = {str(i): partial(_run, plan, true_rates, each, start) for i, each in enumerate(policies)}
+    baseline, *outcomes = (
+        (np.asarray(regret, np.float64)[:, -1], np.asarray(shortfall, np.float64))
+        for regret, shortfall, *_ in play_all(
+            jobs, plan, columns(len(plan.steps), len(counts))
+        ).values()
+    )
+
+    best, candidates = true_rates.max(axis=1), []
+    for level, (regret, shortfall) in zip(levels, outcomes, strict=True):
+        traffic = _traffic(plan.steps, shortfall[best >= level])
+        mean, error = summarise((regret - baseline[0])[:, None])
+        candidates.append(
+            Candidate(level, posterior.chance(level), traffic, float(mean[0]), float(error[0]))
+        )
+    earned = float((horizon * best - baseline[0]).mean())
+    return Advice(
+        _recommend(candidates), tuple(candidates), totals, posterior.means, horizon, runs, earned
+    )
+
+
+def _read(totals: object) -> tuple[Floats, Floats]:
+    if not isinstance(totals, Totals):
+        raise TypeError(f"totals must be a Totals or a Log, not a {type(totals).__name__}")
+    counts = check.reals("counts", totals.counts, 1, 0, 1e12)
+    sums = check.reals("sums", totals.sums, 1)
+    if not len(totals.arms) == len(counts) == len(sums):
+        raise ValueError(
+            f"there are {len(totals.arms)} arms, {len(counts)} counts and {len(sums)} sums"
+        )
+    unfit = (sums < 0) | (sums > counts)
+    if unfit.any():
+        i = unfit.argmax()
+        raise ValueError(
+            f"advice needs rewards in [0, 1], but the arm {totals.arms[i]!r} has a sum of "
+            f"{sums[i]:g} from a count of {counts[i]:g}"
+        )
+    if not sums.any():
+        raise ValueError("no arm has earned any reward, so the counts suggest no threshold")
+    return counts, sums
+
+
+def _require_room(plan: Plan, arms: int, thresholds: int) -> None:
+    """Check that each run's rates fit, with the results of each threshold and of the baseline."""
+    results = (thresholds + 1) * row_bytes(columns(len(plan.steps), arms))
+    of_each = f", for each of {thresholds:,} thresholds," if thresholds > 1 else ""
+    check.fits_in_memory(
+        f"{plan.runs:,} runs of {arms:,} arms{of_each}", plan.runs * (8 * arms + results)
+    )
+
+
+def _propose(posterior: Posterior) -> list[float]:
+    """Rounded to as few digits as keep them apart, with two below the safest."""
+    levels = np.quantile(posterior.best, 1 - _CHANCES)
+    room = max(levels[0] - np.median(posterior.means), 0.1 * levels[0])
+    digits = -math.floor(math.log10(max((levels[3] - levels[1]) / 5, 1e-6 * levels[3], 1e-15)))
+    return [round(float(level), digits) for level in (*(levels[0] - [room / 2, room / 5]), *levels)]
+
+
+def _run(
+    plan: Plan, true_rates: Floats, policy: Policy[int], start: Statistics, number: int
+) -> KernelRun:
+    rates = true_rates[number]
+    rewards, shortfalls = BernoulliRewards(rates[:, None]), gaps(rates, policy.threshold or 0)
+    setup = RunSetup(rewards, shortfalls, plan.steps, plan.horizon, 0, plan.entropy)
+    return setup.kernel_run(policy._rule, start, number)
+
+
+def _traffic(steps: NDArray[np.int64], shortfalls: Floats) -> float:
+    """`shortfalls` has the satisficing regret of each run that could reach the threshold."""
+    if not len(shortfalls):
+        return math.nan
+    final = shortfalls[:, -1:]
+    settled = np.sort(steps[(shortfalls >= final).argmax(axis=1)] * (final[:, 0] > 0))
+    median = float(settled[len(settled) // 2])
+    return median if median <= _SETTLED_BY * steps[-1] else math.inf
+
+
+def _recommend(candidates: list[Candidate]) -> float:
+    likely = [each for each in candidates if each.chance >= LIKELY] or candidates[:1]
+    cheapest = min(likely, key=lambda each: each.given_up)
+    limit = cheapest.given_up + cheapest.given_up_error
+    return next(each.threshold for each in likely if each.given_up <= limit)
