@@ -8,18 +8,23 @@ STANDARD_MEANS := 0,.05,.1,.15,.2,.25,.3,.35,.4,.45,.5,.55,.6,.65,.7,.75,.8,.85,
 
 CHECKED_PYTHON = PYTHONPATH=build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)" $(BIN)/python -P
-INSTALL := -m pip install --quiet --no-build-isolation --editable ".[cli,gym,redis]"
+INSTALL := -m pip install --quiet --no-build-isolation --editable ".[cli,gym,redis,postgres]"
 RECOMPILE := setup.py --quiet build_ext --inplace
+RELEASED := 7e2e0b2
 TESTS ?= --core-only
 SECONDS_OF_FUZZING ?= 600
 
-.PHONY: demo test checked checked-build fuzz fuzz-states fuzz-tickets lint bench reference wheel clean
+.PHONY: demo test upgrade checked checked-build fuzz fuzz-states fuzz-tickets lint bench reference wheel clean
 
 demo: $(VENV)/built
 	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
 
 test: $(VENV)/built $(VENV)/group-test
 	$(BIN)/pytest --numprocesses=2
+
+# Upgrades stores under running workers of the released commit, which git's history must have.
+upgrade: $(VENV)/built $(VENV)/group-test build/released/built
+	$(BIN)/pytest --numprocesses=2 tests/serving/upgrade.py
 
 # With bounds checks, AddressSanitizer and UBSan. Every test with: make checked TESTS=tests
 checked: checked-build $(VENV)/group-test
@@ -43,7 +48,7 @@ lint: $(VENV)/built $(VENV)/group-lint
 	$(BIN)/stubtest satcore._core --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist
 
 # One suite with, for example: make bench SUITES=rounds
-bench: $(VENV)/built $(VENV)/group-bench $(VENV)/statisticalrl/installed
+bench: $(VENV)/built $(VENV)/group-bench $(VENV)/statisticalrl/installed build/released/built
 	$(BIN)/python -m bench $(SUITES)
 
 reference: $(VENV)/built
@@ -54,6 +59,12 @@ wheel: $(VENV)/group-build
 
 clean:
 	rm -rf build dist *.egg-info satcore/_core/*.so satcore/_core/*/*.so $(VENV)/built
+
+build/released/built: | $(VENV)/group-build
+	mkdir -p $(@D)
+	git archive $(RELEASED) | tar --extract --directory $(@D)
+	cd $(@D) && $(abspath $(BIN))/python $(RECOMPILE)
+	touch $@
 
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)

@@ -17,6 +17,8 @@ SUITES = (
     "learners",
     "serving",
     "deployment",
+    "segments",
+    "fleet",
     "logs",
     "calibration",
     "coverage",

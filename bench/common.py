@@ -1,9 +1,13 @@
 """The instance that the speed suites share, and the way they report."""
 
+import json
 import os
 import statistics
+import subprocess
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,3 +52,15 @@ def at_least(ratio: float, goal: float | None) -> str:
 
 def show(title: str, rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
     print(f"\n{title}\n\n{table(rows, text_columns)}", flush=True)
+
+
+def in_fresh_process(
+    function: Callable[..., object], *arguments: object, released: bool = False
+) -> Any:
+    """Call a function of a suite in a new interpreter: with this satcore, or the released one."""
+    root = Path(__file__).parents[1]
+    folders = [root / "build/released", root] if released else [root]
+    call = f"{function.__name__}(*{arguments!r})"
+    code = f"import json; from {function.__module__} import *; print(json.dumps({call}))"
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders))}
+    return json.loads(subprocess.check_output([sys.executable, "-P", "-c", code], env=variables))

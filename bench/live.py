@@ -1,19 +1,25 @@
 """What the serving suites share: a clock, stores, and the instance of 200 click rates."""
 
+import os
+import shutil
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
+import psycopg
 import redis
 from numpy.typing import NDArray
 
-from satcore.serving import Recommender
+import satcore as sc
+from bench.common import arm_names
+from satcore.serving import Recommender, Totals
 
 REACHABLE, OUT_OF_REACH = 0.033, 0.05
 SECRET = "a benchmark's secret"
@@ -42,12 +48,16 @@ def sqlite_store() -> Iterator[Store]:
         yield Store(f"sqlite:///{path}", lambda: path.stat().st_size)
 
 
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def redis_store() -> Iterator[Store]:
     """A server of its own, on loopback, with an append-only file."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--appendonly", "yes"]
     with (
         TemporaryDirectory() as folder,
@@ -67,7 +77,33 @@ def redis_store() -> Iterator[Store]:
             server.kill()
 
 
-STORES = {"SQLite": sqlite_store, "Redis": redis_store}
+@contextmanager
+def postgres_store() -> Iterator[Store]:
+    """A server of its own, on loopback, with its default durability."""
+    programs, port = max(Path("/usr/lib/postgresql").glob("*/bin")), free_port()
+    url = f"postgresql://satcore@127.0.0.1:{port}/postgres"
+
+    def size() -> int:
+        with psycopg.connect(url) as client:
+            return int(
+                client.execute("SELECT sum(length(value)) FROM satcore_rows").fetchall()[0][0]
+            )
+
+    with TemporaryDirectory() as folder:
+        user = "postgres" if os.geteuid() == 0 else None
+        if user:
+            shutil.chown(folder, user)
+        run = partial(subprocess.run, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+        options = f"-h 127.0.0.1 -k '' -p {port} -c max_connections=200"
+        run([programs / "initdb", "-U", "satcore", "-A", "trust", "data"])
+        run([programs / "pg_ctl", "-D", "data", "-l", "log", "-o", options, "start"])
+        try:
+            yield Store(url, size)
+        finally:
+            run([programs / "pg_ctl", "-D", "data", "-m", "immediate", "stop"])
+
+
+STORES = {"SQLite": sqlite_store, "Redis": redis_store, "PostgreSQL": postgres_store}
 
 
 def serve(
@@ -84,3 +120,27 @@ def serve(
             if uniform < shown[-1]:
                 recommender.reward(decision.ticket)
     return np.array(shown), seconds
+
+
+def worker(
+    url: str | None, arms: int, clock: Callable[[], float], window: float = 10
+) -> Recommender[str]:
+    """Its threshold is out of reach, which is the slow regime: every decision is a Thompson draw."""
+    policy = sc.SatThompson(arm_names(arms), 0.5)
+    return Recommender(policy, store=url, window=window, secret=SECRET, clock=clock)
+
+
+def with_leaders(arms: int, seed: int) -> Totals[str]:
+    """Every arm has had 1,000 views at 0.3% to 4%, but the first ten 20,000 at 7% to 8%."""
+    counts, rates = np.full(arms, 1000), click_rates(arms)
+    counts[:10], rates[:10] = 20_000, np.linspace(0.08, 0.07, 10)
+    return Totals(arm_names(arms), counts, np.random.default_rng(seed).binomial(counts, rates))
+
+
+def fill(recommender: Recommender[str], segments: int, arms: int) -> None:
+    """Give each of the segments "0", "1" and so on statistics with clear leaders."""
+    for segment in range(segments):
+        recommender.warm_start(with_leaders(arms, segment), key="start", segment=str(segment))
+        if segment % 1000 == 999:
+            recommender.sync()
+    recommender.sync()

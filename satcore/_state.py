@@ -16,7 +16,8 @@ FilePath: TypeAlias = str | os.PathLike[str]
 Body: TypeAlias = Mapping[str, Any]
 ResultT = TypeVar("ResultT")
 
-VERSION = 1
+# The format version of each kind of state.
+VERSIONS = {"policy": 1, "learner": 1, "store": 2}
 
 _RETRIES, _PAUSE = 250, 0.02  # five seconds in all
 
@@ -26,7 +27,12 @@ class StateError(ValueError):
 
 
 def wrap(kind: str, body: Body) -> dict[str, object]:
-    return {"format": "satcore", "version": VERSION, "kind": kind, "body": body}
+    return {"format": "satcore", "version": VERSIONS[kind], "kind": kind, "body": body}
+
+
+def seal(kind: str, body: Body) -> dict[str, object]:
+    """Wrap a body, with its checksum."""
+    return {**wrap(kind, body), "checksum": _checksum(body)}
 
 
 def unwrap(kind: str, envelope: object) -> Body:
@@ -35,9 +41,9 @@ def unwrap(kind: str, envelope: object) -> Body:
     version = envelope["version"]
     if type(version) is not int or version < 1:
         raise ValueError(f"its format version is {version!r}")
-    if version > VERSION:
+    if version > VERSIONS[kind]:
         raise StateError(
-            f"it has format version {version}, and this satcore reads up to {VERSION}: "
+            f"it has format version {version}, and this satcore reads up to {VERSIONS[kind]}: "
             "upgrade to a newer satcore"
         )
     if envelope["kind"] != kind:
@@ -95,7 +101,7 @@ def read(path: FilePath, kind: str) -> Body:
 
 def write(path: FilePath, kind: str, body: Body) -> None:
     """A reader sees the old file or the new one, whenever the writer dies."""
-    text = json.dumps({**wrap(kind, body), "checksum": _checksum(body)}, allow_nan=False)
+    text = json.dumps(seal(kind, body), allow_nan=False)
     target = Path(path).resolve()
     draft = target.parent / f".satcore-{os.urandom(8).hex()}.tmp"
     try:

@@ -20,6 +20,7 @@ CORE = (
     "test_stream",
     "test_replay",
     "test_choices",
+    "test_draws",
 )
 
 

@@ -1,11 +1,18 @@
 """What the tests of serving share."""
 
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 import satcore as sc
-from satcore.serving import Recommender
+from satcore.serving import Decision, Recommender, StoreError
 
 WINDOW = 64
+FLEET_WINDOW = 600  # of the workers that run on real clocks
 ARMS = ["a", "b", "c", "d"]
 
 
@@ -53,4 +60,46 @@ def traffic(recommender, ledger, clock, size=30, clicked_on=None):
     return decisions
 
 
-shared_stores = pytest.mark.parametrize("store", ["sqlite", "redis"], indirect=True)
+HERE = Path(__file__).parent
+
+
+def launch(*arguments):
+    command = [sys.executable, HERE / "serving/processes.py", *arguments]
+    environment = {**os.environ, "PYTHONPATH": str(HERE)}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(command, **pipes, text=True, env=environment)
+
+
+def work_of(process, status=0, feed=""):
+    output = process.communicate(feed, timeout=120)[0]
+    assert process.returncode == status
+    return [(Decision(**row), clicked) for row, clicked in map(json.loads, output.splitlines())]
+
+
+def survives(outage, message, store, clock, ledger):
+    recommender = worker(store, clock)
+    traffic(recommender, ledger, clock)
+    recommender.sync()
+    with outage():
+        for _ in range(2):
+            traffic(recommender, ledger, clock)
+            with pytest.raises(StoreError, match=message):
+                recommender.sync()
+        assert recommender.health().queued_decisions == 60
+    assert_exact(ledger, clock, recommender, worker(store, clock))
+
+
+def lose_next_reply(store, fault):
+    """The store's next transaction commits, and then raises."""
+    transact = store.transact
+
+    def lose_reply(work):
+        transact(work)
+        del store.transact
+        raise fault
+
+    store.transact = lose_reply
+
+
+shared_stores = pytest.mark.parametrize("store", ["sqlite", "redis", "postgres"], indirect=True)
+in_memory = pytest.mark.parametrize("store", ["memory"], indirect=True)

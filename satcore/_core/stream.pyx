@@ -1,18 +1,28 @@
 """A private random stream that can be saved, and that notices a fork."""
 
-import os
-import sys
-
 import numpy as np
 
 
-def _count_fork():
+cdef extern from *:
+    """
+    #ifdef _WIN32
+    #define sat_call_after_fork(handler) 0
+    #else
+    #include <pthread.h>
+    #define sat_call_after_fork(handler) pthread_atfork(NULL, NULL, handler)
+    #endif
+    """
+    int sat_call_after_fork(void (*handler)() noexcept nogil)
+
+
+cdef void count_fork() noexcept nogil:
     global forks
     forks += 1
 
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_count_fork)
+# The C library's hook, since a server such as uWSGI forks without running Python's.
+if sat_call_after_fork(count_fork):
+    raise MemoryError("no memory for a fork handler")
 
 
 cdef class Stream:

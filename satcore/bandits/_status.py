@@ -53,12 +53,12 @@ def intervals(
 
     `scale` replaces the rule's own, where the intervals are sub-Gaussian.
     """
-    if unit_rewards and _expects_unit_rewards(options):
+    if unit_rewards and expects_unit_rewards(options):
         return unit_intervals(tallies, -math.log(risk))
     return gaussian_intervals(tallies, -math.log(risk), scale or stated_scale(options))
 
 
-def _expects_unit_rewards(options: Body) -> bool:
+def expects_unit_rewards(options: Body) -> bool:
     """Tell whether a rule's options suit rewards in [0, 1]. A stated family settles it."""
     if "family" in options:
         return bool(options["family"] == "bernoulli")

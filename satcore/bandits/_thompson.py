@@ -10,6 +10,7 @@ from satcore.bandits._policy import Arms, ArmT, Policy
 
 Family: TypeAlias = Literal["bernoulli", "gaussian"]
 
+DEFAULT_PATIENCE = 4.0
 _STRONGEST_BETA_PRIOR = 1e15  # as many observations as a policy can hold
 
 
@@ -43,7 +44,8 @@ class SatThompson(Policy[ArmT]):
 
     Args:
         family: "bernoulli" for rewards and a threshold in [0, 1], or "gaussian".
-        patience: How much evidence against every arm it takes to turn to Thompson draws.
+        patience: How much evidence against every arm it takes to turn to Thompson draws. A
+            `Recommender` turns at once.
         prior: As for `Thompson`. It affects only the draws.
         scale: The standard deviation of Gaussian rewards.
 
@@ -59,7 +61,7 @@ class SatThompson(Policy[ArmT]):
         threshold: float,
         *,
         family: Family = "bernoulli",
-        patience: float = 4.0,
+        patience: float = DEFAULT_PATIENCE,
         prior: tuple[float, float] | None = None,
         scale: float = 1.0,
         seed: Seed = None,

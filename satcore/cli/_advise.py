@@ -40,6 +40,9 @@ def advise(
     decimal: DecimalMark = None,
     columns: ArmColumns = None,
     sheet: Sheet = None,
+    served: Annotated[
+        bool, Option("--served", help="Simulate the rule as a Recommender serves it.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare thresholds for SatThompson on the arms in a file, and recommend one."""
@@ -62,6 +65,7 @@ def advise(
         horizon,
         thresholds=candidates,
         warm_start=warm_start,
+        served=served,
         runs=runs,
         seed=seed,
         progress=_output.shows_progress(),

@@ -1,7 +1,6 @@
 """`satcore status`: what a live deployment has learned."""
 
 import math
-from contextlib import closing
 from typing import Annotated
 
 import numpy as np
@@ -10,12 +9,11 @@ from typer import Argument, Option
 from satcore import _checks as check
 from satcore._text import printable, table
 from satcore.cli._output import finite_or_none, print_json
-from satcore.serving import SegmentStatus, _ledger
-from satcore.serving._stores import store_at
+from satcore.serving import SegmentStatus, read
 
 
 def status(
-    store: Annotated[str, Argument(help="sqlite:///path or redis://host.", envvar="SATCORE_STORE")],
+    store: Annotated[str, Argument(help="The store's URL.", envvar="SATCORE_STORE")],
     *,
     name: Annotated[str, Option(help="The deployment's name.")] = "default",
     segment: Annotated[list[str] | None, Option(help="Repeatable. By default, all.")] = None,
@@ -26,19 +24,18 @@ def status(
 ) -> None:
     """Show each segment's state, leader, traffic shares and mean reward served. It only reads."""
     check.whole("--top", top, 0)
-    with closing(store_at(store, name)) as opened:
-        view = _ledger.read(opened)
-    if view is None:
-        raise ValueError(f"{opened} holds no deployment named {name!r}: see --name")
-    books = sorted(view.books.values(), key=lambda book: (book.name is None, book.name))
-    if unknown := set(segment or ()) - {book.name for book in books}:
+    deployment = read(store, name=name)
+    if unknown := set(segment or ()) - set(deployment.segments):
         raise ValueError(f"the deployment {name!r} has no segment {min(unknown)!r}")
-    segments = [
-        (book.name, view.status(view.listing.arms, book, book.name, 0.95))
-        for book in books
-        if not segment or book.name in segment
+    segments: list[tuple[str | None, SegmentStatus[int | str]]] = [
+        (each, deployment.status(each))
+        for each in deployment.segments
+        if not segment or each in segment
     ]
-    settings = view.settings
+    if not segment:
+        unnamed = [key for key, stats in deployment._replica.segments.items() if stats.name is None]
+        segments += [(None, deployment._status(key, 0.95)) for key in unnamed]
+    settings = deployment._replica.settings
     if as_json:
         print_json(
             {
@@ -52,7 +49,7 @@ def status(
         return
     decay = f", half-life {settings.half_life / 1e6:,.15g} s" if settings.half_life else ""
     print(
-        printable(f"Deployment {name!r}: {settings.rule} on {view.listing.size:,} arms, ")
+        printable(f"Deployment {name!r}: {settings.rule} on {len(deployment.arms):,} arms, ")
         + f"window {settings.window / 1e6:,.15g} s{decay}."
     )
     for each in segments:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,8 @@ from satcore._core.simulation.bandit import KernelRun
 from satcore._core.statistics import Statistics
 from satcore._memory import read_list
 from satcore._seeding import Seed
-from satcore.bandits import Policy, SatThompson, Thompson
+from satcore.bandits import SatThompson, Thompson
+from satcore.bandits._rule import RuleSpec
 from satcore.bandits._totals import Totals
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import Progress
@@ -42,6 +44,7 @@ def advise_threshold(
     seed: Seed = 0,
     workers: int | None = None,
     progress: Progress = False,
+    served: bool = False,
 ) -> Advice:
     """Compare thresholds for `SatThompson`, and recommend one. Rewards must lie in [0, 1].
 
@@ -57,6 +60,8 @@ def advise_threshold(
         seed: Whatever `numpy.random.default_rng` takes.
         workers: The number of threads; by default the usable cores.
         progress: As for `Evaluator`.
+        served: Whether to simulate the rule as a `Recommender` serves it, with a Thompson draw
+            whenever no arm satisfies. Either way, each reward is seen at once.
     """
     totals = totals.totals() if isinstance(totals, Log) else totals
     counts, sums = _read(totals)
@@ -78,10 +83,10 @@ def advise_threshold(
     ranks = (np.arange(plan.runs) + 0.5) / plan.runs * len(posterior.best)
     draws = np.argsort(posterior.best)[ranks.astype(np.intp)]
     true_rates = posterior.rates(draws)
-    policies: list[Policy[int]] = [Thompson(1), *(SatThompson(1, level) for level in levels)]
+    rules = [Thompson(1)._rule, *(_rule_at(level, served) for level in levels)]
     tallies = np.column_stack([counts, sums]) * bool(warm_start)
     start = Statistics(tallies, float(tallies[:, 0].sum()), True, {})
-    jobs = {str(i): partial(_run, plan, true_rates, each, start) for i, each in enumerate(policies)}
+    jobs = {str(i): partial(_run, plan, true_rates, each, start) for i, each in enumerate(rules)}
     baseline, *outcomes = (
         (np.asarray(regret, np.float64)[:, -1], np.asarray(shortfall, np.float64))
         for regret, shortfall, *_ in play_all(
@@ -140,13 +145,20 @@ def _propose(posterior: Posterior) -> list[float]:
     return [round(float(level), digits) for level in (*(levels[0] - [room / 2, room / 5]), *levels)]
 
 
+def _rule_at(threshold: float, served: bool) -> RuleSpec:
+    if not served:
+        return SatThompson(1, threshold)._rule
+    rule = SatThompson(1, threshold, patience=0)._rule
+    return replace(rule, options={**rule.options, "tries_untried": False})
+
+
 def _run(
-    plan: Plan, true_rates: Floats, policy: Policy[int], start: Statistics, number: int
+    plan: Plan, true_rates: Floats, rule: RuleSpec, start: Statistics, number: int
 ) -> KernelRun:
     rates = true_rates[number]
-    rewards, shortfalls = BernoulliRewards(rates[:, None]), gaps(rates, policy.threshold or 0)
+    rewards, shortfalls = BernoulliRewards(rates[:, None]), gaps(rates, rule.threshold or 0)
     setup = RunSetup(rewards, shortfalls, plan.steps, plan.horizon, 0, plan.entropy)
-    return setup.kernel_run(policy._rule, start, number)
+    return setup.kernel_run(rule, start, number)
 
 
 def _traffic(steps: NDArray[np.int64], shortfalls: Floats) -> float:

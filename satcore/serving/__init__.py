@@ -2,12 +2,14 @@
 
 from satcore._core.serving.decision import Decision, NoEligibleArm
 from satcore.bandits._totals import Totals
+from satcore.serving._deployment import Deployment, read
 from satcore.serving._recommender import Recommender
 from satcore.serving._reports import Health, SegmentStatus, SyncReport
 from satcore.serving._stores.protocol import StoreError
 
 __all__ = [
     "Decision",
+    "Deployment",
     "Health",
     "NoEligibleArm",
     "Recommender",
@@ -15,4 +17,5 @@ __all__ = [
     "StoreError",
     "SyncReport",
     "Totals",
+    "read",
 ]

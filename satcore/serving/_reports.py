@@ -42,6 +42,8 @@ class SyncReport:
         dropped_rewards: The same for the rewards.
         overflowed_decisions: Decisions that were served, but not queued: the queue was full.
         overflowed_rewards: Rewards that found their queue full, or whose decision had.
+        unmatched_rewards: Rewards whose window has closed without their decision reaching the
+            store.
     """
 
     decisions: int
@@ -50,6 +52,7 @@ class SyncReport:
     dropped_rewards: int
     overflowed_decisions: int
     overflowed_rewards: int
+    unmatched_rewards: int = 0
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,9 @@ class Health:
         queued_decisions: The decisions that wait for a sync, and would die with this worker.
         queued_rewards: The rewards that do.
         lost_decisions: All that have overflowed or been dropped in this worker.
-        lost_rewards: The same for the rewards.
+        lost_rewards: The same for the rewards, with those whose decision is not in the store. It
+            falls again if such a decision still arrives.
+        clock_offset: The seconds that this worker adds to its clock, to follow the others'.
     """
 
     last_sync: float | None
@@ -71,3 +76,4 @@ class Health:
     queued_rewards: int
     lost_decisions: int
     lost_rewards: int
+    clock_offset: float = 0.0

@@ -85,3 +85,13 @@ def test_the_table_the_plot_and_the_file(tmp_path):
 def test_refusals(given, message):
     with pytest.raises(ValueError, match=message):
         logs.advise_threshold(given)
+
+
+def test_the_served_rule_does_not_try_every_arm_first():
+    # Out of reach, the served rule is Thompson sampling itself, from the same stream.
+    totals = logs.Totals(range(30), [1000] * 30, range(10, 40))
+    plain, served = (
+        logs.advise_threshold(totals, 25, thresholds=[1], runs=20, served=each).candidates[0]
+        for each in (False, True)
+    )
+    assert abs(served.given_up) < abs(plain.given_up)

@@ -24,9 +24,9 @@ class Ledger:
             self.rewards[ticket] = time, value
         return "accepted"
 
-    def lose_unrewarded(self, tickets):
-        for ticket in set(tickets) - self.rewards.keys():
-            del self.decisions[ticket]
+    def lose(self, decisions):
+        for decision in decisions:
+            del self.decisions[decision.ticket]
 
     def totals(self, now, segment="", half_life=float("inf")):
         counts, sums = Counter(), Counter()

@@ -2,10 +2,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from loopback import RedisServer
+from loopback import PostgresServer, RedisServer
 from reference.serving import Ledger
 from satcore.serving import _recommender
-from satcore.serving._stores import store_at
+from satcore.serving._stores import protocol, store_at
 from support_serving import WINDOW, Clock
 
 
@@ -28,6 +28,25 @@ def own_redis(tmp_path):
         yield lambda *options: servers.enter_context(start(tmp_path, *options))
 
 
+def start_postgres(*options, password=None):
+    if not PostgresServer.installed:
+        pytest.skip("postgresql is not installed")
+    return PostgresServer("-c", "fsync=off", *options, password=password)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with start_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def own_postgres():
+    """Starts a server that the test may kill."""
+    with ExitStack() as servers:
+        yield lambda *options, **how: servers.enter_context(start_postgres(*options, **how))
+
+
 @pytest.fixture(autouse=True)
 def opened_stores(monkeypatch):
     """Closes them all afterwards. Workers share a memory store, so that one suite tests all."""
@@ -43,8 +62,13 @@ def opened_stores(monkeypatch):
         each.close()
 
 
-@pytest.fixture(params=["memory", "sqlite", "redis"])
+@pytest.fixture(params=["memory", "sqlite", "redis", "postgres"])
 def store(request, tmp_path):
+    if request.param == "postgres":
+        server = request.getfixturevalue("postgres_server")
+        with server.client() as client:
+            client.execute("DROP TABLE IF EXISTS satcore_rows")
+        return server.url
     if request.param == "redis":
         server = request.getfixturevalue("redis_server")
         with server.client() as client:
@@ -61,3 +85,8 @@ def clock():
 @pytest.fixture
 def ledger():
     return Ledger(WINDOW)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(protocol, "PATIENCE", 0.2)

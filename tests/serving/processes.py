@@ -1,14 +1,19 @@
 """Workers in processes of their own. Run as `processes.py SCENARIO STORE`, it prints their work."""
 
+import ctypes
 import itertools
 import json
 import os
+import random
+import select
 import signal
 import sys
 import time
+from contextlib import suppress
 
-from satcore.serving._stores import redis, sqlite
-from support_serving import Clock, worker
+from satcore.serving import StoreError
+from satcore.serving._stores import postgres, redis, sqlite
+from support_serving import FLEET_WINDOW, Clock, worker
 
 
 def serve(recommender, size=30):
@@ -31,30 +36,36 @@ def killed_in_a_sync(store, when):
         execute(self)
         die()
 
-    def half_exec(self, pipeline, transaction, execute=redis.RedisStore._commit):
+    def half_script(self, execute=redis._Transaction.commit):
         if when == "after":
-            execute(self, pipeline, transaction)
-        else:
-            for command in (["MULTI"], ["DEL", self._prefix + "segments"]):
-                pipeline.connection.send_command(*command)
+            execute(self)
+        die()
+
+    def half_statements(self, execute=postgres._Transaction.commit):
+        run = self._execute
+        self._execute = lambda *sql: die() if (sql[0], when) == ("COMMIT", "before") else run(*sql)
+        execute(self)
         die()
 
     recommender = worker(store, Clock())
     serve(recommender)
     recommender.sync()
     serve(recommender, 3000)
-    sqlite._Transaction.commit, redis.RedisStore._commit = half_commit, half_exec
+    sqlite._Transaction.commit, redis._Transaction.commit = half_commit, half_script
+    postgres._Transaction.commit = half_statements
     recommender.sync()
 
 
-def forks(store, sync_every):
+def forks(store, sync_every, how):
+    """With "libc", it forks as uWSGI does, without Python's hooks."""
+    fork = ctypes.PyDLL(None).fork if how == "libc" else os.fork
     recommender = worker(store, Clock(), sync_every=json.loads(sync_every))
     recommender.sync()
     children = []
     for _ in range(4):
         serve(recommender)
         time.sleep(0.002)
-        if (child := os.fork()) == 0:
+        if (child := fork()) == 0:
             serve(recommender)
             if json.loads(sync_every):
                 while recommender.health().queued_rewards or recommender.health().queued_decisions:
@@ -75,6 +86,30 @@ def races(store):
             serve(recommender)
             assert {recommender.reward(each) for each in tickets[start:end]} == {"accepted"}
             recommender.sync()
+
+
+def fleet_member(store, skew):
+    """Serves 100 segments until standard input closes, and says what each sync carried."""
+    rng, clock = random.Random(), lambda: time.time() + float(skew)
+    recommender = worker(store, clock, window=FLEET_WINDOW, seed=None)
+    unsent, received = [], b""
+    while True:
+        for _ in range(20):
+            decision = recommender.decide(str(rng.randrange(100)))
+            unsent.append(["decided", decision.ticket, decision.segment, decision.arm])
+        if select.select([0], [], [], 0.03)[0]:
+            if not (more := os.read(0, 1 << 16)):
+                break
+            *tickets, received = (received + more).split(b"\n")
+            unsent += [[recommender.reward(each.decode()), each.decode()] for each in tickets]
+        print(json.dumps(["syncing", unsent]), flush=True)
+        unsent = []
+        with suppress(StoreError):
+            recommender.sync()
+            print(json.dumps(["synced", recommender.health().clock_offset]), flush=True)
+    print(json.dumps(["syncing", unsent]), flush=True)
+    recommender.close()
+    print(json.dumps(["synced", recommender.health().clock_offset]), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Arms that come and go, warm starts, and the configuration that a store records."""
 
 import enum
-import json
 
 import numpy as np
 import pytest
@@ -142,6 +141,7 @@ def test_names_separate_deployments(store, clock):
     [
         ({"window": 60}, "its window is 64 s, not 60 s"),
         ({"half_life": 3600}, "its half_life is None, not 3600 s"),
+        ({"policy": sc.Thompson(ARMS, family="gaussian")}, "family is bernoulli, not gaussian"),
         ({"policy": sc.UCB1(3)}, "its arms are of type str"),
     ],
 )
@@ -165,19 +165,19 @@ def test_thresholds_may_change_and_differ_by_segment(store, clock):
     assert recommender.status("strict").state == "unreachable"
 
 
-@pytest.mark.parametrize(
-    ("key", "spoil", "message"),
-    [
-        ("settings", lambda row: json.dumps({**json.loads(row), "version": 2}), "newer satcore"),
-        ("settings", lambda row: row[:-9].decode(), "damaged"),
-        ("catalogue", lambda row: "{}\n", "damaged"),
-        ("segments", lambda row: "abc", "damaged"),
-    ],
-)
-def test_a_newer_or_damaged_store_is_refused(store, clock, opened_stores, key, spoil, message):
-    worker_after_sync(store, clock)
-    opened_stores[0].transact(
-        lambda rows: rows.put("meta", key, spoil(rows.get("meta", [key])[0]).encode())
-    )
-    with pytest.raises(sc.StateError, match=message):
-        worker_after_sync(store, clock)
+def test_rewards_outside_the_unit_range_and_bernoulli_workers_are_kept_apart(store, clock):
+    for name, first, second in (("a", 0, 1), ("b", 1, 0)):
+        workers = worker(store, clock, name=name), worker(store, clock, sc.UCB1(ARMS), name=name)
+        for each, value in zip(workers, (1, 5), strict=True):
+            each.reward(each.decide().ticket, value)
+        workers[first].sync()
+        with pytest.raises(sc.StateError, match=r"rewards outside \[0, 1\]"):
+            workers[second].sync()
+        assert workers[second].health().queued_rewards == 1
+
+
+def test_patience_is_said_to_be_ignored(clock, caplog):
+    worker(None, clock)
+    assert not caplog.text
+    worker(None, clock, sc.SatThompson(ARMS, 0.5, patience=1))
+    assert "patience is ignored" in caplog.text

@@ -44,9 +44,7 @@ def test_each_propensity_is_the_reference_rules(variant, threshold, clock):
             capped = [arm for arm in arms if opened[arm] >= max(1, counts[arm]) and not proven[arm]]
             chances, error = rule_chances(rule, eligible, capped), 1e-9
             if chances == DRAW:
-                # Without the arms that are ruled out, a table may only be rescaled.
-                rescaled = decision.position or (exclude and not among)
-                chances, error = draws.probabilities(among=eligible), 0.1 if rescaled else 0.03
+                chances, error = draws.probabilities(among=eligible), 0.03
             untried = [arm for arm in eligible if counts[arm] < 1]
             expected = (1 - explore - trial * bool(untried)) * chances.get(decision.arm, 0)
             expected += explore / len(eligible)

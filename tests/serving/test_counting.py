@@ -7,7 +7,17 @@ import pytest
 
 import satcore as sc
 from satcore.serving import StoreError, SyncReport
-from support_serving import ARMS, WINDOW, assert_exact, sync_twice, totals_of, traffic, worker
+from support_serving import (
+    ARMS,
+    WINDOW,
+    Clock,
+    assert_exact,
+    lose_next_reply,
+    sync_twice,
+    totals_of,
+    traffic,
+    worker,
+)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -63,31 +73,54 @@ def test_a_click_synced_before_its_impression(store, clock, ledger):
     shower, clicked = worker(store, clock), worker(store, clock)
     traffic(shower, ledger, clock, 3000, clicked_on=clicked)
     clicked.sync()
-    assert clicked.status().open_decisions == 1000
+    assert clicked.status().open_decisions == clicked.health().lost_rewards == 0
     assert_exact(ledger, clock, shower, clicked)
+    assert clicked.health().lost_rewards == 0
 
 
-def test_a_reward_supplies_the_impression_that_died(store, clock, ledger):
+def test_a_reward_whose_decision_died_is_left_out_and_reported(store, clock, ledger, caplog):
     dying, living = worker(store, clock), worker(store, clock)
     traffic(dying, ledger, clock, clicked_on=living)
     dying.sync()
-    ledger.lose_unrewarded(each.ticket for each in traffic(dying, ledger, clock, clicked_on=living))
+    ledger.lose(traffic(dying, ledger, clock, clicked_on=living))
     assert_exact(ledger, clock, living)
+    assert living.health().lost_rewards == 10
+    assert "10 rewards are left out" in caplog.text
+
+
+def test_a_reward_is_lost_only_until_its_decision_arrives(store, clock, ledger):
+    slow, clicked = worker(store, clock), worker(store, clock)
+    traffic(slow, ledger, clock, clicked_on=clicked)
+    clock.time += WINDOW
+    assert clicked.sync().unmatched_rewards == clicked.health().lost_rewards == 10
+    assert_exact(ledger, clock, slow, clicked)
+    assert clicked.health().lost_rewards == 0
+
+
+def test_clicks_on_the_tickets_of_a_worker_without_a_store(clock, opened_stores):
+    tickets = [each.ticket for each in worker(None, clock).slate(4)]
+    restarted = worker(None, clock)
+    restarted._syncer.ledger.store = opened_stores[1]  # the fixture would share the first
+    assert {restarted.reward(ticket) for ticket in tickets} == {"accepted"}
+    clock.time += WINDOW
+    restarted.sync()
+    assert (restarted.status().served_count, restarted.health().lost_rewards) == (0, 4)
+
+
+def test_work_synced_a_day_late_counts_with_its_clicks(store, clock, ledger):
+    recommender = worker(store, clock)
+    traffic(recommender, ledger, clock)
+    clock.time += 25 * 3600
+    assert_exact(ledger, clock, recommender)
 
 
 @pytest.mark.parametrize("fault", [StoreError, KeyboardInterrupt])
 def test_a_sync_whose_reply_is_lost_counts_once(store, clock, ledger, opened_stores, fault):
     recommender = worker(store, clock)
-    transact = opened_stores[0].transact
-
-    def lose_reply(work):
-        transact(work)
-        del opened_stores[0].transact
-        raise fault
-
+    recommender.sync()
     for _ in range(4):
         traffic(recommender, ledger, clock)
-        opened_stores[0].transact = lose_reply
+        lose_next_reply(opened_stores[0], fault)
         with pytest.raises(fault):
             recommender.sync()
         clock.time += WINDOW / 2
@@ -117,32 +150,63 @@ def test_a_clock_that_steps_back(store, clock, ledger):
     assert_exact(ledger, clock, recommender)
 
 
+def pass_retention(clock, *workers):
+    """Nothing is purged until a second sync has confirmed the time."""
+    for seconds in (WINDOW + 100, WINDOW):
+        clock.time += seconds
+        sync_twice(*workers)
+
+
 def test_work_past_the_retention_is_dropped_and_reported(store, clock, ledger, caplog):
     steady, cut_off = (worker(store, clock, retention=100) for _ in range(2))
     decisions = traffic(steady, ledger, clock)
     cut_off.reward(decisions[0].ticket)
     cut_off.slate(3)
     steady.sync()
-    clock.time += WINDOW + 100
-    steady.sync()
+    pass_retention(clock, steady)
     assert cut_off.sync() == SyncReport(3, 1, 3, 1, 0, 0)
     assert "3 decisions and 1 rewards were past the retention" in caplog.text
     assert (cut_off.health().lost_decisions, cut_off.health().lost_rewards) == (3, 1)
     assert_exact(ledger, clock, steady, cut_off)
 
 
+def test_the_longest_retention_rules(store, clock, ledger):
+    brief, patient = worker(store, clock, retention=100), worker(store, clock, retention=1000)
+    patient.sync()
+    traffic(patient, ledger, clock, clicked_on=brief)
+    traffic(brief, ledger, clock, clicked_on=patient)
+    brief.sync()
+    pass_retention(clock, brief)
+    assert_exact(ledger, clock, patient, brief)
+
+
+def test_a_lost_reply_is_not_counted_again_after_the_retention(clock, ledger, opened_stores):
+    behind = Clock()
+    cut_off, steady = worker(None, behind, retention=100), worker(None, clock, retention=100)
+    cut_off.sync()
+    traffic(cut_off, ledger, clock)
+    lose_next_reply(opened_stores[0], StoreError)
+    with pytest.raises(StoreError):
+        cut_off.sync()
+    steady.sync()
+    for _ in range(2):
+        pass_retention(clock, steady)
+    assert cut_off.sync().dropped_decisions == 30  # though its own clock has stood still
+    assert_exact(ledger, clock, steady)
+
+
 def test_the_store_keeps_nothing_by_the_ticket_once_retention_has_passed(
     store, clock, ledger, opened_stores
 ):
     def rows(transaction):
-        return [len(transaction.ranked(each, 2**62)) for each in ("pending", "rewards", "workers")]
+        return [len(transaction.keys(each)) for each in ("open", "earliest", "numbers")]
 
     recommender = worker(store, clock, retention=100)
     traffic(recommender, ledger, clock, 3000)
     recommender.sync()
     assert opened_stores[0].read(rows) == [1, 3, 1]
-    clock.time += WINDOW + 100
-    recommender.sync()
+    for _ in range(2):
+        pass_retention(clock, recommender)
     assert opened_stores[0].read(rows) == [0, 0, 0]
     traffic(recommender, ledger, clock)
     assert_exact(ledger, clock, recommender)

@@ -1,41 +1,27 @@
 """After each fault, the totals are the ledger's, less only what docs/serving.md says is lost."""
 
 import gc
-import json
-import os
 import signal
-import socket
 import sqlite3
-import subprocess
-import sys
 import threading
-import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import pytest
 
 from loopback import wait_until
-from satcore.serving import Decision, StoreError
-from satcore.serving._stores import protocol
+from satcore.serving import StoreError
 from support import needs_posix
-from support_serving import ARMS, assert_exact, shared_stores, traffic, worker
-
-HERE = Path(__file__).parent
-
-
-def launch(*arguments):
-    command = [sys.executable, HERE / "processes.py", *arguments]
-    environment = {**os.environ, "PYTHONPATH": str(HERE.parent)}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, **pipes, text=True, env=environment)
-
-
-def work_of(process, status=0, feed=""):
-    output = process.communicate(feed, timeout=120)[0]
-    assert process.returncode == status
-    return [(Decision(**row), clicked) for row, clicked in map(json.loads, output.splitlines())]
+from support_serving import (
+    ARMS,
+    assert_exact,
+    launch,
+    shared_stores,
+    survives,
+    traffic,
+    work_of,
+    worker,
+)
 
 
 def enter(ledger, work):
@@ -43,11 +29,6 @@ def enter(ledger, work):
         ledger.decided(decision)
         if clicked:
             ledger.rewarded(decision.ticket, decision.time, 1)
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(protocol, "PATIENCE", 0.2)
 
 
 @needs_posix
@@ -62,9 +43,9 @@ def test_a_worker_killed_in_a_sync_commits_all_or_nothing(store, when, clock, le
 
 @needs_posix
 @shared_stores
-@pytest.mark.parametrize("sync_every", ["null", "0.001"])
-def test_forks_count_nothing_twice_and_draw_apart(store, sync_every, clock, ledger):
-    work = work_of(launch("forks", store, sync_every))
+@pytest.mark.parametrize(("sync_every", "how"), [("null", "os"), ("0.001", "os"), ("null", "libc")])
+def test_forks_count_nothing_twice_and_draw_apart(store, sync_every, how, clock, ledger):
+    work = work_of(launch("forks", store, sync_every, how))
     enter(ledger, work)
     by_worker = {}
     for decision, _ in work:
@@ -139,118 +120,6 @@ def test_a_request_does_not_wait_for_a_sync(clock, ledger, opened_stores):
     assert len(recommender.arms) == 5
 
 
-def survives(outage, message, store, clock, ledger):
-    recommender = worker(store, clock)
-    traffic(recommender, ledger, clock)
-    recommender.sync()
-    with outage():
-        for _ in range(2):
-            traffic(recommender, ledger, clock)
-            with pytest.raises(StoreError, match=message):
-                recommender.sync()
-        assert recommender.health().queued_decisions == 60
-    assert_exact(ledger, clock, recommender, worker(store, clock))
-
-
-def test_redis_restarts_with_its_append_only_file(own_redis, clock, ledger):
-    server = own_redis("--appendonly", "yes", "--appendfsync", "always")
-
-    @contextmanager
-    def outage():
-        server.kill()
-        yield
-        server.start()
-
-    survives(outage, "cannot use redis://127.0.0.1", server.url, clock, ledger)
-
-
-@needs_posix
-def test_redis_falls_silent(own_redis, impatient, clock, ledger, monkeypatch):
-    server = own_redis()
-
-    @contextmanager
-    def outage():
-        server.process.send_signal(signal.SIGSTOP)
-        yield
-        server.process.send_signal(signal.SIGCONT)
-        monkeypatch.setattr(protocol, "PATIENCE", 5)  # its late replies include a turn
-
-    survives(outage, "Timeout", server.url, clock, ledger)
-
-
-def test_redis_is_full(own_redis, clock, ledger):
-    server = own_redis()
-
-    @contextmanager
-    def outage():
-        with server.client() as client:
-            client.config_set("maxmemory", 1)
-            yield
-            client.config_set("maxmemory", 0)
-
-    survives(outage, "maxmemory", server.url, clock, ledger)
-
-
-def test_redis_commits_but_its_reply_is_lost(own_redis, clock, ledger, opened_stores):
-    server = own_redis()
-    recommender = worker(server.url, clock)
-    commit = opened_stores[0]._commit
-
-    def cut_the_line(pipeline, transaction):
-        connection = pipeline.connection
-        send = connection.send_packed_command
-
-        def send_and_hang_up(*arguments):
-            del connection.send_packed_command, opened_stores[0]._commit
-            send(*arguments)
-            with server.client() as client:
-                wait_until(lambda: client.exists("satcore:{default}:meta"))
-            while b"*" not in connection._sock.recv(1 << 16):
-                pass
-            connection._sock.shutdown(socket.SHUT_RDWR)
-
-        connection.send_packed_command = send_and_hang_up
-        commit(pipeline, transaction)
-
-    traffic(recommender, ledger, clock)
-    opened_stores[0]._commit = cut_the_line
-    with pytest.raises(StoreError):
-        recommender.sync()
-    assert_exact(ledger, clock, recommender)
-
-
-def test_a_redis_transaction_that_overruns_its_turn_is_done_again(
-    own_redis, clock, ledger, opened_stores
-):
-    server = own_redis()
-    slow, quick = worker(server.url, clock), worker(server.url, clock)
-    commit = opened_stores[0]._commit
-
-    def overrun(*arguments):
-        del opened_stores[0]._commit
-        quick.sync()
-        commit(*arguments)
-
-    for each in (slow, quick):
-        traffic(each, ledger, clock)
-    opened_stores[0]._commit = overrun
-    assert slow.sync().decisions == 30
-    assert_exact(ledger, clock, slow, quick)
-
-
-def test_a_store_that_lost_everything_starts_afresh(own_redis, clock, ledger, caplog):
-    server = own_redis()
-    recommender = worker(server.url, clock)
-    recommender.set_arms(["x", "y"])
-    recommender.decide()
-    recommender.sync()
-    with server.client() as client:
-        client.flushall()
-    traffic(recommender, ledger, clock)
-    assert_exact(ledger, clock, recommender, worker(server.url, clock))
-    assert "has lost this deployment" in caplog.text
-
-
 @pytest.mark.parametrize("holder", ["BEGIN EXCLUSIVE", "BEGIN; SELECT * FROM satcore_rows"])
 def test_the_sqlite_file_is_locked(holder, impatient, tmp_path, clock, ledger):
     @contextmanager
@@ -301,34 +170,3 @@ def test_the_thread_ends_with_its_recommender(clock):
     gc.collect()
     thread.join(30)
     assert not thread.is_alive()
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "redis://:hunter2@{}/0",
-        "redis://user:hunter2@{}/0",
-        "redis://{}/0?password=hunter2",
-        "redis://:1/hunter2@{}/0",
-        "redis://:1?hunter2@{}/0",
-        "redis://:1#hunter2@{}/0",
-        "redis://:hunter2",
-        "redis://:hunter2@{}/0?nonsense=1",
-        "postgres://:hunter2@{}",
-    ],
-)
-def test_a_password_is_in_no_message(url, own_redis, clock, refusal):
-    url = url.format(f"127.0.0.1:{own_redis('--requirepass', 'another').port}")
-    with pytest.raises((StoreError, ValueError)) as raised:
-        worker(url, clock).sync()
-    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
-    assert "hunter2" not in refusal("status", url) + refusal("status", "sqlite:///x", url)
-
-
-def test_the_right_password_opens_the_store(own_redis, clock):
-    port = own_redis("--requirepass", "hunter/2").port
-    with worker(f"redis://:hunter%2F2@127.0.0.1:{port}?decode_responses=1", clock) as recommender:
-        recommender.decide()
-        recommender.sync()
-    assert recommender.status().open_decisions == 1
-    assert "hunter" not in repr(recommender)

@@ -3,13 +3,12 @@
 cimport cython
 from libc.math cimport log, sqrt
 
-from satcore._core.selection.choice cimport pick_any, pick_member, pick_next, pick_top
+from satcore._core.selection.choice cimport pick_member, pick_next, pick_top
 from satcore._core.selection.indexed cimport IndexedKernel
 from satcore._core.selection.kernel cimport mean_of
 from satcore._core.structures cimport (
     NO_ARM,
     Arm,
-    RankSet,
     Tournament,
     sat_rank_set_put,
     sat_tournament_enter,
@@ -38,13 +37,8 @@ cdef class RiskSensitiveSatKernel(IndexedKernel):
         return arm if arm != NO_ARM else pick_top(&self.values, &self.query, 0)
 
 
-@cython.final
 cdef class CandidateSatKernel(IndexedKernel):
     """Hüyük and Tekin 2021."""
-
-    cdef RankSet candidates
-    cdef double threshold, scale
-    cdef Arm unswept  # the arms at the end of the catalogue that the sweep has yet to pass
 
     def __cinit__(self):
         self.keep_set(&self.candidates)
@@ -84,8 +78,6 @@ cdef class CandidateSatKernel(IndexedKernel):
         return arm if arm != NO_ARM else self.sweep_from(0)
 
     cdef Arm sweep_from(self, Arm start) noexcept nogil:
-        if self.live:  # workers share no position
-            return pick_any(&self.query)
         cdef Arm arm = pick_next(&self.query, start)
         if self.query.chances == NULL:
             self.unswept = 0 if arm == NO_ARM else self.size - 1 - arm

@@ -1,14 +1,10 @@
+from satcore._core.models.family cimport Belief
 from satcore._core.selection.indexed cimport IndexedKernel
-from satcore._core.selection.kernel cimport Tally
 from satcore._core.stream cimport bitgen_t
 from satcore._core.structures cimport Arm
 
 
 cdef extern from "satcore/posterior.h" nogil:
-    ctypedef struct Belief "sat_belief":
-        double first
-        double second
-
     ctypedef struct Cutoff "sat_cutoff":
         double level
 
@@ -27,10 +23,9 @@ cdef class ScreeningKernel(IndexedKernel):
     # These decide how the stream is used, so they are saved.
     cdef bint tuned
     cdef Cutoff cutoff
-    cdef double work_since_tuning  # the work since the cut-off was chosen
+    cdef double work_since_tuning  # saved as "debt"
 
     cdef double* hazards  # a heap of sums; infinite for an arm that is always drawn
     cdef bint built
 
-    cdef Belief posterior(self, Tally tally) noexcept nogil
     cdef Arm pick_largest_draw(self) noexcept nogil

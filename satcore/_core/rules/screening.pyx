@@ -10,7 +10,9 @@ Any cut-off gives the same distribution. A good one is taken from an occasional 
 
 from libc.math cimport INFINITY, isinf, log, log1p, log2, sqrt
 
+from satcore._core.models.family cimport beta_belief, normal_belief
 from satcore._core.selection.choice cimport list_eligible, pick_largest_score
+from satcore._core.selection.kernel cimport Tally
 from satcore._core.stream cimport random_standard_exponential, random_standard_normal
 from satcore._core.structures cimport likely, unlikely
 
@@ -34,9 +36,6 @@ cdef class ScreeningKernel(IndexedKernel):
         if "cutoff" in extras:
             set_cutoff(self, extras["cutoff"])
             self.work_since_tuning = extras["debt"]
-
-    cdef Belief posterior(self, Tally tally) noexcept nogil:
-        return belief_of(self, tally)
 
     cdef void rebuild(self) noexcept nogil:
         self.built = False
@@ -65,17 +64,9 @@ cdef class ScreeningKernel(IndexedKernel):
 
 
 cdef inline Belief belief_of(ScreeningKernel kernel, Tally tally) noexcept nogil:
-    cdef Belief prior = kernel.prior
     if kernel.bernoulli:
-        return Belief(prior.first + tally.sum, prior.second + (tally.count - tally.sum))
-    if tally.count == 0:
-        return prior
-    cdef double from_data = tally.count / (kernel.scale * kernel.scale)
-    cdef double precision = 1 / (prior.second * prior.second) + from_data
-    return Belief(
-        prior.first + from_data / precision * (tally.sum / tally.count - prior.first),
-        1 / sqrt(precision),
-    )
+        return beta_belief(kernel.prior, tally.count, tally.sum)
+    return normal_belief(kernel.prior, kernel.scale, tally.count, tally.sum)
 
 
 cdef inline double draw(ScreeningKernel kernel, Arm arm) noexcept nogil:

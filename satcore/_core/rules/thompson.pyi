@@ -14,4 +14,5 @@ class SatThompsonKernel(ThompsonKernel):
         patience: float,
         prior: tuple[float, float],
         scale: float,
+        tries_untried: bool = True,
     ) -> None: ...

@@ -70,10 +70,10 @@ cdef class UncertainUCBKernel(IndexedKernel):
         if was_untried or self.uncertain(arm):
             self.uncertain_rounds += count
 
-    cdef void go_live(self) noexcept nogil:
-        """Totals do not say which rounds were uncertain, so each arm's present state decides."""
+    def infer_uncertain_rounds(self):
+        """Set the clock from the totals alone, by whether each arm is uncertain now."""
         cdef Arm arm
-        IndexedKernel.go_live(self)
+        self.uncertain_rounds = 0
         for arm in range(self.size):
             self.uncertain_rounds += self.tallies[arm].count if self.uncertain(arm) else 1
 

@@ -24,11 +24,10 @@ cdef class Kernel:
 
     cdef readonly bint bernoulli  # the rule accepts only rewards in [0, 1]
     cdef bint watches_rewards     # the rule wants before_reward() to be called
-    cdef bint live
     cdef Stream stream
     cdef Query query
 
-    # What is derived from the statistics lies in one block of memory, with room for `capacity` arms.
+    # All that is derived from the statistics lies in one block, with room for `capacity` arms.
     cdef char* block
     cdef Arm capacity
     cdef bint needs_rebuild  # the block holds nothing useful until prepare() has run
@@ -63,7 +62,6 @@ cdef class Kernel:
     # passes its own methods to play_until, so that the compiler can inline them.
     cdef int simulate(self, Run run, int64_t stop) except -1 nogil
 
-    cdef void go_live(self) noexcept nogil
     cdef int start(self, Py_ssize_t size, Stream stream) except -1
     cdef int reserve(self, Py_ssize_t size) except -1
     cdef void set_excluded(self, Arm arm, bint excluded) noexcept nogil

@@ -1,8 +1,6 @@
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
 from typing_extensions import disjoint_base
 
-from satcore._core.models.contest import Contest
+from satcore._core.models.family import Family
 
 @disjoint_base
 class Kernel:
@@ -10,6 +8,4 @@ class Kernel:
     def bernoulli(self) -> bool: ...
     def extras(self) -> dict[str, float]: ...
     def restore_extras(self, extras: dict[str, float]) -> None: ...
-    def contest(
-        self, tallies: NDArray[np.float64], copies: ArrayLike, quick: bool
-    ) -> Contest | None: ...
+    def family(self) -> Family | None: ...

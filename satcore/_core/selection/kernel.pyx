@@ -44,11 +44,8 @@ cdef class Kernel:
     def restore_extras(self, extras):
         """Takes what extras() gave."""
 
-    def contest(self, tallies, copies, quick):
-        """If the rule samples posteriors, their Contest among arms with these tallies."""
-
-    cdef void go_live(self) noexcept nogil:
-        self.live = True
+    def family(self):
+        """The family of the posteriors that the rule draws from, or None if it draws from none."""
 
     cdef int start(self, Py_ssize_t size, Stream stream) except -1:
         if self.size:

@@ -8,6 +8,7 @@ from types import GenericAlias
 
 import numpy as np
 
+from satcore._core.models.win_probability import WinProbability
 from satcore._core.statistics import Residuals, Statistics
 from satcore._core.values import arm_label
 
@@ -21,7 +22,14 @@ from cpython.object cimport PyObject
 from libc.string cimport memset
 
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
-from satcore._core.selection.scope cimport Scope, close_scope, drop_from_scope, open_scope
+from satcore._core.selection.eligibility cimport (
+    Eligibility,
+    close_eligibility,
+    drop_from_kernel,
+    lift_restriction,
+    open_eligibility,
+    restrict_kernel,
+)
 from satcore._core.stream cimport Stream
 from satcore._core.values cimport (
     allocate_arms,
@@ -104,28 +112,30 @@ cdef class PolicyCore:
         return slate
 
     cdef int extend_slate(self, list slate, Py_ssize_t size, list among, list exclude) except -1:
-        """Returns whether it paused before the end."""
-        cdef Scope scope
+        """Add picks to a slate. Return whether it paused before the end, to look for Ctrl-C."""
+        cdef Eligibility eligible
         cdef Kernel kernel
-        # Reopening the scope costs in proportion to the arms taken: spread that over more work.
+        # Resuming costs in proportion to the arms taken: spread that over more work.
         cdef Py_ssize_t budget = EFFORT_BUDGET + CHOICE_EFFORT * len(exclude)
         with cython.critical_section(self):
             make_ready(self)
             kernel = self.kernel
-            open_scope(&scope, kernel, self.catalogue, among, exclude, size, False)
+            open_eligibility(&eligible, self.catalogue, among, exclude, size, True, False)
+            restrict_kernel(kernel, &eligible)
             try:
                 kernel.query.effort = 0
-                while scope.eligible and len(slate) < size:
+                while eligible.size and len(slate) < size:
                     if kernel.query.effort > budget:
                         return True
                     kernel.query.effort += CHOICE_EFFORT
                     self.recent = kernel.choose()
                     slate.append(self.catalogue.labels[self.recent])
                     if len(slate) < size:
-                        drop_from_scope(&scope, kernel, self.recent)
+                        drop_from_kernel(kernel, &eligible, self.recent)
             finally:
-                close_scope(&scope, kernel)
-        if not slate and not scope.eligible:
+                lift_restriction(kernel, &eligible)
+                close_eligibility(&eligible)
+        if not slate and not eligible.size:
             raise ValueError(NO_ELIGIBLE_ARM)
         return False
 
@@ -135,7 +145,7 @@ cdef class PolicyCore:
         cdef list labels = [], positions = []
         cdef bytearray chances, tallies
         cdef double left_over
-        cdef Scope scope
+        cdef Eligibility eligible
         cdef Kernel kernel
         cdef Arm arm
         with cython.critical_section(self):
@@ -144,18 +154,20 @@ cdef class PolicyCore:
             tallies = kernel.copy_tallies()
             chances = PyByteArray_FromStringAndSize(NULL, kernel.size * sizeof(double))
             memset(PyByteArray_AS_STRING(chances), 0, len(chances))
-            open_scope(&scope, kernel, self.catalogue, among_keys, excluded, 0, True)
+            open_eligibility(&eligible, self.catalogue, among_keys, excluded, 0, True, True)
+            restrict_kernel(kernel, &eligible)
             try:
                 kernel.query.chances = <double*>PyByteArray_AS_STRING(chances)
                 kernel.query.share = 1
-                if scope.eligible:
+                if eligible.size:
                     kernel.choose()
                 left_over = kernel.query.share
-                for arm in kernel.query.among[:scope.eligible]:
+                for arm in kernel.query.among[:eligible.size]:
                     labels.append(self.catalogue.labels[arm])
                     positions.append(arm)
             finally:
-                close_scope(&scope, kernel)
+                lift_restriction(kernel, &eligible)
+                close_eligibility(&eligible)
         if not labels:
             raise ValueError(NO_ELIGIBLE_ARM)
         shares = np.frombuffer(chances)[positions]
@@ -163,7 +175,8 @@ cdef class PolicyCore:
             distinct, which, copies = np.unique(
                 as_rows(tallies)[positions], axis=0, return_inverse=True, return_counts=True
             )
-            shares += left_over * kernel.contest(distinct, copies, False).chances()[which.ravel()]
+            wins = WinProbability(kernel.family(), 1e-4).of_arms(distinct, copies.astype(float))
+            shares += left_over * wins[which.ravel()]
         return dict(zip(labels, shares.tolist()))
 
     cdef Arm* find_rows(self, list keys) except NULL:

@@ -1,53 +1,62 @@
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 
-from satcore._core.selection.catalogue cimport Catalogue
-from satcore._core.models.contest cimport Contest
-from satcore._core.selection.kernel cimport Kernel
-from satcore._core.serving.odds cimport Odds
-from satcore._core.structures cimport Arm
-from satcore._core.workspace cimport Workspace
-
-
-ctypedef struct Request:
-    Arm* memory
-    Arm* among       # the eligible arms, ascending; or NULL for all but the barred
-    Arm* uncapped    # scratch beside among
-    Arm* barred      # the excluded arms and the earlier picks
-    Arm barred_size
-    Arm eligible, untried  # how many arms are eligible, and how many of those are untried
-    bint restricted_odds   # they stand in for the segment's
-    double odds_barred     # the share of the odds that barred arms have; 1 until they are known
+from satcore._core.selection.kernel cimport Kernel, Tally
+from satcore._core.serving.arms cimport ArmIndex
+from satcore._core.serving.grid cimport ThompsonGrid
+from satcore._core.serving.live_rule cimport LiveRule
+from satcore._core.serving.permutation cimport Permutation, index_of
+from satcore._core.serving.stats cimport Row, StoredStats
+from satcore._core.serving.table cimport ProbabilityTable
+from satcore._core.structures cimport NO_ARM, Arm
 
 
-cdef class Segment(Workspace):
+cdef enum:
+    NEEDS_REBUILD = -2
+
+
+cdef class Segment:
     cdef uint64_t key
-    cdef uint32_t revision
-    cdef readonly object basis  # what the façade built it from
-    cdef Catalogue catalogue
-    cdef const uint64_t[::1] arm_keys  # ascending
+    cdef LiveRule rule
+    cdef readonly ArmIndex arms
+    cdef readonly StoredStats built_from  # or None
+    cdef readonly double built_at  # the time to which its tallies have decayed
+    cdef bint unit_rewards
+    cdef dict named_in  # the queue's names, when this segment last entered its own
 
-    cdef Kernel kernel  # in which an arm is hidden while it is capped or barred
-    cdef double explore, trial
-    cdef double[::1] room  # the decisions that an arm may open before it is capped
-    cdef double* chances
-    cdef char* is_barred
-    cdef Arm* untried
-    cdef Arm untried_size
-    cdef Contest contest  # or None
-    cdef Odds odds, restricted_odds
+    # The arms with observations come first in `slots`, and an arm's index there is its slot.
+    cdef Permutation slots
+    cdef Arm size, capacity
+    cdef Kernel kernel  # by slot, or None if there is none. A capped arm is excluded from it.
+    cdef double* cap_left  # by slot: the decisions that the arm may still open
 
-    # Between opening and closing no Python code may run.
-    cdef int open(self, Request* request, list among, list exclude, Py_ssize_t picks) except -1
-    cdef Arm draw(self, Request* request, double* propensity) except -1 nogil
-    cdef void bar(self, Request* request, Arm arm) noexcept nogil
-    cdef void close(self, Request* request) noexcept
+    # First the tried arms, then the untried ones that are capped, then the other untried ones.
+    cdef Permutation trials  # kept only if the rule or `trial` needs it
+    cdef Arm tried, capped
+    cdef bint tracks_trials
 
-    cdef void charge(self, Arm arm) noexcept nogil
-    cdef void charge_key(self, uint64_t key) noexcept nogil
+    # The Thompson draw among all arms, if the rule makes one: a table for few slots, else a grid.
+    cdef ProbabilityTable table
+    cdef ThompsonGrid grid
 
-    cdef Arm focus(self, Request* request) noexcept nogil
-    cdef Arm draw_eligible(self, Request* request) noexcept nogil
-    cdef Arm draw_untried(self, Request* request) noexcept nogil
-    cdef Arm draw_fallback(self, Request* request) except -1 nogil
-    cdef double chance_of(self, Request* request, Arm arm, bint by_rule) except -1 nogil
-    cdef int update_odds(self, Request* request) except -1 nogil
+    cdef int count_open(self, Arm arm) except -1 nogil
+    cdef Py_ssize_t update(self, Py_ssize_t start) except -1
+
+    cdef Tally tally_of(self, Row* row) noexcept nogil
+    cdef int build(self, int cells) except -1
+    cdef int take_row(self, Row* row) except -1
+    cdef int set_cap(self, Arm arm, Arm slot, Tally tally, double open) except -1 nogil
+    cdef int set_trial(self, Arm arm, bint tried, bint capped) except -1 nogil
+
+
+cdef inline Arm slot_of(Segment segment, Arm arm) noexcept nogil:
+    cdef Arm index = index_of(&segment.slots, arm)
+    return index if index < segment.size else NO_ARM
+
+
+cdef inline bint is_untried(Segment segment, Arm slot) noexcept nogil:
+    return slot == NO_ARM or segment.kernel.tallies[slot].count < 1
+
+
+cdef inline bint awaits_trial(Segment segment, Arm arm) noexcept nogil:
+    """Whether an arm is untried and under its cap, in a segment that tracks that."""
+    return index_of(&segment.trials, arm) >= segment.tried + segment.capped

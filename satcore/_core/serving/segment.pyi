@@ -1,29 +1,25 @@
 from typing import Self, final
 
-import numpy as np
-from numpy.typing import NDArray
-
-from satcore._core.selection.catalogue import Catalogue
-from satcore._core.selection.kernel import Kernel
-from satcore._core.statistics import Statistics
-from satcore._core.stream import Stream
-from satcore._core.workspace import Workspace
+from satcore._core.serving.arms import ArmIndex
+from satcore._core.serving.live_rule import LiveRule
+from satcore._core.serving.stats import StoredStats
 
 @final
-class Segment(Workspace):
+class Segment:
     def __new__(
         cls,
         key: int,
-        revision: int,
-        basis: object,
-        catalogue: Catalogue,
-        arm_keys: NDArray[np.uint64],
-        kernel: Kernel,
-        statistics: Statistics,
-        room: NDArray[np.float64],
-        explore: float,
-        trial: float,
-        stream: Stream,
+        rule: LiveRule,
+        arms: ArmIndex,
+        stats: StoredStats | None,
+        now: float,
+        previous: Segment | None,
     ) -> Self: ...
     @property
-    def basis(self) -> object: ...
+    def threshold(self) -> float | None: ...
+    @property
+    def arms(self) -> ArmIndex: ...
+    @property
+    def built_from(self) -> StoredStats | None: ...
+    @property
+    def built_at(self) -> float: ...

@@ -1,219 +1,236 @@
-"""One segment's choices between two syncs, during which its statistics stand still.
+"""What a worker keeps to serve one segment: its arms' tallies and caps, ready to draw from.
 
-A decision is a uniform arm (`explore`), a uniform untried arm (`trial`), or the rule's pick among
-the arms that are not capped. If the rule has none, it is a Thompson draw or a uniform arm.
+It holds nothing for an arm that has never been shown, and a sync updates only the arms that have
+changed. It is built anew when that is not enough, such as for a new catalogue.
 """
 
 cimport cython
-from cpython.mem cimport PyMem_Free
-from libc.string cimport memmove
+from libc.math cimport exp2
+from libc.string cimport memset
 
-from satcore._core.selection.scope cimport find_distinct, subtract
-from satcore._core.stream cimport Stream, draw_below, draw_uniform
-from satcore._core.structures cimport NO_ARM
-from satcore._core.values cimport allocate_arms
+from satcore._core.serving.grid cimport FEWEST_CELLS, MOST_CELLS
+from satcore._core.serving.permutation cimport move_arm, reserve_swaps
+from satcore._core.serving.stats cimport OPEN, figures_of, row_at
+from satcore._core.serving.table cimport fill_table, make_calculator
+from satcore._core.workspace cimport release, resize
 
 
-cdef int require_type(Catalogue catalogue, list exclude) except -1:
-    """Else an id from a query string would pass for an unknown arm, and exclude nothing."""
-    cdef type expected = type(catalogue.keys[0])
-    for key in exclude:
-        if type(key) is not expected:
-            raise TypeError(f"the arms are of type {expected.__name__}, but exclude has {key!r}")
-    return 0
+cdef enum:
+    MOST_IN_TABLE = 64  # slots: for more, a grid is faster
+    MOST_HAZARDS = 1 << 25  # in a grid that is deepened: 128 MiB
+    ROWS_AT_ONCE = 1024  # that an update takes in before requests get a turn
 
 
 @cython.final
-cdef class Segment(Workspace):
-    def __cinit__(self, uint64_t key, uint32_t revision, basis, Catalogue catalogue not None,
-                  const uint64_t[::1] arm_keys not None, Kernel kernel not None, statistics,
-                  double[::1] room not None, double explore, double trial, Stream stream not None):
-        cdef Py_ssize_t size = len(catalogue.labels)
-        cdef Arm arm
-        if not arm_keys.shape[0] == room.shape[0] == size:
-            raise ValueError("the arrays do not fit the catalogue")
-        self.key, self.revision, self.basis = key, revision, basis
-        self.catalogue, self.arm_keys, self.kernel = catalogue, arm_keys, kernel
-        self.room, self.explore, self.trial = room, explore, trial
-        self.chances, self.untried = self.numbers(size), self.indices(size)
-        self.is_barred = <char*>self.take(size, 1)
-        self.contest = kernel.contest(statistics.tallies, 1, True)
-        self.odds, self.restricted_odds = Odds(), Odds()
-        kernel.start(size, stream)
-        kernel.restore(statistics)
-        with nogil:  # no other thread can reach it yet
-            kernel.go_live()
-            kernel.prepare()
-            for arm in range(kernel.size):
-                if room[arm] < 1:
-                    kernel.set_excluded(arm, True)
-                self.untried[self.untried_size] = arm
-                self.untried_size += kernel.tallies[arm].count < 1
-            if self.contest is not None:
-                self.odds.reserve(kernel.size)
-                for arm in range(kernel.size):
-                    self.odds.arms[arm] = arm
-                self.odds.weigh(self.contest, kernel.size)
+@cython.no_gc
+cdef class Segment:
+    """`stats` may be None. `previous` is the segment that this one replaces, or None."""
 
-    cdef void charge(self, Arm arm) noexcept nogil:
-        self.room[arm] -= 1
-        if self.room[arm] < 1 and not self.kernel.query.excluded[arm]:
-            self.kernel.set_excluded(arm, True)
+    def __cinit__(self, uint64_t key, LiveRule rule not None, ArmIndex arms not None,
+                  StoredStats stats, double now, Segment previous):
+        cdef int cells = FEWEST_CELLS
+        self.key, self.rule, self.arms, self.built_from, self.built_at = key, rule, arms, stats, now
+        self.slots.size = self.trials.size = arms.size
+        self.unit_rewards = stats is None or stats.unit_rewards
+        self.tracks_trials = rule.tries_untried_first or rule.trial > 0
+        if previous is not None and previous.grid is not None:
+            cells = previous.grid.most_cells * (4 if wants_deeper_grid(previous) else 1)
+        self.build(cells)
 
-    cdef void charge_key(self, uint64_t key) noexcept nogil:
-        cdef Arm low = 0, size = self.kernel.size, half
-        while size > 1:
-            half = size // 2
-            low += half if self.arm_keys[low + half] <= key else 0
-            size -= half
-        if self.arm_keys[low] == key:
-            self.charge(low)
+    @property
+    def threshold(self):
+        return self.rule.options.get("threshold")
 
-    cdef int open(self, Request* request, list among, list exclude, Py_ssize_t picks) except -1:
-        cdef Py_ssize_t listed = 0 if among is None else len(among)
-        cdef Arm arm, excluded = 0, size = self.kernel.size
-        if exclude is not None:
-            require_type(self.catalogue, exclude)
-        cdef Arm* memory = allocate_arms(
-            2 * listed + min(picks, size) + (0 if exclude is None else len(exclude))
-        )
-        request[0] = Request(memory, NULL, NULL, memory + 2 * listed, 0, size, 0, False, 0)
-        if exclude is not None:
-            excluded = find_distinct(self.catalogue, exclude, request.barred, False)
-        if among is None:
-            request.untried = self.untried_size
-            for arm in request.barred[:excluded]:
-                self.bar(request, arm)
-            return 0
-        request.among, request.uncapped, request.odds_barred = memory, memory + listed, 1
-        size = find_distinct(self.catalogue, among, memory, False)
-        request.eligible = subtract(memory, size, request.barred, excluded)
-        if self.trial:
-            for arm in memory[:request.eligible]:
-                request.untried += self.kernel.tallies[arm].count < 1
+    def __dealloc__(self):
+        release(self.slots.cells)
+        release(self.trials.cells)
+        release(self.cap_left)
+        release(self.table.passed)
+
+    cdef Tally tally_of(self, Row* row) noexcept nogil:
+        """A row's count and sum as of `built_at`, so that later changes only add to them."""
+        cdef Py_ssize_t time = self.built_from.layout.time, recent = self.built_from.layout.recent
+        cdef double half_life = self.built_from.layout.half_life
+        cdef const double* figures = figures_of(row)
+        cdef double weight = 1
+        if time:
+            weight = exp2(min((figures[time] - self.built_at) / half_life, 0.02))
+        cdef double count = max(figures[recent] * weight, 0.0)
+        cdef double total = figures[recent + 1] * weight
+        if self.unit_rewards or self.rule.bernoulli:  # rounding may have pushed it out of range
+            total = min(max(total, 0.0), count)
+        return Tally(count, total)
+
+    cdef int build(self, int cells) except -1:
+        cdef Py_ssize_t i, rows = 0 if self.built_from is None else self.built_from.size
+        cdef Tally* tallies = <Tally*>resize(NULL, rows, sizeof(Tally) + sizeof(Arm))
+        cdef Arm* positions = <Arm*>(tallies + rows)
+        cdef Kernel kernel = None
+        cdef Row* row
+        try:
+            with nogil:  # no other thread can reach it yet
+                for i in range(rows):
+                    row = row_at(self.built_from, i)
+                    row.changed = False
+                    positions[i] = self.arms.position_of_id(row.id)
+                    tallies[self.size] = self.tally_of(row)
+                    if positions[i] != NO_ARM and tallies[self.size].count > 0:
+                        reserve_swaps(&self.slots, 1)
+                        move_arm(&self.slots, positions[i], self.size)
+                        self.size += 1
+            if self.size:
+                kernel = self.kernel = self.rule.make_kernel(tallies, self.size, self.arms.size)
+                self.capacity = min(kernel.capacity, self.arms.size)
+                self.cap_left = <double*>resize(NULL, self.capacity, sizeof(double))
+            with nogil:
+                if self.size:
+                    kernel.prepare()
+                for i in range(rows):
+                    if positions[i] != NO_ARM:
+                        row = row_at(self.built_from, i)
+                        self.set_cap(
+                            positions[i], slot_of(self, positions[i]), self.tally_of(row),
+                            figures_of(row)[OPEN],
+                        )
+                if self.size:
+                    build_lazy_trees(kernel)
+            if self.rule.family is not None and self.size > MOST_IN_TABLE:
+                self.grid = ThompsonGrid(self.rule.family, cells)
+                with nogil:
+                    self.grid.build(tallies, self.size, self.capacity, self.arms.size - self.size)
+            elif self.rule.family is not None:
+                self.table.passed = <double*>resize(NULL, self.capacity, sizeof(double))
+                refill_table(self)
+        finally:
+            release(tallies)
         return 0
 
-    cdef void bar(self, Request* request, Arm arm) noexcept nogil:
-        cdef Arm i = 0
-        self.is_barred[arm] = True
-        request.barred[request.barred_size] = arm
-        request.barred_size += 1
-        request.eligible -= 1
-        request.untried -= self.kernel.tallies[arm].count < 1
-        if self.contest is not None:
-            request.odds_barred += (
-                self.restricted_odds.chance(arm) if request.restricted_odds
-                else self.odds.chance(arm)
-            )
-        if request.among == NULL:
-            self.kernel.set_excluded(arm, True)
-            return
-        while request.among[i] != arm:
+    cdef Py_ssize_t update(self, Py_ssize_t start) except -1:
+        """Take in some changed rows of `built_from`, from that one on, and say where to go on.
+
+        It returns 0 once all are in, and NEEDS_REBUILD if only a new segment can take them in.
+        Either way this one can still serve.
+        """
+        cdef StoredStats stats = self.built_from
+        cdef Py_ssize_t i = start, taken = 0
+        cdef bint fits = True, learned = False
+        cdef int outcome
+        if stats.unit_rewards != self.unit_rewards:
+            return NEEDS_REBUILD
+        while i < stats.size and taken < ROWS_AT_ONCE and fits:
+            if row_at(stats, i).changed:
+                outcome = self.take_row(row_at(stats, i))
+                fits, learned = outcome != UNFIT, learned or outcome != SAME_TALLY
+                taken += 1
             i += 1
-        memmove(&request.among[i], &request.among[i + 1], (request.eligible - i) * sizeof(Arm))
+        if self.grid is not None:
+            if learned:
+                fits &= self.grid.refresh(self.arms.size - self.size)
+            fits &= not wants_deeper_grid(self)
+        elif learned and self.rule.family is not None:
+            refill_table(self)
+        if not fits:
+            return NEEDS_REBUILD
+        return i if i < stats.size else 0
 
-    cdef void close(self, Request* request) noexcept:
-        cdef Arm arm
-        for arm in request.barred[:request.barred_size]:
-            self.is_barred[arm] = False
-            if self.room[arm] >= 1 and self.kernel.query.excluded[arm]:
-                self.kernel.set_excluded(arm, False)
-        self.kernel.query.among = NULL
-        PyMem_Free(request.memory)
-
-    cdef Arm draw(self, Request* request, double* propensity) except -1 nogil:
-        cdef double trial = self.trial if request.untried > 0 else 0
-        cdef double luck = draw_uniform(self.kernel.query.rng)
-        cdef bint by_rule = self.focus(request) > 0
-        cdef Arm arm = NO_ARM
-        if luck < self.explore:
-            arm = self.draw_eligible(request)
-        elif luck < self.explore + trial:
-            arm = self.draw_untried(request)
-        elif by_rule:
-            arm = self.kernel.choose()
-            by_rule = arm != NO_ARM
+    cdef int take_row(self, Row* row) except -1:
+        cdef Arm arm = self.arms.position_of_id(row.id)
+        row.changed = False
         if arm == NO_ARM:
-            arm = self.draw_fallback(request)
-        cdef double chance = self.explore / request.eligible
-        if trial and self.kernel.tallies[arm].count < 1:
-            chance += trial / request.untried
-        chance += (1 - (self.explore + trial)) * self.chance_of(request, arm, by_rule)
-        propensity[0] = min(chance, 1.0)
-        return arm
-
-    cdef Arm focus(self, Request* request) noexcept nogil:
-        """Points the kernel at the eligible arms that are not capped, and counts them."""
-        cdef Arm arm, size = 0
-        if request.among == NULL:
-            return self.kernel.size - self.kernel.query.excluded_count
-        for arm in request.among[:request.eligible]:
-            request.uncapped[size] = arm
-            size += not self.kernel.query.excluded[arm]
-        self.kernel.query.among, self.kernel.query.among_size = request.uncapped, size
-        return size
-
-    cdef Arm draw_eligible(self, Request* request) noexcept nogil:
-        cdef Arm arm
-        if request.among != NULL:
-            return request.among[draw_below(self.kernel.query.rng, request.eligible)]
-        while True:
-            arm = <Arm>draw_below(self.kernel.query.rng, self.kernel.size)
-            if not self.is_barred[arm]:
-                return arm
-
-    cdef Arm draw_untried(self, Request* request) noexcept nogil:
-        cdef Arm arm
-        while True:
-            if request.among == NULL:
-                arm = self.untried[draw_below(self.kernel.query.rng, self.untried_size)]
-            else:
-                arm = self.draw_eligible(request)
-            if self.kernel.tallies[arm].count < 1 and not self.is_barred[arm]:
-                return arm
-
-    cdef Arm draw_fallback(self, Request* request) except -1 nogil:
-        cdef Arm arm
-        if self.contest is None:
-            return self.draw_eligible(request)
-        self.update_odds(request)
-        while True:
-            if request.restricted_odds:
-                arm = self.restricted_odds.draw(self.kernel.query.rng)
-            else:
-                arm = self.odds.draw(self.kernel.query.rng)
-            if not self.is_barred[arm]:
-                return arm
-
-    cdef double chance_of(self, Request* request, Arm arm, bint by_rule) except -1 nogil:
-        if by_rule:
-            self.chances[arm] = 0
-            self.kernel.query.chances, self.kernel.query.share = self.chances, 1
-            self.kernel.query.probe = arm
-            by_rule = self.kernel.choose() != NO_ARM
-            self.kernel.query.chances = NULL
-        if by_rule:
-            return self.chances[arm]
-        if self.contest is None:
-            return 1.0 / request.eligible
-        self.update_odds(request)
-        return (
-            self.restricted_odds.chance(arm) if request.restricted_odds else self.odds.chance(arm)
-        ) / (1 - request.odds_barred)
-
-    cdef int update_odds(self, Request* request) except -1 nogil:
-        """While barred arms held little of the odds, the rest keep their proportions."""
-        cdef Arm arm, size = 0
-        if request.odds_barred < 0.25:
-            return 0
-        self.restricted_odds.reserve(request.eligible + 1)
-        if request.among != NULL:
-            memmove(self.restricted_odds.arms, request.among, request.eligible * sizeof(Arm))
+            return SAME_TALLY
+        cdef Arm slot = slot_of(self, arm)
+        cdef Tally tally = self.tally_of(row)
+        cdef Tally old = Tally(0, 0) if slot == NO_ARM else self.kernel.tallies[slot]
+        cdef int outcome = NEW_TALLY
+        if tally.count == old.count and tally.sum == old.sum:
+            outcome = SAME_TALLY
+        elif tally.count <= 0 or tally.count < old.count * (1 - 1e-9):  # rules let counts only grow
+            return UNFIT
+        elif not self.rule.updates_in_place:
+            return UNFIT
         else:
-            for arm in range(self.kernel.size):
-                self.restricted_odds.arms[size] = arm
-                size += not self.is_barred[arm]
-        self.restricted_odds.weigh(self.contest, request.eligible)
-        self.kernel.query.effort += 16 * <Py_ssize_t>request.eligible
-        request.restricted_odds, request.odds_barred = True, 0
+            if slot == NO_ARM:
+                if self.size == self.capacity:  # which a table also reaches at MOST_IN_TABLE
+                    return UNFIT
+                reserve_swaps(&self.slots, 1)
+                move_arm(&self.slots, arm, self.size)
+                slot = self.size
+                self.size += 1
+                self.kernel.append()
+            tally.count = max(tally.count, old.count)
+            self.kernel.tallies[slot] = tally
+            self.kernel.total += tally.count - old.count
+            if not self.kernel.query.excluded[slot]:
+                self.kernel.update_membership(slot)
+            if self.grid is not None and not self.grid.set_tally(slot, tally):
+                outcome = UNFIT
+        self.set_cap(arm, slot, tally, figures_of(row)[OPEN])
+        return outcome
+
+    cdef int set_cap(self, Arm arm, Arm slot, Tally tally, double open) except -1 nogil:
+        cdef double left = self.rule.cap(tally, self.unit_rewards, self.arms.size) - open
+        if slot != NO_ARM:
+            self.cap_left[slot] = left
+            if self.kernel.query.excluded[slot] != (left < 1):
+                self.kernel.set_excluded(slot, left < 1)
+        return self.set_trial(arm, tally.count >= 1, left < 1)
+
+    cdef int set_trial(self, Arm arm, bint tried, bint capped) except -1 nogil:
+        """Move an arm to its part of `trials`. A tried arm never becomes untried here."""
+        if not self.tracks_trials or index_of(&self.trials, arm) < self.tried:
+            return 0
+        reserve_swaps(&self.trials, 2)
+        capped = tried or (capped and self.rule.tries_untried_first)
+        if capped and awaits_trial(self, arm):
+            move_arm(&self.trials, arm, self.tried + self.capped)
+            self.capped += 1
+        elif not capped and not awaits_trial(self, arm):
+            self.capped -= 1
+            move_arm(&self.trials, arm, self.tried + self.capped)
+        if tried:
+            move_arm(&self.trials, arm, self.tried)
+            self.tried += 1
+            self.capped -= 1
         return 0
+
+    cdef int count_open(self, Arm arm) except -1 nogil:
+        """Count one of this worker's decisions against its arm's cap, until the next sync."""
+        cdef Arm slot = slot_of(self, arm)
+        if self.rule.tries_untried_first and is_untried(self, slot):
+            self.set_trial(arm, False, True)
+        if slot != NO_ARM:
+            self.cap_left[slot] -= 1
+            if self.cap_left[slot] < 1 and not self.kernel.query.excluded[slot]:
+                self.kernel.set_excluded(slot, True)
+        return 0
+
+
+# What take_row gives.
+cdef enum:
+    SAME_TALLY
+    NEW_TALLY
+    UNFIT
+
+
+cdef inline bint wants_deeper_grid(Segment segment) noexcept:
+    cdef Py_ssize_t cells = 4 * segment.grid.most_cells
+    return segment.grid.too_shallow and cells <= MOST_CELLS and cells * segment.size <= MOST_HAZARDS
+
+
+cdef int refill_table(Segment segment) except -1:
+    segment.table.size, segment.table.copies = segment.size, segment.arms.size - segment.size
+    cdef const Tally* tallies = segment.kernel.tallies if segment.size else NULL
+    return fill_table(&segment.table, make_calculator(segment.rule.family), tallies)
+
+
+cdef int build_lazy_trees(Kernel kernel) except -1 nogil:
+    """Ask for one arm's chance, so that no request has to build the trees that this needs."""
+    if kernel.query.excluded_count == kernel.size:
+        return 0
+    kernel.query.chances = <double*>resize(NULL, kernel.size, sizeof(double))
+    memset(kernel.query.chances, 0, kernel.size * sizeof(double))
+    kernel.query.probe, kernel.query.share = 0, 1
+    kernel.choose()
+    release(kernel.query.chances)
+    kernel.query.chances = NULL
+    return 0

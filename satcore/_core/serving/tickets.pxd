@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 
 # All that identifies a decision. Every supported platform is little-endian.
-cdef packed struct Stamp:
+cdef packed struct DecisionId:
     uint64_t worker    # random
     int64_t number     # counts the worker's decisions; negative if the decision was not queued
     int64_t time       # in microseconds
@@ -14,5 +14,5 @@ cdef packed struct Stamp:
 cdef class Signer:
     cdef tuple hashers
 
-    cdef str issue(self, bytes stamp)
-    cdef bint verify(self, object ticket, Stamp* stamp) except -1
+    cdef str issue(self, bytes id)
+    cdef bint verify(self, object ticket, DecisionId* id) except -1

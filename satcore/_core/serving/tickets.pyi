@@ -2,8 +2,10 @@ from typing import Self, final
 
 import numpy as np
 
-STAMP: np.dtype[np.void]
+DECISION_ID: np.dtype[np.void]
 NUMBER_BITS: int
+
+def key_of(name: int | str) -> int: ...
 
 @final
 class Signer:

@@ -1,4 +1,4 @@
-"""A ticket is a stamp and its 128-bit keyed hash, in URL-safe base 64."""
+"""A ticket is a decision's id and its 128-bit keyed hash, in URL-safe base 64."""
 
 from base64 import urlsafe_b64decode
 from binascii import b2a_base64
@@ -10,7 +10,7 @@ import numpy as np
 cimport cython
 from libc.string cimport memcpy
 
-STAMP = np.dtype(
+DECISION_ID = np.dtype(
     [("worker", "<u8"), ("number", "<i8"), ("time", "<i8"), ("segment", "<u8"), ("arm", "<u8"),
      ("revision", "<u4")]
 )
@@ -20,10 +20,16 @@ cdef Py_ssize_t TICKET_LENGTH = 80
 cdef bytes URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
-cdef str sign(object hasher, bytes stamp):
+def key_of(name):
+    """The 64 bits that stand for an arm or a segment, in tickets and in the store."""
+    text = b"s" + name.encode("utf-8", "surrogatepass") if isinstance(name, str) else b"i%x" % name
+    return int.from_bytes(blake2s(text, digest_size=8).digest(), "little")
+
+
+cdef str sign(object hasher, bytes id):
     hasher = hasher.copy()
-    hasher.update(stamp)
-    cdef bytes text = b2a_base64(stamp + hasher.digest()).translate(URL_SAFE)
+    hasher.update(id)
+    cdef bytes text = b2a_base64(id + hasher.digest()).translate(URL_SAFE)
     return text[:TICKET_LENGTH].decode("ascii")
 
 
@@ -38,10 +44,10 @@ cdef class Signer:
         ]
         self.hashers = tuple([blake2s(key=key, digest_size=16) for key in keys])
 
-    cdef str issue(self, bytes stamp):
-        return sign(self.hashers[0], stamp)
+    cdef str issue(self, bytes id):
+        return sign(self.hashers[0], id)
 
-    cdef bint verify(self, object ticket, Stamp* stamp) except -1:
+    cdef bint verify(self, object ticket, DecisionId* id) except -1:
         if not isinstance(ticket, str):
             return False
         ticket = str.__str__(ticket)
@@ -51,9 +57,9 @@ cdef class Signer:
             decoded = urlsafe_b64decode(ticket)
         except ValueError:
             return False
-        cdef bytes claimed = decoded[:sizeof(Stamp)]
+        cdef bytes claimed = decoded[:sizeof(DecisionId)]
         for hasher in self.hashers:
             if compare_digest(sign(hasher, claimed), ticket):
-                memcpy(stamp, <const char*>claimed, sizeof(Stamp))
-                return stamp.number < 1 << NUMBER_BITS  # anyone can sign, if there is no secret
+                memcpy(id, <const char*>claimed, sizeof(DecisionId))
+                return id.number < 1 << NUMBER_BITS  # anyone can sign, if there is no secret
         return False

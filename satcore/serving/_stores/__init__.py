@@ -5,7 +5,7 @@ from satcore.serving._stores.protocol import Store
 
 
 def store_at(url: object, deployment: str) -> Store:
-    """No message repeats the URL, which may hold a password."""
+    """Make the store that a URL names. No message repeats the URL, which may hold a password."""
     if url is None:
         return MemoryStore()
     if not isinstance(url, str):
@@ -14,10 +14,14 @@ def store_at(url: object, deployment: str) -> Store:
         from satcore.serving._stores.sqlite import SQLiteStore
 
         return SQLiteStore(url.removeprefix("sqlite:///"), deployment)
-    if url.startswith(("redis://", "rediss://", "unix://")):
+    if url.startswith(("redis://", "rediss://", "valkey://", "valkeys://", "unix://")):
         from satcore.serving._stores.redis import RedisStore
 
         return RedisStore(url, deployment)
+    if url.startswith(("postgresql://", "postgres://")):
+        from satcore.serving._stores.postgres import PostgresStore
+
+        return PostgresStore(url, deployment)
     raise ValueError(
-        "a store's URL must be sqlite:///relative/path, sqlite:////absolute/path or redis://host"
+        "a store's URL must be sqlite:///path, redis://host or postgresql://user@host/database"
     )

@@ -1,70 +1,82 @@
 """The store of a single process."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from heapq import heappop, heappush
 
-from satcore.serving._stores.protocol import Row, Store, T, Transaction, fork_guard
-
-_MISSING = Row(b"", None)
+from satcore.serving._stores.protocol import FOREVER, Row, Store, T, Transaction, fork_guard
 
 
-class _Shelf:
+class _Table:
     def __init__(self) -> None:
         self.rows: dict[str, Row] = {}
-        self.heap: list[tuple[int, str]] = []  # with outdated ranks, until they come to the top
+        self.by_time: list[tuple[int, str]] = []
+
+    def set(self, key: str, row: Row | None) -> None:
+        """Write or delete a row. Doing it again finishes a call that Ctrl-C cut short."""
+        old = self.rows.get(key)
+        if old is not None and old.time is not None:
+            self._index((old.time, key), present=False)
+        if row is None:
+            self.rows.pop(key, None)
+            return
+        self.rows[key] = row
+        if row.time is not None:
+            self._index((row.time, key), present=True)
+
+    def _index(self, entry: tuple[int, str], *, present: bool) -> None:
+        start = bisect_left(self.by_time, entry)
+        end = start + 1 if self.by_time[start : start + 1] == [entry] else start
+        self.by_time[start:end] = [entry] if present else []
 
 
 class _Transaction(Transaction):
-    def __init__(self, shelves: defaultdict[str, _Shelf]) -> None:
+    def __init__(self, tables: defaultdict[str, _Table]) -> None:
         super().__init__()
-        self._shelves = shelves
+        self._tables = tables
 
-    def fetch(self, shelf: str, keys: Sequence[str]) -> list[bytes]:
-        rows = self._shelves[shelf].rows
-        return [rows.get(key, _MISSING).value for key in keys]
+    def fetch(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
+        rows = self._tables[table].rows
+        return [rows[key].value if key in rows else None for key in keys]
 
-    def ranked(self, shelf: str, highest: int) -> dict[str, int]:
-        rows, heap = self._shelves[shelf].rows, self._shelves[shelf].heap
-        while heap and rows.get(heap[0][1], _MISSING).rank != heap[0][0]:
-            heappop(heap)
-        found, nodes = {}, [0]
-        for node in nodes:
-            if node < len(heap) and heap[node][0] <= highest:
-                rank, key = heap[node]
-                nodes += (2 * node + 1, 2 * node + 2)
-                if rows.get(key, _MISSING).rank == rank:
-                    found[key] = rank
-        return found
+    def timed(self, table: str, until: int, after: int = FOREVER) -> dict[str, int]:
+        by_time = self._tables[table].by_time
+        end, start = bisect_left(by_time, (until + 1,)), bisect_left(by_time, (after + 1,))
+        return {key: time for time, key in by_time[:end] + by_time[start:]}
+
+    def keys(self, table: str) -> list[str]:
+        return list(self._tables[table].rows)
 
     def commit(self) -> None:
-        for name, keys in self.deleted.items():
+        for table, keys in self.deleted.items():
             for key in keys:
-                self._shelves[name].rows.pop(key, None)
-        for name, rows in self.written.items():
-            shelf = self._shelves[name]
+                self._tables[table].set(key, None)
+        for table, rows in self.written.items():
             for key, row in rows.items():
-                if row.rank is not None and row.rank != shelf.rows.get(key, _MISSING).rank:
-                    heappush(shelf.heap, (row.rank, key))
-                shelf.rows[key] = row
+                self._tables[table].set(key, row)
 
 
 class MemoryStore(Store):
     def __init__(self) -> None:
-        self._shelves: defaultdict[str, _Shelf] = defaultdict(_Shelf)
+        self._tables: defaultdict[str, _Table] = defaultdict(_Table)
         self._committing: _Transaction | None = None
 
     def __str__(self) -> str:
         return "memory"
 
     def transact(self, work: Callable[[Transaction], T]) -> T:
-        with fork_guard:
+        with fork_guard():
             self._commit()  # finishes one that Ctrl-C cut short
-            transaction = _Transaction(self._shelves)
+            transaction = _Transaction(self._tables)
             result = work(transaction)
             self._committing = transaction
             self._commit()
         return result
+
+    def read(self, work: Callable[[Transaction], T]) -> T:
+        with fork_guard():
+            self._commit()
+            return work(_Transaction(self._tables))
 
     def _commit(self) -> None:
         if self._committing is not None:

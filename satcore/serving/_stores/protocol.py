@@ -1,4 +1,7 @@
-"""What a store offers: transactions over shelves of rows. It knows nothing of their meaning."""
+"""What a store offers: transactions over tables of rows. It knows nothing of their meaning.
+
+A row has a key, a value and perhaps a time, by which it can be looked up.
+"""
 
 import os
 import sys
@@ -12,14 +15,26 @@ T = TypeVar("T")
 
 PATIENCE = 5.0  # the seconds for which a store may be silent, or locked
 KEYS_AT_ONCE = 500
+NEVER, FOREVER = -(2**62), 2**62  # before and after any time
 
-# Held while a store in this process is half changed, or has a file lock. A fork waits for it.
-fork_guard = threading.RLock()
+_fork_guards: dict[int, threading.RLock] = {}
+
+
+def fork_guard() -> threading.RLock:
+    """The lock to hold while a store in this process is half changed, or has a file lock.
+
+    A fork waits for it. Each process has its own, since some servers fork without Python's hooks.
+    """
+    process = os.getpid()
+    if process not in _fork_guards:
+        for ancestor in _fork_guards.keys() - {process}:
+            _fork_guards.pop(ancestor, None)
+    return _fork_guards.setdefault(process, threading.RLock())
+
+
 if sys.platform != "win32":
     os.register_at_fork(
-        before=fork_guard.acquire,
-        after_in_parent=fork_guard.release,
-        after_in_child=fork_guard.release,
+        before=lambda: fork_guard().acquire(), after_in_parent=lambda: fork_guard().release()
     )
 
 
@@ -27,35 +42,50 @@ class StoreError(OSError):
     """The store is away, locked or cannot be written. Nothing is lost: sync again later."""
 
 
+class StoreFullError(StoreError):
+    """The store takes no more, but for a transaction that says it frees space."""
+
+
+class NoStoreError(StoreError):
+    """There is nothing to read: no worker has created the file or the table."""
+
+
 class Row(NamedTuple):
     value: bytes
-    rank: int | None
+    time: int | None
 
 
 class Transaction(ABC):
-    """Reads see the store as it was. The changes are made together, at the end."""
+    """Reads see the store as it was. The changes are made together, at the end, deletions first."""
 
     def __init__(self) -> None:
         self.written: defaultdict[str, dict[str, Row]] = defaultdict(dict)
         self.deleted: defaultdict[str, list[str]] = defaultdict(list)
+        self.frees_space = False  # it must go through even if the store is full
 
     @abstractmethod
-    def fetch(self, shelf: str, keys: Sequence[str]) -> list[bytes]:
-        """At most KEYS_AT_ONCE values. A missing one is empty."""
+    def fetch(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
+        """The values of at most KEYS_AT_ONCE keys, with None for a missing one."""
 
     @abstractmethod
-    def ranked(self, shelf: str, highest: int) -> dict[str, int]:
-        """The keys with a rank up to `highest`, and their ranks."""
+    def timed(self, table: str, until: int, after: int = FOREVER) -> dict[str, int]:
+        """The keys and times of the rows whose time is at most `until`, or else above `after`."""
 
-    def get(self, shelf: str, keys: Sequence[str]) -> list[bytes]:
+    @abstractmethod
+    def keys(self, table: str) -> list[str]:
+        """All the keys of a table."""
+
+    def get(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         starts = range(0, len(keys), KEYS_AT_ONCE)
-        return [value for i in starts for value in self.fetch(shelf, keys[i : i + KEYS_AT_ONCE])]
+        return [value for i in starts for value in self.fetch(table, keys[i : i + KEYS_AT_ONCE])]
 
-    def put(self, shelf: str, key: str, value: bytes, rank: int | None = None) -> None:
-        self.written[shelf][key] = Row(value, rank)
+    def put(self, table: str, key: str, value: bytes, time: int | None = None) -> None:
+        self.written[table][key] = Row(value, time)
 
-    def delete(self, shelf: str, key: str) -> None:
-        self.deleted[shelf].append(key)
+    def delete(self, table: str, key: str) -> None:
+        self.deleted[table].append(key)
+        if table in self.written:
+            self.written[table].pop(key, None)
 
 
 class Store(ABC):
@@ -63,11 +93,14 @@ class Store(ABC):
 
     @abstractmethod
     def transact(self, work: Callable[[Transaction], T]) -> T:
-        """`work` may run several times. After a StoreError, all its changes were made or none."""
+        """Run `work` as if no other worker existed, and make its changes.
 
+        It may run several times. After a StoreError, all its changes were made or none.
+        """
+
+    @abstractmethod
     def read(self, work: Callable[[Transaction], T]) -> T:
-        """Changes nothing, and creates nothing. Each row is whole, but they may differ in age."""
-        return self.transact(work)
+        """Run `work`, and change and create nothing. Rows are whole, but may differ in age."""
 
-    def close(self) -> None:  # noqa: B027 (most stores hold nothing between transactions)
-        pass
+    def close(self) -> None:  # noqa: B027 (some stores hold nothing between transactions)
+        """Give up any connection. The next transaction opens another."""

@@ -1,27 +1,72 @@
-"""The store of many machines. A shelf is a hash, and its ranks are a sorted set.
+"""A store on Redis or Valkey. A table is a hash, and its rows' times are a sorted set.
 
-WATCH makes a transaction atomic. Workers also take turns, only so that their work is seldom wasted.
+A script commits a transaction, if nothing has changed since it began. Workers also take turns
+under a lock, only so that their work is seldom wasted.
 """
 
 import os
-import time
+import re
+import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import parse_qs, quote, unquote, urlsplit
+from urllib.parse import quote, urlencode
 
 from satcore._extras import needs_extra
+from satcore._state import StateError
 from satcore._text import utf8
 from satcore.serving._stores import protocol
-from satcore.serving._stores.protocol import Store, StoreError, T, Transaction
+from satcore.serving._stores.protocol import (
+    FOREVER,
+    Store,
+    StoreError,
+    StoreFullError,
+    T,
+    Transaction,
+)
+from satcore.serving._stores.urls import ServerURL
 
 with needs_extra("redis"):
     import redis
     from redis.backoff import NoBackoff
     from redis.retry import Retry
 
-_FIRST_TURN = 1000  # in milliseconds: how long a killed worker holds up the others
+_FIRST_LOCK = 1.0  # in seconds: how long a killed worker holds up the others
+_SECONDS_BETWEEN_TRIES = 0.02  # at the lock
 _ATTEMPTS = 6
+
+# The field "" keeps an emptied table's keys in being, and "keys" lists them, so that a lost key
+# shows. This gives the version, and the name of a lost key if there is one.
+_BEGIN = """
+for _, key in ipairs(redis.call('SMEMBERS', KEYS[2])) do
+    if redis.call('EXISTS', key) == 0 then return {'', key} end
+end
+return {redis.call('GET', KEYS[1]) or '', ''}
+"""
+# KEYS: the version, the list of keys, and each changed table's hash and sorted set. ARGV: the old
+# and the new version, whether it frees space, and for each change a table, key, value and time.
+_COMMIT = """
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+-- A full server refuses a script's first write, unless that is a deletion.
+if ARGV[3] == '1' then redis.call('DEL', KEYS[1]) end
+redis.call('SET', KEYS[1], ARGV[2])
+for i = 4, #ARGV, 4 do
+    local rows, times = KEYS[tonumber(ARGV[i])], KEYS[ARGV[i] + 1]
+    local key, value, time = ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
+    if time == 'deleted' then
+        redis.call('HDEL', rows, key)
+        redis.call('ZREM', times, key)
+    else
+        redis.call('HSET', rows, key, value)
+        if redis.call('SADD', KEYS[2], rows) == 1 then redis.call('HSET', rows, '', '') end
+        if time ~= '' then
+            redis.call('ZADD', times, time, key)
+            if redis.call('SADD', KEYS[2], times) == 1 then redis.call('ZADD', times, 'inf', '') end
+        end
+    end
+end
+return 1
+"""
 
 
 class _Transaction(Transaction):
@@ -29,113 +74,151 @@ class _Transaction(Transaction):
         super().__init__()
         self._client: Any = client  # its replies are typed for asyncio as well
         self._prefix = prefix
+        self._keys = [prefix + "changes", prefix + "keys"]
+        self._version = b""
 
-    def fetch(self, shelf: str, keys: Sequence[str]) -> list[bytes]:
-        return [value or b"" for value in self._client.hmget(self._prefix + shelf, keys)]
+    def begin(self) -> None:
+        self._version, lost = self._client.eval(_BEGIN, 2, *self._keys)
+        if lost:
+            raise StateError(
+                f"it is damaged (its key {lost.decode()} is gone, perhaps evicted): restore it, or "
+                "start afresh under another name"
+            )
 
-    def ranked(self, shelf: str, highest: int) -> dict[str, int]:
-        ranks = f"{self._prefix}{shelf}:ranks"
-        found = self._client.zrangebyscore(ranks, "-inf", highest, withscores=True)
-        return {key.decode(): int(rank) for key, rank in found}
+    def is_outdated(self) -> bool:
+        return bool((self._client.get(self._keys[0]) or b"") != self._version)
 
-    def queue_changes(self) -> None:
-        for shelf, keys in self.deleted.items():
-            self._client.hdel(self._prefix + shelf, *keys)
-            self._client.zrem(f"{self._prefix}{shelf}:ranks", *keys)
-        for shelf, rows in self.written.items():
-            values = {key: row.value for key, row in rows.items()}
-            self._client.hset(self._prefix + shelf, mapping=values)
-            if ranks := {key: row.rank for key, row in rows.items() if row.rank is not None}:
-                self._client.zadd(f"{self._prefix}{shelf}:ranks", ranks)
-        if self.deleted or self.written:
-            self._client.incr(self._prefix + "changes")
+    def fetch(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
+        values: list[bytes | None] = self._client.hmget(self._prefix + table, keys)
+        return values
+
+    def timed(self, table: str, until: int, after: int = FOREVER) -> dict[str, int]:
+        times = f"{self._prefix}{table}:ranks"
+        with self._client.pipeline(transaction=False) as both:
+            both.zrangebyscore(times, "-inf", until, withscores=True)
+            both.zrangebyscore(times, f"({after}", "(inf", withscores=True)
+            return {key.decode(): int(time) for found in both.execute() for key, time in found}
+
+    def keys(self, table: str) -> list[str]:
+        return [key.decode() for key in self._client.hkeys(self._prefix + table) if key]
+
+    def commit(self) -> bool:
+        """Make the changes, unless another worker has made any. Return whether it did."""
+        keys: list[str] = [*self._keys]
+        changes: list[object] = []
+        for table in {*self.deleted, *self.written}:
+            place = len(keys) + 1
+            keys += [self._prefix + table, f"{self._prefix}{table}:ranks"]
+            for key in self.deleted[table]:
+                changes += [place, key, "", "deleted"]
+            for key, row in self.written[table].items():
+                changes += [place, key, row.value, "" if row.time is None else row.time]
+        if not changes:
+            return not self.is_outdated()
+        # A counter would repeat itself after a failover. Format version 1 needs an integer here.
+        versions = self._version, secrets.randbits(62)
+        frees = int(self.frees_space)
+        return bool(self._client.eval(_COMMIT, len(keys), *keys, *versions, frees, *changes))
 
 
 class RedisStore(Store):
     def __init__(self, url: str, deployment: str) -> None:
-        self._url = url
-        self._prefix = f"satcore:{{{quote(utf8(deployment), safe='')}}}:"
-        try:
-            parts = urlsplit(url)
-            if "@" in parts.path + parts.fragment or ("@" in parts.query and not parts.path):
-                raise ValueError
-            self._client, self._process = self._connect(), os.getpid()
-        except (ValueError, TypeError, redis.RedisError):
+        self._url = parsed = ServerURL(url, "redis://:password@host:port/db")
+        if parsed.scheme != "unix" and not re.fullmatch(r"/?\d*/?", parsed.path):
             raise ValueError(
-                "the store's URL is not of the form redis://:password@host:port/db; "
-                "percent-encode any punctuation in the password"
-            ) from None
-        self._name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        passwords = [unquote(parts.password or ""), *parse_qs(parts.query).get("password", [])]
-        self._passwords = [password for password in passwords if password]
+                f"the path of the store's URL must be a database's number, not {parsed.path!r}: "
+                "to keep deployments apart, use the name option"
+            )
+        self._prefix = f"satcore:{{{quote(utf8(deployment), safe='')}}}:"
+        self._address = re.sub("^valkey", "redis", url)
+        try:
+            self._client, self._process = _make_client(self._address), os.getpid()
+        except (ValueError, TypeError, redis.RedisError):
+            raise parsed.refusal(self._accepts) from None
 
     def __str__(self) -> str:
-        return self._name
+        return str(self._url)
 
-    def _connect(self) -> redis.Redis:
-        client: redis.Redis = redis.Redis.from_url(
-            self._url,
-            socket_timeout=protocol.PATIENCE,
-            socket_connect_timeout=protocol.PATIENCE,
-            retry=Retry(NoBackoff(), 0),
-        )
-        pool = client.connection_pool
-        pool.connection_kwargs["decode_responses"] = False  # whatever a shared URL asks for
-        pool.connection_class(**pool.connection_kwargs)  # refuses an unknown option, without I/O
-        return client
+    def _accepts(self, name: str, value: str) -> bool:
+        try:
+            _make_client(f"{self._address.partition('?')[0]}?{urlencode({name: value})}")
+        except (ValueError, TypeError, redis.RedisError):
+            return False
+        return True
 
     @contextmanager
     def _connected(self) -> Iterator[redis.Redis]:
         if self._process != os.getpid():
-            self._client, self._process = self._connect(), os.getpid()
+            self._client, self._process = _make_client(self._address), os.getpid()
         try:
             yield self._client
         except redis.RedisError as error:
-            message = str(error)
-            for password in self._passwords:
-                message = message.replace(password, "***")
-            raise StoreError(f"cannot use {self}: {message}") from None
+            # After a failover the address leads elsewhere, while the old connection still answers.
+            self._client.connection_pool.disconnect()
+            if "maxmemory" in str(error):
+                raise StoreFullError(f"cannot use {self}: it is over its maxmemory") from None
+            raise StoreError(
+                f"cannot use {self}: {self._url.without_secrets(str(error))}"
+            ) from None
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         with self._connected() as client:
-            return work(_Transaction(client, self._prefix))
+            transaction = _Transaction(client, self._prefix)
+            transaction.begin()
+            return work(transaction)
 
     def transact(self, work: Callable[[Transaction], T]) -> T:
         with self._connected() as client:
             for attempt in range(_ATTEMPTS):
-                self._wait_for_turn(client, _FIRST_TURN * 2**attempt)
-                try:
-                    return self._attempt(client, work)
-                except redis.WatchError as error:
-                    if error.__context__ is not None:  # how it reports a lost connection
-                        raise error.__context__ from None
+                with self._locked(client, _FIRST_LOCK * 2**attempt):
+                    transaction = _Transaction(client, self._prefix)
+                    transaction.begin()
+                    try:
+                        result = work(transaction)
+                    except ValueError:
+                        if transaction.is_outdated():
+                            continue  # the rows only seemed damaged, as they differed in age
+                        raise
+                    if transaction.commit():
+                        return result
         raise StoreError(f"cannot use {self}: other workers keep changing it")
+
+    @contextmanager
+    def _locked(self, client: redis.Redis, seconds: float) -> Iterator[None]:
+        lock = client.lock(
+            self._prefix + "turn", seconds, _SECONDS_BETWEEN_TRIES, True, protocol.PATIENCE
+        )
+        held = False
+        with suppress(redis.OutOfMemoryError):  # a full server must still be able to drain
+            held = lock.acquire()
+            if not held:
+                raise StoreError(f"cannot use {self}: other workers keep it busy")
+        try:
+            yield
+        except (redis.ConnectionError, redis.TimeoutError):
+            held = False  # it expires, and another call would double the wait
+            raise
+        finally:
+            if held:
+                with suppress(redis.RedisError):
+                    lock.release()
 
     def close(self) -> None:
         if self._process == os.getpid():
             self._client.close()
 
-    def _wait_for_turn(self, client: redis.Redis, milliseconds: int) -> None:
-        deadline = time.monotonic() + protocol.PATIENCE
-        while not client.set(self._prefix + "turn", 1, px=milliseconds, nx=True):
-            if time.monotonic() > deadline:
-                raise StoreError(f"cannot use {self}: other workers keep it busy")
-            time.sleep(0.003)
 
-    def _attempt(self, client: redis.Redis, work: Callable[[Transaction], T]) -> T:
-        with client.pipeline() as pipeline:
-            pipeline.execute_command("WATCH", self._prefix + "changes")  # type: ignore[no-untyped-call]
-            transaction = _Transaction(pipeline, self._prefix)
-            try:
-                result = work(transaction)
-            except ValueError:
-                self._commit(pipeline, _Transaction(pipeline, self._prefix))  # were the reads torn?
-                raise
-            self._commit(pipeline, transaction)
-            return result
-
-    def _commit(self, pipeline: "redis.client.Pipeline", transaction: _Transaction) -> None:
-        pipeline.multi()
-        transaction.queue_changes()
-        pipeline.delete(self._prefix + "turn")
-        pipeline.execute()
+def _make_client(url: str) -> redis.Redis:
+    """Make a client, and check the URL's options, without any I/O."""
+    client: redis.Redis = redis.Redis.from_url(
+        url,
+        socket_timeout=protocol.PATIENCE,
+        socket_connect_timeout=protocol.PATIENCE,
+        retry=Retry(NoBackoff(), 0),
+    )
+    options = client.connection_pool.connection_kwargs
+    options["decode_responses"] = False  # whatever a shared URL asks for
+    if options.get("ssl_cert_reqs") == "none":
+        options["ssl_check_hostname"] = False
+    client.connection_pool.connection_class(**options)
+    return client

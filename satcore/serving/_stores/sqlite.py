@@ -3,6 +3,7 @@
 Each transaction has a connection of its own, so none is ever inherited by a fork.
 """
 
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +12,15 @@ from pathlib import Path
 
 from satcore._text import utf8
 from satcore.serving._stores import protocol
-from satcore.serving._stores.protocol import Store, StoreError, T, Transaction, fork_guard
+from satcore.serving._stores.protocol import (
+    FOREVER,
+    NoStoreError,
+    Store,
+    StoreError,
+    T,
+    Transaction,
+    fork_guard,
+)
 
 _BUSY_WAIT = 0.1  # SQLite's own wait is deaf to Ctrl-C, so it is short and repeated
 # Rows are large and short-lived. Some builds would overwrite each deleted one with zeros.
@@ -22,7 +31,7 @@ _SCHEMA = (
         rank INTEGER, value BLOB NOT NULL, PRIMARY KEY (deployment, shelf, key))""",
     "CREATE INDEX IF NOT EXISTS satcore_ranks ON satcore_rows (deployment, shelf, rank)",
 )
-_ON_SHELF = "FROM satcore_rows WHERE deployment = ? AND shelf = ?"
+_IN_TABLE = "FROM satcore_rows WHERE deployment = ? AND shelf = ?"
 
 
 class _Transaction(Transaction):
@@ -30,24 +39,29 @@ class _Transaction(Transaction):
         super().__init__()
         self._connection, self._deployment = connection, deployment
 
-    def fetch(self, shelf: str, keys: Sequence[str]) -> list[bytes]:
-        query = f"SELECT key, value {_ON_SHELF} AND key IN ({','.join('?' * len(keys))})"
-        found = dict(self._connection.execute(query, (self._deployment, shelf, *keys)))
-        return [found.get(key, b"") for key in keys]
+    def fetch(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
+        query = f"SELECT key, value {_IN_TABLE} AND key IN ({','.join('?' * len(keys))})"
+        found = dict(self._connection.execute(query, (self._deployment, table, *keys)))
+        return [found.get(key) for key in keys]
 
-    def ranked(self, shelf: str, highest: int) -> dict[str, int]:
-        query = f"SELECT key, rank {_ON_SHELF} AND rank <= ?"
-        return dict(self._connection.execute(query, (self._deployment, shelf, highest)))
+    def timed(self, table: str, until: int, after: int = FOREVER) -> dict[str, int]:
+        select = f"SELECT key, rank {_IN_TABLE} AND rank"
+        parameters = self._deployment, table, until, self._deployment, table, after
+        return dict(self._connection.execute(f"{select} <= ? UNION ALL {select} > ?", parameters))
+
+    def keys(self, table: str) -> list[str]:
+        found = self._connection.execute(f"SELECT key {_IN_TABLE}", (self._deployment, table))
+        return [key for (key,) in found]
 
     def commit(self) -> None:
-        for shelf, keys in self.deleted.items():
+        for table, keys in self.deleted.items():
             self._connection.executemany(
-                f"DELETE {_ON_SHELF} AND key = ?", [(self._deployment, shelf, key) for key in keys]
+                f"DELETE {_IN_TABLE} AND key = ?", [(self._deployment, table, key) for key in keys]
             )
-        for shelf, rows in self.written.items():
+        for table, rows in self.written.items():
             self._connection.executemany(
                 "REPLACE INTO satcore_rows VALUES (?, ?, ?, ?, ?)",
-                [(self._deployment, shelf, key, row.rank, row.value) for key, row in rows.items()],
+                [(self._deployment, table, key, row.time, row.value) for key, row in rows.items()],
             )
         self._connection.execute("COMMIT")
 
@@ -57,6 +71,9 @@ class SQLiteStore(Store):
         if path in ("", ":memory:") or "\0" in path:
             raise ValueError("a SQLite store needs the path of a file; for memory, pass store=None")
         self._path, self._deployment = Path(path).absolute(), utf8(deployment)
+        option = re.search(r"\?(\w+)=", path)
+        if option and not self._path.exists():
+            raise ValueError(f"a SQLite store's URL takes no option, but it has {option[1]!r}")
 
     def __str__(self) -> str:
         return f"sqlite:///{self._path}"
@@ -66,7 +83,7 @@ class SQLiteStore(Store):
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         if not self._path.exists():
-            raise StoreError(f"cannot use {self}: there is no such file")
+            raise NoStoreError(f"cannot use {self}: there is no such file")
         # Not "ro", which could not roll back what a killed writer left.
         return self._run(work, "rw", ("PRAGMA query_only = true", "BEGIN"))
 
@@ -75,7 +92,7 @@ class SQLiteStore(Store):
         while True:
             try:
                 with (
-                    fork_guard,
+                    fork_guard(),
                     closing(
                         sqlite3.connect(uri, timeout=_BUSY_WAIT, isolation_level=None, uri=True)
                     ) as connection,
@@ -90,5 +107,6 @@ class SQLiteStore(Store):
                 busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
                 if not busy or time.monotonic() > deadline:
                     cause = error if self._path.parent.exists() else "there is no such folder"
-                    raise StoreError(f"cannot use {self}: {cause}") from error
+                    kind = NoStoreError if "no such table" in str(error) else StoreError
+                    raise kind(f"cannot use {self}: {cause}") from error
             time.sleep(0.002)  # lets a waiting fork have the guard

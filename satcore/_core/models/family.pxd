@@ -1,0 +1,50 @@
+from libc.math cimport sqrt
+
+
+cdef extern from "satcore/posterior.h" nogil:
+    ctypedef struct Belief "sat_belief":  # (alpha, beta), or (mean, standard deviation)
+        double first
+        double second
+
+
+cdef extern from "satcore/beta.h" nogil:
+    ctypedef struct Point "sat_point":  # a value of a mean, with what a family computes ahead of it
+        double x, rest, log_x, log_rest
+
+
+ctypedef struct Posterior:
+    double first, second  # as in Belief
+    double low, high      # on the family's axis: its draws all but never fall outside these
+    double copies         # how many arms have this posterior
+    double constant       # whatever the family can compute ahead
+
+
+cdef class Family:
+    cdef Belief prior
+    cdef double scale
+
+    cdef Posterior posterior(self, double count, double sum) noexcept nogil
+    # The point at a place on the family's axis, which runs over all real numbers.
+    cdef Point point(self, double place) noexcept nogil
+    # The logarithms of the distribution functions: of many posteriors, or at many points.
+    cdef void log_cdfs(self, const Posterior* posteriors, Py_ssize_t size, Point point,
+                       double* logs) noexcept nogil
+    cdef void log_cdf_along(self, Posterior posterior, const Point* points, Py_ssize_t size,
+                            double* logs) noexcept nogil
+    # Shift all the posteriors alike, if that keeps narrow ones from being lost to rounding.
+    cdef void recentre(self, Posterior* posteriors, Py_ssize_t size) noexcept nogil
+
+
+cdef inline Belief beta_belief(Belief prior, double count, double sum) noexcept nogil:
+    return Belief(prior.first + sum, prior.second + (count - sum))
+
+
+cdef inline Belief normal_belief(Belief prior, double scale, double count,
+                                 double sum) noexcept nogil:
+    if count == 0:
+        return prior
+    cdef double from_data = count / (scale * scale)
+    cdef double precision = 1 / (prior.second * prior.second) + from_data
+    return Belief(
+        prior.first + from_data / precision * (sum / count - prior.first), 1 / sqrt(precision)
+    )

@@ -1,0 +1,7 @@
+from typing import Self, final
+
+from satcore._core.models.family import Family
+
+@final
+class ThompsonGrid:
+    def __new__(cls, family: Family, cells: int) -> Self: ...

@@ -1,0 +1,180 @@
+"""The live rule: how a policy's rule is served while decisions wait for their rewards.
+
+Statistics stand still during a window, so a deterministic rule would give all of it to one lucky
+arm. Each arm's open decisions are therefore capped, and a decision is the first that applies of:
+
+1. with the chance `explore`, a uniform eligible arm;
+2. with the chance `trial`, a uniform untried one, if there is any;
+3. for a rule that tries every arm first, a uniform untried arm that is under its cap;
+4. the rule's pick among the arms that are under their caps;
+5. a Thompson draw among all the eligible arms or, for a rule without one, a uniform arm.
+
+This module has the caps and the served variants of the rules. request.pyx takes the steps.
+"""
+
+from satcore._core.models.family import BetaFamily, NormalFamily
+
+cimport cython
+from libc.math cimport INFINITY, NAN, log, sqrt
+from libc.string cimport memcpy
+
+from satcore._core.models.divergence cimport sat_bernoulli_kl, signed_evidence
+from satcore._core.rules.margins cimport CandidateSatKernel
+from satcore._core.selection.choice cimport list_eligible, pick_any, pick_largest_score, pick_top
+from satcore._core.selection.kernel cimport mean_of
+from satcore._core.structures cimport (
+    NO_ARM,
+    Tournament,
+    sat_tournament_attach,
+    sat_tournament_bytes,
+    sat_tournament_clear,
+    sat_tournament_enter,
+    sat_tournament_withdraw,
+)
+
+cdef double RISK = 0.05  # of the lower bounds that lift a cap, as in status()
+
+
+cdef enum:
+    MOST_SCANNED = 32  # arms, for which a scan is as fast as a tree, in a third of the memory
+
+
+@cython.final
+cdef class LiveRule:
+    """A rule at one threshold, with a Recommender's options for it."""
+
+    def __cinit__(self, rule, bint expects_unit_rewards, double explore, double trial,
+                  Stream stream not None):
+        options = dict(rule.options)
+        self.name, self.kernel_type, self.options = rule.name, rule.kernel_type, options
+        self.explore, self.trial, self.stream = explore, trial, stream
+        self.threshold, self.scale = options.get("threshold", NAN), options.get("scale", 1.0)
+        self.bernoulli, self.expects_unit_rewards = rule.bernoulli, expects_unit_rewards
+        if rule.family == "bernoulli":
+            self.family = BetaFamily(options["prior"], False)
+        elif rule.family == "gaussian":
+            self.family = NormalFamily(options["prior"], self.scale)
+        self.tries_untried_first = self.family is None
+        self.updates_in_place = not (
+            self.name == "UncertainUCB"
+            or options.get("epsilon", 0) is None
+            or callable(options.get("potential"))
+        )
+
+    cdef Kernel make_kernel(self, const Tally* tallies, Arm size, Arm catalogue_size):
+        """Make the kernel of step 4, over the arms that have these tallies. It is not prepared."""
+        cdef Kernel kernel
+        cdef double total = 0
+        cdef Arm arm
+        for arm in range(size):
+            total += tallies[arm].count
+        if self.name == "Thompson":
+            kernel = ServedThompsonKernel()
+        elif self.name == "SatThompson":
+            kernel = ServedSatThompsonKernel(self.threshold, self.bernoulli, self.scale)
+        elif self.name == "CandidateSat":
+            kernel = ServedCandidateSatKernel(**self.options)
+        elif self.options.get("epsilon", 0) is None:  # its schedule counts the untried arms too
+            kernel = self.kernel_type(min(1.0, catalogue_size / (10 * (1 + total))))
+        else:
+            kernel = self.kernel_type(**self.options)
+        kernel.start(size, self.stream)
+        memcpy(kernel.tallies, tallies, size * sizeof(Tally))
+        kernel.total = total
+        if self.name == "UncertainUCB":
+            kernel.infer_uncertain_rounds()
+        return kernel
+
+    cdef double cap(self, Tally tally, bint unit_rewards, Arm catalogue_size) noexcept nogil:
+        """The most open decisions of an arm: as many as its closed ones, or 1.
+
+        There is no cap once its lower bound, as in intervals.pyx, reaches the threshold.
+        """
+        cdef double count = tally.count
+        if count < 1 or not tally.sum >= self.threshold * count:
+            return max(count, 1.0)
+        cdef double mean = tally.sum / count, log_inverse_delta = log(catalogue_size / RISK)
+        cdef bint proven
+        if unit_rewards and self.expects_unit_rewards:
+            proven = self.threshold <= 0 or (
+                count * sat_bernoulli_kl(mean, self.threshold)
+                >= log_inverse_delta + log(2 * sqrt(count))
+            )
+        else:
+            proven = count * (mean - self.threshold) >= self.scale * sqrt(
+                (count + 1) * (2 * log_inverse_delta + log(count + 1))
+            )
+        return INFINITY if proven else count
+
+
+@cython.final
+cdef class ServedThompsonKernel(Kernel):
+    """Leaves every pick to the Thompson draw."""
+
+    cdef Arm choose(self) noexcept nogil:
+        return NO_ARM
+
+
+@cython.final
+cdef class ServedSatThompsonKernel(Kernel):
+    """Plays the strongest evidence among the arms whose mean reaches the threshold, if any does.
+
+    It neither tries the untried arms in turn nor waits on an arm below the threshold, as the plain
+    rule does, since each such step would take a whole window.
+    """
+
+    cdef double threshold, scale
+    cdef double* evidence  # negative for an arm that does not satisfy
+    cdef Tournament tree
+    cdef bint has_tree
+
+    def __cinit__(self, double threshold, bint bernoulli, double scale):
+        self.threshold, self.bernoulli, self.scale = threshold, bernoulli, scale
+
+    cdef size_t structure_bytes(self, Arm capacity) noexcept nogil:
+        cdef size_t tree_bytes = sat_tournament_bytes(capacity) if capacity > MOST_SCANNED else 0
+        return capacity * sizeof(double) + tree_bytes
+
+    cdef void attach_structures(self, char* memory) noexcept nogil:
+        self.evidence, self.has_tree = <double*>memory, self.capacity > MOST_SCANNED
+        if self.has_tree:
+            sat_tournament_attach(&self.tree, <char*>(self.evidence + self.capacity), self.capacity)
+
+    cdef void rebuild(self) noexcept nogil:
+        if self.has_tree:
+            sat_tournament_clear(&self.tree)
+        Kernel.rebuild(self)
+
+    cdef void update_index(self, Arm arm) noexcept nogil:
+        cdef double count = self.tallies[arm].count
+        if count < 1 or mean_of(self, arm) < self.threshold:
+            self.withdraw(arm)
+            return
+        self.evidence[arm] = signed_evidence(
+            count, mean_of(self, arm), self.threshold, self.bernoulli, self.scale
+        )
+        if self.has_tree:
+            sat_tournament_enter(&self.tree, arm, self.evidence[arm], 0)
+
+    cdef void withdraw(self, Arm arm) noexcept nogil:
+        self.evidence[arm] = -1
+        if self.has_tree:
+            sat_tournament_withdraw(&self.tree, arm)
+
+    cdef Arm choose(self) noexcept nogil:
+        if self.has_tree:
+            return pick_top(&self.tree, &self.query, 0)
+        cdef Arm i, arm, satisfying = 0
+        for i in range(list_eligible(&self.query)):
+            arm = self.query.listed[i]
+            self.query.listed[satisfying], self.query.scores[satisfying] = arm, self.evidence[arm]
+            satisfying += self.evidence[arm] >= 0
+        return pick_largest_score(&self.query, satisfying)
+
+
+@cython.final
+cdef class ServedCandidateSatKernel(CandidateSatKernel):
+    """Draws a uniform arm where the plain rule sweeps, since workers share no place in a sweep."""
+
+    cdef Arm sweep_from(self, Arm start) noexcept nogil:
+        return pick_any(&self.query)

@@ -1,0 +1,30 @@
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from satcore._core.serving.tickets cimport DecisionId
+
+
+cdef packed struct QueuedDecision:
+    DecisionId id
+    uint32_t position  # in its slate
+
+
+cdef packed struct QueuedReward:
+    DecisionId id
+    int64_t received
+    double value
+
+
+cdef class WorkQueue:
+    cdef readonly uint64_t worker
+    cdef Py_ssize_t limit
+    cdef bytearray decisions, rewards, expired
+    cdef readonly int64_t numbered  # the number of the next decision
+    cdef int64_t overflowed_decisions, overflowed_rewards, last_received
+
+    cdef dict names, copied_names  # of the queued decisions' segments, by key
+    cdef object guard
+
+    # The caller holds the critical section of `guard`.
+    cdef int add_decision(self, QueuedDecision* decision) except -1
+    cdef int add_reward(self, QueuedReward* reward) except -1
+    cdef int add_expired(self, const QueuedReward* reward) except -1

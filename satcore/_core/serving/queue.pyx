@@ -1,0 +1,112 @@
+"""The decisions and rewards that one worker has yet to carry to the store."""
+
+import os
+
+import numpy as np
+
+from satcore._core.serving.tickets import DECISION_ID
+
+cimport cython
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
+from cpython.dict cimport PyDict_Update
+from libc.string cimport memcpy
+
+DECISION = np.dtype([*DECISION_ID.descr, ("position", "<u4")])
+REWARD = np.dtype([*DECISION_ID.descr, ("received", "<i8"), ("value", "<f8")])
+
+cdef Py_ssize_t MOST_EXPIRED = 1 << 15
+
+
+cdef int append(bytearray records, const void* record, Py_ssize_t size) except -1:
+    cdef Py_ssize_t end = len(records)
+    PyByteArray_Resize(records, end + size)
+    memcpy(PyByteArray_AS_STRING(records) + end, record, size)
+    return 0
+
+
+@cython.final
+cdef class WorkQueue:
+    """Each queue is a new worker, with a random id of its own.
+
+    `guard` is the object whose critical section protects it.
+    """
+
+    def __cinit__(self, Py_ssize_t limit, guard not None):
+        self.guard = guard
+        self.worker, self.limit = int.from_bytes(os.urandom(8), "little"), limit
+        self.decisions, self.rewards, self.expired = bytearray(), bytearray(), bytearray()
+        self.last_received = -(<int64_t>1 << 62)
+        self.names, self.copied_names = {}, {}
+
+    cdef int add_decision(self, QueuedDecision* decision) except -1:
+        """Number a decision and queue it. If the queue is full, its number is negative."""
+        decision.id.worker, decision.id.number = self.worker, self.numbered
+        if len(self.decisions) // <Py_ssize_t>sizeof(QueuedDecision) < self.limit:
+            append(self.decisions, decision, sizeof(QueuedDecision))
+            self.numbered += 1
+        else:
+            self.overflowed_decisions += 1
+            decision.id.number = -self.overflowed_decisions
+        return 0
+
+    cdef int add_reward(self, QueuedReward* reward) except -1:
+        # A clock that steps back must not make a repeat the earlier reward.
+        reward.received = self.last_received = max(reward.received, self.last_received)
+        if (
+            reward.id.number >= 0
+            and len(self.rewards) // <Py_ssize_t>sizeof(QueuedReward) < self.limit
+        ):
+            append(self.rewards, reward, sizeof(QueuedReward))
+        else:
+            self.overflowed_rewards += 1
+        return 0
+
+    cdef int add_expired(self, const QueuedReward* reward) except -1:
+        """Keep the latest expired rewards, in case this worker's clock proves to be ahead."""
+        if len(self.expired) >= MOST_EXPIRED * <Py_ssize_t>sizeof(QueuedReward):
+            del self.expired[:len(self.expired) // 2]
+        return append(self.expired, reward, sizeof(QueuedReward))
+
+    def shift_time(self, int64_t shift, int64_t window):
+        """After a correction of the clock, queue the expired rewards that were in fact timely."""
+        cdef QueuedReward reward
+        cdef Py_ssize_t i
+        with cython.critical_section(self.guard):
+            self.last_received = -(<int64_t>1 << 62)
+            for i in range(len(self.expired) // <Py_ssize_t>sizeof(QueuedReward)):
+                memcpy(
+                    &reward, PyByteArray_AS_STRING(self.expired) + i * sizeof(QueuedReward),
+                    sizeof(QueuedReward),
+                )
+                reward.received += shift
+                if reward.id.time <= reward.received < reward.id.time + window:
+                    self.add_reward(&reward)
+            del self.expired[:]
+
+    def copy(self):
+        """The decisions, the rewards and their segments' names, which stay until `remove`."""
+        cdef dict fresh = {}
+        with cython.critical_section(self.guard):
+            decisions, rewards = bytes(self.decisions), bytes(self.rewards)
+            PyDict_Update(self.copied_names, self.names)
+            self.names.clear()
+            self.names = fresh  # another object, so that each segment enters its name again
+        return np.frombuffer(decisions, DECISION), np.frombuffer(rewards, REWARD), self.copied_names
+
+    def remove(self, Py_ssize_t decisions, Py_ssize_t rewards):
+        """Remove what the last `copy` gave: that many of the oldest decisions and rewards."""
+        cdef dict fresh = {}
+        with cython.critical_section(self.guard):
+            self.copied_names = fresh
+            del self.decisions[:decisions * sizeof(QueuedDecision)]
+            del self.rewards[:rewards * sizeof(QueuedReward)]
+
+    def sizes(self):
+        """How many decisions and rewards are queued, and how many of each have ever overflowed."""
+        with cython.critical_section(self.guard):
+            return (
+                len(self.decisions) // sizeof(QueuedDecision),
+                len(self.rewards) // sizeof(QueuedReward),
+                self.overflowed_decisions,
+                self.overflowed_rewards,
+            )

@@ -1,0 +1,81 @@
+"""The ledger's third step: turn observations into changes of each arm's figures.
+
+This is the only step that knows what is learned from an observation.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.serving.stats import OPEN_COLUMN, Layout
+from satcore.serving._ledger.catalogue import ALL_ARMS
+from satcore.serving._ledger.journal import Changes
+from satcore.serving._ledger.rows import Records
+from satcore.serving._stores.protocol import NEVER
+
+# What one observation adds to each figure. A deployment's settings name the figures that it keeps.
+ACCUMULATORS: Mapping[str, Callable[[Records], NDArray[np.float64] | float]] = {
+    "count": lambda observations: 1.0,
+    "sum": lambda observations: observations["reward"],
+}
+COUNT_AND_SUM = "count", "sum"
+
+
+def accumulate(
+    layout: Layout,
+    figures: Sequence[str],
+    now: int,
+    opened: Records,
+    closed: Records,
+    warm_starts: Sequence[Changes],
+) -> Changes:
+    """Add up the opened decisions, the closed ones and the warm starts, by segment and arm."""
+    added = np.empty((len(closed), len(figures)))
+    for column, name in enumerate(figures):
+        added[:, column] = ACCUMULATORS[name](closed) * closed["weight"]
+    closing = as_rows(layout, added, np.minimum(closed["time"], now))
+    closing[:, OPEN_COLUMN], closing[:, layout.shown] = -closed["weight"], closed["weight"]
+    opening = as_rows(layout, np.zeros((len(opened), len(figures))), NEVER)
+    opening[:, OPEN_COLUMN] = 1
+    served = _add_up(
+        layout,
+        Changes(opened["segment"], opened["arm"], opening),
+        Changes(closed["segment"], closed["arm"], closing),
+    )
+    listed = served.ids != ALL_ARMS
+    by_arm = Changes(served.segments[listed], served.ids[listed], served.figures[listed])
+    totals = served._replace(ids=np.full_like(served.ids, ALL_ARMS))
+    return _add_up(layout, by_arm, totals, *warm_starts)
+
+
+def as_rows(
+    layout: Layout, added: NDArray[np.float64], times: NDArray[np.int64] | int
+) -> NDArray[np.float64]:
+    """Lay out what is added to the figures. With a half-life, it decays from those times."""
+    laid_out = np.zeros((len(added), layout.width))
+    laid_out[:, 1 : layout.shown] = added
+    if layout.half_life:
+        laid_out[:, layout.recent : layout.time], laid_out[:, layout.time] = added, times
+    return laid_out
+
+
+def _add_up(layout: Layout, *parts: Changes) -> Changes:
+    """One row for each segment and arm, in order. It has decayed to the latest of its times."""
+    segments, ids, figures = (np.concatenate(column) for column in zip(*parts, strict=True))
+    if not len(ids):
+        return Changes(segments, ids, figures)
+    cells = ids.astype(np.int64)
+    if (segments != segments[0]).any():
+        cells |= np.unique(segments, return_inverse=True)[1] << 32
+    order = cells.argsort()
+    cells, figures = cells[order], figures.take(order, axis=0)
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    if layout.half_life:
+        latest = np.maximum.reduceat(figures[:, layout.time], starts)
+        ages = np.repeat(latest, np.diff(starts, append=len(cells))) - figures[:, layout.time]
+        figures[:, layout.shown : layout.time] *= np.exp2(-ages / layout.half_life)[:, None]
+    sums = np.add.reduceat(figures, starts)
+    if layout.half_life:
+        sums[:, layout.time] = latest
+    return Changes(segments[order[starts]], ids[order[starts]], sums)

@@ -1,0 +1,62 @@
+"""What a worker brings to the store in one sync, and what it learns of it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from satcore.serving._ledger.numbers import Ranges
+from satcore.serving._ledger.rows import Records
+
+if TYPE_CHECKING:
+    from satcore.serving._ledger.edits import Edit
+
+
+class Attempt(NamedTuple):
+    """A sync that failed at a point where the store may have committed it."""
+
+    entry: int  # the number that its entry would have had
+    end: int  # it carried the decisions numbered below this
+
+
+@dataclass(frozen=True)
+class SyncBatch:
+    """Recording a batch twice changes nothing, so a failed sync is simply repeated.
+
+    Attributes:
+        worker: The worker's id.
+        decisions: Its queued decisions, by ascending number.
+        rewards: Its queued rewards, for any worker's decisions.
+        names: Those of the decisions' segments, by key.
+        edits: Its calls such as `add_arms`, each with its number from 1.
+        awaited: The workers whose decisions it has rewards for that are unmatched so far.
+        attempt: The earlier failed syncs, if there are any.
+    """
+
+    worker: int
+    decisions: Records
+    rewards: Records
+    names: Mapping[int, str]
+    edits: Sequence[tuple[int, "Edit"]] = ()
+    awaited: Collection[int] = ()
+    attempt: Attempt | None = None
+
+
+@dataclass
+class Receipt:
+    """What became of a batch.
+
+    Attributes:
+        time: The deployment's, at the sync.
+        unmatched: The rewards that were kept although their decisions have not arrived.
+        arrived: The decisions that have arrived of each awaited worker.
+        dropped_decisions: How many were too old for the retention.
+        dropped_rewards: The same for the rewards.
+        warnings: What the worker should log.
+    """
+
+    time: int
+    unmatched: Records
+    arrived: dict[int, Ranges] = field(default_factory=dict)
+    dropped_decisions: int = 0
+    dropped_rewards: int = 0
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,83 @@
+"""One revision of the catalogue."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.serving.tickets import key_of
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.rows import Records
+from satcore.serving._stores.protocol import NEVER
+
+# `added_in` is the revision that added the arm, from 1, and `since` the time of that.
+ARM = np.dtype([("key", "<u8"), ("id", "<u4"), ("added_in", "<u4"), ("since", "<i8")])
+UNSYNCED = 2**32 - 1  # the revision on the tickets of a worker that has not seen the store
+ALL_ARMS = 0  # the id of a segment's totals. A removed arm's decisions count only there.
+
+
+class CatalogueVersion:
+    """The arms in their order, each with a record. An arm that is added again gets a new id."""
+
+    def __init__(
+        self, arms: Sequence[int | str], records: Records, revision: int, next_id: int
+    ) -> None:
+        self.arms, self.records = tuple(arms), records
+        self.revision, self.next_id = revision, next_id
+        self.token = rows.new_token()
+        self.by_key: NDArray[np.intp] = records["key"].argsort()
+        self.sorted_keys: NDArray[np.uint64] = records["key"][self.by_key]
+
+    @classmethod
+    def first(cls, arms: Sequence[int | str]) -> Self:
+        records = np.empty(len(arms), ARM)
+        records["key"] = np.fromiter(map(key_of, arms), np.uint64, len(arms))
+        records["id"], records["added_in"], records["since"] = np.arange(len(arms)) + 1, 1, NEVER
+        return cls(arms, records, 1, len(arms) + 1)
+
+    @classmethod
+    def decode(cls, contents: bytes) -> Self:
+        header, data = rows.unpack(contents)
+        records = np.frombuffer(data, ARM)
+        catalogue = cls(header["arms"], records, header["revision"], header["next_id"])
+        catalogue.token = header["token"]
+        return catalogue.checked()
+
+    def checked(self) -> Self:
+        if len(self.arms) != len(self.records) or set(map(type, self.arms)) not in ({int}, {str}):
+            raise ValueError("its catalogue is malformed")
+        if not 0 < self.revision < UNSYNCED:
+            raise ValueError("its catalogue's revision is out of range")
+        return self
+
+    def encode(self) -> bytes:
+        names = "token", "revision", "next_id", "arms"
+        return rows.pack({name: getattr(self, name) for name in names}, self.records)
+
+    def followed_by(self, arms: Sequence[int | str], now: int) -> "CatalogueVersion":
+        """The next revision, in which the arms that stay keep their records."""
+        known = dict(zip(self.arms, range(len(self.arms)), strict=True))
+        places = np.fromiter((known.get(arm, -1) for arm in arms), np.intp, len(arms))
+        records, new = self.records[places], np.flatnonzero(places < 0)
+        if self.next_id + len(new) >= 2**32:
+            raise OverflowError("a deployment can have at most 4,294,967,294 arms in its life")
+        records["key"][new] = [key_of(arms[i]) for i in new.tolist()]
+        records["id"][new] = self.next_id + np.arange(len(new))
+        records["added_in"][new], records["since"][new] = self.revision + 1, now
+        return CatalogueVersion(arms, records, self.revision + 1, self.next_id + len(new))
+
+    def find(self, keys: NDArray[np.uint64]) -> tuple[Records, NDArray[np.bool_]]:
+        """The record of each key, and whether it has one. If not, the record is another arm's."""
+        places = self.sorted_keys.searchsorted(keys)
+        records = self.records.take(self.by_key.take(places, mode="clip"))
+        return records, records["key"] == keys
+
+    def ids_of(self, decision_ids: Records) -> NDArray[np.uint32]:
+        """The id of each decision's arm, or ALL_ARMS if it has been removed since it was shown."""
+        records, listed = self.find(decision_ids["arm"])
+        revisions = decision_ids["revision"]
+        listed &= revisions >= records["added_in"]
+        listed &= (revisions != UNSYNCED) | (decision_ids["time"] >= records["since"])
+        ids: NDArray[np.uint32] = records["id"] * listed
+        return ids

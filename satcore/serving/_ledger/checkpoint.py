@@ -1,0 +1,57 @@
+"""Keeps the journal short, by saving a few pages at a time and dropping the entries before them."""
+
+from itertools import islice
+
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.head import Head
+from satcore.serving._ledger.journal import Page, PageId, page_key
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._ledger.rows import JOURNAL, PAGES
+from satcore.serving._stores.protocol import Transaction
+
+# The journal is kept as large as the pages, and at least this. A worker that lags by more than
+# that does better to load the pages.
+LEAST_JOURNAL_BYTES = 2 << 20
+_LEAST_BUDGET = 4000
+
+
+def shorten_journal(
+    store: Transaction, head: Head, replica: Replica, deleted: set[int], appended: int
+) -> list[PageId]:
+    """Save the pages that the oldest entries need, drop those entries, and list the pages.
+
+    It saves about twice as many bytes as the sync appends, so the journal shrinks, and no sync
+    writes much more than it changed. The replica must be at the head.
+    """
+    excess = replica.journal_bytes - max(LEAST_JOURNAL_BYTES, replica.page_bytes)
+    first = head.first
+    for size in islice(replica.entry_sizes, max(0, len(replica.entry_sizes) - 1)):
+        if excess <= 0:
+            break
+        first, excess = first + 1, excess - size
+    saved: list[PageId] = []
+    budget = max(2 * appended, _LEAST_BUDGET)
+    for page, changed_in in replica.unsaved.items():
+        if changed_in >= first:
+            break
+        if budget <= 0:
+            first = max(changed_in, head.first)
+            break
+        if page[0] not in deleted:
+            budget -= save_page(store, replica, page)
+            saved.append(page)
+    for number in range(head.first, first):
+        store.delete(JOURNAL, f"{number:x}")
+    head.first = first
+    return saved
+
+
+def save_page(store: Transaction, replica: Replica, id: PageId) -> int:
+    """Write a page as the replica has it, or delete it if it is empty. Return its size."""
+    page = Page.of(replica.segments[id[0]], id[1], replica.position)
+    contents = page.encode()
+    if len(page.ids) or page.description is not None:
+        rows.put(store, PAGES, page_key(id), contents)
+    else:
+        store.delete(PAGES, page_key(id))
+    return len(contents)

@@ -1,0 +1,105 @@
+"""The catalogue and the segments as one transaction is changing them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.clock import tolerance
+from satcore.serving._ledger.head import Head
+from satcore.serving._ledger.journal import Changes, Description, page_key
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._ledger.rows import DELETED, PAGES, Records
+from satcore.serving._stores.protocol import FOREVER, NEVER, Transaction
+
+
+class Draft:
+    """Changes on top of a replica that is at the head. They become the journal's next entry."""
+
+    def __init__(
+        self, store: Transaction, head: Head, replica: Replica, worker: int, now: int
+    ) -> None:
+        self.worker = worker
+        self.store, self.head, self.now, self.entry = store, head, now, head.last + 1
+        self.catalogue, self.layout = replica.catalogue, replica.layout
+        self.tolerance = tolerance(replica.settings.window)
+        self.described: dict[int, Description] = {}
+        self.deleted: set[int] = set()
+        self.warm_starts: dict[int, list[Changes]] = {}
+        self.made_before: dict[int, tuple[int, int]] = {}  # a deletion's worker and next number
+        self.warnings: list[str] = []
+        self._replica = replica
+        self._deleted_at: dict[int, int] = {}
+
+    def description(self, key: int) -> Description | None:
+        """A segment's, or None if there is no such segment."""
+        if key in self.described:
+            return self.described[key]
+        stats = None if key in self.deleted else self._replica.segments.get(key)
+        return None if stats is None else Description.of(stats)
+
+    def description_or_new(self, key: int, name: str) -> Description:
+        """A segment's, or the one that it would be created with."""
+        if (description := self.description(key)) is not None:
+            return description._replace(name=name)
+        self.fetch_deletions([key])
+        return Description(name, None, (), True, self.entry, self._deleted_at[key])
+
+    def fetch_deletions(self, keys: list[int]) -> None:
+        """Read when unknown segments were deleted, which saves a round trip for each."""
+        known = self._replica.segments
+        unread = [key for key in keys if key not in self._deleted_at and key not in known]
+        found = rows.get(self.store, DELETED, [f"{key:x}" for key in unread])
+        for key, contents in zip(unread, found, strict=True):
+            time = NEVER if contents is None else int(contents)
+            # A wrong clock must not keep the name out of use.
+            self._deleted_at[key] = time if time <= self.now + self.tolerance else NEVER
+
+    def delete(self, key: int, time: int) -> None:
+        for page in self._replica.pages_of(key):
+            self.store.delete(PAGES, page_key(page))
+        rows.put(self.store, DELETED, f"{key:x}", b"%d" % time, max(self.now, self.head.anchor))
+        self.deleted.add(key)
+        self._deleted_at[key] = time
+        self.described.pop(key, None)
+        self.warm_starts.pop(key, None)
+
+    def admit(self, decisions: Records, names: Mapping[int, str]) -> NDArray[np.bool_]:
+        """Create the segments that new decisions need, and tell which decisions count.
+
+        One that was made before its segment was deleted does not, and does not bring it back.
+        """
+        keys = np.unique(decisions["segment"]).tolist()
+        self.fetch_deletions(keys)
+        counts = np.ones(len(decisions), bool)
+        for key in keys:
+            stats = self._replica.segments.get(key)
+            is_usual = stats is not None and stats.name is not None and stats.since == NEVER
+            if is_usual and key not in self.deleted:
+                continue
+            description = self.description_or_new(key, names[key])
+            if description.since != NEVER:
+                own = decisions["segment"] == key
+                worker, number = self.made_before.get(key, (0, 0))
+                earlier = (decisions["worker"] == worker) & (decisions["number"] < number)
+                counts[own & (earlier | (decisions["time"] < description.since))] = False
+                if not counts[own].any():
+                    continue
+            if description != self.description(key):
+                self.described[key] = description
+        return counts
+
+    def lives(self, keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Each segment's `created_in` and `since`. For an unknown key, both are FOREVER."""
+        distinct, places = np.unique(keys, return_inverse=True)
+        found = map(self.description, distinct.tolist())
+        pairs = [(FOREVER, FOREVER) if d is None else (d.created_in, d.since) for d in found]
+        created_in, since = np.array(pairs, np.int64).reshape(-1, 2)[places].T
+        return created_in, since
+
+    def note_other_rewards(self, key: int) -> None:
+        """Note that a segment has had a reward outside [0, 1]."""
+        description = self.description(key)
+        if description is not None and description.unit_rewards:
+            self.described[key] = description._replace(unit_rewards=False)

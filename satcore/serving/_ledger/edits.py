@@ -1,0 +1,138 @@
+"""The calls that change a deployment for every worker. Each is made once, at the next sync.
+
+An edit applies to the deployment as it is then, so edits on different workers all take effect.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.serving.tickets import key_of
+from satcore.serving._ledger.accumulate import as_rows
+from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.journal import Changes
+
+
+class Edit(ABC):
+    @abstractmethod
+    def apply(self, draft: Draft) -> None: ...
+
+    def segment_keys(self) -> list[int]:
+        """The keys of the segments that it names."""
+        return []
+
+
+@dataclass(frozen=True)
+class SegmentEdit(Edit):
+    segment: str
+
+    def segment_keys(self) -> list[int]:
+        return [key_of(self.segment)]
+
+
+class CatalogueUpdate(Edit):
+    @abstractmethod
+    def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]: ...
+
+    def apply(self, draft: Draft) -> None:
+        arms = tuple(self.arms_after(draft.catalogue.arms))
+        if not arms:
+            draft.warnings.append("remove_arms is skipped, since it would now leave no arm")
+        elif arms != draft.catalogue.arms:
+            draft.catalogue = draft.catalogue.followed_by(arms, draft.now)
+
+
+@dataclass(frozen=True)
+class SetArms(CatalogueUpdate):
+    arms: Sequence[int | str]
+    time: int
+
+    def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]:
+        return self.arms
+
+    def apply(self, draft: Draft) -> None:
+        """The latest call wins. One that is dated in the future had a wrong clock, and yields."""
+        listed_at = draft.head.listed_at
+        if self.time >= listed_at or listed_at > draft.now + draft.tolerance:
+            draft.head.listed_at = self.time
+            super().apply(draft)
+
+
+@dataclass(frozen=True)
+class AddArms(CatalogueUpdate):
+    arms: Sequence[int | str]
+
+    def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]:
+        return list(dict.fromkeys([*arms, *self.arms]))
+
+
+@dataclass(frozen=True)
+class RemoveArms(CatalogueUpdate):
+    arms: frozenset[int | str]
+
+    def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]:
+        return [arm for arm in arms if arm not in self.arms]
+
+
+@dataclass(frozen=True)
+class SetThreshold(SegmentEdit):
+    threshold: float | None
+
+    def apply(self, draft: Draft) -> None:
+        key = key_of(self.segment)
+        description = draft.description_or_new(key, self.segment)
+        if description.threshold != self.threshold:
+            draft.described[key] = description._replace(threshold=self.threshold)
+
+
+@dataclass(frozen=True)
+class DeleteSegment(SegmentEdit):
+    """`next_decision` has the worker's id, and the number of its first decision after the call."""
+
+    time: int
+    next_decision: tuple[int, int]
+
+    def apply(self, draft: Draft) -> None:
+        key = key_of(self.segment)
+        # Forked workers all inherit the call, but only the first must make it.
+        description = draft.description_or_new(key, self.segment)
+        inherited = self.next_decision[0] != draft.worker
+        if not (inherited and description.since >= self.time):
+            draft.delete(key, self.time)
+            draft.made_before[key] = self.next_decision
+
+
+@dataclass(frozen=True)
+class WarmStart(SegmentEdit):
+    """`figures` has a row for each of the arms' distinct keys."""
+
+    key: str
+    arm_keys: NDArray[np.uint64]
+    figures: NDArray[np.float64]
+    unit_rewards: bool
+
+    def apply(self, draft: Draft) -> None:
+        segment = key_of(self.segment)
+        description = draft.description_or_new(segment, self.segment)
+        if self.key in description.warm_starts:
+            return
+        records, listed = draft.catalogue.find(self.arm_keys)
+        if not listed.all():
+            remedy = ": they will need another key" if listed.any() else ""
+            draft.warnings.append(
+                f"the warm start {self.key!r} skips {(~listed).sum():,} of its "
+                f"{len(listed):,} arms, which are not in the catalogue{remedy}"
+            )
+        if not listed.any():
+            return
+        draft.described[segment] = description._replace(
+            warm_starts=(*description.warm_starts, self.key),
+            unit_rewards=description.unit_rewards and self.unit_rewards,
+        )
+        listed &= self.figures.any(axis=1)
+        ids, added = records["id"][listed], as_rows(draft.layout, self.figures[listed], draft.now)
+        changes = Changes(np.full(len(ids), segment, np.uint64), ids, added)
+        draft.warm_starts.setdefault(segment, []).append(changes)

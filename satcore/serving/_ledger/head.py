@@ -1,0 +1,82 @@
+"""The rows that every sync reads first: the settings, and the head, which tracks progress."""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from satcore import _state
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.rows import META
+from satcore.serving._settings import Settings
+from satcore.serving._stores.protocol import NEVER, Transaction
+
+
+@dataclass
+class Head:
+    """Times are in microseconds.
+
+    Attributes:
+        token: That of the journal's last entry.
+        catalogue: The token of the catalogue's row.
+        time: That of the last entry.
+        first: The number of the oldest entry that the journal still has.
+        last: The number of the newest.
+        listed_at: The time of the latest `set_arms`.
+        unit_rewards: Whether no reward has left [0, 1].
+        retention: The longest that a worker has asked for...
+        retention_seen: ...and about when one last did.
+        anchor: A time that has come, unless a worker with an earlier clock soon says otherwise.
+        purged_through: The latest time up to which rows have been purged.
+        purged_entry: The latest entry whose worker has been purged.
+    """
+
+    token: int
+    catalogue: int
+    time: int
+    first: int = 1
+    last: int = 0
+    listed_at: int = NEVER
+    unit_rewards: bool = True
+    retention: int = 0
+    retention_seen: int = NEVER
+    anchor: int = NEVER
+    purged_through: int = NEVER
+    purged_entry: int = 0
+
+
+class Meta(NamedTuple):
+    settings: Settings
+    head: Head | None  # None in format version 1
+    body: _state.Body  # of the settings' row
+
+
+def read_meta(store: Transaction) -> Meta | None:
+    """Read the settings and the head, or give None if the store has no such deployment."""
+    text, head = store.get(META, ["settings", "head"])
+    if text is None:
+        if head is not None:
+            raise ValueError("its settings are missing")
+        return None
+    envelope = json.loads(text)
+    body = _state.unwrap("store", envelope)
+    if envelope["version"] == 1 and head is None:
+        return Meta(Settings.decode(body), None, body)
+    if envelope != _state.seal("store", body):
+        raise ValueError("its settings do not match their checksum")
+    contents = rows.verified(META, "head", head)
+    if contents is None:
+        raise ValueError("its head is missing")
+    return Meta(Settings.decode(body), Head(**json.loads(contents)), body)
+
+
+def settings_text(settings: Settings) -> bytes:
+    """The row is plain JSON in every format version, so that an older worker learns why to stop."""
+    return json.dumps(_state.seal("store", vars(settings)), sort_keys=True).encode()
+
+
+def write_settings(store: Transaction, settings: Settings) -> None:
+    store.put(META, "settings", settings_text(settings))
+
+
+def write_head(store: Transaction, head: Head) -> None:
+    rows.put(store, META, "head", json.dumps(vars(head)).encode())

@@ -1,0 +1,144 @@
+"""The statistics in the store: pages of them, and a journal of the changes since.
+
+A sync appends one entry, with only what it changed, and every worker reads the entries that it has
+not seen. A page holds a range of one segment's arms. Saving pages lets old entries be dropped.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.serving.stats import StoredStats
+from satcore.serving._ledger import rows
+
+PAGE_BITS = 10  # a page has the arms whose ids agree above these bits
+
+PageId: TypeAlias = tuple[int, int]  # a segment's key, and the page's number in it
+
+
+class Description(NamedTuple):
+    """What the store knows of a segment besides its figures. `StoredStats` explains the fields."""
+
+    name: str | None
+    threshold: float | None
+    warm_starts: tuple[str, ...]
+    unit_rewards: bool
+    created_in: int
+    since: int
+
+    @classmethod
+    def of(cls, stats: StoredStats) -> Self:
+        return cls._make(getattr(stats, field) for field in cls._fields)
+
+    def apply_to(self, stats: StoredStats) -> None:
+        stats.name, stats.threshold, stats.since = self.name, self.threshold, self.since
+        stats.warm_starts = tuple(self.warm_starts)
+        stats.unit_rewards, stats.created_in = self.unit_rewards, self.created_in
+
+
+class Changes(NamedTuple):
+    """Figures to add, with a row for each arm of each segment."""
+
+    segments: NDArray[np.uint64]
+    ids: NDArray[np.uint32]
+    figures: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one sync changed, in the order in which it is applied.
+
+    Attributes:
+        token: Marks the journal up to here.
+        previous: The token of the entry before, so that a store that lost entries is noticed.
+        worker: The id of the worker that wrote it.
+        time: That worker's.
+        compared: Whether that worker had had a chance to compare its clock with the others'.
+        latest: No decayed figure can be from after this time.
+        saved: The pages that it saved, without this entry's changes.
+        deleted: The keys of the segments that it deleted.
+        described: The segments that it created or described anew, by key.
+        pages: For each page that it changes: the segment's key, its number and the end of its ids.
+        ids: The arms that change.
+        figures: What is added to them.
+    """
+
+    token: int
+    previous: int
+    worker: int
+    time: int
+    compared: bool
+    latest: int
+    saved: list[PageId]
+    deleted: list[int]
+    described: list[tuple[int, Description]]
+    pages: NDArray[np.uint64]
+    ids: NDArray[np.uint32]
+    figures: NDArray[np.float64]
+
+    def encode(self) -> bytes:
+        header = {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
+        header["sizes"] = len(self.pages), *self.figures.shape
+        return rows.pack(header, self.pages, self.figures, self.ids)
+
+    @classmethod
+    def decode(cls, contents: bytes) -> Self:
+        header, data = rows.unpack(contents)
+        fields = dict(header)
+        pages, size, width = fields.pop("sizes")
+        fields["pages"] = np.frombuffer(data, "<u8", 3 * pages).reshape(pages, 3)
+        fields["ids"], fields["figures"] = _split(data[24 * pages :], size, width)
+        fields["saved"] = [(key, number) for key, number in fields["saved"]]
+        fields["described"] = [(key, Description(*each)) for key, each in fields["described"]]
+        return cls(**fields)
+
+
+def pages_of(changes: Changes) -> NDArray[np.uint64]:
+    """An entry's `pages`, for changes that are sorted by segment and id."""
+    numbers = changes.ids >> PAGE_BITS
+    ends = np.array([end for _, end in rows.runs(changes.segments, numbers)], np.intp)
+    columns = changes.segments[ends - 1], numbers[ends - 1], ends.astype(np.uint64)
+    return np.column_stack(columns)
+
+
+class Page(NamedTuple):
+    """The figures of some arms of a segment, as of an entry. Page 0 also has the description."""
+
+    entry: int
+    description: Description | None
+    ids: NDArray[np.uint32]
+    figures: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, stats: StoredStats, number: int, entry: int) -> Self:
+        arms = stats.rows(number << PAGE_BITS, (number + 1) << PAGE_BITS)
+        return cls(entry, None if number else Description.of(stats), *arms)
+
+    def encode(self) -> bytes:
+        header = {"entry": self.entry, "segment": self.description, "sizes": self.figures.shape}
+        return rows.pack(header, self.figures, self.ids)
+
+    @classmethod
+    def decode(cls, contents: bytes) -> Self:
+        header, data = rows.unpack(contents)
+        description = header["segment"] and Description(*header["segment"])
+        return cls(header["entry"], description, *_split(data, *header["sizes"]))
+
+
+def page_key(page: PageId) -> str:
+    return f"{page[0]:x}:{page[1]:x}"
+
+
+def page_id(key: str) -> PageId:
+    segment, number = key.split(":")
+    return int(segment, 16), int(number, 16)
+
+
+def _split(
+    data: memoryview, size: int, width: int
+) -> tuple[NDArray[np.uint32], NDArray[np.float64]]:
+    """The ids and the figures, of which the figures are written first."""
+    figures = np.frombuffer(data, "<f8", size * width).reshape(size, width)
+    return np.frombuffer(data[figures.nbytes :], "<u4"), figures

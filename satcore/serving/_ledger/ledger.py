@@ -1,0 +1,178 @@
+"""One worker's link to the store: it sets the store up, keeps a replica, and records batches."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from satcore import _state
+from satcore._state import StateError
+from satcore.serving._ledger import replica as replicas
+from satcore.serving._ledger import rows, version1
+from satcore.serving._ledger.batch import Attempt, Receipt, SyncBatch
+from satcore.serving._ledger.catalogue import CatalogueVersion
+from satcore.serving._ledger.clock import FleetClock
+from satcore.serving._ledger.head import Head, read_meta, write_head, write_settings
+from satcore.serving._ledger.record import Recorded, Recorder
+from satcore.serving._ledger.replica import OutOfDateError, Replica
+from satcore.serving._ledger.rows import META
+from satcore.serving._settings import Settings
+from satcore.serving._stores.protocol import (
+    NEVER,
+    NoStoreError,
+    Store,
+    StoreError,
+    StoreFullError,
+    Transaction,
+)
+
+T = TypeVar("T")
+
+_LOADS = 5  # that may be overtaken in a row
+
+
+class Ledger:
+    """One thread at a time may record. Any thread may read `replica` while it holds `lock`."""
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        catalogue: CatalogueVersion,
+        retention: int,
+        clock: FleetClock,
+    ) -> None:
+        self.store, self.settings, self.retention = store, settings, retention
+        self.replica = Replica(settings, catalogue)
+        self.has_loaded = False
+        self.listed_at = NEVER
+        self._clock = clock
+        self._has_company = False
+        self.become_new_worker()
+
+    def become_new_worker(self) -> None:
+        """Drop what a forked child must not inherit."""
+        self.lock = threading.RLock()
+        self._attempt: Attempt | None = None
+        self._warnings: list[str] = []
+
+    def record(self, batch: SyncBatch) -> Receipt:
+        """Record a batch, and bring the replica up to date with every worker's.
+
+        After a StoreError it may or may not be recorded, and must be brought again.
+        """
+        try:
+            receipt = _retried(self.store, partial(self._record, batch, frees_space=False))
+        except StoreFullError:
+            # Closing windows and purging make room, so they go on while nothing new is taken.
+            nothing = SyncBatch(batch.worker, batch.decisions[:0], batch.rewards[:0], {})
+            _retried(self.store, partial(self._record, nothing, frees_space=True))
+            raise
+        receipt.warnings += self._warnings
+        self._attempt, self._warnings = None, []
+        return receipt
+
+    def _record(self, batch: SyncBatch, *, frees_space: bool) -> Receipt:
+        batch = replace(batch, attempt=self._attempt)
+        try:
+            if self.replica.token is None:
+                self._load(frees_space)
+            elif self._has_company:  # read most of their entries without holding them up
+                self.store.read(self._catch_up)
+            recorded = self.store.transact(partial(self._write, batch, frees_space))
+            with self.lock:
+                self.replica.apply(recorded.entries, recorded.head, recorded.catalogue)
+        except (OutOfDateError, NoStoreError):
+            self.replica.token = None
+            raise OutOfDateError from None
+        self.listed_at = recorded.head.listed_at
+        return recorded.receipt
+
+    def _load(self, frees_space: bool) -> None:
+        self.store.transact(partial(self._set_up, frees_space))
+        loaded = replicas.load(self.store, self.replica.position if self.has_loaded else None)
+        self._require_fit(loaded.settings, loaded.catalogue)
+        self.replica, self.has_loaded = loaded, True
+
+    def _set_up(self, frees_space: bool, store: Transaction) -> None:
+        """Found the deployment if the store lacks it, or migrate it if it has format version 1."""
+        meta = read_meta(store)
+        if meta is not None and meta.head is not None:
+            self.settings.require_same_counting(meta.settings)
+            return
+        store.frees_space = frees_space and meta is not None
+        settings, old = self.settings, self.replica
+        if meta is not None:
+            settings, (old, _) = meta.settings, version1.read(store, meta)
+            self._require_fit(settings, old.catalogue)
+        head = Head(rows.new_token(), old.catalogue.token, self._clock.read())
+        if meta is not None:
+            version1.migrate(store, meta, old, head)
+        elif self.has_loaded:
+            self._warnings = ["the store has lost this deployment, which starts afresh"]
+        write_settings(store, settings)
+        rows.put(store, META, "catalogue", old.catalogue.encode())
+        write_head(store, head)
+
+    def _require_fit(self, stored: Settings, catalogue: CatalogueVersion) -> None:
+        self.settings.require_same_counting(stored)
+        ours, theirs = (type(c.arms[0]).__name__ for c in (self.replica.catalogue, catalogue))
+        if ours != theirs:
+            raise StateError(f"its arms are of type {theirs}, and the policy's of type {ours}")
+
+    def _catch_up(self, store: Transaction) -> Head:
+        meta = read_meta(store)
+        if meta is None or meta.head is None:
+            raise OutOfDateError
+        self.settings.require_same_counting(meta.settings)
+        self.replica.catch_up(store, meta.head, self.lock)
+        self.replica.settings = meta.settings
+        return meta.head
+
+    def _write(self, batch: SyncBatch, frees_space: bool, store: Transaction) -> Recorded:
+        store.frees_space = frees_space
+        head = self._catch_up(store)
+        clocks, self.replica.clocks = self.replica.clocks, {}
+        clocks.pop(batch.worker, None)
+        self._has_company = len(clocks) > 2
+        recorder = Recorder(store, head, self.replica, batch, self._clock.compare(clocks))
+        recorded = recorder.record(self.settings, self.retention)
+        if len(batch.decisions):
+            entry = head.last + 1 if batch.attempt is None else batch.attempt.entry
+            self._attempt = Attempt(entry, int(batch.decisions["number"][-1]) + 1)
+        return recorded
+
+
+def read_only(store: Store) -> tuple[Replica, int] | None:
+    """Read a deployment of either format version, with the time of its last change.
+
+    It gives None if the store has no such deployment, and never writes.
+    """
+
+    def read() -> tuple[Replica, int] | None:
+        meta = store.read(read_meta)
+        if meta is None:
+            return None
+        if meta.head is not None:
+            return replicas.load(store, None), meta.head.time
+        try:
+            return store.read(lambda reader: version1.read(reader, meta))
+        except (ValueError, KeyError):
+            latest = store.read(read_meta)
+            if latest is not None and latest.head is not None:
+                raise OutOfDateError from None  # a worker has migrated it meanwhile
+            raise
+
+    return _retried(store, read)
+
+
+def _retried(store: Store, work: Callable[[], T]) -> T:
+    """Run work that other workers may overtake, and name the store in what it finds damaged."""
+    with _state.loading(f"the store {store}"):
+        for _ in range(_LOADS):
+            try:
+                return work()
+            except OutOfDateError:
+                continue
+    raise StoreError(f"cannot use {store}: it keeps changing while it is read")

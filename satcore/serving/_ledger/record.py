@@ -1,0 +1,168 @@
+"""Records one batch, in one transaction: deduplicate, window, accumulate and write."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from satcore._state import StateError
+from satcore.serving._ledger import deduplicate, retention, rows
+from satcore.serving._ledger.accumulate import accumulate
+from satcore.serving._ledger.batch import Receipt, SyncBatch
+from satcore.serving._ledger.catalogue import CatalogueVersion
+from satcore.serving._ledger.checkpoint import shorten_journal
+from satcore.serving._ledger.clock import Reading
+from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.edits import WarmStart
+from satcore.serving._ledger.head import Head, settings_text, write_head, write_settings
+from satcore.serving._ledger.journal import Changes, Entry, pages_of
+from satcore.serving._ledger.numbers import Numbers
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._ledger.rewards import EarliestRewards
+from satcore.serving._ledger.rows import JOURNAL, META, Records
+from satcore.serving._ledger.windows import OBSERVATION, OPEN_DECISION, Windows, observations
+from satcore.serving._settings import Settings
+from satcore.serving._stores.protocol import Transaction
+
+_NO_SEGMENT = 0  # the key under which a decision waits that will not count
+
+
+class Recorded(NamedTuple):
+    """What a transaction wrote. Once it has committed, the replica applies the entries."""
+
+    receipt: Receipt
+    head: Head
+    catalogue: CatalogueVersion
+    entries: list[bytes]  # the new one, unless nothing changed
+
+
+class Recorder:
+    """One attempt at recording a batch. The replica must be at the head, and is not changed."""
+
+    def __init__(
+        self, store: Transaction, head: Head, replica: Replica, batch: SyncBatch, time: Reading
+    ) -> None:
+        self._store, self._replica, self._batch, self._time = store, replica, batch, time
+        self._stored_head, self._head = head, replace(head)
+        self._draft = Draft(store, self._head, replica, batch.worker, time.now)
+        self._numbers, self._earliest = Numbers(store), EarliestRewards(store)
+
+    def record(self, settings: Settings, own_retention: int) -> Recorded:
+        store, head, batch, draft = self._store, self._head, self._batch, self._draft
+        now, window, numbers = self._time.now, settings.window, self._numbers
+        self._check_rewards(settings)
+        retention.note_worker(head, now, window, own_retention)
+        numbers.fetch([batch.worker, *batch.awaited, *batch.rewards["worker"].tolist()])
+        self._make_edits()
+
+        # Only what is old on this worker's own clock is dropped, whatever another has purged.
+        too_old = min(head.purged_through, now - window - own_retention)
+        decisions, dropped = deduplicate.new_decisions(numbers, batch, too_old, head.purged_entry)
+        timely = batch.rewards.compress(batch.rewards["time"] > too_old)
+        rewards = deduplicate.new_rewards(numbers, self._earliest, timely)
+
+        opened = self._as_open(decisions)
+        opened["position"] = decisions["position"]
+        opened["segment"][~draft.admit(decisions, batch.names)] = _NO_SEGMENT
+        windows = Windows(store, numbers, draft.entry, now - window, self._time.latest)
+        windows.open(batch.worker, decisions["number"], opened, window)
+        closed = windows.close(batch.worker, self._earliest, self._corrections(rewards))
+
+        changes = self._accumulate(settings, opened, closed)
+        entries = self._write(settings, changes, serves=bool(len(decisions)))
+        retention.purge(store, head, numbers, now, window, own_retention)
+        if head != self._stored_head:
+            write_head(store, head)
+
+        arrived = {worker: numbers.of(worker).arrived for worker in batch.awaited}
+        lost = dropped, len(batch.rewards) - len(timely)
+        receipt = Receipt(now, rewards.unmatched, arrived, *lost, draft.warnings)
+        return Recorded(receipt, head, draft.catalogue, entries)
+
+    def _check_rewards(self, settings: Settings) -> None:
+        """Keep rewards outside [0, 1] and workers that assume there are none apart."""
+        values, edits = self._batch.rewards["value"], self._batch.edits
+        unit_rewards = bool(((values >= 0) & (values <= 1)).all()) and all(
+            edit.unit_rewards for _, edit in edits if isinstance(edit, WarmStart)
+        )
+        if not unit_rewards and self._replica.settings.family == "bernoulli":
+            raise StateError(
+                "its family is bernoulli, but this worker has rewards outside [0, 1]: start "
+                "afresh under another name"
+            )
+        if settings.family == "bernoulli" and not self._head.unit_rewards:
+            raise StateError(
+                "it has rewards outside [0, 1], but this worker's family is bernoulli: use "
+                "family='gaussian', or start afresh under another name"
+            )
+        self._head.unit_rewards &= unit_rewards
+
+    def _make_edits(self) -> None:
+        worker = self._batch.worker
+        edits = [each for each in self._batch.edits if each[0] > self._numbers.of(worker).edits]
+        self._draft.fetch_deletions([key for _, edit in edits for key in edit.segment_keys()])
+        for number, edit in edits:
+            edit.apply(self._draft)
+            self._numbers.to_change(worker).edits = number
+
+    def _as_open(self, decision_ids: Records) -> Records:
+        opened = np.zeros(len(decision_ids), OPEN_DECISION)
+        opened["segment"], opened["time"] = decision_ids["segment"], decision_ids["time"]
+        opened["arm"] = self._draft.catalogue.ids_of(decision_ids)
+        return opened
+
+    def _corrections(self, rewards: deduplicate.NewRewards) -> Records:
+        """For each late reward, take its decision's observation back, and give it anew."""
+        if not len(rewards.late):
+            return np.zeros(0, OBSERVATION)
+        since = self._draft.lives(rewards.late["segment"])[1]
+        counted = rewards.late["time"] > since
+        late, entry = rewards.late.compress(counted), self._draft.entry
+        decisions = self._as_open(late)
+        before = observations(decisions, rewards.displaced[counted], -1, entry)
+        return rows.joined([before, observations(decisions, late["value"], 1, entry)], OBSERVATION)
+
+    def _accumulate(self, settings: Settings, opened: Records, closed: Records) -> Changes:
+        draft = self._draft
+        opened = opened.compress(opened["segment"] != _NO_SEGMENT)
+        closed = closed.compress(closed["entry"] >= draft.lives(closed["segment"])[0])
+        outside = (closed["reward"] < 0) | (closed["reward"] > 1)
+        for key in set(closed["segment"][outside].tolist()):
+            draft.note_other_rewards(key)
+        warm_starts = [each for own in draft.warm_starts.values() for each in own]
+        return accumulate(draft.layout, settings.figures, draft.now, opened, closed, warm_starts)
+
+    def _write(self, settings: Settings, changes: Changes, *, serves: bool) -> list[bytes]:
+        """Write what has changed, with an entry in the journal if anything has."""
+        store, head, draft, replica = self._store, self._head, self._draft, self._replica
+        kept_from = max(draft.now, head.anchor)
+        self._numbers.write(draft.entry, kept_from)
+        self._earliest.write(kept_from)
+        if draft.catalogue is not replica.catalogue:
+            rows.put(store, META, "catalogue", draft.catalogue.encode())
+            head.catalogue = draft.catalogue.token
+        if serves:  # a worker that only looks on must not change the recorded rule
+            served = settings.following(replica.settings)
+            if settings_text(served) != settings_text(replica.settings):
+                write_settings(store, served)
+        if not (store.written or store.deleted):
+            return []
+        saved = shorten_journal(store, head, replica, draft.deleted, changes.figures.nbytes)
+        entry = Entry(
+            token=rows.new_token(),
+            previous=head.token,
+            worker=self._batch.worker,
+            time=draft.now,
+            compared=self._time.compared,
+            latest=self._time.latest,
+            saved=saved,
+            deleted=list(draft.deleted),
+            described=list(draft.described.items()),
+            pages=pages_of(changes),
+            ids=changes.ids,
+            figures=changes.figures,
+        )
+        contents = entry.encode()
+        rows.put(store, JOURNAL, f"{draft.entry:x}", contents)
+        head.token, head.last, head.time = entry.token, draft.entry, draft.now
+        return [contents]

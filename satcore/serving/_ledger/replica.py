@@ -1,0 +1,221 @@
+"""A worker's copy of a deployment's statistics, which it keeps current by reading the journal."""
+
+from collections import deque
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from functools import partial
+
+import numpy as np
+
+from satcore._core.serving.stats import StoredStats, apply_changes
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.catalogue import CatalogueVersion
+from satcore.serving._ledger.head import Head, Meta, read_meta
+from satcore.serving._ledger.journal import PAGE_BITS, Entry, Page, PageId, page_id
+from satcore.serving._ledger.rows import JOURNAL, META, PAGES
+from satcore.serving._settings import Settings
+from satcore.serving._stores.protocol import KEYS_AT_ONCE, Store, Transaction
+
+_LEAST_ENTRY_BYTES = 2000  # what reading an entry costs, however short it is
+_BYTES_OF_A_DESCRIPTION = 100
+
+
+class OutOfDateError(Exception):
+    """The journal does not continue from this replica, so another must be loaded."""
+
+
+class Replica:
+    """The statistics as of one entry of the journal.
+
+    Attributes:
+        settings: Those that the store has recorded.
+        catalogue: Its catalogue.
+        segments: By key.
+        position: The number of the last entry that has been applied.
+        token: That entry's. It is None if this replica cannot follow the journal: it has never
+            been loaded, or was interrupted in the middle of an entry.
+        unsaved: For each page that has changed since it was saved, the first entry that changed
+            it, oldest first.
+        touched: The keys of the segments that have changed. Whoever uses this empties it.
+        retired: The names of the segments that have been deleted; likewise.
+        clocks: The latest time in each worker's entries; likewise.
+    """
+
+    def __init__(self, settings: Settings, catalogue: CatalogueVersion) -> None:
+        self.settings, self.catalogue, self.layout = settings, catalogue, settings.layout()
+        self.segments: dict[int, StoredStats] = {}
+        self.position = 0
+        self.token: int | None = None
+        self.unsaved: dict[PageId, int] = {}
+        self.entry_sizes: deque[int] = deque()  # of those that the journal still has
+        self.journal_bytes = self.rows = 0
+        self.touched: set[int] = set()
+        self.retired: set[str] = set()
+        self.clocks: dict[int, int] = {}
+        self.clocks_after = 0
+
+    @property
+    def page_bytes(self) -> int:
+        """About what all the pages take."""
+        return self.rows * 8 * self.layout.width + len(self.segments) * _BYTES_OF_A_DESCRIPTION
+
+    def catch_up(
+        self, store: Transaction, head: Head, lock: AbstractContextManager[object]
+    ) -> None:
+        """Apply the entries up to the head. It changes statistics only while it holds `lock`."""
+        if self.token is None or not head.first - 1 <= self.position <= head.last:
+            raise OutOfDateError
+        entries = _read_entries(store, self.position + 1, head.last)
+        catalogue = self.catalogue
+        if head.catalogue != catalogue.token:
+            catalogue = CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
+        with lock:
+            self.apply(entries, head, catalogue)
+
+    def apply(
+        self,
+        entries: Iterable[bytes],
+        head: Head,
+        catalogue: CatalogueVersion,
+        saved_at: dict[PageId, int] | None = None,
+    ) -> None:
+        """Apply the entries from `position` up to the head. `saved_at` is for `load`."""
+        token, self.token = self.token, None
+        for contents in entries:
+            entry = Entry.decode(contents)
+            if token is not None and entry.previous != token:
+                raise OutOfDateError
+            self.position, token = self.position + 1, entry.token
+            self._apply_entry(entry, {} if saved_at is None else saved_at)
+            self.entry_sizes.append(max(len(contents), _LEAST_ENTRY_BYTES))
+            self.journal_bytes += self.entry_sizes[-1]
+        if token not in (None, head.token):
+            raise OutOfDateError
+        while len(self.entry_sizes) > head.last + 1 - head.first:
+            self.journal_bytes -= self.entry_sizes.popleft()
+        if catalogue is not self.catalogue or saved_at is not None:
+            self._drop_removed_arms(catalogue)
+        self.catalogue, self.token = catalogue, head.token
+
+    def _apply_entry(self, entry: Entry, saved_at: dict[PageId, int]) -> None:
+        if entry.compared and self.position > self.clocks_after:
+            self.clocks[entry.worker] = entry.time
+        for page in entry.saved:
+            self.unsaved.pop(page, None)
+        for key in entry.deleted:
+            if saved_at.get((key, 0), 0) < self.position:
+                self._delete(key, saved_at)
+        for key, description in entry.described:
+            if saved_at.get((key, 0), 0) < self.position:
+                description.apply_to(self.segments.setdefault(key, StoredStats(self.layout)))
+                self.unsaved.setdefault((key, 0), self.position)
+                self.touched.add(key)
+        self.rows += apply_changes(
+            self.segments,
+            entry.pages,
+            entry.ids,
+            entry.figures,
+            self.position,
+            entry.latest,
+            saved_at,
+            self.unsaved,
+            self.touched,
+        )
+
+    def _delete(self, key: int, saved_at: dict[PageId, int]) -> None:
+        for page in self.pages_of(key):
+            self.unsaved.pop(page, None)
+            saved_at.pop(page, None)
+        self.touched.discard(key)
+        if (stats := self.segments.pop(key, None)) is not None:
+            self.rows -= stats.size
+            if stats.name is not None:
+                self.retired.add(stats.name)
+
+    def pages_of(self, key: int) -> list[PageId]:
+        """The pages of a segment that the store may have."""
+        if key not in self.segments:
+            return []
+        numbers = {0, *np.unique(self.segments[key].rows()[0] >> PAGE_BITS).tolist()}
+        if self.catalogue.revision > 1:  # a page may have lost its last arm, and await deletion
+            every = range((self.catalogue.next_id >> PAGE_BITS) + 1)
+            numbers.update(number for number in every if (key, number) in self.unsaved)
+        return [(key, number) for number in numbers]
+
+    def _drop_removed_arms(self, catalogue: CatalogueVersion) -> None:
+        if len(catalogue.arms) == catalogue.next_id - 1:
+            return
+        living = np.sort(catalogue.records["id"])
+        for key, stats in self.segments.items():
+            for arm in stats.keep_only(living):
+                self.unsaved.setdefault((key, arm >> PAGE_BITS), self.position)
+                self.rows -= 1
+
+
+def load(store: Store, seen: int | None) -> Replica:
+    """Read a deployment of format version 2 whole, in short reads that hold up no worker.
+
+    Others may save pages and drop entries meanwhile. So it reads the journal first, then the pages,
+    and then the entries that came since. If it was overtaken even so, it raises OutOfDateError.
+    Only the entries after the number `seen` count in `clocks`.
+    """
+    start, entries = store.read(partial(_read_journal, None))
+    assert start.head is not None
+    keys = sorted(store.read(lambda reader: reader.keys(PAGES)), key=page_id)
+    replica = Replica(start.settings, CatalogueVersion.first([0]))
+    saved_at: dict[PageId, int] = {}
+    for i in range(0, len(keys), KEYS_AT_ONCE):
+        some = keys[i : i + KEYS_AT_ONCE]
+        found = store.read(partial(rows.get, table=PAGES, keys=some))
+        for key, contents in zip(some, found, strict=True):
+            if contents is not None:
+                _add_page(replica, page_id(key), Page.decode(contents), saved_at)
+
+    def read_rest(reader: Transaction) -> tuple[Meta, list[bytes], CatalogueVersion]:
+        meta, later = _read_journal(start.head, reader)
+        return meta, later, CatalogueVersion.decode(*rows.require(reader, META, ["catalogue"]))
+
+    end, later, catalogue = store.read(read_rest)
+    assert end.head is not None
+    replica.position, replica.settings = start.head.first - 1, end.settings
+    replica.clocks_after = end.head.last if seen is None else seen
+    entries += later
+    replica.apply(entries, end.head, catalogue, saved_at)
+    replica.clocks_after = 0
+    if not replica.touched <= replica.segments.keys():
+        raise ValueError("a segment's first page is missing")
+    return replica
+
+
+def _add_page(replica: Replica, id: PageId, page: Page, saved_at: dict[PageId, int]) -> None:
+    key = id[0]
+    if page.description is not None:
+        page.description.apply_to(replica.segments.setdefault(key, StoredStats(replica.layout)))
+    if key in replica.segments:  # if not, it was deleted or created meanwhile: the journal tells
+        replica.rows += replica.segments[key].add(page.ids, page.figures)
+        saved_at[id] = page.entry
+
+
+def _read_journal(after: Head | None, store: Transaction) -> tuple[Meta, list[bytes]]:
+    """The head, and the entries up to it: all of them, or those after an earlier head."""
+    meta = read_meta(store)
+    if meta is None or meta.head is None:
+        raise OutOfDateError
+    head = meta.head
+    entries = _read_entries(store, head.first if after is None else after.last + 1, head.last)
+    if after is not None:
+        link = Entry.decode(entries[0]).previous if entries else head.token
+        if link != after.token:
+            raise OutOfDateError
+    return meta, entries
+
+
+def _read_entries(store: Transaction, first: int, last: int) -> list[bytes]:
+    found = rows.get(store, JOURNAL, [f"{number:x}" for number in range(first, last + 1)])
+    entries = [contents for contents in found if contents is not None]
+    if len(entries) < len(found):
+        meta = read_meta(store)
+        if meta and meta.head and meta.head.first <= first and last <= meta.head.last:
+            raise ValueError("an entry of its journal is missing")
+        raise OutOfDateError
+    return entries

@@ -1,0 +1,44 @@
+"""Purges what is kept only to notice repeats, once the retention has passed.
+
+One worker must not purge what the others need. So the longest retention in use rules, and a time
+is believed only after it has stood for a while without any worker showing an earlier one.
+"""
+
+from satcore.serving._ledger.clock import tolerance
+from satcore.serving._ledger.head import Head
+from satcore.serving._ledger.numbers import Numbers
+from satcore.serving._ledger.rows import DELETED, EARLIEST, NUMBERS
+from satcore.serving._stores.protocol import Transaction
+
+_MINUTE, _HOUR = 60_000_000, 3_600_000_000
+
+
+def note_worker(head: Head, now: int, window: int, retention: int) -> None:
+    """Let the head know this worker's retention and clock, before anything is purged."""
+    if retention > head.retention or (
+        retention == head.retention and now - head.retention_seen >= window
+    ):
+        head.retention, head.retention_seen = retention, max(now, head.retention_seen)
+    if now < head.anchor - tolerance(window):
+        head.anchor = now
+
+
+def purge(
+    store: Transaction, head: Head, numbers: Numbers, now: int, window: int, retention: int
+) -> None:
+    """Purge up to the anchor if it has stood long enough, and set the next anchor."""
+    if now - head.anchor < min(max(window, _MINUTE), _HOUR, head.retention // 4):
+        return
+    too_old, head.anchor = head.anchor - window - head.retention, now
+    if head.retention_seen < too_old:  # the worker that wanted it is gone
+        head.retention, head.retention_seen = retention, now
+    for table in (NUMBERS, EARLIEST, DELETED):
+        rewritten = store.written.get(table, {})
+        keys = [key for key in store.timed(table, too_old) if key not in rewritten]
+        if table == NUMBERS:
+            workers = [int(key, 16) for key in keys]
+            numbers.fetch(workers)
+            head.purged_entry = max([head.purged_entry, *(numbers.of(w).entry for w in workers)])
+        for key in keys:
+            store.delete(table, key)
+            head.purged_through = max(head.purged_through, too_old)

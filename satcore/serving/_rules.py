@@ -1,0 +1,48 @@
+"""The template's rule, at each threshold that a segment is served with."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from satcore import _checks as check
+from satcore._core.serving.core import segment_name
+from satcore._core.serving.live_rule import LiveRule
+from satcore._core.stream import Stream
+from satcore.bandits._policy import checked_rule
+from satcore.bandits._rule import RuleSpec
+from satcore.bandits._status import expects_unit_rewards
+
+
+class LiveRules:
+    """`at` gives the live rule at a threshold, or for None at the template's own."""
+
+    def __init__(self, spec: RuleSpec, explore: float, trial: float, stream: Stream) -> None:
+        self.spec = spec
+        shares = check.real("explore", explore, 0, 1), check.real("trial", trial, 0, 1)
+        if sum(shares) > 1:
+            raise ValueError(f"explore and trial, {explore} and {trial}, add up to more than 1")
+
+        def at(threshold: float | None) -> LiveRule:
+            rule = spec if threshold is None else spec.with_threshold(threshold)
+            return LiveRule(rule, expects_unit_rewards(rule.options), *shares, stream)
+
+        self.at = lru_cache(maxsize=1000)(at)
+
+    def checked_threshold(self, threshold: object) -> float:
+        """Check a threshold as the rule's constructor would."""
+        spec = self.spec
+        if spec.threshold is None:
+            raise ValueError(f"a threshold was given, but {spec.name} has no threshold")
+        checked = checked_rule(spec.name, {**spec.options, "threshold": threshold})
+        return float(checked.options["threshold"])
+
+    def checked_thresholds(self, thresholds: object) -> dict[str, float]:
+        if not isinstance(thresholds, Mapping):
+            raise TypeError(f"thresholds must map segments to numbers, not {thresholds!r}")
+        checked = {}
+        for segment, threshold in thresholds.items():
+            try:
+                level = self.checked_threshold(threshold)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"segment {segment!r}: {error}") from None
+            checked[segment_name(segment)] = level
+        return checked

@@ -1,0 +1,163 @@
+"""Carries a worker's queue and edits to the ledger, and serves from what comes back."""
+
+import logging
+import threading
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from satcore._core.serving.core import RecommenderCore
+from satcore._core.serving.queue import WorkQueue
+from satcore.bandits._scale import stated_scale
+from satcore.serving._ledger.batch import Receipt, SyncBatch
+from satcore.serving._ledger.edits import Edit
+from satcore.serving._ledger.ledger import Ledger
+from satcore.serving._ledger.rows import Records, runs
+from satcore.serving._refresh import Refresher
+from satcore.serving._reports import Health, SyncReport
+from satcore.serving._unmatched import UnmatchedRewards
+
+logger = logging.getLogger("satcore.serving")
+
+_MOST_SCALES = 10  # between a reward and its arm's mean, if the policy's scale is right
+
+
+@dataclass
+class WorkerState:
+    """What belongs to one process. A forked child starts with another."""
+
+    queue: WorkQueue
+    unmatched: UnmatchedRewards
+    sync_lock: threading.RLock = field(default_factory=threading.RLock)
+    edit_lock: threading.RLock = field(default_factory=threading.RLock)
+    syncing: bool = False
+    failed_syncs: int = 0
+    dropped: tuple[int, int] = (0, 0)
+    reported_overflow: tuple[int, int] = (0, 0)
+
+
+class Syncer:
+    """Any thread may call any method. Syncs run one at a time."""
+
+    def __init__(self, core: RecommenderCore, ledger: Ledger, refresher: Refresher) -> None:
+        self._core, self._ledger, self._refresher = core, ledger, refresher
+        self._states: dict[int, WorkerState] = {}
+        self.edits: list[tuple[int, Edit]] = []  # a forked child makes them too, if it syncs first
+        self._edits_numbered = 0
+        self.time = 0  # the deployment's, at the last sync
+        self._last_sync: float | None = None
+        self._offset = 0
+        self._doubts_scale = False
+
+    @property
+    def state(self) -> WorkerState:
+        queue = self._core.queue
+        if queue.worker not in self._states:
+            ledger = self._ledger
+            state = WorkerState(queue, UnmatchedRewards(ledger.settings.window, ledger.retention))
+            if self._states.setdefault(queue.worker, state) is state:
+                ledger.become_new_worker()
+        return self._states[queue.worker]
+
+    @property
+    def ledger(self) -> Ledger:
+        """The ledger, with a lock that belongs to this process."""
+        _ = self.state
+        return self._ledger
+
+    def add_edit(self, edit: Edit) -> None:
+        with self.state.edit_lock:
+            self._edits_numbered += 1
+            self.edits.append((self._edits_numbered, edit))
+
+    def has_work(self) -> bool:
+        return bool(self.edits) or any(self.state.queue.sizes()[:2])
+
+    def sync(self) -> SyncReport:
+        state = self.state
+        with state.sync_lock:
+            if state.syncing:  # from a signal handler, perhaps
+                raise RuntimeError("this thread is already in the middle of a sync")
+            try:
+                state.syncing = True
+                state.failed_syncs += 1
+                report = self._sync(state)
+                state.failed_syncs = 0
+            finally:
+                state.syncing = False
+            return report
+
+    def _sync(self, state: WorkerState) -> SyncReport:
+        self._core.now()  # a faulty clock raises here, and is not taken for a damaged store
+        queue, edits = state.queue, self.edits[:]
+        batch = SyncBatch(queue.worker, *queue.copy(), edits, state.unmatched.workers)
+        receipt = self._ledger.record(batch)
+        queue.remove(len(batch.decisions), len(batch.rewards))
+        del self.edits[: len(edits)]
+        self.time, self._last_sync = receipt.time, (receipt.time - self._core.offset) / 1e6
+        report = self._report(state, batch, receipt)
+        self._refresher.refresh(self._ledger.replica, receipt.time)
+        return report
+
+    def _report(self, state: WorkerState, batch: SyncBatch, receipt: Receipt) -> SyncReport:
+        """Count and log what was lost, and what else the caller should know."""
+        dropped = receipt.dropped_decisions, receipt.dropped_rewards
+        overflow, reported = state.queue.sizes()[2:], state.reported_overflow
+        overflowed = overflow[0] - reported[0], overflow[1] - reported[1]
+        state.reported_overflow = overflow
+        state.dropped = state.dropped[0] + dropped[0], state.dropped[1] + dropped[1]
+        for lost, why in ((dropped, "were past the retention"), (overflowed, "passed queue_limit")):
+            if any(lost):
+                logger.warning("%d decisions and %d rewards %s, and are lost", *lost, why)
+        unmatched = state.unmatched.update(receipt.arrived, receipt.unmatched, receipt.time)
+        if unmatched:
+            logger.warning(
+                "%d rewards are left out, since their decisions have not reached the store",
+                unmatched,
+            )
+        for warning in receipt.warnings:
+            logger.warning("%s", warning)
+        if self._core.offset != self._offset:
+            self._offset = self._core.offset
+            logger.warning(
+                "this worker's clock differs from the others' by %.0f s, and it follows theirs",
+                -self._offset / 1e6,
+            )
+        self._check_scale(batch.rewards)
+        return SyncReport(
+            len(batch.decisions), len(batch.rewards), *dropped, *overflowed, unmatched
+        )
+
+    def _check_scale(self, rewards: Records) -> None:
+        """Log once if a segment's extreme rewards lie far from their arms' means."""
+        outside = rewards.compress((rewards["value"] < 0) | (rewards["value"] > 1))
+        if self._doubts_scale or not len(outside):
+            return
+        replica, scale = self._ledger.replica, stated_scale(self._ledger.settings.options)
+        outside = outside[np.lexsort((outside["value"], outside["segment"]))]
+        extremes = outside[[i for start, end in runs(outside["segment"]) for i in (start, end - 1)]]
+        arms, largest = replica.catalogue.ids_of(extremes).tolist(), 0.0
+        for (key, value), arm in zip(extremes[["segment", "value"]].tolist(), arms, strict=True):
+            if key in replica.segments:
+                for count, total in replica.segments[key].rows(arm, arm + 1)[1][:, 1:3].tolist():
+                    largest = max(largest, abs(value - total / count) if count >= 1 else 0)
+        if largest > _MOST_SCALES * scale:
+            self._doubts_scale = True
+            logger.warning(
+                "a reward lies %.3g from its arm's mean, but the policy's scale is %g, so the "
+                "intervals of status are too narrow: use a policy with a scale of about %.2g",
+                *(largest, scale, largest / 2),
+            )
+
+    def health(self) -> Health:
+        state = self.state
+        decisions, rewards, *overflow = state.queue.sizes()
+        return Health(
+            self._last_sync,
+            max(0, state.failed_syncs - state.syncing),
+            decisions,
+            rewards,
+            overflow[0] + state.dropped[0],
+            overflow[1] + state.dropped[1] + state.unmatched.lost,
+            self._core.offset / 1e6,
+        )
