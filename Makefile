@@ -62,7 +62,7 @@ clean:
 
 build/released/built: | $(VENV)/group-build
 	mkdir -p $(@D)
-	git archive $(RELEASED) | tar --extract --directory $(@D)
+	git archive $(RELEASED) satcore include setup.py pyproject.toml README.md LICENSE | tar --extract --directory $(@D)
 	cd $(@D) && $(abspath $(BIN))/python $(RECOMPILE)
 	touch $@
 

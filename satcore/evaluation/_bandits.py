@@ -22,7 +22,7 @@ from satcore.evaluation._players import FromFunction, Player, from_template
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Job, play_all
-from satcore.evaluation._setup import RunSetup, columns
+from satcore.evaluation._world import World, columns
 
 _BYTES_PER_DELAYED_REWARD = 12
 
@@ -97,7 +97,7 @@ class Evaluator:
             horizon, runs, seed, checkpoints, workers, executor, progress
         )
         level = env.means.max() if self._threshold is None else self._threshold
-        self._setup = RunSetup(
+        self._world = World(
             env._rewards,
             _regret.gaps(env.means, level),
             plan.steps,
@@ -115,13 +115,13 @@ class Evaluator:
         """
         check_names(policies)
         jobs = {name: self._job(name, entrant) for name, entrant in policies.items()}
-        setup = self._setup
-        shape = columns(len(setup.steps), len(setup.gaps))
-        waiting = setup.delay if setup.delay < setup.horizon else 0
+        world = self._world
+        shape = columns(len(world.steps), len(world.gaps))
+        waiting = world.delay if world.delay < world.horizon else 0
         outcomes = play_all(jobs, self._plan, shape, waiting * _BYTES_PER_DELAYED_REWARD)
         result = cast("Callable[..., Result]", Result)
         return Results(
-            {name: result(setup.steps.copy(), *arrays) for name, arrays in outcomes.items()},
+            {name: result(world.steps.copy(), *arrays) for name, arrays in outcomes.items()},
             ("regret",) if self._threshold is None else _regret.MEASURES,
         )
 
@@ -133,19 +133,19 @@ class Evaluator:
                     "function that makes a new object with select and update from a "
                     f"numpy.random.Generator, not {entrant!r}"
                 )
-            return partial(self._setup.python_run, FromFunction(entrant))
+            return partial(self._world.python_run, FromFunction(entrant))
 
         arms, statistics = entrant._snapshot()
-        if len(arms) != len(self._setup.gaps):
+        if len(arms) != len(self._world.gaps):
             raise ValueError(
                 f"the policy {name!r} has {len(arms)} arms, "
-                f"but the environment has {len(self._setup.gaps)}"
+                f"but the environment has {len(self._world.gaps)}"
             )
         if not runs_compiled(entrant):
-            return partial(self._setup.python_run, partial(from_template, deepcopy(entrant)))
+            return partial(self._world.python_run, partial(from_template, deepcopy(entrant)))
         if entrant._rule.bernoulli and not self._env._in_unit_range:
             raise ValueError(
                 f"the policy {name!r} needs rewards in [0, 1], but the environment pays others: "
                 "give it family='gaussian'"
             )
-        return partial(self._setup.kernel_run, entrant._rule, statistics)
+        return partial(self._world.kernel_run, entrant._rule, statistics)

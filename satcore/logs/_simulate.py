@@ -21,8 +21,8 @@ from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._regret import gaps
 from satcore.evaluation._schedule import play_all, row_bytes
-from satcore.evaluation._setup import RunSetup, columns
 from satcore.evaluation._summary import summarise
+from satcore.evaluation._world import World, columns
 from satcore.logs._advice import LIKELY, Advice, Candidate
 from satcore.logs._log import Log
 from satcore.logs._population import Floats
@@ -157,8 +157,8 @@ def _run(
 ) -> KernelRun:
     rates = true_rates[number]
     rewards, shortfalls = BernoulliRewards(rates[:, None]), gaps(rates, rule.threshold or 0)
-    setup = RunSetup(rewards, shortfalls, plan.steps, plan.horizon, 0, plan.entropy)
-    return setup.kernel_run(rule, start, number)
+    world = World(rewards, shortfalls, plan.steps, plan.horizon, 0, plan.entropy)
+    return world.kernel_run(rule, start, number)
 
 
 def _traffic(steps: NDArray[np.int64], shortfalls: Floats) -> float:

@@ -20,7 +20,7 @@ from satcore.evaluation._schedule import Column
 
 
 @dataclass(frozen=True)
-class RunSetup:
+class World:
     """All that a run needs besides its policy, in a form that can go to another process."""
 
     rewards: Rewards
