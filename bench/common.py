@@ -7,12 +7,14 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._text import table
+
+T = TypeVar("T")
 
 THRESHOLD = 0.8
 REPEATS = 5
@@ -54,13 +56,12 @@ def show(title: str, rows: Sequence[Sequence[str]], text_columns: int = 1) -> No
     print(f"\n{title}\n\n{table(rows, text_columns)}", flush=True)
 
 
-def in_fresh_process(
-    function: Callable[..., object], *arguments: object, released: bool = False
-) -> Any:
+def in_fresh_process(function: Callable[..., T], *arguments: object, released: bool = False) -> T:
     """Call a function of a suite in a new interpreter: with this satcore, or the released one."""
     root = Path(__file__).parents[1]
     folders = [root / "build/released", root] if released else [root]
     call = f"{function.__name__}(*{arguments!r})"
     code = f"import json; from {function.__module__} import *; print(json.dumps({call}))"
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders))}
-    return json.loads(subprocess.check_output([sys.executable, "-P", "-c", code], env=variables))
+    output = subprocess.check_output([sys.executable, "-P", "-c", code], env=variables)
+    return cast("T", json.loads(output))

@@ -7,10 +7,18 @@ import numpy as np
 
 from bench.common import show, verdict
 from bench.live import STORES, fill, worker
-from satcore.serving import StoreError
+from satcore.serving import Recommender, StoreError
 
 WORKERS, PAUSE, SECONDS = 128, 2.0, 20
 DECISIONS = 200  # of each worker, between its syncs
+
+
+def synced(live: Recommender[str]) -> bool:
+    try:
+        live.sync()
+    except StoreError:
+        return False
+    return True
 
 
 def work(url: str, segments: int, arms: int, start: float, number: int) -> tuple[list[float], int]:
@@ -18,7 +26,7 @@ def work(url: str, segments: int, arms: int, start: float, number: int) -> tuple
     rng, seconds, failed = np.random.default_rng(number), [], 0
     time.sleep(number * (start - time.time()) / WORKERS * 0.8)  # a rolling start
     with worker(url, arms, time.time, window=6) as live:
-        live.sync()
+        failed += not synced(live)
         time.sleep(max(0, start - time.time()) + rng.random() * PAUSE)
         while time.time() < start + SECONDS:
             for segment in rng.integers(segments, size=DECISIONS).astype(str).tolist():
@@ -26,12 +34,10 @@ def work(url: str, segments: int, arms: int, start: float, number: int) -> tuple
                 if rng.random() < 0.075:
                     live.reward(decision.ticket)
             began = time.perf_counter()
-            try:
-                live.sync()
-            except StoreError:
-                failed += 1
+            failed += not synced(live)
             seconds.append(time.perf_counter() - began)
             time.sleep(PAUSE)
+        time.sleep(max(0, start + SECONDS + 5 - time.time()) + number / 20)  # a rolling stop
     return seconds, failed
 
 

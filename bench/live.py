@@ -125,7 +125,7 @@ def serve(
 def worker(
     url: str | None, arms: int, clock: Callable[[], float], window: float = 10
 ) -> Recommender[str]:
-    """Its threshold is out of reach, which is the slow regime: every decision is a Thompson draw."""
+    """Make a worker in the slow regime: its threshold is out of reach, so it always samples."""
     policy = sc.SatThompson(arm_names(arms), 0.5)
     return Recommender(policy, store=url, window=window, secret=SECRET, clock=clock)
 

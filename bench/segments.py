@@ -85,7 +85,7 @@ def populate(url: str, segments: int, arms: int) -> float:
 
 
 def join(url: str, segments: int, arms: int) -> tuple[float, float, float]:
-    """A new worker's peak MiB once it has served every segment, first sync's s and idle sync's ms."""
+    """Serve every segment as a new worker. Give the peak MiB, first sync's s and idle sync's ms."""
     clock, idle = Clock(), []
     clock.time += 1000
     with worker(url, arms, clock) as live:
@@ -193,7 +193,7 @@ def simulated_step(seed: int) -> float:
 
 
 def usual_speeds() -> dict[str, float]:
-    """The least of several repeats, since two processes cannot take turns as finely as two calls."""
+    """The least of several repeats, since processes cannot take turns as finely as calls."""
     work: dict[str, Callable[[int], float]] = {
         "a round": policy_round,
         "a simulated step": simulated_step,

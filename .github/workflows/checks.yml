@@ -20,6 +20,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: sudo apt-get update && sudo apt-get install --yes redis-server
+      - run: sudo apt-get update && sudo apt-get install --yes redis-server postgresql
       # Not .ci/run: the public data is not in the repository, so its tests skip here.
       - run: make lint test checked

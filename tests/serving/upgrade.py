@@ -1,4 +1,4 @@
-"""Upgrades under a running worker of the released commit. `make upgrade` builds that, and runs this."""
+"""Upgrades under a running worker of the released commit, which `make upgrade` builds."""
 
 import json
 import os

@@ -30,7 +30,8 @@ def unit_intervals(const double[:, ::1] tallies not None, double log_inverse_del
     return bounds
 
 
-def gaussian_intervals(const double[:, ::1] tallies not None, double log_inverse_delta, double scale):
+def gaussian_intervals(const double[:, ::1] tallies not None, double log_inverse_delta,
+                       double scale):
     """For sub-Gaussian rewards, from a normal mixture worth one observation."""
     bounds = np.empty((2, tallies.shape[0]))
     cdef double[:, ::1] out = bounds

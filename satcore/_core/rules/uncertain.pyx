@@ -8,7 +8,12 @@ match stands at least until the tangent of their gap reaches 0.
 cimport cython
 from libc.math cimport INFINITY, NAN, fabs, isnan, log, sqrt
 
-from satcore._core.selection.choice cimport list_eligible, pick_largest_score, pick_member, share_with_probe
+from satcore._core.selection.choice cimport (
+    list_eligible,
+    pick_largest_score,
+    pick_member,
+    share_with_probe,
+)
 from satcore._core.selection.indexed cimport IndexedKernel
 from satcore._core.selection.kernel cimport mean_of
 from satcore._core.stream cimport draw_below

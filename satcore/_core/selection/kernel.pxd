@@ -103,7 +103,8 @@ cdef inline void accumulate(Kernel kernel, Arm arm, double count, double sum,
         kernel.update_membership(arm)
 
 
-cdef inline void record(Kernel kernel, Arm arm, double reward, UpdateIndex update_index) noexcept nogil:
+cdef inline void record(Kernel kernel, Arm arm, double reward,
+                        UpdateIndex update_index) noexcept nogil:
     if unlikely(kernel.watches_rewards):
         kernel.before_reward(arm)
     accumulate(kernel, arm, 1, reward, update_index)

@@ -24,21 +24,9 @@ from satcore._core.serving.queue cimport QueuedDecision, QueuedReward, WorkQueue
 from satcore._core.serving.request cimport Request
 from satcore._core.serving.segment cimport NEEDS_REBUILD, Segment
 from satcore._core.serving.tickets cimport DecisionId, Signer
-from satcore._core.stream cimport Stream, follow_forks
+from satcore._core.stream cimport Stream, follow_forks, forks
 from satcore._core.structures cimport NO_ARM, Arm
 from satcore._core.values cimport arm_key, check_reward, read_keys, read_number
-
-
-cdef extern from *:
-    """
-    #ifdef _WIN32
-    #define sat_process_id() 0L /* it has no fork */
-    #else
-    #include <unistd.h>
-    #define sat_process_id() ((long)getpid())
-    #endif
-    """
-    long sat_process_id()
 
 
 ctypedef struct Pick:
@@ -80,7 +68,7 @@ cdef class RecommenderCore:
     cdef Request request  # its critical section also guards the segments and the queue
 
     cdef WorkQueue work
-    cdef long process
+    cdef unsigned long forks_seen
     cdef bint awaits_first_use
 
     cdef readonly int64_t offset  # from the clock's time to the deployment's
@@ -91,18 +79,17 @@ cdef class RecommenderCore:
         self.signer, self.clock, self.window = signer, clock, window
         self.rule, self.rules, self.stream = rule, rules, rule.stream
         self.arms, self.segments, self.request = arms, {}, Request()
-        self.work, self.process = WorkQueue(queue_limit, self.request), sat_process_id()
+        self.work, self.forks_seen = WorkQueue(queue_limit, self.request), forks
 
     cdef int notice_fork(self) except -1:
         """In a new process, become a new worker: the parent keeps its own queue and its id."""
-        cdef long process = sat_process_id()
-        if process == self.process:
+        if forks == self.forks_seen:
             return 0
         cdef WorkQueue work = WorkQueue(self.work.limit, self.request)
         self.stream.seed(None)
         with cython.critical_section(self.request):
-            if process != self.process:
-                self.work, self.process, self.awaits_first_use = work, process, True
+            if forks != self.forks_seen:
+                self.work, self.forks_seen, self.awaits_first_use = work, forks, True
         return 0
 
     @property

@@ -15,7 +15,7 @@ from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.clock import FleetClock
 from satcore.serving._ledger.head import Head, read_meta, write_head, write_settings
 from satcore.serving._ledger.record import Recorded, Recorder
-from satcore.serving._ledger.replica import OutOfDateError, Replica
+from satcore.serving._ledger.replica import News, OutOfDateError, Replica
 from satcore.serving._ledger.rows import META
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import (
@@ -79,7 +79,7 @@ class Ledger:
             if self.replica.token is None:
                 self._load(frees_space)
             elif self._has_company:  # read most of their entries without holding them up
-                self.store.read(self._catch_up)
+                self._catch_up(*self.store.read(self._read_news))
             recorded = self.store.transact(partial(self._write, batch, frees_space))
             with self.lock:
                 self.replica.apply(recorded.entries, recorded.head, recorded.catalogue)
@@ -90,17 +90,28 @@ class Ledger:
         return recorded.receipt
 
     def _load(self, frees_space: bool) -> None:
-        self.store.transact(partial(self._set_up, frees_space))
+        if not self._is_set_up():
+            self.store.transact(partial(self._set_up, frees_space))
         loaded = replicas.load(self.store, self.replica.position if self.has_loaded else None)
         self._require_fit(loaded.settings, loaded.catalogue)
         self.replica, self.has_loaded = loaded, True
+
+    def _is_set_up(self) -> bool:
+        """Tell whether the store has the deployment in today's format, without taking a turn."""
+        try:
+            meta = self.store.read(read_meta)
+        except NoStoreError:
+            return False
+        if meta is None or meta.head is None:
+            return False
+        self.settings.require_same_counting(meta.settings)
+        return True
 
     def _set_up(self, frees_space: bool, store: Transaction) -> None:
         """Found the deployment if the store lacks it, or migrate it if it has format version 1."""
         meta = read_meta(store)
         if meta is not None and meta.head is not None:
-            self.settings.require_same_counting(meta.settings)
-            return
+            return  # another worker was first
         store.frees_space = frees_space and meta is not None
         settings, old = self.settings, self.replica
         if meta is not None:
@@ -121,18 +132,22 @@ class Ledger:
         if ours != theirs:
             raise StateError(f"its arms are of type {theirs}, and the policy's of type {ours}")
 
-    def _catch_up(self, store: Transaction) -> Head:
+    def _read_news(self, store: Transaction) -> tuple[Settings, News]:
         meta = read_meta(store)
         if meta is None or meta.head is None:
             raise OutOfDateError
         self.settings.require_same_counting(meta.settings)
-        self.replica.catch_up(store, meta.head, self.lock)
-        self.replica.settings = meta.settings
-        return meta.head
+        return meta.settings, self.replica.read_news(store, meta.head)
+
+    def _catch_up(self, settings: Settings, news: News) -> Head:
+        with self.lock:
+            self.replica.apply(*news)
+            self.replica.settings = settings
+        return news.head
 
     def _write(self, batch: SyncBatch, frees_space: bool, store: Transaction) -> Recorded:
         store.frees_space = frees_space
-        head = self._catch_up(store)
+        head = self._catch_up(*self._read_news(store))
         clocks, self.replica.clocks = self.replica.clocks, {}
         clocks.pop(batch.worker, None)
         self._has_company = len(clocks) > 2

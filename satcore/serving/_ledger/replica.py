@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,14 @@ _BYTES_OF_A_DESCRIPTION = 100
 
 class OutOfDateError(Exception):
     """The journal does not continue from this replica, so another must be loaded."""
+
+
+class News(NamedTuple):
+    """The entries that a replica lacks, and the head and the catalogue that they lead to."""
+
+    entries: list[bytes]
+    head: Head
+    catalogue: CatalogueVersion
 
 
 class Replica:
@@ -59,18 +67,15 @@ class Replica:
         """About what all the pages take."""
         return self.rows * 8 * self.layout.width + len(self.segments) * _BYTES_OF_A_DESCRIPTION
 
-    def catch_up(
-        self, store: Transaction, head: Head, lock: AbstractContextManager[object]
-    ) -> None:
-        """Apply the entries up to the head. It changes statistics only while it holds `lock`."""
+    def read_news(self, store: Transaction, head: Head) -> News:
+        """Read what `apply` needs to bring this replica up to the head."""
         if self.token is None or not head.first - 1 <= self.position <= head.last:
             raise OutOfDateError
         entries = _read_entries(store, self.position + 1, head.last)
         catalogue = self.catalogue
         if head.catalogue != catalogue.token:
             catalogue = CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
-        with lock:
-            self.apply(entries, head, catalogue)
+        return News(entries, head, catalogue)
 
     def apply(
         self,
