@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from satcore._state import StateError
 from satcore.bandits import (
     UCB1,
+    AboveControl,
     Bandit,
     BernoulliBandit,
     CandidateSat,
@@ -23,8 +24,12 @@ from satcore.bandits import (
     Status,
     Thompson,
     UncertainUCB,
+    Verdict,
+    WithinBest,
     load,
+    verdict,
 )
+from satcore.bandits._totals import Totals
 
 if TYPE_CHECKING:
     from satcore.evaluation import Evaluator, MDPEvaluator, MDPResult, Result, Results
@@ -54,6 +59,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "UCB1",
+    "AboveControl",
     "Bandit",
     "BernoulliBandit",
     "CandidateSat",
@@ -77,7 +83,11 @@ __all__ = [
     "StateError",
     "Status",
     "Thompson",
+    "Totals",
     "UncertainUCB",
+    "Verdict",
+    "WithinBest",
     "load",
     "max_mean_cycle",
+    "verdict",
 ]

@@ -9,7 +9,8 @@ ROOT = Path(__file__).parents[1]
 ORDERS = {
     "satcore": "graph bandits mdp bounds evaluation serving logs experiments cli",
     "satcore._core": "models simulation.run selection rules simulation serving graphs mdp",
-    "satcore.serving": "_stores _settings _ledger _refresh _syncer _lifecycle _recommender",
+    "satcore.serving": "_stores _settings _ledger _syncer _refresh _served_tests _lifecycle _worker"
+    " _recommender _experiments",
 }
 
 

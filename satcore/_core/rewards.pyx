@@ -16,7 +16,10 @@ cdef class Rewards:
         self.table = <const double*><const char*>self.memory
 
     def __reduce__(self):
-        return type(self), (np.frombuffer(self.memory).reshape(self.size, self.row_size),)
+        return type(self), (self.parameters(),)
+
+    def parameters(self):
+        return np.frombuffer(self.memory).reshape(self.size, self.row_size)
 
     cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil:
         return 0

@@ -24,6 +24,7 @@ class Statistics(NamedTuple):
     unit_rewards: bool  # no reward has left [0, 1]
     extras: dict[str, float]
     residuals: Residuals | None = None  # a policy keeps them; a kernel or a store does not
+    amounts: NDArray[np.float64] | None = None  # of revenue: a row (sales, squares) for each arm
 
     @property
     def counts(self) -> NDArray[np.float64]:

@@ -12,6 +12,8 @@ cdef double convert_number(object value, str name) except? -1
 cdef list read_numbers(object values, str name)
 cdef int refuse_reward(double reward) except -1
 cdef int check_totals(double count, double sum, bint bernoulli) except -1
+cdef int refuse_revenue(double reward) except -1
+cdef int check_amounts(double count, double sum, double sales, double squares) except -1
 cdef object aligned(object array)
 cdef Arm* allocate_arms(Py_ssize_t size) except NULL
 cdef object at_row(object error, Py_ssize_t row)
@@ -25,3 +27,8 @@ cdef inline int check_reward(double reward, bint bernoulli) except -1:
     if bernoulli:
         return 0 if 0 <= reward <= 1 else refuse_reward(reward)
     return 0 if -LARGEST_REWARD <= reward <= LARGEST_REWARD else refuse_reward(reward)
+
+
+cdef inline int check_family_reward(double reward, bint bernoulli, bint revenue) except -1:
+    check_reward(reward, bernoulli)
+    return refuse_revenue(reward) if revenue and reward < 0 else 0

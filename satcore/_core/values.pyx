@@ -21,6 +21,7 @@ from libc.math cimport fabs, isfinite
 LARGEST = 1e100
 LARGEST_REWARD = LARGEST
 
+cdef double ROUNDING = 1e-3  # by which exported or decayed totals may contradict each other
 cdef Py_ssize_t CHECK_MASK = _memory.CHECK_EVERY - 1
 
 
@@ -121,7 +122,13 @@ cdef int refuse_reward(double reward) except -1:
         raise ValueError(f"a reward must lie within {LARGEST} of 0, not {reward}")
     raise ValueError(
         f"a Bernoulli policy's reward must lie in [0, 1], not {reward}; "
-        f"for other rewards use family='gaussian'"
+        f"for other rewards use family='gaussian', or family='revenue' for amounts"
+    )
+
+
+cdef int refuse_revenue(double reward) except -1:
+    raise ValueError(
+        f"a revenue must be 0 or more, not {reward}: leave refunds out, or take them off their sale"
     )
 
 
@@ -138,6 +145,31 @@ cdef int check_totals(double count, double sum, bint bernoulli) except -1:
     if fabs(sum) > 2 * LARGEST_REWARD * count:
         raise ValueError(f"a sum of {sum} cannot come from a count of {count}")
     return 0
+
+
+cdef int check_amounts(double count, double sum, double sales, double squares) except -1:
+    """Check that revenues could have these totals. `check_totals` has passed the first two."""
+    if sum < 0:
+        refuse_revenue(sum)
+    if not 0 <= sales <= count * (1 + ROUNDING) or (sales > 0) != (sum > 0):
+        raise ValueError(
+            f"a sum of {sum} from a count of {count} cannot have {sales} rewards above 0"
+        )
+    # Rewards below about 1e-160 have squares of 0.
+    cdef double least = sum * (sum / sales) * (1 - ROUNDING) - 1e-300 if sales else 0
+    if not max(least, 0.0) <= squares <= 4 * LARGEST_REWARD * sum:
+        raise ValueError(
+            f"{sales} rewards that add up to {sum} cannot have a sum of squares of {squares}"
+        )
+    return 0
+
+
+def check_revenues(tallies, amounts):
+    for row, ((count, total), (sales, squares)) in enumerate(zip(tallies, amounts)):
+        try:
+            check_amounts(count, total, sales, squares)
+        except ValueError as error:
+            raise at_row(error, row) from None
 
 
 def check_tallies(tallies, bint bernoulli):

@@ -11,10 +11,14 @@ from satcore.bandits._margins import CandidateSat, RiskSensitiveSat
 from satcore.bandits._policy import Policy, load
 from satcore.bandits._status import Status
 from satcore.bandits._thompson import SatThompson, Thompson
+from satcore.bandits._thresholds import AboveControl, WithinBest
 from satcore.bandits._ucb import UCB1, SatUCB, SatUCBPlus, SatUCL, UncertainUCB
+from satcore.bandits._verdict.judge import verdict
+from satcore.bandits._verdict.record import Verdict
 
 __all__ = [
     "UCB1",
+    "AboveControl",
     "Bandit",
     "BernoulliBandit",
     "CandidateSat",
@@ -32,5 +36,8 @@ __all__ = [
     "Status",
     "Thompson",
     "UncertainUCB",
+    "Verdict",
+    "WithinBest",
     "load",
+    "verdict",
 ]

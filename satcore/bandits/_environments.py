@@ -33,6 +33,10 @@ class Bandit:
         """A copy of each arm's mean reward."""
         return self._means.copy()
 
+    def _pays_revenue(self) -> bool:
+        """Tell whether no reward can be negative."""
+        return self._in_unit_range
+
     def pull(self, arm: int) -> float:
         """Draw a reward of the arm at that position."""
         return self._rewards.pull(arm, self._stream)
@@ -75,6 +79,10 @@ class GaussianBandit(Bandit):
         rewards = GaussianRewards(np.column_stack([centres, spreads]))
         self._set_up(rewards, centres, in_unit_range, seed)
 
+    def _pays_revenue(self) -> bool:
+        centres, spreads = self._rewards.parameters().T
+        return not spreads.any() and bool(centres.min() >= 0)
+
 
 class CategoricalBandit(Bandit):
     """Each arm pays one of `values`, with chances in proportion to its row of `weights`.
@@ -101,6 +109,10 @@ class CategoricalBandit(Bandit):
         means = np.array([math.fsum(row) for row in (rows * payouts).tolist()]) / totals[:, 0]
         in_unit_range = _in_unit_range(payouts[rows.any(axis=0)])
         self._set_up(CategoricalRewards(table), means, in_unit_range, seed)
+
+    def _pays_revenue(self) -> bool:
+        cumulative, payouts = np.split(self._rewards.parameters(), 2, axis=1)
+        return bool((payouts[np.diff(cumulative, prepend=0) > 0] >= 0).all())
 
 
 def require_compiled(env: object) -> None:

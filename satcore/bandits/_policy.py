@@ -16,7 +16,8 @@ from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
 from satcore.bandits import _saving
 from satcore.bandits._rule import RuleSpec
-from satcore.bandits._status import ArmT_co, Status, assess
+from satcore.bandits._status import ArmT_co, Status, assess, level_of
+from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_of, decode_options
 
 ArmT = TypeVar("ArmT", bound=int | str)
 
@@ -62,7 +63,10 @@ class Policy(PolicyCore[ArmT], Resumable):
         self, kernel: Callable[..., Kernel], arms: object, seed: Seed, **options: object
     ) -> None:
         rule = RuleSpec(rule_name(Policy, self), options, kernel)
-        self._start(rule.make_kernel(), labels_of(arms), private_stream(seed, Role.POLICY), None)
+        labels, made = labels_of(arms), rule.make_kernel()
+        if control := rule.control_extras(labels):
+            made.restore_extras(control)
+        self._start(made, labels, private_stream(seed, Role.POLICY), None)
         self._rule = rule
 
     @property
@@ -82,7 +86,16 @@ class Policy(PolicyCore[ArmT], Resumable):
 
     @property
     def threshold(self) -> float | None:
-        """The mean reward that is good enough, or None for a baseline."""
+        """The mean reward that is good enough now, or None for a baseline.
+
+        A relative threshold follows the observed means, and is NaN until it has one to follow.
+        """
+        rule = self._rule.threshold
+        return level_of(rule, *self._snapshot()) if isinstance(rule, RelativeThreshold) else rule
+
+    @property
+    def threshold_rule(self) -> Threshold | None:
+        """The threshold as it was passed: a number, a `WithinBest` or an `AboveControl`."""
         return self._rule.threshold
 
     def select_many(self, n: int) -> list[ArmT]:
@@ -118,20 +131,28 @@ class Policy(PolicyCore[ArmT], Resumable):
         self._update_many(arms, rewards)
 
     def update_totals(
-        self, arms: Iterable[ArmT], counts: Iterable[SupportsFloat], sums: Iterable[SupportsFloat]
+        self,
+        arms: Iterable[ArmT],
+        counts: Iterable[SupportsFloat],
+        sums: Iterable[SupportsFloat],
+        *,
+        nonzero: Iterable[SupportsFloat] | None = None,
+        squares: Iterable[SupportsFloat] | None = None,
     ) -> None:
         """Add aggregates, for a warm start. A bad row, counted from 0, stops them all.
 
         Counts may be fractions, to discount old data. An arm is untried until its count is 1.
+        The revenue family also needs `nonzero` and `squares`, as `Totals` has them. The other
+        families ignore those.
         """
-        self._update_totals(arms, counts, sums)
+        self._update_totals(arms, counts, sums, nonzero, squares)
 
     def add_arm(self, arm: ArmT) -> None:
         """Add an untried arm at the end."""
         self._add_arm(arm)
 
     def remove_arm(self, arm: ArmT) -> None:
-        """Remove an arm and forget its statistics. The last arm cannot be removed."""
+        """Remove an arm and forget its statistics. The last arm, or a control, cannot be."""
         self._remove_arm(arm)
 
     def status(self, confidence: float = 0.95) -> Status[ArmT]:
@@ -149,15 +170,16 @@ class Policy(PolicyCore[ArmT], Resumable):
         return _saving.describe(rule.name, rule.options, arms, statistics, self._stream_state())
 
     def _resume(self, body: Body) -> None:
-        rule = checked_rule(body["rule"], body["options"])
-        self._start(rule.make_kernel(), *_saving.interpret(body, rule.bernoulli))
+        rule = checked_rule(body["rule"], decode_options(body["options"]))
+        self._start(rule.make_kernel(), *_saving.interpret(body, rule))
         self._rule = rule
 
 
 def checked_rule(name: str, options: Body) -> RuleSpec:
     """Specify a rule by name. Its options pass the same checks as those given to its class."""
     constructor: Callable[..., Policy[int | str]] = rule_named(Policy, name)
-    return constructor(1, **options)._rule
+    control = control_of(options.get("threshold"))
+    return constructor(1 if control is None else [control], **options)._rule
 
 
 def takes_threshold(rule: type[Policy[Any]]) -> bool:

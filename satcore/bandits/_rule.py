@@ -1,10 +1,11 @@
 """The specification of a rule: all that a policy is besides its arms, statistics and stream."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from satcore._core.selection.kernel import Kernel
+from satcore.bandits._thresholds import AboveControl, Threshold, control_position
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class RuleSpec:
     kernel_type: Callable[..., Kernel]
 
     @property
-    def threshold(self) -> float | None:
-        """The mean reward that is good enough, or None for a baseline."""
+    def threshold(self) -> Threshold | None:
+        """The mean reward that is good enough or the rule for it, or None for a baseline."""
         return self.options.get("threshold")
 
     @property
@@ -36,7 +37,18 @@ class RuleSpec:
         """Whether the rule accepts only rewards in [0, 1]."""
         return self.family == "bernoulli"
 
-    def with_threshold(self, threshold: float) -> Self:
+    @property
+    def revenue(self) -> bool:
+        """Whether the rule accepts only rewards of 0 or more, and needs their amounts."""
+        return self.family == "revenue"
+
+    def control_extras(self, arms: Sequence[int | str]) -> dict[str, float]:
+        """Give the control's position among the arms, as a kernel's extras hold it."""
+        if not isinstance(self.threshold, AboveControl):
+            return {}
+        return {"control": control_position(self.threshold.control, arms)}
+
+    def with_threshold(self, threshold: Threshold) -> Self:
         return replace(self, options={**self.options, "threshold": threshold})
 
     def make_kernel(self) -> Kernel:

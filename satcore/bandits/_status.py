@@ -11,6 +11,12 @@ from satcore._core.models.intervals import gaussian_intervals, unit_intervals
 from satcore._core.statistics import Statistics
 from satcore._state import Body
 from satcore.bandits._scale import checked_scale, stated_scale
+from satcore.bandits._thresholds import (
+    AboveControl,
+    RelativeThreshold,
+    Threshold,
+    WithinBest,
+)
 
 ArmT_co = TypeVar("ArmT_co", bound=int | str, covariant=True)
 State: TypeAlias = Literal["confident", "satisfied", "unreachable", "exploring"]
@@ -30,7 +36,8 @@ class Status(Generic[ArmT_co]):
         leader: The tried arm with the largest lower bound, or None.
         state: The first that applies of "confident" (some lower bound reaches the threshold),
             "satisfied" (some mean does), "unreachable" (no upper bound does) and "exploring";
-            None without a threshold.
+            None without a threshold. For a relative one, the bounds of the arms that it follows
+            are allowed for too.
     """
 
     arms: tuple[ArmT_co, ...]
@@ -42,20 +49,33 @@ class Status(Generic[ArmT_co]):
     state: State | None
 
 
-def intervals(
-    tallies: NDArray[np.float64],
-    unit_rewards: bool,
-    options: Body,
-    risk: float,
-    scale: float | None = None,
-) -> NDArray[np.float64]:
-    """Give the lower and the upper bounds, under a rule's options. Each pair fails with `risk`.
+def intervals(statistics: Statistics, options: Body, risk: float) -> NDArray[np.float64]:
+    """Give the lower and the upper bounds, under a rule's options. Each pair fails with `risk`."""
+    tallies, log_inverse_delta = statistics.tallies, -math.log(risk)
+    if statistics.amounts is not None:
+        return _revenue_intervals(tallies, statistics.amounts[:, 1], log_inverse_delta)
+    if statistics.unit_rewards and expects_unit_rewards(options):
+        return unit_intervals(tallies, log_inverse_delta)
+    return gaussian_intervals(tallies, log_inverse_delta, checked_scale(statistics, options))
 
-    `scale` replaces the rule's own, where the intervals are sub-Gaussian.
+
+def _revenue_intervals(
+    tallies: NDArray[np.float64], squares: NDArray[np.float64], log_inverse_delta: float
+) -> NDArray[np.float64]:
+    """Treat each arm's revenue as sales of one size, twice as large as its variance implies.
+
+    That size is a sum of squares over a sum: the arm's own or all the arms', whichever is larger.
+    The factor of 2 allows for large sales that have not come yet.
     """
-    if unit_rewards and expects_unit_rewards(options):
-        return unit_intervals(tallies, -math.log(risk))
-    return gaussian_intervals(tallies, -math.log(risk), scale or stated_scale(options))
+    counts, sums = tallies.T
+    if not squares.any() or not sums.any():
+        return np.array([np.zeros(len(sums)), np.full(len(sums), np.inf)])
+    own = np.divide(squares, sums, out=np.zeros(len(sums)), where=sums > 0)
+    sizes = 2 * np.maximum(own, squares.sum() / sums.sum())
+    scaled = np.column_stack([counts, np.minimum(sums / sizes, counts)])
+    bounds: NDArray[np.float64] = unit_intervals(scaled, log_inverse_delta) * sizes
+    bounds[1, counts < 1] = np.inf
+    return bounds
 
 
 def expects_unit_rewards(options: Body) -> bool:
@@ -68,9 +88,7 @@ def expects_unit_rewards(options: Body) -> bool:
 def assess(
     arms: tuple[ArmT_co, ...], statistics: Statistics, options: Body, confidence: float
 ) -> Status[ArmT_co]:
-    risk, threshold = (1 - confidence) / len(arms), options.get("threshold")
-    scale = checked_scale(statistics, options)
-    lower, upper = intervals(statistics.tallies, statistics.unit_rewards, options, risk, scale)
+    lower, upper = intervals(statistics, options, (1 - confidence) / len(arms))
     counts, means = statistics.counts, statistics.means
     for array in (counts, means, lower, upper):
         array.flags.writeable = False
@@ -80,13 +98,62 @@ def assess(
         leaders = tried[lower[tried] == lower[tried].max()]
         leader = arms[leaders[means[leaders].argmax()]]
 
-    state: State | None
-    if threshold is None:
-        state = None
-    elif (lower >= threshold).any():
-        state = "confident"
-    elif (means >= threshold).any():
-        state = "satisfied"
-    else:
-        state = "exploring" if (upper >= threshold).any() else "unreachable"
+    threshold = options.get("threshold")
+    state = None if threshold is None else _state(threshold, arms, means, lower, upper)
     return Status(arms, counts, means, lower, upper, leader, state)
+
+
+def level_of(
+    threshold: RelativeThreshold, arms: tuple[int | str, ...], statistics: Statistics
+) -> float:
+    """Give the level that the observed means imply, or NaN if the arms to follow are untried."""
+    return float(_levels(threshold, arms, statistics.means, others_only=False)[0])
+
+
+def _levels(
+    threshold: Threshold,
+    arms: tuple[int | str, ...],
+    means: NDArray[np.float64],
+    *,
+    others_only: bool,
+) -> NDArray[np.float64]:
+    """Give each arm's level, if the arms had these means. NaN stands for an unknown one.
+
+    With `others_only`, an arm is measured against the others, so a control reaches no level.
+    """
+    if isinstance(threshold, WithinBest):
+        second, best = np.sort(np.append(means[~np.isnan(means)], [-np.inf, -np.inf]))[-2:].tolist()
+        level = math.nan if np.isnan(means).all() else threshold._level(best)
+        levels = np.full(len(arms), level)
+        if others_only:
+            levels[means == best] = threshold._level(second)
+        return levels
+    if isinstance(threshold, AboveControl):
+        control = arms[0] if threshold.control is None else threshold.control
+        if control not in arms:  # a store's catalogue may lack it
+            return np.full(len(arms), np.nan)
+        levels = np.full(len(arms), threshold._level(float(means[arms.index(control)])))
+        if others_only:
+            levels[arms.index(control)] = np.inf
+        return levels
+    return np.full(len(arms), threshold)
+
+
+def _state(
+    threshold: Threshold,
+    arms: tuple[int | str, ...],
+    means: NDArray[np.float64],
+    lower: NDArray[np.float64],
+    upper: NDArray[np.float64],
+) -> State:
+    def levels(estimates: NDArray[np.float64]) -> NDArray[np.float64]:
+        return _levels(threshold, arms, estimates, others_only=True)
+
+    if (lower >= levels(upper)).any():
+        return "confident"
+    # Before the first success, every mean reaches any share of any other.
+    is_informed = not isinstance(threshold, RelativeThreshold) or np.nan_to_num(means).any()
+    if is_informed and (means >= levels(means)).any():
+        return "satisfied"
+    lowest = levels(lower)
+    return "unreachable" if ((upper < lowest) | (lowest == np.inf)).all() else "exploring"

@@ -1,14 +1,18 @@
 """Policies that sample from a posterior."""
 
+from collections.abc import Callable
 from typing import Literal, TypeAlias, get_args
 
 from satcore import _checks as check
+from satcore._core.rules.relative import RelativeKernel
 from satcore._core.rules.thompson import SatThompsonKernel, ThompsonKernel
+from satcore._core.selection.kernel import Kernel
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, checked_threshold
 
-Family: TypeAlias = Literal["bernoulli", "gaussian"]
+Family: TypeAlias = Literal["bernoulli", "gaussian", "revenue"]
 
 DEFAULT_PATIENCE = 4.0
 _STRONGEST_BETA_PRIOR = 1e15  # as many observations as a policy can hold
@@ -17,19 +21,30 @@ _STRONGEST_BETA_PRIOR = 1e15  # as many observations as a policy can hold
 def _model(family: Family, prior: tuple[float, float] | None, scale: float) -> dict[str, object]:
     name = check.one_of("family", family, get_args(Family))
     if prior is None:
-        prior = (1.0, 1.0) if name == "bernoulli" else (0.0, 1.0)
+        prior = (0.0, 1.0) if name == "gaussian" else (1.0, 1.0)
     try:
         first, second = prior
     except (TypeError, ValueError) as error:
-        pair = "(alpha, beta)" if name == "bernoulli" else "(mean, std)"
+        pair = "(mean, std)" if name == "gaussian" else "(alpha, beta)"
         raise type(error)(f"prior must be a pair {pair}, not {prior!r}") from None
-    if name == "bernoulli":
+    if name != "gaussian":
         first = check.positive("the prior's alpha", first, _STRONGEST_BETA_PRIOR)
         second = check.positive("the prior's beta", second, _STRONGEST_BETA_PRIOR)
     else:
         first = check.real("the prior's mean", first)
         second = check.positive("the prior's std", second)
     return {"family": name, "prior": (first, second), "scale": check.positive("scale", scale)}
+
+
+def sat_thompson_kernel(threshold: Threshold, patience: float, **options: object) -> Kernel:
+    """Make the kernel for that kind of threshold."""
+    relative: Callable[..., Kernel] = RelativeKernel
+    fixed: Callable[..., Kernel] = SatThompsonKernel
+    if isinstance(threshold, WithinBest):
+        return relative(threshold.slack, None, **options)
+    if isinstance(threshold, AboveControl):
+        return relative(None, threshold.margin, **options)
+    return fixed(threshold, patience=patience, **options)
 
 
 @register
@@ -42,11 +57,15 @@ class SatThompson(Policy[ArmT]):
     draw. So it need not try every arm, and it wastes little if the threshold is out of reach. It
     has no proof.
 
+    With a `WithinBest` or an `AboveControl`, it plays the leader while that reaches the threshold
+    with room to spare, and otherwise makes a `Thompson` draw. It asks for more room as it learns.
+
     Args:
-        family: "bernoulli" for rewards and a threshold in [0, 1], or "gaussian".
+        threshold: A mean reward, a `WithinBest` or an `AboveControl`.
+        family: "bernoulli" for rewards and a threshold in [0, 1], "gaussian" or "revenue".
         patience: How much evidence against every arm it takes to turn to Thompson draws. A
-            `Recommender` turns at once.
-        prior: As for `Thompson`. It affects only the draws.
+            `Recommender`, or a relative threshold, turns at once.
+        prior: As for `Thompson`. With a number for a threshold, it affects only the draws.
         scale: The standard deviation of Gaussian rewards.
 
     >>> policy = SatThompson(["a", "b", "c"], threshold=0.02, seed=0)
@@ -58,7 +77,7 @@ class SatThompson(Policy[ArmT]):
     def __init__(
         self,
         arms: Arms[ArmT],
-        threshold: float,
+        threshold: Threshold,
         *,
         family: Family = "bernoulli",
         patience: float = DEFAULT_PATIENCE,
@@ -66,15 +85,18 @@ class SatThompson(Policy[ArmT]):
         scale: float = 1.0,
         seed: Seed = None,
     ) -> None:
-        threshold = check.real("threshold", threshold)
-        model = _model(family, prior, scale)
-        if family == "bernoulli" and not 0 <= threshold <= 1:
+        threshold, model = checked_threshold(threshold), _model(family, prior, scale)
+        if isinstance(threshold, float) and family == "bernoulli" and not 0 <= threshold <= 1:
             raise ValueError(
                 f"a Bernoulli policy's threshold must lie in [0, 1], not {threshold}; "
-                "for other rewards use family='gaussian'"
+                "for other rewards use family='gaussian', or family='revenue' for amounts"
             )
+        if isinstance(threshold, float) and family == "revenue" and threshold < 0:
+            raise ValueError(f"a threshold for revenue must be 0 or more, not {threshold}")
         patience = check.real("patience", patience, 0)
-        self._set_up(SatThompsonKernel, arms, seed, threshold=threshold, patience=patience, **model)
+        self._set_up(
+            sat_thompson_kernel, arms, seed, threshold=threshold, patience=patience, **model
+        )
 
 
 @register
@@ -85,8 +107,9 @@ class Thompson(Policy[ArmT]):
 
     Args:
         family: "bernoulli" for rewards in [0, 1], where a reward r adds r to alpha and 1 - r to
-            beta; or "gaussian".
-        prior: (alpha, beta), by default (1, 1); or (mean, std), by default (0, 1).
+            beta; "gaussian"; or "revenue" for rewards of 0 or more, mostly 0, in any unit.
+        prior: (alpha, beta), by default (1, 1), which for revenue is of the chance of any reward;
+            or for "gaussian" (mean, std), by default (0, 1).
         scale: The standard deviation of Gaussian rewards.
 
     >>> policy = Thompson(["a", "b"], seed=0)

@@ -12,12 +12,17 @@ from satcore.cli._options import (
     AsJson,
     DecimalMark,
     Encoding,
+    Family,
     RandomSeed,
+    RewardCap,
+    Sales,
     Sheet,
+    Squares,
     Trials,
     numbers,
 )
 from satcore.logs import advise_threshold
+from satcore.logs._totals import ColumnNames
 
 
 def advise(
@@ -25,7 +30,7 @@ def advise(
     *,
     arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
     count: Trials = None,
-    reward: Annotated[str, Option(help="The column of successes.")] = "reward",
+    reward: Annotated[str, Option(help="The column of successes, or of revenue.")] = "reward",
     horizon: Annotated[int, Option(help="The decisions that the policy will make.")] = 100_000,
     threshold: Annotated[
         list[str] | None, Option(help="Candidates such as 0.01,0.02. By default, a range.")
@@ -43,21 +48,26 @@ def advise(
     served: Annotated[
         bool, Option("--served", help="Simulate the rule as a Recommender serves it.")
     ] = False,
+    family: Family = "bernoulli",
+    nonzero: Sales = None,
+    squares: Squares = None,
+    reward_cap: RewardCap = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare thresholds for SatThompson on the arms in a file, and recommend one."""
     candidates = numbers("--threshold", ",".join(threshold)) if threshold else None
+    kind = _counts.checked_family(family)
     if plot is not None:
         _output.prepare_plot(plot)
     sums = _counts.read_counts(
         files,
-        arm=None if columns and arm == "arm" else arm,
-        count=count,
-        reward=None if columns and reward == "reward" else reward,
+        _counts.without_defaults(ColumnNames(arm, count, reward, nonzero, squares), columns),
         columns=columns,
         sheet=sheet,
         encoding=encoding,
         decimal=decimal,
+        family=kind,
+        reward_cap=reward_cap,
     )
     totals = sums.totals
     advice = advise_threshold(
@@ -66,6 +76,7 @@ def advise(
         thresholds=candidates,
         warm_start=warm_start,
         served=served,
+        family=kind,
         runs=runs,
         seed=seed,
         progress=_output.shows_progress(),
@@ -82,10 +93,10 @@ def advise(
                     {name: _output.finite_or_none(value) for name, value in asdict(each).items()}
                     for each in advice.candidates
                 ],
-                **_counts.document(sums),
+                **_counts.document(sums, kind),
             }
         )
     else:
-        print(f"{_counts.describe(sums)}\n{advice}")
+        print(f"{_counts.describe(sums, kind)}\n{advice}")
     if plot is not None:
         _output.save_plot(advice.plot(), plot)

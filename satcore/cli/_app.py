@@ -13,10 +13,12 @@ from satcore.cli._compare import compare
 from satcore.cli._estimate import estimate
 from satcore.cli._reproduce import reproduce
 from satcore.cli._status import status
+from satcore.cli._verdict import verdict
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(compare)
 app.command()(advise)
+app.command()(verdict)
 app.command()(estimate)
 app.command()(reproduce)
 app.command()(status)

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from typer import Argument, Option
 
 from satcore import _checks as check
-from satcore.bandits import BernoulliBandit, Policy
+from satcore.bandits import AboveControl, BernoulliBandit, Policy, SatThompson, WithinBest
 from satcore.bandits._policy import rules, takes_threshold
+from satcore.bandits._thresholds import RelativeThreshold, Threshold
 from satcore.bandits._totals import Totals
 from satcore.cli import _counts, _output
 from satcore.cli._options import (
     ArmColumns,
     AsJson,
+    Control,
     DecimalMark,
     Encoding,
     RandomSeed,
@@ -27,6 +29,7 @@ from satcore.evaluation import Evaluator, Result, Results
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._summary import summarise
 from satcore.logs._reading.notes import listed
+from satcore.logs._totals import ColumnNames
 
 _USUAL_POLICIES = ["SatThompson", "SatUCB", "SatUCBPlus", "Thompson", "UCB1"]
 _SHOWN = ("satisficing_regret", "regret")
@@ -36,7 +39,14 @@ _POLICY_HELP = f"Repeatable: {', '.join(rules())}, or all. By default {', '.join
 def compare(
     file: Annotated[Path | None, Argument(help="A file of trials and successes.")] = None,
     *,
-    threshold: Annotated[float, Option(help="The success rate that is good enough.")],
+    threshold: Annotated[float | None, Option(help="The success rate that is good enough.")] = None,
+    within_best: Annotated[
+        float | None, Option(help="Instead, the share by which an arm may fall short of the best.")
+    ] = None,
+    above_control: Annotated[
+        float | None, Option(help="Instead, the share by which an arm must beat the control.")
+    ] = None,
+    control: Control = None,
     arm: Annotated[str | None, Option(help="The column that names the arm.")] = None,
     count: Trials = None,
     reward: Annotated[str | None, Option(help="The column of successes.")] = None,
@@ -58,41 +68,48 @@ def compare(
     Rows that name the same arm add up. Satisficing regret sums how far the arms played are below
     the threshold; regret sums how far they are below the best arm.
     """
-    check.real("--threshold", threshold, 0, 1)
-    chosen = _choose(policy or _USUAL_POLICIES)
+    rule = _threshold(threshold, within_best, above_control, control)
+    chosen = _choose(policy, isinstance(rule, RelativeThreshold))
     if plot is not None:
         _output.prepare_plot(plot)
-    sums = None
+    sums, control_place = None, 0
     if means is not None and file is None and not (arm or count or reward or columns):
         rates = check.reals("--means", numbers("--means", means), 1, 0, 1)
+        if control is not None:
+            raise ValueError("--control names an arm of a file: with --means, list it first")
     elif means is None and file is not None and (columns or None not in (arm, reward)):
         sums = _counts.read_counts(
             [file],
-            arm=arm,
-            count=count,
-            reward=reward,
+            ColumnNames(arm, count, reward),
             columns=columns,
             sheet=sheet,
             encoding=encoding,
             decimal=decimal,
+            find_first_arm=isinstance(rule, AboveControl),
         )
         rates = _rates(file, sums.totals, sums.empty_rows)
+        if isinstance(rule, AboveControl):
+            control_place = _place_among_tried(sums.totals, _counts.control_in(sums, control))
     else:
         raise ValueError(
             "give either a file, with --arm, --count and --reward or --columns, or --means alone"
         )
 
-    results = Evaluator(
+    if isinstance(rule, AboveControl):
+        rule = AboveControl(rule.margin, control_place)
+    evaluator = Evaluator(
         BernoulliBandit(rates),
         horizon,
         runs,
-        threshold,
+        rule,
         seed=seed,
         delay=delay,
         progress=_output.shows_progress(),
-    ).run({rule.__name__: _build(rule, len(rates), threshold) for rule in chosen})
+    )
+    results = evaluator.run({each.__name__: _build(each, len(rates), rule) for each in chosen})
 
-    reaching = int((rates >= threshold).sum())
+    level = evaluator._level({})
+    reaching = int((rates >= level).sum())
     shown = Results(results, _SHOWN)
     if as_json:
         _output.print_json(
@@ -100,7 +117,7 @@ def compare(
                 "arms": len(rates),
                 "arms_reaching_threshold": reaching,
                 "best_mean": rates.max(),
-                "threshold": threshold,
+                "threshold": level,
                 "horizon": horizon,
                 "runs": runs,
                 "seed": seed,
@@ -114,7 +131,7 @@ def compare(
             print(_counts.describe(sums))
         print(
             f"{reaching:,} of {len(rates):,} arms {'reaches' if reaching == 1 else 'reach'} the "
-            f"threshold of {threshold:g}; the best mean is {rates.max():.4g}."
+            f"threshold of {level:g}; the best mean is {rates.max():.4g}."
         )
         if not reaching:
             print("So satisficing regret grows whatever is played: compare the regret.")
@@ -126,21 +143,49 @@ def compare(
         _output.save_plot(shown.plot(), plot)
 
 
-def _choose(names: list[str]) -> list[type[Policy[int | str]]]:
-    known = {name.lower(): [rule] for name, rule in rules().items()}
-    known["all"] = list(rules().values())
+def _threshold(
+    fixed: float | None, slack: float | None, margin: float | None, control: str | None
+) -> Threshold:
+    if [fixed, slack, margin].count(None) != 2:
+        raise ValueError("give one of --threshold, --within-best and --above-control")
+    if margin is not None:
+        return AboveControl(margin)
+    if control is not None:
+        raise ValueError("--control is for --above-control")
+    return check.real("--threshold", fixed, 0, 1) if slack is None else WithinBest(slack)
+
+
+def _choose(names: list[str] | None, is_relative: bool) -> list[type[Policy[int | str]]]:
+    """Find the policies. With a relative threshold, the defaults and "all" are those that fit."""
+    fitting = [
+        rule
+        for rule in rules().values()
+        if not is_relative or rule is SatThompson or not takes_threshold(rule)
+    ]
+    if not names:
+        return [rules()[name] for name in _USUAL_POLICIES if rules()[name] in fitting]
+    known = {name.lower(): [rule] for name, rule in rules().items()} | {"all": fitting}
     chosen = []
     for name in names:
         key = name.lower().replace("-", "").replace("_", "").replace("+", "plus")
         if key not in known:
             raise ValueError(f"there is no policy {name!r}; choose from {', '.join(rules())}, all")
+        if known[key][0] not in fitting:
+            raise ValueError(f"{known[key][0].__name__} needs a number: give --threshold")
         chosen += known[key]
     return chosen
 
 
-def _build(rule: type[Policy[int | str]], arms: int, threshold: float) -> Policy[int | str]:
+def _build(rule: type[Policy[int | str]], arms: int, threshold: Threshold) -> Policy[int | str]:
     make: Callable[..., Policy[int | str]] = rule
     return make(arms, threshold) if takes_threshold(rule) else make(arms)
+
+
+def _place_among_tried(totals: Totals[int | str], control: int | str) -> int:
+    place = totals.arms.index(control)
+    if not totals.counts[place]:
+        raise ValueError(f"the control {control!r} has no trials")
+    return int(np.count_nonzero(totals.counts[:place]))
 
 
 def _rates(file: Path, totals: Totals[int | str], empty_rows: int) -> NDArray[np.float64]:

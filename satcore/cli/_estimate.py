@@ -4,7 +4,7 @@ import json
 import warnings
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, cast, get_args
+from typing import Annotated, Literal, cast, get_args
 
 from typer import Argument, Option
 
@@ -57,6 +57,12 @@ def estimate(
         str | None, Option(help="The form of the times, such as %Y%m%d, if in doubt.")
     ] = None,
     sheet: Sheet = None,
+    combine: Annotated[
+        str, Option(help="That Recommender's: first, or sum to add up a decision's rewards.")
+    ] = "first",
+    event: Annotated[
+        str | None, Option(help="For --combine sum: the column that names a reward's event.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Estimate the mean reward that a fixed policy would have had on a log's traffic.
@@ -86,6 +92,8 @@ def estimate(
             timezone=timezone,
             time_format=time_format,
             sheet=sheet,
+            combine=cast('Literal["first", "sum"]', combine),
+            event=event,
         )
         if uniform := chosen is None:
             chosen = dict.fromkeys(log.arms, 1 / len(log.arms))

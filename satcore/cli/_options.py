@@ -12,6 +12,14 @@ ArmColumns = Annotated[
     Option(help="For a file with a column for each arm: a pattern such as 'Ad *', or names: A,B."),
 ]
 Trials = Annotated[str | None, Option(help="The column of trials. Without it, a row is one trial.")]
+Control = Annotated[str | None, Option(help="The control. By default, the file's first arm.")]
+Family = Annotated[str, Option(help="bernoulli for successes, such as clicks; or revenue.")]
+Sales = Annotated[str | None, Option(help="For revenue with --count: the column of sales.")]
+Squares = Annotated[
+    str | None, Option(help="For revenue with --count: the column of the sales' summed squares.")
+]
+RewardCap = Annotated[float | None, Option(help="The most that one row's revenue counts for.")]
+Top = Annotated[int, Option(help="The most arms in a table. 0 is all.")]
 RandomSeed = Annotated[int, Option(help="The same seed gives the same results.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 

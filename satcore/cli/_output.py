@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+import textwrap
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 
 def note(message: str) -> None:
     print(f"satcore: {printable(message)}", file=sys.stderr)
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
 
 
 def shows_progress() -> bool:

@@ -8,7 +8,11 @@ from typer import Argument, Option
 
 from satcore import _checks as check
 from satcore._text import printable, table
-from satcore.cli._output import finite_or_none, print_json
+from satcore.bandits import AboveControl, Verdict, WithinBest
+from satcore.bandits._thresholds import encode_threshold
+from satcore.cli import _verdict
+from satcore.cli._output import finite_or_none, paragraph, print_json
+from satcore.logs._reading.notes import counted
 from satcore.serving import SegmentStatus, read
 
 
@@ -22,7 +26,10 @@ def status(
     ] = 20,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every arm.")] = False,
 ) -> None:
-    """Show each segment's state, leader, traffic shares and mean reward served. It only reads."""
+    """Show each segment's state, leader, traffic shares and mean reward served. It only reads.
+
+    For the tests of Experiments, it shows each one's verdict.
+    """
     check.whole("--top", top, 0)
     deployment = read(store, name=name)
     if unknown := set(segment or ()) - set(deployment.segments):
@@ -36,6 +43,8 @@ def status(
         unnamed = [key for key, stats in deployment._replica.segments.items() if stats.name is None]
         segments += [(None, deployment._status(key, 0.95)) for key in unnamed]
     settings = deployment._replica.settings
+    ids = [each for each, _ in segments if settings.experiments and each is not None]
+    verdicts: dict[str | None, Verdict[str]] = {each: deployment.verdict(each) for each in ids}
     if as_json:
         print_json(
             {
@@ -43,22 +52,34 @@ def status(
                 "policy": settings.rule,
                 "window": settings.window / 1e6,
                 "half_life": settings.half_life and settings.half_life / 1e6,
-                "segments": [_document(*each) for each in segments],
+                "segments": [_document(*each, verdicts.get(each[0])) for each in segments],
             }
         )
         return
     decay = f", half-life {settings.half_life / 1e6:,.15g} s" if settings.half_life else ""
+    size = (
+        counted(len(deployment.segments), "test")
+        if settings.experiments
+        else f"{len(deployment.arms):,} arms"
+    )
     print(
-        printable(f"Deployment {name!r}: {settings.rule} on {len(deployment.arms):,} arms, ")
+        printable(f"Deployment {name!r}: {settings.rule} on {size}, ")
         + f"window {settings.window / 1e6:,.15g} s{decay}."
     )
-    for each in segments:
-        print(f"\n{_description(*each)}\n\n{_arm_table(each[1], top)}")
+    for each, found in segments:
+        if each in verdicts:
+            words = paragraph(printable(f"Test {each!r}: ") + str(verdicts[each]))
+            print(f"\n{words}\n\n{_verdict.arm_table(verdicts[each], top)}")
+        else:
+            print(f"\n{_description(each, found)}\n\n{_arm_table(found, top)}")
     if not segments:
         print("No decision has been synced yet.")
 
 
-def _document(segment: str | None, status: SegmentStatus[int | str]) -> dict[str, object]:
+def _document(
+    segment: str | None, status: SegmentStatus[int | str], verdict: Verdict[str] | None
+) -> dict[str, object]:
+    rule = status.threshold_rule
     columns = {
         "share": status.shares,
         "count": status.counts,
@@ -69,7 +90,8 @@ def _document(segment: str | None, status: SegmentStatus[int | str]) -> dict[str
     return {
         "segment": segment,
         "state": status.state,
-        "threshold": status.threshold,
+        "threshold": None if status.threshold is None else finite_or_none(status.threshold),
+        "threshold_rule": None if rule is None else encode_threshold(rule),
         "leader": status.leader,
         "open_decisions": status.open_decisions,
         "served_count": status.served_count,
@@ -79,12 +101,13 @@ def _document(segment: str | None, status: SegmentStatus[int | str]) -> dict[str
             {"arm": arm, **{key: finite_or_none(column[i]) for key, column in columns.items()}}
             for i, arm in enumerate(status.arms)
         ],
+        **({} if verdict is None else {"verdict": _verdict.document(verdict)}),
     }
 
 
 def _description(segment: str | None, status: SegmentStatus[int | str]) -> str:
     titles = {"": "The default segment", None: "A segment known only from its rewards"}
-    state = f"{status.state} at threshold {status.threshold:g}; " if status.state else ""
+    state = f"{status.state} at threshold {_threshold(status)}; " if status.state else ""
     leader = "no leader yet" if status.leader is None else f"the leader is {status.leader!r}"
     served = "No decision has closed"
     if not math.isnan(status.served_mean):
@@ -94,6 +117,17 @@ def _description(segment: str | None, status: SegmentStatus[int | str]) -> str:
         )
     heading = printable(f"{titles.get(segment, f'Segment {segment!r}')}: {state}{leader}.")
     return f"{heading}\n{served}; {status.open_decisions:,} open."
+
+
+def _threshold(status: SegmentStatus[int | str]) -> str:
+    rule, level = status.threshold_rule, status.threshold
+    if isinstance(rule, WithinBest):
+        words = f"within {100 * rule.slack:g}% of the best"
+    elif isinstance(rule, AboveControl):
+        words = f"{100 * rule.margin:g}% above {rule.control!r}"
+    else:
+        return f"{level:g}"
+    return words if level is None or math.isnan(level) else f"{level:.4g} ({words})"
 
 
 def _range(lower: float, upper: float) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias, cast
 
@@ -16,6 +16,13 @@ from satcore._seeding import Seed
 from satcore.bandits import Bandit, Policy
 from satcore.bandits._environments import require_compiled
 from satcore.bandits._policy import rules, runs_compiled
+from satcore.bandits._thresholds import (
+    AboveControl,
+    Threshold,
+    WithinBest,
+    checked_threshold,
+    control_position,
+)
 from satcore.evaluation import _regret
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._players import FromFunction, Player, from_template
@@ -61,7 +68,8 @@ class Evaluator:
         horizon: The steps in a run.
         runs: The runs of each policy.
         threshold: The level against which satisficing is measured. Without one it is the best
-            mean, so that all three regrets are equal.
+            mean, so that all three regrets are equal. A relative one gives the level that the true
+            means imply. Its control is an arm of the policies, or else a position.
         seed: Whatever `numpy.random.default_rng` takes.
         delay: How many further choices are made before a reward is seen.
         checkpoints: The steps to record, or how many evenly spaced ones. By default at most 200,
@@ -81,7 +89,7 @@ class Evaluator:
         env: Bandit,
         horizon: int = 10_000,
         runs: int = 100,
-        threshold: float | None = None,
+        threshold: Threshold | None = None,
         *,
         seed: Seed = None,
         delay: int = 0,
@@ -92,14 +100,13 @@ class Evaluator:
     ) -> None:
         require_compiled(env)
         self._env = env
-        self._threshold = None if threshold is None else check.real("threshold", threshold)
+        self._threshold = None if threshold is None else checked_threshold(threshold)
         self._plan = plan = Plan.checked(
             horizon, runs, seed, checkpoints, workers, executor, progress
         )
-        level = env.means.max() if self._threshold is None else self._threshold
-        self._world = World(
+        self._world = World(  # `run` puts in the gaps to the threshold
             env._rewards,
-            _regret.gaps(env.means, level),
+            _regret.gaps(env.means, env.means.max()),
             plan.steps,
             plan.horizon,
             check.whole("delay", delay, 0),
@@ -114,8 +121,8 @@ class Evaluator:
         a function from a `numpy.random.Generator` to a new object with `select` and `update`.
         """
         check_names(policies)
-        jobs = {name: self._job(name, entrant) for name, entrant in policies.items()}
-        world = self._world
+        world = replace(self._world, gaps=_regret.gaps(self._env.means, self._level(policies)))
+        jobs = {name: self._job(world, name, entrant) for name, entrant in policies.items()}
         shape = columns(len(world.steps), len(world.gaps))
         waiting = world.delay if world.delay < world.horizon else 0
         outcomes = play_all(jobs, self._plan, shape, waiting * _BYTES_PER_DELAYED_REWARD)
@@ -125,7 +132,24 @@ class Evaluator:
             ("regret",) if self._threshold is None else _regret.MEASURES,
         )
 
-    def _job(self, name: str, entrant: Entrant) -> Job:
+    def _level(self, policies: Mapping[str, Entrant]) -> float:
+        """Give the level that the threshold has under the true means."""
+        threshold, means = self._threshold, self._env.means
+        if threshold is None:
+            return float(means.max())
+        if isinstance(threshold, WithinBest):
+            return threshold._level(float(means.max()))
+        if not isinstance(threshold, AboveControl):
+            return threshold
+        catalogues = {each.arms for each in policies.values() if isinstance(each, Policy)}
+        named = [arms for arms in catalogues if threshold.control in arms[: len(means)]]
+        named = named or [tuple(range(len(means)))]
+        positions = {control_position(threshold.control, arms) for arms in named}
+        if len(positions) > 1:
+            raise ValueError(f"the policies have the control {threshold.control!r} in other places")
+        return threshold._level(float(means[positions.pop()]))
+
+    def _job(self, world: World, name: str, entrant: Entrant) -> Job:
         if not isinstance(entrant, Policy):
             if not callable(entrant) or entrant in rules().values():
                 raise TypeError(
@@ -133,19 +157,24 @@ class Evaluator:
                     "function that makes a new object with select and update from a "
                     f"numpy.random.Generator, not {entrant!r}"
                 )
-            return partial(self._world.python_run, FromFunction(entrant))
+            return partial(world.python_run, FromFunction(entrant))
 
         arms, statistics = entrant._snapshot()
-        if len(arms) != len(self._world.gaps):
+        if len(arms) != len(world.gaps):
             raise ValueError(
                 f"the policy {name!r} has {len(arms)} arms, "
-                f"but the environment has {len(self._world.gaps)}"
+                f"but the environment has {len(world.gaps)}"
             )
         if not runs_compiled(entrant):
-            return partial(self._world.python_run, partial(from_template, deepcopy(entrant)))
+            return partial(world.python_run, partial(from_template, deepcopy(entrant)))
         if entrant._rule.bernoulli and not self._env._in_unit_range:
             raise ValueError(
                 f"the policy {name!r} needs rewards in [0, 1], but the environment pays others: "
                 "give it family='gaussian'"
             )
-        return partial(self._world.kernel_run, entrant._rule, statistics)
+        if entrant._rule.revenue and not self._env._pays_revenue():
+            raise ValueError(
+                f"the policy {name!r} needs rewards of 0 or more, but the environment pays others: "
+                "give it family='gaussian'"
+            )
+        return partial(world.kernel_run, entrant._rule, statistics)

@@ -20,9 +20,22 @@ class Joined(NamedTuple):
 
 
 def join(
-    decisions: "Rows", clicks: "Rows", firsts: NDArray[np.int64], window: int, now: int | None
+    decisions: "Rows",
+    clicks: "Rows",
+    firsts: NDArray[np.int64],
+    events: NDArray[np.int64] | None,
+    window: int,
+    now: int | None,
 ) -> Joined:
-    """`firsts` has the first row with each row's ticket: the decisions, and then the clicks."""
+    """Give each decision its earliest reward or, with `events`, the sum of each event's earliest.
+
+    `firsts` has the first row with each row's ticket: the decisions, and then the clicks. `events`
+    has the first click with each click's event.
+    """
+    if events is None:
+        events = np.zeros(clicks.size, np.int64)
+    elif (events < 0).any():
+        raise ValueError(f"reward {events.argmin() + 1}, counting from 1, has no event")
     size, times = decisions.size, decisions.columns["time"]
     originals, owners = firsts[:size], firsts[size:]
     _refuse_conflicts(decisions, originals)
@@ -35,9 +48,9 @@ def join(
     waits = received[matched] - times[owners[matched]]
     timely = matched[(waits < window) & (waits >= -_DAY)]
     timely = timely[np.argsort(received[timely], kind="stable")]
-    rewarded, earliest = np.unique(owners[timely], return_index=True)
-    rewards = np.zeros(size)
-    rewards[rewarded] = values[timely[earliest]]
+    pairs = owners[timely] * clicks.size + events[timely]
+    counted = timely[np.unique(pairs, return_index=True)[1]]
+    rewards = np.bincount(owners[counted], values[counted], size).astype(np.float64)
 
     original = originals == np.arange(size)
     kept = np.flatnonzero(original & (times <= now - window))
@@ -49,7 +62,7 @@ def join(
     left_out = {
         "open_rows": int(original.sum()) - len(kept),
         "repeated_rows": size - int(original.sum()),
-        "repeated_rewards": len(timely) - len(rewarded),
+        "repeated_rewards": len(timely) - len(counted),
         "expired_rewards": len(matched) - len(timely),
         "unmatched_rewards": clicks.size - len(matched),
     }

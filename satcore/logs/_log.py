@@ -33,7 +33,8 @@ class Log(Generic[ArmT_co]):
         source_rows: After a join, which rows of the decisions these are, from 0.
         open_rows: The decisions that a join left out because their window was still open.
         repeated_rows: Those that it left out as repeats of an earlier row.
-        repeated_rewards: The rewards that came after another for the same ticket.
+        repeated_rewards: The rewards that came after another for the same ticket, and with
+            `combine="sum"` the same event.
         expired_rewards: Those that came after their window.
         unmatched_rewards: Those whose ticket no decision has.
     """
@@ -70,8 +71,10 @@ class Log(Generic[ArmT_co]):
         if segment is not None and self.segment_indices is not None:
             within = self.segment_indices == self.segments.index(segment)
             arms, rewards = arms[within], rewards[within]
-        counts, sums = (np.bincount(arms, each, len(self.arms)) for each in (None, rewards))
-        return Totals(self.arms, counts.astype(np.float64), sums.astype(np.float64))
+        earned = rewards != 0
+        earners, amounts, size = arms[earned], rewards[earned], len(self.arms)
+        figures = (np.bincount(earners, each, size) for each in (amounts, None, amounts**2))
+        return Totals(self.arms, np.bincount(arms, None, size), *figures)
 
 
 def omissions(log: Log[int | str]) -> str:

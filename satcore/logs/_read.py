@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,6 +61,8 @@ def read(
     timezone: str = "UTC",
     time_format: str | None = None,
     sheet: str | None = None,
+    combine: Literal["first", "sum"] = "first",
+    event: str | None = None,
 ) -> Log[str]: ...
 @overload
 def read(
@@ -85,6 +87,8 @@ def read(
     timezone: str = "UTC",
     time_format: str | None = None,
     sheet: str | None = None,
+    combine: Literal["first", "sum"] = "first",
+    event: str | None = None,
 ) -> Log[ArmT]: ...
 def read(
     source: Source,
@@ -108,6 +112,8 @@ def read(
     timezone: str = "UTC",
     time_format: str | None = None,
     sheet: str | None = None,
+    combine: Literal["first", "sum"] = "first",
+    event: str | None = None,
 ) -> Log[int | str]:
     """Read a log with a row for each decision. Needs `satcore[data]`.
 
@@ -141,6 +147,9 @@ def read(
         time_format: The form of the times in strptime's codes, such as "%Y%m%d", or "%s" for
             seconds since 1970. Needed only for a form that is unusual or leaves the time open.
         sheet: A workbook's sheet. Needed only where several have the columns.
+        combine: The Recommender's. With "sum", a decision gets the sum of its events' rewards.
+        event: For "sum", the column of `rewards` that names the event, such as an order's number.
+            Each event counts once for a decision.
     """
     from satcore.logs._reading.connection import connected
     from satcore.logs._reading.rows import first_with_key, read_rows
@@ -167,6 +176,7 @@ def read(
         raise ValueError("window, now and reward_time are for a join, but rewards is not given")
     if rewards is not None and window is None:
         raise ValueError("a join with rewards needs the Recommender's window")
+    _check_combine(combine, event, rewards)
     with connected(timezone) as connection:
         if rewards is None:
             fields["reward"] = Field.named("reward", reward, "number", None)
@@ -184,13 +194,29 @@ def read(
             if reward is None
             else Field(reward, "number"),
         }
+        if event is not None:
+            click_fields["event"] = Field(event, "key")
         clicks = read_rows(connection, rewards, Request(click_fields, options), notes)
-        joined = join(rows, clicks, first_with_key(connection), length, end)
+        events = None if event is None else first_with_key(connection, "event")
+        joined = join(rows, clicks, first_with_key(connection, "ticket"), events, length, end)
     warn([*notes, *map(Note, joined.warnings)])
     columns = {role: column[joined.source_rows] for role, column in rows.columns.items()}
     log = _as_log({**columns, "reward": joined.rewards}, rows.names)
     left_out: Mapping[str, Any] = joined.left_out
     return replace(log, source_rows=joined.source_rows, **left_out)
+
+
+def _check_combine(combine: object, event: str | None, rewards: Source | None) -> None:
+    if check.one_of("combine", combine, ("first", "sum")) == "first":
+        if event is not None:
+            raise ValueError("event is for adding up a decision's rewards: give combine='sum' too")
+    elif rewards is None:
+        raise ValueError("combine='sum' is for a join, but rewards is not given")
+    elif event is None:
+        raise ValueError(
+            "combine='sum' needs event, the column that names each reward's event, so that a "
+            "repeat counts only once"
+        )
 
 
 def _moment(connection: "DuckDBPyConnection", now: object) -> int | None:

@@ -54,6 +54,8 @@ def replay(log: Log[ArmT], policy: Policy[ArmT]) -> Replay[ArmT]:
         raise ValueError(
             "the policy needs rewards in [0, 1], but the log has others: give it family='gaussian'"
         )
+    if player._rule.revenue and log.rewards.min() < 0:
+        raise ValueError("a revenue must be 0 or more, but the log has negative rewards")
     places = {arm: place for place, arm in enumerate(player.arms)}
     arms = np.array([places.get(arm, -1) for arm in log.arms], np.int32)[log.arm_indices]
     order = None if log.times is None else np.argsort(log.times, kind="stable")

@@ -4,11 +4,14 @@ A handful of arms says little about the population that they come from, so that 
 sampled, by sequential Monte Carlo with tempering (Del Moral, Doucet and Jasra 2006).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore.logs._interval import effective_size
 from satcore.logs._population import PARAMETERS, Counts, Floats
+from satcore.logs._sale_sizes import SaleSizes
 
 _PARTICLES, _MOVES = 256, 4
 _ENTRIES_IN_CACHE = 1 << 15
@@ -16,15 +19,23 @@ _RATES_DRAWN, _FEWEST_DRAWS, _MOST_DRAWS = 10_000_000, 256, 4096
 
 
 class Posterior:
-    """Numbered draws of all the rates, which are made afresh on demand."""
+    """Numbered draws of all the rates, which are made afresh on demand.
 
-    def __init__(self, counts: Floats, sums: Floats, entropy: int) -> None:
-        self._counts, self._entropy = Counts(counts, sums), entropy
+    With `sales`, the rates are the chances of a sale, and `best` and `means` are revenue a view.
+    """
+
+    def __init__(
+        self, counts: Floats, sums: Floats, entropy: int, sales: SaleSizes | None = None
+    ) -> None:
+        self._counts, self._entropy, self._sales = Counts(counts, sums), entropy, sales
         self._particles = self._sample(np.random.default_rng(entropy))
         self._block = max(1, min(_ENTRIES_IN_CACHE // len(counts), _PARTICLES))
         draws = min(max(_RATES_DRAWN // len(counts), _FEWEST_DRAWS), _MOST_DRAWS)
         best, sums_of_rates = [], np.zeros(len(counts))
-        for block in map(self._draw_block, range(draws // self._block)):
+        for number in range(draws // self._block):
+            block = self._draw_rates(number)
+            if sales is not None:
+                block = block * self._draw_sizes(number)
             best.append(block.max(axis=1))
             sums_of_rates += block.sum(axis=0)
         self.best: Floats = np.concatenate(best)  # each draw's highest rate
@@ -36,13 +47,24 @@ class Posterior:
 
     def rates(self, draws: NDArray[np.intp]) -> Floats:
         """A row for each of those draws."""
-        rates = np.empty((len(draws), len(self.means)))
+        return self._rows(draws, self._draw_rates)
+
+    def sizes(self, draws: NDArray[np.intp]) -> Floats:
+        """A row of the arms' mean sales for each of those draws."""
+        return self._rows(draws, self._draw_sizes)
+
+    def _rows(self, draws: NDArray[np.intp], draw_block: Callable[[int], Floats]) -> Floats:
+        found = np.empty((len(draws), len(self.means)))
         blocks, rows = np.divmod(draws, self._block)
         for block in np.unique(blocks).tolist():
-            rates[blocks == block] = self._draw_block(block)[rows[blocks == block]]
-        return rates
+            found[blocks == block] = draw_block(block)[rows[blocks == block]]
+        return found
 
-    def _draw_block(self, number: int) -> Floats:
+    def _draw_sizes(self, number: int) -> Floats:
+        assert self._sales is not None
+        return self._sales.draw(self._block, np.random.default_rng([self._entropy, number + 1, 1]))
+
+    def _draw_rates(self, number: int) -> Floats:
         particles = self._particles[(number * self._block + np.arange(self._block)) % _PARTICLES]
         rng = np.random.default_rng([self._entropy, number + 1])
         return self._counts.draw_rates(particles, rng)

@@ -4,19 +4,22 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.rewards import BernoulliRewards
+from satcore._core.rewards import BernoulliRewards, Rewards
 from satcore._core.simulation.bandit import KernelRun
 from satcore._core.statistics import Statistics
+from satcore._core.values import LARGEST
 from satcore._memory import read_list
 from satcore._seeding import Seed
 from satcore.bandits import SatThompson, Thompson
 from satcore.bandits._rule import RuleSpec
-from satcore.bandits._totals import Totals
+from satcore.bandits._totals import Totals, statistics_of
+from satcore.bandits._verdict.judge import TestFamily
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._regret import gaps
@@ -26,12 +29,28 @@ from satcore.evaluation._world import World, columns
 from satcore.logs._advice import LIKELY, Advice, Candidate
 from satcore.logs._log import Log
 from satcore.logs._population import Floats
+from satcore.logs._sale_sizes import SaleSizes
 from satcore.logs._shrinkage import Posterior
 
 _CHANCES = np.array([0.99, 0.95, 0.85, 0.5, 0.2, 0.05])
 _STEPS_SIMULATED, _FEWEST_RUNS, _MOST_RUNS = 10_000_000, 20, 200
 _CHECKPOINTS = 300
 _SETTLED_BY = 0.8  # of the horizon: a later lull proves nothing
+
+
+class _Truths(NamedTuple):
+    """Each run's true rates and, for revenue, its arms' mean sales."""
+
+    rates: Floats
+    sizes: Floats | None
+    sales: SaleSizes | None
+
+    def of_run(self, number: int) -> tuple[Rewards, Floats]:
+        """Give a run's rewards, and their means."""
+        rates = self.rates[number]
+        if self.sales is None or self.sizes is None:
+            return BernoulliRewards(rates[:, None]), rates
+        return self.sales.rewards(rates, self.sizes[number]), rates * self.sizes[number]
 
 
 def advise_threshold(
@@ -45,8 +64,9 @@ def advise_threshold(
     workers: int | None = None,
     progress: Progress = False,
     served: bool = False,
+    family: TestFamily = "bernoulli",
 ) -> Advice:
-    """Compare thresholds for `SatThompson`, and recommend one. Rewards must lie in [0, 1].
+    """Compare thresholds for `SatThompson`, and recommend one.
 
     The best observed rate flatters a small sample. So each simulated run draws its true rates from
     a hierarchical posterior, which shrinks them towards each other.
@@ -62,9 +82,15 @@ def advise_threshold(
         progress: As for `Evaluator`.
         served: Whether to simulate the rule as a `Recommender` serves it, with a Thompson draw
             whenever no arm satisfies. Either way, each reward is seen at once.
+        family: "bernoulli" for rewards in [0, 1]; or "revenue" for any of 0 or more, for which the
+            totals need `nonzero` and `squares`. The simulated sales are then log-normal.
     """
     totals = totals.totals() if isinstance(totals, Log) else totals
-    counts, sums = _read(totals)
+    revenue = check.one_of("family", family, get_args(TestFamily)) == "revenue"
+    observed = _read_revenue(totals) if revenue else _read(totals)
+    counts, sums = observed.tallies.T
+    if not sums.any():
+        raise ValueError("no arm has earned any reward, so the counts suggest no threshold")
     horizon = check.whole("horizon", horizon, 1, 10**15)
     if runs is None:
         runs = min(max(_STEPS_SIMULATED // horizon, _FEWEST_RUNS), _MOST_RUNS)
@@ -74,19 +100,21 @@ def advise_threshold(
     )
     given = None
     if thresholds is not None:
-        given = check.reals("thresholds", read_list("thresholds", thresholds), 1, 0, 1)
+        highest = LARGEST if revenue else 1
+        given = check.reals("thresholds", read_list("thresholds", thresholds), 1, 0, highest)
     _require_room(plan, len(counts), 1 if given is None else len(np.unique(given)))
-    posterior = Posterior(counts, sums, plan.entropy)
+    sales = SaleSizes.of(observed) if revenue else None
+    successes = sums if observed.amounts is None else observed.amounts[:, 0]
+    posterior = Posterior(counts, successes, plan.entropy, sales)
     levels = sorted(set(_propose(posterior) if given is None else given.tolist()))
 
     # Evenly through the draws by their best rate, so that few runs still represent them all.
     ranks = (np.arange(plan.runs) + 0.5) / plan.runs * len(posterior.best)
     draws = np.argsort(posterior.best)[ranks.astype(np.intp)]
-    true_rates = posterior.rates(draws)
-    rules = [Thompson(1)._rule, *(_rule_at(level, served) for level in levels)]
-    tallies = np.column_stack([counts, sums]) * bool(warm_start)
-    start = Statistics(tallies, float(tallies[:, 0].sum()), True, {})
-    jobs = {str(i): partial(_run, plan, true_rates, each, start) for i, each in enumerate(rules)}
+    truths = _Truths(posterior.rates(draws), posterior.sizes(draws) if revenue else None, sales)
+    rules = [Thompson(1, family=family)._rule, *(_rule_at(each, served, family) for each in levels)]
+    start = observed if warm_start else _without_data(observed)
+    jobs = {str(i): partial(_run, plan, truths, each, start) for i, each in enumerate(rules)}
     baseline, *outcomes = (
         (np.asarray(regret, np.float64)[:, -1], np.asarray(shortfall, np.float64))
         for regret, shortfall, *_ in play_all(
@@ -94,7 +122,7 @@ def advise_threshold(
         ).values()
     )
 
-    best, candidates = true_rates.max(axis=1), []
+    best, candidates = posterior.best[draws], []
     for level, (regret, shortfall) in zip(levels, outcomes, strict=True):
         traffic = _traffic(plan.steps, shortfall[best >= level])
         mean, error = summarise((regret - baseline[0])[:, None])
@@ -107,7 +135,15 @@ def advise_threshold(
     )
 
 
-def _read(totals: object) -> tuple[Floats, Floats]:
+def _read_revenue(totals: Totals[int | str]) -> Statistics:
+    arms, observed = statistics_of(totals, "revenue")
+    if len(arms) != len(totals.arms):
+        raise ValueError("the totals name an arm twice")
+    check.reals("counts", observed.counts, 1, 0, 1e12)
+    return observed
+
+
+def _read(totals: object) -> Statistics:
     if not isinstance(totals, Totals):
         raise TypeError(f"totals must be a Totals or a Log, not a {type(totals).__name__}")
     counts = check.reals("counts", totals.counts, 1, 0, 1e12)
@@ -121,11 +157,14 @@ def _read(totals: object) -> tuple[Floats, Floats]:
         i = unfit.argmax()
         raise ValueError(
             f"advice needs rewards in [0, 1], but the arm {totals.arms[i]!r} has a sum of "
-            f"{sums[i]:g} from a count of {counts[i]:g}"
+            f"{sums[i]:g} from a count of {counts[i]:g}; for amounts, use family='revenue'"
         )
-    if not sums.any():
-        raise ValueError("no arm has earned any reward, so the counts suggest no threshold")
-    return counts, sums
+    return Statistics(np.column_stack([counts, sums]), float(counts.sum()), True, {})
+
+
+def _without_data(observed: Statistics) -> Statistics:
+    amounts = None if observed.amounts is None else np.zeros_like(observed.amounts)
+    return Statistics(np.zeros_like(observed.tallies), 0.0, True, {}, None, amounts)
 
 
 def _require_room(plan: Plan, arms: int, thresholds: int) -> None:
@@ -145,18 +184,16 @@ def _propose(posterior: Posterior) -> list[float]:
     return [round(float(level), digits) for level in (*(levels[0] - [room / 2, room / 5]), *levels)]
 
 
-def _rule_at(threshold: float, served: bool) -> RuleSpec:
+def _rule_at(threshold: float, served: bool, family: TestFamily) -> RuleSpec:
     if not served:
-        return SatThompson(1, threshold)._rule
-    rule = SatThompson(1, threshold, patience=0)._rule
+        return SatThompson(1, threshold, family=family)._rule
+    rule = SatThompson(1, threshold, family=family, patience=0)._rule
     return replace(rule, options={**rule.options, "tries_untried": False})
 
 
-def _run(
-    plan: Plan, true_rates: Floats, rule: RuleSpec, start: Statistics, number: int
-) -> KernelRun:
-    rates = true_rates[number]
-    rewards, shortfalls = BernoulliRewards(rates[:, None]), gaps(rates, rule.threshold or 0)
+def _run(plan: Plan, truths: _Truths, rule: RuleSpec, start: Statistics, number: int) -> KernelRun:
+    rewards, means = truths.of_run(number)
+    shortfalls = gaps(means, cast("float | None", rule.threshold) or 0)
     world = World(rewards, shortfalls, plan.steps, plan.horizon, 0, plan.entropy)
     return world.kernel_run(rule, start, number)
 

@@ -1,6 +1,7 @@
 """Each arm's count and total reward, in memory that does not grow with the rows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, overload
 
 from satcore import _checks as check
@@ -13,8 +14,13 @@ from satcore.logs._source import Source
 if TYPE_CHECKING:
     from satcore.logs._reading.sums import Sums
 
-_COUNT_PROBLEMS = {
-    "count < 0 OR count <> floor(count)": "has a negative or fractional count: {count}"
+_PROBLEMS = {
+    "count": {"count < 0 OR count <> floor(count)": "has a negative or fractional count: {count}"},
+    "nonzero": {"nonzero < 0": "has a negative number of rewards that are not 0: {nonzero}"},
+    "squares": {"squares < 0": "has a negative sum of squares: {squares}"},
+}
+_NEGATIVE_REVENUE = {
+    "reward < 0": "has a negative revenue ({reward}): subtract a refund from its own sale"
 }
 _NEGATIVE_SUCCESSES = {
     "reward < 0": (
@@ -23,8 +29,22 @@ _NEGATIVE_SUCCESSES = {
     )
 }
 _SEVERAL_SUCCESSES = {
-    "reward > 1": "has more successes ({reward}) than trials (1, as no count column is named)"
+    "reward > 1": (
+        "has more successes ({reward}) than trials (1, as no count column is named); for amounts, "
+        "advise and verdict take --family revenue"
+    )
 }
+
+
+@dataclass(frozen=True)
+class ColumnNames:
+    """The columns that the user named, by the role that `read_totals` gives each."""
+
+    arm: str | None
+    count: str | None
+    reward: str | None
+    nonzero: str | None = None
+    squares: str | None = None
 
 
 @overload
@@ -38,6 +58,9 @@ def read_totals(
     decimal: Decimal | None = None,
     columns: str | Sequence[str] | None = None,
     sheet: str | None = None,
+    nonzero: str | None = None,
+    squares: str | None = None,
+    reward_cap: float | None = None,
 ) -> Totals[str]: ...
 @overload
 def read_totals(
@@ -51,6 +74,9 @@ def read_totals(
     decimal: Decimal | None = None,
     columns: str | Sequence[str] | None = None,
     sheet: str | None = None,
+    nonzero: str | None = None,
+    squares: str | None = None,
+    reward_cap: float | None = None,
 ) -> Totals[ArmT]: ...
 def read_totals(
     source: Source,
@@ -63,6 +89,9 @@ def read_totals(
     decimal: Decimal | None = None,
     columns: str | Sequence[str] | None = None,
     sheet: str | None = None,
+    nonzero: str | None = None,
+    squares: str | None = None,
+    reward_cap: float | None = None,
 ) -> Totals[int | str]:
     """Add up a source's rows by arm. Needs `satcore[data]`.
 
@@ -81,39 +110,57 @@ def read_totals(
         columns: For a source with a column for each arm, a pattern such as "Ad *" or a list of
             names. Each cell that is not blank is one observation of its column's arm.
         sheet: A workbook's sheet. Needed only where several have the columns.
+        nonzero: Beside `count`, the column of each row's number of rewards that are not 0.
+        squares: Beside `count`, the column of the sum of each row's squared rewards. The revenue
+            family needs both. Without `count` they are worked out from the rewards.
+        reward_cap: Without `count`, the most that one reward counts for.
     """
     if columns is None and (arm is None or reward is None):
         raise TypeError("read_totals needs arm and reward, or else columns")
     if columns is not None and (arm, count, reward) != (None, None, None):
         raise TypeError("columns takes the place of arm, count and reward: give one or the other")
     options = Options(arm_type=arm_type, encoding=encoding, decimal=decimal, sheet=sheet)
-    sums = read_sums(source, arm, count, reward, columns, options)
+    names = ColumnNames(arm, count, reward, nonzero, squares)
+    sums = read_sums(source, names, columns, options, reward_cap=reward_cap)
     warn(sums.notes)
     return sums.totals
 
 
 def read_sums(
     source: Source,
-    arm: str | None,
-    count: str | None,
-    reward: str | None,
+    names: ColumnNames,
     columns: str | Sequence[str] | None,
     options: Options,
     *,
-    successes: bool = False,
+    reward_cap: float | None = None,
+    family: str | None = None,
+    find_first_arm: bool = False,
 ) -> "Sums":
-    """The totals, with their notes instead of warnings. `successes` lie from 0 to the count."""
+    """Give the totals, with their notes instead of warnings. A family limits the rewards."""
     from satcore.logs._reading.sums import add_up
 
+    arm, count, reward = names.arm, names.count, names.reward
     fields = {"arm": Field("" if arm is None else arm, "name")}
     if count is not None:
         fields["count"] = Field(count, "number")
     if_blank = None if count is None else 0
     fields["reward"] = Field("" if reward is None else reward, "number", if_blank=if_blank)
-    problems = {"count": _COUNT_PROBLEMS}
-    if successes:
+    for role, column in (("nonzero", names.nonzero), ("squares", names.squares)):
+        if column is not None and count is None:
+            raise ValueError(f"{role} is for rows with a count: without one, it is worked out")
+        if column is not None:
+            fields[role] = Field(column, "number", if_blank=0)
+    if reward_cap is not None:
+        reward_cap = check.positive("reward_cap", reward_cap)
+        if count is not None:
+            raise ValueError("reward_cap needs a row for each observation, so it takes no count")
+    problems = dict(_PROBLEMS)
+    if family == "bernoulli":
         problems["reward"] = _NEGATIVE_SUCCESSES | (_SEVERAL_SUCCESSES if count is None else {})
-    return add_up(source, Request(fields, options, problems, _patterns(columns)), successes)
+    elif family == "revenue":
+        problems["reward"] = _NEGATIVE_REVENUE
+    request = Request(fields, options, problems, _patterns(columns), reward_cap)
+    return add_up(source, request, family == "bernoulli", find_first_arm)
 
 
 def _patterns(columns: str | Sequence[str] | None) -> tuple[str, ...]:

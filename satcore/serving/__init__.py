@@ -3,6 +3,7 @@
 from satcore._core.serving.decision import Decision, NoEligibleArm
 from satcore.bandits._totals import Totals
 from satcore.serving._deployment import Deployment, read
+from satcore.serving._experiments import Experiments
 from satcore.serving._recommender import Recommender
 from satcore.serving._reports import Health, SegmentStatus, SyncReport
 from satcore.serving._stores.protocol import StoreError
@@ -10,6 +11,7 @@ from satcore.serving._stores.protocol import StoreError
 __all__ = [
     "Decision",
     "Deployment",
+    "Experiments",
     "Health",
     "NoEligibleArm",
     "Recommender",

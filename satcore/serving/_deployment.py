@@ -5,7 +5,12 @@ from dataclasses import dataclass, field
 
 from satcore import _checks as check
 from satcore._core.serving.core import segment_name
+from satcore._core.serving.stats import StoredStats
+from satcore._core.serving.tickets import key_of
 from satcore.bandits._totals import Totals
+from satcore.bandits._verdict.record import Verdict
+from satcore.serving._ledger.experiment_stats import TestStats
+from satcore.serving._ledger.journal import TestPlan
 from satcore.serving._ledger.ledger import read_only
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._reports import SegmentStatus
@@ -19,8 +24,8 @@ class Deployment:
 
     Attributes:
         name: The deployment's name.
-        arms: Its catalogue.
-        segments: The names of its segments, sorted.
+        arms: Its catalogue. That of `Experiments` is empty, as each test has its own arms.
+        segments: The names of its segments, or the ids of its tests, sorted.
     """
 
     name: str
@@ -35,11 +40,31 @@ class Deployment:
 
     def totals(self, segment: str = "") -> Totals[int | str]:
         """Give a segment's closed decisions and warm starts, without decay."""
-        return DenseStats(self._replica, segment_name(segment)).totals(self.arms)
+        stats = self._stats(segment_name(segment))
+        return stats.totals(stats.arms)
+
+    def verdict(
+        self, id: str, slack: float | None = None, confidence: float = 0.95
+    ) -> Verdict[str]:
+        """Judge a test, as `Experiments.verdict` does."""
+        stats, plan = self._test(segment_name(id))
+        return TestStats(self._replica.settings, plan, stats).verdict(self._time, slack, confidence)
 
     def _status(self, segment: str | int, confidence: float) -> SegmentStatus[int | str]:
-        stats = DenseStats(self._replica, segment)
-        return stats.status(self.arms, self._replica.settings, self._time, confidence)
+        stats = self._stats(segment)
+        return stats.status(stats.arms, self._replica.settings, self._time, confidence)
+
+    def _stats(self, segment: str | int) -> DenseStats:
+        if not self._replica.settings.experiments:
+            return DenseStats.of_segment(self._replica, segment)
+        stats, plan = self._test(segment)
+        return DenseStats.of_test(self._replica, stats, plan.arms)
+
+    def _test(self, id: str | int) -> tuple[StoredStats, TestPlan]:
+        stats = self._replica.segments.get(key_of(id))
+        if stats is None or stats.test is None:
+            raise KeyError(f"the deployment {self.name!r} has no test {id!r}")
+        return stats, stats.test
 
 
 def read(store: str, *, name: str = "default") -> Deployment:
@@ -56,4 +81,5 @@ def read(store: str, *, name: str = "default") -> Deployment:
     if found is None:
         raise ValueError(f"{opened} holds no deployment named {name!r}")
     replica, time = found
-    return Deployment(name, replica.catalogue.arms, segment_names(replica), replica, time)
+    arms = () if replica.settings.experiments else replica.catalogue.arms
+    return Deployment(name, arms, segment_names(replica), replica, time)

@@ -4,14 +4,14 @@ import threading
 import weakref
 from collections.abc import Callable
 
-from satcore._core.serving.core import RecommenderCore
+from satcore._core.serving.worker import WorkerCore
 from satcore.serving._syncer import Syncer, logger
 
 
 class Lifecycle:
     """`pause` is the seconds between background syncs, or None for no thread."""
 
-    def __init__(self, core: RecommenderCore, syncer: Syncer, pause: float | None) -> None:
+    def __init__(self, core: WorkerCore, syncer: Syncer, pause: float | None) -> None:
         self._core, self._syncer, self._pause = core, syncer, pause
         self._threads: dict[int, _Background] = {}  # by worker: a fork leaves the parent's dead
         self._flushed = False

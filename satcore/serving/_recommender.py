@@ -2,39 +2,34 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 
 from satcore import _checks as check
 from satcore._core.serving.core import RecommenderCore, Requests, segment_name
 from satcore._core.serving.decision import Decision
-from satcore._core.serving.tickets import Signer, key_of
-from satcore._core.stream import Stream
-from satcore._resumable import rule_named
-from satcore._seeding import Seed, entropy_from
-from satcore._text import utf8
+from satcore._core.serving.tickets import key_of
+from satcore._seeding import Seed
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
 from satcore.bandits._thompson import DEFAULT_PATIENCE
-from satcore.bandits._totals import Totals
+from satcore.bandits._thresholds import Threshold, encode_threshold, with_control
+from satcore.bandits._totals import Totals, statistics_of
 from satcore.serving._labels import Labels
 from satcore.serving._ledger import edits
-from satcore.serving._ledger.accumulate import COUNT_AND_SUM
 from satcore.serving._ledger.catalogue import UNSYNCED, CatalogueVersion
-from satcore.serving._ledger.clock import FleetClock
-from satcore.serving._ledger.ledger import Ledger
-from satcore.serving._lifecycle import Lifecycle
 from satcore.serving._refresh import Refresher
-from satcore.serving._reports import Health, SegmentStatus, SyncReport
+from satcore.serving._reports import SegmentStatus
 from satcore.serving._rules import LiveRules
-from satcore.serving._settings import Settings, read_secrets
+from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats, segment_names
-from satcore.serving._stores import store_at
-from satcore.serving._syncer import Syncer, logger
+from satcore.serving._syncer import logger
+from satcore.serving._worker import CoreOptions, Syncing
 
 
-class Recommender(Requests[ArmT]):
+class Recommender(Requests[ArmT], Syncing):
     """Serves a policy's choices from several workers, and learns from rewards that come late.
 
     Only `sync` and `close` do I/O. One Recommender may be shared by threads, and may be forked.
@@ -55,6 +50,8 @@ class Recommender(Requests[ArmT]):
         queue_limit: The most decisions, and the most rewards, that wait for a sync.
         seed: Seeds the choices, but not the tickets. A forked child takes a fresh stream.
         clock: Gives the time in seconds.
+        combine: "first" gives a decision its earliest reward. "sum" adds up its rewards, each of
+            which must name an event, and needs a family other than "bernoulli".
 
     >>> import satcore as sc
     >>> with Recommender(sc.SatThompson(["a", "b"], 0.02), window=1800) as recommender:
@@ -71,7 +68,7 @@ class Recommender(Requests[ArmT]):
         store: str | None = None,
         secret: str | bytes | Sequence[str | bytes] | None = None,
         name: str = "default",
-        thresholds: Mapping[str, float] | None = None,
+        thresholds: Mapping[str, Threshold] | None = None,
         half_life: timedelta | float | None = None,
         explore: float = 0.01,
         trial: float = 0.0,
@@ -80,49 +77,36 @@ class Recommender(Requests[ArmT]):
         queue_limit: int = 1_000_000,
         seed: Seed = None,
         clock: Callable[[], float] = time.time,
+        combine: Combine = "first",
     ) -> None:
         _check_template(policy)
-        if not callable(clock):
-            raise TypeError(f"clock must be a function that gives seconds, not {clock!r}")
-        spec, name = policy._rule, check.text("name", name)
-        stream = Stream(np.random.SeedSequence(entropy_from(seed)), False)
-        rules, labels = LiveRules(spec, explore, trial, stream), Labels(policy.arms[0])
-        settings = Settings(
-            check.microseconds("window", window),
-            None if half_life is None else check.microseconds("half_life", half_life),
-            spec.name,
-            {option: value for option, value in spec.options.items() if not callable(value)},
-            rules.checked_thresholds({} if thresholds is None else thresholds),
-            spec.family,
-            COUNT_AND_SUM,
+        options, spec = CoreOptions.checked(name, secret, clock, queue_limit, seed), policy._rule
+        if spec.threshold is not None:
+            spec = spec.with_threshold(with_control(spec.threshold, policy.arms))
+        rules, labels = LiveRules(spec, explore, trial, options.stream), Labels(policy.arms[0])
+        by_segment = rules.checked_thresholds({} if thresholds is None else thresholds, policy.arms)
+        settings = replace(
+            Settings.checked(spec, window, half_life, combine), thresholds=by_segment
         )
-        pause = None if sync_every is None else check.microseconds("sync_every", sync_every) / 1e6
         catalogue = CatalogueVersion.first(labels.catalogue(policy.arms))
         core = RecommenderCore(
-            Signer(read_secrets(secret), utf8(name)),
-            clock,
-            settings.window,
-            check.whole("queue_limit", queue_limit, 1),
+            settings,
+            *options,
             rules.at(spec.threshold),
-            {segment: rules.at(level) for segment, level in settings.thresholds.items()},
+            {segment: rules.at(threshold) for segment, threshold in by_segment.items()},
             labels.index(catalogue, UNSYNCED),
         )
-        ledger = Ledger(
-            store_at(store, name),
+        self._start(core)
+        self._rules, self._labels = rules, labels
+        self._connect(
             settings,
             catalogue,
-            check.microseconds("retention", retention),
-            FleetClock(core.now, core.shift_time, settings.window),
+            Refresher(core, settings, rules, labels),
+            store=store,
+            name=name,
+            retention=retention,
+            sync_every=sync_every,
         )
-        self._start(core)
-        self._name, self._rules, self._labels = name, rules, labels
-        self._own_syncer = Syncer(core, ledger, Refresher(core, settings, rules, labels))
-        self._lifecycle = Lifecycle(core, self._own_syncer, pause)
-
-    @property
-    def _syncer(self) -> Syncer:
-        _ = self._core  # raises a clear error if __init__ did not run
-        return self._own_syncer
 
     @property
     def arms(self) -> tuple[ArmT, ...]:
@@ -146,20 +130,23 @@ class Recommender(Requests[ArmT]):
         *,
         among: Iterable[ArmT] | None = None,
         exclude: Iterable[ArmT] | None = None,
+        user: str | int | None = None,
     ) -> list[Decision[ArmT]]:
         """Choose k distinct arms, each with its own ticket, by repeating `decide`.
 
         The slate is shorter only if fewer arms are eligible.
         """
-        return self._core.slate(check.whole("k", k, 0), segment, among, exclude)
+        return self._core.slate(check.whole("k", k, 0), segment, among, exclude, user)
 
     def set_arms(self, arms: Iterable[ArmT]) -> None:
         """Replace the catalogue, for every worker, from the next sync. The latest call wins.
 
         The arms that stay keep their statistics. One that leaves and comes back starts afresh.
+        A control must stay.
         """
         self._core.require_open()
         plain, now, syncer = self._labels.catalogue(arms), self._core.now(), self._syncer
+        self._refuse_removal(self._controls().difference(plain) & set(self._arms_to_come()))
         # Whatever the clocks say, this call comes after those that this worker knows of.
         queued = [edit.time for _, edit in syncer.edits[:] if isinstance(edit, edits.SetArms)]
         known = max([syncer.ledger.listed_at, *queued])
@@ -177,32 +164,53 @@ class Recommender(Requests[ArmT]):
         """Remove arms and their statistics, for every worker, from the next sync.
 
         Unknown arms are ignored. Calls on different workers all take effect, but the catalogue
-        keeps at least one arm.
+        keeps at least one arm, and any control.
         """
         self._core.require_open()
         removal = edits.RemoveArms(frozenset(self._listed(arms)))
-        ledger = self._syncer.ledger
-        remaining: Sequence[int | str] = ledger.replica.catalogue.arms
-        for edit in [*(edit for _, edit in self._syncer.edits[:]), removal]:
-            if isinstance(edit, edits.CatalogueUpdate):
-                remaining = edit.arms_after(remaining)
-        if ledger.has_loaded and not remaining:
+        self._refuse_removal(self._controls() & removal.arms)
+        if self._syncer.ledger.has_loaded and not removal.arms_after(self._arms_to_come()):
             raise ValueError("a catalogue needs at least one arm, but this would remove them all")
         self._syncer.add_edit(removal)
+
+    def _arms_to_come(self) -> Sequence[int | str]:
+        """The catalogue as this worker's queued calls would leave it."""
+        arms: Sequence[int | str] = self._syncer.ledger.replica.catalogue.arms
+        for _, edit in self._syncer.edits[:]:
+            if isinstance(edit, edits.CatalogueUpdate):
+                arms = edit.arms_after(arms)
+        return arms
+
+    def _controls(self) -> set[int | str | None]:
+        ledger = self._syncer.ledger
+        with ledger.lock:
+            stored = {key: stats.threshold for key, stats in ledger.replica.segments.items()}
+        for _, edit in self._syncer.edits[:]:
+            if isinstance(edit, edits.SetThreshold | edits.DeleteSegment):
+                stored[key_of(edit.segment)] = getattr(edit, "threshold", None)
+        return ledger.settings.controls(stored.values())
+
+    @staticmethod
+    def _refuse_removal(controls: set[int | str | None]) -> None:
+        if controls:
+            raise ValueError(f"{controls.pop()!r} is the control, so it cannot be removed")
 
     def _listed(self, arms: object) -> list[int | str]:
         if isinstance(arms, int | np.integer):  # which a constructor takes for a number of arms
             raise TypeError(f"arms must be a list or another iterable, not {arms!r}")
         return self._labels.plain(arms)
 
-    def set_threshold(self, threshold: float | None, *, segment: str = "") -> None:
+    def set_threshold(self, threshold: Threshold | None, *, segment: str = "") -> None:
         """Set one segment's threshold, for every worker, from the next sync.
 
         It is stored, and wins over the constructor's thresholds until None clears it.
         """
         self._core.require_open()
-        level = None if threshold is None else self._rules.checked_threshold(threshold)
-        self._syncer.add_edit(edits.SetThreshold(segment_name(segment), level))
+        stored = None
+        if threshold is not None:
+            checked = self._rules.checked_threshold(threshold)
+            stored = encode_threshold(with_control(checked, self._arms_to_come()))
+        self._syncer.add_edit(edits.SetThreshold(segment_name(segment), stored))
 
     def delete_segment(self, segment: str) -> None:
         """Delete a segment, in the store and in every worker, from the next sync.
@@ -221,27 +229,12 @@ class Recommender(Requests[ArmT]):
         """
         self._core.require_open()
         key, segment = check.text("key", key), segment_name(segment)
-        if not isinstance(totals, Totals):
-            raise TypeError(f"totals must be a Totals, not a {type(totals).__name__}")
-        arms, spec = self._labels.plain(totals.arms), self._rules.spec
-        # A policy checks the totals, and adds up any that repeat an arm.
-        constructor: Callable[..., Policy[int | str]] = rule_named(Policy, spec.name)
-        policy = constructor(dict.fromkeys(arms), **spec.options)
-        policy.update_totals(arms, totals.counts, totals.sums)
-        distinct, found = policy._snapshot()
-        keys = np.fromiter(map(key_of, distinct), np.uint64)
-        self._syncer.add_edit(
-            edits.WarmStart(segment, key, keys, found.tallies, found.unit_rewards)
+        distinct, found = statistics_of(totals, self._rules.spec.family or "gaussian")
+        keys = np.fromiter(map(key_of, self._labels.plain(distinct)), np.uint64)
+        figures = (
+            found.tallies if found.amounts is None else np.hstack([found.tallies, found.amounts])
         )
-
-    def sync(self) -> SyncReport:
-        """Carry the queued work to the store, and serve from what all workers have brought there.
-
-        If it raises `StoreError`, the work stays queued and serving goes on. `StateError` means
-        that the store is damaged, newer, or has another window, half-life or family.
-        """
-        self._core.require_open()
-        return self._syncer.sync()
+        self._syncer.add_edit(edits.WarmStart(segment, key, keys, figures, found.unit_rewards))
 
     def status(self, segment: str = "", confidence: float = 0.95) -> SegmentStatus[ArmT]:
         """Report what all workers have learned of a segment, as of the last sync."""
@@ -256,22 +249,7 @@ class Recommender(Requests[ArmT]):
     def _stats(self, segment: str) -> DenseStats:
         ledger, name = self._syncer.ledger, segment_name(segment)
         with ledger.lock:
-            return DenseStats(ledger.replica, name)
-
-    def health(self) -> Health:
-        """Report this worker's queue, losses, syncs and clock."""
-        return self._syncer.health()
-
-    def close(self) -> None:
-        """Stop serving, and sync once more. If that raises, calling it again retries."""
-        _ = self._core
-        self._lifecycle.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+            return DenseStats.of_segment(ledger.replica, name)
 
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):

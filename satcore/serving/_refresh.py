@@ -1,6 +1,7 @@
 """After a sync, brings the segments that requests draw from up to date with the replica."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from satcore._core.serving.segment import Segment
 from satcore._core.serving.tickets import key_of
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.catalogue import CatalogueVersion
+from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import runs
 from satcore.serving._rules import LiveRules
 from satcore.serving._settings import Settings
+from satcore.serving._syncer import Syncer, logger
 
 _DECAY_IGNORED = 0.01  # the half-lives after which a segment is rebuilt for its decay alone
 _ROWS_FOR_DECAY = 50_000  # that one sync rebuilds in segments that have not changed
@@ -27,8 +30,9 @@ class Refresher:
         self._source: tuple[Replica, CatalogueVersion, ArmIndex] | None = None
         self._by_age: OrderedDict[int, int] = OrderedDict()  # when each was built, if they decay
 
-    def refresh(self, replica: Replica, now: int) -> None:
+    def refresh(self, syncer: Syncer, replica: Replica, edits: Sequence[Edit]) -> None:
         """Update the segments that have changed; or all, after a new replica or catalogue."""
+        now = syncer.time
         source, self._source = self._source, None  # so an interrupted call is redone in full
         keys, retired = replica.touched, replica.retired
         replica.touched, replica.retired = set(), set()
@@ -38,6 +42,10 @@ class Refresher:
             arms = self._labels.index(replica.catalogue, replica.catalogue.revision)
             keys, retired = set(replica.segments), set(self._core.set_arms(arms))
             self._by_age.clear()
+            for control in self._settings.controls(()) - {None, *replica.catalogue.arms}:
+                logger.warning(
+                    "the control %r is not in the catalogue, so no arm can beat it", control
+                )
         for name in retired:
             stats = replica.segments.get(key := key_of(name))
             if stats is None or stats.name is None:

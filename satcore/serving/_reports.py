@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore.bandits._status import ArmT_co, Status
+from satcore.bandits._thresholds import Threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,12 +16,14 @@ class SegmentStatus(Status[ArmT_co]):
     With a half-life, every count decays but the open decisions.
 
     Attributes:
-        threshold: The segment's threshold, or None for a baseline.
+        threshold: The segment's threshold, or None for a baseline. For a relative one it is the
+            level now in force, or NaN.
         shares: Each arm's share of the decisions, open or closed, that the present arms have had.
         open_decisions: The decisions whose window is open.
         served_count: The closed decisions, with those of removed arms and without warm starts.
         served_mean: Their mean reward, or NaN if there are none: the figure to alert on.
         served_interval: A confidence interval for it, which holds however often it is read.
+        threshold_rule: The threshold as given: a number, a `WithinBest` or an `AboveControl`.
     """
 
     threshold: float | None
@@ -29,6 +32,7 @@ class SegmentStatus(Status[ArmT_co]):
     served_count: float
     served_mean: float
     served_interval: tuple[float, float]
+    threshold_rule: Threshold | None = None
 
 
 @dataclass(frozen=True)

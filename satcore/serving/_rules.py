@@ -1,6 +1,6 @@
 """The template's rule, at each threshold that a segment is served with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from satcore import _checks as check
@@ -10,6 +10,7 @@ from satcore._core.stream import Stream
 from satcore.bandits._policy import checked_rule
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._status import expects_unit_rewards
+from satcore.bandits._thresholds import Threshold, checked_threshold, with_control
 
 
 class LiveRules:
@@ -21,27 +22,29 @@ class LiveRules:
         if sum(shares) > 1:
             raise ValueError(f"explore and trial, {explore} and {trial}, add up to more than 1")
 
-        def at(threshold: float | None) -> LiveRule:
+        def at(threshold: Threshold | None) -> LiveRule:
             rule = spec if threshold is None else spec.with_threshold(threshold)
             return LiveRule(rule, expects_unit_rewards(rule.options), *shares, stream)
 
         self.at = lru_cache(maxsize=1000)(at)
 
-    def checked_threshold(self, threshold: object) -> float:
+    def checked_threshold(self, threshold: object) -> Threshold:
         """Check a threshold as the rule's constructor would."""
         spec = self.spec
         if spec.threshold is None:
             raise ValueError(f"a threshold was given, but {spec.name} has no threshold")
         checked = checked_rule(spec.name, {**spec.options, "threshold": threshold})
-        return float(checked.options["threshold"])
+        return checked_threshold(checked.options["threshold"])
 
-    def checked_thresholds(self, thresholds: object) -> dict[str, float]:
+    def checked_thresholds(
+        self, thresholds: object, arms: Sequence[int | str]
+    ) -> dict[str, Threshold]:
         if not isinstance(thresholds, Mapping):
             raise TypeError(f"thresholds must map segments to numbers, not {thresholds!r}")
         checked = {}
         for segment, threshold in thresholds.items():
             try:
-                level = self.checked_threshold(threshold)
+                level = with_control(self.checked_threshold(threshold), arms)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"segment {segment!r}: {error}") from None
             checked[segment_name(segment)] = level

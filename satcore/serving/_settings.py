@@ -1,13 +1,30 @@
 """A deployment's configuration, as the store records it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self, TypeAlias, get_args
 
 from satcore import _checks as check
+from satcore._core.serving.comparison import COMPARISON_FIGURES
 from satcore._core.serving.stats import Layout
 from satcore._state import Body, StateError
 from satcore._text import utf8
+from satcore.bandits._rule import RuleSpec
+from satcore.bandits._thresholds import (
+    RelativeThreshold,
+    Threshold,
+    checked_threshold,
+    control_of,
+    decode_options,
+    decode_threshold,
+    encode_options,
+)
+
+Combine: TypeAlias = Literal["first", "sum"]
+
+COUNT_AND_SUM = "count", "sum"
+REVENUE_FIGURES = *COUNT_AND_SUM, "nonzero", "squares"
+TEST_FIGURES = *REVENUE_FIGURES, *COMPARISON_FIGURES
 
 
 @dataclass(frozen=True)
@@ -22,57 +39,102 @@ class Settings:
         thresholds: Those that the constructor gave, by segment.
         family: That of the rewards, or None while no worker's rule has assumed one.
         figures: The names of what the accumulator keeps for each arm.
+        combine: Whether a decision gets its "first" reward, or the "sum" of its events'.
+        experiments: Whether the segments are the tests of Experiments.
+        reward_cap: The most that one reward counts for in comparing a test's arms, or None.
     """
 
     window: int
     half_life: int | None
     rule: str
     options: Body
-    thresholds: Mapping[str, float]
+    thresholds: Mapping[str, Threshold]
     family: str | None
     figures: Sequence[str]
+    combine: str = "first"
+    experiments: bool = False
+    reward_cap: float | None = None
+
+    @classmethod
+    def checked(cls, spec: RuleSpec, window: object, half_life: object, combine: object) -> Self:
+        """Make the settings of a constructor's arguments, without any segment's own threshold."""
+        if check.one_of("combine", combine, get_args(Combine)) == "sum" and spec.bernoulli:
+            raise ValueError(
+                "with combine='sum' a decision's reward can pass 1: use family='revenue'"
+            )
+        return cls(
+            check.microseconds("window", window),
+            None if half_life is None else check.microseconds("half_life", half_life),
+            spec.name,
+            {option: value for option, value in spec.options.items() if not callable(value)},
+            {},
+            spec.family,
+            REVENUE_FIGURES if spec.revenue else COUNT_AND_SUM,
+            str(combine),
+        )
 
     @classmethod
     def decode(cls, body: Body) -> Self:
-        """Read the settings of either format version. Version 1 had no family and no figures."""
-        half_life, options = body["half_life"], dict(body["options"])
-        for name in options.keys() & {"threshold", "scale"}:
-            check.real(name, options[name])
+        """Read the settings of either format version. Version 1 ended with the thresholds."""
+        half_life, options = body["half_life"], decode_options(body["options"])
+        check.real("scale", options.get("scale", 1))
         thresholds = dict(body["thresholds"]).items()
         return cls(
             check.whole("window", body["window"], 1),
             None if half_life is None else check.whole("half_life", half_life, 1),
             check.text("rule", body["rule"]),
             options,
-            {name: check.real("threshold", each) for name, each in thresholds},
+            {name: decode_threshold(each) for name, each in thresholds},
             body.get("family", options.get("family")),
-            tuple(body.get("figures", ("count", "sum"))),
+            tuple(body.get("figures", COUNT_AND_SUM)),
+            body.get("combine", "first"),
+            body.get("experiments", False),
+            body.get("reward_cap"),
         )
+
+    def encode(self) -> Body:
+        thresholds = encode_options(self.thresholds)
+        return {**vars(self), "options": encode_options(self.options), "thresholds": thresholds}
 
     def layout(self) -> Layout:
         return Layout(len(self.figures), self.half_life)
 
-    def threshold_of(self, segment: str | None, stored: float | None) -> float | None:
-        """A segment's threshold: that of `set_threshold`, or else the constructor's."""
+    def threshold_of(self, segment: str | None, stored: object) -> Threshold | None:
+        """Give a segment's stored threshold if this rule can take it, or else the constructor's."""
         if "threshold" not in self.options:
             return None
-        if stored is not None and (self.options.get("family") != "bernoulli" or 0 <= stored <= 1):
-            return stored
+        if stored is not None and self._can_take(threshold := decode_threshold(stored)):
+            return threshold
         if segment is not None and segment in self.thresholds:
             return self.thresholds[segment]
-        return float(self.options["threshold"])
+        return checked_threshold(self.options["threshold"])
 
-    def options_of(self, segment: str | None, stored_threshold: float | None) -> Body:
+    def _can_take(self, threshold: Threshold) -> bool:
+        if isinstance(threshold, RelativeThreshold):
+            return self.rule == "SatThompson"
+        return self.options.get("family") != "bernoulli" or 0 <= threshold <= 1
+
+    def options_of(self, segment: str | None, stored_threshold: object) -> Body:
         threshold = self.threshold_of(segment, stored_threshold)
         return self.options if threshold is None else {**self.options, "threshold": threshold}
 
+    def controls(self, stored_thresholds: Iterable[object]) -> set[int | str | None]:
+        """The arms that these thresholds follow, and those that the constructor's do."""
+        stored = (self.threshold_of(None, each) for each in stored_thresholds if each is not None)
+        thresholds = [self.options.get("threshold"), *self.thresholds.values(), *stored]
+        return set(map(control_of, thresholds))
+
     def require_same_counting(self, stored: "Settings") -> None:
         """Refuse a store whose counts would mean something else than this worker's."""
+        kinds = "a Recommender's", "that of Experiments"
         pairs = {
+            "kind": (kinds[self.experiments], kinds[bool(stored.experiments)]),
             "window": (_seconds(self.window), _seconds(stored.window)),
             "half_life": (_seconds(self.half_life), _seconds(stored.half_life)),
             "family": (self.family or stored.family, stored.family or self.family),
             "list of figures": (list(self.figures), list(stored.figures)),
+            "combine": (self.combine, stored.combine),
+            "reward_cap": (self.reward_cap, stored.reward_cap),
         }
         for name, (ours, theirs) in pairs.items():
             if ours != theirs:

@@ -1,12 +1,15 @@
 """Turns a segment's stored figures into the totals and the status that users read."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.serving.stats import OPEN_COLUMN
+from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import Statistics
-from satcore.bandits._status import ArmT_co, assess, intervals
+from satcore.bandits._status import ArmT_co, assess, intervals, level_of
+from satcore.bandits._thresholds import RelativeThreshold
 from satcore.bandits._totals import Totals
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.replica import Replica
@@ -17,14 +20,30 @@ from satcore.serving._settings import Settings
 class DenseStats:
     """A copy of one segment's figures, with a row for each arm and a last one for all decisions."""
 
-    def __init__(self, replica: Replica, segment: str | int) -> None:
+    @classmethod
+    def of_segment(cls, replica: Replica, segment: str | int) -> Self:
         """`segment` is a name, or the key of a segment that has none."""
         stats = replica.segments.get(key_of(segment) if isinstance(segment, str) else segment)
-        self.arms, self._layout = replica.catalogue.arms, replica.layout
-        self._name = segment if isinstance(segment, str) else None
+        name, catalogue = segment if isinstance(segment, str) else None, replica.catalogue
+        return cls(replica, stats, name, catalogue.arms, catalogue.records["id"])
+
+    @classmethod
+    def of_test(cls, replica: Replica, stats: StoredStats | None, arms: tuple[str, ...]) -> Self:
+        return cls(replica, stats, None, arms, np.arange(1, len(arms) + 1, dtype=np.uint32))
+
+    def __init__(
+        self,
+        replica: Replica,
+        stats: StoredStats | None,
+        name: str | None,
+        arms: tuple[int | str, ...],
+        arm_ids: NDArray[np.uint32],
+    ) -> None:
+        self.arms, self._layout, self._name = arms, replica.layout, name
         self._threshold = None if stats is None else stats.threshold
         self._unit_rewards = stats is None or stats.unit_rewards
-        wanted = np.append(replica.catalogue.records["id"], np.uint32(ALL_ARMS))
+        self._is_revenue = replica.settings.family == "revenue"
+        wanted = np.append(arm_ids, np.uint32(ALL_ARMS))
         self._figures = np.zeros((len(wanted), self._layout.width))
         if stats is not None and stats.size:
             ids, figures = stats.rows()
@@ -32,14 +51,21 @@ class DenseStats:
             found = ids[places] == wanted
             self._figures[found] = figures[places[found]]
 
-    def _tallies(self, figures: NDArray[np.float64], column: int) -> NDArray[np.float64]:
-        """The counts and sums from a column on. Rounding may have pushed them out of range."""
-        counts, sums = np.maximum(figures[:, column], 0), figures[:, column + 1]
-        return np.column_stack([counts, np.clip(sums, 0, counts) if self._unit_rewards else sums])
+    def _statistics(self, figures: NDArray[np.float64], column: int) -> Statistics:
+        """Read the figures from a column on. Rounding may have pushed them out of range."""
+        counts, sums, amounts = np.maximum(figures[:, column], 0), figures[:, column + 1], None
+        if self._is_revenue:
+            amounts = figures[:, column + 2 : column + 4].clip(min=0)
+            sums = sums.clip(min=0) * (amounts[:, 0] > 0)
+            amounts[sums == 0] = 0
+        elif self._unit_rewards:
+            sums = np.clip(sums, 0, counts)
+        return Statistics(np.column_stack([counts, sums]), 0, self._unit_rewards, {}, None, amounts)
 
     def totals(self, arms: tuple[ArmT_co, ...]) -> Totals[ArmT_co]:
-        counts, sums = self._tallies(self._figures[:-1], 1).T.copy()
-        return Totals(arms, counts, sums)
+        found = self._statistics(self._figures[:-1], 1)
+        amounts = () if found.amounts is None else found.amounts.T.copy()
+        return Totals(arms, *found.tallies.T.copy(), *amounts)
 
     def status(
         self, arms: tuple[ArmT_co, ...], settings: Settings, now: int, confidence: float
@@ -48,22 +74,26 @@ class DenseStats:
         if layout.half_life:
             ages = np.maximum(now - figures[:, layout.time], 0)
             figures[:, layout.shown : layout.time] *= np.exp2(-ages / layout.half_life)[:, None]
-        tallies = self._tallies(figures, layout.recent)
         options = settings.options_of(self._name, self._threshold)
-        statistics = Statistics(tallies[:-1], 0, self._unit_rewards, {})
+        statistics = self._statistics(figures[:-1], layout.recent)
+        served = self._statistics(figures[-1:], layout.recent)
+        rule = options.get("threshold")
         shares = figures[:-1, layout.shown] + figures[:-1, OPEN_COLUMN]
         shares /= shares.sum() or 1
         shares.flags.writeable = False
-        count, total = tallies[-1].tolist()
-        lower, upper = intervals(tallies[-1:], self._unit_rewards, options, 1 - confidence)
+        count, total = served.tallies[0].tolist()
+        lower, upper = intervals(served, options, 1 - confidence)
         return SegmentStatus(
             **vars(assess(arms, statistics, options, confidence)),
-            threshold=options.get("threshold"),
+            threshold=level_of(rule, arms, statistics)
+            if isinstance(rule, RelativeThreshold)
+            else rule,
             shares=shares,
             open_decisions=round(figures[-1, OPEN_COLUMN]),
             served_count=count,
             served_mean=total / count if count else np.nan,
             served_interval=(float(lower[0]), float(upper[0])),
+            threshold_rule=rule,
         )
 
 

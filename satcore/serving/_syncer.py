@@ -2,18 +2,20 @@
 
 import logging
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
-from satcore._core.serving.core import RecommenderCore
 from satcore._core.serving.queue import WorkQueue
+from satcore._core.serving.worker import WorkerCore
 from satcore.bandits._scale import stated_scale
 from satcore.serving._ledger.batch import Receipt, SyncBatch
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.ledger import Ledger
+from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import Records, runs
-from satcore.serving._refresh import Refresher
 from satcore.serving._reports import Health, SyncReport
 from satcore.serving._unmatched import UnmatchedRewards
 
@@ -36,10 +38,15 @@ class WorkerState:
     reported_overflow: tuple[int, int] = (0, 0)
 
 
+class Refreshes(Protocol):
+    def refresh(self, syncer: "Syncer", replica: Replica, edits: Sequence[Edit]) -> None:
+        """Serve from the replica, after a sync that has made these edits."""
+
+
 class Syncer:
     """Any thread may call any method. Syncs run one at a time."""
 
-    def __init__(self, core: RecommenderCore, ledger: Ledger, refresher: Refresher) -> None:
+    def __init__(self, core: WorkerCore, ledger: Ledger, refresher: Refreshes) -> None:
         self._core, self._ledger, self._refresher = core, ledger, refresher
         self._states: dict[int, WorkerState] = {}
         self.edits: list[tuple[int, Edit]] = []  # a forked child makes them too, if it syncs first
@@ -96,7 +103,7 @@ class Syncer:
         del self.edits[: len(edits)]
         self.time, self._last_sync = receipt.time, (receipt.time - self._core.offset) / 1e6
         report = self._report(state, batch, receipt)
-        self._refresher.refresh(self._ledger.replica, receipt.time)
+        self._refresher.refresh(self, self._ledger.replica, [edit for _, edit in edits])
         return report
 
     def _report(self, state: WorkerState, batch: SyncBatch, receipt: Receipt) -> SyncReport:
@@ -131,7 +138,7 @@ class Syncer:
     def _check_scale(self, rewards: Records) -> None:
         """Log once if a segment's extreme rewards lie far from their arms' means."""
         outside = rewards.compress((rewards["value"] < 0) | (rewards["value"] > 1))
-        if self._doubts_scale or not len(outside):
+        if self._doubts_scale or not len(outside) or self._ledger.settings.family == "revenue":
             return
         replica, scale = self._ledger.replica, stated_scale(self._ledger.settings.options)
         outside = outside[np.lexsort((outside["value"], outside["segment"]))]

@@ -4,7 +4,7 @@ import pytest
 
 from loopback import PostgresServer, RedisServer
 from reference.serving import Ledger
-from satcore.serving import _recommender
+from satcore.serving import _worker
 from satcore.serving._stores import protocol, store_at
 from support_serving import WINDOW, Clock
 
@@ -56,7 +56,7 @@ def opened_stores(monkeypatch):
         stores.append(store_at(url, name))
         return in_memory.setdefault(name, stores[-1]) if url is None else stores[-1]
 
-    monkeypatch.setattr(_recommender, "store_at", record)
+    monkeypatch.setattr(_worker, "store_at", record)
     yield stores
     for each in stores:
         each.close()

@@ -12,6 +12,11 @@ cdef extern from "satcore/beta.h" nogil:
         double x, rest, log_x, log_rest
 
 
+ctypedef struct Tally:
+    double count  # an arm is untried while this is below 1
+    double sum
+
+
 ctypedef struct Posterior:
     double first, second  # as in Belief
     double low, high      # on the family's axis: its draws all but never fall outside these

@@ -10,11 +10,9 @@ Any cut-off gives the same distribution. A good one is taken from an occasional 
 
 from libc.math cimport INFINITY, isinf, log, log1p, log2, sqrt
 
-from satcore._core.models.family cimport beta_belief, normal_belief
 from satcore._core.selection.choice cimport list_eligible, pick_largest_score
-from satcore._core.selection.kernel cimport Tally
 from satcore._core.stream cimport random_standard_exponential, random_standard_normal
-from satcore._core.structures cimport likely, unlikely
+from satcore._core.structures cimport unlikely
 
 
 cdef enum:
@@ -63,30 +61,24 @@ cdef class ScreeningKernel(IndexedKernel):
         return pick_largest_score(&self.query, listed)
 
 
-cdef inline Belief belief_of(ScreeningKernel kernel, Tally tally) noexcept nogil:
-    if kernel.bernoulli:
-        return beta_belief(kernel.prior, tally.count, tally.sum)
-    return normal_belief(kernel.prior, kernel.scale, tally.count, tally.sum)
-
-
 cdef inline double draw(ScreeningKernel kernel, Arm arm) noexcept nogil:
-    cdef Belief belief = belief_of(kernel, kernel.tallies[arm])
-    if kernel.bernoulli:
+    cdef Belief belief = belief_of(kernel, arm)
+    if not kernel.gaussian:
         return sat_draw_beta(kernel.query.rng, belief)
     return belief.first + belief.second * random_standard_normal(kernel.query.rng)
 
 
 cdef double propose(ScreeningKernel kernel, Arm arm, double best) noexcept nogil:
     """The arm's draw, or -INFINITY if that is below the cut-off or the best so far."""
-    cdef Belief belief = belief_of(kernel, kernel.tallies[arm])
+    cdef Belief belief = belief_of(kernel, arm)
     cdef double shortfall, past = random_standard_exponential(kernel.query.rng)
-    if kernel.bernoulli:
+    if not kernel.gaussian:
         past /= sat_beta_decay(belief, kernel.cutoff)
     else:
         past *= belief.second / (kernel.cutoff.level - belief.first) * belief.second
     if kernel.cutoff.level + past < best:
         return -INFINITY
-    if kernel.bernoulli:
+    if not kernel.gaussian:
         shortfall = sat_beta_shortfall(belief, kernel.cutoff, past)
     else:
         shortfall = (past / belief.second) * (past / belief.second) / 2
@@ -96,9 +88,9 @@ cdef double propose(ScreeningKernel kernel, Arm arm, double best) noexcept nogil
 
 
 cdef inline double hazard_of(ScreeningKernel kernel, Arm arm) noexcept nogil:
-    cdef Belief belief = belief_of(kernel, kernel.tallies[arm])
+    cdef Belief belief = belief_of(kernel, arm)
     cdef double chance = (
-        sat_beta_tail(belief, kernel.cutoff) if kernel.bernoulli
+        sat_beta_tail(belief, kernel.cutoff) if not kernel.gaussian
         else sat_normal_tail(belief, kernel.cutoff.level)
     )
     return -log1p(-chance) if chance <= 0.5 else INFINITY
@@ -199,8 +191,8 @@ cdef void tune(ScreeningKernel kernel, Arm listed) noexcept nogil:
             top[rank] = top[rank - 1]
             rank -= 1
         top[rank] = value
-        belief = belief_of(kernel, kernel.tallies[kernel.query.listed[i]])
-        if kernel.bernoulli:
+        belief = belief_of(kernel, kernel.query.listed[i])
+        if not kernel.gaussian:
             belief = Belief(
                 log(belief.first / belief.second), sqrt(1 / belief.first + 1 / belief.second)
             )
@@ -209,7 +201,7 @@ cdef void tune(ScreeningKernel kernel, Arm listed) noexcept nogil:
 
 
 cdef void set_cutoff(ScreeningKernel kernel, double level) noexcept nogil:
-    if kernel.bernoulli:
+    if not kernel.gaussian:
         kernel.cutoff = sat_beta_cutoff(level)
     else:
         kernel.cutoff.level = min(max(level, -1e100), 1e100)  # as a saved number must be

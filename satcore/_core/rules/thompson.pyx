@@ -1,23 +1,51 @@
 """Rules that sample from a posterior."""
 
 from satcore._core.models.family import BetaFamily, NormalFamily
+from satcore._core.models.revenue import untried_shapes
 
 cimport cython
 
+from satcore._core.models.revenue cimport Pool, as_beta_tally
+from satcore._core.rules.screening cimport belief_of
 from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member
-from satcore._core.models.divergence cimport signed_evidence
-from satcore._core.selection.kernel cimport mean_of
-from satcore._core.rules.screening cimport ScreeningKernel
-from satcore._core.structures cimport NO_ARM, Arm, Lead, Tournament, sat_tournament_enter
+from satcore._core.selection.kernel cimport Tally
+from satcore._core.structures cimport NO_ARM, Lead, Tournament, sat_tournament_enter
+
+cdef tuple POOL_NAMES = ("pooled_sales", "mean_sale", "spread", "dispersion", "unpooled_sales")
+
+
+def family_of(str name, prior, double scale, bint precise):
+    """The family that computes the posteriors' distribution functions."""
+    if name == "gaussian":
+        return NormalFamily(prior, scale)
+    return BetaFamily(untried_shapes(prior) if name == "revenue" else prior, precise)
 
 
 cdef class ThompsonKernel(ScreeningKernel):
     """Thompson 1933."""
 
     def __init__(self, family, prior, double scale):
-        self.bernoulli = family == "bernoulli"
+        if self.capacity:
+            raise ValueError("a kernel's family is fixed once it has started")
+        self.bernoulli, self.revenue = family == "bernoulli", family == "revenue"
+        self.gaussian = not (self.bernoulli or self.revenue)
         self.prior.first, self.prior.second = prior
         self.scale = scale
+
+    def extras(self):
+        extras = ScreeningKernel.extras(self)
+        if self.revenue:
+            figures = self.pool.sales, self.pool.size, self.pool.spread, self.pool.dispersion
+            extras.update(zip(POOL_NAMES, [*figures, self.unpooled_sales]))
+        return extras
+
+    def restore_extras(self, extras):
+        ScreeningKernel.restore_extras(self, extras)
+        if self.revenue and "mean_sale" in extras:
+            sales, size, spread, dispersion, unpooled = [extras[name] for name in POOL_NAMES]
+            if min(size, spread, dispersion) < 1e-200 or min(sales, unpooled) < 0:
+                raise ValueError("its pooled sales are out of range")
+            self.pool, self.unpooled_sales = Pool(sales, size, spread, dispersion), unpooled
 
     cdef Arm choose(self) noexcept nogil:
         if self.query.chances != NULL:
@@ -25,8 +53,14 @@ cdef class ThompsonKernel(ScreeningKernel):
         return self.pick_largest_draw()
 
     def family(self):
-        prior = self.prior.first, self.prior.second
-        return BetaFamily(prior, True) if self.bernoulli else NormalFamily(prior, self.scale)
+        name = "gaussian" if self.gaussian else "revenue" if self.revenue else "bernoulli"
+        return family_of(name, (self.prior.first, self.prior.second), self.scale, True)
+
+    cdef void to_family_tallies(self, Tally* tallies) noexcept nogil:
+        cdef Arm arm
+        ScreeningKernel.to_family_tallies(self, tallies)
+        for arm in range(self.size if self.revenue else 0):
+            tallies[arm] = as_beta_tally(self.prior, belief_of(self, arm))
 
 
 @cython.final
@@ -52,9 +86,7 @@ cdef class SatThompsonKernel(ThompsonKernel):
             ScreeningKernel.update_index(self, arm)
         if self.tallies[arm].count < 1:
             return
-        cdef double evidence = signed_evidence(
-            self.tallies[arm].count, mean_of(self, arm), self.threshold, self.bernoulli, self.scale
-        )
+        cdef double evidence = evidence_of(self, arm, self.threshold, self.scale)
         sat_tournament_enter(&self.evidence, arm, evidence, 0)
 
     cdef Arm choose(self) noexcept nogil:

@@ -1,5 +1,7 @@
 from libc.stdint cimport int64_t
 
+from satcore._core.models.family cimport Tally
+from satcore._core.models.revenue cimport Amounts, Pool
 from satcore._core.selection.choice cimport EFFORT_BUDGET, Query
 from satcore._core.simulation.run cimport Run, play
 from satcore._core.stream cimport Stream
@@ -10,11 +12,6 @@ cdef enum:
     MOST_ARMS = 1 << 30
 
 
-ctypedef struct Tally:
-    double count  # an arm is untried while this is below 1
-    double sum
-
-
 cdef class Kernel:
     # The statistics. With extras(), they are all that is saved.
     cdef Tally* tallies
@@ -22,7 +19,15 @@ cdef class Kernel:
     cdef double total        # of the counts: the papers' t is 1 + total
     cdef bint unit_rewards   # no reward so far has left [0, 1]
 
+    # Only a rule of the revenue family has these. The pool is estimated anew now and then, as
+    # that changes every arm's index.
+    cdef Amounts* amounts
+    cdef Pool pool
+    cdef double unpooled_sales  # since the last estimate
+
     cdef readonly bint bernoulli  # the rule accepts only rewards in [0, 1]
+    cdef readonly bint revenue    # the rule accepts only rewards of 0 or more, and keeps amounts
+    cdef Arm control              # the arm that the threshold follows, or NO_ARM
     cdef bint watches_rewards     # the rule wants before_reward() to be called
     cdef Stream stream
     cdef Query query
@@ -66,7 +71,12 @@ cdef class Kernel:
     cdef int reserve(self, Py_ssize_t size) except -1
     cdef void set_excluded(self, Arm arm, bint excluded) noexcept nogil
     cdef void expect_updates(self, Py_ssize_t updates) noexcept nogil
+    # Add sales whose rewards have just been added to the arm's tally.
+    cdef void add_amounts(self, Arm arm, double sales, double squares) noexcept nogil
     cdef bytearray copy_tallies(self)
+    cdef bytearray copy_amounts(self)
+    # Give the tallies from which family() computes the posteriors. Only revenue changes them.
+    cdef void to_family_tallies(self, Tally* tallies) noexcept nogil
     cdef int restore(self, object statistics) except -1
 
 
@@ -108,6 +118,8 @@ cdef inline void record(Kernel kernel, Arm arm, double reward,
     if unlikely(kernel.watches_rewards):
         kernel.before_reward(arm)
     accumulate(kernel, arm, 1, reward, update_index)
+    if unlikely(kernel.revenue) and reward > 0:
+        kernel.add_amounts(arm, 1, reward * reward)
 
 
 cdef inline int play_until(Kernel kernel, Run run, int64_t stop, Choose choose,

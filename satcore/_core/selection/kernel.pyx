@@ -6,17 +6,23 @@ from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from libc.string cimport memmove, memset
 
+from satcore._core.models.revenue cimport pool_of
 from satcore._core.selection.choice cimport pick_any
+from satcore._core.structures cimport NO_ARM
+
+# The growth of the sales, or of their sum of squares, after which the pool is estimated anew.
+cdef double REPOOL_AFTER = 0.05
 
 
 cdef class Kernel:
     """One rule, over arms known by position. It takes no lock and checks no argument."""
 
     def __cinit__(self):
-        self.unit_rewards = True
+        self.unit_rewards, self.control, self.pool = True, NO_ARM, Pool(0, 1, 1, 1)
 
     def __dealloc__(self):
         PyMem_Free(self.tallies)
+        PyMem_Free(self.amounts)
         PyMem_Free(self.block)
 
     cdef size_t structure_bytes(self, Arm capacity) noexcept nogil:
@@ -54,6 +60,8 @@ cdef class Kernel:
             raise ValueError("a policy needs at least one arm, but arms is empty")
         self.reserve(size)
         memset(self.tallies, 0, size * sizeof(Tally))
+        if self.revenue:
+            memset(self.amounts, 0, size * sizeof(Amounts))
         self.size = self.query.size = <Arm>size
         self.stream = stream
         self.query.rng = stream.rng
@@ -72,6 +80,12 @@ cdef class Kernel:
         if tallies == NULL:
             raise MemoryError(f"no memory for {size} arms")
         self.tallies = <Tally*>tallies
+        cdef void* amounts
+        if self.revenue:
+            amounts = PyMem_Realloc(self.amounts, capacity * sizeof(Amounts))
+            if amounts == NULL:
+                raise MemoryError(f"no memory for {size} arms")
+            self.amounts = <Amounts*>amounts
         cdef char* block = <char*>PyMem_Malloc(
             self.structure_bytes(capacity) + capacity * (sizeof(double) + sizeof(Arm) + 1)
         )
@@ -106,6 +120,19 @@ cdef class Kernel:
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil:
         accumulate(self, arm, count, sum, any_update_index)
 
+    cdef void add_amounts(self, Arm arm, double sales, double squares) noexcept nogil:
+        cdef Pool pool = self.pool
+        self.amounts[arm].sales += sales
+        self.amounts[arm].squares += squares
+        self.unpooled_sales += sales
+        if (
+            self.unpooled_sales > REPOOL_AFTER * pool.sales
+            or squares > REPOOL_AFTER * pool.sales * pool.size * pool.dispersion
+        ):
+            self.pool, self.unpooled_sales = pool_of(self.tallies, self.amounts, self.size), 0
+            request_rebuild(self)
+        self.update_membership(arm)
+
     cdef void expect_updates(self, Py_ssize_t updates) noexcept nogil:
         """Before a batch: if it is large, one rebuild is cheaper than a tree walk for each row."""
         if updates > self.capacity // 8:
@@ -114,6 +141,8 @@ cdef class Kernel:
     cdef void append(self) noexcept nogil:
         """Add an untried arm at the end. Requires reserve(size + 1)."""
         self.tallies[self.size] = Tally(0, 0)
+        if self.revenue:
+            self.amounts[self.size] = Amounts(0, 0)
         self.size += 1
         self.query.size = self.size
         self.update_membership(self.size - 1)
@@ -123,6 +152,10 @@ cdef class Kernel:
         self.size -= 1
         self.query.size = self.size
         memmove(&self.tallies[arm], &self.tallies[arm + 1], (self.size - arm) * sizeof(Tally))
+        if self.revenue:
+            memmove(&self.amounts[arm], &self.amounts[arm + 1], (self.size - arm) * sizeof(Amounts))
+            self.pool, self.unpooled_sales = pool_of(self.tallies, self.amounts, self.size), 0
+        self.control -= arm < self.control
         self.total = 0
         for other in range(self.size):
             self.total += self.tallies[other].count
@@ -141,14 +174,27 @@ cdef class Kernel:
         # Unlike making an array, this cannot let another thread or a finaliser in.
         return PyByteArray_FromStringAndSize(<char*>self.tallies, self.size * sizeof(Tally))
 
+    cdef bytearray copy_amounts(self):
+        cdef Py_ssize_t size = self.size * sizeof(Amounts) if self.revenue else 0
+        return PyByteArray_FromStringAndSize(<char*>self.amounts, size)
+
+    cdef void to_family_tallies(self, Tally* tallies) noexcept nogil:
+        memmove(tallies, self.tallies, self.size * sizeof(Tally))
+
     cdef int restore(self, object statistics) except -1:
         cdef bytes tallies = np.asarray(statistics.tallies, dtype=np.float64).tobytes()
         cdef double total = statistics.total
         cdef bint unit_rewards = statistics.unit_rewards
-        self.restore_extras(statistics.extras)
-        if <size_t>len(tallies) != self.size * sizeof(Tally):
+        cdef bytes amounts = tallies
+        if self.revenue:
+            amounts = np.asarray(statistics.amounts, dtype=np.float64).tobytes()
+        if not <size_t>len(tallies) == <size_t>len(amounts) == self.size * sizeof(Tally):
             raise ValueError(f"the statistics are not those of {self.size} arms")
         memmove(self.tallies, <char*>tallies, len(tallies))
+        if self.revenue:
+            memmove(self.amounts, <char*>amounts, len(amounts))
+            self.pool = pool_of(self.tallies, self.amounts, self.size)
+        self.restore_extras(statistics.extras)
         self.total = total
         self.unit_rewards = unit_rewards
         request_rebuild(self)

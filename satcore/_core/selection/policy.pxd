@@ -37,8 +37,8 @@ cdef inline void note_residual(PolicyCore policy, Arm arm, double count, double 
 
 
 cdef inline void observe(PolicyCore policy, Arm arm, double reward) noexcept:
-    """Record one reward. Rewards that must lie in [0, 1] need no residuals."""
-    if not policy.kernel.bernoulli:
+    """Record one reward. Residuals check a scale, which two of the families lack."""
+    if not (policy.kernel.bernoulli or policy.kernel.revenue):
         note_residual(policy, arm, 1, reward)
     record(policy.kernel, arm, reward, any_update_index)
 

@@ -35,7 +35,8 @@ from satcore._core.values cimport (
     allocate_arms,
     arm_key,
     at_row,
-    check_reward,
+    check_amounts,
+    check_family_reward,
     check_totals,
     read_keys,
     read_number,
@@ -85,7 +86,7 @@ cdef class PolicyCore:
         cdef double value = read_number(reward, "reward")
         cdef Arm position
         require_started(self)
-        check_reward(value, self.kernel.bernoulli)
+        check_family_reward(value, self.kernel.bernoulli, self.kernel.revenue)
         with cython.critical_section(self):
             position = self.recent
             if PyList_GET_ITEM(self.catalogue.labels, position) != <PyObject*>arm:
@@ -152,6 +153,7 @@ cdef class PolicyCore:
             make_ready(self)
             kernel = self.kernel
             tallies = kernel.copy_tallies()
+            kernel.to_family_tallies(<Tally*>PyByteArray_AS_STRING(tallies))
             chances = PyByteArray_FromStringAndSize(NULL, kernel.size * sizeof(double))
             memset(PyByteArray_AS_STRING(chances), 0, len(chances))
             open_eligibility(&eligible, self.catalogue, among_keys, excluded, 0, True, True)
@@ -199,7 +201,7 @@ cdef class PolicyCore:
             raise ValueError(f"there are {len(keys)} arms but {len(values)} rewards")
         try:
             for row in range(len(keys)):
-                check_reward(values[row], self.kernel.bernoulli)
+                check_family_reward(values[row], self.kernel.bernoulli, self.kernel.revenue)
         except ValueError as error:
             raise at_row(error, row) from None
         with cython.critical_section(self):
@@ -209,7 +211,7 @@ cdef class PolicyCore:
                 observe(self, positions[row], PyFloat_AS_DOUBLE(values[row]))
             PyMem_Free(positions)
 
-    def _update_totals(self, arms, counts, sums):
+    def _update_totals(self, arms, counts, sums, nonzero, squares):
         cdef list keys = read_keys(arms, "arms")
         cdef list sizes = read_numbers(counts, "count"), totals = read_numbers(sums, "sum")
         cdef Py_ssize_t row = 0
@@ -220,9 +222,14 @@ cdef class PolicyCore:
             raise ValueError(
                 f"there are {len(keys)} arms, {len(sizes)} counts and {len(totals)} sums"
             )
+        cdef bint revenue = self.kernel.revenue
+        cdef list sales = read_amounts(nonzero, "nonzero count", len(keys)) if revenue else None
+        cdef list powers = read_amounts(squares, "square", len(keys)) if revenue else None
         try:
             for row in range(len(keys)):
                 check_totals(sizes[row], totals[row], self.kernel.bernoulli)
+                if revenue:
+                    check_amounts(sizes[row], totals[row], sales[row], powers[row])
                 added += PyFloat_AS_DOUBLE(sizes[row])
                 if self.kernel.total + added > MOST_OBSERVATIONS:
                     raise ValueError(f"the counts must add up to at most {MOST_OBSERVATIONS:g}")
@@ -233,9 +240,11 @@ cdef class PolicyCore:
             self.kernel.expect_updates(len(keys))
             for row in range(len(keys)):
                 count, total = PyFloat_AS_DOUBLE(sizes[row]), PyFloat_AS_DOUBLE(totals[row])
-                if not self.kernel.bernoulli:
+                if not (self.kernel.bernoulli or revenue):
                     note_residual(self, positions[row], count, total)
                 self.kernel.record_totals(positions[row], count, total)
+                if revenue and total > 0:
+                    self.kernel.add_amounts(positions[row], sales[row], powers[row])
             PyMem_Free(positions)
 
     def _add_arm(self, arm):
@@ -255,6 +264,8 @@ cdef class PolicyCore:
             position = self.catalogue.find(key)
             if self.kernel.size == 1:
                 raise ValueError(f"a policy needs at least one arm, and {key!r} is the last")
+            if position == self.kernel.control:
+                raise ValueError(f"{key!r} is the control, so it cannot be removed")
             label = self.catalogue.remove(key)
             self.kernel.remove(position)
             self.recent = 0
@@ -273,13 +284,19 @@ cdef class PolicyCore:
         require_started(self)
         with cython.critical_section(self):
             labels.extend(self.catalogue.labels)
-            tallies = self.kernel.copy_tallies()
+            tallies, amounts = self.kernel.copy_tallies(), self.kernel.copy_amounts()
+            control = self.kernel.control
             total = self.kernel.total
             unit_rewards = self.kernel.unit_rewards
             number, squares, largest_square = self.residuals, self.squares, self.largest_square
         extras = self.kernel.extras()
+        if "control" in extras:  # another thread may have moved it since
+            extras["control"] = control
         residuals = Residuals(number, squares, largest_square)
-        return tuple(labels), Statistics(as_rows(tallies), total, unit_rewards, extras, residuals)
+        return tuple(labels), Statistics(
+            as_rows(tallies), total, unit_rewards, extras, residuals,
+            as_rows(amounts) if amounts else None,
+        )
 
     def _replace_stream(self, Stream stream not None):
         require_started(self)
@@ -290,6 +307,19 @@ cdef class PolicyCore:
     def _stream_state(self):
         require_started(self)
         return self.kernel.stream.state()
+
+
+cdef list read_amounts(object values, str name, Py_ssize_t arms):
+    if values is None:
+        raise ValueError(
+            "the revenue family also needs each arm's number of rewards above 0 and its sum of "
+            "squares, as nonzero and squares: totals that were read from a row for each "
+            "observation have both"
+        )
+    cdef list numbers = read_numbers(values, name)
+    if len(numbers) != arms:
+        raise ValueError(f"there are {arms} arms, but {len(numbers)} {name}s")
+    return numbers
 
 
 cdef object as_rows(bytearray tallies):

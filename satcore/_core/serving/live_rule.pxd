@@ -1,4 +1,5 @@
-from satcore._core.models.family cimport Family
+from satcore._core.models.family cimport Belief, Family
+from satcore._core.models.revenue cimport Amounts
 from satcore._core.selection.kernel cimport Kernel, Tally
 from satcore._core.stream cimport Stream
 from satcore._core.structures cimport Arm
@@ -12,13 +13,17 @@ cdef class LiveRule:
     cdef double explore, trial
 
     cdef Family family  # of the Thompson draw, or None if the rule makes none
-    cdef bint bernoulli
+    cdef bint bernoulli, revenue
+    cdef Belief prior  # of revenue
     cdef bint tries_untried_first
     cdef bint updates_in_place  # a changed tally needs no new kernel
 
-    cdef double threshold  # NaN for a baseline
+    cdef double threshold  # NaN for a baseline, and for a relative one
+    cdef bint is_relative
+    cdef object control  # the key of the arm that a relative threshold follows, or None
     cdef double scale
     cdef bint expects_unit_rewards
 
-    cdef Kernel make_kernel(self, const Tally* tallies, Arm size, Arm catalogue_size)
+    cdef Kernel make_kernel(self, const Tally* tallies, const Amounts* amounts, Arm size,
+                            Arm catalogue_size)
     cdef double cap(self, Tally tally, bint unit_rewards, Arm catalogue_size) noexcept nogil

@@ -9,17 +9,23 @@ arm. Each arm's open decisions are therefore capped, and a decision is the first
 4. the rule's pick among the arms that are under their caps;
 5. a Thompson draw among all the eligible arms or, for a rule without one, a uniform arm.
 
+With a relative threshold, a capped arm is still a rival to the others. So there the rule picks
+among all the eligible arms in step 4, and its pick stands only if that arm is under its cap.
+
 This module has the caps and the served variants of the rules. request.pyx takes the steps.
 """
 
-from satcore._core.models.family import BetaFamily, NormalFamily
+from satcore._core.rules.relative import RelativeKernel
+from satcore._core.rules.thompson import family_of
 
 cimport cython
 from libc.math cimport INFINITY, NAN, log, sqrt
 from libc.string cimport memcpy
 
-from satcore._core.models.divergence cimport sat_bernoulli_kl, signed_evidence
+from satcore._core.models.divergence cimport sat_bernoulli_kl
+from satcore._core.models.revenue cimport pool_of
 from satcore._core.rules.margins cimport CandidateSatKernel
+from satcore._core.rules.thompson cimport evidence_of
 from satcore._core.selection.choice cimport list_eligible, pick_any, pick_largest_score, pick_top
 from satcore._core.selection.kernel cimport mean_of
 from satcore._core.structures cimport (
@@ -31,6 +37,7 @@ from satcore._core.structures cimport (
     sat_tournament_enter,
     sat_tournament_withdraw,
 )
+from satcore._core.values cimport arm_key
 
 cdef double RISK = 0.05  # of the lower bounds that lift a cap, as in status()
 
@@ -48,20 +55,25 @@ cdef class LiveRule:
         options = dict(rule.options)
         self.name, self.kernel_type, self.options = rule.name, rule.kernel_type, options
         self.explore, self.trial, self.stream = explore, trial, stream
-        self.threshold, self.scale = options.get("threshold", NAN), options.get("scale", 1.0)
-        self.bernoulli, self.expects_unit_rewards = rule.bernoulli, expects_unit_rewards
-        if rule.family == "bernoulli":
-            self.family = BetaFamily(options["prior"], False)
-        elif rule.family == "gaussian":
-            self.family = NormalFamily(options["prior"], self.scale)
+        self.is_relative = not isinstance(options.get("threshold", NAN), float)
+        self.threshold = NAN if self.is_relative else options.get("threshold", NAN)
+        control = getattr(options.get("threshold"), "control", None)
+        self.control = None if control is None else arm_key(control)
+        self.scale, self.expects_unit_rewards = options.get("scale", 1.0), expects_unit_rewards
+        self.bernoulli, self.revenue = rule.bernoulli, rule.revenue
+        if rule.family is not None:
+            self.family = family_of(rule.family, options["prior"], self.scale, False)
+            self.prior.first, self.prior.second = options["prior"]
         self.tries_untried_first = self.family is None
         self.updates_in_place = not (
             self.name == "UncertainUCB"
+            or self.revenue  # each sale changes the pool, and so every arm's posterior
             or options.get("epsilon", 0) is None
             or callable(options.get("potential"))
         )
 
-    cdef Kernel make_kernel(self, const Tally* tallies, Arm size, Arm catalogue_size):
+    cdef Kernel make_kernel(self, const Tally* tallies, const Amounts* amounts, Arm size,
+                            Arm catalogue_size):
         """Make the kernel of step 4, over the arms that have these tallies. It is not prepared."""
         cdef Kernel kernel
         cdef double total = 0
@@ -70,6 +82,12 @@ cdef class LiveRule:
             total += tallies[arm].count
         if self.name == "Thompson":
             kernel = ServedThompsonKernel()
+        elif self.is_relative:
+            threshold = self.options["threshold"]
+            kernel = RelativeKernel(
+                getattr(threshold, "slack", None), getattr(threshold, "margin", None),
+                self.options["family"], self.options["prior"], self.scale, False,
+            )
         elif self.name == "SatThompson":
             kernel = ServedSatThompsonKernel(self.threshold, self.bernoulli, self.scale)
         elif self.name == "CandidateSat":
@@ -78,8 +96,12 @@ cdef class LiveRule:
             kernel = self.kernel_type(min(1.0, catalogue_size / (10 * (1 + total))))
         else:
             kernel = self.kernel_type(**self.options)
+        kernel.revenue = self.revenue
         kernel.start(size, self.stream)
         memcpy(kernel.tallies, tallies, size * sizeof(Tally))
+        if self.revenue:
+            memcpy(kernel.amounts, amounts, size * sizeof(Amounts))
+            kernel.pool = pool_of(tallies, amounts, size)
         kernel.total = total
         if self.name == "UncertainUCB":
             kernel.infer_uncertain_rounds()
@@ -88,10 +110,11 @@ cdef class LiveRule:
     cdef double cap(self, Tally tally, bint unit_rewards, Arm catalogue_size) noexcept nogil:
         """The most open decisions of an arm: as many as its closed ones, or 1.
 
-        There is no cap once its lower bound, as in intervals.pyx, reaches the threshold.
+        There is no cap once its lower bound, as in intervals.pyx, reaches the threshold. That never
+        happens for a relative threshold or for revenue, which have no such bound.
         """
         cdef double count = tally.count
-        if count < 1 or not tally.sum >= self.threshold * count:
+        if count < 1 or self.revenue or not tally.sum >= self.threshold * count:
             return max(count, 1.0)
         cdef double mean = tally.sum / count, log_inverse_delta = log(catalogue_size / RISK)
         cdef bint proven
@@ -146,13 +169,10 @@ cdef class ServedSatThompsonKernel(Kernel):
         Kernel.rebuild(self)
 
     cdef void update_index(self, Arm arm) noexcept nogil:
-        cdef double count = self.tallies[arm].count
-        if count < 1 or mean_of(self, arm) < self.threshold:
+        if self.tallies[arm].count < 1 or mean_of(self, arm) < self.threshold:
             self.withdraw(arm)
             return
-        self.evidence[arm] = signed_evidence(
-            count, mean_of(self, arm), self.threshold, self.bernoulli, self.scale
-        )
+        self.evidence[arm] = evidence_of(self, arm, self.threshold, self.scale)
         if self.has_tree:
             sat_tournament_enter(&self.tree, arm, self.evidence[arm], 0)
 

@@ -12,6 +12,12 @@ cdef packed struct QueuedReward:
     DecisionId id
     int64_t received
     double value
+    uint64_t event  # a hash of its name, or 0 if only the earliest reward counts
+
+
+cdef enum:
+    SHARES_IN_PAGE = 64
+    NO_SHARES = 0  # the number for a decision that was not drawn, as its test had ended
 
 
 cdef class WorkQueue:
@@ -22,9 +28,12 @@ cdef class WorkQueue:
     cdef int64_t overflowed_decisions, overflowed_rewards, last_received
 
     cdef dict names, copied_names  # of the queued decisions' segments, by key
+    cdef dict shares, copied_shares  # that the queued decisions of tests were drawn by, by number
+    cdef uint32_t shares_numbered
     cdef object guard
 
     # The caller holds the critical section of `guard`.
     cdef int add_decision(self, QueuedDecision* decision) except -1
+    cdef uint32_t add_shares(self, bytes shares) except? 0
     cdef int add_reward(self, QueuedReward* reward) except -1
     cdef int add_expired(self, const QueuedReward* reward) except -1

@@ -32,7 +32,8 @@ cdef class Request:
     cdef Py_ssize_t capacity
 
     # From opening to closing, no Python code may run.
-    cdef int open(self, Segment segment, list among, list exclude, Py_ssize_t picks) except -1
+    cdef int open(self, Segment segment, list among, list exclude, Py_ssize_t picks,
+                  bint listed) except -1
     cdef Arm draw(self, double* propensity) except -1 nogil
     cdef void drop(self, Arm arm) noexcept nogil
     cdef void close(self) noexcept
@@ -40,7 +41,7 @@ cdef class Request:
     cdef int reserve(self, Py_ssize_t size) except -1
     cdef void count(self, Arm arm, int sign) noexcept nogil
     cdef void exclude(self, Arm arm) noexcept nogil
-    cdef bint offer_uncapped(self) noexcept nogil
+    cdef bint offer_uncapped(self, const double* cap_left) noexcept nogil
     cdef Arm draw_uniform_arm(self, int kind) noexcept nogil
     cdef double chance_by_rule(self, Arm slot) noexcept nogil
     cdef int weigh(self) except -1 nogil

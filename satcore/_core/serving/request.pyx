@@ -6,9 +6,9 @@ A propensity adds up the arm's chances under every step, so it is the true chanc
 cimport cython
 from libc.string cimport memset
 
+from satcore._core.rules.relative cimport RelativeKernel
 from satcore._core.selection.catalogue cimport Catalogue
 from satcore._core.selection.eligibility cimport close_eligibility, drop_arm, open_eligibility
-from satcore._core.selection.kernel cimport Tally
 from satcore._core.serving.permutation cimport arm_at
 from satcore._core.serving.segment cimport awaits_trial, is_untried, slot_of
 from satcore._core.serving.table cimport (
@@ -60,7 +60,8 @@ cdef class Request:
             self.uncapped = self.own_table.slots + self.capacity
         return 0
 
-    cdef int open(self, Segment segment, list among, list exclude, Py_ssize_t picks) except -1:
+    cdef int open(self, Segment segment, list among, list exclude, Py_ssize_t picks,
+                  bint listed) except -1:
         cdef Arm i, size = segment.arms.size
         if exclude is not None:
             require_type(segment.arms.catalogue, exclude)
@@ -70,7 +71,7 @@ cdef class Request:
                 self.calculator = make_calculator(segment.rule.family)
             self.calculator.family = segment.rule.family
         open_eligibility(
-            &self.eligible, segment.arms.catalogue, among, exclude, picks, False, False
+            &self.eligible, segment.arms.catalogue, among, exclude, picks, False, listed
         )
         self.segment, self.rng = segment, segment.rule.stream.rng
         self.effort, self.weighed_at, self.excluded_from_grid = 0, -1, 0
@@ -114,8 +115,7 @@ cdef class Request:
             slot = slot_of(self.segment, self.eligible.excluded[i])
             if slot == NO_ARM:
                 continue
-            if self.segment.cap_left[slot] >= 1 and self.segment.kernel.query.excluded[slot]:
-                self.segment.kernel.set_excluded(slot, False)
+            self.segment.bar_if_capped(slot, self.segment.cap_left[slot])
             if i < self.excluded_from_grid:
                 self.segment.grid.set_excluded(slot, False)
         if self.segment.size:
@@ -127,7 +127,7 @@ cdef class Request:
         cdef double explore = self.segment.rule.explore
         cdef double trial = self.segment.rule.trial if self.untried > 0 else 0
         cdef bint by_trial = self.segment.rule.tries_untried_first and self.awaiting > 0
-        cdef bint by_rule = not by_trial and self.offer_uncapped()
+        cdef bint by_rule = not by_trial and self.offer_uncapped(self.segment.cap_left)
         cdef double chance = -1, luck = draw_uniform(self.rng)
         cdef Arm slot, arm = NO_ARM
         if luck < explore:
@@ -164,21 +164,27 @@ cdef class Request:
             self.segment.kernel.query.effort = 0
         return arm
 
-    cdef bint offer_uncapped(self) noexcept nogil:
-        """Point the kernel at the eligible arms under their caps, and say whether there are any."""
+    cdef bint offer_uncapped(self, const double* cap_left) noexcept nogil:
+        """Point the kernel at the eligible arms under their caps, and say whether it may pick."""
         cdef Arm i, slot, size = 0
         if not self.segment.size:
             return False
         if self.eligible.listed == NULL:
-            return self.segment.kernel.query.excluded_count < self.segment.size
-        for i in range(self.eligible.size):
-            slot = slot_of(self.segment, self.eligible.listed[i])
-            if slot != NO_ARM and not self.segment.kernel.query.excluded[slot]:
-                self.uncapped[size] = slot
-                size += 1
-        self.segment.kernel.query.among, self.segment.kernel.query.among_size = self.uncapped, size
-        self.effort += self.eligible.size
-        return size > 0
+            size = self.segment.size - self.segment.kernel.query.excluded_count
+        else:
+            for i in range(self.eligible.size):
+                slot = slot_of(self.segment, self.eligible.listed[i])
+                if slot != NO_ARM and not self.segment.kernel.query.excluded[slot]:
+                    self.uncapped[size] = slot
+                    size += 1
+            self.segment.kernel.query.among = self.uncapped
+            self.segment.kernel.query.among_size = size
+            self.effort += self.eligible.size
+        if not size or not self.segment.rule.is_relative:
+            return size > 0
+        (<RelativeKernel>self.segment.kernel).has_absent_rivals = self.slotless > 0
+        slot = self.segment.kernel.choose()
+        return slot != NO_ARM and cap_left[slot] >= 1
 
     cdef Arm draw_uniform_arm(self, int kind) noexcept nogil:
         """Draw an eligible arm of a kind, of which there must be one, by rejecting the others."""
@@ -259,9 +265,8 @@ cdef class Request:
             for slot in range(self.segment.size):
                 self.own_table.slots[size] = slot
                 size += not self.segment.arms.excluded[arm_at(&self.segment.slots, slot)]
-        cdef const Tally* tallies = self.segment.kernel.tallies if self.segment.size else NULL
         self.own_table.size, self.own_table.copies = size, self.slotless
-        fill_table(&self.own_table, self.calculator, tallies)
+        fill_table(&self.own_table, self.calculator, self.segment.family_tallies)
         self.table, self.ruled_out = &self.own_table, 0
         self.effort += 16 * <int64_t>size
         return 0

@@ -1,5 +1,6 @@
 from libc.stdint cimport uint64_t
 
+from satcore._core.models.revenue cimport Amounts
 from satcore._core.selection.kernel cimport Kernel, Tally
 from satcore._core.serving.arms cimport ArmIndex
 from satcore._core.serving.grid cimport ThompsonGrid
@@ -28,19 +29,31 @@ cdef class Segment:
     cdef Arm size, capacity
     cdef Kernel kernel  # by slot, or None if there is none. A capped arm is excluded from it.
     cdef double* cap_left  # by slot: the decisions that the arm may still open
+    cdef double* synced_cap_left  # the same, as of the last sync
+    cdef Tally* family_tallies  # by slot: the kernel's own, but for revenue
+    cdef Arm control  # the arm that the threshold follows, or NO_ARM
 
     # First the tried arms, then the untried ones that are capped, then the other untried ones.
     cdef Permutation trials  # kept only if the rule or `trial` needs it
     cdef Arm tried, capped
     cdef bint tracks_trials
+    cdef Permutation held  # the untried arms that were at their caps at the last sync come first
+    cdef Arm held_size
+
+    cdef double* shares  # by arm, once `user=` has needed them since the last sync; else NULL
 
     # The Thompson draw among all arms, if the rule makes one: a table for few slots, else a grid.
     cdef ProbabilityTable table
     cdef ThompsonGrid grid
 
     cdef int count_open(self, Arm arm) except -1 nogil
+    cdef void bar_if_capped(self, Arm slot, double left) noexcept nogil
     cdef Py_ssize_t update(self, Py_ssize_t start) except -1
 
+    cdef double weight_of(self, Row* row) noexcept nogil
+    cdef Amounts amounts_of(self, Row* row) noexcept nogil
+    cdef int make_kernel(self, const Tally* tallies, const Amounts* amounts) except -1
+    cdef int set_held(self, Arm arm, bint held) except -1 nogil
     cdef Tally tally_of(self, Row* row) noexcept nogil
     cdef int build(self, int cells) except -1
     cdef int take_row(self, Row* row) except -1
@@ -60,3 +73,7 @@ cdef inline bint is_untried(Segment segment, Arm slot) noexcept nogil:
 cdef inline bint awaits_trial(Segment segment, Arm arm) noexcept nogil:
     """Whether an arm is untried and under its cap, in a segment that tracks that."""
     return index_of(&segment.trials, arm) >= segment.tried + segment.capped
+
+
+cdef inline bint is_held(Segment segment, Arm arm) noexcept nogil:
+    return index_of(&segment.held, arm) < segment.held_size

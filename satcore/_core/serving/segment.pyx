@@ -8,6 +8,7 @@ cimport cython
 from libc.math cimport exp2
 from libc.string cimport memset
 
+from satcore._core.models.revenue cimport as_beta_tally, revenue_belief
 from satcore._core.serving.grid cimport FEWEST_CELLS, MOST_CELLS
 from satcore._core.serving.permutation cimport move_arm, reserve_swaps
 from satcore._core.serving.stats cimport OPEN, figures_of, row_at
@@ -30,7 +31,10 @@ cdef class Segment:
                   StoredStats stats, double now, Segment previous):
         cdef int cells = FEWEST_CELLS
         self.key, self.rule, self.arms, self.built_from, self.built_at = key, rule, arms, stats, now
-        self.slots.size = self.trials.size = arms.size
+        self.slots.size = self.trials.size = self.held.size = arms.size
+        self.control = NO_ARM if rule.control is None else arms.catalogue.look_up(rule.control)
+        if rule.revenue and stats is not None and stats.layout.figures < 4:
+            raise ValueError("the statistics lack the amounts of revenue")
         self.unit_rewards = stats is None or stats.unit_rewards
         self.tracks_trials = rule.tries_untried_first or rule.trial > 0
         if previous is not None and previous.grid is not None:
@@ -44,27 +48,40 @@ cdef class Segment:
     def __dealloc__(self):
         release(self.slots.cells)
         release(self.trials.cells)
+        release(self.held.cells)
         release(self.cap_left)
+        release(self.shares)
         release(self.table.passed)
 
+    cdef double weight_of(self, Row* row) noexcept nogil:
+        """What brings a row's figures to the time `built_at`, so that later changes only add."""
+        cdef Py_ssize_t time = self.built_from.layout.time
+        if not time:
+            return 1
+        cdef double age = self.built_at - figures_of(row)[time]
+        return exp2(min(-age / self.built_from.layout.half_life, 0.02))
+
+    cdef Amounts amounts_of(self, Row* row) noexcept nogil:
+        cdef const double* figures = figures_of(row) + self.built_from.layout.recent
+        cdef double weight = self.weight_of(row)
+        return Amounts(max(figures[2] * weight, 0.0), max(figures[3] * weight, 0.0))
+
     cdef Tally tally_of(self, Row* row) noexcept nogil:
-        """A row's count and sum as of `built_at`, so that later changes only add to them."""
-        cdef Py_ssize_t time = self.built_from.layout.time, recent = self.built_from.layout.recent
-        cdef double half_life = self.built_from.layout.half_life
-        cdef const double* figures = figures_of(row)
-        cdef double weight = 1
-        if time:
-            weight = exp2(min((figures[time] - self.built_at) / half_life, 0.02))
-        cdef double count = max(figures[recent] * weight, 0.0)
-        cdef double total = figures[recent + 1] * weight
+        cdef const double* figures = figures_of(row) + self.built_from.layout.recent
+        cdef double weight = self.weight_of(row)
+        cdef double count = max(figures[0] * weight, 0.0), total = figures[1] * weight
+        if self.rule.revenue:
+            total = max(total, 0.0)
         if self.unit_rewards or self.rule.bernoulli:  # rounding may have pushed it out of range
             total = min(max(total, 0.0), count)
         return Tally(count, total)
 
     cdef int build(self, int cells) except -1:
         cdef Py_ssize_t i, rows = 0 if self.built_from is None else self.built_from.size
-        cdef Tally* tallies = <Tally*>resize(NULL, rows, sizeof(Tally) + sizeof(Arm))
-        cdef Arm* positions = <Arm*>(tallies + rows)
+        cdef size_t row_bytes = sizeof(Tally) + sizeof(Amounts) + sizeof(Arm)
+        cdef Tally* tallies = <Tally*>resize(NULL, rows, row_bytes)
+        cdef Amounts* amounts = <Amounts*>(tallies + rows)
+        cdef Arm* positions = <Arm*>(amounts + rows)
         cdef Kernel kernel = None
         cdef Row* row
         try:
@@ -74,14 +91,15 @@ cdef class Segment:
                     row.changed = False
                     positions[i] = self.arms.position_of_id(row.id)
                     tallies[self.size] = self.tally_of(row)
+                    if self.rule.revenue:
+                        amounts[self.size] = self.amounts_of(row)
                     if positions[i] != NO_ARM and tallies[self.size].count > 0:
                         reserve_swaps(&self.slots, 1)
                         move_arm(&self.slots, positions[i], self.size)
                         self.size += 1
             if self.size:
-                kernel = self.kernel = self.rule.make_kernel(tallies, self.size, self.arms.size)
-                self.capacity = min(kernel.capacity, self.arms.size)
-                self.cap_left = <double*>resize(NULL, self.capacity, sizeof(double))
+                self.make_kernel(tallies, amounts)
+                kernel = self.kernel
             with nogil:
                 if self.size:
                     kernel.prepare()
@@ -97,12 +115,34 @@ cdef class Segment:
             if self.rule.family is not None and self.size > MOST_IN_TABLE:
                 self.grid = ThompsonGrid(self.rule.family, cells)
                 with nogil:
-                    self.grid.build(tallies, self.size, self.capacity, self.arms.size - self.size)
+                    self.grid.build(
+                        self.family_tallies, self.size, self.capacity, self.arms.size - self.size
+                    )
             elif self.rule.family is not None:
                 self.table.passed = <double*>resize(NULL, self.capacity, sizeof(double))
                 refill_table(self)
         finally:
             release(tallies)
+        return 0
+
+    cdef int make_kernel(self, const Tally* tallies, const Amounts* amounts) except -1:
+        """Make the kernel, and the arrays that have an entry for each of its slots."""
+        cdef Arm slot
+        cdef bint revenue = self.rule.revenue
+        self.kernel = self.rule.make_kernel(tallies, amounts, self.size, self.arms.size)
+        self.kernel.control = NO_ARM if self.control == NO_ARM else slot_of(self, self.control)
+        self.capacity = min(self.kernel.capacity, self.arms.size)
+        self.cap_left = <double*>resize(
+            NULL, self.capacity, 2 * sizeof(double) + revenue * sizeof(Tally)
+        )
+        self.synced_cap_left = self.cap_left + self.capacity
+        self.family_tallies = self.kernel.tallies
+        if revenue:
+            self.family_tallies = <Tally*>(self.synced_cap_left + self.capacity)
+            for slot in range(self.size):
+                self.family_tallies[slot] = as_beta_tally(self.rule.prior, revenue_belief(
+                    self.rule.prior, self.kernel.pool, tallies[slot], amounts[slot].sales
+                ))
         return 0
 
     cdef Py_ssize_t update(self, Py_ssize_t start) except -1:
@@ -115,6 +155,8 @@ cdef class Segment:
         cdef Py_ssize_t i = start, taken = 0
         cdef bint fits = True, learned = False
         cdef int outcome
+        release(self.shares)
+        self.shares = NULL
         if stats.unit_rewards != self.unit_rewards:
             return NEEDS_REBUILD
         while i < stats.size and taken < ROWS_AT_ONCE and fits:
@@ -157,6 +199,8 @@ cdef class Segment:
                 slot = self.size
                 self.size += 1
                 self.kernel.append()
+                if arm == self.control:
+                    self.kernel.control = slot
             tally.count = max(tally.count, old.count)
             self.kernel.tallies[slot] = tally
             self.kernel.total += tally.count - old.count
@@ -170,10 +214,24 @@ cdef class Segment:
     cdef int set_cap(self, Arm arm, Arm slot, Tally tally, double open) except -1 nogil:
         cdef double left = self.rule.cap(tally, self.unit_rewards, self.arms.size) - open
         if slot != NO_ARM:
-            self.cap_left[slot] = left
-            if self.kernel.query.excluded[slot] != (left < 1):
-                self.kernel.set_excluded(slot, left < 1)
+            self.cap_left[slot] = self.synced_cap_left[slot] = left
+            self.bar_if_capped(slot, left)
+        if self.rule.tries_untried_first:
+            self.set_held(arm, tally.count < 1 and left < 1)
         return self.set_trial(arm, tally.count >= 1, left < 1)
+
+    cdef void bar_if_capped(self, Arm slot, double left) noexcept nogil:
+        """Keep an arm from the rule's pick or not, by the decisions that it may still open."""
+        cdef bint barred = left < 1 and not self.rule.is_relative
+        if self.kernel.query.excluded[slot] != barred:
+            self.kernel.set_excluded(slot, barred)
+
+    cdef int set_held(self, Arm arm, bint held) except -1 nogil:
+        if held != is_held(self, arm):
+            reserve_swaps(&self.held, 1)
+            self.held_size += 1 if held else -1
+            move_arm(&self.held, arm, self.held_size - held)
+        return 0
 
     cdef int set_trial(self, Arm arm, bint tried, bint capped) except -1 nogil:
         """Move an arm to its part of `trials`. A tried arm never becomes untried here."""
@@ -201,7 +259,7 @@ cdef class Segment:
         if slot != NO_ARM:
             self.cap_left[slot] -= 1
             if self.cap_left[slot] < 1 and not self.kernel.query.excluded[slot]:
-                self.kernel.set_excluded(slot, True)
+                self.bar_if_capped(slot, 0)
         return 0
 
 
@@ -219,8 +277,7 @@ cdef inline bint wants_deeper_grid(Segment segment) noexcept:
 
 cdef int refill_table(Segment segment) except -1:
     segment.table.size, segment.table.copies = segment.size, segment.arms.size - segment.size
-    cdef const Tally* tallies = segment.kernel.tallies if segment.size else NULL
-    return fill_table(&segment.table, make_calculator(segment.rule.family), tallies)
+    return fill_table(&segment.table, make_calculator(segment.rule.family), segment.family_tallies)
 
 
 cdef int build_lazy_trees(Kernel kernel) except -1 nogil:

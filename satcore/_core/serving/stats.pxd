@@ -22,7 +22,7 @@ cdef class StoredStats:
     cdef readonly Py_ssize_t size
     cdef Py_ssize_t capacity
 
-    cdef public object name, threshold
+    cdef public object name, threshold, test
     cdef public tuple warm_starts
     cdef public bint unit_rewards
     cdef public int64_t created_in, since

@@ -3,6 +3,8 @@ from typing import Self, final
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore.serving._ledger.journal import TestPlan
+
 OPEN_COLUMN: int
 
 @final
@@ -24,7 +26,8 @@ class Layout:
 @final
 class StoredStats:
     name: str | None
-    threshold: float | None
+    threshold: object
+    test: TestPlan | None
     warm_starts: tuple[str, ...]
     unit_rewards: bool
     created_in: int

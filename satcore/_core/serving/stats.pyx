@@ -56,7 +56,8 @@ cdef class StoredStats:
 
     Attributes:
         name: The segment's, or None if a version 1 store knew it only from rewards.
-        threshold: The one that `set_threshold` stored, or None.
+        threshold: The one that `set_threshold` stored, as JSON holds it, or None.
+        test: The plan of the test that this segment is, or None.
         warm_starts: The keys of those that have been applied.
         unit_rewards: Whether no reward has left [0, 1].
         created_in: The number of the journal entry that created the segment.

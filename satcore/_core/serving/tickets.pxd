@@ -8,11 +8,16 @@ cdef packed struct DecisionId:
     int64_t time       # in microseconds
     uint64_t segment   # a hash of the name, as is the arm
     uint64_t arm
-    uint32_t revision  # of the catalogue that the worker had
+    uint32_t revision  # of the catalogue that the worker had; in a test, the number of its shares
+
+
+cdef object identifier(object value, str name)
 
 
 cdef class Signer:
     cdef tuple hashers
+    cdef object user_hasher
 
+    cdef uint64_t user_key(self, str segment, object user) except? 0
     cdef str issue(self, bytes id)
     cdef bint verify(self, object ticket, DecisionId* id) except -1

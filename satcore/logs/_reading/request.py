@@ -65,12 +65,14 @@ class Request:
             In those words, {role} stands for the text of that role's cell.
         arm_columns: Names or patterns of columns that each hold one arm's rewards. If there are
             any, they take the place of the columns that `fields` gives for the arm and the reward.
+        reward_cap: The most that one row's reward adds to a total, or None.
     """
 
     fields: Mapping[str, Field]
     options: Options
     problems: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     arm_columns: tuple[str, ...] = ()
+    reward_cap: float | None = None
 
     def __post_init__(self) -> None:
         for role, each in self.fields.items():

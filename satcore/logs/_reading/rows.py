@@ -34,8 +34,9 @@ def read_rows(
     connection: "DuckDBPyConnection", source: object, request: Request, notes: list[Note]
 ) -> Rows:
     """Read every table of a source. Keys stay in the connection, for `first_with_key`."""
-    connection.execute("CREATE TEMP TABLE IF NOT EXISTS keys (key VARCHAR)")
     fields = request.fields
+    for role in (role for role, field in fields.items() if field.kind == "key"):
+        connection.execute(f"CREATE TEMP TABLE IF NOT EXISTS {role}_keys (key VARCHAR)")
     parsed = read_each(connection, source, request, partial(_read_part, request), notes)
     refuse_mixed_units([each.unit for each in parsed])
     parts = [each.outcome for each in parsed if each.outcome.size]
@@ -58,11 +59,11 @@ def read_rows(
     return rows
 
 
-def first_with_key(connection: "DuckDBPyConnection") -> NDArray[np.int64]:
-    """For each row read so far, from any source, the first with the same key; -1 if it has none."""
+def first_with_key(connection: "DuckDBPyConnection", role: str) -> NDArray[np.int64]:
+    """For each row read so far with a key of that role, the first with the same; -1 if blank."""
     firsts = connection.sql(
-        """SELECT CASE WHEN key <> '' THEN min(rowid) OVER (PARTITION BY key) ELSE -1 END AS first
-           FROM keys ORDER BY rowid"""
+        f"""SELECT CASE WHEN key <> '' THEN min(rowid) OVER (PARTITION BY key) ELSE -1 END AS first
+            FROM {role}_keys ORDER BY rowid"""
     )
     return np.asarray(interruptibly(connection, firsts.fetchnumpy)["first"], np.int64)
 
@@ -74,7 +75,7 @@ def _read_part(request: Request, table: Table) -> Parsed[Rows]:
     rows, parser = parsed.outcome, parsed.parser
     for role in parser.roles("key"):
         ((size,),) = table.execute(
-            f"""INSERT INTO keys SELECT trim("{role}") FROM {parser.relation}
+            f"""INSERT INTO {role}_keys SELECT trim("{role}") FROM {parser.relation}
                 WHERE flags <> {SKIPPED} LIMIT {rows.size}"""
         )
         if size != rows.size:

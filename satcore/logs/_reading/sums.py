@@ -25,6 +25,7 @@ class Sums(NamedTuple):
     totals: Totals[int | str]
     empty_rows: int  # those with a count of 0
     notes: list[Note]
+    first_arm: int | str | None  # that of the source's first row, if it was asked for
 
 
 class _Arm(NamedTuple):
@@ -39,15 +40,18 @@ class _Arm(NamedTuple):
     empty_rows: int
     uncounted_rows: int  # those with a reward and a count of 0
     excess_rows: int  # those with a count, and a reward above it
+    nonzero: float | None  # None, like the squares, if the table does not tell
+    squares: float | None
 
 
 class _Part(NamedTuple):
     names: list[int | str]
     arms: list[_Arm]
     unit: str
+    first_arm: int | str | None
 
 
-def add_up(source: object, request: Request, successes: bool) -> Sums:
+def add_up(source: object, request: Request, successes: bool, find_first_arm: bool) -> Sums:
     """Each arm's count and total. With `successes`, a total must lie between 0 and the count.
 
     One row may have a reward beyond its count, since a click or a sale is often booked a day after
@@ -56,7 +60,7 @@ def add_up(source: object, request: Request, successes: bool) -> Sums:
     notes: list[Note] = []
     faults: dict[int | str, str] = {}
     with connected() as connection:
-        read = partial(_read_part, request, successes, faults)
+        read = partial(_read_part, request, successes, find_first_arm, faults)
         parts = read_each(connection, source, request, read, notes)
     refuse_mixed_units([part.unit for part in parts])
     arms = [arm for part in parts for arm in part.arms]
@@ -72,16 +76,33 @@ def add_up(source: object, request: Request, successes: bool) -> Sums:
             raise ValueError(f"{title(source)}: {faults[spelling]}")
     if successes:
         sums = np.minimum(sums, counts)  # 100% of a count may be rounded to just above it
-    return Sums(Totals(names, counts, sums), sum(arm.empty_rows for arm in arms), notes)
+    nonzero, squares = (
+        None if None in column else np.bincount(places, np.array(column, float))
+        for column in ([arm.nonzero for arm in arms], [arm.squares for arm in arms])
+    )
+    first = next(part.first_arm for part in parts if part.arms)
+    return Sums(
+        Totals(names, counts, sums, nonzero, squares),
+        sum(arm.empty_rows for arm in arms),
+        notes,
+        None if first is None else names[places[spellings.index(first)]],
+    )
 
 
 def _read_part(
-    request: Request, successes: bool, faults: dict[int | str, str], table: Table
+    request: Request,
+    successes: bool,
+    find_first_arm: bool,
+    faults: dict[int | str, str],
+    table: Table,
 ) -> _Part:
     """Read one table, and add to `faults` a row to blame for each arm that it makes unsound."""
     arms, parser, unit = parse(table, request, _group)
     if successes and unit not in ("", "%"):
-        raise ValueError(f"its rewards are amounts of money ({unit}), not numbers of successes")
+        raise ValueError(
+            f"its rewards are amounts of money ({unit}), not numbers of successes: advise and "
+            "verdict take them with --family revenue"
+        )
     if successes and _NAME_OF_A_COST.search(column := table.columns.get("reward", "")):
         text = f"{column!r} sounds like a cost, but it is taken as a reward: higher is better"
         table.notes.append(Note(text))
@@ -93,17 +114,24 @@ def _read_part(
         faults |= _rows_to_blame(parser, arms, successes)
     elif request.arm_columns and arms:
         _doubt_a_row_of_sums(table, arms)
-    return _Part(names, arms, unit)
+    first = parser.first_row("NOT skipped") if find_first_arm else None
+    first_arm = None if first is None else request.options.arm_type(first.texts["arm"])
+    return _Part(names, arms, unit, first_arm)
 
 
 def _group(parser: Parser) -> Scan[list[_Arm]]:
     table = parser.table
     largest = "max(reward)" if parser.request.arm_columns else "0"
-    figures = f"count(*), sum(reward), {largest}, false, 0, 0, 0"
+    cap = parser.request.reward_cap
+    reward = "reward" if cap is None else f"least(reward, {cap!r}::DOUBLE)"
+    figures = f"""count(*), sum({reward}), {largest}, false, 0, 0, 0,
+        count_if(reward <> 0), sum({reward} * {reward})"""
     if "count" in table.cells:
         figures = """sum(count), sum(reward), max(reward), bool_or(reward <> floor(reward)),
             count(*) FILTER (count = 0), count(*) FILTER (count = 0 AND reward <> 0),
             count(*) FILTER (count > 0 AND reward > count)"""
+        for role in ("nonzero", "squares"):
+            figures += f", sum({role})" if role in table.cells else ", NULL"
     groups = table.execute(
         f"""SELECT flags, arm, count(*), {figures} FROM {parser.relation}
             GROUP BY arm, flags ORDER BY arm, flags"""

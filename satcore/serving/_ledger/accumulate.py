@@ -15,11 +15,13 @@ from satcore.serving._ledger.rows import Records
 from satcore.serving._stores.protocol import NEVER
 
 # What one observation adds to each figure. A deployment's settings name the figures that it keeps.
+# Tests have others besides, which comparison.py computes.
 ACCUMULATORS: Mapping[str, Callable[[Records], NDArray[np.float64] | float]] = {
     "count": lambda observations: 1.0,
     "sum": lambda observations: observations["reward"],
+    "nonzero": lambda observations: np.abs(np.sign(observations["reward"])),
+    "squares": lambda observations: observations["reward"] ** 2,
 }
-COUNT_AND_SUM = "count", "sum"
 
 
 def accumulate(
@@ -28,12 +30,13 @@ def accumulate(
     now: int,
     opened: Records,
     closed: Records,
-    warm_starts: Sequence[Changes],
+    others: Sequence[Changes],
 ) -> Changes:
-    """Add up the opened decisions, the closed ones and the warm starts, by segment and arm."""
-    added = np.empty((len(closed), len(figures)))
+    """Add up the opened decisions, the closed ones and other changes, by segment and arm."""
+    added = np.zeros((len(closed), len(figures)))
     for column, name in enumerate(figures):
-        added[:, column] = ACCUMULATORS[name](closed) * closed["weight"]
+        if name in ACCUMULATORS:
+            added[:, column] = ACCUMULATORS[name](closed) * closed["weight"]
     closing = as_rows(layout, added, np.minimum(closed["time"], now))
     closing[:, OPEN_COLUMN], closing[:, layout.shown] = -closed["weight"], closed["weight"]
     opening = as_rows(layout, np.zeros((len(opened), len(figures))), NEVER)
@@ -46,7 +49,7 @@ def accumulate(
     listed = served.ids != ALL_ARMS
     by_arm = Changes(served.segments[listed], served.ids[listed], served.figures[listed])
     totals = served._replace(ids=np.full_like(served.ids, ALL_ARMS))
-    return _add_up(layout, by_arm, totals, *warm_starts)
+    return _add_up(layout, by_arm, totals, *others)
 
 
 def as_rows(

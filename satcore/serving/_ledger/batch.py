@@ -27,6 +27,7 @@ class SyncBatch:
         decisions: Its queued decisions, by ascending number.
         rewards: Its queued rewards, for any worker's decisions.
         names: Those of the decisions' segments, by key.
+        shares: Those with which the decisions of tests were drawn, by number.
         edits: Its calls such as `add_arms`, each with its number from 1.
         awaited: The workers whose decisions it has rewards for that are unmatched so far.
         attempt: The earlier failed syncs, if there are any.
@@ -36,6 +37,7 @@ class SyncBatch:
     decisions: Records
     rewards: Records
     names: Mapping[int, str]
+    shares: Mapping[int, bytes]
     edits: Sequence[tuple[int, "Edit"]] = ()
     awaited: Collection[int] = ()
     attempt: Attempt | None = None

@@ -18,7 +18,7 @@ from satcore.serving._ledger.rows import Records, runs
 class NewRewards(NamedTuple):
     """What a batch's rewards came to. The others wait in their pages for their windows to close."""
 
-    late: Records  # the new earliest rewards of decisions that have closed already
+    late: Records  # a reward of each closed decision whose value changes, with the new value
     displaced: NDArray[np.float64]  # the value with which each of those decisions was counted
     unmatched: Records  # those whose decisions have not arrived
 
@@ -50,16 +50,21 @@ def new_decisions(
 
 
 def new_rewards(numbers: Numbers, earliest: EarliestRewards, rewards: Records) -> NewRewards:
-    """Keep each reward that is its decision's earliest, and sort out those that need more."""
-    offers = rewards[["worker", "number", "received", "value"]].tolist()
+    """Keep each reward that counts, and sort out those that need more."""
+    offers = rewards[["worker", "number", "event", "received", "value"]].tolist()
     earliest.fetch(page_of(worker, number) for worker, number, *_ in offers)
-    late, displaced, unmatched = [], [], []
-    for i, (worker, number, received, value) in enumerate(offers):
-        before = earliest.offer(worker, number, received, value)
+    closed: dict[tuple[int, int], tuple[int, float]] = {}  # a reward's index, and the old value
+    unmatched = []
+    for i, offer in enumerate(offers):
+        worker, number = offer[:2]
         maker = numbers.of(worker)
         if number not in maker.arrived:
             unmatched.append(i)
-        elif before is not None and number not in maker.open:
-            late.append(i)
-            displaced.append(before)
-    return NewRewards(rewards[late], np.array(displaced), rewards[unmatched])
+        elif number not in maker.open and (worker, number) not in closed:
+            closed[worker, number] = i, earliest.of(worker, number)
+        earliest.offer(*offer)
+    changes = [(i, old, earliest.of(*decision)) for decision, (i, old) in closed.items()]
+    changes = [(i, old, new) for i, old, new in changes if new != old]
+    late = rewards[[i for i, _, _ in changes]]
+    late["value"] = [new for _, _, new in changes]
+    return NewRewards(late, np.array([old for _, old, _ in changes]), rewards[unmatched])

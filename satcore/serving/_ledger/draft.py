@@ -5,7 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.serving.stats import StoredStats
 from satcore.serving._ledger import rows
+from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.clock import tolerance
 from satcore.serving._ledger.head import Head
 from satcore.serving._ledger.journal import Changes, Description, page_key
@@ -23,6 +25,7 @@ class Draft:
         self.worker = worker
         self.store, self.head, self.now, self.entry = store, head, now, head.last + 1
         self.catalogue, self.layout = replica.catalogue, replica.layout
+        self.settings = replica.settings
         self.tolerance = tolerance(replica.settings.window)
         self.described: dict[int, Description] = {}
         self.deleted: set[int] = set()
@@ -36,7 +39,7 @@ class Draft:
         """A segment's, or None if there is no such segment."""
         if key in self.described:
             return self.described[key]
-        stats = None if key in self.deleted else self._replica.segments.get(key)
+        stats = self.stats(key)
         return None if stats is None else Description.of(stats)
 
     def description_or_new(self, key: int, name: str) -> Description:
@@ -44,7 +47,28 @@ class Draft:
         if (description := self.description(key)) is not None:
             return description._replace(name=name)
         self.fetch_deletions([key])
-        return Description(name, None, (), True, self.entry, self._deleted_at[key])
+        return Description(name, None, (), True, self.entry, self._deleted_at[key], None)
+
+    def stats(self, key: int) -> StoredStats | None:
+        """A segment's figures before this transaction, or None if it has none."""
+        return None if key in self.deleted else self._replica.segments.get(key)
+
+    def controls(self) -> set[int | str | None]:
+        """The arms that any threshold in force follows."""
+        keys = {*self._replica.segments, *self.described}
+        stored = (each.threshold for each in map(self.description, keys) if each is not None)
+        return self.settings.controls(stored)
+
+    def arm_ids(self, decision_ids: Records) -> NDArray[np.uint32]:
+        """The id of each decision's arm, or ALL_ARMS if that is not, or no longer, in the store."""
+        if not self.settings.experiments:
+            return self.catalogue.ids_of(decision_ids)
+        keys, places = np.unique(decision_ids["segment"], return_inverse=True)
+        plans = [each and each.test for each in map(self.description, keys.tolist())]
+        ranges = [(plan.first_key, len(plan.arms)) if plan else (0, 0) for plan in plans]
+        first_keys, sizes = np.array(ranges, np.uint64).reshape(-1, 2)[places].T
+        positions = decision_ids["arm"] - first_keys  # wraps round for a key that is too low
+        return np.where(positions < sizes, positions + 1, ALL_ARMS).astype(np.uint32)
 
     def fetch_deletions(self, keys: list[int]) -> None:
         """Read when unknown segments were deleted, which saves a round trip for each."""
@@ -68,8 +92,13 @@ class Draft:
     def admit(self, decisions: Records, names: Mapping[int, str]) -> NDArray[np.bool_]:
         """Create the segments that new decisions need, and tell which decisions count.
 
-        One that was made before its segment was deleted does not, and does not bring it back.
+        One that was made before its segment was deleted does not, and does not bring it back. A
+        test is never created by a decision, and counts only those among its own arms.
         """
+        if self.settings.experiments:
+            since = self.lives(decisions["segment"])[1]
+            is_known: NDArray[np.bool_] = self.arm_ids(decisions) != ALL_ARMS
+            return is_known & np.asarray(decisions["time"] >= since, bool)
         keys = np.unique(decisions["segment"]).tolist()
         self.fetch_deletions(keys)
         counts = np.ones(len(decisions), bool)

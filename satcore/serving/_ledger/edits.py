@@ -39,6 +39,10 @@ class CatalogueUpdate(Edit):
 
     def apply(self, draft: Draft) -> None:
         arms = tuple(self.arms_after(draft.catalogue.arms))
+        if removed := set(draft.catalogue.arms).difference(arms):
+            for control in sorted(removed & draft.controls()):
+                draft.warnings.append(f"the arm {control!r} stays, since it is now a control")
+                arms += (control,)
         if not arms:
             draft.warnings.append("remove_arms is skipped, since it would now leave no arm")
         elif arms != draft.catalogue.arms:
@@ -79,7 +83,7 @@ class RemoveArms(CatalogueUpdate):
 
 @dataclass(frozen=True)
 class SetThreshold(SegmentEdit):
-    threshold: float | None
+    threshold: object  # as JSON holds it
 
     def apply(self, draft: Draft) -> None:
         key = key_of(self.segment)

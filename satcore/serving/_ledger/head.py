@@ -71,7 +71,7 @@ def read_meta(store: Transaction) -> Meta | None:
 
 def settings_text(settings: Settings) -> bytes:
     """The row is plain JSON in every format version, so that an older worker learns why to stop."""
-    return json.dumps(_state.seal("store", vars(settings)), sort_keys=True).encode()
+    return json.dumps(_state.seal("store", settings.encode()), sort_keys=True).encode()
 
 
 def write_settings(store: Transaction, settings: Settings) -> None:

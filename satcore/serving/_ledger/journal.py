@@ -4,29 +4,63 @@ A sync appends one entry, with only what it changed, and every worker reads the 
 not seen. A page holds a range of one segment's arms. Saving pages lets old entries be dropped.
 """
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.stats import StoredStats
+from satcore._core.serving.tickets import key_of
 from satcore.serving._ledger import rows
 
 PAGE_BITS = 10  # a page has the arms whose ids agree above these bits
+MOST_ARMS_IN_TEST = 1000
 
 PageId: TypeAlias = tuple[int, int]  # a segment's key, and the page's number in it
+
+
+class TestPlan(NamedTuple):
+    """What a segment that is a test has besides.
+
+    Attributes:
+        arms: Its arms, whose ids are their positions from 1.
+        first_key: What stands for the first arm in a ticket; the others follow. It is a hash of
+            all the arms, so a decision among other arms under the same id cannot count.
+        expires_at: A time, or FOREVER.
+        shipped: The position of the arm that it was finished with, or None.
+    """
+
+    arms: tuple[str, ...]
+    first_key: int
+    expires_at: int
+    shipped: int | None
+
+    @classmethod
+    def new(cls, arms: tuple[str, ...], expires_at: int) -> Self:
+        return cls(arms, key_of(json.dumps(arms)) >> 1, expires_at, None)
 
 
 class Description(NamedTuple):
     """What the store knows of a segment besides its figures. `StoredStats` explains the fields."""
 
     name: str | None
-    threshold: float | None
+    threshold: object
     warm_starts: tuple[str, ...]
     unit_rewards: bool
     created_in: int
     since: int
+    test: TestPlan | None
+
+    @classmethod
+    def decode(cls, fields: Sequence[Any]) -> Self:
+        description = cls(*fields)
+        if description.test is None:
+            return description
+        plan = TestPlan(*description.test)
+        return description._replace(test=plan._replace(arms=tuple(plan.arms)))
 
     @classmethod
     def of(cls, stats: StoredStats) -> Self:
@@ -36,6 +70,7 @@ class Description(NamedTuple):
         stats.name, stats.threshold, stats.since = self.name, self.threshold, self.since
         stats.warm_starts = tuple(self.warm_starts)
         stats.unit_rewards, stats.created_in = self.unit_rewards, self.created_in
+        stats.test = self.test
 
 
 class Changes(NamedTuple):
@@ -91,7 +126,7 @@ class Entry:
         fields["pages"] = np.frombuffer(data, "<u8", 3 * pages).reshape(pages, 3)
         fields["ids"], fields["figures"] = _split(data[24 * pages :], size, width)
         fields["saved"] = [(key, number) for key, number in fields["saved"]]
-        fields["described"] = [(key, Description(*each)) for key, each in fields["described"]]
+        fields["described"] = [(key, Description.decode(each)) for key, each in fields["described"]]
         return cls(**fields)
 
 
@@ -123,7 +158,7 @@ class Page(NamedTuple):
     @classmethod
     def decode(cls, contents: bytes) -> Self:
         header, data = rows.unpack(contents)
-        description = header["segment"] and Description(*header["segment"])
+        description = header["segment"] and Description.decode(header["segment"])
         return cls(header["entry"], description, *_split(data, *header["sizes"]))
 
 

@@ -66,7 +66,7 @@ class Ledger:
             receipt = _retried(self.store, partial(self._record, batch, frees_space=False))
         except StoreFullError:
             # Closing windows and purging make room, so they go on while nothing new is taken.
-            nothing = SyncBatch(batch.worker, batch.decisions[:0], batch.rewards[:0], {})
+            nothing = SyncBatch(batch.worker, batch.decisions[:0], batch.rewards[:0], {}, {})
             _retried(self.store, partial(self._record, nothing, frees_space=True))
             raise
         receipt.warnings += self._warnings

@@ -9,9 +9,10 @@ from satcore._state import StateError
 from satcore.serving._ledger import deduplicate, retention, rows
 from satcore.serving._ledger.accumulate import accumulate
 from satcore.serving._ledger.batch import Receipt, SyncBatch
-from satcore.serving._ledger.catalogue import CatalogueVersion
+from satcore.serving._ledger.catalogue import ALL_ARMS, CatalogueVersion
 from satcore.serving._ledger.checkpoint import shorten_journal
 from satcore.serving._ledger.clock import Reading
+from satcore.serving._ledger.comparison import compare_arms
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import WarmStart
 from satcore.serving._ledger.head import Head, settings_text, write_head, write_settings
@@ -20,6 +21,7 @@ from satcore.serving._ledger.numbers import Numbers
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rewards import EarliestRewards
 from satcore.serving._ledger.rows import JOURNAL, META, Records
+from satcore.serving._ledger.shares import DrawnShares
 from satcore.serving._ledger.windows import OBSERVATION, OPEN_DECISION, Windows, observations
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import Transaction
@@ -46,6 +48,7 @@ class Recorder:
         self._stored_head, self._head = head, replace(head)
         self._draft = Draft(store, self._head, replica, batch.worker, time.now)
         self._numbers, self._earliest = Numbers(store), EarliestRewards(store)
+        self._shares = DrawnShares(store, batch.worker, batch.shares)
 
     def record(self, settings: Settings, own_retention: int) -> Recorded:
         store, head, batch, draft = self._store, self._head, self._batch, self._draft
@@ -70,7 +73,7 @@ class Recorder:
 
         changes = self._accumulate(settings, opened, closed)
         entries = self._write(settings, changes, serves=bool(len(decisions)))
-        retention.purge(store, head, numbers, now, window, own_retention)
+        retention.purge(store, head, numbers, now, settings, own_retention)
         if head != self._stored_head:
             write_head(store, head)
 
@@ -108,7 +111,8 @@ class Recorder:
     def _as_open(self, decision_ids: Records) -> Records:
         opened = np.zeros(len(decision_ids), OPEN_DECISION)
         opened["segment"], opened["time"] = decision_ids["segment"], decision_ids["time"]
-        opened["arm"] = self._draft.catalogue.ids_of(decision_ids)
+        opened["arm"] = self._draft.arm_ids(decision_ids)
+        opened["revision"] = decision_ids["revision"]
         return opened
 
     def _corrections(self, rewards: deduplicate.NewRewards) -> Records:
@@ -117,10 +121,15 @@ class Recorder:
             return np.zeros(0, OBSERVATION)
         since = self._draft.lives(rewards.late["segment"])[1]
         counted = rewards.late["time"] > since
+        if self._draft.settings.experiments:
+            counted &= self._draft.arm_ids(rewards.late) != ALL_ARMS
         late, entry = rewards.late.compress(counted), self._draft.entry
         decisions = self._as_open(late)
         before = observations(decisions, rewards.displaced[counted], -1, entry)
-        return rows.joined([before, observations(decisions, late["value"], 1, entry)], OBSERVATION)
+        after = observations(decisions, late["value"], 1, entry)
+        for each in (before, after):
+            each["worker"], each["corrects"] = late["worker"], True
+        return rows.joined([before, after], OBSERVATION)
 
     def _accumulate(self, settings: Settings, opened: Records, closed: Records) -> Changes:
         draft = self._draft
@@ -129,8 +138,10 @@ class Recorder:
         outside = (closed["reward"] < 0) | (closed["reward"] > 1)
         for key in set(closed["segment"][outside].tolist()):
             draft.note_other_rewards(key)
-        warm_starts = [each for own in draft.warm_starts.values() for each in own]
-        return accumulate(draft.layout, settings.figures, draft.now, opened, closed, warm_starts)
+        others = [each for own in draft.warm_starts.values() for each in own]
+        if settings.experiments:
+            others += compare_arms(draft, closed, self._shares)
+        return accumulate(draft.layout, settings.figures, draft.now, opened, closed, others)
 
     def _write(self, settings: Settings, changes: Changes, *, serves: bool) -> list[bytes]:
         """Write what has changed, with an entry in the journal if anything has."""
@@ -138,6 +149,8 @@ class Recorder:
         kept_from = max(draft.now, head.anchor)
         self._numbers.write(draft.entry, kept_from)
         self._earliest.write(kept_from)
+        if serves:
+            self._shares.write(kept_from)
         if draft.catalogue is not replica.catalogue:
             rows.put(store, META, "catalogue", draft.catalogue.encode())
             head.catalogue = draft.catalogue.token

@@ -1,6 +1,6 @@
 """A worker's copy of a deployment's statistics, which it keeps current by reading the journal."""
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
@@ -12,9 +12,9 @@ from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.head import Head, Meta, read_meta
 from satcore.serving._ledger.journal import PAGE_BITS, Entry, Page, PageId, page_id
-from satcore.serving._ledger.rows import JOURNAL, META, PAGES
+from satcore.serving._ledger.rows import DELETED, JOURNAL, META, PAGES
 from satcore.serving._settings import Settings
-from satcore.serving._stores.protocol import KEYS_AT_ONCE, Store, Transaction
+from satcore.serving._stores.protocol import FOREVER, KEYS_AT_ONCE, Store, Transaction
 
 _LEAST_ENTRY_BYTES = 2000  # what reading an entry costs, however short it is
 _BYTES_OF_A_DESCRIPTION = 100
@@ -47,6 +47,7 @@ class Replica:
         touched: The keys of the segments that have changed. Whoever uses this empties it.
         retired: The names of the segments that have been deleted; likewise.
         clocks: The latest time in each worker's entries; likewise.
+        deleted: For Experiments: when each test was deleted, by key, oldest first.
     """
 
     def __init__(self, settings: Settings, catalogue: CatalogueVersion) -> None:
@@ -61,6 +62,7 @@ class Replica:
         self.retired: set[str] = set()
         self.clocks: dict[int, int] = {}
         self.clocks_after = 0
+        self.deleted: OrderedDict[int, int] = OrderedDict()
 
     @property
     def page_bytes(self) -> int:
@@ -110,6 +112,8 @@ class Replica:
         for key in entry.deleted:
             if saved_at.get((key, 0), 0) < self.position:
                 self._delete(key, saved_at)
+                if self.settings.experiments:
+                    self.deleted[key] = entry.time
         for key, description in entry.described:
             if saved_at.get((key, 0), 0) < self.position:
                 description.apply_to(self.segments.setdefault(key, StoredStats(self.layout)))
@@ -136,6 +140,15 @@ class Replica:
             self.rows -= stats.size
             if stats.name is not None:
                 self.retired.add(stats.name)
+
+    def forget_deletions(self, until: int) -> None:
+        while self.deleted and next(iter(self.deleted.values())) <= until:
+            self.deleted.popitem(last=False)
+
+    def test(self, key: int, arms: tuple[str, ...]) -> StoredStats | None:
+        """A test's statistics, or None if the store has no test of that key with those arms."""
+        stats = self.segments.get(key)
+        return stats if stats is not None and stats.test and stats.test.arms == arms else None
 
     def pages_of(self, key: int) -> list[PageId]:
         """The pages of a segment that the store may have."""
@@ -175,6 +188,13 @@ def load(store: Store, seen: int | None) -> Replica:
         for key, contents in zip(some, found, strict=True):
             if contents is not None:
                 _add_page(replica, page_id(key), Page.decode(contents), saved_at)
+
+    if start.settings.experiments:
+        times = store.read(lambda reader: reader.timed(DELETED, FOREVER))
+        replica.deleted.update(
+            (int(key, 16), times[key]) for key in sorted(times, key=times.__getitem__)
+        )
+        del times
 
     def read_rest(reader: Transaction) -> tuple[Meta, list[bytes], CatalogueVersion]:
         meta, later = _read_journal(start.head, reader)

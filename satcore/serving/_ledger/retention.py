@@ -7,7 +7,8 @@ is believed only after it has stood for a while without any worker showing an ea
 from satcore.serving._ledger.clock import tolerance
 from satcore.serving._ledger.head import Head
 from satcore.serving._ledger.numbers import Numbers
-from satcore.serving._ledger.rows import DELETED, EARLIEST, NUMBERS
+from satcore.serving._ledger.rows import DELETED, EARLIEST, NUMBERS, SHARES
+from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import Transaction
 
 _MINUTE, _HOUR = 60_000_000, 3_600_000_000
@@ -24,11 +25,18 @@ def note_worker(head: Head, now: int, window: int, retention: int) -> None:
 
 
 def purge(
-    store: Transaction, head: Head, numbers: Numbers, now: int, window: int, retention: int
+    store: Transaction, head: Head, numbers: Numbers, now: int, settings: Settings, retention: int
 ) -> None:
     """Purge up to the anchor if it has stood long enough, and set the next anchor."""
+    window = settings.window
     if now - head.anchor < min(max(window, _MINUTE), _HOUR, head.retention // 4):
         return
+    if (
+        settings.experiments
+    ):  # they are large, and a reward that is later still counts in the totals
+        for key in store.timed(SHARES, head.anchor - window - max(window, 10 * _MINUTE)):
+            if key not in store.written.get(SHARES, {}):
+                store.delete(SHARES, key)
     too_old, head.anchor = head.anchor - window - head.retention, now
     if head.retention_seen < too_old:  # the worker that wanted it is gone
         head.retention, head.retention_seen = retention, now

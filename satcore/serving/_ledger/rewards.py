@@ -1,8 +1,10 @@
-"""Each decision's earliest reward. They are kept in pages of one worker's neighbouring numbers.
+"""The rewards that count: each decision's earliest, or the earliest of each of its events.
 
-A reward is kept whether or not its decision has arrived, but only a decision can make it count.
+They are kept in pages of one worker's neighbouring numbers. A reward is kept whether or not its
+decision has arrived, but only a decision can make it count.
 """
 
+import math
 import struct
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
@@ -12,9 +14,10 @@ from satcore.serving._ledger.rows import EARLIEST
 from satcore.serving._stores.protocol import Transaction
 
 _PAGE_BITS = 10
-_REWARD = struct.Struct("<qqd")  # the decision's number, the time of receipt, and the value
+_REWARD = struct.Struct("<qQqd")  # the decision's number, the event, the time of receipt, the value
 
 _PageId: TypeAlias = tuple[int, int]  # a worker, and a page's number
+_Events: TypeAlias = dict[int, tuple[int, float]]  # each one's time of receipt and value
 
 
 def pages_between(worker: int, start: int, end: int) -> Iterator[_PageId]:
@@ -27,48 +30,58 @@ def page_of(worker: int, number: int) -> _PageId:
 
 
 class EarliestRewards:
-    """The pages that one transaction reads and changes. A page must be fetched before its use."""
+    """The pages that one transaction reads and changes. A page must be fetched before its use.
+
+    A decision's reward is the sum over its events. Unless they are to be added, all rewards have
+    the same event.
+    """
 
     def __init__(self, store: Transaction) -> None:
         self._store = store
-        self._pages: dict[_PageId, dict[int, tuple[int, float]]] = {}
+        self._pages: dict[_PageId, dict[int, _Events]] = {}
         self._changed: set[_PageId] = set()
 
     def fetch(self, pages: Iterable[_PageId]) -> None:
         unread = list(set(pages) - self._pages.keys())
         found = rows.get(self._store, EARLIEST, list(map(_key, unread)))
         for page, contents in zip(unread, found, strict=True):
-            rewards = _REWARD.iter_unpack(contents or b"")
-            self._pages[page] = {number: (received, value) for number, received, value in rewards}
+            decisions = self._pages[page] = {}
+            for number, event, received, value in _REWARD.iter_unpack(contents or b""):
+                decisions.setdefault(number, {})[event] = received, value
 
-    def offer(self, worker: int, number: int, received: int, value: float) -> float | None:
-        """Keep a reward if it is the earliest, and return the value that it displaces, or 0.
-
-        It returns None if the decision has one already that is as early, so a retry does nothing.
-        """
+    def offer(self, worker: int, number: int, event: int, received: int, value: float) -> None:
+        """Keep a reward if it is its event's earliest. So a retry does nothing."""
         page = page_of(worker, number)
-        kept = self._pages[page].get(number)
-        if kept is not None and kept[0] <= received:
-            return None
-        self._pages[page][number] = received, value
-        self._changed.add(page)
-        return 0.0 if kept is None else kept[1]
+        events = self._pages[page].setdefault(number, {})
+        if event not in events or received < events[event][0]:
+            events[event] = received, value
+            self._changed.add(page)
+
+    def of(self, worker: int, number: int) -> float:
+        return _total(self._pages[page_of(worker, number)].get(number, {}))
 
     def between(self, worker: int, start: int, end: int) -> dict[int, float]:
-        """The values of the rewarded decisions from `start` up to `end`, by number."""
+        """The rewards of the rewarded decisions from `start` up to `end`, by number."""
         return {
-            number: value
+            number: _total(events)
             for page in pages_between(worker, start, end)
-            for number, (_, value) in self._pages[page].items()
+            for number, events in self._pages[page].items()
             if start <= number < end
         }
 
     def write(self, time: int) -> None:
         """Write the changed pages. Their retention counts from `time`."""
         for page in self._changed:
-            rewards = self._pages[page].items()
-            contents = b"".join(_REWARD.pack(number, *reward) for number, reward in rewards)
+            contents = b"".join(
+                _REWARD.pack(number, event, *reward)
+                for number, events in self._pages[page].items()
+                for event, reward in events.items()
+            )
             rows.put(self._store, EARLIEST, _key(page), contents, time)
+
+
+def _total(events: _Events) -> float:
+    return math.fsum([value for _, value in events.values()])
 
 
 def _key(page: _PageId) -> str:

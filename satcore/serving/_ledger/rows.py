@@ -21,6 +21,7 @@ JOURNAL = "journal"  # what each recent sync changed in them
 OPEN = "open"  # the decisions whose window is open
 NUMBERS = "numbers"  # which of each worker's decisions have arrived, and which are open
 EARLIEST = "earliest"  # each decision's earliest reward
+SHARES = "shares"  # those with which the recent decisions of tests were drawn
 DELETED = "deleted"  # when segments were deleted
 
 

@@ -141,7 +141,7 @@ def _migrate_repeats(
         numbers.to_change(worker).arrived = Ranges(own_bounds)
     for worker, own in rewards.items():
         for number, received, amount in own:
-            earliest.offer(worker, number, received, amount)
+            earliest.offer(worker, number, 0, received, amount)
             # In version 1 a reward counted its decision, if that had not arrived.
             numbers.to_change(worker).arrived.add(number, number + 1)
     numbers.write(0, now)

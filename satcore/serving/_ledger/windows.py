@@ -16,11 +16,21 @@ from satcore.serving._ledger.rewards import EarliestRewards, pages_between
 from satcore.serving._ledger.rows import OPEN, Records
 from satcore.serving._stores.protocol import Transaction
 
-# `arm` is an id, and `position` the slot in a slate.
-OPEN_DECISION = np.dtype([("segment", "<u8"), ("time", "<i8"), ("arm", "<u4"), ("position", "<u4")])
-# A decision with its reward. A `weight` of -1 takes one back. `entry` is the one that opened it.
+# `arm` is an id, `position` the slot in a slate, and `revision` that of the ticket.
+OPEN_DECISION = np.dtype(
+    [("segment", "<u8"), ("time", "<i8"), ("arm", "<u4"), ("position", "<u4"), ("revision", "<u4")]
+)
+# A decision with its reward. `entry` is the one that opened it. A correction is a pair of these,
+# of which the one with a `weight` of -1 takes the old reward back.
 OBSERVATION = np.dtype(
-    [*OPEN_DECISION.descr, ("reward", "<f8"), ("weight", "<f8"), ("entry", "<i8")]
+    [
+        *OPEN_DECISION.descr,
+        ("corrects", "<u4"),
+        ("worker", "<u8"),
+        ("reward", "<f8"),
+        ("weight", "<f8"),
+        ("entry", "<i8"),
+    ]
 )
 
 _SLICES = 64  # a block spans at most one such part of a window
@@ -48,7 +58,7 @@ class _Block(NamedTuple):
 
 
 def observations(decisions: Records, rewards: object, weight: int, entry: int) -> Records:
-    joined = np.empty(len(decisions), OBSERVATION)
+    joined = np.zeros(len(decisions), OBSERVATION)
     for field in OPEN_DECISION.names or ():
         joined[field] = decisions[field]
     joined["reward"], joined["weight"], joined["entry"] = rewards, weight, entry
@@ -151,10 +161,11 @@ def _join(blocks: list[_Block], earliest: EarliestRewards) -> Records:
     """Each decision of the blocks, with its earliest reward or 0."""
     decisions = rows.joined([block.decisions for block in blocks], OPEN_DECISION)
     joined, start = observations(decisions, 0, 1, 0), 0
-    rewards, entries = joined["reward"], joined["entry"]
+    rewards, entries, workers = joined["reward"], joined["entry"], joined["worker"]
     for block in blocks:
         for number, value in earliest.between(block.worker, block.start, block.end).items():
             rewards[start + number - block.start] = value
-        entries[start : start + len(block.decisions)] = block.entry
-        start += len(block.decisions)
+        end = start + len(block.decisions)
+        entries[start:end], workers[start:end] = block.entry, block.worker
+        start = end
     return joined

@@ -1,0 +1,3 @@
+from satcore._core.serving.segment import Segment
+
+def shares_of(segment: Segment) -> list[float]: ...

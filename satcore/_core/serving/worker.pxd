@@ -1,0 +1,37 @@
+from libc.stdint cimport int64_t, uint64_t
+
+from satcore._core.serving.queue cimport QueuedDecision, WorkQueue
+from satcore._core.serving.tickets cimport Signer
+from satcore._core.stream cimport Stream
+
+
+cdef class WorkerCore:
+    cdef str owner  # what messages call it
+    cdef Signer signer
+    cdef object clock
+    cdef int64_t window
+    cdef Stream stream
+    cdef bint bernoulli, revenue, sums_rewards
+    cdef public bint closed
+    cdef public object on_first_use
+
+    cdef object guard  # its critical section protects the queue, and all that requests draw from
+    cdef WorkQueue work
+    cdef unsigned long forks_seen
+    cdef bint awaits_first_use
+
+    cdef readonly int64_t offset  # from the clock's time to the deployment's
+    cdef int64_t last_reading
+
+    cdef int notice_fork(self) except -1
+    cpdef int require_open(self) except -1
+    cdef int64_t read_clock(self) except? -1
+    cdef object describe(self, const QueuedDecision* queued, object arm, double propensity,
+                         str segment, int64_t reading, bint restricted)
+    cdef str take_reward(self, object ticket, object value, object event)
+
+
+cdef class Worker:
+    cdef WorkerCore core
+
+    cdef WorkerCore started(self)

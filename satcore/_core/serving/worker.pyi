@@ -1,0 +1,38 @@
+from collections.abc import Callable
+from typing import Literal, Self, SupportsFloat
+
+from typing_extensions import disjoint_base
+
+from satcore._core.serving.queue import WorkQueue
+from satcore._core.serving.tickets import Signer
+from satcore._core.stream import Stream
+from satcore.serving._settings import Settings
+
+@disjoint_base
+class WorkerCore:
+    closed: bool
+    on_first_use: Callable[[], None] | None
+    def __new__(
+        cls,
+        settings: Settings,
+        signer: Signer,
+        clock: Callable[[], float],
+        queue_limit: int,
+        stream: Stream,
+    ) -> Self: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def queue(self) -> WorkQueue: ...
+    def require_open(self) -> int: ...
+    def now(self) -> int: ...
+    def shift_time(self, shift: int) -> None: ...
+
+@disjoint_base
+class Worker:
+    @property
+    def _core(self) -> WorkerCore: ...
+    def _start(self, core: WorkerCore) -> None: ...
+    def reward(
+        self, ticket: str | None, value: SupportsFloat = 1.0, *, event: str | int | None = None
+    ) -> Literal["accepted", "expired", "invalid"]: ...

@@ -1,0 +1,121 @@
+"""Thresholds that move with the arms' means."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from satcore import _checks as check
+from satcore._core.values import arm_label
+
+
+@dataclass(frozen=True)
+class WithinBest:
+    """A threshold of the best arm's mean, less a share of it.
+
+    Attributes:
+        slack: That share, strictly between 0 and 1. With 0.1, an arm needs 90% of the best mean.
+
+    >>> import satcore as sc
+    >>> policy = sc.SatThompson(["a", "b"], sc.WithinBest(0.1))
+    >>> policy.update_totals(["a", "b"], counts=[10_000, 10_000], sums=[100, 200])
+    >>> policy.select(), round(policy.threshold, 6)
+    ('b', 0.018)
+    """
+
+    slack: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "slack", checked_slack(self.slack))
+
+    def _level(self, best: float) -> float:
+        return best * (1 - self.slack if best > 0 else 1 + self.slack)
+
+
+@dataclass(frozen=True)
+class AboveControl:
+    """A threshold of one arm's mean, plus a share of it. That arm cannot be removed.
+
+    Attributes:
+        margin: That share, 0 or more. With 0.05, an arm must be 5% above the control.
+        control: The arm to beat, or None for the first.
+
+    >>> import satcore as sc
+    >>> policy = sc.SatThompson(["old", "new"], sc.AboveControl(0.05))
+    >>> policy.update_totals(["old", "new"], counts=[10_000, 10_000], sums=[100, 200])
+    >>> policy.select(), round(policy.threshold, 6)
+    ('new', 0.0105)
+    """
+
+    margin: float = 0.0
+    control: int | str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "margin", check.real("margin", self.margin, 0, 1e6))
+        if self.control is not None:
+            object.__setattr__(self, "control", arm_label(self.control))
+
+    def _level(self, control: float) -> float:
+        return control * (1 + self.margin if control > 0 else 1 - self.margin)
+
+
+RelativeThreshold: TypeAlias = WithinBest | AboveControl
+Threshold: TypeAlias = float | WithinBest | AboveControl
+
+
+def checked_slack(slack: object) -> float:
+    if not 0 < (number := check.real("slack", slack)) < 1:
+        raise ValueError(f"slack must lie strictly between 0 and 1, not {number}")
+    return number
+
+
+def checked_threshold(threshold: object) -> Threshold:
+    if isinstance(threshold, RelativeThreshold):
+        return threshold
+    return check.real("threshold", threshold)
+
+
+def control_position(control: object, arms: Sequence[int | str]) -> int:
+    """Find the control among the arms. None stands for the first."""
+    if control is None:
+        return 0
+    try:
+        return arms.index(arm_label(control))
+    except ValueError:
+        some = ", ".join(map(repr, arms[:10])) + (", ..." if len(arms) > 10 else "")
+        raise ValueError(f"the control {control!r} is not one of the arms: {some}") from None
+
+
+def with_control(threshold: Threshold, arms: Sequence[int | str]) -> Threshold:
+    """Check a threshold's control against the arms, and name it if it is only implied."""
+    if not isinstance(threshold, AboveControl):
+        return threshold
+    return AboveControl(threshold.margin, arms[control_position(threshold.control, arms)])
+
+
+def control_of(threshold: object) -> int | str | None:
+    return threshold.control if isinstance(threshold, AboveControl) else None
+
+
+def encode_threshold(threshold: Threshold) -> object:
+    """Give a threshold as JSON can hold it: a number, or the fields of a relative one."""
+    return dict(vars(threshold)) if isinstance(threshold, RelativeThreshold) else threshold
+
+
+def decode_threshold(saved: object) -> Threshold:
+    if isinstance(saved, Mapping):
+        return WithinBest(**saved) if "slack" in saved else AboveControl(**saved)
+    return checked_threshold(saved)
+
+
+def encode_options(options: Mapping[str, object]) -> dict[str, object]:
+    return {
+        name: encode_threshold(value) if isinstance(value, RelativeThreshold) else value
+        for name, value in options.items()
+    }
+
+
+def decode_options(saved: Mapping[str, object]) -> dict[str, object]:
+    return {
+        name: decode_threshold(value) if name == "threshold" else value
+        for name, value in dict(saved).items()
+    }

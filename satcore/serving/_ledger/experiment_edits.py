@@ -1,0 +1,85 @@
+"""The calls that open, finish and delete a test for every worker."""
+
+from dataclasses import dataclass
+
+from satcore._core.serving.tickets import key_of
+from satcore.bandits._thresholds import Threshold, encode_threshold
+from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.edits import SegmentEdit
+from satcore.serving._ledger.experiment_stats import TestStats
+from satcore.serving._ledger.journal import TestPlan
+
+
+@dataclass(frozen=True)
+class TestEdit(SegmentEdit):
+    """The segment's name is the test's id."""
+
+    def plan_in(self, draft: Draft) -> TestPlan | None:
+        description = draft.description(key_of(self.segment))
+        return None if description is None else description.test
+
+    def ship(self, draft: Draft, plan: TestPlan, position: int) -> None:
+        key = key_of(self.segment)
+        description = draft.description_or_new(key, self.segment)
+        draft.described[key] = description._replace(test=plan._replace(shipped=position))
+
+
+@dataclass(frozen=True)
+class OpenTest(TestEdit):
+    """`length` is the time until it expires, and `retention` how long a deleted id stays unused."""
+
+    plan: TestPlan
+    threshold: Threshold | None
+    length: int | None
+    retention: int
+
+    def apply(self, draft: Draft) -> None:
+        key, plan = key_of(self.segment), self.plan
+        description = draft.description_or_new(key, self.segment)
+        if description.test is not None:
+            if description.test.arms != plan.arms:
+                draft.warnings.append(
+                    f"another worker opened the test {self.segment!r} first, with the arms "
+                    f"{list(description.test.arms)}: those stand, and this worker's decisions "
+                    f"among {list(plan.arms)} are left out"
+                )
+        elif draft.now >= description.since + self.retention:
+            if self.length is not None:  # the clock may have been ahead at the call
+                plan = plan._replace(expires_at=min(plan.expires_at, draft.now + self.length))
+            threshold = None if self.threshold is None else encode_threshold(self.threshold)
+            draft.described[key] = description._replace(test=plan, threshold=threshold)
+
+
+@dataclass(frozen=True)
+class FinishTest(TestEdit):
+    """`overrides` says whether it replaces the arm of a test that is finished already."""
+
+    arm: str
+    overrides: bool
+
+    def apply(self, draft: Draft) -> None:
+        plan = self.plan_in(draft)
+        if plan is not None and self.arm not in plan.arms:
+            draft.warnings.append(
+                f"finish is skipped, since the stored test {self.segment!r} has no arm {self.arm!r}"
+            )
+        elif plan is not None and (plan.shipped is None or self.overrides):
+            self.ship(draft, plan, plan.arms.index(self.arm))
+
+
+@dataclass(frozen=True)
+class ExpireTest(TestEdit):
+    """Finishes a test with its leader, if it has really expired and no worker has done so yet."""
+
+    def apply(self, draft: Draft) -> None:
+        plan = self.plan_in(draft)
+        if plan is not None and plan.shipped is None and plan.expires_at <= draft.now:
+            stats = draft.stats(key_of(self.segment))
+            self.ship(draft, plan, TestStats(draft.settings, plan, stats).leader())
+
+
+@dataclass(frozen=True)
+class DeleteTest(TestEdit):
+    def apply(self, draft: Draft) -> None:
+        if self.plan_in(draft) is not None:
+            draft.delete(key_of(self.segment), draft.now)

@@ -1,0 +1,74 @@
+"""Turns a test's stored figures into what its rule learns from, and into its verdict."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
+from satcore._core.statistics import Statistics
+from satcore.bandits._thresholds import WithinBest
+from satcore.bandits._verdict.judge import DEFAULT_SLACK, judge
+from satcore.bandits._verdict.posterior import leader_of
+from satcore.bandits._verdict.proof import Comparison
+from satcore.bandits._verdict.record import Verdict
+from satcore.serving._ledger.journal import TestPlan
+from satcore.serving._settings import TEST_FIGURES, Settings
+
+_EXPOSURE, _COUNT, _GAIN = map(TEST_FIGURES.index, ("exposure", "tested_count", "gain"))
+
+
+class TestStats:
+    """A copy of one test's figures, with a row for each arm. `stats` is None before a sync."""
+
+    def __init__(self, settings: Settings, plan: TestPlan, stats: StoredStats | None) -> None:
+        self._settings, self._plan = settings, plan
+        self._layout = settings.layout() if stats is None else stats.layout
+        self._rows = np.zeros((len(plan.arms), self._layout.width))
+        if stats is not None:
+            ids, figures = stats.rows(1, len(plan.arms) + 1)
+            self._rows[ids - 1] = figures
+        self._threshold = settings.threshold_of(None, None if stats is None else stats.threshold)
+
+    @property
+    def open_decisions(self) -> list[float]:
+        return list(self._rows[:, OPEN_COLUMN].tolist())
+
+    def adjusted(self, now: int | None = None) -> Statistics:
+        """Give the statistics with exposures for counts, scaled to add up to the views.
+
+        With `now` they have decayed to that time, if there is a half-life.
+        """
+        layout = self._layout
+        figures = self._rows[:, 1:]
+        if now is not None and layout.half_life:
+            ages = np.maximum(now - self._rows[:, layout.time], 0)
+            figures = self._rows[:, layout.recent :] * np.exp2(-ages / layout.half_life)[:, None]
+        tested = figures[:, _EXPOSURE : _COUNT + 1].clip(min=0)
+        tallies, amounts = tested[:, :2].copy(), tested[:, 2:4].copy()
+        if exposure := tallies[:, 0].sum():
+            tallies[:, 0] *= tested[:, 4].sum() / exposure
+        if self._settings.family == "revenue":
+            tallies[:, 1] *= amounts[:, 0] > 1e-9  # a correction may leave a rounding error
+            return Statistics(tallies, 0, False, {}, None, amounts)
+        tallies[:, 0] = tallies.max(axis=1)
+        return Statistics(tallies, 0, True, {})
+
+    def leader(self) -> int:
+        """Give the position of the arm to end the test with: without a success, the control."""
+        return leader_of(self.adjusted()) or 0
+
+    def verdict(self, now: int, slack: float | None, confidence: float) -> Verdict[str]:
+        if slack is None:
+            rule = self._threshold
+            slack = rule.slack if isinstance(rule, WithinBest) else DEFAULT_SLACK
+        plan, views = self._plan, self._rows[:, 1 + _COUNT].tolist()
+        found = judge(plan.arms, self.adjusted(), views, 0, self._comparison, slack, confidence)
+        if plan.shipped is not None:
+            return replace(found, shipped=plan.arms[plan.shipped])
+        return found if now < plan.expires_at else replace(found, shipped=plan.arms[self.leader()])
+
+    def _comparison(self, arm: int) -> Comparison:
+        figures = self._rows[:, 1:]
+        sales, squares = figures[[0, arm], _EXPOSURE + 2 : _COUNT].sum(axis=0).tolist()
+        mean_square = squares / sales if sales >= 1 else 0
+        return Comparison._make([*figures[arm, _GAIN : _GAIN + 5].tolist(), mean_square])

@@ -1,0 +1,144 @@
+"""Keeps the tests that requests draw from in step with the replica and this worker's calls."""
+
+import heapq
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from satcore._core.serving.arms import ArmIndex
+from satcore._core.serving.experiments import ExperimentsCore, ServedTest
+from satcore._core.serving.segment import Segment
+from satcore._core.serving.shares import shares_of
+from satcore._core.serving.stats import Layout, StoredStats
+from satcore._core.serving.tickets import key_of
+from satcore.bandits._thresholds import AboveControl, Threshold
+from satcore.serving._ledger.edits import Edit
+from satcore.serving._ledger.experiment_edits import ExpireTest, TestEdit
+from satcore.serving._ledger.experiment_stats import TestStats
+from satcore.serving._ledger.journal import TestPlan
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._rules import LiveRules
+from satcore.serving._settings import Settings
+from satcore.serving._stores.protocol import FOREVER, NEVER
+from satcore.serving._syncer import Syncer
+
+_LEARNED = Layout(4, None)  # of what a rule learns from: a count, a sum and the amounts
+
+
+@lru_cache(maxsize=64)
+def _positions(size: int) -> ArmIndex:
+    """A catalogue of the arms 0 to size - 1, which all the tests of that size share."""
+    numbers = np.arange(1, size + 1)
+    return ArmIndex(list(range(size)), numbers.astype(np.uint64), numbers.astype(np.uint32), 1)
+
+
+class ServedTests:
+    """A call such as `finish` changes a test here at once, and the store at the next sync.
+
+    Until then, no sync overwrites that test.
+    """
+
+    def __init__(
+        self, core: ExperimentsCore, settings: Settings, rules: LiveRules, holdout: float
+    ) -> None:
+        self._core, self._settings, self._rules, self._holdout = core, settings, rules, holdout
+        self._unsynced: dict[str, TestEdit] = {}  # each test's latest edit
+        self._replica: Replica | None = None
+        self._expiries: list[tuple[int, str]] = []  # a heap
+        self._expiring: dict[str, int] = {}  # the entries of the heap that are in force
+
+    def change(self, syncer: Syncer, edit: TestEdit, test: ServedTest | None) -> None:
+        """Queue an edit, and serve its outcome. The caller holds the syncer's edit lock."""
+        syncer.add_edit(edit)
+        self._unsynced[edit.segment] = edit
+        self._core.put_test(edit.segment, test)
+
+    def has_unsynced_change(self, name: str) -> bool:
+        return name in self._unsynced
+
+    def opened(self, name: str, plan: TestPlan) -> ServedTest:
+        """Make a test that has no data. Its arms are alike, so the rule gives them equal shares."""
+        shares = self._with_holdout([1 / len(plan.arms)] * len(plan.arms))
+        return ServedTest(key_of(name), plan.first_key, plan.arms, shares, plan.expires_at, 0)
+
+    def refresh(self, syncer: Syncer, replica: Replica, edits: Sequence[Edit]) -> None:
+        """Serve the tests that have changed anew; or all, after a new replica."""
+        previous, self._replica = self._replica, None  # so an interrupted call is redone in full
+        keys, names = replica.touched, replica.retired
+        replica.touched, replica.retired = set(), set()
+        if previous is not replica:
+            keys, names = set(replica.segments), set(self._core.ids())
+            self._expiries, self._expiring = [], {}
+        names.update(name for key in keys if (name := replica.segments[key].name) is not None)
+        lock = syncer.state.edit_lock
+        for edit in edits:
+            if isinstance(edit, TestEdit):
+                names.add(edit.segment)
+                with lock:
+                    if self._unsynced.get(edit.segment) is edit:
+                        del self._unsynced[edit.segment]
+        for name in names:
+            test = self._from_replica(replica, name, syncer.time)
+            with lock:
+                if name not in self._unsynced:
+                    self._core.put_test(name, test)
+        if not self._unsynced:
+            with lock:
+                self._unsynced = dict(self._unsynced)  # a dict keeps its memory when it is emptied
+        self._queue_expiries(syncer)
+        with syncer.ledger.lock:
+            replica.forget_deletions(syncer.time - syncer.ledger.retention)
+        self._replica = replica
+
+    def _from_replica(self, replica: Replica, name: str, now: int) -> ServedTest | None:
+        stats = replica.segments.get(key := key_of(name))
+        if stats is None or (plan := stats.test) is None:
+            self._expiring.pop(name, None)
+            return None
+        if plan.shipped is not None:
+            self._expiring.pop(name, None)
+            return ended(self.opened(name, plan), plan.shipped)
+        if plan.expires_at != self._expiring.get(name, FOREVER):
+            self._expiring[name] = plan.expires_at
+            heapq.heappush(self._expiries, (plan.expires_at, name))
+        figures = TestStats(self._settings, plan, stats)
+        shares = self._shares(figures, self._settings.threshold_of(None, stats.threshold), now)
+        return ServedTest(key, plan.first_key, plan.arms, shares, plan.expires_at, figures.leader())
+
+    def _shares(self, figures: TestStats, threshold: Threshold | None, now: int) -> list[float]:
+        """Ask the live rule, through a segment that is made for the purpose."""
+        adjusted = figures.adjusted(now)
+        size, learned = len(adjusted.tallies), StoredStats(_LEARNED)
+        rows = np.zeros((size, _LEARNED.width))
+        rows[:, 0], rows[:, 1:3] = figures.open_decisions, adjusted.tallies
+        if adjusted.amounts is not None:
+            rows[:, 3:5], learned.unit_rewards = adjusted.amounts, False
+        learned.add(np.arange(1, size + 1, dtype=np.uint32), rows)
+        if isinstance(threshold, AboveControl):
+            threshold = AboveControl(threshold.margin, 0)
+        segment = Segment(0, self._rules.at(threshold), _positions(size), learned, now, None)
+        return self._with_holdout(shares_of(segment))
+
+    def _with_holdout(self, shares: list[float]) -> list[float]:
+        shares = [share * (1 - self._holdout) for share in shares]
+        shares[0] += self._holdout
+        return shares
+
+    def _queue_expiries(self, syncer: Syncer) -> None:
+        """Have the next sync finish the tests that have expired.
+
+        This sync has counted all that was due, and has checked this worker's clock.
+        """
+        while self._expiries and self._expiries[0][0] <= syncer.time:
+            time, name = heapq.heappop(self._expiries)
+            if self._expiring.get(name) == time:
+                del self._expiring[name]
+                syncer.add_edit(ExpireTest(name))
+        if len(self._expiries) > 2 * len(self._expiring) + 1000:  # most have been deleted
+            self._expiries = sorted((time, name) for name, time in self._expiring.items())
+
+
+def ended(test: ServedTest, shipped: int) -> ServedTest:
+    """The same test, which now gives only the arm at that position."""
+    return ServedTest(test.key, test.first_key, test.arms, [1] * len(test.arms), NEVER, shipped)

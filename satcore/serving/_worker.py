@@ -1,0 +1,106 @@
+"""What a Recommender and Experiments share: their options, their syncs and their closing."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from satcore import _checks as check
+from satcore._core.serving.tickets import Signer
+from satcore._core.serving.worker import WorkerCore
+from satcore._core.stream import Stream
+from satcore._seeding import Seed, entropy_from
+from satcore._text import utf8
+from satcore.serving._ledger.catalogue import CatalogueVersion
+from satcore.serving._ledger.clock import FleetClock
+from satcore.serving._ledger.ledger import Ledger
+from satcore.serving._lifecycle import Lifecycle
+from satcore.serving._reports import Health, SyncReport
+from satcore.serving._settings import Settings, read_secrets
+from satcore.serving._stores import store_at
+from satcore.serving._syncer import Refreshes, Syncer
+
+
+class CoreOptions(NamedTuple):
+    """The arguments of a WorkerCore that follow its settings."""
+
+    signer: Signer
+    clock: Callable[[], float]
+    queue_limit: int
+    stream: Stream
+
+    @classmethod
+    def checked(
+        cls, name: str, secret: object, clock: Callable[[], float], queue_limit: int, seed: Seed
+    ) -> Self:
+        if not callable(clock):
+            raise TypeError(f"clock must be a function that gives seconds, not {clock!r}")
+        return cls(
+            Signer(read_secrets(secret), utf8(check.text("name", name))),
+            clock,
+            check.whole("queue_limit", queue_limit, 1),
+            Stream(np.random.SeedSequence(entropy_from(seed)), False),
+        )
+
+
+class Syncing:
+    """The members that do I/O, or report on it. A subclass calls `_connect` in its `__init__`."""
+
+    @property
+    def _core(self) -> WorkerCore:
+        raise NotImplementedError  # the compiled base has it
+
+    def _connect(
+        self,
+        settings: Settings,
+        catalogue: CatalogueVersion,
+        refresher: Refreshes,
+        *,
+        store: str | None,
+        name: str,
+        retention: timedelta | float,
+        sync_every: timedelta | float | None,
+    ) -> None:
+        core, self._name = self._core, check.text("name", name)
+        pause = None if sync_every is None else check.microseconds("sync_every", sync_every) / 1e6
+        ledger = Ledger(
+            store_at(store, self._name),
+            settings,
+            catalogue,
+            check.microseconds("retention", retention),
+            FleetClock(core.now, core.shift_time, settings.window),
+        )
+        self._own_syncer = Syncer(core, ledger, refresher)
+        self._lifecycle = Lifecycle(core, self._own_syncer, pause)
+
+    @property
+    def _syncer(self) -> Syncer:
+        if "_own_syncer" not in vars(self):
+            kind = type(self).__name__
+            raise ValueError(f"this {kind} was never initialised: its __init__ did not run")
+        return self._own_syncer
+
+    def sync(self) -> SyncReport:
+        """Carry the queued work to the store, and serve from what all workers have brought there.
+
+        If it raises `StoreError`, the work stays queued and serving goes on. `StateError` means
+        that the store is damaged, newer, or counts in another way, such as with another window.
+        """
+        self._core.require_open()
+        return self._syncer.sync()
+
+    def health(self) -> Health:
+        """Report this worker's queue, losses, syncs and clock."""
+        return self._syncer.health()
+
+    def close(self) -> None:
+        """Stop serving, and sync once more. If that raises, calling it again retries."""
+        _ = self._syncer
+        self._lifecycle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
