@@ -56,6 +56,10 @@ def show(title: str, rows: Sequence[Sequence[str]], text_columns: int = 1) -> No
     print(f"\n{title}\n\n{table(rows, text_columns)}", flush=True)
 
 
+def peak_mib() -> float:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 def in_fresh_process(function: Callable[..., T], *arguments: object, released: bool = False) -> T:
     """Call a function of a suite in a new interpreter: with this satcore, or the released one."""
     root = Path(__file__).parents[1]

@@ -13,8 +13,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
-import psycopg
-import redis
 from numpy.typing import NDArray
 
 import satcore as sc
@@ -57,6 +55,8 @@ def free_port() -> int:
 @contextmanager
 def redis_store() -> Iterator[Store]:
     """A server of its own, on loopback, with an append-only file."""
+    import redis  # here, so that it does not count in the memory of other stores' workers
+
     port = free_port()
     options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--appendonly", "yes"]
     with (
@@ -80,6 +80,8 @@ def redis_store() -> Iterator[Store]:
 @contextmanager
 def postgres_store() -> Iterator[Store]:
     """A server of its own, on loopback, with its default durability."""
+    import psycopg
+
     programs, port = max(Path("/usr/lib/postgresql").glob("*/bin")), free_port()
     url = f"postgresql://satcore@127.0.0.1:{port}/postgres"
 

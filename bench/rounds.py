@@ -15,7 +15,7 @@ from pymab.policies import UCBPolicy
 from river.bandit import UCB
 
 import satcore as sc
-from bench.common import THRESHOLD, arm_names, at_least, medians, show, spread_means
+from bench.common import THRESHOLD, arm_names, at_least, medians, show, spread_means, verdict
 from bench.numba_loops import ucb1_round
 
 ROUNDS = 100_000
@@ -94,7 +94,30 @@ def mabwiser_round(arms: int, seed: int) -> float:
     return (process_time() - start) / len(uniforms)
 
 
-def main() -> None:
+def show_moving_thresholds() -> None:
+    policies: dict[str, Callable[..., sc.Policy[str]]] = {
+        "Thompson": sc.Thompson,
+        "WithinBest(0.1)": partial(sc.SatThompson, threshold=sc.WithinBest(0.1)),
+        "WithinBest(0.001), seldom settled": partial(sc.SatThompson, threshold=sc.WithinBest(1e-3)),
+        "AboveControl(0)": partial(sc.SatThompson, threshold=sc.AboveControl(0)),
+        "AboveControl(100), out of reach": partial(sc.SatThompson, threshold=sc.AboveControl(100)),
+        "Thompson, revenue": partial(sc.Thompson, family="revenue"),
+    }
+    rows = [["Policy", "Arms", "ns a round", "Against Thompson"]]
+    for arms in (5, 10_000):
+        seconds = medians({n: partial(satcore_round, make, arms) for n, make in policies.items()})
+        for name, each in seconds.items():
+            ratio = each / seconds["Thompson"]
+            met = (
+                f"{ratio:.2f}x"
+                if "Thompson" in name
+                else verdict(f"{ratio:.2f}x of 3x", ratio <= 3)
+            )
+            rows.append([name, f"{arms:,}", f"{each * 1e9:,.0f}", met])
+    show("The same, with a threshold that moves", rows)
+
+
+def show_peers() -> None:
     ours: dict[str, Callable[..., sc.Policy[str]]] = {
         "UCB1": sc.UCB1,
         "SatUCB, satisfied": partial(sc.SatUCB, threshold=THRESHOLD),
@@ -119,3 +142,8 @@ def main() -> None:
             met = at_least(seconds[PYMAB] / each, goal if name in with_goal else None)
             rows.append([name, f"{arms:,}", f"{each * 1e9:,.0f}", *ratios, met])
     show("select plus update from Python", rows)
+
+
+def main() -> None:
+    show_peers()
+    show_moving_thresholds()

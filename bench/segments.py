@@ -4,12 +4,11 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import satcore as sc
-from bench.common import arm_names, in_fresh_process, medians, show, spread_means, verdict
+from bench.common import arm_names, in_fresh_process, medians, peak_mib, show, spread_means, verdict
 from bench.live import STORES, Clock, fill, sqlite_store, worker
 from bench.serving import decide
 from satcore.serving import Recommender
@@ -65,10 +64,6 @@ def show_syncs() -> None:
             sizes = f"{mean:.0f}", f"{most:.0f}", verdict("200", most <= 200)
             rows.append([name, f"{segments} x {arms:,}", f"{ms:.2f}", speed, *sizes])
     show("200 decisions and their sync", rows, 2)
-
-
-def peak_mib() -> float:
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def populate(url: str, segments: int, arms: int) -> float:

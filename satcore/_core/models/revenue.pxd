@@ -24,13 +24,17 @@ cdef enum:
     # The pooled size counts as this many times `spread` of an arm's own sales. That is, before any
     # sale the arms' mean sales are taken to differ by about a half.
     POOL_WEIGHT = 4
+    # A draw takes the sales after the first to say this many times as much as they do. Sales are
+    # so rare and uneven that draws from the posterior itself explore too long. Both numbers were
+    # tuned on the first six shops of the `revenue` benchmark.
+    SHARPNESS = 3
 
 
 cdef Pool pool_of(const Tally* tallies, const Amounts* amounts, Py_ssize_t size) noexcept nogil
 
 
-cdef inline Belief revenue_belief(Belief prior, Pool pool, Tally tally,
-                                  double sales) noexcept nogil:
+cdef inline Belief revenue_posterior(Belief prior, Pool pool, Tally tally,
+                                     double sales) noexcept nogil:
     """The belief with the mean and the variance of the chance of a sale times the mean sale."""
     cdef double wins = prior.first + sales, losses = prior.second + fmax(tally.count - sales, 0)
     cdef double borrowed = POOL_WEIGHT * pool.spread
@@ -40,6 +44,14 @@ cdef inline Belief revenue_belief(Belief prior, Pool pool, Tally tally,
     )
     cdef double shape = fmax(1 / relative_variance, fmin(prior.first, 1))
     return Belief(shape, shape * SALES_IN_UNIT * (wins + losses) / (wins * size))
+
+
+cdef inline Belief revenue_belief(Belief prior, Pool pool, Tally tally,
+                                  double sales) noexcept nogil:
+    """The belief that a rule draws from: the posterior's mean, with less of its variance."""
+    cdef Belief posterior = revenue_posterior(prior, pool, tally, sales)
+    cdef double factor = 1 + (SHARPNESS - 1) * fmax(1 - 1 / posterior.first, 0)
+    return Belief(posterior.first * factor, posterior.second * factor)
 
 
 cdef inline Belief untried_belief(Belief prior) noexcept nogil:

@@ -52,7 +52,7 @@ def revenue_posteriors(const double[:, ::1] tallies not None, const double[:, ::
     shapes, means = np.empty(size), np.empty(size)
     cdef double[::1] shape_view = shapes, mean_view = means
     for arm in range(size):
-        belief = revenue_belief(
+        belief = revenue_posterior(
             chance, pool, Tally(tallies[arm, 0], tallies[arm, 1]), amounts[arm, 0]
         )
         shape_view[arm] = belief.first

@@ -9,8 +9,9 @@ while a test is young, and yet no rival stays unexamined for ever.
 cimport cython
 from libc.math cimport INFINITY, NAN, fabs, floor, isnan, log, sqrt
 
-from satcore._core.models.family cimport Belief
-from satcore._core.rules.screening cimport belief_of, prior_belief
+from satcore._core.models.family cimport Belief, Tally
+from satcore._core.models.revenue cimport revenue_posterior
+from satcore._core.rules.screening cimport belief_of
 from satcore._core.selection.choice cimport find_lead, pick_leader
 from satcore._core.structures cimport (
     NO_ARM,
@@ -54,10 +55,17 @@ cdef class RelativeKernel(ThompsonKernel):
 
     cdef Line estimate(self, Arm arm) noexcept nogil:
         """The posterior's mean and standard deviation, in a unit in which the second is below 1."""
-        cdef Belief belief = prior_belief(self) if arm == NO_ARM else belief_of(self, arm)
-        cdef double mean, size = belief.first + belief.second
+        cdef Belief belief
         if self.revenue:
+            belief = revenue_posterior(
+                self.prior,
+                self.pool,
+                Tally(0, 0) if arm == NO_ARM else self.tallies[arm],
+                0 if arm == NO_ARM else self.amounts[arm].sales,
+            )
             return Line(belief.first / belief.second, sqrt(belief.first) / belief.second)
+        belief = self.prior if arm == NO_ARM else belief_of(self, arm)
+        cdef double mean, size = belief.first + belief.second
         if self.bernoulli:
             mean = belief.first / size
             return Line(mean, sqrt(mean * (belief.second / size) / (size + 1)))

@@ -13,7 +13,7 @@ from satcore._core.statistics import Statistics
 Floats: TypeAlias = NDArray[np.float64]
 
 _REVENUE_UNIT = 1e4  # times the largest mean: at such small values a Beta is a gamma distribution
-_DEVIATES = np.linspace(-5.5, 5.5, 441)  # of the quantiles at which integrals are taken
+_DEVIATES = np.sinh(np.linspace(-3, 3, 319))  # of the log odds at which integrals are taken
 _ARMS_AT_ONCE = 200
 
 
@@ -63,10 +63,12 @@ class Posteriors(NamedTuple):
 
     def chance_within(self, arm: int, slack: float) -> float:
         """Give the chance that an arm's mean is at least 1 - slack times every other's."""
-        from scipy.special import ndtr
+        from scipy.special import betainc
 
-        reached = self._all_others_below(arm, self._quantiles(arm) / (1 - slack))
-        return float(np.average((reached[1:] + reached[:-1]) / 2, weights=np.diff(ndtr(_DEVIATES))))
+        levels = self._grid(arm)
+        masses = np.diff(betainc(self.alpha[arm], self.beta[arm], levels))
+        reached = self._all_others_below(arm, levels / (1 - slack))
+        return float(np.average((reached[1:] + reached[:-1]) / 2, weights=masses))
 
     def expected_loss(self, arm: int) -> float:
         """Give the expected gap between the best mean and an arm's.
@@ -75,29 +77,27 @@ class Posteriors(NamedTuple):
         """
         from scipy.special import betainc
 
-        upper = self.intervals(1 - 1e-6)[:, 1]
-        widest = (self._quantiles(each) for each in np.argsort(upper)[-3:].tolist())
-        own = self._quantiles(arm)
-        levels = np.unique(np.concatenate([own, *widest]))
-        levels = levels[levels >= own[0]]
+        highest = np.argsort(self.intervals(1 - 1e-6)[:, 1])[-3:].tolist()
+        own = self._grid(arm)
+        levels = np.unique(np.concatenate([own, *(self._grid(each)[::4] for each in highest)]))
         below = betainc(self.alpha[arm], self.beta[arm], levels)
         losing = below * (1 - self._all_others_below(arm, levels))
         return self.unit * float(np.trapezoid(losing, levels))
 
-    def _quantiles(self, arm: int) -> Floats:
-        from scipy.special import betaincinv, ndtr
-
-        quantiles: Floats = betaincinv(self.alpha[arm], self.beta[arm], ndtr(_DEVIATES))
-        return quantiles
+    def _grid(self, arm: int) -> Floats:
+        """Give levels from 0 to 1 that lie close together where an arm's posterior has its mass."""
+        alpha, beta = self.alpha[arm], self.beta[arm]
+        log_odds = np.log(alpha / beta) + np.sqrt(1 / alpha + 1 / beta) * _DEVIATES
+        return np.concatenate([[0], 1 / (1 + np.exp(-log_odds)), [1]])
 
     def _all_others_below(self, arm: int, levels: Floats) -> Floats:
-        """Give the chance that all the other arms lie below each of some ascending levels."""
+        """Give the chance that all the other arms lie below each of some levels, from 0 up."""
         from scipy.special import betainc
 
         levels = levels.clip(max=1)
         others = np.delete(np.column_stack([self.alpha, self.beta]), arm, axis=0)
         shapes, copies = np.unique(others, axis=0, return_counts=True)
-        matter = betainc(shapes[:, 0], shapes[:, 1], levels[:1]) < 1 - 1e-9
+        matter = betainc(shapes[:, 0], shapes[:, 1], levels[1:2]) < 1 - 1e-9
         shapes, copies, chances = shapes[matter], copies[matter], np.ones(len(levels))
         for start in range(0, len(shapes), _ARMS_AT_ONCE):
             some = slice(start, start + _ARMS_AT_ONCE)

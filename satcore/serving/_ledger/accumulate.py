@@ -4,6 +4,7 @@ This is the only step that knows what is learned from an observation.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from satcore.serving._ledger.rows import Records
 from satcore.serving._stores.protocol import NEVER
 
 # What one observation adds to each figure. A deployment's settings name the figures that it keeps.
-# Tests have others besides, which comparison.py computes.
+# Tests have others after those, which comparison.py computes.
 ACCUMULATORS: Mapping[str, Callable[[Records], NDArray[np.float64] | float]] = {
     "count": lambda observations: 1.0,
     "sum": lambda observations: observations["reward"],
@@ -33,19 +34,25 @@ def accumulate(
     others: Sequence[Changes],
 ) -> Changes:
     """Add up the opened decisions, the closed ones and other changes, by segment and arm."""
-    added = np.zeros((len(closed), len(figures)))
-    for column, name in enumerate(figures):
-        if name in ACCUMULATORS:
-            added[:, column] = ACCUMULATORS[name](closed) * closed["weight"]
-    closing = as_rows(layout, added, np.minimum(closed["time"], now))
-    closing[:, OPEN_COLUMN], closing[:, layout.shown] = -closed["weight"], closed["weight"]
-    opening = as_rows(layout, np.zeros((len(opened), len(figures))), NEVER)
+    # Each observation gets a row, so those have only the figures that are computed here.
+    own = list(takewhile(ACCUMULATORS.__contains__, figures))
+    narrow = Layout(len(own), round(layout.half_life) or None)
+    added = np.zeros((len(closed), len(own)))
+    for column, name in enumerate(own):
+        added[:, column] = ACCUMULATORS[name](closed) * closed["weight"]
+    closing = as_rows(narrow, added, np.minimum(closed["time"], now))
+    closing[:, OPEN_COLUMN], closing[:, narrow.shown] = -closed["weight"], closed["weight"]
+    opening = as_rows(narrow, np.zeros((len(opened), len(own))), NEVER)
     opening[:, OPEN_COLUMN] = 1
     served = _add_up(
-        layout,
+        narrow,
         Changes(opened["segment"], opened["arm"], opening),
         Changes(closed["segment"], closed["arm"], closing),
     )
+    if len(own) < len(figures):
+        ends = [narrow.shown, narrow.time] if layout.half_life else [narrow.shown]
+        gaps = np.repeat(ends, len(figures) - len(own))
+        served = served._replace(figures=np.insert(served.figures, gaps, 0, axis=1))
     listed = served.ids != ALL_ARMS
     by_arm = Changes(served.segments[listed], served.ids[listed], served.figures[listed])
     totals = served._replace(ids=np.full_like(served.ids, ALL_ARMS))

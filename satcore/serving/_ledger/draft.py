@@ -97,8 +97,7 @@ class Draft:
         """
         if self.settings.experiments:
             since = self.lives(decisions["segment"])[1]
-            is_known: NDArray[np.bool_] = self.arm_ids(decisions) != ALL_ARMS
-            return is_known & np.asarray(decisions["time"] >= since, bool)
+            return np.asarray((self.arm_ids(decisions) != ALL_ARMS) & (decisions["time"] >= since))
         keys = np.unique(decisions["segment"]).tolist()
         self.fetch_deletions(keys)
         counts = np.ones(len(decisions), bool)
