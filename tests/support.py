@@ -72,6 +72,20 @@ def assert_drawn_from(draws, chances):
         assert low <= counts[arm] <= high, f"{arm!r}: {counts[arm]} of {len(draws)}, at {chance}"
 
 
+def sale(rng, chance, size=30):
+    """A reward of the revenue family: 0, or a log-normal amount."""
+    return rng.lognormvariate(0, 1) * size if rng.random() < chance else 0.0
+
+
+def totals_of_rewards(rewards):
+    """Adds up a mapping from each arm to a list of its rewards."""
+    figures = [
+        (len(each), sum(each), sum(x > 0 for x in each), sum(x * x for x in each))
+        for each in rewards.values()
+    ]
+    return sc.Totals(rewards, *([row[i] for row in figures] for i in range(4)))
+
+
 def data_file(name):
     path = Path(os.environ.get("SATCORE_DATA", Path(__file__).parents[2] / "shared/data"), name)
     if not path.exists():

@@ -1,15 +1,18 @@
 """What the tests of serving share."""
 
+import csv
 import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 import satcore as sc
-from satcore.serving import Decision, Recommender, StoreError
+from satcore.serving import Decision, Experiments, Recommender, StoreError
+from support import data_file
 
 WINDOW = 64
 FLEET_WINDOW = 600  # of the workers that run on real clocks
@@ -27,6 +30,20 @@ class Clock:
 def worker(store, clock, policy=None, **options):
     options = {"window": WINDOW, "secret": "key", "seed": 0, **options}
     return Recommender(policy or sc.SatThompson(ARMS, 0.5), store=store, clock=clock, **options)
+
+
+def experiments(store, clock, threshold=None, **options):
+    options = {"window": WINDOW, "secret": "key", "seed": 0, **options}
+    return Experiments(threshold or sc.WithinBest(0.1), store=store, clock=clock, **options)
+
+
+def upworthy_tests():
+    """Each test's click rates, by variant."""
+    tests = defaultdict(dict)
+    with data_file("upworthy/tests.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            tests[row["test_id"]][row["variant"]] = int(row["clicks"]) / int(row["impressions"])
+    return list(tests.values())
 
 
 def sync_twice(*workers):

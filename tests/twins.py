@@ -6,6 +6,15 @@ import pytest
 from reference.bandits import DRAW
 
 
+def random_limits(rng, arms):
+    kept, *others = rng.sample(arms, len(arms))
+    among = [kept, *rng.sample(others, rng.randint(0, len(others)))]
+    exclude = rng.sample(others, rng.randint(0, len(others)))
+    return rng.choice(
+        [{}, {}, {}, {"among": among}, {"exclude": exclude}, {"among": among, "exclude": exclude}]
+    )
+
+
 class Twins:
     """A policy and its reference, told the same things."""
 
@@ -13,9 +22,9 @@ class Twins:
         self.policy = variant.policy(arms, threshold, seed)
         self.reference = variant.reference(arms, threshold)
 
-    def tell(self, method, *arguments):
-        getattr(self.policy, method)(*arguments)
-        getattr(self.reference, method)(*arguments)
+    def tell(self, method, *arguments, **keywords):
+        getattr(self.policy, method)(*arguments, **keywords)
+        getattr(self.reference, method)(*arguments, **keywords)
 
     def eligible(self, among=None, exclude=()):
         arms = self.reference.n
@@ -54,3 +63,48 @@ class Twins:
         assert self.policy.counts.tolist() == list(counts.values())
         means = [sums[arm] / n if n >= 1 else np.nan for arm, n in counts.items()]
         np.testing.assert_array_equal(self.policy.means, means)
+
+    def call_at_random(self, rng, catalogue, reward_of, tell_totals, control=None):
+        """Mixes every kind of call, with late rewards, and with arms that come and go."""
+        waiting = []
+        for _ in range(700):
+            arms, event = self.eligible(), rng.random()
+            limits = random_limits(rng, arms)
+            if event < 0.02 and len(arms) < len(catalogue):
+                self.tell("add_arm", rng.choice([arm for arm in catalogue if arm not in arms]))
+            elif event < 0.03 and len(arms) > 1:
+                self.tell("remove_arm", rng.choice([arm for arm in arms if arm != control]))
+            elif event < 0.05:
+                tell_totals(rng.choices(arms, k=rng.randint(0, 4)))
+            elif event < 0.15:
+                waiting += self.slate(rng.randint(1, 5), **limits)
+            elif event < 0.3:
+                self.compare_probabilities(**limits)
+            else:
+                waiting.append(self.select(**limits))
+            while waiting and rng.random() < 0.55:
+                arm = waiting.pop(rng.randrange(len(waiting)))
+                if arm in self.eligible():
+                    self.tell("update", arm, reward_of(arm))
+        self.compare_statistics()
+
+
+class Triplets(Twins):
+    """Also has a `Thompson` policy, whose chances the policy must have where the rule draws."""
+
+    def __init__(self, policy, reference, thompson):
+        self.policy, self.reference, self.thompson = policy, reference, thompson
+        self.draws = self.picks = 0
+
+    def tell(self, method, *arguments, **keywords):
+        super().tell(method, *arguments, **keywords)
+        getattr(self.thompson, method)(*arguments, **keywords)
+
+    def compare_probabilities(self, **limits):
+        super().compare_probabilities(**limits)
+        if self.reference.chances(self.eligible(**limits)) != DRAW:
+            self.picks += 1
+        elif not self.reference.rounding_may_decide:
+            self.draws += 1
+            expected = self.thompson.probabilities(**limits)
+            assert self.policy.probabilities(**limits) == pytest.approx(expected, abs=1e-9)

@@ -20,15 +20,6 @@ REWARDS = {
 }
 
 
-def random_limits(rng, arms):
-    kept, *others = rng.sample(arms, len(arms))
-    among = [kept, *rng.sample(others, rng.randint(0, len(others)))]
-    exclude = rng.sample(others, rng.randint(0, len(others)))
-    return rng.choice(
-        [{}, {}, {}, {"among": among}, {"exclude": exclude}, {"among": among, "exclude": exclude}]
-    )
-
-
 @every_variant
 @pytest.mark.parametrize("threshold", [0.5, 0.97])
 @pytest.mark.parametrize("rewards", REWARDS)
@@ -36,30 +27,13 @@ def test_late_feedback_eligibility_and_a_changing_catalogue(variant, threshold, 
     rng = random.Random(f"{variant} {threshold} {rewards}")
     means = {f"arm {i}": rng.uniform(0.05, 0.75) for i in range(40)}
     twins = Twins(variant, list(means)[:7], threshold)
-    waiting = []
-    for _ in range(700):
-        arms, event = twins.eligible(), rng.random()
-        limits = random_limits(rng, arms)
-        if event < 0.02 and len(arms) < len(means):
-            twins.tell("add_arm", rng.choice([arm for arm in means if arm not in arms]))
-        elif event < 0.03 and len(arms) > 1:
-            twins.tell("remove_arm", rng.choice(arms))
-        elif event < 0.05:
-            rows = rng.choices(arms, k=rng.randint(0, 4))
-            counts = [rng.choice([0, 0.5, 1, 7, 60]) for _ in rows]
-            sums = [count * means[arm] for arm, count in zip(rows, counts, strict=True)]
-            twins.tell("update_totals", rows, counts, sums)
-        elif event < 0.15:
-            waiting += twins.slate(rng.randint(1, 5), **limits)
-        elif event < 0.3:
-            twins.compare_probabilities(**limits)
-        else:
-            waiting.append(twins.select(**limits))
-        while waiting and rng.random() < 0.55:
-            arm = waiting.pop(rng.randrange(len(waiting)))
-            if arm in twins.eligible():
-                twins.tell("update", arm, REWARDS[rewards](rng, means[arm]))
-    twins.compare_statistics()
+
+    def tell_totals(rows):
+        counts = [rng.choice([0, 0.5, 1, 7, 60]) for _ in rows]
+        sums = [count * means[arm] for arm, count in zip(rows, counts, strict=True)]
+        twins.tell("update_totals", rows, counts, sums)
+
+    twins.call_at_random(rng, means, lambda arm: REWARDS[rewards](rng, means[arm]), tell_totals)
 
 
 @every_variant

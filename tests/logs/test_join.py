@@ -89,3 +89,40 @@ def test_a_reward_that_is_logged_only_where_it_is_not_one(tmp_path):
     clicks = [{"ticket": "a", "time": 1}] * 20_000 + [{"ticket": "b", "time": 6, "reward": 0.5}]
     log = logs.read(DECISIONS, rewards=write(tmp_path / "c.jsonl", clicks), window=WINDOW, now=20)
     assert log.rewards.tolist() == [1, 0.5]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_summed_rewards_give_the_recommenders_own_totals(tmp_path, suffix):
+    rng, now = random.Random(0), [1_700_000_000.0]
+    policy = sc.Thompson(["a", "b"], family="revenue")
+    shop = Recommender(policy, window=WINDOW, combine="sum", seed=0, clock=lambda: now[0])
+    decisions, sales = [], []
+    for _ in range(600):
+        now[0] += rng.choice([0.5, 1])
+        decisions.append(shop.decide().to_row())
+        ticket, order = rng.choice(decisions[-20:])["ticket"], rng.choice(["007", "7", "é"])
+        sales.append({"ticket": ticket, "time": now[0], "reward": rng.randint(0, 80) / 4})
+        sales[-1]["order"] = order
+        shop.reward(ticket, sales[-1]["reward"], event=order)
+    shop.close()
+
+    log = logs.read(
+        write(tmp_path / f"decisions.{suffix}", decisions),
+        rewards=write(tmp_path / f"sales.{suffix}", sales),
+        window=WINDOW,
+        combine="sum",
+        event="order",
+    )
+    for name in ("counts", "sums", "nonzero", "squares"):
+        assert getattr(log.totals(), name).tolist() == getattr(shop.totals(), name).tolist()
+    assert log.rewards.max() > 20
+    assert log.repeated_rewards > 0
+
+
+def test_a_sum_needs_an_event_for_every_reward():
+    sales = pd.DataFrame({"ticket": ["a", "a"], "time": [1, 2], "order": ["x", None]})
+    options = {"rewards": sales, "window": WINDOW, "now": 99}
+    with pytest.raises(ValueError, match="event"):
+        logs.read(DECISIONS, combine="sum", **options)
+    with pytest.raises(ValueError, match=r"reward 2.*no event"):
+        logs.read(DECISIONS, combine="sum", event="order", **options)
