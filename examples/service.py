@@ -1,4 +1,6 @@
-"""A headline service. It needs `pip install satcore fastapi uvicorn`.
+"""A service that recommends one of a list of items.
+
+It needs `pip install satcore fastapi uvicorn`.
 
     export ITEMS=red,green,blue SECRET=$(openssl rand -hex 32)
     uvicorn service:app --app-dir examples --workers 2

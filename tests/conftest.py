@@ -21,6 +21,8 @@ CORE = (
     "test_replay",
     "test_choices",
     "test_draws",
+    "test_users",
+    "test_relative_and_revenue",
 )
 
 

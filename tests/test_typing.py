@@ -37,6 +37,13 @@ assert_type(recommender.slate(2), list[serving.Decision[str]])
 assert_type(recommender.status().leader, str | None)
 recommender.decide(among=[1])  # type: ignore[list-item]
 
+tests = serving.Experiments(sc.WithinBest(0.1), window=60)
+assert_type(tests.decide("id", user="cookie").arm, str)
+assert_type(tests.verdict("id"), sc.Verdict[str])
+assert_type(sc.verdict(sc.Totals([1, 2], [9, 9], [0, 1])).leader, int | None)
+assert_type(sc.SatThompson(["a", "b"], sc.AboveControl(0.05)).select(), str)
+sc.SatUCB(2, sc.WithinBest(0.1))  # type: ignore[arg-type]
+
 results = sc.Evaluator(sc.BernoulliBandit([0.1, 0.2])).run({"a": named, "b": numbered})
 assert_type(results["a"], sc.Result)
 

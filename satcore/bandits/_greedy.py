@@ -13,6 +13,7 @@ from satcore._core.rules.greedy import (
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._thresholds import fixed_threshold
 
 Potential: TypeAlias = Literal["square", "exponential"] | Callable[[float], float]
 
@@ -43,7 +44,7 @@ class SimpleSat(Policy[ArmT]):
     """
 
     def __init__(self, arms: Arms[ArmT], threshold: float, *, seed: Seed = None) -> None:
-        self._set_up(SimpleSatKernel, arms, seed, threshold=check.real("threshold", threshold))
+        self._set_up(SimpleSatKernel, arms, seed, threshold=fixed_threshold(threshold))
 
 
 @register
@@ -78,7 +79,7 @@ class PotentialSat(Policy[ArmT]):
             CallablePotentialKernel if callable(psi) else PotentialSatKernel,
             arms,
             seed,
-            threshold=check.real("threshold", threshold),
+            threshold=fixed_threshold(threshold),
             potential=psi,
             temperature=temperature,
         )

@@ -5,6 +5,7 @@ from satcore._core.rules.margins import CandidateSatKernel, RiskSensitiveSatKern
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._thresholds import fixed_threshold
 
 
 @register
@@ -22,9 +23,7 @@ class RiskSensitiveSat(Policy[ArmT]):
     """
 
     def __init__(self, arms: Arms[ArmT], threshold: float, *, seed: Seed = None) -> None:
-        self._set_up(
-            RiskSensitiveSatKernel, arms, seed, threshold=check.real("threshold", threshold)
-        )
+        self._set_up(RiskSensitiveSatKernel, arms, seed, threshold=fixed_threshold(threshold))
 
 
 @register
@@ -54,6 +53,6 @@ class CandidateSat(Policy[ArmT]):
             CandidateSatKernel,
             arms,
             seed,
-            threshold=check.real("threshold", threshold),
+            threshold=fixed_threshold(threshold),
             scale=check.positive("scale", scale),
         )

@@ -74,6 +74,13 @@ def checked_threshold(threshold: object) -> Threshold:
     return check.real("threshold", threshold)
 
 
+def fixed_threshold(threshold: object) -> float:
+    """Check the threshold of a rule that takes only a number."""
+    if isinstance(threshold, RelativeThreshold):
+        raise TypeError(f"this rule's threshold must be a number: for {threshold}, use SatThompson")
+    return check.real("threshold", threshold)
+
+
 def control_position(control: object, arms: Sequence[int | str]) -> int:
     """Find the control among the arms. None stands for the first."""
     if control is None:

@@ -8,13 +8,14 @@ from satcore._core.rules.uncertain import UncertainUCBKernel
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._thresholds import fixed_threshold
 
 Exploit: TypeAlias = Literal["fraction", "ucb", "mean"]
 
 
 def _sat_ucb_options(threshold: float, exploit: Exploit, scale: float) -> dict[str, object]:
     return {
-        "threshold": check.real("threshold", threshold),
+        "threshold": fixed_threshold(threshold),
         "exploit": check.one_of("exploit", exploit, get_args(Exploit)),
         "scale": check.positive("scale", scale),
     }
@@ -108,7 +109,7 @@ class SatUCL(Policy[ArmT]):
             SatUCLKernel,
             arms,
             seed,
-            threshold=check.real("threshold", threshold),
+            threshold=fixed_threshold(threshold),
             scale=check.positive("scale", scale),
         )
 
@@ -147,7 +148,7 @@ class UncertainUCB(Policy[ArmT]):
             UncertainUCBKernel,
             arms,
             seed,
-            threshold=check.real("threshold", threshold),
+            threshold=fixed_threshold(threshold),
             c1=check.positive("c1", c1),
             c2=check.positive("c2", c2),
             scale=check.positive("scale", scale),

@@ -5,6 +5,7 @@ import math
 import pickle
 import random
 
+import numpy as np
 import pytest
 
 import satcore as sc
@@ -67,7 +68,7 @@ def test_a_long_plain_run(threshold, model):
         three.tell("update", arm, REWARDS[model["family"]](rng, means[arm]))
         if step % 50 == 0:
             three.compare_probabilities()
-    assert min(three.draws, three.picks) > 0
+    three.compare_statistics()
 
 
 def test_an_unsettled_rule_makes_a_thompson_draw():
@@ -121,7 +122,7 @@ def test_the_control_stays_and_keeps_its_part():
         *((lambda x=x: sc.WithinBest(x), ValueError, "slack") for x in (0, 1, -0.1, math.nan)),
         (lambda: sc.WithinBest("0.1"), TypeError, "slack"),
         (lambda: sc.AboveControl(-0.1), ValueError, "margin"),
-        (lambda: sc.AboveControl(0, 1.5), TypeError, "int or str"),
+        (lambda: sc.AboveControl(0, 1.5), TypeError, "an int or a str"),
         (lambda: sc.SatThompson(["a"], sc.AboveControl(0, "z")), ValueError, "'z' is not one of"),
         (lambda: sc.SatUCB(2, sc.WithinBest(0.1)), TypeError, "SatThompson"),
     ],
@@ -170,4 +171,4 @@ def test_an_evaluator_measures_against_the_level_of_the_true_means(threshold, le
         sc.Evaluator(env, 500, 4, each, seed=0).run(policies)[""] for each in (threshold, level)
     )
     assert relative.satisficing_regret == pytest.approx(fixed.satisficing_regret)
-    assert 0 < relative.satisficing_regret[:, -1].mean() < 10
+    assert 0 < np.median(relative.satisficing_regret[:, -1]) < 10

@@ -9,6 +9,7 @@ import satcore as sc
 from support import sale
 
 COLUMNS = "--arm", "Headline", "--count", "Views", "--reward", "Clicks"
+REVENUE = "--family", "revenue"
 
 
 @pytest.fixture
@@ -52,28 +53,28 @@ def test_a_file_without_clicks(satcore, tmp_path):
 
 
 def test_mistakes(refusal, export, orders):
-    assert "'new' is not one of" in refusal("verdict", orders, "--control", "new", "--arm", "reward", "--family", "revenue")
+    assert "'new?' is not one of" in refusal("verdict", orders, *REVENUE, "--control", "new?")
     assert "slack" in refusal("verdict", export, *COLUMNS, "--slack", 10)
-    assert "--nonzero" in refusal("verdict", export, *COLUMNS, "--family", "revenue")
+    assert "--nonzero" in refusal("verdict", export, *COLUMNS, *REVENUE)
     assert "revenue" in refusal("verdict", orders)
     orders.write_text("arm,reward\na,5\nb,-1\n")
-    assert "negative" in refusal("verdict", orders, "--family", "revenue")
+    assert "negative" in refusal("verdict", orders, *REVENUE)
     orders.write_text("arm,reward\na,1\n")
     assert "at least two arms" in refusal("verdict", orders)
 
 
 def test_revenue(satcore, orders):
-    found = json.loads(satcore("verdict", orders, "--family", "revenue", "--json")[1])
+    found = json.loads(satcore("verdict", orders, *REVENUE, "--json")[1])
     assert (found["leader"], found["beats_control"]) == ("new", True)
     assert found["lift_interval"][0] < 45 / 20 - 1 < found["lift_interval"][1]
-    advice = satcore("advise", orders, "--family", "revenue", "--horizon", 2000, "--json")[1]
+    advice = satcore("advise", orders, *REVENUE, "--horizon", 2000, "--json")[1]
     means = {each["arm"]: each["mean"] for each in found["arms"]}
     assert means["old"] < json.loads(advice)["threshold"] < means["new"]
 
 
 @pytest.mark.parametrize(
     ("options", "level"),
-    [(["--within-best", 0.25], 0.6), (["--above-control", 0.5, "--control", 1], 0.75)],
+    [(["--within-best", 0.25], 0.6), (["--above-control", 0.5], 0.3)],
 )
 def test_compare_takes_a_relative_threshold(options, level, satcore, refusal):
     command = "compare", "--means", "0.2,0.5,0.8", "--horizon", 200, "--runs", 2, *options

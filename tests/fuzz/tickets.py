@@ -9,7 +9,7 @@ import atheris
 
 with atheris.instrument_imports(include=["satcore"]):
     import satcore as sc
-    from satcore.serving import Recommender
+    from satcore.serving import Experiments, Recommender
 
 # Without a secret, anyone can sign any stamp.
 OPEN_KEY = blake2s(b"default", key=blake2s(b"").digest(), person=b"ticket-1").digest()
@@ -33,14 +33,15 @@ def try_one(raw):
         assert guarded.reward(ticket) == ("accepted" if ticket == real else "invalid")
 
     now = [1.7e9]
-    with Recommender(
-        sc.SatThompson(3, 0.5),
-        window=10,
-        half_life=data.PickValueInList([None, 5]),
-        clock=lambda: now[0],
-    ) as unguarded:
+    options = {"window": 10, "half_life": data.PickValueInList([None, 5]), "clock": lambda: now[0]}
+    if data.ConsumeBool():
+        unguarded = Recommender(sc.SatThompson(3, 0.5), **options)
+    else:
+        unguarded = Experiments(sc.WithinBest(0.1), **options)
+        unguarded.open("t", ["a", "b", "c"])
+    with unguarded:
         for _ in range(2):
-            real = unguarded.decide().ticket
+            real = unguarded.decide("t").ticket
             stamp = urlsafe_b64decode(real)[:STAMP_BYTES]
             assert signed(stamp) == real
             for _ in range(data.ConsumeIntInRange(1, 4)):
@@ -48,7 +49,7 @@ def try_one(raw):
                 assert unguarded.reward(signed(stamp)) in ("accepted", "expired", "invalid")
             now[0] += data.PickValueInList([0, 11, 90_000])
             unguarded.sync()
-        totals = unguarded.totals()
+        totals = unguarded.totals("t")
         assert ((totals.sums >= 0) & (totals.sums <= totals.counts)).all()
 
 

@@ -21,10 +21,12 @@ def test_every_layout_gives_the_sales_and_their_squares(saved):
     wide = saved("a,b\n10,0\n20,0\n0,\n", "wide.csv")
     days = saved("arm,n,revenue,orders,sq\na,2,10,1,100\nb,2,0,0,0\na,1,20,1,400\n", "days.csv")
     names = {"arm": "arm", "reward": "revenue"}
+    with pytest.warns(logs.LogWarning, match="blank"):
+        by_column = logs.read_totals(wide, columns="*")
     for totals in (
         logs.read_totals(rows, **names),
         logs.read(rows, **names).totals(),
-        logs.read_totals(wide, columns="*"),
+        by_column,
         logs.read_totals(days, count="n", nonzero="orders", squares="sq", **names),
     ):
         assert figures(totals) == EXPECTED
@@ -33,7 +35,8 @@ def test_every_layout_gives_the_sales_and_their_squares(saved):
 
 def test_a_cap_limits_each_reward(saved):
     path = saved("arm,revenue\na,10\na,9000\na,0\n")
-    capped = logs.read_totals(path, arm="arm", reward="revenue", reward_cap=20)
+    with pytest.warns(logs.LogWarning, match="capped the reward at 20"):
+        capped = logs.read_totals(path, arm="arm", reward="revenue", reward_cap=20)
     assert figures(capped) == {"a": EXPECTED["a"]}
     with pytest.raises((TypeError, ValueError), match="reward_cap"):
         logs.read_totals(path, arm="arm", reward="revenue", count="revenue", reward_cap=20)

@@ -64,4 +64,8 @@ class RelativeRevenue(Relative, RevenueSatThompson):
         return mean, mean / sqrt(shape)
 
 
-RELATIVE = {"bernoulli": RelativeBernoulli, "gaussian": RelativeGaussian, "revenue": RelativeRevenue}
+RELATIVE = {
+    "bernoulli": RelativeBernoulli,
+    "gaussian": RelativeGaussian,
+    "revenue": RelativeRevenue,
+}

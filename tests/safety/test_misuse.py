@@ -14,7 +14,7 @@ import satcore as sc
 import support_mdp
 from satcore import _state, logs, mdp
 from satcore.bandits._policy import rules
-from satcore.serving import Recommender
+from satcore.serving import Experiments, Recommender
 from support import STORED, run_python
 
 ENV, MODEL = sc.BernoulliBandit([0.2, 0.8]), mdp.river_swim()
@@ -35,13 +35,25 @@ MADE_BY = {
     mdp.TabularMDP: (np.ones((1, 1, 1)), [[0.5]]),
     mdp.DeterministicMDP: ([[0]], [[0.5]]),
     Recommender: (sc.UCB1(2),),
+    Experiments: (sc.WithinBest(0.1),),
 }
 every_class = pytest.mark.parametrize("cls", MADE_BY, ids=lambda cls: cls.__name__)
+ARGUMENTS = (
+    (),
+    (0,),
+    (0, 0),
+    (0, 0, 0, 0),
+    ([0], [0]),
+    ({"a": sc.UCB1(2)},),
+    ("t", ["a", "b"]),
+    ("t",),
+)
 ORDINARY = (TypeError, ValueError, KeyError, AttributeError)
 
 
 def initialise(instance, cls):
-    cls.__init__(instance, *MADE_BY[cls], **({"window": 1} if cls is Recommender else {}))
+    options = {"window": 1} if cls in (Recommender, Experiments) else {}
+    cls.__init__(instance, *MADE_BY[cls], **options)
     return instance
 
 
@@ -51,7 +63,7 @@ def use_everything(instance):
     for name in (
         name for name in dir(instance) if name[0] != "_" and name not in ("save", "close")
     ):
-        for arguments in [(), (0,), (0, 0), (0, 0, 0, 0), ([0], [0]), ({"a": sc.UCB1(2)},)]:
+        for arguments in ARGUMENTS:
             with suppress(*ORDINARY):
                 member = getattr(instance, name)
                 if callable(member):

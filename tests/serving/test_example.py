@@ -1,12 +1,11 @@
-"""examples/service.py, with two worker processes."""
+"""The services in examples/, with two worker processes."""
 
-import csv
 import os
 import random
 import subprocess
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,35 +14,23 @@ import httpx
 import satcore as sc
 from loopback import free_port, wait_until
 from satcore.serving import Recommender
-from support import data_file, needs_posix
+from support import needs_posix
+from support_serving import upworthy_tests
 
 WINDOW = 1.5
 
 
 def upworthy_rates():
     """Of the test whose best headline is furthest ahead of its second."""
-    tests = defaultdict(dict)
-    with data_file("upworthy/tests.csv").open(encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            tests[row["test_id"]][row["variant"]] = int(row["clicks"]) / int(row["impressions"])
-    ranked = ((sorted(rates.values()), rates) for rates in tests.values() if len(rates) > 3)
+    ranked = ((sorted(rates.values()), rates) for rates in upworthy_tests() if len(rates) > 3)
     return max(ranked, key=lambda each: each[0][-1] - each[0][-2])[1]
 
 
 @contextmanager
-def service(**settings):
+def service(module, **settings):
     port, folder = free_port(), Path(__file__).parents[2] / "examples"
-    command = [
-        sys.executable,
-        "-m",
-        "uvicorn",
-        "service:app",
-        "--app-dir",
-        folder,
-        "--workers",
-        "2",
-    ]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--no-access-log"]
+    command = [sys.executable, "-m", "uvicorn", f"{module}:app", "--app-dir", folder]
+    command += ["--workers", "2", "--host", "127.0.0.1", "--port", str(port), "--no-access-log"]
     with subprocess.Popen(
         command, env={**os.environ, **settings}, stderr=subprocess.PIPE, text=True
     ) as server:
@@ -77,7 +64,7 @@ def test_two_workers_count_every_click_once(tmp_path):
             clicked[decision["arm"]] += {"outcome": "accepted"} in answers
 
     settings = {"ITEMS": ",".join(rates), "SECRET": "key", "STORE": store, "SYNC_EVERY": "0.1"}
-    with service(**settings, WINDOW=str(WINDOW), THRESHOLD="0.03") as client:
+    with service("service", **settings, WINDOW=str(WINDOW), THRESHOLD="0.03") as client:
         for _ in range(1500):
             visit(client)
         wait_until(lambda: visit(client) or len(workers) == 2)
@@ -93,3 +80,26 @@ def test_two_workers_count_every_click_once(tmp_path):
     assert totals.counts.tolist() == [shown[arm] for arm in rates]
     assert totals.sums.tolist() == [clicked[arm] for arm in rates]
     assert clicked.total() > 10
+
+
+@needs_posix
+def test_a_headline_test_goes_from_nothing_to_a_verdict(tmp_path):
+    settings = {"SECRET": "key", "STORE": f"sqlite:///{tmp_path}/tests.db", "SYNC_EVERY": "0.05"}
+    headlines, rng = {"headlines": ["Dull", "<b>Sharp</b>"]}, random.Random(0)
+
+    with service("headlines", **settings, WINDOW="0.5") as client:
+
+        def visit():
+            for user in (rng.random() for _ in range(20)):
+                shown = client.post("/articles/17/view", params={"user": user}, json=headlines)
+                if rng.random() < (0.1 if shown.json()["arm"] == "Dull" else 0.7):
+                    client.post(f"/click/{shown.json()['ticket']}")
+            return client.get("/articles/17/verdict").json()
+
+        wait_until(lambda: visit().get("beats_control"))
+        assert '"<b>Sharp</b>" leads' in visit()["summary"]
+        assert client.get("/articles/18/verdict").status_code == 404
+        assert client.post("/articles/18/view", json={"headlines": ["One"]}).status_code == 422
+        assert client.post("/articles/17/finish", params={"ship": "Other"}).status_code == 422
+        assert client.post("/articles/17/finish").json() == {"shipped": "<b>Sharp</b>"}
+        wait_until(lambda: visit()["summary"].startswith("The test has ended"))

@@ -169,6 +169,7 @@ def test_a_deleted_id_is_remembered_for_the_retention(store, clock):
 
 def test_a_sync_whose_reply_was_lost_repeats_nothing(store, clock, opened_stores):
     tests = experiments(store, clock)
+    tests.sync()
     tests.open("t", ARMS)
     clicks = sum(each.arm == "b" for each in click_on(tests, "t", "b"))
     tests.finish("t", ship="c")
@@ -230,7 +231,7 @@ def test_threads_open_and_decide_while_one_syncs(clock):
         (lambda t: t.open("u", ["only"]), ValueError, "from 2 to 1,000 arms"),
         (lambda t: t.open("u", map(str, range(1001))), ValueError, "it has 1,001"),
         (lambda t: t.open("u", ["a", "a"]), ValueError, "repeated"),
-        (lambda t: t.open("u", "ab"), TypeError, "str"),
+        (lambda t: t.open("u", "ab"), TypeError, "must be a list"),
         (lambda t: t.open("u", [1, 2]), TypeError, "must be a str"),
         (lambda t: t.open(17, ARMS), TypeError, "id must be a str"),
         (lambda t: t.open("u", ARMS, expires=-1), ValueError, "expires"),

@@ -73,7 +73,9 @@ def test_a_user_keeps_a_slate_and_a_tests_arm(clock):
     slates = {tuple(each.arm for each in recommender.slate(3, user="\ud800")) for _ in range(20)}
     (slate,) = slates
     assert (len(set(slate)), slate[0]) == (3, recommender.decide(user="\ud800").arm)
-    first, second = (experiments(None, clock, name="t", seed=seed, secret=f"{seed}") for seed in (0, 1))
+    first, second = (
+        experiments(None, clock, name="t", seed=seed, secret=f"{seed}") for seed in (0, 1)
+    )
     for tests in (first, second):
         tests.open("t", ARMS)
     arms, shares = assigned(first, "t")
@@ -81,7 +83,9 @@ def test_a_user_keeps_a_slate_and_a_tests_arm(clock):
     assert_drawn_from(arms, shares)
 
 
-@pytest.mark.parametrize(("user", "error"), [(1.5, TypeError), (b"a", TypeError), (True, TypeError)])
+@pytest.mark.parametrize(
+    ("user", "error"), [(1.5, TypeError), (b"a", TypeError), (True, TypeError)]
+)
 def test_a_bad_user_makes_no_decision(user, error, clock):
     recommender = worker(None, clock)
     with pytest.raises(error, match="user"):
