@@ -200,12 +200,12 @@ def test_a_store_holds_tests_or_a_recommender(store, clock):
 
 
 def test_many_tests_share_one_thread_and_one_connection(clock, opened_stores):
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     with experiments(None, clock, sync_every=3600) as tests:
         for id in map(str, range(50)):
             tests.open(id, ARMS)
             tests.decide(id)
-        assert (threading.active_count() - threads, len(opened_stores)) == (1, 1)
+        assert (len(set(threading.enumerate()) - threads), len(opened_stores)) == (1, 1)
 
 
 def test_threads_open_and_decide_while_one_syncs(clock):
