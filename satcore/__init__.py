@@ -32,17 +32,36 @@ from satcore.bandits import (
 from satcore.bandits._totals import Totals
 
 if TYPE_CHECKING:
+    from satcore.contextual import (
+        ContextualBandit,
+        ContextualPolicy,
+        ContextualSatThompson,
+        ContextualThompson,
+        Features,
+        LinUCB,
+    )
     from satcore.evaluation import Evaluator, MDPEvaluator, MDPResult, Result, Results
     from satcore.graph import Cycle, max_mean_cycle
 else:
-    # A server needs only the policies, so the rest is imported when it is first used.
+    # A server may need only the plain policies, so the rest is imported when it is first used.
     _HOMES = {
         **dict.fromkeys(
             ["Evaluator", "MDPEvaluator", "MDPResult", "Result", "Results"], "evaluation"
         ),
+        **dict.fromkeys(
+            [
+                "ContextualBandit",
+                "ContextualPolicy",
+                "ContextualSatThompson",
+                "ContextualThompson",
+                "Features",
+                "LinUCB",
+            ],
+            "contextual",
+        ),
         **dict.fromkeys(["Cycle", "max_mean_cycle"], "graph"),
     }
-    _MODULES = ("bounds", "evaluation", "graph", "logs", "mdp", "serving")
+    _MODULES = ("bounds", "contextual", "evaluation", "graph", "logs", "mdp", "serving")
 
     def __getattr__(name: str) -> object:
         if name in _HOMES:
@@ -64,10 +83,16 @@ __all__ = [
     "BernoulliBandit",
     "CandidateSat",
     "CategoricalBandit",
+    "ContextualBandit",
+    "ContextualPolicy",
+    "ContextualSatThompson",
+    "ContextualThompson",
     "Cycle",
     "EpsilonGreedy",
     "Evaluator",
+    "Features",
     "GaussianBandit",
+    "LinUCB",
     "MDPEvaluator",
     "MDPResult",
     "Policy",

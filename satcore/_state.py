@@ -17,7 +17,7 @@ Body: TypeAlias = Mapping[str, Any]
 ResultT = TypeVar("ResultT")
 
 # The format version of each kind of state.
-VERSIONS = {"policy": 1, "learner": 1, "store": 2}
+VERSIONS = {"policy": 1, "contextual policy": 1, "learner": 1, "store": 2}
 
 _RETRIES, _PAUSE = 250, 0.02  # five seconds in all
 
@@ -88,11 +88,21 @@ def _when_free(action: Callable[[], ResultT]) -> ResultT:
     return action()
 
 
-def read(path: FilePath, kind: str) -> Body:
-    """Call it within `loading`."""
+def _read_envelope(path: FilePath) -> Any:  # noqa: ANN401 (whatever the JSON holds)
     file = Path(path)
     fits_in_memory("reading it", 2 * file.stat().st_size)  # as bytes, and then as text
-    envelope = json.loads(_when_free(file.read_bytes))
+    return json.loads(_when_free(file.read_bytes))
+
+
+def kind_of(path: FilePath) -> object:
+    """Tell what a file says that it holds. Call it within `loading`."""
+    envelope = _read_envelope(path)
+    return envelope.get("kind") if isinstance(envelope, dict) else None
+
+
+def read(path: FilePath, kind: str) -> Body:
+    """Call it within `loading`."""
+    envelope = _read_envelope(path)
     body = unwrap(kind, envelope)
     if envelope["checksum"] != _checksum(body):
         raise ValueError("its checksum does not match its contents")

@@ -12,9 +12,13 @@ settings.load_profile("seeded")
 # The tests of the compiled core, which need only the group core-test, and no server.
 CORE = (
     "bandits",
+    "test_models",
+    "test_members",
+    "test_rules",
     "mdp",
     "safety",
     "test_evaluator",
+    "test_contextual_runs",
     "test_mdp_evaluator",
     "test_graph",
     "test_stream",

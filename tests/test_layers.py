@@ -7,10 +7,11 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 ORDERS = {
-    "satcore": "graph bandits mdp bounds evaluation serving logs experiments cli",
-    "satcore._core": "models simulation.run selection rules simulation serving graphs mdp",
-    "satcore.serving": "_stores _settings _ledger _syncer _refresh _served_tests _lifecycle _worker"
-    " _recommender _experiments",
+    "satcore": "graph bandits contextual mdp bounds evaluation serving logs experiments cli",
+    "satcore._core": "models simulation.run selection rules simulation contextual serving"
+    " graphs mdp",
+    "satcore.serving": "_stores _settings _ledger _syncer _refresh _served_tests _served_models"
+    " _lifecycle _worker _templates _recommender _experiments",
 }
 
 

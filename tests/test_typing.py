@@ -54,6 +54,16 @@ assert_type(logs.estimate(log, {1: 0.5, 2: 0.5}).interval, tuple[float, float])
 assert_type(logs.advise_threshold(log.totals()).threshold, float)
 logs.replay(log, named)  # type: ignore[misc]
 
+visitor = {"age": 31, "country": "de"}
+personal = sc.ContextualSatThompson(["a", "b"], 0.05, features=sc.Features.from_sample([visitor]))
+assert_type(personal.select(visitor), str)
+assert_type(personal.predict(visitor)["a"].interval, tuple[float, float])
+personal.update(visitor, 0, 1.0)  # type: ignore[arg-type]
+assert_type(sc.LinUCB(3, features=2).slate([0.5, 1.0], 2), list[int])
+assert_type(serving.Recommender(personal, window=60).decide(context=visitor).arm, str)
+assert_type(logs.replay(logs.read("a.csv", features="*"), personal).policy.select(visitor), str)
+sc.Evaluator(sc.ContextualBandit([visitor], [[0.1, 0.2]])).run({"a": personal, "b": named})
+
 learner = mdp.SatUCRL(6, 2, threshold=0.3)
 assert_type(learner.select(0), int)
 assert_type(sc.MDPEvaluator(mdp.river_swim(), threshold=0.3).run({"a": learner})["a"], sc.MDPResult)

@@ -208,10 +208,15 @@ def load(path: FilePath, *, arm_type: type | None = None, seed: Seed = None) -> 
     each its own. `arm_type=str` or `int` checks the arms, and types the result. A damaged or newer
     file raises `StateError`.
     """
+    require_arm_type(arm_type, None)
+    policy = load_as(Policy, path, seed)
+    require_arm_type(arm_type, type(policy.arms[0]))
+    return policy
+
+
+def require_arm_type(arm_type: object, found: type | None) -> None:
+    """Check the option of a `load`, and once they are known, the saved arms against it."""
     if arm_type not in (None, int, str):
         raise TypeError(f"arm_type must be int, str or None, not {arm_type!r}")
-    policy = load_as(Policy, path, seed)
-    found = type(policy.arms[0])
-    if arm_type not in (None, found):
+    if found is not None and arm_type not in (None, found):
         raise TypeError(f"the saved arms are of type {found.__name__}, not of the arm_type given")
-    return policy

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from typer import Argument, Option
 
 from satcore import _checks as check
+from satcore._resumable import own_rules
 from satcore.bandits import AboveControl, BernoulliBandit, Policy, SatThompson, WithinBest
 from satcore.bandits._policy import rules, takes_threshold
-from satcore.bandits._thresholds import RelativeThreshold, Threshold
+from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_position
 from satcore.bandits._totals import Totals
 from satcore.cli import _counts, _output
+from satcore.cli._compare_features import read_table
 from satcore.cli._options import (
     ArmColumns,
     AsJson,
@@ -25,6 +27,7 @@ from satcore.cli._options import (
     Trials,
     numbers,
 )
+from satcore.contextual import ContextualPolicy, ContextualSatThompson, Features
 from satcore.evaluation import Evaluator, Result, Results
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._summary import summarise
@@ -33,7 +36,13 @@ from satcore.logs._totals import ColumnNames
 
 _USUAL_POLICIES = ["SatThompson", "SatUCB", "SatUCBPlus", "Thompson", "UCB1"]
 _SHOWN = ("satisficing_regret", "regret")
-_POLICY_HELP = f"Repeatable: {', '.join(rules())}, or all. By default {', '.join(_USUAL_POLICIES)}."
+_USUAL_WITH_FEATURES = [*own_rules(ContextualPolicy), "SatThompson", "Thompson"]
+_POLICY_HELP = (
+    f"Repeatable: {', '.join(rules())}, or all. By default {', '.join(_USUAL_POLICIES)}. With "
+    f"--features, by default {', '.join(_USUAL_WITH_FEATURES)}."
+)
+
+Rule: TypeAlias = type[Policy[int | str]] | type[ContextualPolicy[int | str]]
 
 
 def compare(
@@ -60,20 +69,40 @@ def compare(
     encoding: Encoding = "utf-8",
     decimal: DecimalMark = None,
     columns: ArmColumns = None,
+    features: Annotated[
+        list[str] | None,
+        Option(help="With --columns, the columns of each row's context: a pattern, or names."),
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, Option(help="The features whose numbers are categories.")
+    ] = None,
     sheet: Sheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Race policies on Bernoulli arms, with the rates in a file or in --means.
 
     Rows that name the same arm add up. Satisficing regret sums how far the arms played are below
-    the threshold; regret sums how far they are below the best arm.
+    the threshold; regret sums how far they are below the best arm. With --features, each row has
+    a context and every arm's rate in it, and contextual policies race beside plain ones.
     """
     rule = _threshold(threshold, within_best, above_control, control)
-    chosen = _choose(policy, isinstance(rule, RelativeThreshold))
+    chosen = _choose(policy, isinstance(rule, RelativeThreshold), bool(features))
     if plot is not None:
         _output.prepare_plot(plot)
-    sums, control_place = None, 0
-    if means is not None and file is None and not (arm or count or reward or columns):
+    if categorical and not features:
+        raise ValueError("--categorical is for --features")
+    sums, table, control_place = None, None, 0
+    if features:
+        if file is None or not columns or means is not None or arm or count or reward:
+            raise ValueError(
+                "--features needs a file with a column for each arm, named by --columns"
+            )
+        file_options = {"sheet": sheet, "decimal": decimal}
+        table = read_table(
+            file, columns, features, categorical or [], encoding=encoding, **file_options
+        )
+        rates, control_place = table.env.means.mean(axis=0), control_position(control, table.arms)
+    elif means is not None and file is None and not (arm or count or reward or columns):
         rates = check.reals("--means", numbers("--means", means), 1, 0, 1)
         if control is not None:
             raise ValueError("--control names an arm of a file: with --means, list it first")
@@ -98,7 +127,7 @@ def compare(
     if isinstance(rule, AboveControl):
         rule = AboveControl(rule.margin, control_place)
     evaluator = Evaluator(
-        BernoulliBandit(rates),
+        BernoulliBandit(rates) if table is None else table.env,
         horizon,
         runs,
         rule,
@@ -106,11 +135,11 @@ def compare(
         delay=delay,
         progress=_output.shows_progress(),
     )
-    results = evaluator.run({each.__name__: _build(each, len(rates), rule) for each in chosen})
+    described = None if table is None else table.features
+    results = evaluator.run({e.__name__: _build(e, len(rates), rule, described) for e in chosen})
 
-    level = evaluator._level({})
+    level, shown = evaluator._levels({}, rates[None])[0], Results(results, _SHOWN)
     reaching = int((rates >= level).sum())
-    shown = Results(results, _SHOWN)
     if as_json:
         _output.print_json(
             {
@@ -124,21 +153,16 @@ def compare(
                 "delay": delay,
                 "policies": {name: _final_regrets(result) for name, result in results.items()},
                 **(_counts.document(sums) if sums else {}),
+                **(table.document() if table else {}),
             }
         )
     else:
         if sums:
             print(_counts.describe(sums))
-        print(
-            f"{reaching:,} of {len(rates):,} arms {'reaches' if reaching == 1 else 'reach'} the "
-            f"threshold of {level:g}; the best mean is {rates.max():.4g}."
-        )
-        if not reaching:
-            print("So satisficing regret grows whatever is played: compare the regret.")
+        print(table.describe() if table else _describe_rates(rates, level, reaching))
         print(f"\n{shown}\n")
-        print(
-            "Satisficing regret is reward lost against the threshold, regret against the best arm."
-        )
+        best = "each row's best arm" if table else "the best arm"
+        print(f"Satisficing regret is reward lost against the threshold, regret against {best}.")
     if plot is not None:
         _output.save_plot(shown.plot(), plot)
 
@@ -155,30 +179,51 @@ def _threshold(
     return check.real("--threshold", fixed, 0, 1) if slack is None else WithinBest(slack)
 
 
-def _choose(names: list[str] | None, is_relative: bool) -> list[type[Policy[int | str]]]:
-    """Find the policies. With a relative threshold, the defaults and "all" are those that fit."""
+def _describe_rates(rates: NDArray[np.float64], level: float, reaching: int) -> str:
+    text = (
+        f"{reaching:,} of {len(rates):,} arms {'reaches' if reaching == 1 else 'reach'} the "
+        f"threshold of {level:g}; the best mean is {rates.max():.4g}."
+    )
+    advice = "\nSo satisficing regret grows whatever is played: compare the regret."
+    return text if reaching else text + advice
+
+
+def _takes_threshold(rule: Rule) -> bool:
+    return takes_threshold(rule) if issubclass(rule, Policy) else rule is ContextualSatThompson
+
+
+def _choose(names: list[str] | None, is_relative: bool, has_features: bool) -> list[Rule]:
+    """Find the policies. The defaults and "all" are those that fit the threshold and the file."""
+    contextual: dict[str, Rule] = {**own_rules(ContextualPolicy)}
+    every: dict[str, Rule] = {**(contextual if has_features else {}), **rules()}
     fitting = [
         rule
-        for rule in rules().values()
-        if not is_relative or rule is SatThompson or not takes_threshold(rule)
+        for rule in every.values()
+        if not is_relative or rule is SatThompson or not _takes_threshold(rule)
     ]
     if not names:
-        return [rules()[name] for name in _USUAL_POLICIES if rules()[name] in fitting]
-    known = {name.lower(): [rule] for name, rule in rules().items()} | {"all": fitting}
+        usual = _USUAL_WITH_FEATURES if has_features else _USUAL_POLICIES
+        return [every[name] for name in usual if every[name] in fitting]
+    known = {name.lower(): [rule] for name, rule in (contextual | every).items()} | {"all": fitting}
     chosen = []
     for name in names:
         key = name.lower().replace("-", "").replace("_", "").replace("+", "plus")
         if key not in known:
-            raise ValueError(f"there is no policy {name!r}; choose from {', '.join(rules())}, all")
+            raise ValueError(f"there is no policy {name!r}; choose from {', '.join(every)}, all")
+        if known[key][0] not in every.values():
+            raise ValueError(f"{known[key][0].__name__} needs a context: give --features")
         if known[key][0] not in fitting:
             raise ValueError(f"{known[key][0].__name__} needs a number: give --threshold")
         chosen += known[key]
     return chosen
 
 
-def _build(rule: type[Policy[int | str]], arms: int, threshold: Threshold) -> Policy[int | str]:
-    make: Callable[..., Policy[int | str]] = rule
-    return make(arms, threshold) if takes_threshold(rule) else make(arms)
+def _build(
+    rule: Rule, arms: int, threshold: Threshold, features: Features | None
+) -> Policy[int | str] | ContextualPolicy[int | str]:
+    make: Callable[..., Policy[int | str] | ContextualPolicy[int | str]] = rule
+    options = {} if issubclass(rule, Policy) else {"features": features}
+    return make(arms, threshold, **options) if _takes_threshold(rule) else make(arms, **options)
 
 
 def _place_among_tried(totals: Totals[int | str], control: int | str) -> int:

@@ -8,11 +8,12 @@ from typing import Annotated, Literal, cast, get_args
 
 from typer import Argument, Option
 
-from satcore import logs
+from satcore import _state, contextual, logs
 from satcore._text import table
 from satcore.bandits import Policy, load
 from satcore.cli import _output
 from satcore.cli._options import AsJson, DecimalMark, Encoding, Sheet
+from satcore.contextual import ContextualPolicy
 from satcore.logs._estimate import Method
 from satcore.logs._log import omissions
 from satcore.logs._reading.request import Decimal
@@ -27,7 +28,9 @@ def estimate(
     files: Annotated[list[Path], Argument(help="The log, in one file or several.")],
     *,
     target: Annotated[list[str] | None, Option(help=_TARGET_HELP)] = None,
-    policy: Annotated[Path | None, Option(help="A saved policy, as the target.")] = None,
+    policy: Annotated[
+        Path | None, Option(help="A saved policy, plain or contextual, as the target.")
+    ] = None,
     method: Annotated[
         list[str] | None, Option(help="Repeatable: ipw, snipw, dm or dr. By default, all.")
     ] = None,
@@ -71,7 +74,7 @@ def estimate(
     """
     if target and policy is not None:
         raise ValueError("give --target or --policy, not both")
-    chosen = load(policy) if policy is not None else _read_target(target or ["uniform"])
+    chosen = _load(policy) if policy is not None else _read_target(target or ["uniform"])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", logs.LogWarning)
         log: logs.Log[int | str] = logs.read(
@@ -85,7 +88,10 @@ def estimate(
             rewards=rewards or None,
             window=window,
             now=now,
-            arm_type=type(chosen.arms[0]) if isinstance(chosen, Policy) else str,
+            arm_type=type(chosen.arms[0]) if isinstance(chosen, Policy | ContextualPolicy) else str,
+            features=(chosen.features.names or None)
+            if isinstance(chosen, ContextualPolicy)
+            else None,
             encoding=encoding,
             decimal=cast("Decimal | None", decimal),
             dayfirst=dayfirst,
@@ -119,6 +125,13 @@ def estimate(
         rows.append([each.method, f"{each.value:.4g}", interval, f"{each.effective_size:,.1f}"])
     print(f"The log has {len(log):,} rows and {len(log.arms):,} arms; its mean is {logged:.4g}.")
     print(f"The {'uniform policy' if uniform else 'target'} would have had:\n\n{table(rows)}")
+
+
+def _load(path: Path) -> Policy[int | str] | ContextualPolicy[int | str]:
+    """Read a saved policy of either kind."""
+    with _state.loading(repr(str(path))):
+        kind = _state.kind_of(path)
+    return contextual.load(path) if kind == ContextualPolicy._KIND else load(path)
 
 
 def _read_target(texts: list[str]) -> dict[int | str, float] | list[float] | None:

@@ -3,19 +3,20 @@
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from satcore import _checks as check
+from satcore._resumable import Resumable, own_rules
 from satcore._seeding import Seed
 from satcore.bandits import Bandit, Policy
 from satcore.bandits._environments import require_compiled
-from satcore.bandits._policy import rules, runs_compiled
+from satcore.bandits._policy import runs_compiled
 from satcore.bandits._thresholds import (
     AboveControl,
     Threshold,
@@ -23,7 +24,9 @@ from satcore.bandits._thresholds import (
     checked_threshold,
     control_position,
 )
+from satcore.contextual import ContextualBandit, ContextualPolicy
 from satcore.evaluation import _regret
+from satcore.evaluation._contextual_runs import ContextualRuns
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._players import FromFunction, Player, from_template
 from satcore.evaluation._progress import Progress
@@ -31,10 +34,17 @@ from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Job, play_all
 from satcore.evaluation._world import World, columns
 
-_BYTES_PER_DELAYED_REWARD = 12
+_BYTES_PER_DELAYED_REWARD = 24
 
 
-Entrant: TypeAlias = Policy[int] | Policy[str] | Policy[int | str] | Callable[[Generator], Player]
+Contextual: TypeAlias = ContextualPolicy[int] | ContextualPolicy[str] | ContextualPolicy[int | str]
+Entrant: TypeAlias = (
+    Policy[int]
+    | Policy[str]
+    | Policy[int | str]
+    | Contextual
+    | Callable[[Generator], Player | Contextual]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +74,8 @@ class Evaluator:
     policies. Memory does not grow with the horizon.
 
     Args:
-        env: The environment. A subclass with its own `pull` is refused.
+        env: The environment. A subclass with its own `pull` is refused. In a `ContextualBandit`,
+            each regret is against its row's means, and no level is above that row's best.
         horizon: The steps in a run.
         runs: The runs of each policy.
         threshold: The level against which satisficing is measured. Without one it is the best
@@ -86,7 +97,7 @@ class Evaluator:
 
     def __init__(
         self,
-        env: Bandit,
+        env: Bandit | ContextualBandit,
         horizon: int = 10_000,
         runs: int = 100,
         threshold: Threshold | None = None,
@@ -98,20 +109,19 @@ class Evaluator:
         executor: Executor | None = None,
         progress: Progress = False,
     ) -> None:
-        require_compiled(env)
+        if isinstance(env, ContextualBandit):
+            env._require_built_in()
+        else:
+            require_compiled(env)
         self._env = env
         self._threshold = None if threshold is None else checked_threshold(threshold)
-        self._plan = plan = Plan.checked(
-            horizon, runs, seed, checkpoints, workers, executor, progress
-        )
-        self._world = World(  # `run` puts in the gaps to the threshold
-            env._rewards,
-            _regret.gaps(env.means, env.means.max()),
-            plan.steps,
-            plan.horizon,
-            check.whole("delay", delay, 0),
-            plan.entropy,
-        )
+        self._plan = Plan.checked(horizon, runs, seed, checkpoints, workers, executor, progress)
+        self._delay = check.whole("delay", delay, 0)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of satcore 0.1.0 has the delay in a World."""
+        world = state.pop("_world", None)
+        vars(self).update(state, **({} if world is None else {"_delay": world.delay}))
 
     def run(self, policies: Mapping[str, Entrant]) -> Results[Result]:
         """Race the policies, given by name.
@@ -121,60 +131,77 @@ class Evaluator:
         a function from a `numpy.random.Generator` to a new object with `select` and `update`.
         """
         check_names(policies)
-        world = replace(self._world, gaps=_regret.gaps(self._env.means, self._level(policies)))
+        plan, world = self._plan, self._surroundings(policies)
         jobs = {name: self._job(world, name, entrant) for name, entrant in policies.items()}
-        shape = columns(len(world.steps), len(world.gaps))
-        waiting = world.delay if world.delay < world.horizon else 0
-        outcomes = play_all(jobs, self._plan, shape, waiting * _BYTES_PER_DELAYED_REWARD)
+        shape = columns(len(plan.steps), self._env._means.shape[-1])
+        waiting = self._delay if self._delay < plan.horizon else 0
+        outcomes = play_all(jobs, plan, shape, waiting * _BYTES_PER_DELAYED_REWARD)
         result = cast("Callable[..., Result]", Result)
         return Results(
-            {name: result(world.steps.copy(), *arrays) for name, arrays in outcomes.items()},
+            {name: result(plan.steps.copy(), *arrays) for name, arrays in outcomes.items()},
             ("regret",) if self._threshold is None else _regret.MEASURES,
         )
 
+    def _surroundings(self, policies: Mapping[str, Entrant]) -> World | ContextualRuns:
+        env, plan = self._env, self._plan
+        schedule = plan.steps, plan.horizon, self._delay, plan.entropy
+        if isinstance(env, ContextualBandit):
+            levels = _regret.row_levels(env._means, self._levels(policies, env._means))
+            return ContextualRuns(env._contexts, env._means, levels, *schedule)
+        return World(env._rewards, _regret.gaps(env.means, self._level(policies)), *schedule)
+
     def _level(self, policies: Mapping[str, Entrant]) -> float:
-        """Give the level that the threshold has under the true means."""
-        threshold, means = self._threshold, self._env.means
+        """Give the level that the threshold has under the true means of a plain environment."""
+        return self._levels(policies, self._env.means[None])[0]
+
+    def _levels(self, policies: Mapping[str, Entrant], means: NDArray[np.float64]) -> list[float]:
+        """Give the level that the threshold has under each row of true means."""
+        threshold, size = self._threshold, means.shape[1]
         if threshold is None:
-            return float(means.max())
+            return list(means.max(axis=1).tolist())
         if isinstance(threshold, WithinBest):
-            return threshold._level(float(means.max()))
+            return list(map(threshold._level, means.max(axis=1).tolist()))
         if not isinstance(threshold, AboveControl):
-            return threshold
-        catalogues = {each.arms for each in policies.values() if isinstance(each, Policy)}
-        named = [arms for arms in catalogues if threshold.control in arms[: len(means)]]
-        named = named or [tuple(range(len(means)))]
+            return [threshold] * len(means)
+        catalogues = {e.arms for e in policies.values() if isinstance(e, Policy | ContextualPolicy)}
+        named = [arms for arms in catalogues if threshold.control in arms[:size]]
+        named = named or [tuple(range(size))]
         positions = {control_position(threshold.control, arms) for arms in named}
         if len(positions) > 1:
             raise ValueError(f"the policies have the control {threshold.control!r} in other places")
-        return threshold._level(float(means[positions.pop()]))
+        return list(map(threshold._level, means[:, positions.pop()].tolist()))
 
-    def _job(self, world: World, name: str, entrant: Entrant) -> Job:
-        if not isinstance(entrant, Policy):
-            if not callable(entrant) or entrant in rules().values():
+    def _job(self, world: World | ContextualRuns, name: str, entrant: Entrant) -> Job:
+        if not isinstance(entrant, Policy | ContextualPolicy):
+            if not callable(entrant) or entrant in own_rules(Resumable).values():
                 raise TypeError(
                     f"the policy {name!r} must be an instance such as UCB1(20), or else a class or "
                     "function that makes a new object with select and update from a "
                     f"numpy.random.Generator, not {entrant!r}"
                 )
-            return partial(world.python_run, FromFunction(entrant))
+            return partial(world.python_run, FromFunction(cast("Callable[..., Player]", entrant)))
 
-        arms, statistics = entrant._snapshot()
-        if len(arms) != len(world.gaps):
+        env, size = self._env, self._env._means.shape[-1]
+        if len(entrant.arms) != size:
             raise ValueError(
-                f"the policy {name!r} has {len(arms)} arms, "
-                f"but the environment has {len(world.gaps)}"
+                f"the policy {name!r} has {len(entrant.arms)} arms, but the environment has {size}"
             )
+        if isinstance(entrant, ContextualPolicy):
+            if not isinstance(world, ContextualRuns):
+                raise TypeError(
+                    f"the policy {name!r} is contextual, so it needs a ContextualBandit"
+                )
+            return world.contextual_job(name, entrant)
         if not runs_compiled(entrant):
             return partial(world.python_run, partial(from_template, deepcopy(entrant)))
-        if entrant._rule.bernoulli and not self._env._in_unit_range:
+        if isinstance(env, Bandit) and entrant._rule.bernoulli and not env._in_unit_range:
             raise ValueError(
                 f"the policy {name!r} needs rewards in [0, 1], but the environment pays others: "
                 "give it family='gaussian'"
             )
-        if entrant._rule.revenue and not self._env._pays_revenue():
+        if isinstance(env, Bandit) and entrant._rule.revenue and not env._pays_revenue():
             raise ValueError(
                 f"the policy {name!r} needs rewards of 0 or more, but the environment pays others: "
                 "give it family='gaussian'"
             )
-        return partial(world.kernel_run, entrant._rule, statistics)
+        return partial(world.kernel_run, entrant._rule, entrant._snapshot()[1])

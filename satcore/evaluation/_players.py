@@ -10,6 +10,7 @@ from numpy.random import Generator, SeedSequence
 
 from satcore._core.stream import Stream
 from satcore.bandits import Policy
+from satcore.contextual import ContextualPolicy
 
 
 class Player(Protocol):
@@ -38,12 +39,12 @@ class FromFunction:
                 "make a new one in each call"
             )
         self.latest = player
-        if isinstance(player, Policy) and not player._stream_state()["seeded"]:
+        if isinstance(player, Policy | ContextualPolicy) and not player._stream_state()["seeded"]:
             _reseed(player, generator)
         return player
 
 
-def from_template(template: Policy[Any], generator: Generator) -> Player:
+def from_template(template: Policy[Any] | ContextualPolicy[Any], generator: Generator) -> Player:
     """Copies of a subclass's own generators would draw the same numbers in every run."""
     replacements: dict[int, object] = {}
     for value in vars(template).values():
@@ -56,5 +57,5 @@ def from_template(template: Policy[Any], generator: Generator) -> Player:
     return cast("Player", policy)
 
 
-def _reseed(policy: Policy[Any], generator: Generator) -> None:
+def _reseed(policy: Policy[Any] | ContextualPolicy[Any], generator: Generator) -> None:
     policy._replace_stream(Stream(SeedSequence(generator.integers(2**63, size=2)), True))

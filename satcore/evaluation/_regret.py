@@ -1,7 +1,7 @@
 """The regret measures of a bandit: each sums a gap of the arms played."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 MEASURES = ("regret", "satisficing_regret", "sufficient_regret")
 
@@ -12,3 +12,14 @@ def gaps(means: NDArray[np.float64], threshold: float) -> NDArray[np.float64]:
     least_sufficient = means.min(where=means > threshold, initial=best)
     levels: NDArray[np.float64] = np.array([best, threshold, least_sufficient])
     return (levels - means[:, None]).clip(min=0)
+
+
+def row_levels(means: NDArray[np.float64], thresholds: ArrayLike) -> NDArray[np.float64]:
+    """For each row of a contextual environment, its level under each of MEASURES.
+
+    No level is above the row's best mean, since no policy could reach it.
+    """
+    best = means.max(axis=1)
+    satisficing = np.minimum(best, thresholds)
+    sufficient = np.where(means > satisficing[:, None], means, best[:, None]).min(axis=1)
+    return np.column_stack([best, satisficing, sufficient])

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore.bandits._policy import ArmT
+from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._amounts import FEW_AMOUNTS, Amounts, has_amounts, summarise_amounts
+from satcore.logs._contextual import doubt_categories, judge
 from satcore.logs._interval import FEW_EVENTS, Spread, allow_for_luck, bound, effective_size
 from satcore.logs._log import Log, LogWarning, require_log
 from satcore.logs._targets import Target, at_rows, resolve
@@ -54,11 +56,13 @@ def estimate(
     Args:
         log: From `read`, with propensities.
         target: A mapping from arm to probability; a policy, as it stands; a mapping from segment
-            to either; or an array with the target's probability of each row's arm. Where rows were
-            restricted by eligibility or earlier slots, only the array is unbiased.
+            to either; a contextual policy, for a log with its features; or an array with the
+            target's probability of each row's arm. Where rows were restricted by eligibility or
+            earlier slots, only the array is unbiased.
         method: "ipw" weighs each reward by the target's probability over the propensity, and
             "snipw" divides by the mean weight. "dm" averages the arms' mean rewards, and "dr"
-            corrects that by the weighted residuals. These two do not take an array.
+            corrects that by the weighted residuals. These two do not take an array. For a
+            contextual policy, they use a cross-fitted model of the rewards instead of arms' means.
         confidence: The interval's.
     """
     check.one_of("method", method, get_args(Method))
@@ -66,7 +70,13 @@ def estimate(
     require_log(log)
     if log.propensities is None:
         raise ValueError("the log has no propensities: name their column in the propensity option")
-    weights, table = resolve(log, target)
+    scaled, low, high = _scale(log.rewards)
+    models_rewards, judged = method in ("dm", "dr"), None
+    if isinstance(target, ContextualPolicy):
+        judged = judge(log, target, scaled if models_rewards else None)
+        weights, table = judged.chances, None
+    else:
+        weights, table = resolve(log, target)
     weights /= log.propensities
     size, largest = effective_size(weights), float(weights.max())
     if not size:
@@ -74,9 +84,10 @@ def estimate(
     if largest > _LARGEST_WEIGHT:
         raise ValueError(f"a propensity of {log.propensities.min():g} is too small to divide by")
 
-    scaled, low, high = _scale(log.rewards)
     doubts = _doubt_weights(weights, size, largest)
-    if table is None and method in ("dm", "dr"):
+    if isinstance(target, ContextualPolicy):
+        doubts += _doubt_restrictions(log) + doubt_categories(log, target)
+    elif table is None and models_rewards:
         raise ValueError(
             f"{method!r} needs the target's probability of every arm, and an array has only that "
             "of the logged one: use 'snipw' or 'ipw'"
@@ -102,6 +113,11 @@ def estimate(
 
     if method == "ipw":
         fit = _ipw(weights, scaled, extra, scratch, low / (high - low))
+    elif judged is not None and models_rewards:
+        terms = judged.of_policy + weights * (scaled - judged.of_logged_arm)
+        fit = _mean_of_terms(terms, extra)
+        if method == "dm":
+            fit = fit._replace(value=float(judged.of_policy.mean()))
     elif method == "snipw" or table is None:
         fit = _snipw(weights, scaled, extra, scratch)
     else:
@@ -176,7 +192,12 @@ def _doubly_robust(
     terms = np.subtract(rewards, means[log.arm_indices], out=scratch)
     terms *= weights
     terms += (table @ means)[0 if log.segment_indices is None else log.segment_indices]
-    value, share = float(terms.mean()), extra.weight / len(weights)
+    return _mean_of_terms(terms, extra)
+
+
+def _mean_of_terms(terms: Floats, extra: _ExtraRow) -> _Fit:
+    """Fit a mean of each row's prediction plus its weighted residual. It overwrites them."""
+    value, share = float(terms.mean()), extra.weight / len(terms)
     terms -= value
     level = min(max(value, 0), 1)
     worst, best = share * (extra.worst - level), share * (extra.best - level)

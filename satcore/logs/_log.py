@@ -1,9 +1,9 @@
 """A log in memory."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Generic
+from typing import Any, Generic, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,8 @@ class Log(Generic[ArmT_co]):
             `combine="sum"` the same event.
         expired_rewards: Those that came after their window.
         unmatched_rewards: Those whose ticket no decision has.
+        features: Each feature's column, by name, if any were read: doubles with NaN for a missing
+            number, or objects with None for a missing category.
     """
 
     arms: tuple[ArmT_co, ...]
@@ -54,6 +56,7 @@ class Log(Generic[ArmT_co]):
     repeated_rewards: int = 0
     expired_rewards: int = 0
     unmatched_rewards: int = 0
+    features: Mapping[str, NDArray[np.float64] | NDArray[np.object_]] | None = None
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -65,9 +68,8 @@ class Log(Generic[ArmT_co]):
     def totals(self, segment: str | None = None) -> Totals[ArmT_co]:
         """Add up the rows by arm: those of one segment, or by default all."""
         arms, rewards = self.arm_indices, self.rewards
-        if segment is not None and segment not in self.segments:
-            known = ", ".join(map(repr, self.segments[:20]))
-            raise ValueError(f"the log has no segment {segment!r}; its segments are {known}")
+        if segment is not None:
+            self._require_segment(segment)
         if segment is not None and self.segment_indices is not None:
             within = self.segment_indices == self.segments.index(segment)
             arms, rewards = arms[within], rewards[within]
@@ -75,6 +77,21 @@ class Log(Generic[ArmT_co]):
         earners, amounts, size = arms[earned], rewards[earned], len(self.arms)
         figures = (np.bincount(earners, each, size) for each in (amounts, None, amounts**2))
         return Totals(self.arms, np.bincount(arms, None, size), *figures)
+
+    def _require_segment(self, segment: str) -> None:
+        if segment not in self.segments:
+            known = ", ".join(map(repr, self.segments[:20]))
+            raise ValueError(f"the log has no segment {segment!r}; its segments are {known}")
+
+    def _of_segment(self, segment: str) -> Self:
+        """Give the rows of one segment."""
+        self._require_segment(segment)
+        own = self.segment_indices == self.segments.index(segment)
+        rows: dict[str, Any] = {
+            k: v[own] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
+        features = self.features and {name: column[own] for name, column in self.features.items()}
+        return replace(self, **rows, features=features)
 
 
 def omissions(log: Log[int | str]) -> str:

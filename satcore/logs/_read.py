@@ -1,6 +1,6 @@
 """Reads a log that has a row for each decision."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -13,7 +13,7 @@ from satcore.bandits._policy import ArmT
 from satcore.logs._join import join
 from satcore.logs._log import Log
 from satcore.logs._reading.notes import Note, warn
-from satcore.logs._reading.request import Decimal, Field, Options, Request
+from satcore.logs._reading.request import Decimal, Field, Options, Request, patterns_of
 from satcore.logs._source import Source, title
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ def read(
     sheet: str | None = None,
     combine: Literal["first", "sum"] = "first",
     event: str | None = None,
+    features: str | Sequence[str] | None = None,
 ) -> Log[str]: ...
 @overload
 def read(
@@ -89,6 +90,7 @@ def read(
     sheet: str | None = None,
     combine: Literal["first", "sum"] = "first",
     event: str | None = None,
+    features: str | Sequence[str] | None = None,
 ) -> Log[ArmT]: ...
 def read(
     source: Source,
@@ -114,6 +116,7 @@ def read(
     sheet: str | None = None,
     combine: Literal["first", "sum"] = "first",
     event: str | None = None,
+    features: str | Sequence[str] | None = None,
 ) -> Log[int | str]:
     """Read a log with a row for each decision. Needs `satcore[data]`.
 
@@ -150,6 +153,8 @@ def read(
         combine: The Recommender's. With "sum", a decision gets the sum of its events' rewards.
         event: For "sum", the column of `rewards` that names the event, such as an order's number.
             Each event counts once for a decision.
+        features: The columns of the context: a list of names, or a pattern such as "x_*". One
+            whose cells are all numbers or missing is read as numbers, and any other as text.
     """
     from satcore.logs._reading.connection import connected
     from satcore.logs._reading.rows import first_with_key, read_rows
@@ -177,16 +182,21 @@ def read(
     if rewards is not None and window is None:
         raise ValueError("a join with rewards needs the Recommender's window")
     _check_combine(combine, event, rewards)
+    patterns = patterns_of("features", features)
     with connected(timezone) as connection:
         if rewards is None:
             fields["reward"] = Field.named("reward", reward, "number", None)
-            rows = _read_decisions(connection, source, fields, options, notes)
+            rows = _read_decisions(
+                connection, source, Request(fields, options, _PROBLEMS, features=patterns), notes
+            )
             warn(notes)
-            return _as_log(rows.columns, rows.names)
+            return _as_log(rows.columns, rows.names, rows.features)
 
         length, end = check.microseconds("window", window), _moment(connection, now)
         fields["ticket"] = Field(ticket, "key")
-        rows = _read_decisions(connection, source, fields, options, notes)
+        rows = _read_decisions(
+            connection, source, Request(fields, options, _PROBLEMS, features=patterns), notes
+        )
         click_fields = {
             "ticket": fields["ticket"],
             "time": Field.named(fields["time"].column, reward_time, "time", None),
@@ -201,9 +211,22 @@ def read(
         joined = join(rows, clicks, first_with_key(connection, "ticket"), events, length, end)
     warn([*notes, *map(Note, joined.warnings)])
     columns = {role: column[joined.source_rows] for role, column in rows.columns.items()}
-    log = _as_log({**columns, "reward": joined.rewards}, rows.names)
+    contexts = {name: column[joined.source_rows] for name, column in rows.features.items()}
+    log = _as_log({**columns, "reward": joined.rewards}, rows.names, contexts)
     left_out: Mapping[str, Any] = joined.left_out
     return replace(log, source_rows=joined.source_rows, **left_out)
+
+
+def read_feature_table(
+    source: Source, patterns: Sequence[str], options: Options
+) -> tuple[dict[str, NDArray[Any]], list[Note]]:
+    """Read some columns as features, and give them with the notes."""
+    from satcore.logs._reading.connection import connected
+
+    notes: list[Note] = []
+    with connected(options.timezone) as connection:
+        request = Request({}, options, features=tuple(patterns))
+        return _read_decisions(connection, source, request, notes).features, notes
 
 
 def _check_combine(combine: object, event: str | None, rewards: Source | None) -> None:
@@ -229,13 +252,12 @@ def _moment(connection: "DuckDBPyConnection", now: object) -> int | None:
 def _read_decisions(
     connection: "DuckDBPyConnection",
     source: Source,
-    fields: Mapping[str, Field],
-    options: Options,
+    request: Request,
     notes: list[Note],
 ) -> "Rows":
     from satcore.logs._reading.rows import read_rows
 
-    rows = read_rows(connection, source, Request(fields, options, _PROBLEMS), notes)
+    rows = read_rows(connection, source, request, notes)
     if (propensities := rows.columns.get("propensity")) is not None:
         np.minimum(propensities, 1, out=propensities)
     if not rows.size:
@@ -244,7 +266,9 @@ def _read_decisions(
 
 
 def _as_log(
-    columns: Mapping[str, NDArray[Any]], names: Mapping[str, tuple[Any, ...]]
+    columns: Mapping[str, NDArray[Any]],
+    names: Mapping[str, tuple[Any, ...]],
+    features: Mapping[str, NDArray[Any]],
 ) -> Log[int | str]:
     return Log(
         arms=names["arm"],
@@ -256,4 +280,5 @@ def _as_log(
         restricted=columns["restricted"] != 0 if "restricted" in columns else None,
         segments=names.get("segment", ("",)),
         segment_indices=columns.get("segment"),
+        features=features or None,
     )

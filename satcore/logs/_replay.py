@@ -3,13 +3,15 @@
 import warnings
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Generic
+from typing import Generic, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.selection.replay import replay_rows
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
+from satcore.contextual._policy import ContextualPolicy
+from satcore.logs._contextual import doubt_categories, positions_in, replay_contextual
 from satcore.logs._log import Log, LogWarning, refuse_unseen, require_log
 
 _ROUNDING = 0.01  # by which propensities that are meant to be equal may differ
@@ -38,14 +40,34 @@ class Replay(Generic[ArmT]):
         return f"<Replay: {self.matched:,} of {self.rows:,} rows matched, mean {self.value:.4g}>"
 
 
-def replay(log: Log[ArmT], policy: Policy[ArmT]) -> Replay[ArmT]:
+@dataclass(frozen=True, eq=False, repr=False)
+class ContextualReplay(Generic[ArmT]):
+    """A `Replay` of a contextual policy."""
+
+    rows: int
+    matched: int
+    value: float
+    matched_rows: NDArray[np.int64]
+    policy: ContextualPolicy[ArmT]
+
+    __repr__ = Replay.__repr__
+
+
+@overload
+def replay(log: Log[ArmT], policy: Policy[ArmT]) -> Replay[ArmT]: ...
+@overload
+def replay(log: Log[ArmT], policy: ContextualPolicy[ArmT]) -> ContextualReplay[ArmT]: ...
+def replay(
+    log: Log[ArmT], policy: Policy[ArmT] | ContextualPolicy[ArmT]
+) -> Replay[ArmT] | ContextualReplay[ArmT]:
     """Run a copy of a policy over a log whose arms were drawn uniformly.
 
     The copy selects an arm at each row, in the order of their times if those were read. It sees the
     reward only if the row shows that arm, so about one row in K counts. `policy` is never changed.
+    A contextual policy needs a log with its features.
     """
     require_log(log)
-    if not isinstance(policy, Policy):
+    if not isinstance(policy, Policy | ContextualPolicy):
         raise TypeError(f"policy must be a satcore policy, not a {type(policy).__name__}")
     player = deepcopy(policy)
     refuse_unseen(log, "the policy", player.arms)
@@ -54,21 +76,31 @@ def replay(log: Log[ArmT], policy: Policy[ArmT]) -> Replay[ArmT]:
         raise ValueError(
             "the policy needs rewards in [0, 1], but the log has others: give it family='gaussian'"
         )
-    if player._rule.revenue and log.rewards.min() < 0:
+    if player._rule.family == "revenue" and log.rewards.min() < 0:
         raise ValueError("a revenue must be 0 or more, but the log has negative rewards")
-    places = {arm: place for place, arm in enumerate(player.arms)}
-    arms = np.array([places.get(arm, -1) for arm in log.arms], np.int32)[log.arm_indices]
+    arms = positions_in(log, player.arms)
     order = None if log.times is None else np.argsort(log.times, kind="stable")
     rewards = np.require(log.rewards, np.float64, ["C", "ALIGNED"])
     if order is not None:
         arms, rewards = arms[order], rewards[order]
-    matched = np.zeros(len(log), np.uint8)
-    (replay_rows if runs_compiled(player) else _replay_in_python)(player, arms, rewards, matched)
+    if isinstance(player, ContextualPolicy):
+        for doubt in doubt_categories(log, player):
+            warnings.warn(doubt, LogWarning, stacklevel=2)
+        rows = np.arange(len(log)) if order is None else order
+        matched, player = replay_contextual(log, player, rows, arms, rewards)
+    else:
+        matched = np.zeros(len(log), np.uint8)
+        (replay_rows if runs_compiled(player) else _replay_in_python)(
+            player, arms, rewards, matched
+        )
     played = np.flatnonzero(matched)
     if not played.size:
         raise ValueError(f"none of the log's {len(log):,} rows shows the arm that the policy chose")
-    value = float(rewards[played].mean())
-    return Replay(len(log), len(played), value, played if order is None else order[played], player)
+    found = len(log), len(played), float(rewards[played].mean())
+    places = played if order is None else order[played]
+    if isinstance(player, ContextualPolicy):
+        return ContextualReplay(*found, places, player)
+    return Replay(*found, places, player)
 
 
 def _replay_in_python(

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
 from satcore.bandits._policy import ArmT, Policy
+from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._log import Log, refuse_unseen
 
 Chances: TypeAlias = Mapping[ArmT, float] | Policy[ArmT]
-Target: TypeAlias = Chances[ArmT] | Mapping[str, Chances[ArmT]] | ArrayLike
+Target: TypeAlias = Chances[ArmT] | ContextualPolicy[ArmT] | Mapping[str, Chances[ArmT]] | ArrayLike
 
 _FLOAT_ERROR = 1e-6  # a few steps of a float32
 _ALWAYS_ROUNDING = 0.002  # a sum this close to 1 is accepted, however it was typed

@@ -8,7 +8,7 @@ from satcore import _checks as check
 from satcore.bandits._policy import ArmT
 from satcore.bandits._totals import Totals
 from satcore.logs._reading.notes import warn
-from satcore.logs._reading.request import Decimal, Field, Options, Request
+from satcore.logs._reading.request import Decimal, Field, Options, Request, patterns_of
 from satcore.logs._source import Source
 
 if TYPE_CHECKING:
@@ -159,16 +159,5 @@ def read_sums(
         problems["reward"] = _NEGATIVE_SUCCESSES | (_SEVERAL_SUCCESSES if count is None else {})
     elif family == "revenue":
         problems["reward"] = _NEGATIVE_REVENUE
-    request = Request(fields, options, problems, _patterns(columns), reward_cap)
+    request = Request(fields, options, problems, patterns_of("columns", columns), reward_cap)
     return add_up(source, request, family == "bernoulli", find_first_arm)
-
-
-def _patterns(columns: str | Sequence[str] | None) -> tuple[str, ...]:
-    if columns is None:
-        return ()
-    if not hasattr(columns, "__len__"):
-        raise TypeError(f"columns must be a pattern or a list of names, not {columns!r}")
-    if not len(columns):
-        raise ValueError("columns names no column")
-    given = [columns] if isinstance(columns, str) else columns
-    return tuple(check.text("each of columns", each) for each in given)

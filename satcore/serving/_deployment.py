@@ -4,15 +4,17 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from satcore import _checks as check
-from satcore._core.serving.core import segment_name
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
+from satcore._core.serving.worker import segment_name
 from satcore.bandits._totals import Totals
 from satcore.bandits._verdict.record import Verdict
+from satcore.contextual._features import Features
 from satcore.serving._ledger.experiment_stats import TestStats
 from satcore.serving._ledger.journal import TestPlan
 from satcore.serving._ledger.ledger import read_only
 from satcore.serving._ledger.replica import Replica
+from satcore.serving._ledger.slots import weights_of
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._statistics import DenseStats, segment_names
 from satcore.serving._stores import store_at
@@ -33,6 +35,18 @@ class Deployment:
     segments: tuple[str, ...] = field(repr=False)
     _replica: Replica = field(repr=False)
     _time: int = field(repr=False)
+
+    @property
+    def features(self) -> Features | None:
+        """Those that a contextual deployment's workers must have, or else None."""
+        model = self._replica.settings.model
+        return None if model is None else Features._from_description(model["features"])
+
+    @property
+    def position_weights(self) -> tuple[float, ...] | None:
+        """The slots' weights, as given or as learned so far, or None without any."""
+        weights = weights_of(self._replica.settings.position_weights, self._replica.slot_rewards)
+        return None if weights is None else tuple(weights.tolist())
 
     def status(self, segment: str = "", confidence: float = 0.95) -> SegmentStatus[int | str]:
         """Report what the workers have learned of a segment, under the rule last served."""

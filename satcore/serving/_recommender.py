@@ -2,30 +2,36 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, cast
+from typing import Literal, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from satcore import _checks as check
-from satcore._core.serving.core import RecommenderCore, Requests, segment_name
+from satcore._core.serving.core import Requests
 from satcore._core.serving.decision import Decision
+from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.tickets import key_of
-from satcore._seeding import Seed
-from satcore.bandits._policy import ArmT, Policy, runs_compiled
-from satcore.bandits._thompson import DEFAULT_PATIENCE
+from satcore._core.serving.worker import segment_name
+from satcore._seeding import Role, Seed, private_stream
+from satcore.bandits._policy import ArmT, Policy
 from satcore.bandits._thresholds import Threshold, encode_threshold, with_control
-from satcore.bandits._totals import Totals, statistics_of
+from satcore.bandits._totals import Totals
+from satcore.contextual._columns import Context
+from satcore.contextual._logged import Logged
+from satcore.contextual._policy import ContextualPolicy, policy_of
+from satcore.contextual._spec import ContextualSpec, encode_items
 from satcore.serving._labels import Labels
 from satcore.serving._ledger import edits
-from satcore.serving._ledger.catalogue import UNSYNCED, CatalogueVersion
-from satcore.serving._refresh import Refresher
+from satcore.serving._ledger.slots import weights_of
 from satcore.serving._reports import SegmentStatus
-from satcore.serving._rules import LiveRules
 from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats, segment_names
-from satcore.serving._syncer import logger
+from satcore.serving._templates import parts_for, rules_of
+from satcore.serving._warm_starts import WarmStarts
 from satcore.serving._worker import CoreOptions, Syncing
 
 
@@ -36,7 +42,8 @@ class Recommender(Requests[ArmT], Syncing):
     Lengths of time are timedeltas or seconds.
 
     Args:
-        policy: Gives the rule and the first catalogue. Its statistics are ignored.
+        policy: Gives the rule and the first catalogue, and if it is contextual, the features. Its
+            statistics are ignored.
         window: How long a decision waits for its reward, before it counts as 0.
         store: None for memory, "sqlite:///path", "redis://host" or "postgresql://user@host/db".
         secret: Signs the tickets. Of several, the first signs and all verify.
@@ -52,6 +59,9 @@ class Recommender(Requests[ArmT], Syncing):
         clock: Gives the time in seconds.
         combine: "first" gives a decision its earliest reward. "sum" adds up its rewards, each of
             which must name an event, and needs a family other than "bernoulli".
+        position_weights: Each slot's chance of being seen, relative to the first; or "learn". A
+            decision then teaches only as far as its slot is seen, and thresholds are for the first
+            slot. To learn the weights, some slates are shown rotated.
 
     >>> import satcore as sc
     >>> with Recommender(sc.SatThompson(["a", "b"], 0.02), window=1800) as recommender:
@@ -62,7 +72,7 @@ class Recommender(Requests[ArmT], Syncing):
 
     def __init__(
         self,
-        policy: Policy[ArmT],
+        policy: Policy[ArmT] | ContextualPolicy[ArmT],
         *,
         window: timedelta | float,
         store: str | None = None,
@@ -78,30 +88,21 @@ class Recommender(Requests[ArmT], Syncing):
         seed: Seed = None,
         clock: Callable[[], float] = time.time,
         combine: Combine = "first",
+        position_weights: Sequence[float] | Literal["learn"] | None = None,
     ) -> None:
-        _check_template(policy)
-        options, spec = CoreOptions.checked(name, secret, clock, queue_limit, seed), policy._rule
-        if spec.threshold is not None:
-            spec = spec.with_threshold(with_control(spec.threshold, policy.arms))
-        rules, labels = LiveRules(spec, explore, trial, options.stream), Labels(policy.arms[0])
+        options = CoreOptions.checked(name, secret, clock, queue_limit, seed)
+        rules, labels = rules_of(policy, explore, trial, options), Labels(policy.arms[0])
         by_segment = rules.checked_thresholds({} if thresholds is None else thresholds, policy.arms)
-        settings = replace(
-            Settings.checked(spec, window, half_life, combine), thresholds=by_segment
-        )
-        catalogue = CatalogueVersion.first(labels.catalogue(policy.arms))
-        core = RecommenderCore(
-            settings,
-            *options,
-            rules.at(spec.threshold),
-            {segment: rules.at(threshold) for segment, threshold in by_segment.items()},
-            labels.index(catalogue, UNSYNCED),
-        )
-        self._start(core)
+        settings = Settings.checked(rules.spec, window, half_life, combine)
+        settings = replace(settings, thresholds=by_segment).with_position_weights(position_weights)
+        parts = parts_for(policy, rules, settings, labels, options)
+        self._start(parts.core)
         self._rules, self._labels = rules, labels
         self._connect(
             settings,
-            catalogue,
-            Refresher(core, settings, rules, labels),
+            parts.catalogue,
+            parts.refresher,
+            models=parts.models,
             store=store,
             name=name,
             retention=retention,
@@ -123,6 +124,13 @@ class Recommender(Requests[ArmT], Syncing):
         with ledger.lock:
             return segment_names(ledger.replica)
 
+    @property
+    def position_weights(self) -> tuple[float, ...] | None:
+        """The slots' weights, as given or as learned by the last sync, or None without any."""
+        ledger = self._syncer.ledger
+        weights = weights_of(ledger.settings.position_weights, ledger.replica.slot_rewards)
+        return None if weights is None else tuple(weights.tolist())
+
     def slate(
         self,
         k: int,
@@ -131,34 +139,62 @@ class Recommender(Requests[ArmT], Syncing):
         among: Iterable[ArmT] | None = None,
         exclude: Iterable[ArmT] | None = None,
         user: str | int | None = None,
+        context: Context | None = None,
+        pairs: ArrayLike | None = None,
     ) -> list[Decision[ArmT]]:
         """Choose k distinct arms, each with its own ticket, by repeating `decide`.
 
-        The slate is shorter only if fewer arms are eligible.
+        The slate is in the order of its positions. It is shorter only if fewer arms are eligible.
         """
-        return self._core.slate(check.whole("k", k, 0), segment, among, exclude, user)
+        size = k if type(k) is int and 0 <= k < 2**31 else check.whole("k", k, 0)
+        return self._core.slate(size, segment, among, exclude, user, context, pairs)
 
-    def set_arms(self, arms: Iterable[ArmT]) -> None:
+    def set_arms(
+        self, arms: Iterable[ArmT], features: Mapping[ArmT, Context] | None = None
+    ) -> None:
         """Replace the catalogue, for every worker, from the next sync. The latest call wins.
 
         The arms that stay keep their statistics. One that leaves and comes back starts afresh.
-        A control must stay.
+        A control must stay. `features` is as for `add_arms`.
         """
         self._core.require_open()
         plain, now, syncer = self._labels.catalogue(arms), self._core.now(), self._syncer
+        items = self._new_items(plain, arms, features)
         self._refuse_removal(self._controls().difference(plain) & set(self._arms_to_come()))
         # Whatever the clocks say, this call comes after those that this worker knows of.
         queued = [edit.time for _, edit in syncer.edits[:] if isinstance(edit, edits.SetArms)]
         known = max([syncer.ledger.listed_at, *queued])
-        syncer.add_edit(edits.SetArms(plain, max(now, known + 1)))
+        syncer.add_edit(edits.SetArms(plain, max(now, known + 1), features=items))
 
-    def add_arms(self, arms: Iterable[ArmT]) -> None:
+    def add_arms(
+        self, arms: Iterable[ArmT], features: Mapping[ArmT, Context] | None = None
+    ) -> None:
         """Add arms at the end of the catalogue, for every worker, from the next sync.
 
         Arms that it has already stay as they are. Calls on different workers all take effect.
+        If the policy has items, `features` maps each new arm to its own; or `arms` is that mapping.
         """
         self._core.require_open()
-        self._syncer.add_edit(edits.AddArms(self._listed(arms)))
+        plain = self._listed(arms)
+        self._syncer.add_edit(edits.AddArms(plain, features=self._new_items(plain, arms, features)))
+
+    def _new_items(
+        self, plain: list[int | str], arms: object, features: object
+    ) -> dict[int | str, object]:
+        """Check and copy the features of those arms. One that the store has may do without."""
+        ledger = self._syncer.ledger
+        described = ledger.replica.catalogue.item_features
+        if described is None:
+            if features is not None:
+                raise ValueError("features are given, but the policy was made without items")
+            return {}
+        given = arms if features is None and isinstance(arms, Mapping) else features
+        if not isinstance(given, Mapping | None):
+            raise TypeError(f"features must map arms to theirs, not be a {type(given).__name__}")
+        given, known = given or {}, set(self._arms_to_come() if ledger.has_loaded else ())
+        needed = [arm for arm in plain if arm in given or arm not in known]
+        encode_items(described, needed, given)
+        return {arm: copy(given[arm]) for arm in needed}
 
     def remove_arms(self, arms: Iterable[ArmT]) -> None:
         """Remove arms and their statistics, for every worker, from the next sync.
@@ -222,19 +258,41 @@ class Recommender(Requests[ArmT], Syncing):
         name, now, queue = segment_name(segment), self._core.now(), self._core.queue
         self._syncer.add_edit(edits.DeleteSegment(name, now, (queue.worker, queue.numbered)))
 
-    def warm_start(self, totals: Totals[ArmT], *, key: str, segment: str = "") -> None:
+    def warm_start(
+        self, totals: Totals[ArmT] | Logged[ArmT], *, key: str, segment: str = ""
+    ) -> None:
         """Add earlier observations at the next sync, unless `key` was used for this segment before.
 
-        So every worker may call it at every start. Arms outside the catalogue are skipped.
+        So every worker may call it at every start. Arms outside the catalogue are skipped. It takes
+        totals, or a log from `logs.read`. A contextual policy needs a log with its features. Of a
+        log with several segments, it takes that segment's rows.
         """
         self._core.require_open()
         key, segment = check.text("key", key), segment_name(segment)
-        distinct, found = statistics_of(totals, self._rules.spec.family or "gaussian")
-        keys = np.fromiter(map(key_of, self._labels.plain(distinct)), np.uint64)
-        figures = (
-            found.tallies if found.amounts is None else np.hstack([found.tallies, found.amounts])
-        )
-        self._syncer.add_edit(edits.WarmStart(segment, key, keys, figures, found.unit_rewards))
+        spec = self._rules.spec if isinstance(self._rules.spec, ContextualSpec) else None
+        starts = WarmStarts(self._syncer.ledger.settings, self._labels, spec, self.position_weights)
+        self._syncer.add_edit(starts.edit(totals, key, segment))
+
+    def learned_policy(self, segment: str = "", *, seed: Seed = None) -> ContextualPolicy[ArmT]:
+        """Give a segment's contextual model as of the last sync, as a policy of its own.
+
+        It serves to `predict`, to `save`, or as a target for `logs.estimate`. Its arms are sorted.
+        """
+        spec, core = self._rules.spec, self._core
+        if not isinstance(core, ModelCore) or not isinstance(spec, ContextualSpec):
+            raise TypeError("the policy is not contextual: what it has learned is in totals")
+        served = core.segment(segment_name(segment))
+        arms = served.arms.labels()
+        order = np.array(sorted(range(len(arms)), key=arms.__getitem__), np.int32)
+        model = spec.new_model(served.model.items()[order])
+        model.take_from(served.model, order)
+        options = {
+            **spec.options,
+            **({} if served.threshold is None else {"threshold": served.threshold}),
+        }
+        described = self._syncer.ledger.replica.catalogue.item_features
+        own = replace(spec, options=options, item_features=described)
+        return policy_of(own, [arms[i] for i in order], model, private_stream(seed, Role.POLICY))
 
     def status(self, segment: str = "", confidence: float = 0.95) -> SegmentStatus[ArmT]:
         """Report what all workers have learned of a segment, as of the last sync."""
@@ -256,23 +314,3 @@ class Recommender(Requests[ArmT], Syncing):
             return object.__repr__(self)
         rule, store = self._rules.spec.name, self._syncer.ledger.store
         return f"<Recommender {self._name!r}: {rule} on {len(self.arms):,} arms, in {store}>"
-
-
-def _check_template(policy: Policy[Any]) -> None:
-    """Refuse a policy that cannot be served, and log what is ignored of one that can."""
-    if not isinstance(policy, Policy):
-        raise TypeError(f"policy must be a satcore policy, not a {type(policy).__name__}")
-    if not runs_compiled(policy):
-        raise TypeError(
-            f"{type(policy).__name__} has its own select or update, which a Recommender would "
-            "skip: pass the built-in rule, and wrap decide or reward instead"
-        )
-    if type(policy).slate is not Policy.slate:
-        logger.warning("the policy's own slate is ignored: a slate repeats decide")
-    if policy.counts.any():
-        logger.warning("the policy's observations are ignored: give them to warm_start")
-    if policy._rule.options.get("patience", DEFAULT_PATIENCE) != DEFAULT_PATIENCE:
-        logger.warning(
-            "the policy's patience is ignored: served, it makes a Thompson draw whenever no arm "
-            "satisfies"
-        )

@@ -1,12 +1,14 @@
 """After a sync, brings the segments that requests draw from up to date with the replica."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.core import RecommenderCore
+from satcore._core.serving.queue import WorkQueue
 from satcore._core.serving.segment import Segment
 from satcore._core.serving.tickets import key_of
 from satcore.serving._labels import Labels
@@ -54,7 +56,9 @@ class Refresher:
         keys |= self._most_decayed(replica, now)
         for key in keys:
             self._refresh_segment(replica, key, arms, now)
-        self._count_queued(replica, keys)
+        for name, arm_keys in queued_arms(self._core.queue, replica, keys):
+            if (segment := self._core.segment(name)) is not None:
+                self._core.count_open(segment, arm_keys)
         self._source = replica, replica.catalogue, arms
 
     def _has_decayed(self, built_at: float, now: int) -> bool:
@@ -91,12 +95,18 @@ class Refresher:
             self._by_age[key] = now
             self._by_age.move_to_end(key)
 
-    def _count_queued(self, replica: Replica, keys: set[int]) -> None:
-        """Count the decisions made during the sync against the caps that it has just reset."""
-        queued = self._core.queue.copy()[0]
-        queued = queued[queued["segment"].argsort()]
-        for start, end in runs(queued["segment"]):
-            key = int(queued["segment"][start])
-            name = replica.segments[key].name if key in keys else None
-            if name is not None and (segment := self._core.segment(name)) is not None:
-                self._core.count_open(segment, np.array(queued["arm"][start:end]))
+
+def queued_arms(
+    queue: WorkQueue, replica: Replica, keys: set[int]
+) -> Iterator[tuple[str, NDArray[np.uint64]]]:
+    """Give the name of each of these segments with the keys of its queued decisions' arms.
+
+    Those decisions were made during the sync, and must count against the caps that it has reset.
+    """
+    queued = queue.copy()[0]
+    queued = queued[queued["segment"].argsort()]
+    for start, end in runs(queued["segment"]):
+        key = int(queued["segment"][start])
+        stats = replica.segments.get(key) if key in keys else None
+        if stats is not None and stats.name is not None:
+            yield stats.name, np.array(queued["arm"][start:end])

@@ -1,40 +1,38 @@
 """The template's rule, at each threshold that a segment is served with."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from satcore import _checks as check
-from satcore._core.serving.core import segment_name
 from satcore._core.serving.live_rule import LiveRule
+from satcore._core.serving.worker import segment_name
 from satcore._core.stream import Stream
 from satcore.bandits._policy import checked_rule
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._status import expects_unit_rewards
 from satcore.bandits._thresholds import Threshold, checked_threshold, with_control
+from satcore.contextual._rules import checked_level
+from satcore.contextual._spec import ContextualSpec
 
 
-class LiveRules:
-    """`at` gives the live rule at a threshold, or for None at the template's own."""
+class _Rules(ABC):
+    """`shares` are those of `explore` and `trial`."""
 
-    def __init__(self, spec: RuleSpec, explore: float, trial: float, stream: Stream) -> None:
-        self.spec = spec
-        shares = check.real("explore", explore, 0, 1), check.real("trial", trial, 0, 1)
-        if sum(shares) > 1:
+    def __init__(self, spec: RuleSpec | ContextualSpec, explore: float, trial: float) -> None:
+        self._without_threshold = spec.name if spec.threshold is None else None
+        self.shares = check.real("explore", explore, 0, 1), check.real("trial", trial, 0, 1)
+        if sum(self.shares) > 1:
             raise ValueError(f"explore and trial, {explore} and {trial}, add up to more than 1")
 
-        def at(threshold: Threshold | None) -> LiveRule:
-            rule = spec if threshold is None else spec.with_threshold(threshold)
-            return LiveRule(rule, expects_unit_rewards(rule.options), *shares, stream)
-
-        self.at = lru_cache(maxsize=1000)(at)
+    @abstractmethod
+    def _checked(self, threshold: object) -> Threshold: ...
 
     def checked_threshold(self, threshold: object) -> Threshold:
         """Check a threshold as the rule's constructor would."""
-        spec = self.spec
-        if spec.threshold is None:
-            raise ValueError(f"a threshold was given, but {spec.name} has no threshold")
-        checked = checked_rule(spec.name, {**spec.options, "threshold": threshold})
-        return checked_threshold(checked.options["threshold"])
+        if (name := self._without_threshold) is not None:
+            raise ValueError(f"a threshold was given, but {name} has no threshold")
+        return self._checked(threshold)
 
     def checked_thresholds(
         self, thresholds: object, arms: Sequence[int | str]
@@ -49,3 +47,32 @@ class LiveRules:
                 raise type(error)(f"segment {segment!r}: {error}") from None
             checked[segment_name(segment)] = level
         return checked
+
+
+class LiveRules(_Rules):
+    """`at` gives the live rule at a threshold, or for None at the template's own."""
+
+    def __init__(self, spec: RuleSpec, explore: float, trial: float, stream: Stream) -> None:
+        super().__init__(spec, explore, trial)
+        self.spec, shares = spec, self.shares
+
+        def at(threshold: Threshold | None) -> LiveRule:
+            rule = spec if threshold is None else spec.with_threshold(threshold)
+            return LiveRule(rule, expects_unit_rewards(rule.options), *shares, stream)
+
+        self.at = lru_cache(maxsize=1000)(at)
+
+    def _checked(self, threshold: object) -> Threshold:
+        checked = checked_rule(self.spec.name, {**self.spec.options, "threshold": threshold})
+        return checked_threshold(checked.options["threshold"])
+
+
+class ModelRules(_Rules):
+    """The same for a contextual rule, whose segments need only the numbers."""
+
+    def __init__(self, spec: ContextualSpec, explore: float, trial: float) -> None:
+        super().__init__(spec, explore, trial)
+        self.spec = spec
+
+    def _checked(self, threshold: object) -> Threshold:
+        return checked_level(threshold, self.spec.family)

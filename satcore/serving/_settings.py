@@ -19,6 +19,8 @@ from satcore.bandits._thresholds import (
     decode_threshold,
     encode_options,
 )
+from satcore.contextual._logged import MOST_SLOTS, checked_weights
+from satcore.contextual._spec import ContextualSpec
 
 Combine: TypeAlias = Literal["first", "sum"]
 
@@ -42,6 +44,8 @@ class Settings:
         combine: Whether a decision gets its "first" reward, or the "sum" of its events'.
         experiments: Whether the segments are the tests of Experiments.
         reward_cap: The most that one reward counts for in comparing a test's arms, or None.
+        model: What a contextual model's numbers mean: its features and its prior. Else None.
+        position_weights: The slots' weights, "learn", or None.
     """
 
     window: int
@@ -54,13 +58,18 @@ class Settings:
     combine: str = "first"
     experiments: bool = False
     reward_cap: float | None = None
+    model: Body | None = None
+    position_weights: Sequence[float] | Literal["learn"] | None = None
 
     @classmethod
-    def checked(cls, spec: RuleSpec, window: object, half_life: object, combine: object) -> Self:
+    def checked(
+        cls, spec: RuleSpec | ContextualSpec, window: object, half_life: object, combine: object
+    ) -> Self:
         """Make the settings of a constructor's arguments, without any segment's own threshold."""
+        wider = "revenue" if isinstance(spec, RuleSpec) else "gaussian"
         if check.one_of("combine", combine, get_args(Combine)) == "sum" and spec.bernoulli:
             raise ValueError(
-                "with combine='sum' a decision's reward can pass 1: use family='revenue'"
+                f"with combine='sum' a decision's reward can pass 1: use family={wider!r}"
             )
         return cls(
             check.microseconds("window", window),
@@ -69,9 +78,26 @@ class Settings:
             {option: value for option, value in spec.options.items() if not callable(value)},
             {},
             spec.family,
-            REVENUE_FIGURES if spec.revenue else COUNT_AND_SUM,
+            REVENUE_FIGURES if spec.family == wider else COUNT_AND_SUM,
             str(combine),
+            model=None if isinstance(spec, RuleSpec) else _model_of(spec),
         )
+
+    def with_position_weights(self, weights: object) -> Self:
+        """Have the rule learn from how much each arm was seen. The raw count then comes last."""
+        if weights is None:
+            return self
+        is_learned = isinstance(weights, str) and weights == "learn"
+        return replace(
+            self,
+            position_weights="learn" if is_learned else checked_weights(weights),
+            figures=("seen", *self.figures[1:], "count"),
+        )
+
+    @property
+    def most_slots(self) -> int:
+        """The longest slate that the position weights allow, or 0 for any."""
+        return MOST_SLOTS if self.position_weights == "learn" else len(self.position_weights or ())
 
     @classmethod
     def decode(cls, body: Body) -> Self:
@@ -90,6 +116,8 @@ class Settings:
             body.get("combine", "first"),
             body.get("experiments", False),
             body.get("reward_cap"),
+            body.get("model"),
+            body.get("position_weights"),
         )
 
     def encode(self) -> Body:
@@ -126,12 +154,13 @@ class Settings:
 
     def require_same_counting(self, stored: "Settings") -> None:
         """Refuse a store whose counts would mean something else than this worker's."""
-        kinds = "a Recommender's", "that of Experiments"
         pairs = {
-            "kind": (kinds[self.experiments], kinds[bool(stored.experiments)]),
+            "kind": (self._kind, stored._kind),
             "window": (_seconds(self.window), _seconds(stored.window)),
             "half_life": (_seconds(self.half_life), _seconds(stored.half_life)),
             "family": (self.family or stored.family, stored.family or self.family),
+            "position_weights": (self._slots, stored._slots),
+            **_model_pairs(self.model, stored.model),
             "list of figures": (list(self.figures), list(stored.figures)),
             "combine": (self.combine, stored.combine),
             "reward_cap": (self.reward_cap, stored.reward_cap),
@@ -143,9 +172,53 @@ class Settings:
                     "another name"
                 )
 
+    @property
+    def _kind(self) -> str:
+        if self.experiments:
+            return "that of Experiments"
+        return "a Recommender's" if self.model is None else "a contextual Recommender's"
+
+    @property
+    def _slots(self) -> str:
+        return "None" if self.position_weights is None else "set"
+
     def following(self, stored: "Settings") -> Self:
         """The settings to record when this worker serves. A store keeps its first family."""
         return replace(self, family=stored.family or self.family)
+
+
+def _model_of(spec: ContextualSpec) -> Body:
+    """Of the items it has only the features' names: their scales are the first catalogue's."""
+    items = spec.item_features
+    return {
+        "features": spec.features._describe(),
+        "item_features": None if items is None else sorted(items.names),
+        "pair_features": spec.pair_features,
+        "prior_variance": spec.options["prior_variance"],
+    }
+
+
+def _model_pairs(ours: Body | None, theirs: Body | None) -> dict[str, tuple[object, object]]:
+    """Set two models side by side, in terms that a message can name."""
+    if ours is None or theirs is None or ours == theirs:
+        return {}
+    both = ours, theirs
+    our_names, their_names = ([each["name"] for each in model["features"]] for model in both)
+    pairs: dict[str, tuple[object, object]] = {"list of features": (our_names, their_names)}
+    for own, stored in zip(ours["features"], theirs["features"], strict=False):
+        if own != stored:
+            shown = _brief_feature(own, stored), _brief_feature(stored, own)
+            pairs[f"feature {own['name']!r}, as serving.read(store).features has it,"] = shown
+    return pairs | {name: (ours[name], theirs[name]) for name in ours if name != "features"}
+
+
+def _brief_feature(feature: Body, other: Body) -> str:
+    if "categories" not in feature:
+        return f"centred on {feature['centre']!r} with a scale of {feature['scale']!r}"
+    own = sorted(set(feature["categories"]).difference(other.get("categories", ())))
+    return f"one of {len(feature['categories']):,} categories" + (
+        f" with {own[0]!r}" if own else ""
+    )
 
 
 def _seconds(microseconds: int | None) -> str:

@@ -1,5 +1,6 @@
 """Turns a segment's stored figures into the totals and the status that users read."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -43,6 +44,7 @@ class DenseStats:
         self._threshold = None if stats is None else stats.threshold
         self._unit_rewards = stats is None or stats.unit_rewards
         self._is_revenue = replica.settings.family == "revenue"
+        self._names = list(replica.settings.figures)
         wanted = np.append(arm_ids, np.uint32(ALL_ARMS))
         self._figures = np.zeros((len(wanted), self._layout.width))
         if stats is not None and stats.size:
@@ -51,9 +53,13 @@ class DenseStats:
             found = ids[places] == wanted
             self._figures[found] = figures[places[found]]
 
-    def _statistics(self, figures: NDArray[np.float64], column: int) -> Statistics:
-        """Read the figures from a column on. Rounding may have pushed them out of range."""
-        counts, sums, amounts = np.maximum(figures[:, column], 0), figures[:, column + 1], None
+    def _statistics(self, figures: NDArray[np.float64], column: int, *, raw: bool) -> Statistics:
+        """Read the figures from a column on. Rounding may have pushed them out of range.
+
+        Unless `raw`, a decision counts only as far as its slot is seen.
+        """
+        counts = np.maximum(figures[:, column + (self._names.index("count") if raw else 0)], 0)
+        sums, amounts = figures[:, column + 1], None
         if self._is_revenue:
             amounts = figures[:, column + 2 : column + 4].clip(min=0)
             sums = sums.clip(min=0) * (amounts[:, 0] > 0)
@@ -62,8 +68,16 @@ class DenseStats:
             sums = np.clip(sums, 0, counts)
         return Statistics(np.column_stack([counts, sums]), 0, self._unit_rewards, {}, None, amounts)
 
+    def _spread(self, figures: NDArray[np.float64]) -> float:
+        """Give the standard deviation of all the rewards, for a policy that states no scale."""
+        count, total, squares = (
+            float(figures[:, self._names.index(name)].sum()) for name in ("count", "sum", "squares")
+        )
+        variance = (squares - total * total / count) / (count - 1) if count >= 2 else squares
+        return math.sqrt(variance) if variance > 0 else 1.0
+
     def totals(self, arms: tuple[ArmT_co, ...]) -> Totals[ArmT_co]:
-        found = self._statistics(self._figures[:-1], 1)
+        found = self._statistics(self._figures[:-1], 1, raw=True)
         amounts = () if found.amounts is None else found.amounts.T.copy()
         return Totals(arms, *found.tallies.T.copy(), *amounts)
 
@@ -75,8 +89,10 @@ class DenseStats:
             ages = np.maximum(now - figures[:, layout.time], 0)
             figures[:, layout.shown : layout.time] *= np.exp2(-ages / layout.half_life)[:, None]
         options = settings.options_of(self._name, self._threshold)
-        statistics = self._statistics(figures[:-1], layout.recent)
-        served = self._statistics(figures[-1:], layout.recent)
+        statistics = self._statistics(figures[:-1], layout.recent, raw=False)
+        served = self._statistics(figures[-1:], layout.recent, raw=True)
+        if settings.model is not None and settings.family == "gaussian":
+            options = {**options, "scale": self._spread(figures[:-1, layout.recent :])}
         rule = options.get("threshold")
         shares = figures[:-1, layout.shown] + figures[:-1, OPEN_COLUMN]
         shares /= shares.sum() or 1

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +16,7 @@ from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.ledger import Ledger
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import Records, runs
+from satcore.serving._ledger.slots import rotated_share
 from satcore.serving._reports import Health, SyncReport
 from satcore.serving._unmatched import UnmatchedRewards
 
@@ -55,6 +56,11 @@ class Syncer:
         self._last_sync: float | None = None
         self._offset = 0
         self._doubts_scale = False
+        self._set_rotated_share()
+
+    def _set_rotated_share(self) -> None:
+        setting, rewards = self._ledger.settings.position_weights, self._ledger.replica.slot_rewards
+        self._core.rotated_share = rotated_share(setting, rewards)
 
     @property
     def state(self) -> WorkerState:
@@ -98,11 +104,13 @@ class Syncer:
         self._core.now()  # a faulty clock raises here, and is not taken for a damaged store
         queue, edits = state.queue, self.edits[:]
         batch = SyncBatch(queue.worker, *queue.copy(), edits, state.unmatched.workers)
+        batch = replace(batch, inputs=queue.copy_inputs(len(batch.decisions)))
         receipt = self._ledger.record(batch)
         queue.remove(len(batch.decisions), len(batch.rewards))
         del self.edits[: len(edits)]
         self.time, self._last_sync = receipt.time, (receipt.time - self._core.offset) / 1e6
         report = self._report(state, batch, receipt)
+        self._set_rotated_share()
         self._refresher.refresh(self, self._ledger.replica, [edit for _, edit in edits])
         return report
 
@@ -138,7 +146,8 @@ class Syncer:
     def _check_scale(self, rewards: Records) -> None:
         """Log once if a segment's extreme rewards lie far from their arms' means."""
         outside = rewards.compress((rewards["value"] < 0) | (rewards["value"] > 1))
-        if self._doubts_scale or not len(outside) or self._ledger.settings.family == "revenue":
+        has_no_scale = "squares" in self._ledger.settings.figures
+        if self._doubts_scale or not len(outside) or has_no_scale:
             return
         replica, scale = self._ledger.replica, stated_scale(self._ledger.settings.options)
         outside = outside[np.lexsort((outside["value"], outside["segment"]))]

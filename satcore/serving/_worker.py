@@ -15,6 +15,7 @@ from satcore._text import utf8
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.clock import FleetClock
 from satcore.serving._ledger.ledger import Ledger
+from satcore.serving._ledger.models import Models
 from satcore.serving._lifecycle import Lifecycle
 from satcore.serving._reports import Health, SyncReport
 from satcore.serving._settings import Settings, read_secrets
@@ -61,6 +62,7 @@ class Syncing:
         name: str,
         retention: timedelta | float,
         sync_every: timedelta | float | None,
+        models: Models | None = None,
     ) -> None:
         core, self._name = self._core, check.text("name", name)
         pause = None if sync_every is None else check.microseconds("sync_every", sync_every) / 1e6
@@ -70,6 +72,7 @@ class Syncing:
             catalogue,
             check.microseconds("retention", retention),
             FleetClock(core.now, core.shift_time, settings.window),
+            models,
         )
         self._own_syncer = Syncer(core, ledger, refresher)
         self._lifecycle = Lifecycle(core, self._own_syncer, pause)

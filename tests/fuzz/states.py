@@ -11,7 +11,7 @@ import atheris
 
 with atheris.instrument_imports(include=["satcore"]):
     import satcore as sc
-    from satcore import _state, mdp
+    from satcore import _state, contextual, mdp
 
 TEXTS = [path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("stored/v*/*.json"))]
 VALUES = [
@@ -57,6 +57,12 @@ def use(loaded):
     for step in range(12):
         if isinstance(loaded, sc.Policy):
             loaded.update(loaded.select(), step % 2)
+        elif isinstance(loaded, sc.ContextualPolicy):
+            width = loaded._rule.pair_features
+            pairs = [[0.5] * width] * len(loaded.arms) if width else None
+            assert abs(sum(loaded.probabilities({}, pairs=pairs).values()) - 1) < 1e-3
+            arm = loaded.slate({}, 2, pairs=pairs)[0]
+            loaded.update({}, arm, step % 2, pair=pairs and pairs[0])
         else:
             state = step % loaded.n_states
             action = loaded.select(state)
@@ -82,7 +88,9 @@ def try_one(raw):
         end = data.ConsumeIntInRange(start, len(text))
         path.write_bytes(text[:start] + data.ConsumeBytes(200) + text[end:])
     try:
-        loaded = (sc if saved["kind"] == "policy" else mdp).load(path)
+        loaded = {"policy": sc, "contextual policy": contextual, "learner": mdp}[
+            saved["kind"]
+        ].load(path)
     except sc.StateError:
         return
     use(loaded)

@@ -27,6 +27,11 @@ MADE_BY = {
         rule: (3, 2, 0.5)[: 2 + ("threshold" in inspect.signature(rule).parameters)]
         for rule in support_mdp.RULES.values()
     },
+    sc.ContextualSatThompson: (2, 0.5),
+    sc.ContextualThompson: (2,),
+    sc.LinUCB: (2,),
+    sc.Features: (1,),
+    sc.ContextualBandit: ([[0]], [[0.5]]),
     sc.BernoulliBandit: ([0.5],),
     sc.GaussianBandit: ([0.5],),
     sc.CategoricalBandit: ([0, 1], [[1, 1]]),
@@ -43,7 +48,11 @@ ARGUMENTS = (
     (0,),
     (0, 0),
     (0, 0, 0, 0),
+    ([0],),
+    ([0], 0),
+    ([0], 0, 0),
     ([0], [0]),
+    ([[0]], [0], [0]),
     ({"a": sc.UCB1(2)},),
     ("t", ["a", "b"]),
     ("t",),
@@ -53,6 +62,7 @@ ORDINARY = (TypeError, ValueError, KeyError, AttributeError)
 
 def initialise(instance, cls):
     options = {"window": 1} if cls in (Recommender, Experiments) else {}
+    options |= {"features": 1} if issubclass(cls, sc.ContextualPolicy) else {}
     cls.__init__(instance, *MADE_BY[cls], **options)
     return instance
 
@@ -89,6 +99,8 @@ def test_an_object_made_by_new_alone(cls):
         lambda: sc.MDPEvaluator(blank, 5, 2, 0.5).run({"a": blank}),
         lambda: sc.MDPEvaluator(MODEL, 5, 2, 0.5).run({"a": blank}),
         lambda: sc.Evaluator(blank),
+        lambda: sc.Evaluator(sc.ContextualBandit([[0]], [[0, 1]]), 5, 2).run({"a": blank}),
+        lambda: sc.LinUCB(2, features=blank),
         lambda: mdp.solve(blank),
         lambda: Recommender(blank, window=1),
     ):
@@ -132,6 +144,12 @@ def answers(form):
     for env in (sc.BernoulliBandit(rates), sc.GaussianBandit(rates, rates)):
         evaluator = sc.Evaluator(env, 50, 2, seed=0, checkpoints=form(np.array([5, 50])))
         yield evaluator.run({"a": policy})["a"].regret.tolist()
+    linear = sc.LinUCB(2, features=sc.Features.from_sample(table), pair_features=2, seed=0)
+    linear.update(table[0], 0, 1, pair=table[1])
+    linear.update_many(table, moves[0], table[0], pairs=table)
+    yield linear.predict(table[1], pairs=table)
+    evaluator = sc.Evaluator(sc.ContextualBandit(table, table), 50, 2, seed=0)
+    yield evaluator.run({"a": sc.LinUCB(2, features=2)})["a"].regret.tolist()
     yield sc.CategoricalBandit(table[0], table).means.tolist()
     for method in ("karp", "howard"):
         yield sc.max_mean_cycle(form(np.arange(3)), arms, rates, method=method).mean
@@ -167,6 +185,7 @@ def test_arrays_that_a_cluster_delivers_unaligned():
     def regrets(executor):
         for evaluator, world, player in [
             (sc.Evaluator, sc.BernoulliBandit([0.2, 0.9]), sc.UCB1(2)),
+            (sc.Evaluator, sc.ContextualBandit([[0], [1]], np.eye(2)), sc.LinUCB(2, features=1)),
             (sc.MDPEvaluator, mdp.river_swim(), mdp.UCRL2(6, 2)),
         ]:
             results = evaluator(world, 50, 2, seed=0, executor=executor).run({"a": player})

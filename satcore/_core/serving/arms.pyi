@@ -1,4 +1,4 @@
-from typing import Self, final
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,3 +12,4 @@ class ArmIndex:
         ids: NDArray[np.uint32],
         revision: int,
     ) -> Self: ...
+    def labels(self) -> list[Any]: ...

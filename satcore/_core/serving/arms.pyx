@@ -36,6 +36,9 @@ cdef class ArmIndex:
         self.keys, self.ids, self.positions = keys, ids[order], order.astype(np.int32)
         self.excluded = np.zeros(self.size, np.int8)
 
+    def labels(self):
+        return list(self.catalogue.labels)
+
     cdef Arm position_of_key(self, uint64_t key) noexcept nogil:
         return search[uint64_t](&self.keys[0], self.size, key)
 

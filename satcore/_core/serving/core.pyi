@@ -3,20 +3,20 @@ from types import GenericAlias
 from typing import Any, Generic, Self, TypeVar, final
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.decision import Decision
 from satcore._core.serving.live_rule import LiveRule
+from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.segment import Segment
 from satcore._core.serving.tickets import Signer
 from satcore._core.serving.worker import Worker, WorkerCore
 from satcore._core.stream import Stream
+from satcore.contextual._columns import Context
 from satcore.serving._settings import Settings
 
 _ArmT = TypeVar("_ArmT", bound=int | str)
-
-def segment_name(segment: object) -> str: ...
 
 @final
 class RecommenderCore(WorkerCore):
@@ -32,7 +32,14 @@ class RecommenderCore(WorkerCore):
         arms: ArmIndex,
     ) -> Self: ...
     def slate(
-        self, size: int, segment: str, among: object, exclude: object, user: object
+        self,
+        size: int,
+        segment: str,
+        among: object,
+        exclude: object,
+        user: object,
+        context: object,
+        pairs: object,
     ) -> list[Decision[Any]]: ...
     def set_arms(self, arms: ArmIndex) -> list[str]: ...
     def segment(self, name: str) -> Segment | None: ...
@@ -44,7 +51,7 @@ class Requests(Worker, Generic[_ArmT]):
     @classmethod
     def __class_getitem__(cls, item: object) -> GenericAlias: ...
     @property
-    def _core(self) -> RecommenderCore: ...
+    def _core(self) -> RecommenderCore | ModelCore: ...
     def decide(
         self,
         segment: str = "",
@@ -52,4 +59,6 @@ class Requests(Worker, Generic[_ArmT]):
         among: Iterable[_ArmT] | None = None,
         exclude: Iterable[_ArmT] | None = None,
         user: str | int | None = None,
+        context: Context | None = None,
+        pairs: ArrayLike | None = None,
     ) -> Decision[_ArmT]: ...

@@ -1,25 +1,26 @@
 """Answers a Recommender's requests from memory, and queues what a sync must carry."""
 
-from reprlib import repr as brief
 from types import GenericAlias
 
-from satcore._core.serving.decision import NoEligibleArm
+from satcore._core.serving.decision import no_eligible_arm
 from satcore._core.serving.tickets import key_of
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.serving.arms cimport ArmIndex
 from satcore._core.serving.live_rule cimport LiveRule
+from satcore._core.serving.model_core cimport ModelCore
 from satcore._core.serving.queue cimport QueuedDecision
 from satcore._core.serving.request cimport Request
 from satcore._core.serving.segment cimport NEEDS_REBUILD, Segment
 from satcore._core.serving.shares cimport draw_for_user, scramble
+from satcore._core.serving.slots cimport Slots, position_of
 from satcore._core.serving.tickets cimport DecisionId
-from satcore._core.serving.worker cimport Worker, WorkerCore
+from satcore._core.serving.worker cimport Worker, WorkerCore, segment_name
 from satcore._core.stream cimport follow_forks
 from satcore._core.structures cimport NO_ARM, Arm
 from satcore._core.values cimport arm_key, read_keys
@@ -30,12 +31,6 @@ ctypedef struct Pick:
     Arm arm
     double propensity
     bint restricted
-
-
-cpdef str segment_name(object segment):
-    if not isinstance(segment, str):
-        raise TypeError(f"a segment must be a str, not {brief(segment)}")
-    return arm_key(segment)
 
 
 @cython.final
@@ -56,7 +51,8 @@ cdef class RecommenderCore(WorkerCore):
         self.rule, self.rules = rule, rules
         self.arms, self.segments, self.request = arms, {}, Request()
 
-    def slate(self, Py_ssize_t size, segment, among, exclude, user):
+    def slate(self, Py_ssize_t size, segment, among, exclude, user, context, pairs):
+        refuse_context(context, pairs)
         return self.serve(size, segment, among, exclude, user)
 
     cdef list serve(self, Py_ssize_t size, object segment, object among, object exclude,
@@ -70,12 +66,13 @@ cdef class RecommenderCore(WorkerCore):
         cdef int64_t reading = self.read_clock()
         cdef list decisions = [], taken = excluded
         follow_forks(self.stream)
-        while self.extend(decisions, size, name, among_keys, taken, reading, for_user):
+        cdef Slots slots = self.plan_slots(size, for_user)
+        while self.extend(decisions, size, name, among_keys, taken, reading, for_user, &slots):
             self.open_segment(name)
             if decisions:
                 taken = (excluded or []) + [arm_key(each.arm) for each in decisions]
             PyErr_CheckSignals()
-        return decisions
+        return self.by_position(decisions, slots)
 
     cdef int open_segment(self, str name) except -1:
         """Start an unknown segment, which costs the same for any catalogue."""
@@ -91,7 +88,7 @@ cdef class RecommenderCore(WorkerCore):
         return 0
 
     cdef int extend(self, list decisions, Py_ssize_t size, str name, list among, list exclude,
-                    int64_t reading, const uint64_t* user) except -1:
+                    int64_t reading, const uint64_t* user, Slots* slots) except -1:
         """Add to a slate. Return whether it paused, for Ctrl-C or for an unknown segment."""
         cdef Segment segment
         cdef Pick only
@@ -115,7 +112,7 @@ cdef class RecommenderCore(WorkerCore):
                 try:
                     none_eligible = self.request.eligible.size == 0
                     made = self.draw_picks(
-                        picks, wanted, first, reading + self.offset, user, &paused
+                        picks, wanted, first, reading + self.offset, user, slots, &paused
                     )
                 finally:
                     self.request.close()
@@ -130,11 +127,11 @@ cdef class RecommenderCore(WorkerCore):
             if picks != &only:
                 PyMem_Free(picks)
         if none_eligible and not decisions:
-            raise no_eligible_arm(segment.arms, among)
+            raise no_eligible_arm(segment.arms.catalogue.keys[0], among)
         return paused
 
     cdef Py_ssize_t draw_picks(self, Pick* picks, Py_ssize_t wanted, Py_ssize_t first, int64_t now,
-                               const uint64_t* user, bint* paused) except -1:
+                               const uint64_t* user, Slots* slots, bint* paused) except -1:
         """Draw and queue the open request's decisions, and return their number."""
         cdef Request request = self.request
         cdef Segment segment = request.segment
@@ -157,7 +154,9 @@ cdef class RecommenderCore(WorkerCore):
             pick.decision.id = DecisionId(
                 0, 0, now, segment.key, segment.arms.keys[pick.arm], segment.arms.revision
             )
-            pick.decision.position = <uint32_t>(first + made)
+            pick.decision.position = position_of(
+                slots, first + made, min(wanted - made, request.eligible.size)
+            )
             self.work.add_decision(&pick.decision)
             made += 1
             if made < wanted:
@@ -211,12 +210,12 @@ cdef class RecommenderCore(WorkerCore):
                     segment.count_open(arm)
 
 
-cdef object no_eligible_arm(ArmIndex arms, list among):
-    kind = type(arms.catalogue.keys[0])
-    message = "no arm is eligible: among and exclude leave none of the catalogue"
-    if among and type(among[0]) is not kind:
-        message += f", whose arms are of type {kind.__name__}"
-    return NoEligibleArm(message)
+cdef inline int refuse_context(object context, object pairs) except -1:
+    if context is not None or pairs is not None:
+        raise TypeError(
+            "context and pairs are for a contextual policy, such as ContextualSatThompson"
+        )
+    return 0
 
 
 cdef class Requests(Worker):
@@ -226,11 +225,17 @@ cdef class Requests(Worker):
     def __class_getitem__(cls, item):
         return GenericAlias(cls, item)
 
-    def decide(self, segment="", *, among=None, exclude=None, user=None):
+    def decide(self, segment="", *, among=None, exclude=None, user=None, context=None,
+               pairs=None):
         """Choose one arm for a segment, and open a window for its reward.
 
         `among` limits the choice to those arms, and `exclude` rules arms out. Both ignore unknown
         arms. If no arm remains, it raises `NoEligibleArm`. With `user`, that user gets the same arm
-        each time, as far as the arms' shares stay the same.
+        each time, as far as the arms' shares stay the same. A contextual policy needs the
+        `context`; and, if it has pair features, `pairs` with a row for each arm of `among`.
         """
-        return (<RecommenderCore?>self.started()).serve(1, segment, among, exclude, user)[0]
+        cdef WorkerCore core = self.started()
+        if type(core) is ModelCore:
+            return (<ModelCore>core).serve(1, segment, among, exclude, user, context, pairs)[0]
+        refuse_context(context, pairs)
+        return (<RecommenderCore?>core).serve(1, segment, among, exclude, user)[0]

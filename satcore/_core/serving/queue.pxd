@@ -24,6 +24,8 @@ cdef class WorkQueue:
     cdef readonly uint64_t worker
     cdef Py_ssize_t limit
     cdef bytearray decisions, rewards, expired
+    cdef bytearray inputs  # of a contextual model: `input_bytes` for each decision
+    cdef Py_ssize_t input_bytes
     cdef readonly int64_t numbered  # the number of the next decision
     cdef int64_t overflowed_decisions, overflowed_rewards, last_received
 
@@ -34,6 +36,8 @@ cdef class WorkQueue:
 
     # The caller holds the critical section of `guard`.
     cdef int add_decision(self, QueuedDecision* decision) except -1
+    cdef int add_with_input(self, QueuedDecision* decision, const double* input,
+                            Py_ssize_t width) except -1
     cdef uint32_t add_shares(self, bytes shares) except? 0
     cdef int add_reward(self, QueuedReward* reward) except -1
     cdef int add_expired(self, const QueuedReward* reward) except -1

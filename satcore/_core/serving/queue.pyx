@@ -36,6 +36,7 @@ cdef class WorkQueue:
         self.guard = guard
         self.worker, self.limit = int.from_bytes(os.urandom(8), "little"), limit
         self.decisions, self.rewards, self.expired = bytearray(), bytearray(), bytearray()
+        self.inputs = bytearray()
         self.last_received = -(<int64_t>1 << 62)
         self.names, self.copied_names = {}, {}
         self.shares, self.copied_shares = {}, {}
@@ -50,6 +51,17 @@ cdef class WorkQueue:
             self.overflowed_decisions += 1
             decision.id.number = -self.overflowed_decisions
         return 0
+
+    cdef int add_with_input(self, QueuedDecision* decision, const double* input,
+                            Py_ssize_t width) except -1:
+        """Queue a decision with its model's input, whose width is always the same."""
+        cdef Py_ssize_t queued = len(self.decisions) // <Py_ssize_t>sizeof(QueuedDecision)
+        self.input_bytes = width * sizeof(double)
+        if queued < self.limit:  # by the decisions' count, in case the last call ran out of memory
+            PyByteArray_Resize(self.inputs, (queued + 1) * self.input_bytes)
+            memcpy(PyByteArray_AS_STRING(self.inputs) + queued * self.input_bytes, input,
+                   self.input_bytes)
+        return self.add_decision(decision)
 
     cdef uint32_t add_shares(self, bytes shares) except? 0:
         """Keep a test's shares for the store, and give their number.
@@ -113,12 +125,19 @@ cdef class WorkQueue:
         decisions, rewards = np.frombuffer(decisions, DECISION), np.frombuffer(rewards, REWARD)
         return decisions, rewards, self.copied_names, self.copied_shares
 
+    def copy_inputs(self, Py_ssize_t decisions):
+        """Give the inputs of that many of the oldest decisions, one after another."""
+        with cython.critical_section(self.guard):
+            inputs = self.inputs[:decisions * self.input_bytes]
+        return np.frombuffer(inputs)
+
     def remove(self, Py_ssize_t decisions, Py_ssize_t rewards):
         """Remove what the last `copy` gave: that many of the oldest decisions and rewards."""
         cdef dict names = {}, shares = {}
         with cython.critical_section(self.guard):
             self.copied_names, self.copied_shares = names, shares
             del self.decisions[:decisions * sizeof(QueuedDecision)]
+            del self.inputs[:decisions * self.input_bytes]
             del self.rewards[:rewards * sizeof(QueuedReward)]
 
     def sizes(self):

@@ -1,8 +1,12 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from satcore._core.serving.queue cimport QueuedDecision, WorkQueue
+from satcore._core.serving.slots cimport Slots
 from satcore._core.serving.tickets cimport Signer
 from satcore._core.stream cimport Stream
+
+
+cpdef str segment_name(object segment)
 
 
 cdef class WorkerCore:
@@ -12,6 +16,9 @@ cdef class WorkerCore:
     cdef int64_t window
     cdef Stream stream
     cdef bint bernoulli, revenue, sums_rewards
+    cdef object decision_type
+    cdef Py_ssize_t most_slots  # in a slate, or 0 without position weights
+    cdef public double rotated_share  # of the slates
     cdef public bint closed
     cdef public object on_first_use
 
@@ -26,6 +33,8 @@ cdef class WorkerCore:
     cdef int notice_fork(self) except -1
     cpdef int require_open(self) except -1
     cdef int64_t read_clock(self) except? -1
+    cdef Slots plan_slots(self, Py_ssize_t size, const uint64_t* user) except *
+    cdef list by_position(self, list decisions, Slots slots)
     cdef object describe(self, const QueuedDecision* queued, object arm, double propensity,
                          str segment, int64_t reading, bint restricted)
     cdef str take_reward(self, object ticket, object value, object event)

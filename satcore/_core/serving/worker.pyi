@@ -8,8 +8,13 @@ from satcore._core.serving.tickets import Signer
 from satcore._core.stream import Stream
 from satcore.serving._settings import Settings
 
+BITS_OF_A_SLOT: int
+
+def segment_name(segment: object) -> str: ...
+
 @disjoint_base
 class WorkerCore:
+    rotated_share: float
     closed: bool
     on_first_use: Callable[[], None] | None
     def __new__(

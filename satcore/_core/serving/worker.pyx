@@ -4,6 +4,9 @@ As in policy.pyx, a method first runs whatever may be Python code, the clock inc
 finishes its changes in one critical section, which is all that a sync can make it wait for.
 """
 
+from operator import attrgetter
+from reprlib import repr as brief
+
 from satcore._core.serving.decision import Decision
 from satcore._core.serving.tickets import key_of
 
@@ -12,12 +15,22 @@ from cpython.object cimport PyObject_GenericSetAttr
 from libc.math cimport fabs, llround
 
 from satcore._core.serving.queue cimport QueuedReward
+from satcore._core.serving.shares cimport scramble
+from satcore._core.serving.slots cimport SLOT_BITS
 from satcore._core.serving.tickets cimport DecisionId, identifier
-from satcore._core.stream cimport forks
-from satcore._core.values cimport check_family_reward, read_number
+from satcore._core.stream cimport draw_uniform, forks
+from satcore._core.values cimport arm_key, check_family_reward, read_number
 
 cdef double LATEST_TIME = 9e9  # in seconds: its microseconds are still exact in a double
 cdef object allocate = object.__new__
+
+BITS_OF_A_SLOT = SLOT_BITS
+
+
+cpdef str segment_name(object segment):
+    if not isinstance(segment, str):
+        raise TypeError(f"a segment must be a str, not {brief(segment)}")
+    return arm_key(segment)
 
 
 cdef class WorkerCore:
@@ -30,6 +43,7 @@ cdef class WorkerCore:
         self.window, self.sums_rewards = settings.window, settings.combine == "sum"
         self.signer, self.clock, self.stream, self.guard = signer, clock, stream, object()
         self.work, self.forks_seen = WorkQueue(queue_limit, self.guard), forks
+        self.decision_type, self.most_slots = Decision, settings.most_slots
 
     cdef int notice_fork(self) except -1:
         """In a new process, become a new worker: the parent keeps its own queue and its id."""
@@ -79,15 +93,38 @@ cdef class WorkerCore:
         self.offset += shift
         self.queue.shift_time(shift, self.window)
 
+    cdef Slots plan_slots(self, Py_ssize_t size, const uint64_t* user) except *:
+        """Check a slate's size, and decide whether it is rotated. A user's hash decides for it."""
+        cdef double luck
+        if 0 < self.most_slots < size:
+            raise ValueError(
+                f"position_weights allows slates of up to {self.most_slots}, not of {size:,}"
+            )
+        if size < 2 or not self.rotated_share:
+            return Slots(-1, 0)
+        with cython.critical_section(self.guard):
+            luck = draw_uniform(self.stream.rng) if user == NULL else (
+                (scramble(~user[0]) >> 11) * 2.0 ** -53
+            )
+        if luck >= self.rotated_share:
+            return Slots(-1, 0)
+        return Slots(luck * 2.0 ** 26 % 1, 0)  # its later digits, which the share leaves uniform
+
+    cdef list by_position(self, list decisions, Slots slots):
+        if slots.luck >= 0:
+            decisions.sort(key=attrgetter("position"))
+        return decisions
+
     cdef object describe(self, const QueuedDecision* queued, object arm, double propensity,
                          str segment, int64_t reading, bint restricted):
         cdef bytes id = (<const char*>&queued.id)[:sizeof(DecisionId)]
-        decision = allocate(Decision)  # its frozen __init__ would double a request's time
+        decision = allocate(self.decision_type)  # a frozen __init__ would double a request's time
+        position = queued.position % (1 << SLOT_BITS) if self.most_slots else queued.position
         PyObject_GenericSetAttr(decision, "arm", arm)
         PyObject_GenericSetAttr(decision, "propensity", propensity)
         PyObject_GenericSetAttr(decision, "ticket", self.signer.issue(id))
         PyObject_GenericSetAttr(decision, "segment", segment)
-        PyObject_GenericSetAttr(decision, "position", queued.position)
+        PyObject_GenericSetAttr(decision, "position", position)
         PyObject_GenericSetAttr(decision, "time", reading / 1e6)
         PyObject_GenericSetAttr(decision, "restricted", restricted)
         return decision

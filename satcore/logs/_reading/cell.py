@@ -1,5 +1,7 @@
 """A column's cell, as SQL names it."""
 
+import re
+from collections import defaultdict
 from typing import NamedTuple
 
 _NUMERIC_TYPES = ("BOOLEAN", "FLOAT", "DOUBLE", "DECIMAL")
@@ -35,8 +37,15 @@ class Cell(NamedTuple):
 def with_steps(relation: str, steps: dict[str, str]) -> str:
     """The relation with a further column for each step, which may use the steps before it.
 
-    Each step is a query of its own, so that DuckDB computes it once however often it is used.
+    A step that uses another is a query further out, so that DuckDB computes that one only once.
+    Steps that use none of each other share a query, since a file may have hundreds of features.
     """
+    depths: dict[str, int] = {}
+    queries: defaultdict[int, list[str]] = defaultdict(list)
     for name, expression in steps.items():
-        relation = f'(SELECT *, {expression} AS "{name}" FROM {relation})'
+        used = (depths[word] for word in re.findall(r"\w+", expression) if word in depths)
+        depths[name] = 1 + max(used, default=0)
+        queries[depths[name]].append(f'{expression} AS "{name}"')
+    for _, columns in sorted(queries.items()):
+        relation = f"(SELECT *, {', '.join(columns)} FROM {relation})"
     return relation

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from satcore._core.serving.decision import column_of
 from satcore.logs._reading import limits
 from satcore.logs._reading.notes import Note, counted, listed
-from satcore.logs._reading.request import Request
+from satcore.logs._reading.request import FEATURE, Request
 
 LINES_SEARCHED = 100
 _DELIMITERS = ",;\t|"
@@ -61,27 +62,42 @@ class Header:
 
     def positions(self, request: Request) -> dict[str, int]:
         """The position of each field's column, by role. An optional one may be absent."""
-        return {
+        features = {f"{FEATURE}{i}": i for i in self._feature_positions(request)}
+        return features | {
             role: self.position(field.column)
             for role, field in request.fields.items()
             if not request.arm_columns
             and (field.read_if is None or all(map(self.matches, (field.read_if, field.column))))
         }
 
+    def _feature_positions(self, request: Request) -> list[int]:
+        """In the order of the patterns. A Recommender's log renames a feature such as "time"."""
+        found: list[int] = []
+        for pattern in request.features:
+            renamed = self.matches(column_of(pattern))
+            found += renamed or self.matches_pattern(pattern) or [self.position(pattern)]
+        return self._distinct(list(dict.fromkeys(found)))
+
     def arm_positions(self, request: Request) -> list[int]:
         """The positions of the columns that each hold one arm's rewards."""
         found = set()
         for pattern in request.arm_columns:
             found.update(self.matches_pattern(pattern) or [self.position(pattern)])
-        names = [self.names[i].strip() for i in sorted(found)]
+        return self._distinct(sorted(found))
+
+    def _distinct(self, positions: list[int]) -> list[int]:
+        names = [self.names[i].strip() for i in positions]
         if len(set(names)) < len(names):
             repeated = next(name for name in names if names.count(name) > 1)
             raise ValueError(f"more than one column is named {repeated!r}")
-        return sorted(found)
+        return positions
 
     def number_positions(self, request: Request) -> list[int]:
+        """The positions of the columns that hold numbers. Those of features may not."""
         fields, positions = request.fields, self.positions(request)
-        numbers = [i for role, i in positions.items() if fields[role].kind == "number"]
+        numbers = [
+            i for role, i in positions.items() if role in fields and fields[role].kind == "number"
+        ]
         return numbers + self.arm_positions(request)
 
     def used_positions(self, request: Request) -> list[int]:
@@ -90,7 +106,8 @@ class Header:
     def columns_found(self, request: Request) -> int:
         if request.arm_columns:
             return sum(len(self.matches_pattern(pattern)) for pattern in request.arm_columns)
-        return sum(bool(self.matches(field.column)) for field in request.fields.values())
+        named = sum(bool(self.matches(field.column)) for field in request.fields.values())
+        return named + sum(len(self.matches_pattern(pattern)) for pattern in request.features)
 
 
 def fold(name: str) -> str:

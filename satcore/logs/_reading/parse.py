@@ -16,7 +16,7 @@ from satcore.logs._reading.header import fold
 from satcore.logs._reading.names import arm_problem, is_rounded_id
 from satcore.logs._reading.notes import Note, counted, listed, shortened
 from satcore.logs._reading.parser import GROUP_KEY, Parser, Row
-from satcore.logs._reading.request import Request
+from satcore.logs._reading.request import FEATURE, Request
 from satcore.logs._reading.summaries import Group, find_summaries, may_name_summary
 from satcore.logs._reading.table import Table
 
@@ -154,7 +154,7 @@ def _refuse_first_unfit(parser: Parser, bad_arms: list[str]) -> None:
 
 def _looks_like_a_header(parser: Parser, row: Row) -> bool:
     """Whether the row repeats a column's name, or has words for both its count and its reward."""
-    roles = parser.roles("number", "time")
+    roles = [role for role in parser.roles("number", "time") if not role.startswith(FEATURE)]
     for role in roles:
         column = row.texts["arm"] if parser.request.arm_columns else parser.table.columns[role]
         if row.texts[role] and fold(row.texts[role]) == fold(column):

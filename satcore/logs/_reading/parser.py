@@ -8,7 +8,7 @@ from satcore._core.values import LARGEST
 from satcore.logs._reading.cell import with_steps
 from satcore.logs._reading.notes import shortened
 from satcore.logs._reading.numbers import doubts_decimal, number_steps
-from satcore.logs._reading.request import Decimal, Request
+from satcore.logs._reading.request import FEATURE, Decimal, Request
 from satcore.logs._reading.table import Table
 from satcore.logs._reading.times import doubts_time, occurs_twice, time_steps
 
@@ -102,13 +102,20 @@ class Parser:
         if "count" in self.table.cells:
             return "count_blank AND coalesce(reward_blank OR reward_value = 0, false)"
         blanks = [f"{role}_blank" for role in self.roles("number", "time")]
-        names = " AND ".join(f"""trim("{role}") = ''""" for role in self.roles("name", "key"))
-        return f"CASE WHEN {' AND '.join(blanks)} THEN {names} ELSE false END"
+        names = [f"""trim("{role}") = ''""" for role in self.roles("name", "key")]
+        no_numbers, no_names = (" AND ".join(each) or "true" for each in (blanks, names))
+        return f"CASE WHEN {no_numbers} THEN {no_names} ELSE false END"
 
     def problems(self) -> dict[str, str]:
         """The conditions that refuse a row, each with what to say of it, in the order of saying."""
         problems = {}
         for role in self.roles("number", "time"):
+            if role.startswith(FEATURE):  # it may be missing, and may have any unit
+                name = repr(self.table.columns[role]).replace("{", "{{").replace("}", "}}")
+                problems[f'abs("{role}") > {LARGEST} AND NOT isnan("{role}")'] = (
+                    f"has a feature {name} that is no finite number: {{{role}!r}}"
+                )
+                continue
             problems[f'"{role}" IS NULL AND {role}_blank'] = f"has an empty {role}"
             if role in self.roles("time"):
                 problems[f'"{role}" IS NULL'] = (
@@ -173,7 +180,7 @@ class Parser:
             if each
         )
         roles = ", ".join(f'"{role}"' for role in table.cells)
-        return f"""(SELECT {roles}, if(skipped, {SKIPPED}, {flags})::UTINYINT AS flags
+        return f"""(SELECT {roles}, if(skipped, {SKIPPED}, {flags or 0})::UTINYINT AS flags
             FROM {self.values()})"""
 
     @property

@@ -1,7 +1,7 @@
 """What a caller asks of a source: which columns to read, how, and what to check."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -9,6 +9,8 @@ from satcore import _checks as check
 
 Decimal: TypeAlias = Literal[".", ","]
 Kind: TypeAlias = Literal["name", "key", "number", "time"]  # names are few, and keys are many
+
+FEATURE = "feature"  # the roles of features are this and their column's position
 
 
 class Field(NamedTuple):
@@ -66,6 +68,7 @@ class Request:
         arm_columns: Names or patterns of columns that each hold one arm's rewards. If there are
             any, they take the place of the columns that `fields` gives for the arm and the reward.
         reward_cap: The most that one row's reward adds to a total, or None.
+        features: Names or patterns of columns that each hold a feature.
     """
 
     fields: Mapping[str, Field]
@@ -73,8 +76,21 @@ class Request:
     problems: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     arm_columns: tuple[str, ...] = ()
     reward_cap: float | None = None
+    features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for role, each in self.fields.items():
             if not isinstance(each.column, str):
                 raise TypeError(f"{role} must be a column's name, not {each.column!r}")
+
+
+def patterns_of(name: str, columns: str | Sequence[str] | None) -> tuple[str, ...]:
+    """Check an option that names columns by a pattern or a list."""
+    if columns is None:
+        return ()
+    if not hasattr(columns, "__len__"):
+        raise TypeError(f"{name} must be a pattern or a list of names, not {columns!r}")
+    if not len(columns):
+        raise ValueError(f"{name} names no column")
+    given = [columns] if isinstance(columns, str) else columns
+    return tuple(check.text(f"each of {name}", each) for each in given)

@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.serving.decision import column_of
 from satcore._memory import fits_in_memory
 from satcore.logs._reading.connection import interruptibly
+from satcore.logs._reading.features import joined, with_feature_fields
+from satcore.logs._reading.header import fold
 from satcore.logs._reading.names import merge_spellings
 from satcore.logs._reading.notes import Note
 from satcore.logs._reading.parse import Parsed, Scan, parse, refuse_mixed_units
 from satcore.logs._reading.parser import SKIPPED, Parser
-from satcore.logs._reading.request import Request
+from satcore.logs._reading.request import FEATURE, Request
 from satcore.logs._reading.sources import read_each
 from satcore.logs._reading.table import Table
 
@@ -28,6 +31,8 @@ class Rows(NamedTuple):
     size: int
     columns: dict[str, NDArray[Any]]  # by role; a column of names holds places in `names`
     names: dict[str, tuple[Any, ...]]
+    features: dict[str, NDArray[Any]]  # by the column's name; in one table, as `columns` are
+    feature_texts: dict[str, tuple[Any, ...]]  # in one table, as `names` are
 
 
 def read_rows(
@@ -47,7 +52,8 @@ def read_rows(
                 part.columns[role] = np.full(part.size, float(field.if_blank))
         elif 0 < len(lacking) < len(parts):
             raise ValueError(f"only some of the files have a column {field.column!r}")
-    rows = Rows(sum(part.size for part in parts), {}, {})
+    features = joined([(part.features, part.feature_texts) for part in parts])
+    rows = Rows(sum(part.size for part in parts), {}, {}, features, {})
     for role in list(parts[0].columns) if parts else ():
         pieces = [part.columns.pop(role) for part in parts]
         if fields[role].kind == "name":
@@ -71,7 +77,7 @@ def first_with_key(connection: "DuckDBPyConnection", role: str) -> NDArray[np.in
 def _read_part(request: Request, table: Table) -> Parsed[Rows]:
     # A small Parquet file can hold billions of equal rows.
     fits_in_memory(f"{table.stated_rows:,} rows", table.stated_rows * len(table.cells) * 8)
-    parsed = parse(table, request, _fetch)
+    parsed = parse(table, with_feature_fields(table, request), _fetch)
     rows, parser = parsed.outcome, parsed.parser
     for role in parser.roles("key"):
         ((size,),) = table.execute(
@@ -83,7 +89,20 @@ def _read_part(request: Request, table: Table) -> Parsed[Rows]:
     for role, cells in rows.names.items():
         convert = request.options.arm_type if role == "arm" else str
         rows.names[role] = tuple(convert(table.name(cell)) for cell in cells)
+    for role in [role for role in rows.columns if role not in request.fields]:
+        name = _as_requested(table.columns[role].strip(), request)
+        rows.features[name] = rows.columns.pop(role)
+        if role in rows.names:
+            rows.feature_texts[name] = rows.names.pop(role)
     return parsed
+
+
+def _as_requested(column: str, request: Request) -> str:
+    """Spell a feature's name as the caller did, since a header's case and spaces do not count."""
+    spellings = [
+        each for each in request.features if fold(column) in map(fold, (each, column_of(each)))
+    ]
+    return column if column in spellings or not spellings else spellings[0]
 
 
 def _fetch(parser: Parser) -> Scan[Rows]:
@@ -97,14 +116,17 @@ def _fetch(parser: Parser) -> Scan[Rows]:
         sample = f'(SELECT "{role}" FROM {parser.values()} LIMIT {_ROWS_SAMPLED})'
         names[role] = table.define_enum(f"{role}_names", f"SELECT DISTINCT * FROM {sample}")
     selected = [f'{_code(role, f"{role}_names")} AS "{role}"' for role in roles]
-    selected += [f'"{role}"' for role in parser.roles("number", "time")]
+    selected += [
+        f"""coalesce("{role}", 'NaN') AS "{role}" """ if role.startswith(FEATURE) else f'"{role}"'
+        for role in parser.roles("number", "time")
+    ]
     columns = table.fetch(f"SELECT {', '.join(selected)}, flags FROM {parser.relation}")
     for role in roles:
         names[role] += _code_later_names(parser, role, columns[role], len(names[role]))
 
     flags = columns.pop("flags")
     all_flags = int(np.bitwise_or.reduce(flags))
-    rows = Rows(len(flags), columns, {role: tuple(each) for role, each in names.items()})
+    rows = Rows(len(flags), columns, {role: tuple(each) for role, each in names.items()}, {}, {})
     if all_flags & SKIPPED:
         rows = _select(rows, flags != SKIPPED)
     return Scan(rows, rows.size, {role: list(rows.names[role]) for role in roles}, all_flags)
@@ -136,7 +158,9 @@ def _code_later_names(
 
 def _select(rows: Rows, kept: NDArray[np.bool_]) -> Rows:
     """Some of the rows, with only the names that those have."""
-    selected = Rows(int(kept.sum()), {r: column[kept] for r, column in rows.columns.items()}, {})
+    selected = Rows(
+        int(kept.sum()), {r: column[kept] for r, column in rows.columns.items()}, {}, {}, {}
+    )
     for role, names in rows.names.items():
         used = np.bincount(selected.columns[role], minlength=len(names)) > 0
         selected.names[role] = tuple(compress(names, used))

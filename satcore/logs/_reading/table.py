@@ -107,7 +107,9 @@ def make_table(
         chosen = _one_row_for_each_arm([columns[i] for i in arm_positions])
 
     not_labels = {positions.get("arm"), positions.get("count"), positions.get("reward")}
-    not_labels.update(arm_positions)
+    not_labels.update(
+        arm_positions, (i for role, i in positions.items() if role not in request.fields)
+    )
     texts = [c.text for i, c in columns.items() if i not in not_labels and c.holds_text != "false"]
     labels = [f"if(regexp_matches({t}, '{LABEL}'), {t}, NULL)" for t in texts[:LABEL_COLUMNS]]
     whole_row = ", ".join(cell.text for cell in columns.values())

@@ -46,6 +46,7 @@ def open_json_lines(
     positions = used + [i for name, i in others.items() if name not in taken]
     # As JSON, a cell says whether it is a number, which the decimal option must not change.
     numbers = set(header.number_positions(request))
+    numbers.update(i for role, i in header.positions(request).items() if role not in request.fields)
     types = ["JSON" if i in numbers else "VARCHAR" for i in positions]
     parameters["columns"] = {header.names[i]: t for i, t in zip(positions, types, strict=True)}
     scan = f"read_json({_JSON_OPTIONS}, columns = $columns, records = true)"

@@ -1,10 +1,12 @@
 """The ledger's third step: turn observations into changes of each arm's figures.
 
-This is the only step that knows what is learned from an observation.
+This is the only step that knows what is learned from an observation. comparison.py adds to it for
+tests, and learn.py for contextual models.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +17,16 @@ from satcore.serving._ledger.journal import Changes
 from satcore.serving._ledger.rows import Records
 from satcore.serving._stores.protocol import NEVER
 
+Floats: TypeAlias = NDArray[np.float64]
+
 # What one observation adds to each figure. A deployment's settings name the figures that it keeps.
 # Tests have others after those, which comparison.py computes.
-ACCUMULATORS: Mapping[str, Callable[[Records], NDArray[np.float64] | float]] = {
-    "count": lambda observations: 1.0,
-    "sum": lambda observations: observations["reward"],
-    "nonzero": lambda observations: np.abs(np.sign(observations["reward"])),
-    "squares": lambda observations: observations["reward"] ** 2,
+ACCUMULATORS: Mapping[str, Callable[[Floats, Floats], Floats | float]] = {
+    "count": lambda rewards, exposures: 1.0,
+    "seen": lambda rewards, exposures: exposures,
+    "sum": lambda rewards, exposures: rewards,
+    "nonzero": lambda rewards, exposures: np.abs(np.sign(rewards)),
+    "squares": lambda rewards, exposures: rewards**2,
 }
 
 
@@ -31,15 +36,19 @@ def accumulate(
     now: int,
     opened: Records,
     closed: Records,
+    exposures: NDArray[np.float64],
     others: Sequence[Changes],
 ) -> Changes:
-    """Add up the opened decisions, the closed ones and other changes, by segment and arm."""
+    """Add up the opened decisions, the closed ones and other changes, by segment and arm.
+
+    `exposures` has the weight of each closed decision's slot.
+    """
     # Each observation gets a row, so those have only the figures that are computed here.
     own = list(takewhile(ACCUMULATORS.__contains__, figures))
     narrow = Layout(len(own), round(layout.half_life) or None)
     added = np.zeros((len(closed), len(own)))
     for column, name in enumerate(own):
-        added[:, column] = ACCUMULATORS[name](closed) * closed["weight"]
+        added[:, column] = ACCUMULATORS[name](closed["reward"], exposures) * closed["weight"]
     closing = as_rows(narrow, added, np.minimum(closed["time"], now))
     closing[:, OPEN_COLUMN], closing[:, narrow.shown] = -closed["weight"], closed["weight"]
     opening = as_rows(narrow, np.zeros((len(opened), len(own))), NEVER)

@@ -4,6 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from satcore.serving._ledger.numbers import Ranges
 from satcore.serving._ledger.rows import Records
 
@@ -31,6 +34,7 @@ class SyncBatch:
         edits: Its calls such as `add_arms`, each with its number from 1.
         awaited: The workers whose decisions it has rewards for that are unmatched so far.
         attempt: The earlier failed syncs, if there are any.
+        inputs: Those of its decisions, one after another, if the policy is contextual.
     """
 
     worker: int
@@ -41,6 +45,7 @@ class SyncBatch:
     edits: Sequence[tuple[int, "Edit"]] = ()
     awaited: Collection[int] = ()
     attempt: Attempt | None = None
+    inputs: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass

@@ -1,12 +1,13 @@
 """One revision of the catalogue."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.tickets import key_of
+from satcore.contextual._features import Features
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import Records
 from satcore.serving._stores.protocol import NEVER
@@ -18,7 +19,10 @@ ALL_ARMS = 0  # the id of a segment's totals. A removed arm's decisions count on
 
 
 class CatalogueVersion:
-    """The arms in their order, each with a record. An arm that is added again gets a new id."""
+    """The arms in their order, each with a record. An arm that is added again gets a new id.
+
+    For a policy with items, `items` has a row for each arm, encoded by `item_features`.
+    """
 
     def __init__(
         self, arms: Sequence[int | str], records: Records, revision: int, next_id: int
@@ -26,6 +30,8 @@ class CatalogueVersion:
         self.arms, self.records = tuple(arms), records
         self.revision, self.next_id = revision, next_id
         self.token = rows.new_token()
+        self.item_features: Features | None = None
+        self.items: NDArray[np.float64] = np.zeros((len(records), 0))
         self.by_key: NDArray[np.intp] = records["key"].argsort()
         self.sorted_keys: NDArray[np.uint64] = records["key"][self.by_key]
 
@@ -39,9 +45,13 @@ class CatalogueVersion:
     @classmethod
     def decode(cls, contents: bytes) -> Self:
         header, data = rows.unpack(contents)
-        records = np.frombuffer(data, ARM)
+        records = np.frombuffer(data[: ARM.itemsize * len(header["arms"])], ARM)
         catalogue = cls(header["arms"], records, header["revision"], header["next_id"])
         catalogue.token = header["token"]
+        if header["item_features"] is not None:
+            catalogue.item_features = Features._from_description(header["item_features"])
+            items = np.frombuffer(data[records.nbytes :], "<f8")
+            catalogue.items = items.reshape(len(records), 1 + catalogue.item_features.width)
         return catalogue.checked()
 
     def checked(self) -> Self:
@@ -53,10 +63,17 @@ class CatalogueVersion:
 
     def encode(self) -> bytes:
         names = "token", "revision", "next_id", "arms"
-        return rows.pack({name: getattr(self, name) for name in names}, self.records)
+        header = {name: getattr(self, name) for name in names}
+        header["item_features"] = self.item_features and self.item_features._describe()
+        return rows.pack(header, self.records, self.items)
 
-    def followed_by(self, arms: Sequence[int | str], now: int) -> "CatalogueVersion":
-        """The next revision, in which the arms that stay keep their records."""
+    def followed_by(
+        self, arms: Sequence[int | str], now: int, items: Mapping[int | str, NDArray[np.float64]]
+    ) -> "CatalogueVersion":
+        """The next revision, in which the arms that stay keep their records and their items.
+
+        If the catalogue has items, `items` has those of the new arms.
+        """
         known = dict(zip(self.arms, range(len(self.arms)), strict=True))
         places = np.fromiter((known.get(arm, -1) for arm in arms), np.intp, len(arms))
         records, new = self.records[places], np.flatnonzero(places < 0)
@@ -65,7 +82,11 @@ class CatalogueVersion:
         records["key"][new] = [key_of(arms[i]) for i in new.tolist()]
         records["id"][new] = self.next_id + np.arange(len(new))
         records["added_in"][new], records["since"][new] = self.revision + 1, now
-        return CatalogueVersion(arms, records, self.revision + 1, self.next_id + len(new))
+        following = CatalogueVersion(arms, records, self.revision + 1, self.next_id + len(new))
+        following.item_features, following.items = self.item_features, self.items[places]
+        for place in new.tolist() if self.item_features else ():
+            following.items[place] = items[arms[place]]
+        return following
 
     def find(self, keys: NDArray[np.uint64]) -> tuple[Records, NDArray[np.bool_]]:
         """The record of each key, and whether it has one. If not, the record is another arm's."""

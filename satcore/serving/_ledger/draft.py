@@ -1,6 +1,7 @@
 """The catalogue and the segments as one transaction is changing them."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from satcore.serving._ledger.journal import Changes, Description, page_key
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import DELETED, PAGES, Records
 from satcore.serving._stores.protocol import FOREVER, NEVER, Transaction
+
+# The ids of arms, and for each an input and a site.
+ModelStart: TypeAlias = tuple[NDArray[np.uint32], NDArray[np.float64], NDArray[np.float64]]
 
 
 class Draft:
@@ -30,6 +34,7 @@ class Draft:
         self.described: dict[int, Description] = {}
         self.deleted: set[int] = set()
         self.warm_starts: dict[int, list[Changes]] = {}
+        self.model_starts: dict[int, list[ModelStart]] = {}
         self.made_before: dict[int, tuple[int, int]] = {}  # a deletion's worker and next number
         self.warnings: list[str] = []
         self._replica = replica
@@ -88,6 +93,7 @@ class Draft:
         self._deleted_at[key] = time
         self.described.pop(key, None)
         self.warm_starts.pop(key, None)
+        self.model_starts.pop(key, None)
 
     def admit(self, decisions: Records, names: Mapping[int, str]) -> NDArray[np.bool_]:
         """Create the segments that new decisions need, and tell which decisions count.

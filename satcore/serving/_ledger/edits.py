@@ -4,13 +4,14 @@ An edit applies to the deployment as it is then, so edits on different workers a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.tickets import key_of
+from satcore.contextual._spec import encode_items
 from satcore.serving._ledger.accumulate import as_rows
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
@@ -33,12 +34,17 @@ class SegmentEdit(Edit):
         return [key_of(self.segment)]
 
 
+@dataclass(frozen=True)
 class CatalogueUpdate(Edit):
+    """`features` has the new arms', as the caller gave them: the store's catalogue encodes them."""
+
+    features: Mapping[int | str, object] = field(default_factory=dict, kw_only=True)
+
     @abstractmethod
     def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]: ...
 
     def apply(self, draft: Draft) -> None:
-        arms = tuple(self.arms_after(draft.catalogue.arms))
+        arms, items = self._with_items(tuple(self.arms_after(draft.catalogue.arms)), draft)
         if removed := set(draft.catalogue.arms).difference(arms):
             for control in sorted(removed & draft.controls()):
                 draft.warnings.append(f"the arm {control!r} stays, since it is now a control")
@@ -46,7 +52,21 @@ class CatalogueUpdate(Edit):
         if not arms:
             draft.warnings.append("remove_arms is skipped, since it would now leave no arm")
         elif arms != draft.catalogue.arms:
-            draft.catalogue = draft.catalogue.followed_by(arms, draft.now)
+            draft.catalogue = draft.catalogue.followed_by(arms, draft.now, items)
+
+    def _with_items(
+        self, arms: tuple[int | str, ...], draft: Draft
+    ) -> tuple[tuple[int | str, ...], dict[int | str, NDArray[np.float64]]]:
+        """Encode the new arms' features, and leave out the arms for which that fails."""
+        described, known, items = draft.catalogue.item_features, set(draft.catalogue.arms), {}
+        if described is None:
+            return arms, {}
+        for arm in (arm for arm in arms if arm not in known):
+            try:
+                items[arm] = encode_items(described, [arm], self.features)[0]
+            except (TypeError, ValueError) as error:
+                draft.warnings.append(f"an arm is not added to the catalogue: {error}")
+        return tuple(arm for arm in arms if arm in known or arm in items), items
 
 
 @dataclass(frozen=True)
@@ -140,3 +160,21 @@ class WarmStart(SegmentEdit):
         ids, added = records["id"][listed], as_rows(draft.layout, self.figures[listed], draft.now)
         changes = Changes(np.full(len(ids), segment, np.uint64), ids, added)
         draft.warm_starts.setdefault(segment, []).append(changes)
+
+
+@dataclass(frozen=True)
+class WarmModel(WarmStart):
+    """It also has sites for the segment's model, each with its arm's key and its input."""
+
+    site_keys: NDArray[np.uint64]
+    inputs: NDArray[np.float64]
+    sites: NDArray[np.float64]
+
+    def apply(self, draft: Draft) -> None:
+        segment = key_of(self.segment)
+        used_before = draft.description_or_new(segment, self.segment).warm_starts
+        super().apply(draft)
+        if draft.description_or_new(segment, self.segment).warm_starts != used_before:
+            records, listed = draft.catalogue.find(self.site_keys)
+            start = records["id"][listed], self.inputs[listed], self.sites[listed]
+            draft.model_starts.setdefault(segment, []).append(start)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from satcore import _state
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import META
+from satcore.serving._ledger.slots import SlotRewards
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import NEVER, Transaction
 
@@ -28,6 +29,7 @@ class Head:
         anchor: A time that has come, unless a worker with an earlier clock soon says otherwise.
         purged_through: The latest time up to which rows have been purged.
         purged_entry: The latest entry whose worker has been purged.
+        slot_rewards: What the slots' weights are learned from.
     """
 
     token: int
@@ -42,6 +44,7 @@ class Head:
     anchor: int = NEVER
     purged_through: int = NEVER
     purged_entry: int = 0
+    slot_rewards: SlotRewards = ()
 
 
 class Meta(NamedTuple):

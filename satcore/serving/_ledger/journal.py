@@ -95,6 +95,7 @@ class Entry:
         saved: The pages that it saved, without this entry's changes.
         deleted: The keys of the segments that it deleted.
         described: The segments that it created or described anew, by key.
+        models: The segments whose models it changed, by key, each with the ids of its changed arms.
         pages: For each page that it changes: the segment's key, its number and the end of its ids.
         ids: The arms that change.
         figures: What is added to them.
@@ -109,6 +110,7 @@ class Entry:
     saved: list[PageId]
     deleted: list[int]
     described: list[tuple[int, Description]]
+    models: list[tuple[int, list[int]]]
     pages: NDArray[np.uint64]
     ids: NDArray[np.uint32]
     figures: NDArray[np.float64]

@@ -14,6 +14,7 @@ from satcore.serving._ledger.batch import Attempt, Receipt, SyncBatch
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.clock import FleetClock
 from satcore.serving._ledger.head import Head, read_meta, write_head, write_settings
+from satcore.serving._ledger.models import Models
 from satcore.serving._ledger.record import Recorded, Recorder
 from satcore.serving._ledger.replica import News, OutOfDateError, Replica
 from satcore.serving._ledger.rows import META
@@ -42,7 +43,9 @@ class Ledger:
         catalogue: CatalogueVersion,
         retention: int,
         clock: FleetClock,
+        models: Models | None = None,
     ) -> None:
+        self._models = models
         self.store, self.settings, self.retention = store, settings, retention
         self.replica = Replica(settings, catalogue)
         self.has_loaded = False
@@ -56,6 +59,8 @@ class Ledger:
         self.lock = threading.RLock()
         self._attempt: Attempt | None = None
         self._warnings: list[str] = []
+        if self._models is not None:  # another thread may have been in the middle of changing them
+            self._models.forget()
 
     def record(self, batch: SyncBatch) -> Receipt:
         """Record a batch, and bring the replica up to date with every worker's.
@@ -83,6 +88,8 @@ class Ledger:
             recorded = self.store.transact(partial(self._write, batch, frees_space))
             with self.lock:
                 self.replica.apply(recorded.entries, recorded.head, recorded.catalogue)
+            if self._models is not None:
+                self._models.confirm(self.replica)
         except (OutOfDateError, NoStoreError):
             self.replica.token = None
             raise OutOfDateError from None
@@ -151,7 +158,10 @@ class Ledger:
         clocks, self.replica.clocks = self.replica.clocks, {}
         clocks.pop(batch.worker, None)
         self._has_company = len(clocks) > 2
-        recorder = Recorder(store, head, self.replica, batch, self._clock.compare(clocks))
+        if self._models is not None:
+            self._models.catch_up(store, self.replica)
+        time = self._clock.compare(clocks)
+        recorder = Recorder(store, head, self.replica, self._models, batch, time)
         recorded = recorder.record(self.settings, self.retention)
         if len(batch.decisions):
             entry = head.last + 1 if batch.attempt is None else batch.attempt.entry

@@ -4,19 +4,23 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from satcore._state import StateError
-from satcore.serving._ledger import deduplicate, retention, rows
-from satcore.serving._ledger.accumulate import accumulate
+from satcore.serving._ledger import deduplicate, retention, rows, slots
+from satcore.serving._ledger.accumulate import Floats, accumulate
 from satcore.serving._ledger.batch import Receipt, SyncBatch
 from satcore.serving._ledger.catalogue import ALL_ARMS, CatalogueVersion
 from satcore.serving._ledger.checkpoint import shorten_journal
 from satcore.serving._ledger.clock import Reading
 from satcore.serving._ledger.comparison import compare_arms
+from satcore.serving._ledger.contexts import Contexts
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import WarmStart
 from satcore.serving._ledger.head import Head, settings_text, write_head, write_settings
 from satcore.serving._ledger.journal import Changes, Entry, pages_of
+from satcore.serving._ledger.learn import Learner
+from satcore.serving._ledger.models import Models
 from satcore.serving._ledger.numbers import Numbers
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rewards import EarliestRewards
@@ -39,11 +43,21 @@ class Recorded(NamedTuple):
 
 
 class Recorder:
-    """One attempt at recording a batch. The replica must be at the head, and is not changed."""
+    """One attempt at recording a batch. The replica must be at the head, and is not changed.
+
+    The models, if the policy is contextual, must be there too, and learn in place.
+    """
 
     def __init__(
-        self, store: Transaction, head: Head, replica: Replica, batch: SyncBatch, time: Reading
+        self,
+        store: Transaction,
+        head: Head,
+        replica: Replica,
+        models: Models | None,
+        batch: SyncBatch,
+        time: Reading,
     ) -> None:
+        self._models = models
         self._store, self._replica, self._batch, self._time = store, replica, batch, time
         self._stored_head, self._head = head, replace(head)
         self._draft = Draft(store, self._head, replica, batch.worker, time.now)
@@ -71,7 +85,12 @@ class Recorder:
         windows.open(batch.worker, decisions["number"], opened, window)
         closed = windows.close(batch.worker, self._earliest, self._corrections(rewards))
 
-        changes = self._accumulate(settings, opened, closed)
+        if settings.position_weights == "learn":
+            head.slot_rewards = slots.with_observations(head.slot_rewards, closed, settings.family)
+        weights = slots.weights_of(settings.position_weights, head.slot_rewards)
+        changes = self._accumulate(settings, opened, closed, weights)
+        if self._models is not None:
+            self._learn(self._models, decisions["number"], opened, rewards.late, weights)
         entries = self._write(settings, changes, serves=bool(len(decisions)))
         retention.purge(store, head, numbers, now, settings, own_retention)
         if head != self._stored_head:
@@ -131,7 +150,9 @@ class Recorder:
             each["worker"], each["corrects"] = late["worker"], True
         return rows.joined([before, after], OBSERVATION)
 
-    def _accumulate(self, settings: Settings, opened: Records, closed: Records) -> Changes:
+    def _accumulate(
+        self, settings: Settings, opened: Records, closed: Records, weights: Floats | None
+    ) -> Changes:
         draft = self._draft
         opened = opened.compress(opened["segment"] != _NO_SEGMENT)
         closed = closed.compress(closed["entry"] >= draft.lives(closed["segment"])[0])
@@ -141,7 +162,26 @@ class Recorder:
         others = [each for own in draft.warm_starts.values() for each in own]
         if settings.experiments:
             others += compare_arms(draft, closed, self._shares)
-        return accumulate(draft.layout, settings.figures, draft.now, opened, closed, others)
+        observed = opened, closed, slots.exposures_at(weights, closed["position"])
+        return accumulate(draft.layout, settings.figures, draft.now, *observed, others)
+
+    def _learn(
+        self,
+        models: Models,
+        numbers: NDArray[np.int64],
+        opened: Records,
+        late: Records,
+        weights: Floats | None,
+    ) -> None:
+        """Store the inputs of the opened decisions, which have those numbers, and learn."""
+        batch, draft = self._batch, self._draft
+        inputs = batch.inputs.reshape(len(batch.decisions), models.input_width)
+        inputs = inputs[batch.decisions["number"].searchsorted(numbers)]
+        contexts = Contexts(self._store, draft.settings.window, draft.now, self._time.latest)
+        due = contexts.open_and_take_due(batch.worker, draft.entry, numbers, opened, inputs)
+        learner = Learner(draft, models, contexts, weights)
+        learner.follow_edits()
+        learner.learn(due, self._earliest, late)
 
     def _write(self, settings: Settings, changes: Changes, *, serves: bool) -> list[bytes]:
         """Write what has changed, with an entry in the journal if anything has."""
@@ -158,6 +198,7 @@ class Recorder:
             served = settings.following(replica.settings)
             if settings_text(served) != settings_text(replica.settings):
                 write_settings(store, served)
+        models = {} if self._models is None else self._models.write(store)
         if not (store.written or store.deleted):
             return []
         saved = shorten_journal(store, head, replica, draft.deleted, changes.figures.nbytes)
@@ -171,6 +212,7 @@ class Recorder:
             saved=saved,
             deleted=list(draft.deleted),
             described=list(draft.described.items()),
+            models=list(models.items()),
             pages=pages_of(changes),
             ids=changes.ids,
             figures=changes.figures,

@@ -1,6 +1,6 @@
 """A worker's copy of a deployment's statistics, which it keeps current by reading the journal."""
 
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.head import Head, Meta, read_meta
 from satcore.serving._ledger.journal import PAGE_BITS, Entry, Page, PageId, page_id
 from satcore.serving._ledger.rows import DELETED, JOURNAL, META, PAGES
+from satcore.serving._ledger.slots import SlotRewards
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import FOREVER, KEYS_AT_ONCE, Store, Transaction
 
@@ -48,6 +49,10 @@ class Replica:
         retired: The names of the segments that have been deleted; likewise.
         clocks: The latest time in each worker's entries; likewise.
         deleted: For Experiments: when each test was deleted, by key, oldest first.
+        changed_models: By segment, the ids of the arms whose models' rows have changed. Whoever
+            uses this empties it.
+        deleted_models: The keys of the segments that have been deleted; likewise.
+        slot_rewards: The head's.
     """
 
     def __init__(self, settings: Settings, catalogue: CatalogueVersion) -> None:
@@ -63,6 +68,9 @@ class Replica:
         self.clocks: dict[int, int] = {}
         self.clocks_after = 0
         self.deleted: OrderedDict[int, int] = OrderedDict()
+        self.changed_models: defaultdict[int, set[int]] = defaultdict(set)
+        self.deleted_models: set[int] = set()
+        self.slot_rewards: SlotRewards = ()
 
     @property
     def page_bytes(self) -> int:
@@ -102,7 +110,7 @@ class Replica:
             self.journal_bytes -= self.entry_sizes.popleft()
         if catalogue is not self.catalogue or saved_at is not None:
             self._drop_removed_arms(catalogue)
-        self.catalogue, self.token = catalogue, head.token
+        self.catalogue, self.slot_rewards, self.token = catalogue, head.slot_rewards, head.token
 
     def _apply_entry(self, entry: Entry, saved_at: dict[PageId, int]) -> None:
         if entry.compared and self.position > self.clocks_after:
@@ -114,6 +122,11 @@ class Replica:
                 self._delete(key, saved_at)
                 if self.settings.experiments:
                     self.deleted[key] = entry.time
+            if self.settings.model is not None:
+                self.changed_models.pop(key, None)
+                self.deleted_models.add(key)
+        for key, ids in entry.models:
+            self.changed_models[key].update(ids)
         for key, description in entry.described:
             if saved_at.get((key, 0), 0) < self.position:
                 description.apply_to(self.segments.setdefault(key, StoredStats(self.layout)))

@@ -22,6 +22,9 @@ OPEN = "open"  # the decisions whose window is open
 NUMBERS = "numbers"  # which of each worker's decisions have arrived, and which are open
 EARLIEST = "earliest"  # each decision's earliest reward
 SHARES = "shares"  # those with which the recent decisions of tests were drawn
+MODELS = "models"  # the sums of the contextual models
+CONTEXTS = "contexts"  # the inputs of the contextual decisions that have not been learned...
+LEARNED = "learned"  # ...and of those that just have
 DELETED = "deleted"  # when segments were deleted
 
 

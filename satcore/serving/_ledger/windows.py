@@ -16,7 +16,7 @@ from satcore.serving._ledger.rewards import EarliestRewards, pages_between
 from satcore.serving._ledger.rows import OPEN, Records
 from satcore.serving._stores.protocol import Transaction
 
-# `arm` is an id, `position` the slot in a slate, and `revision` that of the ticket.
+# `arm` is an id, `position` is as _core/serving/slots.pxd says, and `revision` that of the ticket.
 OPEN_DECISION = np.dtype(
     [("segment", "<u8"), ("time", "<i8"), ("arm", "<u4"), ("position", "<u4"), ("revision", "<u4")]
 )
@@ -33,7 +33,7 @@ OBSERVATION = np.dtype(
     ]
 )
 
-_SLICES = 64  # a block spans at most one such part of a window
+SLICES = 64  # a block spans at most one such part of a window
 _MOST_IN_BLOCK = 4096
 _DEFERRED = "deferred"
 
@@ -89,7 +89,7 @@ class Windows:
     ) -> None:
         """Add a worker's new decisions, which have those numbers."""
         places = np.arange(len(decisions))
-        slices = decisions["time"] // (window // _SLICES + 1)
+        slices = decisions["time"] // (window // SLICES + 1)
         for start, end in rows.runs(numbers - places, slices, places // _MOST_IN_BLOCK):
             block = _Block(worker, int(numbers[start]), self._entry, decisions[start:end])
             self._new[block.key] = block

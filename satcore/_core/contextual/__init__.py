@@ -1,0 +1,1 @@
+"""The contextual models, their rules, and the loops that run them."""

@@ -1,0 +1,369 @@
+"""Changes a model: one reward at a time, and now and then by solving it again from its sites' sums.
+
+A reward's update is of rank one, and is exact for its site. Solving again takes in a new prior, and
+clears the rounding errors that the updates have gathered.
+"""
+
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.string cimport memcpy, memset
+
+from satcore._core.contextual.algebra cimport multiply, shrink, solve_posterior
+from satcore._core.contextual.likelihood cimport linear_site, logistic_site
+from satcore._core.contextual.model cimport (
+    Block,
+    Shape,
+    block_of,
+    require_arm,
+    weights_stride,
+)
+from satcore._core.contextual.prior cimport fit_prior, start_prior
+from satcore._core.contextual.vectors cimport vectors
+
+# The model is solved again when its observations have grown by this share, and by at least 10; or
+# after this many, unless solving would then take over a twentieth of the time.
+cdef double GROWTH = 1.0 / 7
+cdef double MOST_UPDATES = 16384
+# An update that narrows a score's variance by more than this factor loses too many digits.
+cdef double SHARPEST_UPDATE = 1e5
+
+
+def new_model(Model model not None, const double[:, ::1] items not None):
+    """Give a blank model its prior, and an untried arm for each row of `items`."""
+    if model.size or items.shape[1] != model.shape.item:
+        raise ValueError("the items do not fit the model")
+    cdef Py_ssize_t i
+    start_prior(model)
+    for i in range(model.shape.shared):
+        model.shared.covariance[i * (model.shape.shared_stride + 1)] = (
+            model.shared_prior_variance[i]
+        )
+    model.reserve(items.shape[0])
+    for i in range(items.shape[0]):
+        model.append(&items[i, 0] if model.shape.item else NULL)
+    return model
+
+
+cdef inline void padded_copy(double* to, const double* source, Py_ssize_t size,
+                             Py_ssize_t stride) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(max(stride - 4, 0), stride):
+        to[i] = 0
+    memcpy(to, source, size * sizeof(double))
+
+
+cdef void start_block(Model model, Block block) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(model.shape.own):
+        block.own.mean[j] = model.own_prior_mean[j]
+        block.own.covariance[j * (model.shape.own_stride + 1)] = model.own_prior_variance[j]
+
+
+cdef Site learn(Model model, Arm arm, const double* input, double reward,
+                double exposure) noexcept nogil:
+    cdef Shape* shape = &model.shape
+    cdef Py_ssize_t j, stride = shape.own_stride
+    cdef Block block = block_of(model, arm)
+    cdef double* own = model.scratch
+    cdef double* own_step = own + stride
+    cdef double* link = own_step + stride  # the part that the own weights do not absorb
+    cdef double* features = link + shape.link_stride
+    cdef double* shared_step = features + shape.shared_stride
+    if not model.counts[arm]:
+        start_block(model, block)
+    padded_copy(own, input, shape.own, stride)
+    multiply(own_step, block.own.covariance, own, stride)
+    cdef double own_mean = vectors.dot(block.own.mean, own, stride)
+    cdef double own_variance = max(vectors.dot(own_step, own, stride), 0.0)
+    cdef double mean = own_mean, variance = own_variance
+    if shape.shared:
+        padded_copy(link, input + shape.input - shape.link, shape.link, shape.link_stride)
+        for j in range(shape.own):
+            vectors.add_scaled(link, -own[j], block.gains + j * shape.link_stride, shape.link)
+        model.expand(features, link, arm)
+        multiply(shared_step, model.shared.covariance, features, shape.shared_stride)
+        mean += vectors.dot(model.shared.mean, features, shape.shared_stride)
+        variance += max(vectors.dot(shared_step, features, shape.shared_stride), 0.0)
+
+    cdef Site site
+    cdef double kept, surprise
+    if model.logistic:
+        site = logistic_site(mean, variance, reward, exposure)
+    else:
+        site, surprise = linear_site(reward, exposure), reward - exposure * mean
+        model.tallies.residual += surprise * surprise / (1 + site.precision * variance)
+    if shape.shared:
+        kept, surprise = 1 / (1 + site.precision * variance), site.moment - site.precision * mean
+        vectors.add_scaled(model.shared.mean, surprise * kept, shared_step, shape.shared_stride)
+        shrink(model.shared.covariance, shared_step, site.precision * kept, shape.shared,
+               shape.shared_stride)
+    kept = 1 / (1 + site.precision * own_variance)
+    surprise = site.moment - site.precision * own_mean
+    vectors.add_scaled(block.own.mean, surprise * kept, own_step, stride)
+    for j in range(shape.own if shape.shared else 0):
+        vectors.add_scaled(block.gains + j * shape.link_stride, site.precision * kept * own_step[j],
+                           link, shape.link)
+    shrink(block.own.covariance, own_step, site.precision * kept, shape.own, stride)
+
+    add_site(model, arm, own, input, site)
+    count_rewards(model, arm, 1, reward * reward)
+    model.note_posterior(arm)
+    if site.precision * variance > SHARPEST_UPDATE:
+        model.changed[arm], model.unsolved_from = True, 0
+    if model.tallies.since_refit >= min(
+        max(GROWTH * model.tallies.observations, 10.0),
+        max(MOST_UPDATES, 20.0 * (model.size * shape.own + shape.shared)),
+    ):
+        refit(model)
+    return site
+
+
+cdef inline void count_rewards(Model model, Arm arm, double count, double squares) noexcept nogil:
+    model.counts[arm] += count
+    model.tallies.observations += count
+    model.tallies.since_refit += count
+    model.tallies.squares += squares
+
+
+cdef inline void add_site(Model model, Arm arm, const double* own, const double* input,
+                          Site site) noexcept nogil:
+    """Add a site to the sums. `own` has the input's own entries, padded, at the scratch's start."""
+    cdef Shape* shape = &model.shape
+    cdef Block block = block_of(model, arm)
+    cdef const double* link = input + shape.input - shape.link
+    cdef double* features = model.scratch + shape.own_stride
+    cdef Py_ssize_t j
+    vectors.add_scaled(block.own.moments, site.moment, own, shape.own_stride)
+    vectors.add_outer(block.own.gram, shape.own_stride, site.precision, own, shape.own, own, True)
+    if not shape.shared:
+        return
+    for j in range(shape.own):
+        vectors.add_scaled(block.cross + j * shape.link_stride, site.precision * own[j], link,
+                           shape.link)
+    model.expand(features, link, arm)
+    vectors.add_scaled(model.shared.moments, site.moment, features, shape.shared_stride)
+    vectors.add_outer(model.shared.gram, shape.shared_stride, site.precision, features,
+                      shape.shared, features, True)
+    model.summarised = False
+
+
+cdef void refit(Model model) noexcept nogil:
+    """Fit the prior unless it is fixed, and have every arm solved again."""
+    cdef Arm arm
+    if not model.fixed_variance:
+        for arm in range(model.size if model.shape.shared else 0):
+            if model.counts[arm]:
+                allow_for_shared(model, arm)
+        fit_prior(model)
+    model.tallies.since_refit, model.unsolved_from = 0, 0
+    memset(model.changed, True, model.size)
+
+
+cdef void allow_for_shared(Model model, Arm arm) noexcept nogil:
+    """Give an arm the `weights` that go with the shared weights' mean."""
+    cdef Shape* shape = &model.shape
+    cdef Block block = block_of(model, arm)
+    cdef Py_ssize_t j
+    for j in range(shape.own):
+        model.expand(model.scratch, block.gains + j * shape.link_stride, arm)
+        model.weights[arm * weights_stride(model) + j] = (
+            block.own.mean[j] - vectors.dot(model.scratch, model.shared.mean, shape.shared)
+        )
+    model.summarised = False
+
+
+cdef int64_t solve_some(Model model) noexcept nogil:
+    """Go on solving the model, for about WORK_BUDGET multiplications, and return their number.
+
+    Meanwhile the shared covariance and mean hold the sums that remain once the own weights of the
+    arms so far are integrated out.
+    """
+    cdef Shape* shape = &model.shape
+    cdef int64_t work = 0, square = shape.shared_stride * shape.shared_stride
+    cdef Arm arm
+    if model.unsolved_from == 0:
+        memcpy(model.shared.covariance, model.shared.gram, square * sizeof(double))
+        memcpy(model.shared.mean, model.shared.moments, shape.shared_stride * sizeof(double))
+        model.tallies.residual, model.summarised = model.tallies.squares, False
+    for arm in range(model.unsolved_from, model.size):
+        if work > WORK_BUDGET:
+            model.unsolved_from = arm
+            return work
+        if model.counts[arm]:
+            if model.changed[arm]:
+                solve_block(model, arm)
+                work += shape.own * shape.own * (shape.own + shape.link)
+            model.tallies.residual -= integrate_out(
+                model, arm, model.shared.covariance, model.shared.mean
+            )
+            work += 100 + shape.own * square
+        if model.changed[arm]:
+            model.note_posterior(arm)
+        model.changed[arm] = False
+    cdef double* moments = model.scratch
+    memcpy(moments, model.shared.mean, shape.shared_stride * sizeof(double))
+    solve_posterior(
+        model.shared.mean, model.shared.covariance, model.shared.covariance, moments, NULL,
+        model.shared_prior_variance, shape.shared, shape.shared_stride,
+        moments + shape.shared_stride,
+    )
+    model.tallies.residual -= vectors.dot(moments, model.shared.mean, shape.shared)
+    model.unsolved_from = NO_ARM
+    return work + square * shape.shared
+
+
+cdef void solve_block(Model model, Arm arm) noexcept nogil:
+    cdef Shape* shape = &model.shape
+    cdef Block block = block_of(model, arm)
+    cdef Py_ssize_t i, j, stride = shape.link_stride
+    solve_posterior(
+        block.own.mean, block.own.covariance, block.own.gram, block.own.moments,
+        model.own_prior_mean, model.own_prior_variance, shape.own, shape.own_stride, model.scratch,
+    )
+    memset(block.gains, 0, shape.own * stride * sizeof(double))
+    for i in range(shape.own if shape.shared else 0):
+        for j in range(shape.own):
+            vectors.add_scaled(block.gains + i * stride,
+                               block.own.covariance[i * shape.own_stride + j],
+                               block.cross + j * stride, stride)
+
+
+cdef double integrate_out(Model model, Arm arm, double* gram, double* moments) noexcept nogil:
+    """Take what an arm's own weights explain off the shared sums. Return the squares explained."""
+    cdef Shape* shape = &model.shape
+    cdef Block block = block_of(model, arm)
+    cdef double* cross = model.scratch
+    cdef double* gains = cross + shape.shared_stride
+    cdef double pull, explained = 0
+    cdef Py_ssize_t j
+    for j in range(shape.own):
+        pull = model.own_prior_mean[j] / model.own_prior_variance[j]
+        explained += block.own.mean[j] * (block.own.moments[j] + pull)
+        explained -= model.own_prior_mean[j] * pull
+        if shape.shared:
+            model.expand(cross, block.cross + j * shape.link_stride, arm)
+            model.expand(gains, block.gains + j * shape.link_stride, arm)
+            vectors.add_outer(gram, shape.shared_stride, -1, cross, shape.shared, gains, True)
+            vectors.add_scaled(moments, -block.own.mean[j], cross, shape.shared_stride)
+    return explained
+
+
+cdef void integrate_for_good(Model model, Arm arm) noexcept nogil:
+    if model.counts[arm]:
+        model.tallies.squares -= integrate_out(model, arm, model.shared.gram, model.shared.moments)
+
+
+cdef void retire(Model model, Arm arm) noexcept nogil:
+    """Remove an arm of a solved model. The shared weights keep what it has taught them."""
+    integrate_for_good(model, arm)
+    model.remove(arm)
+
+
+# The functions below are for a model that no other thread can reach. They release the GIL.
+
+
+def solve(Model model not None):
+    """Finish any solving that is due."""
+    while not is_solved(model):
+        PyErr_CheckSignals()
+        with nogil:
+            solve_some(model)
+
+
+def solve_later(Model model not None, arms=None):
+    """Note that these arms' sums have been replaced; by default all."""
+    cdef Arm arm
+    for arm in range(model.size) if arms is None else arms:
+        require_arm(model, arm)
+        model.changed[arm] = True
+    model.unsolved_from = 0
+
+
+def fit_again(Model model not None):
+    """Take one further step in fitting the prior."""
+    solve(model)
+    refit(model)
+    solve(model)
+
+
+def take_out_of_shared(Model model not None, Arm arm):
+    """Prepare for an arm's removal, so that the shared weights keep what it has taught them."""
+    require_arm(model, arm)
+    solve(model)
+    integrate_for_good(model, arm)
+
+
+cdef int check_rows(Model model, const Arm[::1] arms, const double[:, ::1] inputs) except -1:
+    cdef Py_ssize_t row
+    if inputs.shape[0] != arms.shape[0] or inputs.shape[1] != model.shape.input:
+        raise ValueError("the inputs do not fit the model")
+    for row in range(arms.shape[0]):
+        require_arm(model, arms[row])
+    return 0
+
+
+def learn_rows(Model model not None, const Arm[::1] arms not None,
+               const double[:, ::1] inputs not None, const double[::1] rewards not None,
+               const double[::1] exposures not None):
+    """Learn from each row in turn, and give each one's site: its precision and its moment."""
+    cdef Py_ssize_t row = 0, rows = arms.shape[0]
+    cdef int64_t work, each = 500 + model.block_size + model.common_size
+    check_rows(model, arms, inputs)
+    if not rows == rewards.shape[0] == exposures.shape[0]:
+        raise ValueError("each row needs a reward and an exposure")
+    found = np.empty((rows, 2))
+    cdef double[:, ::1] sites = found
+    while row < rows:
+        solve(model)
+        PyErr_CheckSignals()
+        with nogil:
+            work = 0
+            while row < rows and work < WORK_BUDGET and is_solved(model):
+                (<Site*>&sites[row, 0])[0] = learn(
+                    model, arms[row], &inputs[row, 0], rewards[row], exposures[row]
+                )
+                row, work = row + 1, work + each
+    solve(model)
+    return found
+
+
+def add_sites(Model model not None, const Arm[::1] arms not None,
+              const double[:, ::1] inputs not None, const double[:, ::1] sites not None):
+    """Add sites that were worked out before, or with negative numbers take them back.
+
+    A row of `sites` has a precision, a moment, the rewards that it stands for, and their squares.
+    An arm keeps a count just above 0, since a count of 0 would hide its sums.
+    """
+    cdef Py_ssize_t row
+    cdef Arm arm
+    check_rows(model, arms, inputs)
+    if sites.shape[0] != arms.shape[0] or sites.shape[1] != 4:
+        raise ValueError("each row needs a site")
+    for row in range(arms.shape[0]):
+        arm, model.unsolved_from = arms[row], 0
+        padded_copy(model.scratch, &inputs[row, 0], model.shape.own, model.shape.own_stride)
+        add_site(model, arm, model.scratch, &inputs[row, 0], Site(sites[row, 0], sites[row, 1]))
+        count_rewards(model, arm, sites[row, 2], sites[row, 3])
+        model.counts[arm], model.changed[arm] = max(model.counts[arm], 1e-30), True
+        PyErr_CheckSignals()
+
+
+def decay(Model model not None, double factor):
+    """Multiply the weight of everything that has been learned."""
+    cdef Shape* shape = &model.shape
+    cdef Py_ssize_t sums = model.block_size // 2, stride = shape.shared_stride
+    cdef Arm arm
+    scale(model.shared.moments, stride + stride * stride, factor)
+    scale(&model.tallies.observations, 1, factor)
+    scale(&model.tallies.squares, 1, factor)
+    for arm in range(model.size):
+        if model.counts[arm]:
+            scale(block_of(model, arm).own.moments, sums, factor)
+    solve_later(model)
+
+
+cdef void scale(double* numbers, Py_ssize_t count, double factor) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        numbers[i] *= factor

@@ -1,0 +1,74 @@
+from collections.abc import Iterable
+from types import GenericAlias
+from typing import Generic, SupportsFloat, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from typing_extensions import disjoint_base
+
+from satcore._core.contextual.encoding import Encoder
+from satcore._core.contextual.model import Model
+from satcore._core.stream import Stream
+from satcore.contextual._columns import Context
+
+_ArmT = TypeVar("_ArmT", bound=int | str)
+
+def check_reward(reward: float, logistic: bool) -> int: ...
+
+@disjoint_base
+class ContextualCore(Generic[_ArmT]):
+    @classmethod
+    def __class_getitem__(cls, item: object) -> GenericAlias: ...
+    def select(
+        self,
+        context: Context,
+        *,
+        among: Iterable[_ArmT] | None = None,
+        exclude: Iterable[_ArmT] | None = None,
+        pairs: ArrayLike | None = None,
+        threshold: float | None = None,
+    ) -> _ArmT: ...
+    def update(
+        self, context: Context, arm: _ArmT, reward: SupportsFloat, *, pair: ArrayLike | None = None
+    ) -> None: ...
+    def _start(
+        self,
+        model: Model,
+        labels: list[int | str],
+        encoder: Encoder,
+        stream: Stream,
+        threshold: float | None,
+        alpha: float | None,
+    ) -> None: ...
+    def _slate(
+        self,
+        context: object,
+        size: int,
+        among: object,
+        exclude: object,
+        pairs: object,
+        threshold: object,
+    ) -> list[_ArmT]: ...
+    def _assess(
+        self,
+        context: object,
+        among: object,
+        exclude: object,
+        pairs: object,
+        threshold: object,
+        with_chances: bool,
+    ) -> tuple[list[_ArmT], NDArray[np.float64]]: ...
+    def _update_many(
+        self,
+        inputs: NDArray[np.float64],
+        arms: object,
+        rewards: object,
+        exposures: NDArray[np.float64] | None,
+    ) -> None: ...
+    def _add_arm(self, arm: int | str, item: NDArray[np.float64]) -> None: ...
+    def _remove_arm(self, arm: _ArmT) -> _ArmT: ...
+    def _arms(self) -> tuple[_ArmT, ...]: ...
+    def _counts(self) -> NDArray[np.float64]: ...
+    def _snapshot(self) -> tuple[tuple[_ArmT, ...], Model]: ...
+    def _stream_state(self) -> dict[str, object]: ...
+    def _replace_stream(self, stream: Stream) -> None: ...

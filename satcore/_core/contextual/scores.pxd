@@ -1,0 +1,49 @@
+from satcore._core.contextual.model cimport Model
+from satcore._core.structures cimport Arm
+
+
+cdef double DROPPED  # the mean of a candidate that is out of the running, and of the padding
+
+
+# One request's candidates, and the posterior of each one's score. A *place* numbers a candidate.
+cdef class Scores:
+    cdef void* model  # borrowed, from `open` until the request ends
+    cdef const double* context  # with its constant, and followed by four zeros
+    cdef const Arm* arms  # by place, or NULL if the candidates are all the arms
+    cdef const double* pairs
+    cdef Arm size, padded, remaining
+
+    cdef Py_ssize_t capacity, width, item
+    cdef double* means
+    cdef double* deviations
+    cdef bint has_deviations
+    cdef double untried_variance, noise_deviation
+    cdef Arm* pair_rows  # by place: its row of `pairs`, which the caller fills in if it lists arms
+
+    # What a rule leaves to chance: `choices` places, and for a Thompson draw each one's chance.
+    cdef Arm* places
+    cdef double* chances
+    cdef Arm choices
+
+    cdef double* spare  # six arrays of `capacity` numbers, for any step
+    cdef double* tiles
+    cdef double* forms
+
+    cdef int reserve(self, Model model, Arm size) except -1
+    cdef void open(self, Model model, const double* context, const Arm* arms, Arm size,
+                   const double* pairs) noexcept nogil
+    cdef double deviation(self, Arm place) noexcept nogil
+    cdef void fill_deviations(self) noexcept nogil
+
+
+cdef inline Arm arm_at(Scores scores, Arm place) noexcept nogil:
+    return place if scores.arms == NULL else scores.arms[place]
+
+
+cdef inline void drop(Scores scores, Arm place) noexcept nogil:
+    scores.means[place] = DROPPED
+    scores.remaining -= 1
+
+
+cdef inline const double* pair_at(Scores scores, Arm place, Py_ssize_t width) noexcept nogil:
+    return scores.pairs + (place if scores.arms == NULL else scores.pair_rows[place]) * width

@@ -1,0 +1,66 @@
+from collections.abc import Callable
+from typing import Self, final
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from satcore._core.contextual.model import Model
+from satcore._core.selection.kernel import Kernel
+from satcore._core.statistics import Statistics
+from satcore._core.stream import Stream
+
+@disjoint_base
+class RowRun:
+    @property
+    def step(self) -> int: ...
+    def outcome(self) -> tuple[NDArray[np.generic], ...]: ...
+
+@final
+class ModelRun(RowRun):
+    def __new__(
+        cls,
+        means: NDArray[np.float64],
+        levels: NDArray[np.float64],
+        checkpoints: NDArray[np.int64],
+        horizon: int,
+        delay: int,
+        stream: Stream,
+        model: Model,
+        threshold: float | None,
+        alpha: float | None,
+        inputs: NDArray[np.float64],
+        own_stream: Stream,
+    ) -> Self: ...
+    def advance(self) -> None: ...
+
+@final
+class PlainRun(RowRun):
+    def __new__(
+        cls,
+        means: NDArray[np.float64],
+        levels: NDArray[np.float64],
+        checkpoints: NDArray[np.int64],
+        horizon: int,
+        delay: int,
+        stream: Stream,
+        kernel: Kernel,
+        statistics: Statistics,
+        own_stream: Stream,
+    ) -> Self: ...
+    def advance(self) -> None: ...
+
+@final
+class CallingRun(RowRun):
+    def __new__(
+        cls,
+        means: NDArray[np.float64],
+        levels: NDArray[np.float64],
+        checkpoints: NDArray[np.int64],
+        horizon: int,
+        delay: int,
+        stream: Stream,
+        select: Callable[[int], int],
+        update: Callable[[int, int, float], None],
+    ) -> Self: ...
+    def advance(self) -> None: ...

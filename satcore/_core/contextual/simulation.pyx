@@ -1,0 +1,187 @@
+"""One run of a policy in a contextual environment. Plain policies run there too."""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from satcore._core.contextual.learning cimport (
+    WORK_BUDGET,
+    is_solved,
+    learn,
+    solve_some,
+    work_of_round,
+)
+from satcore._core.contextual.model cimport INPUT_ROOM, Model
+from satcore._core.contextual.rule cimport Rule, choose, rule_of
+from satcore._core.contextual.scores cimport Scores
+from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
+from satcore._core.selection.kernel cimport Kernel, any_update_index, record
+from satcore._core.stream cimport Stream, draw_below, draw_uniform
+from satcore._core.structures cimport Arm
+from satcore._core.values cimport aligned
+
+
+cdef enum:
+    MEASURES = 3
+
+
+ctypedef struct Feedback:
+    int64_t row
+    double reward
+    Arm arm
+
+
+cdef class RowRun:
+    """The environment's side: the rows in random order, rewards, their delay, and the regret.
+
+    `levels` has each row's level under each measure. One thread owns a run and everything in it.
+    """
+
+    cdef const double[:, ::1] means, levels
+    cdef const int64_t[::1] checkpoints
+    cdef int64_t horizon, delay
+    cdef Stream stream
+    cdef readonly int64_t step
+
+    cdef int64_t[::1] order  # this pass's rows so far, and then the others
+    cdef int64_t[::1] pulls
+    cdef double regret[MEASURES]
+    cdef double[:, ::1] recorded  # by measure and checkpoint
+    cdef Py_ssize_t checkpoints_passed
+    cdef unsigned char[::1] waiting  # a ring of Feedback; empty if none is seen by the horizon
+
+    def __cinit__(self, const double[:, ::1] means not None, const double[:, ::1] levels not None,
+                  const int64_t[::1] checkpoints not None, int64_t horizon, int64_t delay,
+                  Stream stream not None, *_player):
+        if not 0 < means.shape[0] == levels.shape[0] or levels.shape[1] != MEASURES or delay < 0:
+            raise ValueError("the levels do not fit the environment")
+        self.means, self.levels = aligned(means), aligned(levels)
+        self.checkpoints, self.horizon, self.delay = aligned(checkpoints), horizon, delay
+        self.stream, self.order = stream, np.arange(means.shape[0], dtype=np.int64)
+        self.pulls = np.zeros(means.shape[1], np.int64)
+        self.recorded = np.zeros((MEASURES, checkpoints.shape[0]))
+        self.waiting = np.zeros((delay if delay < horizon else 0) * sizeof(Feedback), np.uint8)
+
+    def outcome(self):
+        """Each measure at the checkpoints, then the pulls."""
+        return (*np.asarray(self.recorded), np.asarray(self.pulls))
+
+    @cython.final
+    cdef int64_t next_row(self) noexcept nogil:
+        cdef int64_t rows = self.order.shape[0], first = self.step % rows
+        cdef int64_t other = first + <int64_t>draw_below(self.stream.rng, rows - first)
+        self.order[first], self.order[other] = self.order[other], self.order[first]
+        return self.order[first]
+
+    @cython.final
+    cdef bint play(self, Feedback* feedback) noexcept nogil:
+        """Pull the arm in the row. Return whether feedback is due, and leave it in the argument."""
+        cdef double mean = self.means[feedback.row, feedback.arm]
+        cdef Py_ssize_t measure, column = self.checkpoints_passed
+        feedback.reward = draw_uniform(self.stream.rng) < mean
+        self.step += 1
+        self.pulls[feedback.arm] += 1
+        for measure in range(MEASURES):
+            self.regret[measure] += max(self.levels[feedback.row, measure] - mean, 0.0)
+        if column < self.checkpoints.shape[0] and self.checkpoints[column] == self.step:
+            for measure in range(MEASURES):
+                self.recorded[measure, column] = self.regret[measure]
+            self.checkpoints_passed += 1
+        if not self.waiting.shape[0]:
+            return self.delay == 0
+        cdef Feedback* oldest = <Feedback*>&self.waiting[0] + self.step % self.delay
+        oldest[0], feedback[0] = feedback[0], oldest[0]
+        return self.step > self.delay
+
+
+@cython.final
+cdef class ModelRun(RowRun):
+    """A contextual rule's run. It takes the model over, and `inputs` has the encoded rows."""
+
+    cdef Model model
+    cdef Scores scores
+    cdef Rule rule
+    cdef const double[:, ::1] inputs
+    cdef Stream own_stream
+
+    def __cinit__(self, means, levels, checkpoints, horizon, delay, stream, Model model not None,
+                  threshold, alpha, const double[:, ::1] inputs not None,
+                  Stream own_stream not None):
+        if (
+            not 0 < model.size == self.means.shape[1]
+            or inputs.shape[0] != self.means.shape[0]
+            or not inputs.shape[1] == model.shape.context == model.shape.input
+        ):
+            raise ValueError("the model does not fit the environment")
+        self.model, self.rule = model, rule_of(model, threshold, alpha)
+        self.inputs, self.own_stream, self.scores = aligned(inputs), own_stream, Scores()
+        self.scores.reserve(model, model.size)
+
+    def advance(self):
+        """Play for some tens of milliseconds at most."""
+        cdef double context[INPUT_ROOM]
+        cdef Model model = self.model
+        cdef Py_ssize_t width = model.shape.context
+        cdef int64_t work = 0, each = work_of_round(model)
+        cdef Feedback feedback
+        context[width] = context[width + 1] = context[width + 2] = context[width + 3] = 0
+        with nogil:
+            while self.step < self.horizon and work < WORK_BUDGET:
+                if not is_solved(model):
+                    work += solve_some(model)
+                    continue
+                feedback.row, work = self.next_row(), work + each
+                memcpy(context, &self.inputs[feedback.row, 0], width * sizeof(double))
+                self.scores.open(model, context, NULL, model.size, NULL)
+                feedback.arm = choose(self.scores, self.rule, self.own_stream.rng)
+                if self.play(&feedback):
+                    learn(model, feedback.arm, &self.inputs[feedback.row, 0], feedback.reward, 1)
+
+
+@cython.final
+cdef class PlainRun(RowRun):
+    """A plain rule's run, which ignores the contexts."""
+
+    cdef Kernel kernel
+
+    def __cinit__(self, means, levels, checkpoints, horizon, delay, stream, Kernel kernel not None,
+                  statistics, Stream own_stream not None):
+        kernel.start(self.means.shape[1], own_stream)
+        kernel.restore(statistics)
+        self.kernel = kernel
+
+    def advance(self):
+        """Play for some tens of milliseconds at most."""
+        cdef Kernel kernel = self.kernel
+        cdef Feedback feedback
+        with nogil:
+            kernel.query.effort = 0
+            while self.step < self.horizon and kernel.query.effort < EFFORT_BUDGET:
+                if kernel.needs_prepare:
+                    kernel.prepare()
+                kernel.query.effort += CHOICE_EFFORT
+                feedback.row, feedback.arm = self.next_row(), kernel.choose()
+                if self.play(&feedback):
+                    record(kernel, feedback.arm, feedback.reward, any_update_index)
+
+
+@cython.final
+cdef class CallingRun(RowRun):
+    """A run of Python code: `select(row)` gives a position, and `update(row, arm, reward)`."""
+
+    cdef object select, update
+
+    def __cinit__(self, means, levels, checkpoints, horizon, delay, stream, select, update):
+        self.select, self.update = select, update
+
+    def advance(self):
+        """Play one step, since nothing bounds how long a step takes."""
+        cdef Feedback feedback
+        feedback.row = self.next_row()
+        feedback.arm = self.select(feedback.row)
+        if not 0 <= feedback.arm < self.means.shape[1]:
+            raise ValueError(f"the environment has no arm at the position {feedback.arm}")
+        if self.play(&feedback):
+            self.update(feedback.row, feedback.arm, feedback.reward)

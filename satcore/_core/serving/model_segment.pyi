@@ -1,0 +1,28 @@
+from typing import Self, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.contextual.model import Model
+from satcore._core.serving.arms import ArmIndex
+
+def prepare_for_requests(model: Model) -> Model: ...
+
+@final
+class ModelSegment:
+    def __new__(
+        cls,
+        key: int,
+        model: Model,
+        arms: ArmIndex,
+        rule: tuple[object, float | None],
+        shares: tuple[float, float],
+        closed: NDArray[np.float64],
+        open_decisions: NDArray[np.float64],
+    ) -> Self: ...
+    @property
+    def model(self) -> Model: ...
+    @property
+    def arms(self) -> ArmIndex: ...
+    @property
+    def threshold(self) -> float | None: ...

@@ -1,0 +1,88 @@
+"""The part of `satcore compare` that reads a file with features, and races contextual policies."""
+
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from satcore.cli import _output
+from satcore.contextual import ContextualBandit, Features
+from satcore.logs._read import read_feature_table
+from satcore.logs._reading.header import Header
+from satcore.logs._reading.notes import listed
+from satcore.logs._reading.request import Decimal, Options
+
+
+class Table(NamedTuple):
+    """A file with a row for each context, and a column for each arm."""
+
+    env: ContextualBandit
+    arms: list[str]
+    features: Features
+    notes: list[str]
+
+    def describe(self) -> str:
+        means = self.env.means
+        return (
+            f"Read {len(means):,} rows, with {len(self.features.names):,} features and the rates "
+            f"of {len(self.arms):,} arms.\nThe best fixed arm earns "
+            f"{means.mean(axis=0).max():.4g}, and each row's best arm "
+            f"{means.max(axis=1).mean():.4g}."
+        )
+
+    def document(self) -> dict[str, object]:
+        """The same for JSON, with the notes."""
+        means = self.env.means
+        return {
+            "rows": len(means),
+            "features": self.features.names,
+            "mean_of_best_arms": means.max(axis=1).mean(),
+            "notes": self.notes,
+        }
+
+
+def read_table(
+    file: Path,
+    columns: list[str],
+    features: list[str],
+    categorical: list[str],
+    *,
+    sheet: str | None,
+    encoding: str,
+    decimal: str | None,
+) -> Table:
+    """Read the file, and print what was left out."""
+    options = Options(encoding=encoding, decimal=cast("Decimal | None", decimal), sheet=sheet)
+    arm_patterns, feature_patterns = _patterns(columns), _patterns(features)
+    found, notes = read_feature_table(file, [*arm_patterns, *feature_patterns], options)
+    for note in notes:
+        _output.note(note.text)
+    arms, names = _matching(list(found), arm_patterns), _matching(list(found), feature_patterns)
+    if both := [name for name in arms if name in names]:
+        raise ValueError(f"--columns and --features both name {listed(both)}")
+    for arm in arms:
+        if found[arm].dtype == object:
+            raise ValueError(f"{file}: the arm's column {arm!r} must hold only rates from 0 to 1")
+        for row in np.flatnonzero(~((found[arm] >= 0) & (found[arm] <= 1)))[:1].tolist():
+            value = "a blank" if np.isnan(found[arm][row]) else f"{found[arm][row]:g}"
+            raise ValueError(
+                f"{file}: row {row + 1} has {value} for the arm {arm!r}, but --features needs "
+                "every arm's rate, from 0 to 1, in every row"
+            )
+    contexts = {name: found[name] for name in names}
+    marked = _matching(names, _patterns(categorical))
+    env = ContextualBandit(contexts, np.column_stack([found[arm] for arm in arms]))
+    described = Features.from_sample(contexts, categorical=marked)
+    return Table(env, arms, described, [note.text for note in notes])
+
+
+def _patterns(options: list[str]) -> list[str]:
+    return ",".join(options).split(",") if options else []
+
+
+def _matching(names: list[str], patterns: list[str]) -> list[str]:
+    header = Header(names)
+    places = {
+        i for each in patterns for i in header.matches_pattern(each) or [header.position(each)]
+    }
+    return [names[i] for i in sorted(places)]

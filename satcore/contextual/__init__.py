@@ -1,0 +1,17 @@
+"""Policies that choose by who is asking and by what they could show."""
+
+from satcore.contextual._environment import ContextualBandit
+from satcore.contextual._features import Features
+from satcore.contextual._policy import ContextualPolicy, Prediction, load
+from satcore.contextual._rules import ContextualSatThompson, ContextualThompson, LinUCB
+
+__all__ = [
+    "ContextualBandit",
+    "ContextualPolicy",
+    "ContextualSatThompson",
+    "ContextualThompson",
+    "Features",
+    "LinUCB",
+    "Prediction",
+    "load",
+]

@@ -1,0 +1,61 @@
+"""An environment whose arms' means depend on a context."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from satcore import _checks as check
+from satcore._seeding import Role, Seed, entropy_from, seed_of_run
+from satcore.contextual._columns import Context, Contexts, columns_of
+
+
+class ContextualBandit:
+    """Rows of contexts, in each of which an arm pays 1 with its mean there, and 0 otherwise.
+
+    An `Evaluator` takes the rows in random order, each once a pass. `seed` governs only `pull`.
+
+    Args:
+        contexts: A row for each context: a 2-D array, a frame or dicts.
+        means: A row for each context, and a column for each arm.
+
+    >>> env = ContextualBandit([[0.0], [1.0]], means=[[1, 0], [0, 1]])
+    >>> env.pull(row=1, arm=1)
+    1.0
+    """
+
+    def __init__(self, contexts: Contexts, means: ArrayLike, *, seed: Seed = None) -> None:
+        columns, chances = columns_of(contexts, "contexts"), check.reals("means", means, 2, 0, 1)
+        if columns.rows != len(chances):
+            raise ValueError(
+                f"there are {columns.rows:,} contexts, but means has {len(chances):,} rows"
+            )
+        self._contexts, self._means = columns, chances
+        self._rng = np.random.default_rng(seed_of_run(entropy_from(seed), Role.ENVIRONMENT, 0))
+
+    @property
+    def means(self) -> NDArray[np.float64]:
+        """A copy of each arm's mean reward in each row."""
+        return self._means.copy()
+
+    def context(self, row: int) -> Context:
+        """Give the context of the row of that number, from 0."""
+        return self._contexts.row(check.whole("row", row, 0, len(self._means) - 1))
+
+    def pull(self, row: int, arm: int) -> float:
+        """Draw a reward of the arm at that position, in the row of that number."""
+        rows, arms = self._means.shape
+        place = check.whole("row", row, 0, rows - 1), check.whole("arm", arm, 0, arms - 1)
+        return float(self._rng.random() < self._means[place])
+
+    def _require_built_in(self) -> None:
+        """Refuse a subclass whose rewards a compiled simulation cannot draw."""
+        if "_means" not in vars(self) or type(self).pull is not ContextualBandit.pull:
+            raise TypeError(
+                f"{type(self).__name__} must call ContextualBandit's __init__ and keep its pull, "
+                "which a simulation would skip"
+            )
+
+    def __repr__(self) -> str:
+        if "_means" not in vars(self):
+            return object.__repr__(self)
+        rows, arms = self._means.shape
+        return f"{type(self).__name__}(<{rows:,} rows>, <{arms:,} arms>)"

@@ -1,0 +1,113 @@
+"""Turns a log's rows into a model's inputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore import _checks as check
+from satcore._core.contextual.encoding import checked_pairs
+from satcore._core.contextual.policy import check_reward
+from satcore._core.serving.decision import column_of
+from satcore.bandits._status import ArmT_co
+from satcore.contextual._columns import Columns, numbered
+from satcore.contextual._spec import ContextualSpec, Floats
+
+MOST_SLOTS = 100
+
+
+class Logged(Protocol[ArmT_co]):
+    """What `logs.read` gives."""
+
+    @property
+    def arms(self) -> tuple[ArmT_co, ...]: ...
+    @property
+    def arm_indices(self) -> NDArray[np.int32]: ...
+    @property
+    def rewards(self) -> Floats: ...
+    @property
+    def times(self) -> Floats | None: ...
+    @property
+    def positions(self) -> NDArray[np.int64] | None: ...
+    @property
+    def features(self) -> Mapping[str, NDArray[Any]] | None: ...
+
+
+def require_logged(log: object) -> None:
+    if not hasattr(log, "arm_indices"):
+        raise TypeError(
+            f"a contextual model learns from a log that logs.read gave, not a {type(log).__name__}"
+        )
+
+
+def contexts_of(log: Logged[int | str], spec: ContextualSpec) -> Columns:
+    """Give the log's features, each under the name that the policy has for it."""
+    if log.features is None and spec.input_width > 1:
+        raise ValueError("the log has no features: name their columns in the features option")
+    columns = dict(log.features or {})
+    for name in spec.features.names:
+        if column_of(name) in columns:
+            columns[name] = columns.pop(column_of(name))
+    for name in numbered(spec.pair_features, "pair"):
+        columns.pop(name, None)
+    return Columns(columns, len(log.rewards), True)
+
+
+def inputs_of(log: Logged[int | str], spec: ContextualSpec) -> Floats:
+    """Encode each row's context, and its pair features, which are the columns pair0 and so on."""
+    pairs = spec.pair_features
+    contexts = contexts_of(log, spec)
+    inputs = spec.features._encode_all(contexts, "the log", spare=pairs, may_have_more=True)
+    if pairs:
+        names, features = numbered(pairs, "pair"), log.features or {}
+        if lacking := [name for name in names if name not in features]:
+            raise ValueError(f"the log lacks the pair feature {lacking[0]!r}")
+        inputs[:, -pairs:] = checked_pairs(np.column_stack([features[n] for n in names]), pairs, 2)
+    return inputs
+
+
+def rewards_of(log: Logged[int | str], spec: ContextualSpec) -> Floats:
+    rewards = np.array(log.rewards, np.float64)
+    for extreme in (rewards.min(initial=0), rewards.max(initial=0)):
+        check_reward(extreme, spec.bernoulli)
+    return rewards
+
+
+def learning_order(log: Logged[int | str]) -> NDArray[np.int64]:
+    """Give the rows in a fixed random order.
+
+    A logistic model approximates each reward around its belief at that time. So a log that is
+    sorted, such as one with all the clicks last, would mislead it.
+    """
+    return np.random.default_rng(0).permutation(len(log.rewards))
+
+
+def checked_weights(weights: object) -> tuple[float, ...]:
+    """Check the slots' chances of being seen, and give them relative to the first."""
+    given: Any = list(weights) if isinstance(weights, Sequence) else weights
+    if isinstance(weights, str):
+        raise ValueError(f"position_weights must be a list of numbers or 'learn', not {weights!r}")
+    array = check.reals("position_weights", given, 1, 0)
+    if len(array) > MOST_SLOTS:
+        raise ValueError(
+            f"position_weights can have at most {MOST_SLOTS} slots, not {len(array):,}"
+        )
+    if not array.all() or not 1e-6 <= (array / array[0]).min() <= (array / array[0]).max() <= 100:
+        raise ValueError("each of position_weights must be from 0.000001 to 100 times the first")
+    return tuple((array / array[0]).tolist())
+
+
+def exposures_of(log: Logged[int | str], weights: Sequence[float] | None) -> Floats:
+    """Give each row its slot's weight. The slots count from 0, or from 1 if no row has a 0."""
+    if weights is None:
+        return np.ones(len(log.rewards))
+    if log.positions is None:
+        raise ValueError("position_weights needs the log's slots: name their column in position")
+    slots = log.positions - min(int(log.positions.min()), 1)
+    if slots.max() >= len(weights):
+        raise ValueError(
+            f"the log has {slots.max() + 1:,} slots, but position_weights has {len(weights)}"
+        )
+    exposures: Floats = np.array(weights)[slots]
+    return exposures

@@ -1,0 +1,105 @@
+"""A model's numbers in the form in which files and stores hold them.
+
+In memory they are padded for the vector kernels. Here they are named parts without padding, and a
+symmetric matrix is its lower triangle, row by row. docs/saving.md lists the parts.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.contextual.model import Model, shape_of
+
+Floats: TypeAlias = NDArray[np.float64]
+Places: TypeAlias = NDArray[np.intp]
+
+# The parts that a store holds. The others follow from these.
+COMMON_SUMS = "tallies", "own_prior_mean", "own_prior_variance", "prior_variance", "moments", "gram"
+BLOCK_SUMS = "moments", "gram", "cross"
+
+
+class _Part(NamedTuple):
+    kind: Literal["vector", "symmetric", "rows"]
+    size: int
+    stride: int
+    rows: int = 1
+
+
+class Packing:
+    """Where each part lies in one stretch of a model's memory."""
+
+    def __init__(self, parts: Mapping[str, _Part]) -> None:
+        self._places: dict[str, Places] = {}
+        self._mirrors: dict[str, Places] = {}  # the upper triangle of a symmetric part
+        self.size = 0
+        for name, part in parts.items():
+            rows, columns = np.indices((part.rows, part.size)).reshape(2, -1)
+            if part.kind == "symmetric":
+                rows, columns = np.tril_indices(part.size)
+                self._mirrors[name] = self.size + columns * part.stride + rows
+            self._places[name] = self.size + rows * part.stride + columns
+            self.size += part.stride * (part.stride if part.kind == "symmetric" else part.rows)
+
+    def parts(self, numbers: Floats) -> dict[str, Floats]:
+        return {name: numbers[places] for name, places in self._places.items()}
+
+    def numbers(self, parts: Mapping[str, Floats]) -> Floats:
+        """Lay the parts out as in memory. Those that are not given are 0."""
+        numbers = np.zeros(self.size)
+        for name, values in parts.items():
+            if values.shape != self._places[name].shape or not np.isfinite(values).all():
+                raise ValueError(f"its {name} does not fit its model")
+            if name.endswith("prior_variance") and not (values > 0).all():
+                raise ValueError(f"its {name} must be above 0")
+            numbers[self._places[name]] = values
+            if name in self._mirrors:
+                numbers[self._mirrors[name]] = values
+        return numbers
+
+    @property
+    def names(self) -> Sequence[str]:
+        return list(self._places)
+
+    def join(self, numbers: Floats, names: Sequence[str]) -> Floats:
+        return np.concatenate([numbers[self._places[name]] for name in names])
+
+    def split(self, joined: Floats, names: Sequence[str]) -> dict[str, Floats]:
+        ends = np.cumsum([len(self._places[name]) for name in names])
+        return dict(zip(names, np.split(joined, ends[:-1]), strict=True))
+
+
+def packings(model: Model) -> tuple[Packing, Packing]:
+    """Give the packing of what a model's arms have in common, and that of one arm's block."""
+    shape = model.shape
+    return _packings(shape["context"], shape["item"], shape["pair"])
+
+
+@lru_cache(maxsize=8)
+def _packings(context: int, item: int, pair: int) -> tuple[Packing, Packing]:
+    shape = shape_of(context, item, pair)
+    own = _Part("vector", shape["own"], shape["own_stride"])
+    shared = _Part("vector", shape["shared"], shape["shared_stride"])
+    own_square, shared_square = own._replace(kind="symmetric"), shared._replace(kind="symmetric")
+    links = _Part("rows", shape["link"], shape["link_stride"], shape["own"])
+    common = {
+        "tallies": _Part("vector", 4, 4),
+        "own_prior_mean": own,
+        "own_prior_variance": own,
+        "prior_variance": shared,
+        "moments": shared,
+        "gram": shared_square,
+        "mean": shared,
+        "covariance": shared_square,
+    }
+    block = {
+        "mean": own,
+        "gains": links,
+        "covariance": own_square,
+        "moments": own,
+        "gram": own_square,
+        "cross": links,
+    }
+    return Packing(common), Packing(block)

@@ -1,0 +1,113 @@
+"""The contextual rules. `ContextualPolicy` describes the options that they share."""
+
+from collections.abc import Mapping
+
+from satcore import _checks as check
+from satcore._resumable import register
+from satcore._seeding import Seed
+from satcore.bandits._policy import Arms, ArmT
+from satcore.bandits._thresholds import RelativeThreshold
+from satcore.contextual._columns import Context
+from satcore.contextual._features import Features
+from satcore.contextual._policy import ContextualPolicy
+from satcore.contextual._spec import Family
+
+
+@register
+class ContextualSatThompson(ContextualPolicy[ArmT]):
+    """Plays the best predicted arm if that reaches the threshold in this context, and else samples.
+
+    Sampling draws each arm's score from its posterior, as `ContextualThompson` does. A request that
+    settles needs no uncertainty, so it costs less and explores nothing. It has no proof.
+    `ContextualPolicy` describes the other options.
+
+    >>> policy = ContextualSatThompson(["coat", "hat"], 0.3, features=1, seed=0)
+    >>> policy.update_many([[-1], [1]] * 20, ["coat", "hat"] * 20, [1, 1] * 20)
+    >>> policy.select([-1]), policy.select([1])
+    ('coat', 'hat')
+    """
+
+    def __init__(
+        self,
+        arms: Arms[ArmT],
+        threshold: float,
+        *,
+        features: Features | int,
+        items: Mapping[ArmT, Context] | None = None,
+        item_features: Features | int | None = None,
+        pair_features: int = 0,
+        family: Family = "bernoulli",
+        prior_variance: float | None = None,
+        seed: Seed = None,
+    ) -> None:
+        level = checked_level(threshold, family)
+        model = features, items, item_features, pair_features, family, prior_variance
+        self._set_up(arms, {"threshold": level}, *model, seed)
+
+
+@register
+class ContextualThompson(ContextualPolicy[ArmT]):
+    """Draws each arm's score from its posterior, independently, and plays the largest. A baseline.
+
+    Chapelle and Li 2011. `ContextualPolicy` describes the options.
+
+    >>> round(ContextualThompson(["a", "b"], features=2).probabilities([0.5, 1.0])["a"], 3)
+    0.5
+    """
+
+    def __init__(
+        self,
+        arms: Arms[ArmT],
+        *,
+        features: Features | int,
+        items: Mapping[ArmT, Context] | None = None,
+        item_features: Features | int | None = None,
+        pair_features: int = 0,
+        family: Family = "bernoulli",
+        prior_variance: float | None = None,
+        seed: Seed = None,
+    ) -> None:
+        model = features, items, item_features, pair_features, family, prior_variance
+        self._set_up(arms, {}, *model, seed)
+
+
+@register
+class LinUCB(ContextualPolicy[ArmT]):
+    """Plays the largest mean score plus `alpha` standard deviations. A baseline.
+
+    With `family="gaussian"` and `prior_variance=1` it is the rule of Li, Chu, Langford and Schapire
+    2010, with a constant among the features. `ContextualPolicy` describes the other options.
+
+    >>> policy = LinUCB(["a", "b"], features=1, family="gaussian", prior_variance=1)
+    >>> policy.update([1.0], "a", 0.0)
+    >>> policy.select([1.0])
+    'b'
+    """
+
+    def __init__(
+        self,
+        arms: Arms[ArmT],
+        *,
+        features: Features | int,
+        alpha: float = 1.0,
+        items: Mapping[ArmT, Context] | None = None,
+        item_features: Features | int | None = None,
+        pair_features: int = 0,
+        family: Family = "bernoulli",
+        prior_variance: float | None = None,
+        seed: Seed = None,
+    ) -> None:
+        model = features, items, item_features, pair_features, family, prior_variance
+        self._set_up(arms, {"alpha": check.real("alpha", alpha, 0, 1e6)}, *model, seed)
+
+
+def checked_level(threshold: object, family: object) -> float:
+    if isinstance(threshold, RelativeThreshold):
+        raise TypeError(f"a contextual policy's threshold must be a number, not {threshold}")
+    level = check.real("threshold", threshold)
+    if family == "bernoulli" and not 0 <= level <= 1:
+        raise ValueError(
+            f"a Bernoulli policy's threshold must lie in [0, 1], not {level}; "
+            "for other rewards use family='gaussian'"
+        )
+    return level

@@ -1,0 +1,57 @@
+"""A contextual model as plain values, and the checks that such values must pass."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from satcore import _checks as check
+from satcore._core.contextual.model import Model
+from satcore._state import Body
+from satcore.contextual._packing import Floats, Packing, packings
+from satcore.contextual._spec import ContextualSpec
+
+
+def describe(model: Model) -> Body:
+    common, block = packings(model)
+    counts = model.arm_counts().tolist()
+    numbers = common.size + block.size * np.count_nonzero(counts)
+    check.fits_in_memory(f"saving a model of {numbers:,} numbers", 40 * int(numbers))
+    return {
+        "counts": counts,
+        "items": model.items()[:, 1:].tolist() if model.shape["item"] else None,
+        "common": _as_lists(common.parts(model.common_numbers())),
+        "blocks": [
+            _as_lists(block.parts(model.block_numbers(arm))) if count else None
+            for arm, count in enumerate(counts)
+        ],
+    }
+
+
+def interpret(body: Body, spec: ContextualSpec) -> Model:
+    counts = check.reals("counts", body["counts"], 1, 0, 2.0**53)
+    items = np.zeros((len(counts), 0))
+    if spec.item_features is not None:
+        given = check.reals("items", body["items"], 2, -1e12, 1e12, empty=True)
+        if given.shape != (len(counts), spec.item_features.width):
+            raise ValueError("its items do not fit its features")
+        items = np.column_stack([np.ones(len(counts)), given])
+    model = spec.new_model(items)
+    common, block = packings(model)
+    model.put_common(_numbers(common, body["common"]))
+    for arm, (count, saved) in enumerate(zip(counts.tolist(), body["blocks"], strict=True)):
+        if count:
+            model.put_block(arm, count, _numbers(block, saved))
+    return model
+
+
+def _as_lists(parts: Mapping[str, Floats]) -> Body:
+    return {name: values.tolist() for name, values in parts.items()}
+
+
+def _numbers(packing: Packing, saved: Body) -> Floats:
+    return packing.numbers(
+        {
+            name: check.reals(name, saved[name], 1, -1e300, 1e300, empty=True)
+            for name in packing.names
+        }
+    )

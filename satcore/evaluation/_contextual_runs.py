@@ -1,0 +1,100 @@
+"""Starts the runs of policies in a contextual environment."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator, SeedSequence
+from numpy.typing import NDArray
+
+from satcore._core.contextual.model import Model
+from satcore._core.contextual.simulation import CallingRun, ModelRun, PlainRun
+from satcore._core.statistics import Statistics
+from satcore._core.stream import Stream
+from satcore._seeding import Role, seed_of_run
+from satcore.bandits import Policy
+from satcore.bandits._rule import RuleSpec
+from satcore.contextual._columns import Columns
+from satcore.contextual._policy import ContextualPolicy, policy_of, runs_compiled
+from satcore.contextual._spec import ContextualSpec, Floats
+from satcore.evaluation._players import Player, from_template
+from satcore.evaluation._schedule import Job
+
+
+@dataclass(frozen=True)
+class ContextualRuns:
+    """All that a run needs besides its policy, in a form that can go to another process."""
+
+    contexts: Columns
+    means: Floats
+    levels: Floats
+    steps: NDArray[np.int64]
+    horizon: int
+    delay: int
+    entropy: int
+
+    def contextual_job(self, name: str, policy: ContextualPolicy[Any]) -> Job:
+        spec = policy._rule
+        if spec.pair_features:
+            raise ValueError(f"the policy {name!r} has pair features, which the environment lacks")
+        try:
+            inputs = spec.features._encode_all(self.contexts, "the context", may_have_more=True)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"the policy {name!r} does not fit the contexts: {error}") from None
+        if not runs_compiled(policy):
+            return partial(self.python_run, partial(from_template, deepcopy(policy)))
+        return partial(self._model_run, _Template(policy), inputs)
+
+    def _model_run(self, template: "_Template", inputs: Floats, number: int) -> ModelRun:
+        rule = template.spec.threshold, template.spec.alpha
+        model, stream = template.model.copy(), self._stream(Role.POLICY, number)
+        return ModelRun(*self._arguments(number), model, *rule, inputs, stream)
+
+    def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> PlainRun:
+        stream = self._stream(Role.POLICY, number)
+        return PlainRun(*self._arguments(number), rule.make_kernel(), start, stream)
+
+    def python_run(self, factory: Callable[[Generator], Player], number: int) -> CallingRun:
+        """Only a ContextualPolicy is given the contexts."""
+        player: Any = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
+        size, sees_contexts = self.means.shape[1], isinstance(player, ContextualPolicy)
+        labels = player.arms if isinstance(player, Policy | ContextualPolicy) else range(size)
+        if len(labels) != size:
+            raise ValueError(f"the policy has {len(labels)} arms, but the environment has {size}")
+        positions = {label: position for position, label in enumerate(labels)}
+
+        def context(row: int) -> list[object]:
+            return [self.contexts.row(row)] if sees_contexts else []
+
+        def select(row: int) -> int:
+            if (label := player.select(*context(row))) not in positions:
+                raise KeyError(f"select() gave the unknown arm {label!r}")
+            return positions[label]
+
+        def update(row: int, arm: int, reward: float) -> None:
+            player.update(*context(row), labels[arm], reward)
+
+        return CallingRun(*self._arguments(number), select, update)
+
+    def _stream(self, role: Role, number: int) -> Stream:
+        return Stream(seed_of_run(self.entropy, role, number), True)
+
+    def _arguments(self, number: int) -> tuple[Floats, Floats, NDArray[np.int64], int, int, Stream]:
+        stream = self._stream(Role.ENVIRONMENT, number)
+        return self.means, self.levels, self.steps, self.horizon, self.delay, stream
+
+
+class _Template:
+    """A policy's model as of one moment. It goes to another process as a policy."""
+
+    def __init__(self, policy: ContextualPolicy[Any]) -> None:
+        self.spec: ContextualSpec = policy._rule
+        self._arms, model = policy._snapshot()
+        self.model: Model = model
+
+    def __reduce__(self) -> tuple[object, ...]:
+        policy = policy_of(self.spec, self._arms, self.model.copy(), Stream(SeedSequence(0), True))
+        return _Template, (policy,)

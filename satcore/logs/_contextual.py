@@ -1,0 +1,129 @@
+"""What a contextual policy would have done on a log's rows, and what that would have earned."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.contextual.encoding import category_of
+from satcore._core.contextual.learning import learn_rows
+from satcore._core.contextual.logged import judge_rows, replay_rows
+from satcore._core.contextual.model import Model
+from satcore._core.stream import Stream
+from satcore.bandits._policy import ArmT
+from satcore.contextual import _logged
+from satcore.contextual._policy import ContextualPolicy, runs_compiled
+from satcore.contextual._spec import ContextualSpec, Floats
+from satcore.logs._log import Log, refuse_unseen
+
+_FOLDS = 5
+_NEGLIGIBLE = 1e-6  # of the target's traffic
+
+
+class Judged(NamedTuple):
+    """By row: the policy's chance of the logged arm, and a reward model's two predictions."""
+
+    chances: Floats
+    of_logged_arm: Floats
+    of_policy: Floats
+
+
+def inputs_for(log: Log[int | str], policy: ContextualPolicy[Any]) -> Floats:
+    if policy._rule.pair_features:
+        raise ValueError(
+            "the policy has pair features, and a log has those of the shown arm only: give "
+            "estimate an array of each row's probability"
+        )
+    return _logged.inputs_of(log, policy._rule)
+
+
+def positions_in(log: Log[int | str], arms: Sequence[int | str]) -> NDArray[np.int32]:
+    """Give each row's arm as a position among these, or -1."""
+    places = {arm: place for place, arm in enumerate(arms)}
+    return np.array([places.get(arm, -1) for arm in log.arms], np.int32)[log.arm_indices]
+
+
+def replay_contextual(
+    log: Log[ArmT],
+    player: ContextualPolicy[ArmT],
+    rows: NDArray[np.int64],
+    arms: NDArray[np.int32],
+    rewards: Floats,
+) -> tuple[NDArray[np.uint8], ContextualPolicy[ArmT]]:
+    """Play the log's rows in that order. Give those that matched, and the policy that has learned.
+
+    `arms` and `rewards` are in that order already. `player` is a copy, which this may change.
+    """
+    spec, inputs = player._rule, inputs_for(log, player)
+    if runs_compiled(player):
+        (labels, model), stream = player._snapshot(), Stream.from_state(player._stream_state())
+        matched = replay_rows(
+            model, spec.threshold, spec.alpha, stream, inputs[rows], arms, rewards
+        )
+        learned = type(player).__new__(type(player))._begin(spec, labels, model, stream)
+        vars(learned).update(vars(player))
+        return matched, learned
+    contexts, shown = _logged.contexts_of(log, spec), (*player.arms, None)
+    matched = np.zeros(len(log), np.uint8)
+    for step, row in enumerate(rows.tolist()):
+        context = {name: contexts.by_name[name][row] for name in spec.features.names}
+        if (arm := player.select(context)) == shown[arms[step]]:
+            player.update(context, arm, float(rewards[step]))
+            matched[step] = True
+    return matched, player
+
+
+def judge(log: Log[int | str], policy: ContextualPolicy[Any], rewards: Floats | None) -> Judged:
+    """Work out the policy's chances as it stands. With `rewards` in [0, 1], also predict those.
+
+    The reward model has the policy's features. It is cross-fitted: each row's predictions come
+    from a model that has not seen that row, so they cannot copy its noise.
+    """
+    spec, inputs, (arms, model) = policy._rule, inputs_for(log, policy), policy._snapshot()
+    positions, found, shares = positions_in(log, arms), np.zeros((3, len(log))), np.zeros(len(arms))
+    order = _logged.learning_order(log)
+    folds = np.array_split(order, 1 if rewards is None else _FOLDS)
+    for number, fold in enumerate(folds):
+        reward_model = None
+        if rewards is not None:
+            others = np.concatenate(folds[:number] + folds[number + 1 :])
+            others = others[positions[others] >= 0]
+            training = positions[others], inputs[others], rewards[others]
+            reward_model = _fitted(spec, model.items(), *training)
+        rule = spec.threshold, spec.alpha
+        chances, by_arm, *predicted = judge_rows(
+            model, *rule, inputs[fold], positions[fold], reward_model
+        )
+        found[:, fold], shares = [chances, *predicted], shares + by_arm
+    played = [
+        arm for arm, share in zip(arms, shares, strict=True) if share > _NEGLIGIBLE * len(log)
+    ]
+    refuse_unseen(log, "the target", played)
+    return Judged(*found)
+
+
+def _fitted(
+    spec: ContextualSpec, items: Floats, arms: NDArray[np.int32], inputs: Floats, rewards: Floats
+) -> Model:
+    are_clicks = bool(((rewards == 0) | (rewards == 1)).all())
+    options = {"family": "bernoulli" if are_clicks else "gaussian", "prior_variance": None}
+    model = replace(spec, options=options).new_model(items)
+    learn_rows(model, arms, inputs, rewards, np.ones(len(rewards)))
+    return model
+
+
+def doubt_categories(log: Log[int | str], policy: ContextualPolicy[Any]) -> list[str]:
+    """Name the features whose values the policy mostly does not know, as if they were misread."""
+    features, doubts = policy.features, []
+    columns = _logged.contexts_of(log, policy._rule).by_name
+    for name, known in features.categories.items():
+        values = [category_of(value) for value in columns.get(name, np.zeros(0))[:10_000].tolist()]
+        unknown = [value for value in values if value is not None and value not in known]
+        if 2 * len(unknown) > len(values):
+            doubts.append(
+                f"the policy does not know most values of the feature {name!r}, such as "
+                f"{unknown[0]!r}, and takes them for 'other'"
+            )
+    return doubts

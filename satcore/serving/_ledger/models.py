@@ -1,0 +1,196 @@
+"""The contextual models in the store, and one worker's copies of them.
+
+Each segment has a model. Its rows hold the sums of its sites: one row for what the arms have in
+common, and one for each arm that has been tried. A sync rewrites the rows that it changes, and its
+entry in the journal names them, so that the other workers read only those.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.contextual import learning
+from satcore._core.contextual.model import Model
+from satcore.contextual._packing import BLOCK_SUMS, COMMON_SUMS, packings
+from satcore.contextual._spec import ContextualSpec
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.catalogue import CatalogueVersion
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._ledger.rows import MODELS
+from satcore.serving._stores.protocol import NEVER, Transaction
+
+COMMON = 0  # in place of an arm's id, for the row that the arms have in common
+
+
+class ArmOrder:
+    """The arms of one catalogue in the order of their keys, which is that of a model's arms."""
+
+    def __init__(self, catalogue: CatalogueVersion) -> None:
+        self.catalogue = catalogue
+        self.ids: NDArray[np.uint32] = catalogue.records["id"][catalogue.by_key]
+        self.items = catalogue.items[catalogue.by_key]
+        self._by_id = self.ids.argsort()
+
+    def positions(self, ids: NDArray[np.uint32]) -> NDArray[np.int32]:
+        """Give the position of each id, or -1 if the catalogue lacks it."""
+        found = self._by_id.take(self.ids.searchsorted(ids, sorter=self._by_id), mode="clip")
+        return np.where(self.ids[found] == ids, found, -1).astype(np.int32)
+
+
+class SegmentModel:
+    """One segment's model.
+
+    Attributes:
+        model: Only the syncing thread uses it. Requests get copies.
+        time: That to which it has decayed, if there is a half-life.
+        half_lives: How many it has decayed by in all.
+    """
+
+    def __init__(self, model: Model, time: int = NEVER, half_lives: float = 0) -> None:
+        self.model, self.time, self.half_lives = model, time, half_lives
+
+
+class Models:
+    """A worker's models, as of its replica. A transaction changes them in place.
+
+    So until `confirm`, whatever it has changed counts as out of date, and is read again.
+    """
+
+    def __init__(self, spec: ContextualSpec, catalogue: CatalogueVersion) -> None:
+        self._spec, self.order = spec, ArmOrder(catalogue)
+        self.input_width = spec.input_width
+        self.segments: dict[int, SegmentModel] = {}
+        self.touched: set[int] = set()  # the keys of those that changed; whoever uses it empties it
+        self.changed: defaultdict[int, set[int]] = defaultdict(set)  # the ids of rows to write
+        self._replica: Replica | None = None
+
+    def forget(self) -> None:
+        """Read everything again at the next sync."""
+        self._replica = None
+
+    def blank(self) -> Model:
+        return self._spec.new_model(self.order.items)
+
+    def catch_up(self, store: Transaction, replica: Replica) -> None:
+        """Read the rows that have changed. The replica must be at the head."""
+        previous, self._replica = self._replica, None  # so an interrupted call is redone in full
+        stale = replica.changed_models
+        if previous is replica:
+            for key in replica.deleted_models:
+                self.segments.pop(key, None)
+            if replica.catalogue is not self.order.catalogue:
+                self._reorder(ArmOrder(replica.catalogue), self.order.ids)
+            for key, ids in self.changed.items():
+                if key not in stale and rows.get(store, MODELS, [_key(key, COMMON)]) == [None]:
+                    self.segments.pop(key, None)  # only the failed transaction had made it
+                else:
+                    stale[key] |= ids
+        else:
+            self.touched |= self.segments.keys()
+            self.segments, self.order, stale = {}, ArmOrder(replica.catalogue), defaultdict(set)
+            for segment, arm in (row.split(":") for row in store.keys(MODELS)):
+                stale[int(segment, 16)].add(int(arm, 16))
+        for key, ids in stale.items():
+            self._read(store, key, ids)
+        self.changed.clear()
+        replica.changed_models.clear()
+        replica.deleted_models.clear()
+        self._replica = replica
+
+    def confirm(self, replica: Replica) -> None:
+        """Note that the transaction has committed, and that the replica has applied its entry."""
+        self.changed.clear()
+        replica.changed_models.clear()
+        replica.deleted_models.clear()
+        self._replica = replica
+
+    def _reorder(self, order: ArmOrder, old_ids: NDArray[np.uint32]) -> None:
+        """Move every model to another catalogue. `old_ids` are those of the models' arms now."""
+        places = order.positions(old_ids)
+        sources = np.full(len(order.ids), -1, np.int32)
+        sources[places[places >= 0]] = np.flatnonzero(places >= 0)
+        self.order = order
+        for key, segment in self.segments.items():
+            old, segment.model = segment.model, self.blank()
+            segment.model.take_from(old, sources)
+            self.touched.add(key)
+
+    def _read(self, store: Transaction, key: int, ids: Iterable[int]) -> None:
+        header, data = rows.unpack(*rows.require(store, MODELS, [_key(key, COMMON)]))
+        model = self.segments[key].model if key in self.segments else self.blank()
+        common, block = packings(model)
+        before = common.parts(model.common_numbers())
+        after = common.split(np.frombuffer(data, "<f8"), COMMON_SUMS)
+        model.put_common(common.numbers(after))
+
+        wanted = np.array(sorted(ids), np.uint32)
+        positions = self.order.positions(wanted)
+        listed = dict(zip(wanted.tolist(), positions.tolist(), strict=True))
+        listed = {id: position for id, position in listed.items() if position >= 0}
+        found = rows.get(store, MODELS, [_key(key, id) for id in listed])
+        for position, contents in zip(listed.values(), found, strict=True):
+            numbers = np.frombuffer(contents or bytes(8), "<f8")
+            sums = {} if contents is None else block.split(numbers[1:], BLOCK_SUMS)
+            model.put_block(position, numbers[0], block.numbers(sums))
+        if np.count_nonzero(model.arm_counts()) != header["tried"]:
+            raise ValueError("a row of its model is missing")
+        priors = "own_prior_mean", "own_prior_variance"
+        same_prior = all(np.array_equal(before[name], after[name]) for name in priors)
+        learning.solve_later(model, listed.values() if same_prior else None)
+        self.segments[key] = SegmentModel(model, header["time"], header["half_lives"])
+        self.touched.add(key)
+
+    # The methods below are for the transaction, between `catch_up` and `write`.
+
+    def to_change(self, key: int, positions: NDArray[np.integer]) -> SegmentModel:
+        """Give a segment's model, perhaps a new one, whose arms at those positions will change."""
+        self.changed[key].update(self.order.ids[positions].tolist())
+        self.touched.add(key)
+        if key not in self.segments:
+            self.segments[key] = SegmentModel(self.blank())
+        return self.segments[key]
+
+    def delete(self, store: Transaction, keys: Iterable[int]) -> None:
+        for key in self.segments.keys() & set(keys):
+            self.forget()
+            tried = self.order.ids[self.segments.pop(key).model.arm_counts() > 0]
+            for id in (COMMON, *tried.tolist()):
+                store.delete(MODELS, _key(key, id))
+
+    def follow(self, store: Transaction, catalogue: CatalogueVersion) -> None:
+        """Take up a catalogue that this transaction has made. Removed arms lose their rows."""
+        if catalogue is self.order.catalogue:
+            return
+        self.forget()
+        order = ArmOrder(catalogue)
+        stays = order.positions(self.order.ids) >= 0
+        for key, segment in self.segments.items():
+            tried = segment.model.arm_counts() > 0
+            for position in np.flatnonzero(~stays & tried).tolist():
+                learning.take_out_of_shared(segment.model, position)
+                store.delete(MODELS, _key(key, int(self.order.ids[position])))
+                self.changed.setdefault(key, set())
+        self._reorder(order, self.order.ids)
+
+    def write(self, store: Transaction) -> Mapping[int, list[int]]:
+        """Write the changed rows, and give their arms' ids by segment."""
+        for key, ids in self.changed.items():
+            segment = self.segments[key]
+            model, (common, block) = segment.model, packings(segment.model)
+            learning.solve(model)
+            counts = model.arm_counts()
+            tried = int(np.count_nonzero(counts))
+            header = {"tried": tried, "time": segment.time, "half_lives": segment.half_lives}
+            sums = common.join(model.common_numbers(), COMMON_SUMS)
+            rows.put(store, MODELS, _key(key, COMMON), rows.pack(header, sums))
+            positions = self.order.positions(np.array(list(ids), np.uint32)).tolist()
+            for id, position in zip(ids, positions, strict=True):
+                sums = block.join(model.block_numbers(position), BLOCK_SUMS)
+                rows.put(store, MODELS, _key(key, id), counts[position].tobytes() + sums.tobytes())
+        return {key: sorted(ids) for key, ids in self.changed.items()}
+
+
+def _key(segment: int, arm: int) -> str:
+    return f"{segment:x}:{arm:x}"

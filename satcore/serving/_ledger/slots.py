@@ -1,0 +1,64 @@
+"""The slots' weights: each one's chance of being seen, relative to the first slot's.
+
+They are given, or learned from rotated slates. In those, every slot shows the same arms to the same
+users, so its rewards are in proportion to its weight, whatever the policy is.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.serving.worker import BITS_OF_A_SLOT
+from satcore.serving._ledger.rows import Records
+
+PositionWeights: TypeAlias = Sequence[float] | Literal["learn"]
+# For each slot, the rewards of the rotated slates that had it: in that slot, and in their first.
+SlotRewards: TypeAlias = Sequence[Sequence[float]]
+
+_PRIOR_REWARDS = 3.0  # that every slot starts with, so that the weights start at 1
+_REWARDS_WANTED = 500  # in every slot, up to which all slates are rotated
+_LEAST_ROTATED = 0.02
+
+
+def weights_of(setting: PositionWeights | None, rewards: SlotRewards) -> NDArray[np.float64] | None:
+    if setting is None:
+        return None
+    if not isinstance(setting, str):
+        return np.array(setting, np.float64)
+    own, first = np.array(rewards or [[0, 0]], np.float64).T + _PRIOR_REWARDS
+    weights: NDArray[np.float64] = own / first
+    return weights
+
+
+def exposures_at(
+    weights: NDArray[np.float64] | None, positions: NDArray[np.uint32]
+) -> NDArray[np.float64]:
+    """Give the weight of each queued position's slot. A slot beyond the last has the last's."""
+    if weights is None:
+        return np.ones(len(positions))
+    return weights.take(positions & (1 << BITS_OF_A_SLOT) - 1, mode="clip")
+
+
+def rotated_share(setting: PositionWeights | None, rewards: SlotRewards) -> float:
+    """Give the share of slates to rotate. It falls once every slot in real use is well known."""
+    if setting != "learn":
+        return 0
+    most = max((first for _, first in rewards), default=0)
+    fewest = min((own for own, first in rewards if first >= most / 10), default=0)
+    return max((_REWARDS_WANTED / max(fewest, _REWARDS_WANTED)) ** 2, _LEAST_ROTATED)
+
+
+def with_observations(rewards: SlotRewards, closed: Records, family: str | None) -> SlotRewards:
+    """Add the rewards of rotated slates. A sale counts as 1, since its size is mere noise here."""
+    closed = closed.compress((closed["position"] >> BITS_OF_A_SLOT > 0) & (closed["reward"] > 0))
+    if not len(closed):
+        return rewards
+    lengths, slots = np.divmod(closed["position"].astype(np.intp), 1 << BITS_OF_A_SLOT)
+    earned = np.ones(len(closed)) if family == "revenue" else closed["reward"]
+    size = max(len(rewards), int(lengths.max()))
+    by_length = np.bincount(lengths - 1, earned * (slots == 0), size)
+    sums = np.column_stack([np.bincount(slots, earned, size), by_length[::-1].cumsum()[::-1]])
+    sums[: len(rewards)] += np.reshape(rewards, (-1, 2))
+    return list(sums.tolist())

@@ -1,0 +1,92 @@
+"""After a sync, brings a contextual Recommender's segments up to date with its models."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from satcore._core.contextual.learning import solve
+from satcore._core.contextual.model import Model
+from satcore._core.serving.arms import ArmIndex
+from satcore._core.serving.model_core import ModelCore
+from satcore._core.serving.model_segment import ModelSegment, prepare_for_requests
+from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
+from satcore._core.serving.tickets import key_of
+from satcore.serving._labels import Labels
+from satcore.serving._ledger.catalogue import UNSYNCED
+from satcore.serving._ledger.edits import Edit
+from satcore.serving._ledger.models import ArmOrder, Models
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._refresh import queued_arms
+from satcore.serving._rules import ModelRules
+from satcore.serving._settings import Settings
+from satcore.serving._syncer import Syncer
+
+_COUNT_COLUMN = 1
+
+
+class ServedModels:
+    """Requests draw from copies of the ledger's models, which a sync replaces."""
+
+    def __init__(
+        self, core: ModelCore, settings: Settings, rules: ModelRules, labels: Labels, models: Models
+    ) -> None:
+        self._core, self._settings, self._rules = core, settings, rules
+        self._labels, self._models = labels, models
+        self._source: tuple[Replica, ArmOrder] | None = None
+        self._use_catalogue(UNSYNCED)
+
+    def _use_catalogue(self, revision: int) -> list[str]:
+        """Start new segments with the models' catalogue, and list the names of the open ones."""
+        order = self._models.order
+        self._arms = self._labels.index(order.catalogue, revision)
+        self._blank = prepare_for_requests(self._models.blank())
+        return self._core.start_segments(
+            partial(self._segment, self._blank, self._arms, order, None)
+        )
+
+    def refresh(self, syncer: Syncer, replica: Replica, edits: Sequence[Edit]) -> None:
+        """Replace the segments that have changed; or all, after a new replica or catalogue."""
+        models, order = self._models, self._models.order
+        source, self._source = self._source, None  # so an interrupted call is redone in full
+        learned, retired = models.touched, replica.retired
+        keys = replica.touched | learned
+        replica.touched, replica.retired, models.touched = set(), set(), set()
+        if source is None or source[0] is not replica or source[1] is not order:
+            keys = learned = set(replica.segments)
+            retired = set(self._use_catalogue(order.catalogue.revision))
+        for name in retired:
+            if key_of(name) not in replica.segments:
+                self._core.put_segment(name, None)
+        for key in keys:
+            stats = replica.segments.get(key)
+            if stats is None or stats.name is None:
+                continue
+            if key not in models.segments:
+                model = self._blank
+            elif key in learned:
+                solve(models.segments[key].model)
+                model = prepare_for_requests(models.segments[key].model.copy())
+            else:
+                model = self._core.segment(stats.name).model
+            segment = self._segment(model, self._arms, order, stats, stats.name)
+            self._core.put_segment(stats.name, segment)
+        for name, arm_keys in queued_arms(self._core.queue, replica, keys):
+            self._core.count_open(self._core.segment(name), arm_keys)
+        self._source = replica, order
+
+    def _segment(
+        self, model: Model, arms: ArmIndex, order: ArmOrder, stats: StoredStats | None, name: str
+    ) -> ModelSegment:
+        closed, open_decisions = np.zeros((2, len(order.ids)))
+        if stats is not None:
+            ids, figures = stats.rows(1)
+            positions = order.positions(ids)
+            positions, figures = positions[positions >= 0], figures[positions >= 0]
+            closed[positions] = figures[:, self._settings.figures.index("count") + _COUNT_COLUMN]
+            open_decisions[positions] = figures[:, OPEN_COLUMN]
+        threshold = self._settings.threshold_of(name, None if stats is None else stats.threshold)
+        rule = threshold, self._rules.spec.alpha
+        return ModelSegment(
+            key_of(name), model, arms, rule, self._rules.shares, closed, open_decisions
+        )

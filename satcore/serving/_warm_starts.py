@@ -1,0 +1,98 @@
+"""Turns totals or a log into the edit that warm-starts a segment."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.contextual.learning import learn_rows
+from satcore._core.serving.tickets import key_of
+from satcore.bandits._totals import Totals, statistics_of
+from satcore.contextual import _logged
+from satcore.contextual._logged import Logged
+from satcore.contextual._spec import ContextualSpec, Floats
+from satcore.serving._labels import Labels
+from satcore.serving._ledger.edits import WarmModel, WarmStart
+from satcore.serving._settings import Settings
+
+
+class WarmStarts(NamedTuple):
+    """`spec` is that of a contextual rule, or else None. `weights` are the slots', or None."""
+
+    settings: Settings
+    labels: Labels
+    spec: ContextualSpec | None
+    weights: Sequence[float] | None
+
+    def edit(self, source: object, key: str, segment: str) -> WarmStart:
+        if self.spec is None and not hasattr(source, "arm_indices"):
+            return self._of_totals(source, None, key, segment)
+        _logged.require_logged(source)
+        log: Any = source
+        if log.segment_indices is not None and len(log.segments) > 1:
+            log = log._of_segment(segment)
+        exposures = _logged.exposures_of(log, self._weights_for(log))
+        seen = np.bincount(log.arm_indices, exposures, len(log.arms)).astype(np.float64)
+        edit = self._of_totals(log.totals(), seen, key, segment)
+        if self.spec is None:
+            return edit
+        arms, inputs, sites = _sites_of(log, self.spec, exposures)
+        arm_keys = np.fromiter(map(key_of, self.labels.plain(log.arms)), np.uint64)
+        return WarmModel(**vars(edit), site_keys=arm_keys[arms], inputs=inputs, sites=sites)
+
+    def _weights_for(self, log: Logged[int | str]) -> Sequence[float] | None:
+        """Learned weights count the slots that they do not know yet as their last one."""
+        if self.weights is None or self.settings.position_weights != "learn":
+            return self.weights
+        if log.positions is None:
+            return None
+        return [*self.weights, *[self.weights[-1]] * _logged.MOST_SLOTS]
+
+    def _of_totals(
+        self, totals: Totals[Any] | object, seen: Floats | None, key: str, segment: str
+    ) -> WarmStart:
+        distinct, found = statistics_of(totals, self.settings.family or "gaussian")
+        counts, sums = found.tallies.T
+        columns = {"count": counts, "sum": sums, "seen": counts if seen is None else seen}
+        if found.amounts is not None:
+            columns["nonzero"], columns["squares"] = found.amounts.T
+        elif isinstance(totals, Totals) and seen is not None:
+            columns["nonzero"], columns["squares"] = totals.nonzero, totals.squares
+        keys = np.fromiter(map(key_of, self.labels.plain(distinct)), np.uint64)
+        figures = np.column_stack([columns[name] for name in self.settings.figures])
+        return WarmStart(segment, key, keys, figures, found.unit_rewards)
+
+
+def _sites_of(
+    log: Logged[int | str], spec: ContextualSpec, exposures: Floats
+) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Give arms, inputs and sites whose sums are those of the log, but which are far fewer.
+
+    They are worked out here, so that a sync does not hold the store for the length of the log. A
+    model with weights for each arm does it, since the catalogue's items may differ by then.
+    """
+    inputs, rewards = _logged.inputs_of(log, spec), _logged.rewards_of(log, spec)
+    order, arms = _logged.learning_order(log), np.asarray(log.arm_indices, np.int32)
+    model = replace(spec, item_features=None).new_model(np.zeros((len(log.arms), 0)))
+    sites = np.ones((len(rewards), 4))
+    sites[order, :2] = learn_rows(
+        model, arms[order], inputs[order], rewards[order], exposures[order]
+    )
+    sites[:, 3] = rewards**2
+    by_arm = np.split(arms.argsort(kind="stable"), np.bincount(arms).cumsum()[:-1])
+    parts = [_fewer(inputs[own], sites[own]) for own in by_arm]
+    owners = np.repeat(np.arange(len(parts)), [len(each[0]) for each in parts])
+    return owners, np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+
+
+def _fewer(inputs: Floats, sites: Floats) -> tuple[Floats, Floats]:
+    """Replace one arm's sites by one for each eigenvector of their Gram matrix."""
+    if len(inputs) <= inputs.shape[1]:
+        return inputs, sites
+    precisions, directions = np.linalg.eigh((inputs * sites[:, :1]).T @ inputs)
+    fewer = np.zeros((len(precisions), 4))
+    fewer[:, 0], fewer[:, 1] = precisions.clip(min=0), sites[:, 1] @ inputs @ directions
+    fewer[0, 2:] = sites[:, 2:].sum(axis=0)
+    return np.ascontiguousarray(directions.T), fewer

@@ -1,0 +1,125 @@
+"""Position weights, given or learned."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import satcore as sc
+from satcore import logs, serving
+from support_serving import WINDOW, in_memory, shared_stores, sync_twice, worker
+
+SEEN = [1, 0.5, 0.25]
+RATES = {"a": 0.5, "b": 0.4, "c": 0.3, "d": 0.1}
+POLICIES = {
+    "plain": sc.SatThompson(RATES, 0.2),
+    "contextual": sc.ContextualSatThompson(RATES, 0.2, features=0),
+}
+both_kinds = pytest.mark.parametrize("policy", POLICIES.values(), ids=POLICIES)
+
+
+def serve(workers, clock, windows, slates=500, users=False):
+    rng, rows = np.random.default_rng(0), []
+    for window in range(windows):
+        for i in range(slates):
+            user = f"{window} {i}" if users else None
+            slate = workers[i % len(workers)].slate(3 - (i % 4 == 0), user=user)
+            assert [each.position for each in slate] == list(range(len(slate)))
+            for decision in slate:
+                if clicked := rng.random() < SEEN[decision.position] * RATES[decision.arm]:
+                    workers[0].reward(decision.ticket)
+                rows.append({**decision.to_row(), "reward": float(clicked)})
+        sync_twice(*workers)
+        clock.time += WINDOW
+        sync_twice(*workers)
+    return pd.DataFrame(rows)
+
+
+def learned_rates(served):
+    status = served.status()
+    found = [dict(zip(status.arms, status.means, strict=True))]
+    if served._rules.spec.name.startswith("Contextual"):
+        found.append({arm: each.mean for arm, each in served.learned_policy().predict([]).items()})
+    return [{arm: each[arm] for arm in "abc"} for each in found]
+
+
+@both_kinds
+@pytest.mark.parametrize("weights", [[0.8, 0.4, 0.2], "learn"], ids=str)
+@in_memory
+def test_rates_are_learned_for_the_first_slot_and_totals_stay_raw(store, clock, policy, weights):
+    workers = [worker(store, clock, policy, position_weights=weights, seed=seed) for seed in (0, 1)]
+    rows = serve(workers, clock, 30)
+    assert workers[1].position_weights == pytest.approx(SEEN, rel=0.1)
+    for rates in learned_rates(workers[1]):
+        assert rates == pytest.approx({arm: RATES[arm] for arm in "abc"}, rel=0.1)
+    totals, expected = workers[0].totals(), rows.groupby("arm").reward
+    assert (totals.counts.tolist(), totals.sums.tolist()) == (
+        list(expected.size()),
+        list(expected.sum()),
+    )
+    assert workers[0].status().served_mean == pytest.approx(rows.reward.mean())
+    rotated = rows[~rows.restricted].position > 0
+    assert rotated.head(300).mean() > 2 * rotated.tail(1000).mean() or weights != "learn"
+    assert rotated.any() == (weights == "learn")
+
+
+@both_kinds
+def test_rotated_slates_have_true_propensities_and_keep_a_user_in_place(clock, policy):
+    served = worker(None, clock, policy, position_weights="learn", explore=0.3)
+    rows = serve([served], clock, 30, users=True)
+    first_picks = logs.read(rows[~rows.restricted])
+    for arm, rate in RATES.items():
+        seen = np.mean(np.take(SEEN, first_picks.positions))
+        found = logs.estimate(first_picks, {arm: 1.0}, "ipw", confidence=0.999)
+        assert found.interval[0] < rate * seen < found.interval[1]
+    slates = [[each.arm for each in served.slate(3, user="same")] for _ in range(20)]
+    assert slates == slates[:1] * 20
+
+
+@both_kinds
+def test_a_warm_start_from_a_log_allows_for_its_slots(clock, policy):
+    log = logs.read(serve([worker(None, clock, policy, explore=0.5)], clock, 20))
+    served = worker(None, clock, policy, name="new", position_weights=logs.position_effects(log))
+    served.warm_start(log, key="old")
+    served.sync()
+    assert served.position_weights == pytest.approx(SEEN, rel=0.1)
+    assert served.totals().counts.sum() == len(log)
+    for rates in learned_rates(served):
+        assert rates == pytest.approx({arm: RATES[arm] for arm in "abc"}, rel=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"half_life": 1e9}], ids=str)
+def test_revenue_and_totals_as_a_warm_start(clock, options):
+    policy = sc.Thompson(["a", "b"], family="revenue")
+    served = worker(None, clock, policy, position_weights=[1, 0.5], **options)
+    served.warm_start(sc.Totals(["a"], [10], [8], [2], [40]), key="")
+    second = served.slate(2)[1]
+    served.reward(second.ticket, 6)
+    clock.time += WINDOW
+    served.sync()
+    totals, place = served.totals(), "ab".index(second.arm)
+    assert (totals.counts.tolist(), totals.squares.sum()) == ([11, 1], 76)
+    assert (totals.counts - served.status().counts)[place] == pytest.approx(0.5, abs=1e-5)
+
+
+@shared_stores
+def test_the_store_keeps_the_weights_and_refuses_a_worker_without(store, clock):
+    with worker(store, clock, position_weights=SEEN) as served:
+        served.decide()
+    assert serving.read(store).position_weights == tuple(SEEN)
+    without = worker(store, clock)
+    with pytest.raises(sc.StateError, match="position_weights is set, not None"):
+        without.sync()
+    without._syncer.ledger.store.close()
+
+
+@pytest.mark.parametrize(
+    "weights", [[], [1, 0], [1, -1], [1, np.nan], [1] * 101, "guess", [[1]]], ids=str
+)
+def test_bad_weights(clock, weights):
+    with pytest.raises((TypeError, ValueError), match="position_weights"):
+        worker(None, clock, position_weights=weights)
+
+
+def test_a_slate_longer_than_the_weights_is_refused(clock):
+    with pytest.raises(ValueError, match="slates of up to 3, not of 4"):
+        worker(None, clock, position_weights=SEEN).slate(4)
