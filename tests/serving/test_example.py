@@ -103,3 +103,29 @@ def test_a_headline_test_goes_from_nothing_to_a_verdict(tmp_path):
         assert client.post("/articles/17/finish", params={"ship": "Other"}).status_code == 422
         assert client.post("/articles/17/finish").json() == {"shipped": "<b>Sharp</b>"}
         wait_until(lambda: visit()["summary"].startswith("The test has ended"))
+
+
+@needs_posix
+def test_a_carousel_learns_who_likes_toys_and_a_new_toy_profits(tmp_path):
+    settings = {"SECRET": "key", "STORE": f"sqlite:///{tmp_path}/shop.db", "SYNC_EVERY": "0.05"}
+    young, old, rng = {"age": 18, "country": "de"}, {"age": 70, "country": "de"}, random.Random(0)
+
+    with service("carousel", **settings, WINDOW="0.5") as client:
+
+        def lead_of_the_young(product):
+            found = [client.post("/predictions", json=each).json() for each in (young, old)]
+            return found[0].get(product, 0) - found[1].get(product, 1)
+
+        def visit():
+            for visitor in rng.choices([young, old], k=20):
+                for slot in client.post("/carousel", json=visitor).json():
+                    if (slot["product"] in ("ball", "robot")) == (visitor is young):
+                        client.post(f"/click/{slot['ticket']}")
+
+        wait_until(lambda: visit() or lead_of_the_young("ball") > 0.8)
+        client.put("/products/kite", json={"kind": "toy", "price": 15}).raise_for_status()
+        wait_until(lambda: lead_of_the_young("kite") > 0.5)
+        client.delete("/products/saw").raise_for_status()
+        wait_until(lambda: "saw" not in client.post("/predictions", json=old).json())
+        assert "'age' must be a number" in client.post("/carousel", json={"age": "old"}).text
+        assert client.put("/products/car", json={"colour": "red"}).status_code == 422
