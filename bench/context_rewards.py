@@ -1,8 +1,8 @@
 """What the contextual policies earn with their default options, beside the peers.
 
 Each plays one pass over the same rows in the same order. A reward is counted as its mean. satcore
-gets the features as they come; the peers get them standardised, and Vowpal Wabbit gets each form
-in turn.
+gets the features as they come. LinUCB in NumPy gets them both so and standardised. Vowpal Wabbit
+gets those of 0 and 1 as they come, and others standardised.
 """
 
 from collections.abc import Callable
@@ -55,15 +55,13 @@ def race(make: Callable[[int], ContextSet], seed: int) -> dict[str, float]:
         "greedy": sc.LinUCB(arms, features=features, alpha=0, prior_variance=1, seed=seed),
     }
     earned = {name: mean_reward(each, data.contexts, data, seed) for name, each in own.items()}
-    with_constant = np.column_stack([np.ones(len(scaled)), scaled])
-    for alpha in (1, 0.25):
+    for alpha, (name, form) in product((1, 0.25), {"raw": data.contexts, "scaled": scaled}.items()):
+        with_constant = np.column_stack([np.ones(len(form)), form])
         peer = NumpyLinUCB(arms, with_constant.shape[1], alpha)
-        earned[f"LinUCB in NumPy, alpha {alpha}"] = mean_reward(peer, with_constant, data, seed)
-    forms = {"raw": data.contexts, "standardised": scaled}
-    for setting, form in product(VW_SETTINGS, forms):
-        earned[f"Vowpal Wabbit, {setting}, {form}"] = vowpal_wabbit(
-            setting, forms[form], data, seed
-        )
+        earned[f"LinUCB, alpha {alpha}, {name}"] = mean_reward(peer, with_constant, data, seed)
+    form = data.contexts if np.isin(data.contexts, (0, 1)).all() else scaled
+    for setting in VW_SETTINGS:
+        earned[f"Vowpal Wabbit, {setting}"] = vowpal_wabbit(setting, form, data, seed)
     return earned
 
 

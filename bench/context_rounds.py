@@ -10,6 +10,7 @@ from time import process_time
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import satcore as sc
 from bench.common import at_least, medians, show
@@ -190,7 +191,8 @@ def show_visits(data: ContextSet) -> None:
 
 
 def main() -> None:
-    for shape in SHAPES:
-        show_shape(shape)
-    if (data := msweb()) is not None:
-        show_visits(data)
+    with threadpool_limits(1):  # an idle BLAS thread spins, which would count as CPU time
+        for shape in SHAPES:
+            show_shape(shape)
+        if (data := msweb()) is not None:
+            show_visits(data)

@@ -69,13 +69,13 @@ def numpy_scores(seed: int) -> float:
 
 
 def show_slates() -> None:
-    trained = {
-        "settled: a threshold of 2%, after 20,000 pages": trained_catalogue(0.02, 20_000),
-        "unsettled: out of reach, after 20,000 pages": trained_catalogue(1, 20_000),
-        "unsettled, and untrained": trained_catalogue(1, 0),
-    }
-    work = {name: partial(served_slate, served) for name, (served, _) in trained.items()}
     with threadpool_limits(1):
+        trained = {
+            "settled: a threshold of 2%, after 20,000 pages": trained_catalogue(0.02, 20_000),
+            "unsettled: out of reach, after 20,000 pages": trained_catalogue(1, 20_000),
+            "unsettled, and untrained": trained_catalogue(1, 0),
+        }
+        work = {name: partial(served_slate, served) for name, (served, _) in trained.items()}
         seconds = medians({**work, "NumPy": numpy_scores})
     rows = [["Requests", "µs", "Against NumPy", "Goal", "A sync of 1,000 pages, ms"]]
     for name, (_, sync) in trained.items():

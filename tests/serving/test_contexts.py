@@ -253,6 +253,15 @@ def test_a_served_draw_is_close_to_the_exact_one(clock, size, views):
     assert np.mean([max(1 - exact[each.arm] / each.propensity, 0) for each in decisions]) < 0.03
 
 
+@pytest.mark.parametrize("user", [None, "someone"])
+def test_a_slate_of_many_equal_arms_has_each_slots_true_chance(clock, user):
+    """The first picks reuse the first one's chances, and the later ones work them out anew."""
+    served = worker(None, clock, sc.ContextualThompson(200, features=0))
+    slate = served.slate(200, user=user)
+    assert sorted(each.arm for each in slate) == list(range(200))
+    assert [1 / each.propensity for each in slate] == pytest.approx(range(200, 0, -1), rel=1e-3)
+
+
 def test_a_lucky_arm_does_not_get_a_whole_window(clock):
     served = worker(None, clock, sc.ContextualSatThompson(3, 0.5, features=0), explore=0)
     lucky = served.decide()

@@ -7,12 +7,16 @@ cdef class Encoder:
     cdef str subject  # what messages call the thing that it encodes
     cdef dict places  # by name
     cdef list categories  # by feature: a dict of each category's column, or None for a number
+    cdef list last_keys  # by feature: the object that last named it
+    cdef const unsigned char[::1] is_number
     cdef bint all_numbers
     cdef const Py_ssize_t[::1] starts  # each feature's first column; for a category, "other"
     cdef const double[::1] centres, factors
 
     # It writes `width` entries and four zeros. It may run the caller's code.
     cdef int encode(self, object context, double* out) except -1
+    cpdef Py_ssize_t place_of(self, name) except -1
+    cdef int put_all(self, dict context, double* out) except -1
     cdef int put(self, Py_ssize_t feature, object value, double* out) except -1
     cdef int put_number(self, Py_ssize_t feature, double value, double* out) except -1
 

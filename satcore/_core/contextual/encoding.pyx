@@ -7,8 +7,11 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_AsDouble
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_AsDouble, PyFloat_CheckExact
+from cpython.list cimport PyList_GET_ITEM
+from cpython.object cimport PyObject
 from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan
 from libc.string cimport memset
 
@@ -101,7 +104,8 @@ cdef class Encoder:
         if not len(names) == len(self.places) == len(starts) == len(centres) == len(scales):
             raise ValueError("each feature needs a name of its own, a centre and a scale")
         self.starts = np.array(starts, np.intp)
-        self.all_numbers = all([levels is None for levels in self.categories])
+        self.is_number = bytes([levels is None for levels in self.categories])
+        self.all_numbers, self.last_keys = all(self.is_number), list(names)
 
     cdef int encode(self, object context, double* out) except -1:
         cdef Py_ssize_t feature = 0, size = len(self.names)
@@ -120,16 +124,34 @@ cdef class Encoder:
                 feature += 1
             return 0
         for feature in range(0 if self.all_numbers else size):
-            out[self.starts[feature]] = self.categories[feature] is not None
-        feature = -1
-        for name, value in (<dict>context if type(context) is dict else dict(context)).items():
-            feature += 1
-            if feature >= size or name is not self.names[feature]:
-                feature = self.place_of(name)
-            self.put(feature, value, out)
+            out[self.starts[feature]] = not self.is_number[feature]
+        return self.put_all(context if type(context) is dict else dict(context), out)
+
+    cdef int put_all(self, dict context, double* out) except -1:
+        """Write a dict's values. Most requests have the last one's keys, as the same objects."""
+        cdef Py_ssize_t feature = -1, position = 0, size = len(self.names)
+        cdef PyObject* key
+        cdef PyObject* value
+        cdef double entry
+        with cython.critical_section(context):
+            while PyDict_Next(context, &position, &key, &value):
+                feature += 1
+                if feature < size and key == PyList_GET_ITEM(self.last_keys, feature):
+                    if PyFloat_CheckExact(<object>value) and self.is_number[feature]:
+                        entry = PyFloat_AS_DOUBLE(<object>value) - self.centres[feature]
+                        entry *= self.factors[feature]
+                        if fabs(entry) <= LARGEST_ENTRY:
+                            out[self.starts[feature]] = entry
+                            continue
+                name, given = <object>key, <object>value  # owned, since the caller's code may run
+                if feature >= size or name is not self.last_keys[feature]:
+                    feature = self.place_of(name)
+                    if type(name) is str:
+                        self.last_keys[feature] = name
+                self.put(feature, given, out)
         return 0
 
-    def place_of(self, name):
+    cpdef Py_ssize_t place_of(self, name) except -1:
         place = self.places.get(name)
         if place is None:
             known = ", ".join(map(repr, self.names[:20])) + (", ..." * (len(self.names) > 20))

@@ -24,6 +24,7 @@ cdef class Scores:
     cdef Arm* places
     cdef double* chances
     cdef Arm choices
+    cdef double ruled_out  # the chance of the places dropped since a draw's were listed, or 1
 
     cdef double* spare  # six arrays of `capacity` numbers, for any step
     cdef double* tiles

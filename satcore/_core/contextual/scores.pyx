@@ -7,7 +7,7 @@ its cost for each candidate from the square of all the shared weights to that of
 
 cimport cython
 from libc.math cimport sqrt
-from libc.string cimport memset
+from libc.string cimport memmove, memset
 
 from satcore._core.contextual.model cimport Block, Shape, block_of, read_item, weights_stride
 from satcore._core.contextual.vectors cimport (
@@ -55,15 +55,18 @@ cdef class Scores:
         cdef Shape* shape = &model.shape
         cdef Arm place
         self.model, self.context, self.arms, self.pairs = <void*>model, context, arms, pairs
-        self.size = self.remaining = size
+        self.size, self.remaining, self.ruled_out = size, size, 1
         self.padded, self.has_deviations, self.untried_variance = rounded_up(size, TILE), False, -1
         if shape.item:
             score_items(self, model)
         else:
             if shape.shared and not model.summarised:
                 summarise_own(self, model)
-            vectors.dots(self.means, model.weights, weights_stride(model), arms, size, context,
-                         shape.own_stride if shape.own > 1 else 1)
+            if shape.own > 1:
+                vectors.dots(self.means, model.weights, shape.own_stride, arms, size, context,
+                             shape.own_stride)
+            else:
+                memmove(self.means, by_place(self, model.weights, self.means), 8 * size)
         if shape.pair:
             vectors.dots(self.spare, pairs, shape.pair, NULL if arms == NULL else self.pair_rows,
                          size, model.shared.mean + shape.products, shape.pair)

@@ -27,6 +27,8 @@ from satcore._core.serving.shares cimport wins_race
 from satcore._core.stream cimport draw_below, draw_uniform
 
 cdef double SURE = 2  # the deviations by which a score must pass the level to be free of its cap
+# A slate's later picks keep the first one's chances while the earlier picks had less than this.
+cdef double MOST_RULED_OUT = 0.02
 
 
 def prepare_for_requests(Model model not None):
@@ -95,6 +97,8 @@ cdef void list_live(ModelSegment segment, Scores scores, const double* cap_left)
     """List the chances of the rule's own pick, by ascending place."""
     cdef Rule rule = segment.rule
     cdef double alpha
+    if scores.ruled_out < MOST_RULED_OUT and rule_out_dropped(scores):
+        return
     if rule.alpha >= 0:
         scores.fill_deviations()
         alpha = bound_deviations(segment.model, rule.alpha)
@@ -109,7 +113,25 @@ cdef void list_live(ModelSegment segment, Scores scores, const double* cap_left)
         ):
             share_evenly(scores)
             return
+    else:
+        scores.ruled_out = 0
     list_unsettled(scores, rule, SERVED)
+
+
+cdef bint rule_out_dropped(Scores scores) noexcept nogil:
+    """Share the dropped candidates' chances among the others, unless that would err too much."""
+    cdef Arm i
+    cdef double dropped = 0
+    for i in range(scores.choices):
+        if scores.means[scores.places[i]] == DROPPED:
+            dropped, scores.chances[i] = dropped + scores.chances[i], 0
+    scores.ruled_out += dropped
+    if not scores.ruled_out < MOST_RULED_OUT:
+        return False
+    cdef double growth = 1 / (1 - dropped)
+    for i in range(scores.choices):
+        scores.chances[i] *= growth
+    return True
 
 
 cdef Arm list_uncapped(Scores scores, const double* cap_left, const double* deviations, double z,

@@ -105,6 +105,8 @@ cdef class Request:
 
     cdef void drop(self, Arm arm) noexcept nogil:
         """Rule out a slate's pick. Call it before the pick counts against its cap."""
+        if self.eligible.listed != NULL:  # it searches the list, at far less than a step an arm
+            self.effort += self.eligible.size // 256
         drop_arm(&self.eligible, arm)
         self.exclude(arm)
 
