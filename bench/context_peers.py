@@ -80,7 +80,7 @@ class VowpalWabbit:
         labelled = self.actions[arm] if self.has_actions else example
         labelled.set_label(vw.CBLabel(label=(arm + (not self.has_actions), cost, chance)))
         self.workspace.learn_one(examples)
-        labelled.set_label(None)
+        labelled.set_label(vw.CBLabel())
         return int(arm)
 
 

@@ -18,7 +18,8 @@ from bench.context_peers import Gittins, NumpyLinUCB, NumpySharedLinUCB, VowpalW
 from bench.context_sets import ContextSet, Floats, msweb
 from satcore._core.contextual import vectors
 
-WARM_UP, ROUNDS, DISTINCT_INPUTS = 10_000, 30_000, 5_000
+WARM_UP, ROUNDS, DISTINCT_INPUTS = 10_000, 10_000, 5_000
+REPEATS = 21  # of short runs, since a shared machine's speed changes within seconds
 NUMPY = "LinUCB in NumPy"
 PEER_ROUNDS = 5_000  # of msweb's, for the peers that take tens of microseconds
 
@@ -118,7 +119,7 @@ def show_shape(shape: Shape) -> None:
         "unsettled, on the portable path": (portable_round, unsettled, None),
     }
     ours = {name: partial(measure, make, shape) for name, (measure, make, _) in work.items()}
-    seconds = medians({**ours, NUMPY: partial(numpy_round, shape)})
+    seconds = medians({**ours, NUMPY: partial(numpy_round, shape)}, REPEATS)
     rows = [["Policy", "ns", "Against NumPy", "Goal"]]
     for name, each in seconds.items():
         ratio, goal = seconds[NUMPY] / each, work[name][2] if name in work else None

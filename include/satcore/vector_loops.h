@@ -6,6 +6,15 @@
 SAT_LOOP double SAT(dot)(const double *a, const double *b, ptrdiff_t size) {
     V even = SAT(splat)(0), odd = even;
     ptrdiff_t i = 0;
+    if (size >= 64) { /* more sums at once, since each must wait for its last addition */
+        V sums[8];
+        for (int k = 0; k < 8; k++) sums[k] = even;
+        for (; i + 32 <= size; i += 32)
+            for (int k = 0; k < 8; k++)
+                sums[k] = SAT(add_product)(sums[k], SAT(load)(a + i + 4 * k), SAT(load)(b + i + 4 * k));
+        for (int k = 0; k < 8; k += 2)
+            even = SAT(add)(even, sums[k]), odd = SAT(add)(odd, sums[k + 1]);
+    }
     for (; i + 8 <= size; i += 8) {
         even = SAT(add_product)(even, SAT(load)(a + i), SAT(load)(b + i));
         odd = SAT(add_product)(odd, SAT(load)(a + i + 4), SAT(load)(b + i + 4));
