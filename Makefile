@@ -19,7 +19,9 @@ SECONDS_OF_FUZZING ?= 600
 demo: $(VENV)/built
 	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
 
+# Many tests start an interpreter, which should not have to compile the package each time.
 test: $(VENV)/built $(VENV)/group-test
+	$(BIN)/python -m compileall -q satcore
 	$(BIN)/pytest --numprocesses=2
 
 # Upgrades stores under running workers of the released commit, which git's history must have.

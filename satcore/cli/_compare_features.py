@@ -54,7 +54,9 @@ def read_table(
     """Read the file, and print what was left out."""
     options = Options(encoding=encoding, decimal=cast("Decimal | None", decimal), sheet=sheet)
     arm_patterns, feature_patterns = _patterns(columns), _patterns(features)
-    found, notes = read_feature_table(file, [*arm_patterns, *feature_patterns], options)
+    found, notes = read_feature_table(
+        file, [*arm_patterns, *feature_patterns], _patterns(categorical), options
+    )
     for note in notes:
         _output.note(note.text)
     arms, names = _matching(list(found), arm_patterns), _matching(list(found), feature_patterns)

@@ -89,6 +89,7 @@ def estimate(
             window=window,
             now=now,
             arm_type=type(chosen.arms[0]) if isinstance(chosen, Policy | ContextualPolicy) else str,
+            categorical=chosen.features.categories if isinstance(chosen, ContextualPolicy) else (),
             features=(chosen.features.names or None)
             if isinstance(chosen, ContextualPolicy)
             else None,

@@ -54,7 +54,7 @@ def columns_of(contexts: object, name: str) -> Columns:
         return _named(names, [frame[each] for each in names], name)
     if isinstance(contexts, str | bytes) or not isinstance(contexts, Iterable):
         raise TypeError(f"{name} must be a frame, dicts or a 2-D array, not {brief(contexts)}")
-    rows = read_list(name, contexts)
+    rows = [row._asdict() if hasattr(row, "_asdict") else row for row in read_list(name, contexts)]
     if not any(isinstance(row, Mapping) for row in rows):
         return _of_sequences(rows, name)
     for number, row in enumerate(rows):

@@ -15,21 +15,24 @@ from satcore._state import Body
 from satcore.contextual._columns import Column, Columns, Context, Contexts, columns_of, numbered
 
 _MOST_NUMBERED = 1_000_000
+_LEAST_LIMIT = 10.0
 
 
 class _Feature(NamedTuple):
     name: str
     centre: float = 0.0
     scale: float = 1.0
+    limit: float = 1e12  # in scales from the centre
     categories: tuple[str, ...] | None = None
 
 
 class Features:
     """Says what a context holds. It never changes, and `from_sample` makes one.
 
-    A number is centred and scaled, and a missing one is the centre. A category has a weight of its
-    own; one that is unseen or missing is "other". `Features(n)` is n numbers that are scaled
-    already, whose names are x0, x1 and so on.
+    A number is centred and scaled, and a missing one is the centre. It is clipped at 10 scales, or
+    at twice the sample's farthest, so that one wild value cannot ruin a model. A category has a
+    weight of its own; one that is unseen or missing is "other". `Features(n)` is n numbers that
+    are scaled already, whose names are x0, x1 and so on.
 
     >>> users = Features.from_sample([{"age": 20, "country": "de"}, {"age": 40, "country": "fr"}])
     >>> users.encode({"age": 50, "country": "fr"})  # the age; then other, de and fr
@@ -50,7 +53,8 @@ class Features:
     def _new_encoder(self, subject: str) -> Encoder:
         own = self._features
         names, categories = tuple(f.name for f in own), [f.categories for f in own]
-        return Encoder(names, [f.centre for f in own], [f.scale for f in own], categories, subject)
+        numbers = [f.centre for f in own], [f.scale for f in own], [f.limit for f in own]
+        return Encoder(names, *numbers, categories, subject)
 
     @classmethod
     def from_sample(cls, sample: Contexts, *, categorical: Iterable[str | int] = ()) -> Self:
@@ -141,7 +145,7 @@ class Features:
 
     def _describe(self) -> list[Body]:
         return [
-            {"name": f.name, "centre": f.centre, "scale": f.scale}
+            {"name": f.name, "centre": f.centre, "scale": f.scale, "limit": f.limit}
             if f.categories is None
             else {"name": f.name, "categories": list(f.categories)}
             for f in self._features
@@ -193,7 +197,7 @@ def _read_feature(saved: Body) -> _Feature:
         known = tuple(check.text("a category", each) for each in saved["categories"])
         return _Feature(name, categories=known)
     centre, scale = check.real("centre", saved["centre"]), check.positive("scale", saved["scale"])
-    return _Feature(name, centre, scale)
+    return _Feature(name, centre, scale, check.positive("limit", saved["limit"]))
 
 
 def _fit(name: str, column: Column, is_marked: bool) -> _Feature:
@@ -215,7 +219,8 @@ def _fit(name: str, column: Column, is_marked: bool) -> _Feature:
     centre, spread = float(numbers.mean()), float(numbers.std())
     if spread <= max(1e-12 * abs(centre), 1e-100):  # it is constant, so only its size can tell
         spread = max(abs(centre), 1.0)
-    return _Feature(name, centre, spread)
+    farthest = float(np.abs(numbers - centre).max()) / spread
+    return _Feature(name, centre, spread, max(2 * farthest, _LEAST_LIMIT))
 
 
 def _categories(name: str, values: list[object]) -> tuple[str, ...]:

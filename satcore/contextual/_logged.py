@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.contextual.encoding import checked_pairs
+from satcore._core.contextual.encoding import category_of, checked_pairs, is_missing
 from satcore._core.contextual.policy import check_reward
 from satcore._core.serving.decision import column_of
 from satcore.bandits._status import ArmT_co
-from satcore.contextual._columns import Columns, numbered
+from satcore.contextual._columns import Column, Columns, numbered
 from satcore.contextual._spec import ContextualSpec, Floats
 
 MOST_SLOTS = 100
+_MANY_UNKNOWN = 0.2
 
 
 class Logged(Protocol[ArmT_co]):
@@ -49,9 +50,37 @@ def contexts_of(log: Logged[int | str], spec: ContextualSpec) -> Columns:
     for name in spec.features.names:
         if column_of(name) in columns:
             columns[name] = columns.pop(column_of(name))
+    for name, known in spec.features.categories.items():
+        if name in columns and columns[name].dtype == object:
+            columns[name] = _respelled(columns[name], known)
     for name in numbered(spec.pair_features, "pair"):
         columns.pop(name, None)
     return Columns(columns, len(log.rewards), True)
+
+
+def _respelled(column: Column, known: Sequence[str]) -> Column:
+    """Give the category 7 to a file's text 7.0, and 1 to its True, unless those are known too."""
+    spellings = {f"{each}.0": each for each in known}
+    for word, digit in (("true", "1"), ("false", "0")):
+        spellings |= dict.fromkeys([word, word.title(), word.upper()] * (digit in known), digit)
+    spellings |= {each: each for each in known}
+    return np.fromiter((spellings.get(each, each) for each in column), object, len(column))
+
+
+def doubt_categories(log: Logged[int | str], spec: ContextualSpec) -> list[str]:
+    """Name the features with many values that the model does not know, as if they were misread."""
+    columns, doubts = contexts_of(log, spec).by_name, []
+    for name, categories in spec.features.categories.items():
+        column, known = columns.get(name, np.zeros(0)), {None, *categories}
+        values = [each for each in column[:: len(column) // 10_000 + 1] if not is_missing(each)]
+        unknown = [each for each in map(category_of, values) if each not in known]
+        if len(unknown) > _MANY_UNKNOWN * len(values):
+            doubts.append(
+                f"the policy does not know {len(unknown) / len(values):.0%} of the values of the "
+                f"feature {name!r}, such as {unknown[0]!r}, and takes them for 'other': if they "
+                "were misread as numbers, name the feature in the reader's categorical"
+            )
+    return doubts
 
 
 def inputs_of(log: Logged[int | str], spec: ContextualSpec) -> Floats:

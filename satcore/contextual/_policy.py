@@ -1,5 +1,6 @@
 """The members that every contextual policy has."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self, SupportsFloat, get_args, overload
@@ -209,6 +210,8 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
             raise ValueError(f"the policy has none of the log's arms, such as {log.arms[0]!r}")
         arms = [log.arms[index] for index in log.arm_indices[rows].tolist()]
         exposures = _logged.exposures_of(log, weights)[rows]
+        for doubt in _logged.doubt_categories(log, self._rule):
+            warnings.warn(doubt, stacklevel=2)
         self._update_many(inputs[rows], arms, rewards[rows], exposures)
 
     def add_arm(self, arm: ArmT, features: Context | None = None) -> None:

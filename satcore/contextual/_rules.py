@@ -76,7 +76,8 @@ class LinUCB(ContextualPolicy[ArmT]):
     """Plays the largest mean score plus `alpha` standard deviations. A baseline.
 
     With `family="gaussian"` and `prior_variance=1` it is the rule of Li, Chu, Langford and Schapire
-    2010, with a constant among the features. `ContextualPolicy` describes the other options.
+    2010, with a constant among the features. With the default model, an `alpha` of 1 gives up on
+    arms too soon. `ContextualPolicy` describes the other options.
 
     >>> policy = LinUCB(["a", "b"], features=1, family="gaussian", prior_variance=1)
     >>> policy.update([1.0], "a", 0.0)
@@ -89,7 +90,7 @@ class LinUCB(ContextualPolicy[ArmT]):
         arms: Arms[ArmT],
         *,
         features: Features | int,
-        alpha: float = 1.0,
+        alpha: float = 2.0,
         items: Mapping[ArmT, Context] | None = None,
         item_features: Features | int | None = None,
         pair_features: int = 0,

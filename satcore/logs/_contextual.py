@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.contextual.encoding import category_of
 from satcore._core.contextual.learning import learn_rows
 from satcore._core.contextual.logged import judge_rows, replay_rows
 from satcore._core.contextual.model import Model
@@ -112,18 +111,3 @@ def _fitted(
     model = replace(spec, options=options).new_model(items)
     learn_rows(model, arms, inputs, rewards, np.ones(len(rewards)))
     return model
-
-
-def doubt_categories(log: Log[int | str], policy: ContextualPolicy[Any]) -> list[str]:
-    """Name the features whose values the policy mostly does not know, as if they were misread."""
-    features, doubts = policy.features, []
-    columns = _logged.contexts_of(log, policy._rule).by_name
-    for name, known in features.categories.items():
-        values = [category_of(value) for value in columns.get(name, np.zeros(0))[:10_000].tolist()]
-        unknown = [value for value in values if value is not None and value not in known]
-        if 2 * len(unknown) > len(values):
-            doubts.append(
-                f"the policy does not know most values of the feature {name!r}, such as "
-                f"{unknown[0]!r}, and takes them for 'other'"
-            )
-    return doubts

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore.bandits._policy import ArmT
+from satcore.contextual._logged import doubt_categories
 from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._amounts import FEW_AMOUNTS, Amounts, has_amounts, summarise_amounts
-from satcore.logs._contextual import doubt_categories, judge
+from satcore.logs._contextual import judge
 from satcore.logs._interval import FEW_EVENTS, Spread, allow_for_luck, bound, effective_size
 from satcore.logs._log import Log, LogWarning, require_log
 from satcore.logs._targets import Target, at_rows, resolve
@@ -86,7 +87,7 @@ def estimate(
 
     doubts = _doubt_weights(weights, size, largest)
     if isinstance(target, ContextualPolicy):
-        doubts += _doubt_restrictions(log) + doubt_categories(log, target)
+        doubts += _doubt_restrictions(log) + doubt_categories(log, target._rule)
     elif table is None and models_rewards:
         raise ValueError(
             f"{method!r} needs the target's probability of every arm, and an array has only that "

@@ -4,16 +4,17 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import overload
+from typing import NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore import _text
+from satcore._core.contextual.encoding import is_missing
 from satcore._core.contextual.learning import learn_rows
 from satcore._core.contextual.logged import predict_rows
-from satcore.contextual._columns import Columns
+from satcore.contextual._columns import Column, Columns
 from satcore.contextual._features import Features
 from satcore.contextual._logged import MOST_SLOTS, learning_order
 from satcore.contextual._spec import ContextualSpec, Floats
@@ -88,16 +89,7 @@ def position_effects(log: Log[int | str], *, confidence: float = 0.95) -> Positi
     cells = log.arm_indices.astype(np.int64)
     if log.segment_indices is not None:
         cells = np.unique(cells * len(log.segments) + log.segment_indices, return_inverse=True)[1]
-    shape = int(cells.max()) + 1, len(positions)
-    check.fits_in_memory("a table of the arms and slots", 40 * shape[0] * shape[1])
-    appeal = _appeal(log, slots, len(positions)) if log.features else None
-    exposed, rewards = (
-        np.bincount(cells * shape[1] + slots, each, shape[0] * shape[1])
-        .reshape(shape)
-        .astype(np.float64)
-        for each in (appeal, log.rewards)
-    )
-    logarithms, variances = _fit(exposed, rewards)
+    logarithms, variances = _fit(_rows_of(log, cells, slots, len(positions)), len(positions))
     errors = np.sqrt(variances * (log.rewards**2).sum() / log.rewards.sum())
     if errors.max() > _WIDEST:
         warnings.warn(
@@ -111,35 +103,83 @@ def position_effects(log: Log[int | str], *, confidence: float = 0.95) -> Positi
     return PositionEffects(tuple(positions.tolist()), tuple(weights.tolist()), intervals)
 
 
-def _fit(exposed: Floats, rewards: Floats) -> tuple[Floats, Floats]:
+class _Rows(NamedTuple):
+    """Rows whose mean reward is their cell's rate times exp(offset + design @ coefficients).
+
+    A cell is an arm in a segment. The design's first columns are the slots but the first.
+    """
+
+    cells: NDArray[np.int64]
+    offsets: Floats
+    design: Floats
+    rewards: Floats
+
+
+def _rows_of(
+    log: Log[int | str], cells: NDArray[np.int64], slots: NDArray[np.intp], size: int
+) -> _Rows:
+    """Without features, add up the rows of each cell and slot.
+
+    With them, each row has its appeal as an offset. The appeal's model has the slots inside its
+    logistic function, which flattens it a little; so its slope and its bend are fitted again.
+    """
+    features = {name: each for name, each in (log.features or {}).items() if _has_value(each)}
+    if features:
+        offsets, rewards = np.log(_appeal(log, features, slots, size).clip(min=1e-12)), log.rewards
+        centred = offsets - np.average(offsets, weights=rewards)
+        corrections = np.column_stack([centred, centred**2])
+    else:
+        pairs, places, counts = np.unique(
+            cells * size + slots, return_inverse=True, return_counts=True
+        )
+        (cells, slots), offsets = np.divmod(pairs, size), np.log(counts)
+        rewards, corrections = (
+            np.bincount(places, log.rewards).astype(np.float64),
+            np.zeros((len(pairs), 0)),
+        )
+    check.fits_in_memory("a table of the rows and slots", 32 * len(cells) * (size + 2))
+    design = np.column_stack([slots[:, None] == np.arange(1, size), corrections])
+    return _Rows(cells, offsets, design, rewards)
+
+
+def _has_value(column: Column) -> bool:
+    return not all(map(is_missing, column))
+
+
+def _fit(rows: _Rows, size: int) -> tuple[Floats, Floats]:
     """Give the weights' logarithms and their variances, by Newton's method on a Poisson model.
 
-    Each table has a row for an arm and a column for a slot. The arms' own rates drop out, since
-    only the split of each arm's rewards over the slots is fitted.
+    The cells' own rates drop out, since only the split of each cell's rewards over its rows is
+    fitted. A slight penalty holds the corrections at 0 where the appeal says nothing.
     """
-    earns = rewards.sum(axis=1) > 0
-    exposed, totals = exposed[earns], rewards[earns].sum(axis=1, keepdims=True)
-    logarithms = np.zeros(rewards.shape[1])
+    cells, design = rows.cells, rows.design
+    totals, coefficients = np.bincount(cells, rows.rewards)[cells], np.zeros(design.shape[1])
+    penalties = 1e-6 * rows.rewards.sum() * (np.arange(len(coefficients)) >= size - 1)
     for _ in range(_STEPS):
-        shares = exposed * np.exp(logarithms)
-        shares /= shares.sum(axis=1, keepdims=True)
-        expected = (totals * shares).sum(axis=0)
-        information = (np.diag(expected) - (totals * shares).T @ shares)[1:, 1:]
-        if np.linalg.eigvalsh(information)[0] < 1e-9 * totals.sum():
+        shares = np.exp((rows.offsets + design @ coefficients).clip(-300, 300))
+        shares /= np.bincount(cells, shares)[cells]
+        centred = (
+            design - np.transpose([np.bincount(cells, shares * each) for each in design.T])[cells]
+        )
+        information = (centred.T * (totals * shares)) @ centred + np.diag(penalties)
+        if np.linalg.eigvalsh(information)[0] < 1e-9 * rows.rewards.sum():
             break
-        step = np.linalg.solve(information, (rewards.sum(axis=0) - expected)[1:])
-        logarithms[1:] += step.clip(-1, 1)
-        if np.abs(step).max() < 1e-9:
-            return logarithms, np.append(0, np.diag(np.linalg.inv(information)))
+        step = np.linalg.solve(information, rows.rewards @ centred - penalties * coefficients)
+        coefficients += step / max(np.abs(step).max(), 1)
+        if np.abs(step).max() < 1e-7:
+            variances = np.diag(np.linalg.inv(information))
+            return np.append(0, coefficients[: size - 1]), np.append(0, variances[: size - 1])
     raise ValueError(
         "the log cannot tell the slots from the arms: it needs arms with rewards in several slots, "
         "as from a Recommender with position_weights='learn'"
     )
 
 
-def _appeal(log: Log[int | str], slots: NDArray[np.intp], size: int) -> Floats:
+def _appeal(
+    log: Log[int | str], features: dict[str, Column], slots: NDArray[np.intp], size: int
+) -> Floats:
     """Give each row's chance of a reward in a typical slot, from a model that has the slots too."""
-    columns = Columns(dict(log.features or {}), len(log), True)
+    columns = Columns(features, len(log), True)
     options = {"family": "bernoulli", "prior_variance": None}
     spec = ContextualSpec("", options, Features._fitted(columns), None, size)
     model = spec.new_model(np.zeros((len(log.arms), 0)))

@@ -1,8 +1,9 @@
 """Reads a log that has a row for each decision."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
@@ -64,6 +65,7 @@ def read(
     combine: Literal["first", "sum"] = "first",
     event: str | None = None,
     features: str | Sequence[str] | None = None,
+    categorical: str | Collection[str] = (),
 ) -> Log[str]: ...
 @overload
 def read(
@@ -91,6 +93,7 @@ def read(
     combine: Literal["first", "sum"] = "first",
     event: str | None = None,
     features: str | Sequence[str] | None = None,
+    categorical: str | Collection[str] = (),
 ) -> Log[ArmT]: ...
 def read(
     source: Source,
@@ -117,6 +120,7 @@ def read(
     combine: Literal["first", "sum"] = "first",
     event: str | None = None,
     features: str | Sequence[str] | None = None,
+    categorical: str | Collection[str] = (),
 ) -> Log[int | str]:
     """Read a log with a row for each decision. Needs `satcore[data]`.
 
@@ -154,7 +158,10 @@ def read(
         event: For "sum", the column of `rewards` that names the event, such as an order's number.
             Each event counts once for a decision.
         features: The columns of the context: a list of names, or a pattern such as "x_*". One
-            whose cells are all numbers or missing is read as numbers, and any other as text.
+            whose cells are all numbers or missing is read as numbers, and any other as text. A
+            pattern leaves out the columns of the arm, the reward and the other options.
+        categorical: The features to read as text even so, such as versions like 1.10. For a
+            policy's log, give its `features.categories`.
     """
     from satcore.logs._reading.connection import connected
     from satcore.logs._reading.rows import first_with_key, read_rows
@@ -182,21 +189,25 @@ def read(
     if rewards is not None and window is None:
         raise ValueError("a join with rewards needs the Recommender's window")
     _check_combine(combine, event, rewards)
-    patterns = patterns_of("features", features)
+    marked = patterns_of("categorical", categorical or None)
+    request = partial(
+        Request,
+        fields,
+        options,
+        _PROBLEMS,
+        features=patterns_of("features", features),
+        categorical=marked,
+    )
     with connected(timezone) as connection:
         if rewards is None:
             fields["reward"] = Field.named("reward", reward, "number", None)
-            rows = _read_decisions(
-                connection, source, Request(fields, options, _PROBLEMS, features=patterns), notes
-            )
+            rows = _read_decisions(connection, source, request(), notes)
             warn(notes)
             return _as_log(rows.columns, rows.names, rows.features)
 
         length, end = check.microseconds("window", window), _moment(connection, now)
         fields["ticket"] = Field(ticket, "key")
-        rows = _read_decisions(
-            connection, source, Request(fields, options, _PROBLEMS, features=patterns), notes
-        )
+        rows = _read_decisions(connection, source, request(), notes)
         click_fields = {
             "ticket": fields["ticket"],
             "time": Field.named(fields["time"].column, reward_time, "time", None),
@@ -218,14 +229,14 @@ def read(
 
 
 def read_feature_table(
-    source: Source, patterns: Sequence[str], options: Options
+    source: Source, patterns: Sequence[str], categorical: Sequence[str], options: Options
 ) -> tuple[dict[str, NDArray[Any]], list[Note]]:
     """Read some columns as features, and give them with the notes."""
     from satcore.logs._reading.connection import connected
 
     notes: list[Note] = []
     with connected(options.timezone) as connection:
-        request = Request({}, options, features=tuple(patterns))
+        request = Request({}, options, features=tuple(patterns), categorical=tuple(categorical))
         return _read_decisions(connection, source, request, notes).features, notes
 
 

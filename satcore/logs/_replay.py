@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from satcore._core.selection.replay import replay_rows
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
+from satcore.contextual._logged import doubt_categories
 from satcore.contextual._policy import ContextualPolicy
-from satcore.logs._contextual import doubt_categories, positions_in, replay_contextual
+from satcore.logs._contextual import positions_in, replay_contextual
 from satcore.logs._log import Log, LogWarning, refuse_unseen, require_log
 
 _ROUNDING = 0.01  # by which propensities that are meant to be equal may differ
@@ -84,7 +85,7 @@ def replay(
     if order is not None:
         arms, rewards = arms[order], rewards[order]
     if isinstance(player, ContextualPolicy):
-        for doubt in doubt_categories(log, player):
+        for doubt in doubt_categories(log, player._rule):
             warnings.warn(doubt, LogWarning, stacklevel=2)
         rows = np.arange(len(log)) if order is None else order
         matched, player = replay_contextual(log, player, rows, arms, rewards)

@@ -21,7 +21,7 @@ from satcore.bandits._policy import ArmT, Policy
 from satcore.bandits._thresholds import Threshold, encode_threshold, with_control
 from satcore.bandits._totals import Totals
 from satcore.contextual._columns import Context
-from satcore.contextual._logged import Logged
+from satcore.contextual._logged import Logged, checked_weights
 from satcore.contextual._policy import ContextualPolicy, policy_of
 from satcore.contextual._spec import ContextualSpec, encode_items
 from satcore.serving._labels import Labels
@@ -259,18 +259,25 @@ class Recommender(Requests[ArmT], Syncing):
         self._syncer.add_edit(edits.DeleteSegment(name, now, (queue.worker, queue.numbered)))
 
     def warm_start(
-        self, totals: Totals[ArmT] | Logged[ArmT], *, key: str, segment: str = ""
+        self,
+        totals: Totals[ArmT] | Logged[ArmT],
+        *,
+        key: str,
+        segment: str = "",
+        position_weights: Sequence[float] | None = None,
     ) -> None:
         """Add earlier observations at the next sync, unless `key` was used for this segment before.
 
         So every worker may call it at every start. Arms outside the catalogue are skipped. It takes
         totals, or a log from `logs.read`. A contextual policy needs a log with its features. Of a
-        log with several segments, it takes that segment's rows.
+        log with several segments, it takes that segment's rows. `position_weights` are those of
+        the log's slots, by default the Recommender's; if it learns them, they must be given.
         """
         self._core.require_open()
         key, segment = check.text("key", key), segment_name(segment)
         spec = self._rules.spec if isinstance(self._rules.spec, ContextualSpec) else None
-        starts = WarmStarts(self._syncer.ledger.settings, self._labels, spec, self.position_weights)
+        weights = None if position_weights is None else checked_weights(position_weights)
+        starts = WarmStarts(self._syncer.ledger.settings, self._labels, spec, weights)
         self._syncer.add_edit(starts.edit(totals, key, segment))
 
     def learned_policy(self, segment: str = "", *, seed: Seed = None) -> ContextualPolicy[ArmT]:

@@ -214,7 +214,10 @@ def _model_pairs(ours: Body | None, theirs: Body | None) -> dict[str, tuple[obje
 
 def _brief_feature(feature: Body, other: Body) -> str:
     if "categories" not in feature:
-        return f"centred on {feature['centre']!r} with a scale of {feature['scale']!r}"
+        return (
+            f"centred on {feature['centre']!r} with a scale of {feature['scale']!r} "
+            f"and a limit of {feature['limit']!r}"
+        )
     own = sorted(set(feature["categories"]).difference(other.get("categories", ())))
     return f"one of {len(feature['categories']):,} categories" + (
         f" with {own[0]!r}" if own else ""

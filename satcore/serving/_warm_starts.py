@@ -1,5 +1,6 @@
 """Turns totals or a log into the edit that warm-starts a segment."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from satcore.serving._settings import Settings
 
 
 class WarmStarts(NamedTuple):
-    """`spec` is that of a contextual rule, or else None. `weights` are the slots', or None."""
+    """`spec` is that of a contextual rule, or else None. `weights` are the log's own, if any."""
 
     settings: Settings
     labels: Labels
@@ -28,6 +29,8 @@ class WarmStarts(NamedTuple):
 
     def edit(self, source: object, key: str, segment: str) -> WarmStart:
         if self.spec is None and not hasattr(source, "arm_indices"):
+            if self.weights is not None:
+                raise ValueError("position_weights are for a log with slots, not for totals")
             return self._of_totals(source, None, key, segment)
         _logged.require_logged(source)
         log: Any = source
@@ -39,16 +42,26 @@ class WarmStarts(NamedTuple):
         if self.spec is None:
             return edit
         arms, inputs, sites = _sites_of(log, self.spec, exposures)
+        for doubt in _logged.doubt_categories(log, self.spec):
+            warnings.warn(doubt, stacklevel=3)
         arm_keys = np.fromiter(map(key_of, self.labels.plain(log.arms)), np.uint64)
         return WarmModel(**vars(edit), site_keys=arm_keys[arms], inputs=inputs, sites=sites)
 
     def _weights_for(self, log: Logged[int | str]) -> Sequence[float] | None:
-        """Learned weights count the slots that they do not know yet as their last one."""
-        if self.weights is None or self.settings.position_weights != "learn":
+        """Weights that are being learned start at 1, so they would undervalue the lower slots."""
+        own = self.settings.position_weights
+        if self.weights is not None:
+            if own is None:
+                raise ValueError("the log has position_weights, but the Recommender has none")
             return self.weights
-        if log.positions is None:
-            return None
-        return [*self.weights, *[self.weights[-1]] * _logged.MOST_SLOTS]
+        if not isinstance(own, str):
+            return own
+        if log.positions is not None and np.ptp(log.positions):
+            raise ValueError(
+                "the slots' weights are being learned, so a log with several slots needs its own: "
+                "give position_weights=logs.position_effects(log)"
+            )
+        return None
 
     def _of_totals(
         self, totals: Totals[Any] | object, seen: Floats | None, key: str, segment: str

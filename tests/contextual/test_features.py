@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -105,3 +106,25 @@ def test_spellings_of_an_accent_and_long_ids_stay_what_they_are():
 def test_bad_samples(sample, options, error, message):
     with pytest.raises(error, match=message):
         sc.Features.from_sample(sample, **options)
+
+
+@pytest.mark.parametrize("form", [np.array, list, lambda row: {"x0": row[0], "x1": row[1]}])
+def test_a_wild_number_is_clipped_but_never_within_twice_the_samples_range(form):
+    rare = np.arange(10_001.0) == 0
+    features = sc.Features.from_sample(
+        np.column_stack([np.resize([20.0, 30, 40], len(rare)), rare])
+    )
+    assert features.encode(form([19_900_101.0, 1.0])) == pytest.approx([10, 100])
+    assert features.encode(form([-999.0, 50.0])) == pytest.approx([-10, 200])
+    assert sc.Features(2).encode(form([-999.0, 50.0])).tolist() == [-999, 50]
+
+
+def test_a_named_tuple_goes_by_its_names():
+    class User(NamedTuple):
+        income: float
+        age: float
+
+    features = sc.Features.from_sample([{"age": 20, "income": 0}, {"age": 40, "income": 2}])
+    assert features.encode(User(3, 40)).tolist() == [1, 2]
+    assert sc.Features.from_sample([User(0, 20), User(2, 40)]).names == ("income", "age")
+    assert sc.Features(2).encode(User(3, 40)).tolist() == [3, 40]

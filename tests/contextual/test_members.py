@@ -186,6 +186,7 @@ def test_bad_input_names_its_cause_and_changes_nothing(call, error, message):
         ({"pairs": np.zeros((5, 3))}, ValueError, "rows of 2 numbers"),
         ({"pairs": [["a", "b"]] * 5}, TypeError, "numbers"),
         ({"pairs": [[0, math.inf]] * 5}, ValueError, r"pairs\[0, 1\] must be finite"),
+        ({"pairs": np.zeros((2, 2)), "among": {"a", "b"}}, TypeError, "not a set"),
         ({"pairs": np.zeros((2, 2)), "among": ["a", "a"]}, ValueError, "repeats 'a'"),
     ],
 )

@@ -49,7 +49,15 @@ def test_every_source_gives_the_same_features(name, tmp_path):
     source = {"pandas": TABLE, "polars": pl.from_pandas(TABLE)}.get(name, tmp_path / name)
     if name in WRITERS:
         WRITERS[name](source)
-    assert plain(logs.read(source, features=list(EXPECTED))) == EXPECTED
+    found = plain(logs.read(source, features=list(EXPECTED)[::-1]))
+    assert list(found.items()) == list(EXPECTED.items())[::-1]
+
+
+def test_a_stray_text_among_numbers_is_reported_and_a_spreadsheets_error_is_missing(saved):
+    path = saved("arm,reward,age,income\na,1,#DIV/0!,about 70\n" + "a,1,30,5\n" * 10)
+    with pytest.warns(logs.LogWarning, match=r"'income' is nearly all numbers.* 'about 70'"):
+        found = plain(logs.read(path, features=["age", "income"]))
+    assert found == {"age": ["nan", *[30] * 10], "income": ["about 70", *["5"] * 10]}
 
 
 def test_patterns_missing_numbers_and_files_that_disagree(saved):
@@ -64,6 +72,38 @@ def test_patterns_missing_numbers_and_files_that_disagree(saved):
         ValueError, match=r"row 2 .* feature '\{x\}' that is no finite number: 'inf'"
     ):
         logs.read(saved("arm,reward,{x}\na,1,1\na,1,inf\n"), features=["{x}"])
+
+
+def test_a_pattern_skips_the_other_options_columns_and_a_frames_feature_may_have_a_unit():
+    frame = pd.DataFrame({"arm": ["a", "b"], "reward": [0, 1], "price": ["$5", "$10"]})
+    assert plain(logs.read(frame, features="*")) == {"price": [5, 10]}
+    with pytest.raises(ValueError, match="categorical names 'arm'"):
+        logs.read(frame, features="*", categorical=["arm"])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["true", "false"], ["1.10", "1.1"], ["NA", "+49"], [7.0, 8.0], [True, False]],
+    ids=str,
+)
+def test_categories_that_look_like_numbers_reach_the_policy(values, tmp_path):
+    table = pd.DataFrame({"arm": "a", "reward": [1, 0] * 20, "f": values * 20})
+    table.to_csv(tmp_path / "log.csv", index=False)
+    features = sc.Features.from_sample(table[["f"]], categorical=["f"])
+    direct, started = (
+        sc.LinUCB(["a"], features=features, family="gaussian", prior_variance=1) for _ in "ab"
+    )
+    direct.update_many(table[["f"]], table.arm, table.reward)
+    started.warm_start(
+        logs.read(tmp_path / "log.csv", features=features.names, categorical=features.categories)
+    )
+    for value in values:
+        assert started.predict([value])["a"].mean == pytest.approx(
+            direct.predict([value])["a"].mean
+        )
+    if isinstance(values[0], str) and values[0] != "1.10":
+        with pytest.warns(UserWarning, match="does not know 100% of the values of the feature 'f'"):
+            started.warm_start(logs.read(tmp_path / "log.csv", features=["f"]))
 
 
 def test_real_files():
@@ -180,7 +220,7 @@ def test_a_log_that_cannot_judge_the_policy():
                 judge(log, policy)
     with pytest.raises(ValueError, match="no features"):
         logs.estimate(logs.Log(**{**vars(log), "features": None}), trained())
-    with pytest.warns(logs.LogWarning, match="most values of the feature 'age'"):
+    with pytest.warns(logs.LogWarning, match="100% of the values of the feature 'age'"):
         logs.replay(log, sc.LinUCB(3, features=sc.Features.from_sample({"age": ["young"]})))
 
 
@@ -209,6 +249,25 @@ def test_position_effects_allow_for_the_arms_and_for_the_context():
     assert all(
         low <= w <= high for w, (low, high) in zip([1, 0.5, 0.25], shuffled.intervals, strict=True)
     )
+
+
+def test_position_effects_cover_the_truth_where_a_ranker_sorted_the_slots():
+    rng, truth, errors = np.random.default_rng(0), np.array([1, 0.5, 0.25]), []
+    for _ in range(8):
+        scores = -np.sort(-rng.normal(size=(30_000, 4)))[:, :3]
+        log = logs.Log(
+            arms=(0, 1),
+            arm_indices=rng.integers(2, size=scores.size, dtype=np.int32),
+            rewards=(rng.random(scores.shape) < truth * expit(scores - 1)).ravel().astype(float),
+            positions=np.tile([0, 1, 2], len(scores)),
+            features={"score": scores.ravel(), "blank": np.full(scores.size, np.nan)},
+        )
+        effects = logs.position_effects(log, confidence=0.999)
+        assert all(
+            low <= w <= high for w, (low, high) in zip(truth, effects.intervals, strict=True)
+        )
+        errors.append(effects.weights / truth - 1)
+    assert np.abs(np.mean(errors, axis=0)).max() < 0.02
 
 
 def test_position_effects_refuse_what_they_cannot_tell():

@@ -338,7 +338,8 @@ def test_rows_carry_the_context_to_a_log_that_can_be_judged(clock, tmp_path):
         ["pm", None, "night"],
         [1, 0, 0],
     )
-    policy.warm_start(log)
+    with pytest.warns(UserWarning, match="'night'"):
+        policy.warm_start(log)
     assert policy.counts.sum() == 3
 
 
@@ -366,7 +367,7 @@ def test_the_store_pins_the_features(store, clock, satcore):
 
 
 @in_memory
-def test_a_restarted_worker_with_other_items_takes_up_the_stores(store, clock):
+def test_a_restarted_worker_with_other_items_takes_up_the_stores(store, clock, caplog):
     old = {"a": {"kind": "toy", "price": 5}, "b": {"kind": "tool", "price": 9}}
     new = {"b": old["b"], "c": {"price": 90, "kind": "car"}, "d": {"kind": "toy", "price": 1}}
     first, restarted = (
@@ -383,6 +384,10 @@ def test_a_restarted_worker_with_other_items_takes_up_the_stores(store, clock):
     assert first.learned_policy().counts.tolist() == [1, 0, 0]
     with pytest.raises(TypeError, match=r"arm 'e'.*'price' must be a number"):
         first.add_arms({"e": {"price": "free"}})
+    assert "are ignored" not in caplog.text
+    first.add_arms({"b": {"kind": "tool", "price": 7}})
+    first.sync()
+    assert "features of 1 arms, such as 'b', are ignored" in caplog.text
 
 
 @pytest.mark.parametrize("row", ["models", "contexts"])

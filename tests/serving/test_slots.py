@@ -87,6 +87,18 @@ def test_a_warm_start_from_a_log_allows_for_its_slots(clock, policy):
         assert rates == pytest.approx({arm: RATES[arm] for arm in "abc"}, rel=0.1)
 
 
+@both_kinds
+def test_a_log_needs_its_own_weights_where_they_are_being_learned(clock, policy):
+    log = logs.read(serve([worker(None, clock, policy, explore=0.5)], clock, 20))
+    served = worker(None, clock, policy, name="new", position_weights="learn")
+    with pytest.raises(ValueError, match="position_effects"):
+        served.warm_start(log, key="old")
+    served.warm_start(log, key="old", position_weights=SEEN)
+    served.sync()
+    for rates in learned_rates(served):
+        assert rates == pytest.approx({arm: RATES[arm] for arm in "abc"}, rel=0.1)
+
+
 @pytest.mark.parametrize("options", [{}, {"half_life": 1e9}], ids=str)
 def test_revenue_and_totals_as_a_warm_start(clock, options):
     policy = sc.Thompson(["a", "b"], family="revenue")

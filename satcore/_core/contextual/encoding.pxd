@@ -11,7 +11,7 @@ cdef class Encoder:
     cdef const unsigned char[::1] is_number
     cdef bint all_numbers
     cdef const Py_ssize_t[::1] starts  # each feature's first column; for a category, "other"
-    cdef const double[::1] centres, factors
+    cdef const double[::1] centres, factors, limits
 
     # It writes `width` entries and four zeros. It may run the caller's code.
     cdef int encode(self, object context, double* out) except -1
@@ -22,5 +22,6 @@ cdef class Encoder:
 
 
 cdef object read_pairs(object pairs, Py_ssize_t width, int dimensions)
+cdef object read_pairs_of(object pairs, Py_ssize_t width, object among)
 cdef const double* entries_of(object array) noexcept
 cdef Py_ssize_t rows_of(object array) noexcept

@@ -17,6 +17,7 @@ class Encoder:
         names: tuple[str, ...],
         centres: Sequence[float],
         scales: Sequence[float],
+        limits: Sequence[float],
         categories: Sequence[Sequence[str] | None],
         subject: str,
     ) -> Self: ...

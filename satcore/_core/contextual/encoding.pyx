@@ -86,13 +86,14 @@ cdef Py_ssize_t rows_of(object array) noexcept:
 
 @cython.final
 cdef class Encoder:
-    """A number becomes one centred and scaled entry. A category becomes a 1 among zeros."""
+    """A number becomes one centred, scaled and clipped entry, and a category a 1 among zeros."""
 
-    def __cinit__(self, tuple names not None, centres, scales, categories, str subject not None):
+    def __cinit__(self, tuple names not None, centres, scales, limits, categories,
+                  str subject not None):
         self.names, self.subject, self.categories, self.width = names, subject, [], 1
         self.places = {name: place for place, name in enumerate(names)}
         self.centres, self.factors = np.array(centres, float), 1 / np.array(scales, float)
-        starts = []
+        self.limits, starts = np.fmin(np.array(limits, float), LARGEST_ENTRY), []
         for levels in categories:
             starts.append(self.width)
             self.categories.append(None if levels is None else {
@@ -101,7 +102,9 @@ cdef class Encoder:
             self.width += 1 if levels is None else 1 + len(self.categories[len(starts) - 1])
             if levels is not None and len(levels) != len(self.categories[len(starts) - 1]):
                 raise ValueError("a category is repeated")
-        if not len(names) == len(self.places) == len(starts) == len(centres) == len(scales):
+        if not len(names) == len(self.places) == len(starts) == len(centres) == len(scales) or (
+            len(limits) != len(names)
+        ):
             raise ValueError("each feature needs a name of its own, a centre and a scale")
         self.starts = np.array(starts, np.intp)
         self.is_number = bytes([levels is None for levels in self.categories])
@@ -116,6 +119,7 @@ cdef class Encoder:
             numbers = entries_of(context)
             scale_all(out + 1, numbers, &self.centres[0], &self.factors[0], size)
             if vectors.dot(out, out, self.width) < LARGEST_ENTRY * LARGEST_ENTRY:
+                clip_all(out + 1, &self.limits[0], size)
                 return 0
         memset(out + 1, 0, (self.width - 1) * sizeof(double))
         if type(context) is not dict and not hasattr(context, "keys"):
@@ -140,7 +144,7 @@ cdef class Encoder:
                     if PyFloat_CheckExact(<object>value) and self.is_number[feature]:
                         entry = PyFloat_AS_DOUBLE(<object>value) - self.centres[feature]
                         entry *= self.factors[feature]
-                        if fabs(entry) <= LARGEST_ENTRY:
+                        if fabs(entry) <= self.limits[feature]:
                             out[self.starts[feature]] = entry
                             continue
                 name, given = <object>key, <object>value  # owned, since the caller's code may run
@@ -162,9 +166,13 @@ cdef class Encoder:
         return place
 
     def in_order(self, context):
-        """List the values of a context that gives them by position."""
+        """List the values of a context that is no mapping. A named tuple's go by their names."""
         if context is None and not self.names:
             return []
+        if isinstance(context, tuple) and set(getattr(context, "_fields", ())) & set(self.names):
+            for name in context._fields:
+                self.place_of(name)
+            return [context._asdict().get(name) for name in self.names]
         is_array = isinstance(context, np.ndarray)
         if not (context.ndim == 1 if is_array else isinstance(context, (list, tuple))):
             given = f"an array of shape {context.shape}" if is_array else brief(context)
@@ -207,6 +215,7 @@ cdef class Encoder:
             if isfinite(value):
                 limit = f"within {LARGEST_ENTRY:g} scales of its centre"
             raise ValueError(f"the feature {self.names[feature]!r} must be {limit}, not {value}")
+        clip_all(&entry, &self.limits[feature], 1)
         out[self.starts[feature]] = entry
         return 0
 
@@ -240,6 +249,19 @@ cdef inline void scale_all(double* out, const double* numbers, const double* cen
     cdef Py_ssize_t i
     for i in range(size):
         out[i] = (numbers[i] - centres[i]) * factors[i]
+
+
+cdef inline void clip_all(double* entries, const double* limits, Py_ssize_t size) noexcept:
+    cdef Py_ssize_t i
+    for i in range(size):
+        entries[i] = min(max(entries[i], -limits[i]), limits[i])
+
+
+cdef object read_pairs_of(object pairs, Py_ssize_t width, object among):
+    """Read a row of pair features for each arm of `among`, which is as the caller gave it."""
+    if pairs is not None and isinstance(among, (set, frozenset)):
+        raise TypeError("among must be a list, not a set, since its order names the rows of pairs")
+    return read_pairs(pairs, width, 2)
 
 
 cdef object read_pairs(object pairs, Py_ssize_t width, int dimensions):

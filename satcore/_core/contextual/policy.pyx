@@ -18,7 +18,7 @@ from libc.string cimport memcpy, memset
 
 from satcore._core.contextual.candidates cimport open_candidates
 from satcore._core.contextual.chances cimport FINE
-from satcore._core.contextual.encoding cimport Encoder, entries_of, read_pairs
+from satcore._core.contextual.encoding cimport Encoder, entries_of, read_pairs, read_pairs_of
 from satcore._core.contextual.learning cimport (
     WORK_BUDGET,
     is_solved,
@@ -157,7 +157,7 @@ cdef class ContextualCore:
         cdef list excluded = [] if exclude is None else read_keys(exclude, "exclude")
         cdef list slate = [], taken = excluded
         self.encoder.encode(context, input)
-        pairs = read_pairs(pairs, self.model.shape.pair, 2)
+        pairs = read_pairs_of(pairs, self.model.shape.pair, among)
         while True:
             with cython.critical_section(self):
                 self.make_ready()
@@ -194,7 +194,7 @@ cdef class ContextualCore:
         cdef list labels = []
         cdef bytearray found = bytearray()
         self.encoder.encode(context, input)
-        pairs = read_pairs(pairs, self.model.shape.pair, 2)
+        pairs = read_pairs_of(pairs, self.model.shape.pair, among)
         with cython.critical_section(self):
             self.make_ready()
             open_candidates(self.scores, &eligible, self.model, self.catalogue, input, among_keys,

@@ -10,7 +10,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from satcore._core.contextual.candidates cimport open_candidates
-from satcore._core.contextual.encoding cimport entries_of, read_pairs
+from satcore._core.contextual.encoding cimport entries_of, read_pairs_of
 from satcore._core.contextual.learning cimport WORK_BUDGET
 from satcore._core.contextual.model cimport INPUT_ROOM
 from satcore._core.contextual.scores cimport arm_at, drop
@@ -67,7 +67,7 @@ cdef class ModelCore(WorkerCore):
         if context is None and self.encoder.names:
             raise TypeError("the policy is contextual, so a request needs its context")
         self.encoder.encode(context, entries)
-        pairs = read_pairs(pairs, self.pair_width, 2)
+        pairs = read_pairs_of(pairs, self.pair_width, among)
         if pairs is not None and among is None:
             raise ValueError("pairs needs among, to name its rows: the catalogue can change")
         values = dict(context) if hasattr(context, "keys") else self.encoder.in_order(context)

@@ -4,6 +4,7 @@ Unlike every other column's kind, a feature's is told by its cells. It holds num
 one or is missing. Digits that a number would lose, as in 01234 or a long id, make it text.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,46 +13,82 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual.encoding import category_of
+from satcore._core.serving.decision import column_of
 from satcore.logs._reading.cell import Cell, with_steps
+from satcore.logs._reading.header import Header
 from satcore.logs._reading.names import merge_spellings
+from satcore.logs._reading.notes import Note, listed
 from satcore.logs._reading.numbers import number_steps
 from satcore.logs._reading.request import FEATURE, Field, Request
 from satcore.logs._reading.table import Table
 
-_MISSING = "'nan', 'na', 'n/a', '#n/a', 'null', 'none', '<na>'"
+_MISSING = r"nan?|#?n/a|null|none|<na>|#(div/0|value|ref|num|null)!|#name\?"
 _NAME_IN_DIGITS = r"0\d+|\d{16,}"
+_EXACT_TYPES = "BOOLEAN", "FLOAT", "DOUBLE", "TINYINT", "SMALLINT", "INTEGER"
+_NUMBERS_TO_A_STRAY_TEXT = 10  # from which on the texts are more likely mistakes than categories
 
 
 def with_feature_fields(table: Table, request: Request) -> Request:
     """Add a field of the right kind for each of the table's features."""
     cells = {role: cell for role, cell in table.cells.items() if role.startswith(FEATURE)}
-    is_number = dict.fromkeys(cells, True)
-    if unsure := {role: cell for role, cell in cells.items() if cell.type not in _EXACT_TYPES}:
-        steps: dict[str, str] = {}
-        for role, cell in unsure.items():
-            steps |= number_steps(f"{role}_dot", cell, ".") | number_steps(
-                f"{role}_comma", cell, ","
-            )
-        tests = ", ".join(f"bool_and({_is_number(role, cell)})" for role, cell in unsure.items())
-        (found,) = table.execute(f"SELECT {tests} FROM {with_steps(table.relation, steps)}")
-        is_number |= {role: each is not False for role, each in zip(unsure, found, strict=True)}
+    unsure = {role: cell for role, cell in cells.items() if cell.type not in _EXACT_TYPES}
+    marked = _named(table, list(cells), request.categorical) & unsure.keys()
+    texts = marked | _with_texts(table, {r: cell for r, cell in unsure.items() if r not in marked})
     fields = {
-        role: Field(table.columns[role], "number" if is_number[role] else "name") for role in cells
+        role: Field(table.columns[role], "name" if role in texts else "number") for role in cells
     }
     return replace(request, fields={**request.fields, **fields})
 
 
-_EXACT_TYPES = "BOOLEAN", "FLOAT", "DOUBLE", "TINYINT", "SMALLINT", "INTEGER"
+def _named(table: Table, roles: list[str], patterns: Sequence[str]) -> set[str]:
+    """Give those of the roles whose columns have these names or patterns."""
+    header = Header([table.columns[role] for role in roles])
+    named: set[str] = set()
+    for pattern in patterns:
+        if not (places := header.matches(column_of(pattern)) or header.matches_pattern(pattern)):
+            raise ValueError(f"categorical names {pattern!r}, which is not among the features")
+        named.update(roles[place] for place in places)
+    return named
 
 
-def _is_number(role: str, cell: Cell) -> str:
-    """SQL for whether a cell is a number or is missing. Yes and No are categories here."""
+def _with_texts(table: Table, cells: Mapping[str, Cell]) -> set[str]:
+    """Give the roles whose columns hold categories, and note those that are nearly all numbers."""
+    if not cells:
+        return set()
+    steps: dict[str, str] = {}
+    for role, cell in cells.items():
+        steps |= number_steps(f"{role}_dot", cell, ".") | number_steps(f"{role}_comma", cell, ",")
+        steps[f"{role}_kind"] = _kind(role, cell)
+    tallies = ", ".join(
+        f"""histogram({role}_kind), min({cell.text}) FILTER ({role}_kind = 'text')"""
+        for role, cell in cells.items()
+    )
+    (found,) = table.execute(f"SELECT {tallies} FROM {with_steps(table.relation, steps)}")
+    roles = set()
+    for role, kinds, example in zip(cells, found[::2], found[1::2], strict=True):
+        counts = Counter(kinds)
+        if counts["text"] or counts["digits"]:
+            roles.add(role)
+        if (
+            not counts["digits"]
+            and 0 < counts["text"] * _NUMBERS_TO_A_STRAY_TEXT <= counts["number"]
+        ):
+            doubt = (
+                f"the feature {table.columns[role]!r} is nearly all numbers, but is read as "
+                f"categories since it has {listed([example])}: blank such cells if they are missing"
+            )
+            table.notes.append(Note(doubt))
+    return roles
+
+
+def _kind(role: str, cell: Cell) -> str:
+    """SQL for a cell's kind: 'missing', 'number', 'digits' or 'text'. Yes and No are text here."""
     text = f"lower(trim({cell.text}))"
     has_value = f"({role}_dot_value IS NOT NULL OR {role}_comma_value IS NOT NULL)"
-    return f"""CASE WHEN {role}_dot_blank THEN true
-        WHEN regexp_full_match({text}, '{_NAME_IN_DIGITS}') THEN false
-        WHEN regexp_matches({text}, '\\d|^(true|false|[+-]?inf(inity)?)$') THEN {has_value}
-        ELSE {text} IN ({_MISSING}) END"""
+    return f"""CASE WHEN {role}_dot_blank OR regexp_full_match({text}, '{_MISSING}') THEN 'missing'
+        WHEN regexp_full_match({text}, '{_NAME_IN_DIGITS}') THEN 'digits'
+        WHEN regexp_matches({text}, '\\d|^(true|false|[+-]?inf(inity)?)$') AND {has_value}
+        THEN 'number' ELSE 'text' END"""
 
 
 def joined(

@@ -62,20 +62,25 @@ class Header:
 
     def positions(self, request: Request) -> dict[str, int]:
         """The position of each field's column, by role. An optional one may be absent."""
-        features = {f"{FEATURE}{i}": i for i in self._feature_positions(request)}
-        return features | {
+        fields = {
             role: self.position(field.column)
             for role, field in request.fields.items()
             if not request.arm_columns
             and (field.read_if is None or all(map(self.matches, (field.read_if, field.column))))
         }
+        features = self._feature_positions(request, set(fields.values()))
+        return {f"{FEATURE}{i}": i for i in features} | fields
 
-    def _feature_positions(self, request: Request) -> list[int]:
-        """In the order of the patterns. A Recommender's log renames a feature such as "time"."""
+    def _feature_positions(self, request: Request, taken: set[int]) -> list[int]:
+        """In the order of the patterns, which skip the columns that are taken but for a name.
+
+        A Recommender's log renames a feature such as "time".
+        """
         found: list[int] = []
         for pattern in request.features:
-            renamed = self.matches(column_of(pattern))
-            found += renamed or self.matches_pattern(pattern) or [self.position(pattern)]
+            named = self.matches(column_of(pattern)) or self.matches(pattern)
+            free = [i for i in self.matches_pattern(pattern) if i not in taken]
+            found += named or free or [self.position(pattern)]
         return self._distinct(list(dict.fromkeys(found)))
 
     def arm_positions(self, request: Request) -> list[int]:

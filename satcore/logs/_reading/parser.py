@@ -162,7 +162,9 @@ class Parser:
         tests = {
             UNFIT: list(self.problems()),
             REMARKED: list(self.remarks()),
-            HAS_UNIT: [f"{role}_unit IS NOT NULL" for role in self.roles("number")],
+            HAS_UNIT: [
+                f"{role}_unit IS NOT NULL" for role in self.roles("number") if role == "reward"
+            ],
             DOUBTS_DECIMAL: [
                 doubts_decimal(role, table.cells[role], table.delimiter)
                 for role in self.roles("number")

@@ -1,7 +1,7 @@
 """What a caller asks of a source: which columns to read, how, and what to check."""
 
 import codecs
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -69,6 +69,7 @@ class Request:
             any, they take the place of the columns that `fields` gives for the arm and the reward.
         reward_cap: The most that one row's reward adds to a total, or None.
         features: Names or patterns of columns that each hold a feature.
+        categorical: Those of the features to read as text, even if they look like numbers.
     """
 
     fields: Mapping[str, Field]
@@ -77,6 +78,7 @@ class Request:
     arm_columns: tuple[str, ...] = ()
     reward_cap: float | None = None
     features: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for role, each in self.fields.items():
@@ -84,7 +86,7 @@ class Request:
                 raise TypeError(f"{role} must be a column's name, not {each.column!r}")
 
 
-def patterns_of(name: str, columns: str | Sequence[str] | None) -> tuple[str, ...]:
+def patterns_of(name: str, columns: str | Collection[str] | None) -> tuple[str, ...]:
     """Check an option that names columns by a pattern or a list."""
     if columns is None:
         return ()

@@ -89,7 +89,7 @@ def _read_part(request: Request, table: Table) -> Parsed[Rows]:
     for role, cells in rows.names.items():
         convert = request.options.arm_type if role == "arm" else str
         rows.names[role] = tuple(convert(table.name(cell)) for cell in cells)
-    for role in [role for role in rows.columns if role not in request.fields]:
+    for role in (role for role in table.cells if role.startswith(FEATURE)):
         name = _as_requested(table.columns[role].strip(), request)
         rows.features[name] = rows.columns.pop(role)
         if role in rows.names:

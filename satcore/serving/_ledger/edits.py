@@ -5,12 +5,14 @@ An edit applies to the deployment as it is then, so edits on different workers a
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.tickets import key_of
+from satcore.contextual._features import Features
 from satcore.contextual._spec import encode_items
 from satcore.serving._ledger.accumulate import as_rows
 from satcore.serving._ledger.draft import Draft
@@ -61,12 +63,28 @@ class CatalogueUpdate(Edit):
         described, known, items = draft.catalogue.item_features, set(draft.catalogue.arms), {}
         if described is None:
             return arms, {}
+        self._warn_of_changed_items(draft, described)
         for arm in (arm for arm in arms if arm not in known):
             try:
                 items[arm] = encode_items(described, [arm], self.features)[0]
             except (TypeError, ValueError) as error:
                 draft.warnings.append(f"an arm is not added to the catalogue: {error}")
         return tuple(arm for arm in arms if arm in known or arm in items), items
+
+    def _warn_of_changed_items(self, draft: Draft, described: Features) -> None:
+        changed = []
+        for arm, item in zip(draft.catalogue.arms, draft.catalogue.items, strict=True):
+            with suppress(TypeError, ValueError):
+                if (
+                    arm in self.features
+                    and (encode_items(described, [arm], self.features) != item).any()
+                ):
+                    changed.append(arm)
+        if changed:
+            draft.warnings.append(
+                f"the new features of {len(changed):,} arms, such as {changed[0]!r}, are ignored: "
+                "an arm keeps its first ones unless it is removed and added again"
+            )
 
 
 @dataclass(frozen=True)
