@@ -14,15 +14,18 @@ RELEASED := 7e2e0b2
 TESTS ?= --core-only
 SECONDS_OF_FUZZING ?= 600
 
-.PHONY: demo test upgrade checked checked-build fuzz fuzz-states fuzz-tickets lint bench reference wheel clean
+.PHONY: demo test integration upgrade checked checked-build fuzz fuzz-states fuzz-tickets lint bench reference wheel clean
 
 demo: $(VENV)/built
 	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
 
+# Between them, these two run every test.
+test: MARKS := not integration
+integration: MARKS := integration
 # Many tests start an interpreter, which should not have to compile the package each time.
-test: $(VENV)/built $(VENV)/group-test
+test integration: $(VENV)/built $(VENV)/group-test
 	$(BIN)/python -m compileall -q satcore
-	$(BIN)/pytest --numprocesses=2
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m "$(MARKS)"
 
 # Upgrades stores under running workers of the released commit, which git's history must have.
 upgrade: $(VENV)/built $(VENV)/group-test build/released/built

@@ -28,6 +28,7 @@ CORE = (
     "test_users",
     "test_relative_and_revenue",
 )
+SERVERS = {"redis_server", "own_redis", "postgres_server", "own_postgres"}
 
 
 def pytest_addoption(parser):
@@ -38,6 +39,15 @@ def pytest_ignore_collect(collection_path, config):
     if config.getoption("core_only") and collection_path.name.startswith("test_"):
         return {collection_path.stem, collection_path.parent.name}.isdisjoint(CORE) or None
     return None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks each test that starts Redis or PostgreSQL as an integration test."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if parameters.get("store") in ("redis", "postgres") or SERVERS & set(item.fixturenames):
+            item.add_marker("integration")
 
 
 def pytest_report_header():

@@ -8,6 +8,7 @@ import sys
 import textwrap
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ class Variant:
         values = (getattr(value, "__name__", value) for value in self.options.values())
         return "-".join([self.name, *map(str, values)])
 
-    @property
+    @cached_property
     def satisfices(self):
         return "threshold" in inspect.signature(getattr(sc, self.name)).parameters
 

@@ -17,7 +17,7 @@ import satcore as sc
 from satcore import mdp
 from support import needs_posix
 
-pytestmark = needs_posix
+pytestmark = [needs_posix, pytest.mark.integration]
 RACES = {
     "bandits": (
         partial(sc.Evaluator, sc.BernoulliBandit(np.arange(20) / 20), 100_000, 70, 0.8, delay=3),

@@ -70,6 +70,7 @@ assert_type(sc.MDPEvaluator(mdp.river_swim(), threshold=0.3).run({"a": learner})
 assert_type(sc.max_mean_cycle([0], [0], [1.0]), sc.Cycle | None)
 """
 PACKAGE = Path(satcore.__file__).parent
+pytestmark = pytest.mark.integration
 
 
 @pytest.fixture(autouse=True)

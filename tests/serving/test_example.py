@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import pytest
 
 import satcore as sc
 from loopback import free_port, wait_until
@@ -51,6 +52,7 @@ def service(module, **settings):
 
 
 @needs_posix
+@pytest.mark.integration
 def test_two_workers_count_every_click_once(tmp_path):
     rates, rng, store = upworthy_rates(), random.Random(0), f"sqlite:///{tmp_path}/clicks.db"
     shown, clicked, workers = Counter(), Counter(), set()
@@ -83,6 +85,7 @@ def test_two_workers_count_every_click_once(tmp_path):
 
 
 @needs_posix
+@pytest.mark.integration
 def test_a_headline_test_goes_from_nothing_to_a_verdict(tmp_path):
     settings = {"SECRET": "key", "STORE": f"sqlite:///{tmp_path}/tests.db", "SYNC_EVERY": "0.05"}
     headlines, rng = {"headlines": ["Dull", "<b>Sharp</b>"]}, random.Random(0)
@@ -106,6 +109,7 @@ def test_a_headline_test_goes_from_nothing_to_a_verdict(tmp_path):
 
 
 @needs_posix
+@pytest.mark.integration
 def test_a_carousel_learns_who_likes_toys_and_a_new_toy_profits(tmp_path):
     settings = {"SECRET": "key", "STORE": f"sqlite:///{tmp_path}/shop.db", "SYNC_EVERY": "0.05"}
     young, old, rng = {"age": 18, "country": "de"}, {"age": 70, "country": "de"}, random.Random(0)

@@ -32,6 +32,7 @@ def enter(ledger, work):
 
 
 @needs_posix
+@pytest.mark.integration
 @shared_stores
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_worker_killed_in_a_sync_commits_all_or_nothing(store, when, clock, ledger):
@@ -42,6 +43,7 @@ def test_a_worker_killed_in_a_sync_commits_all_or_nothing(store, when, clock, le
 
 
 @needs_posix
+@pytest.mark.integration
 @shared_stores
 @pytest.mark.parametrize(("sync_every", "how"), [("null", "os"), ("0.001", "os"), ("null", "libc")])
 def test_forks_count_nothing_twice_and_draw_apart(store, sync_every, how, clock, ledger):
@@ -57,6 +59,7 @@ def test_forks_count_nothing_twice_and_draw_apart(store, sync_every, how, clock,
     assert_exact(ledger, clock, worker(store, clock))
 
 
+@pytest.mark.integration
 @shared_stores
 def test_processes_race_with_the_same_clicks_before_their_impressions(store, clock, ledger):
     shower = worker(store, clock)
