@@ -23,6 +23,7 @@ CHECKED = bool(os.environ.get("SATCORE_CHECKED"))
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 if CHECKED:
     FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]
+LINK_FLAGS = SANITIZERS if CHECKED else []
 
 BUILD_DIR = "build/checked/cython" if CHECKED else "build/cython"
 DIRECTIVES = {
@@ -47,14 +48,14 @@ extensions = [
         ],
         libraries=LIBRARIES,
         extra_compile_args=FLAGS,
-        extra_link_args=SANITIZERS if CHECKED else [],
+        extra_link_args=LINK_FLAGS,
     )
     for source in sorted(Path("satcore/_core").rglob("*.pyx"))
 ]
 
 # Cython's support code for memoryviews and functions is compiled once, not into every module.
 SHARED = "satcore._core._cython_support"
-extensions.append(Extension(SHARED, [], extra_compile_args=FLAGS))
+extensions.append(Extension(SHARED, [], extra_compile_args=FLAGS, extra_link_args=LINK_FLAGS))
 
 setup(
     ext_modules=cythonize(
