@@ -6,7 +6,7 @@ import pytest
 
 import satcore as sc
 from support import STORED
-from support_serving import WINDOW, Clock, totals_of, worker
+from support_serving import WINDOW, Clock, experiments, totals_of, worker
 
 
 @pytest.mark.parametrize("name", ["store.sqlite", "store.rdb"])
@@ -29,3 +29,63 @@ def test_version_1_opens_whole(name, tmp_path, own_redis):
     clock.time += WINDOW
     recommender.sync()
     assert totals_of(recommender, "sport") == {"b": (4, 1), "é": (3, 0.75)}
+
+
+@pytest.fixture
+def version_2(tmp_path):
+    """The URL of a store with three deployments, and a ticket that is still open in each."""
+    shutil.copy(STORED / "v2/store.sqlite", tmp_path)
+    tickets = (STORED / "v2/store.tickets").read_text().split()
+    names = "plain", "tests", "shop"
+    return f"sqlite:///{tmp_path / 'store.sqlite'}", dict(zip(names, tickets, strict=True))
+
+
+def test_a_recommender_of_version_2_opens_whole(version_2):
+    (url, tickets), clock = version_2, Clock(Clock().time + WINDOW)
+    recommender = worker(url, clock, sc.SatThompson(["x"], 0.5), name="plain", half_life=WINDOW)
+    recommender.warm_start(sc.serving.Totals(["a"], [100], [40]), key="start")
+    recommender.sync()
+    assert recommender.arms == ("é", "a", "b")
+    assert totals_of(recommender) == {"a": (100, 40)}
+    sport = recommender.status("sport")
+    assert (sport.counts.tolist(), sport.threshold) == ([0, 0, 20], 0.25)
+
+    assert recommender.reward(tickets["plain"], 0.5) == "accepted"
+    clock.time += WINDOW
+    recommender.sync()
+    assert totals_of(recommender, "sport") == {"b": (40, 10), "é": (1, 0.5)}
+
+
+def test_experiments_of_version_2_open_whole(version_2):
+    (url, tickets), clock = version_2, Clock(Clock().time + WINDOW)
+    tests = experiments(url, clock, name="tests", family="revenue")
+    tests.sync()
+    assert {tests.decide("ended").arm for _ in range(20)} == {"y"}
+    assert totals_of(tests, "live") == {"old": (21, 50), "new": (19, 75)}
+    assert tests.totals("live").squares.tolist() == [625, 937.5]
+
+    assert tests.reward(tickets["tests"], 5) == "accepted"
+    clock.time += WINDOW
+    tests.sync()
+    assert (tests.totals("live").counts.sum(), tests.totals("live").sums.sum()) == (41, 130)
+
+
+def test_a_contextual_model_of_version_2_opens_whole(version_2):
+    (url, tickets), clock = version_2, Clock(Clock().time + WINDOW)
+    policy = sc.ContextualSatThompson(["x"], 0.5, features=1, items={"x": [0.0]})
+    shop = worker(url, clock, policy, name="shop", position_weights="learn")
+
+    def predicted(arm):
+        return shop.learned_policy().predict([1.0])[arm].mean
+
+    shop.sync()
+    assert totals_of(shop) == {"saw": (40, 20), "ball": (40, 20)}
+    assert shop.position_weights == pytest.approx((1, 12 / 11))
+    before = predicted("saw")
+    assert (before, predicted("ball")) == pytest.approx((0.931597, 0.043492), abs=1e-6)
+
+    assert shop.reward(tickets["shop"]) == "accepted"
+    clock.time += WINDOW
+    shop.sync()
+    assert totals_of(shop)["saw"] == (41, 21)
+    assert predicted("saw") > before
