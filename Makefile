@@ -32,8 +32,11 @@ upgrade: $(VENV)/built $(VENV)/group-test build/released/built
 	$(BIN)/pytest --numprocesses=2 tests/serving/upgrade.py
 
 # With bounds checks, AddressSanitizer and UBSan. Every test with: make checked TESTS=tests
+# One test is left to `make test`: AddressSanitizer reserves its heap at the start and holds on to
+# freed memory, so a limit on the address space does not measure what the process uses.
 checked: checked-build $(VENV)/group-test
-	$(CHECKED_PYTHON) -m pytest --numprocesses=2 --capture=sys $(TESTS)
+	$(CHECKED_PYTHON) -m pytest --numprocesses=2 --dist=worksteal --capture=sys $(TESTS) \
+		--deselect tests/safety/test_memory.py::test_inputs_that_would_fill_the_memory_are_refused
 
 checked-build: $(VENV)/built
 	SATCORE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib

@@ -42,12 +42,17 @@ def pytest_ignore_collect(collection_path, config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Marks each test that starts Redis or PostgreSQL as an integration test."""
-    for item in items:
-        parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        if parameters.get("store") in ("redis", "postgres") or SERVERS & set(item.fixturenames):
-            item.add_marker("integration")
+def pytest_collection_modifyitems(config, items):
+    """Marks each test that starts a server as an integration test, or drops it for --core-only."""
+    if config.getoption("core_only"):
+        items[:] = [item for item in items if not starts_server(item)]
+    for item in filter(starts_server, items):
+        item.add_marker("integration")
+
+
+def starts_server(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return parameters.get("store") in ("redis", "postgres") or SERVERS & set(item.fixturenames)
 
 
 def pytest_report_header():

@@ -123,6 +123,7 @@ class PostgresServer:
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp())
         self.how = {"cwd": self.folder, "user": "postgres" if os.geteuid() == 0 else None}
+        self.how["env"] = os.environ | {"LD_PRELOAD": ""}  # it hangs under AddressSanitizer
         (self.folder / "password").write_text(self.password or "unused")
         if self.how["user"]:
             shutil.chown(self.folder, "postgres")
