@@ -42,11 +42,11 @@ def require_logged(log: object) -> None:
         )
 
 
-def contexts_of(log: Logged[int | str], spec: ContextualSpec) -> Columns:
-    """Give the log's features, each under the name that the policy has for it."""
+def contexts_of(log: Logged[int | str], spec: ContextualSpec, step: int = 1) -> Columns:
+    """Give the features of every `step`th row, each under the name that the policy has for it."""
     if log.features is None and spec.input_width > 1:
         raise ValueError("the log has no features: name their columns in the features option")
-    columns = dict(log.features or {})
+    columns = {name: column[::step] for name, column in (log.features or {}).items()}
     for name in spec.features.names:
         if column_of(name) in columns:
             columns[name] = columns.pop(column_of(name))
@@ -55,7 +55,7 @@ def contexts_of(log: Logged[int | str], spec: ContextualSpec) -> Columns:
             columns[name] = _respelled(columns[name], known)
     for name in numbered(spec.pair_features, "pair"):
         columns.pop(name, None)
-    return Columns(columns, len(log.rewards), True)
+    return Columns(columns, len(log.rewards[::step]), True)
 
 
 def _respelled(column: Column, known: Sequence[str]) -> Column:
@@ -69,10 +69,10 @@ def _respelled(column: Column, known: Sequence[str]) -> Column:
 
 def doubt_categories(log: Logged[int | str], spec: ContextualSpec) -> list[str]:
     """Name the features with many values that the model does not know, as if they were misread."""
-    columns, doubts = contexts_of(log, spec).by_name, []
+    columns, doubts = contexts_of(log, spec, len(log.rewards) // 10_000 + 1).by_name, []
     for name, categories in spec.features.categories.items():
         column, known = columns.get(name, np.zeros(0)), {None, *categories}
-        values = [each for each in column[:: len(column) // 10_000 + 1] if not is_missing(each)]
+        values = [each for each in column if not is_missing(each)]
         unknown = [each for each in map(category_of, values) if each not in known]
         if len(unknown) > _MANY_UNKNOWN * len(values):
             doubts.append(

@@ -102,9 +102,7 @@ cdef class Encoder:
             self.width += 1 if levels is None else 1 + len(self.categories[len(starts) - 1])
             if levels is not None and len(levels) != len(self.categories[len(starts) - 1]):
                 raise ValueError("a category is repeated")
-        if not len(names) == len(self.places) == len(starts) == len(centres) == len(scales) or (
-            len(limits) != len(names)
-        ):
+        if set(map(len, (self.places, starts, centres, scales, limits))) != {len(names)}:
             raise ValueError("each feature needs a name of its own, a centre and a scale")
         self.starts = np.array(starts, np.intp)
         self.is_number = bytes([levels is None for levels in self.categories])
@@ -170,9 +168,10 @@ cdef class Encoder:
         if context is None and not self.names:
             return []
         if isinstance(context, tuple) and set(getattr(context, "_fields", ())) & set(self.names):
-            for name in context._fields:
+            by_name = context._asdict()
+            for name in by_name:
                 self.place_of(name)
-            return [context._asdict().get(name) for name in self.names]
+            return [by_name.get(name) for name in self.names]
         is_array = isinstance(context, np.ndarray)
         if not (context.ndim == 1 if is_array else isinstance(context, (list, tuple))):
             given = f"an array of shape {context.shape}" if is_array else brief(context)
