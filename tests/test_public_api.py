@@ -39,7 +39,8 @@ def describe(name, value):
     elif issubclass(value, Exception):
         yield f"{name} is a {value.__base__.__name__}"
     elif dataclasses.is_dataclass(value):
-        yield f"{name} has {', '.join(field.name for field in dataclasses.fields(value))}"
+        fields = [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]
+        yield f"{name} has {', '.join(fields)}"
     else:
         yield name + signature(value.__init__)
     if inspect.isclass(value):
