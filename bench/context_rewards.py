@@ -1,8 +1,7 @@
 """What the contextual policies earn with their default options, beside the peers.
 
 Each plays one pass over the same rows in the same order. A reward is counted as its mean. satcore
-gets the features as they come. LinUCB in NumPy gets them both so and standardised. Vowpal Wabbit
-gets those of 0 and 1 as they come, and others standardised.
+gets the features as they come. LinUCB in NumPy and Vowpal Wabbit get them both so and standardised.
 """
 
 from collections.abc import Callable
@@ -47,7 +46,7 @@ def vowpal_wabbit(setting: str, contexts: Floats, data: ContextSet, seed: int) -
 
 def race(make: Callable[[int], ContextSet], seed: int) -> dict[str, float]:
     data = make(seed)
-    arms, scaled = data.means.shape[1], data.standardised()
+    arms, forms = data.means.shape[1], {"raw": data.contexts, "scaled": data.standardised()}
     features = sc.Features.from_sample(data.contexts)
     own: dict[str, sc.ContextualPolicy[int]] = {
         OURS: sc.ContextualSatThompson(arms, data.threshold, features=features, seed=seed),
@@ -55,13 +54,12 @@ def race(make: Callable[[int], ContextSet], seed: int) -> dict[str, float]:
         "greedy": sc.LinUCB(arms, features=features, alpha=0, prior_variance=1, seed=seed),
     }
     earned = {name: mean_reward(each, data.contexts, data, seed) for name, each in own.items()}
-    for alpha, (name, form) in product((1, 0.25), {"raw": data.contexts, "scaled": scaled}.items()):
+    for alpha, (name, form) in product((1, 0.25), forms.items()):
         with_constant = np.column_stack([np.ones(len(form)), form])
         peer = NumpyLinUCB(arms, with_constant.shape[1], alpha)
         earned[f"LinUCB, alpha {alpha}, {name}"] = mean_reward(peer, with_constant, data, seed)
-    form = data.contexts if np.isin(data.contexts, (0, 1)).all() else scaled
-    for setting in VW_SETTINGS:
-        earned[f"Vowpal Wabbit, {setting}"] = vowpal_wabbit(setting, form, data, seed)
+    for setting, (name, form) in product(VW_SETTINGS, forms.items()):
+        earned[f"Vowpal Wabbit, {setting}, {name}"] = vowpal_wabbit(setting, form, data, seed)
     return earned
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from river.bandit import UCB
 
 import satcore as sc
-from bench.common import at_least, medians, show, verdict
+from bench.common import at_least, in_fresh_process, medians, show, verdict
 from satcore import logs
 
 ROWS, ARMS, RIVER_ROWS = 10_000_000, 34, 50_000
@@ -76,6 +76,21 @@ def wall_times(work: dict[str, Callable[[], object]]) -> dict[str, float]:
     return medians({name: partial(seconds, job) for name, job in work.items()}, REPEATS)
 
 
+def seconds_to_estimate(path: str) -> float:
+    start = perf_counter()
+    read_and_estimate(Path(path))
+    return perf_counter() - start
+
+
+def against_release(path: Path) -> dict[str, float]:
+    """Time `read` and `estimate` in fresh processes: with this satcore, then the released one."""
+
+    def seconds(released: bool, _seed: int) -> float:
+        return in_fresh_process(seconds_to_estimate, str(path), released=released)
+
+    return medians({"now": partial(seconds, False), "released": partial(seconds, True)}, REPEATS)
+
+
 def peak_mib(job: Callable[[Path], object], path: Path) -> float:
     """Of a whole fresh process, with this module's imports."""
     code = (
@@ -94,6 +109,7 @@ def main() -> None:
         ours, bare, estimated, parsed = wall_times(
             {job.__name__: partial(job, path) for job in jobs}
         ).values()
+        now, before = against_release(path).values()
         large, whole = peak_mib(totals, path), peak_mib(read_and_estimate, path)
         small = peak_mib(totals, write(path, ROWS // 4, varied))
         log = read(write(path, ROWS, f"1 / {ARMS}"))
@@ -128,6 +144,13 @@ def main() -> None:
                 f"{parsed:.2f} s",
                 f"{estimated / parsed:.2f}x",
                 "",
+            ],
+            [
+                "the same in a fresh process, the released commit's",
+                f"{now:.2f} s",
+                f"{before:.2f} s",
+                f"{now / before:.2f}x",
+                verdict("1.25x", now <= 1.25 * before),
             ],
             ["its memory", f"{whole:.0f} MiB", "", "", verdict("1 GiB", whole < 1024)],
             [
