@@ -126,10 +126,13 @@ class Draft:
 
     def lives(self, keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each segment's `created_in` and `since`. For an unknown key, both are FOREVER."""
-        distinct, places = np.unique(keys, return_inverse=True)
+        if len(keys) and (keys == keys[0]).all():
+            distinct, places = keys[:1], np.zeros(len(keys), np.intp)
+        else:
+            distinct, places = np.unique(keys, return_inverse=True)
         found = map(self.description, distinct.tolist())
         pairs = [(FOREVER, FOREVER) if d is None else (d.created_in, d.since) for d in found]
-        created_in, since = np.array(pairs, np.int64).reshape(-1, 2)[places].T
+        created_in, since = np.array(pairs, np.int64).reshape(-1, 2).T.take(places, axis=1)
         return created_in, since
 
     def note_other_rewards(self, key: int) -> None:

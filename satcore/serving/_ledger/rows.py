@@ -80,7 +80,7 @@ def new_token() -> int:
 
 def joined(parts: Sequence[Records], dtype: np.dtype[np.void]) -> Records:
     """Concatenate records. It is faster than numpy.concatenate, which copies field by field."""
-    return np.frombuffer(b"".join(part.tobytes() for part in parts), dtype)
+    return np.frombuffer(b"".join(np.ascontiguousarray(part).data for part in parts), dtype)
 
 
 def runs(*labels: NDArray[Any]) -> Iterator[tuple[int, int]]:
