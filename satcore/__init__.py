@@ -11,11 +11,14 @@ from satcore.bandits import (
     BernoulliBandit,
     CandidateSat,
     CategoricalBandit,
+    Change,
+    DriftingBandit,
     EpsilonGreedy,
     GaussianBandit,
     Policy,
     PotentialSat,
     RiskSensitiveSat,
+    SatGittins,
     SatThompson,
     SatUCB,
     SatUCBPlus,
@@ -40,13 +43,13 @@ if TYPE_CHECKING:
         Features,
         LinUCB,
     )
-    from satcore.evaluation import Evaluator, MDPEvaluator, MDPResult, Result, Results
+    from satcore.evaluation import Evaluator, MDPEvaluator, MDPResult, Result, Results, Traffic
     from satcore.graph import Cycle, max_mean_cycle
 else:
     # A server may need only the plain policies, so the rest is imported when it is first used.
     _HOMES = {
         **dict.fromkeys(
-            ["Evaluator", "MDPEvaluator", "MDPResult", "Result", "Results"], "evaluation"
+            ["Evaluator", "MDPEvaluator", "MDPResult", "Result", "Results", "Traffic"], "evaluation"
         ),
         **dict.fromkeys(
             [
@@ -83,11 +86,13 @@ __all__ = [
     "BernoulliBandit",
     "CandidateSat",
     "CategoricalBandit",
+    "Change",
     "ContextualBandit",
     "ContextualPolicy",
     "ContextualSatThompson",
     "ContextualThompson",
     "Cycle",
+    "DriftingBandit",
     "EpsilonGreedy",
     "Evaluator",
     "Features",
@@ -100,6 +105,7 @@ __all__ = [
     "Result",
     "Results",
     "RiskSensitiveSat",
+    "SatGittins",
     "SatThompson",
     "SatUCB",
     "SatUCBPlus",
@@ -109,6 +115,7 @@ __all__ = [
     "Status",
     "Thompson",
     "Totals",
+    "Traffic",
     "UncertainUCB",
     "Verdict",
     "WithinBest",

@@ -52,6 +52,12 @@ def microseconds(name: str, value: object) -> int:
     return round(real(f"{name}, in seconds,", value, 1e-6, 1e10) * 1e6)
 
 
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {brief(value)}")
+    return bool(value)
+
+
 def text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a str, not {brief(value)}")

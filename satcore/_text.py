@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 # Controls, lone surrogates and line separators; and the controls that reorder a line.
 _UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
@@ -49,3 +50,9 @@ def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     return "\n".join(
         "  ".join(pad(cell, column) for column, cell in enumerate(row)).rstrip() for row in cells
     )
+
+
+def utc_text(seconds: float) -> str:
+    """Give a clock's time, to the second."""
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"

@@ -26,6 +26,8 @@ CORE = (
     "test_choices",
     "test_draws",
     "test_users",
+    "test_rehearsal",
+    "test_served_changes",
     "test_relative_and_revenue",
 )
 SERVERS = {"redis_server", "own_redis", "postgres_server", "own_postgres"}

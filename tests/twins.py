@@ -58,10 +58,10 @@ class Twins:
                 assert found == pytest.approx({arm: expected.get(arm, 0) for arm in eligible})
 
     def compare_statistics(self):
-        counts, sums = self.reference.n, self.reference.sums
-        assert self.policy.arms == tuple(counts)
-        assert self.policy.counts.tolist() == list(counts.values())
-        means = [sums[arm] / n if n >= 1 else np.nan for arm, n in counts.items()]
+        totals = self.reference.totals()
+        assert self.policy.arms == tuple(totals)
+        assert self.policy.counts.tolist() == [n for n, _ in totals.values()]
+        means = [total / n if n >= 1 else np.nan for n, total in totals.values()]
         np.testing.assert_array_equal(self.policy.means, means)
 
     def call_at_random(self, rng, catalogue, reward_of, tell_totals, control=None):

@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport cython
+from libc.stdint cimport int64_t
 
 from satcore._core.stream cimport Stream, draw_uniform, follow_forks, random_standard_normal
 from satcore._core.values cimport arm_key
@@ -12,6 +13,8 @@ cdef class Rewards:
     def __cinit__(self, table):
         table = np.asarray(table, dtype=np.float64)
         self.size, self.row_size = table.shape
+        if self.size >= 1 << 31:
+            raise ValueError(f"an environment has fewer than 2**31 means, not {self.size:,}")
         self.memory = table.tobytes()
         self.table = <const double*><const char*>self.memory
 
@@ -25,15 +28,46 @@ cdef class Rewards:
         return 0
 
     def pull(self, arm, Stream stream not None):
-        arm = arm_key(arm)
-        if type(arm) is not int:
-            raise TypeError(f"an environment's arms are positions, from 0, not {arm!r}")
-        if not 0 <= arm < self.size:
-            raise KeyError(f"unknown arm {arm}: the arms are 0 to {self.size - 1}")
-        cdef Arm position = arm
+        cdef Arm position = position_of(arm, self.size)
         with cython.critical_section(stream):
             follow_forks(stream)
             return draw_reward(self, position, stream.rng)
+
+
+cdef Arm position_of(object arm, Py_ssize_t size) except -1:
+    arm = arm_key(arm)
+    if type(arm) is not int:
+        raise TypeError(f"an environment's arms are positions, from 0, not {arm!r}")
+    if not 0 <= arm < size:
+        raise KeyError(f"unknown arm {arm}: the arms are 0 to {size - 1}")
+    return arm
+
+
+@cython.final
+cdef class Steps:
+    """Counts the pulls of a drifting environment, whose rewards have each phase's arms in turn."""
+
+    cdef int64_t[::1] starts
+    cdef int64_t step
+    cdef Py_ssize_t phase
+
+    def __cinit__(self, starts, int64_t step=0):
+        self.starts, self.step = np.array(starts, np.int64), step
+        if not self.starts.shape[0] or step < 0:
+            raise ValueError("a drifting environment needs a phase, and a step of 0 or more")
+
+    def __reduce__(self):
+        return Steps, (np.asarray(self.starts), self.step)
+
+    def pull(self, Rewards rewards not None, arm, Stream stream not None):
+        cdef Py_ssize_t phases = self.starts.shape[0], size = rewards.size // phases
+        cdef Arm position = position_of(arm, size)
+        with cython.critical_section(stream):
+            follow_forks(stream)
+            while self.phase + 1 < phases and self.starts[self.phase + 1] <= self.step:
+                self.phase += 1
+            self.step += 1
+            return draw_reward(rewards, <Arm>(self.phase * size + position), stream.rng)
 
 
 @cython.final

@@ -18,13 +18,39 @@ class Residuals(NamedTuple):
     largest_square: float = 0.0
 
 
+class LastChange(NamedTuple):
+    """The last change that a rule found. models/changes.pxd explains the fields."""
+
+    number: float = 0.0
+    arm: float = 0.0
+    at: float = 0.0
+    before: float = 0.0
+    after: float = 0.0
+    chances: float = 0.0
+    faller: float = 0.0
+
+
+class Watching(NamedTuple):
+    """What a rule that detects changes keeps besides. Its arms are positions, or -1 if removed."""
+
+    whole: NDArray[np.float64]  # each arm's tally of all its rewards, forgotten or not
+    watches: NDArray[np.float64]  # a row for each arm, with three tallies of its latest rewards
+    last_change: LastChange
+
+
 class Statistics(NamedTuple):
-    tallies: NDArray[np.float64]  # a row (count, sum) for each arm
+    tallies: NDArray[np.float64]  # a row (count, sum) for each arm, without what is forgotten
     total: float  # kept because fractional counts add up differently in another order
     unit_rewards: bool  # no reward has left [0, 1]
     extras: dict[str, float]
     residuals: Residuals | None = None  # a policy keeps them; a kernel or a store does not
     amounts: NDArray[np.float64] | None = None  # of revenue: a row (sales, squares) for each arm
+    watching: Watching | None = None
+
+    @property
+    def whole(self) -> "Statistics":
+        """The same, but with tallies that have the forgotten rewards too."""
+        return self if self.watching is None else self._replace(tallies=self.watching.whole)
 
     @property
     def counts(self) -> NDArray[np.float64]:

@@ -4,12 +4,14 @@ from satcore.bandits._environments import (
     Bandit,
     BernoulliBandit,
     CategoricalBandit,
+    DriftingBandit,
     GaussianBandit,
 )
+from satcore.bandits._gittins import SatGittins
 from satcore.bandits._greedy import EpsilonGreedy, PotentialSat, SimpleSat
 from satcore.bandits._margins import CandidateSat, RiskSensitiveSat
 from satcore.bandits._policy import Policy, load
-from satcore.bandits._status import Status
+from satcore.bandits._status import Change, Status
 from satcore.bandits._thompson import SatThompson, Thompson
 from satcore.bandits._thresholds import AboveControl, WithinBest
 from satcore.bandits._ucb import UCB1, SatUCB, SatUCBPlus, SatUCL, UncertainUCB
@@ -23,11 +25,14 @@ __all__ = [
     "BernoulliBandit",
     "CandidateSat",
     "CategoricalBandit",
+    "Change",
+    "DriftingBandit",
     "EpsilonGreedy",
     "GaussianBandit",
     "Policy",
     "PotentialSat",
     "RiskSensitiveSat",
+    "SatGittins",
     "SatThompson",
     "SatUCB",
     "SatUCBPlus",

@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
-from satcore._core.rewards import BernoulliRewards, CategoricalRewards, GaussianRewards, Rewards
+from satcore._core.rewards import (
+    BernoulliRewards,
+    CategoricalRewards,
+    GaussianRewards,
+    Rewards,
+    Steps,
+)
 from satcore._memory import array_fits
 from satcore._seeding import Role, Seed, private_stream
 
@@ -28,6 +34,9 @@ class Bandit:
         self._in_unit_range = in_unit_range
         self._stream = private_stream(seed, Role.ENVIRONMENT)
 
+    def _phase_starts(self) -> NDArray[np.int64]:
+        return np.zeros(1, np.int64)
+
     @property
     def means(self) -> NDArray[np.float64]:
         """A copy of each arm's mean reward."""
@@ -44,7 +53,7 @@ class Bandit:
     def __repr__(self) -> str:
         if "_means" not in vars(self):
             return object.__repr__(self)
-        return f"{type(self).__name__}(<{len(self._means)} arms>)"
+        return f"{type(self).__name__}(<{self._means.shape[-1]} arms>)"
 
 
 class BernoulliBandit(Bandit):
@@ -115,6 +124,54 @@ class CategoricalBandit(Bandit):
         return bool((payouts[np.diff(cumulative, prepend=0) > 0] >= 0).all())
 
 
+class DriftingBandit(Bandit):
+    """Bernoulli arms whose means change at given steps.
+
+    Args:
+        means: A row for each phase, and a column for each arm.
+        starts: For each phase, the number of steps before it: 0, and then rising. The last phase
+            never ends. Each call of `pull` is a step, and each run of an `Evaluator` starts at 0.
+
+    >>> env = DriftingBandit([[1.0, 0.0], [0.0, 1.0]], starts=[0, 2])
+    >>> [env.pull(0) for _ in range(3)]
+    [1.0, 1.0, 0.0]
+    """
+
+    def __init__(self, means: ArrayLike, starts: ArrayLike, *, seed: Seed = None) -> None:
+        chances = check.reals("means", means, 2, 0, 1)
+        steps = check.wholes("starts", starts, 1)
+        if len(steps) != len(chances):
+            raise ValueError(
+                f"means has {len(chances)} rows, one for each phase, but starts has {len(steps)}"
+            )
+        if steps[0] != 0:
+            raise ValueError(f"the first phase must start at 0, not at {steps[0]}")
+        for i in np.flatnonzero(np.diff(steps) <= 0)[:1]:
+            raise ValueError(
+                f"the phases are out of order: starts[{i + 1}] is {steps[i + 1]}, "
+                f"which is not after {steps[i]}"
+            )
+        self._set_up(BernoulliRewards(chances.reshape(-1, 1)), chances, True, seed)
+        self._starts, self._steps = steps, Steps(steps)
+
+    @property
+    def means(self) -> NDArray[np.float64]:
+        """A copy of the means, with a row for each phase."""
+        return self._means.copy()
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        """A copy of each phase's number of earlier steps."""
+        return self._starts.copy()
+
+    def _phase_starts(self) -> NDArray[np.int64]:
+        return self._starts
+
+    def pull(self, arm: int) -> float:
+        """Draw a reward of the arm at that position, under the means in force, and move on."""
+        return self._steps.pull(self._rewards, arm, self._stream)
+
+
 def require_compiled(env: object) -> None:
     """Refuse an environment whose rewards a compiled simulation cannot draw."""
     if not isinstance(env, Bandit):
@@ -125,7 +182,7 @@ def require_compiled(env: object) -> None:
             f"{name} has no reward distributions to simulate: a subclass must extend "
             "BernoulliBandit, GaussianBandit or CategoricalBandit, and call its __init__"
         )
-    if type(env).pull is not Bandit.pull:
+    if type(env).pull not in (Bandit.pull, DriftingBandit.pull):
         raise TypeError(
             f"{name} has its own pull, which a simulation would skip: call it in a loop of your "
             "own, or give its rewards as a CategoricalBandit"

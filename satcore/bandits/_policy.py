@@ -16,7 +16,7 @@ from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
 from satcore.bandits import _saving
 from satcore.bandits._rule import RuleSpec
-from satcore.bandits._status import ArmT_co, Status, assess, level_of
+from satcore.bandits._status import ArmT_co, Status, assess, level_of, with_change
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_of, decode_options
 
 ArmT = TypeVar("ArmT", bound=int | str)
@@ -76,13 +76,13 @@ class Policy(PolicyCore[ArmT], Resumable):
 
     @property
     def counts(self) -> NDArray[np.float64]:
-        """A copy of each arm's number of observations."""
-        return self._snapshot()[1].counts
+        """A copy of each arm's number of observations, with any that the rule has forgotten."""
+        return self._snapshot()[1].whole.counts
 
     @property
     def means(self) -> NDArray[np.float64]:
-        """A copy of each arm's mean reward, which is NaN while the arm is untried."""
-        return self._snapshot()[1].means
+        """A copy of each arm's mean over those observations, or NaN while the arm is untried."""
+        return self._snapshot()[1].whole.means
 
     @property
     def threshold(self) -> float | None:
@@ -156,8 +156,15 @@ class Policy(PolicyCore[ArmT], Resumable):
         self._remove_arm(arm)
 
     def status(self, confidence: float = 0.95) -> Status[ArmT]:
-        """Report the statistics with confidence intervals, without drawing a random number."""
-        return assess(*self._snapshot(), self._rule.options, check.confidence(confidence))
+        """Report the statistics with confidence intervals, without drawing a random number.
+
+        They are those that the rule goes by, and so lack what it has forgotten after a change.
+        """
+        arms, statistics = self._snapshot()
+        found = assess(arms, statistics, self._rule.options, check.confidence(confidence))
+        if statistics.watching is None:
+            return found
+        return with_change(found, statistics.watching.last_change)
 
     def __repr__(self) -> str:
         if "_rule" not in vars(self):

@@ -42,6 +42,11 @@ class RuleSpec:
         """Whether the rule accepts only rewards of 0 or more, and needs their amounts."""
         return self.family == "revenue"
 
+    @property
+    def detects_changes(self) -> bool:
+        """Whether the rule forgets an arm's past once its mean has changed."""
+        return bool(self.options.get("detect_changes"))
+
     def control_extras(self, arms: Sequence[int | str]) -> dict[str, float]:
         """Give the control's position among the arms, as a kernel's extras hold it."""
         if not isinstance(self.threshold, AboveControl):
@@ -52,4 +57,9 @@ class RuleSpec:
         return replace(self, options={**self.options, "threshold": threshold})
 
     def make_kernel(self) -> Kernel:
-        return self.kernel_type(**self.options)
+        options = dict(self.options)
+        options.pop("detect_changes", None)
+        kernel = self.kernel_type(**options)
+        if self.detects_changes:
+            kernel.detect_changes(self.threshold, options["family"], options.get("scale", 1.0))
+        return kernel

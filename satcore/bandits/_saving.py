@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.statistics import Residuals, Statistics
+from satcore._core.statistics import LastChange, Residuals, Statistics, Watching
 from satcore._core.stream import Stream
 from satcore._core.values import check_revenues, check_tallies, read_arms
 from satcore._state import Body
@@ -47,30 +48,59 @@ def describe(
         "extras": statistics.extras,
         "residuals": list(statistics.residuals or Residuals()),
         "stream": stream,
+        **({} if statistics.watching is None else {"watching": _described(statistics.watching)}),
+    }
+
+
+def _described(watching: Watching) -> Body:
+    counts, sums = watching.whole.T.tolist()
+    return {
+        "counts": counts,
+        "sums": sums,
+        "latest": watching.watches.ravel().tolist(),
+        "last_change": watching.last_change._asdict(),
     }
 
 
 def interpret(body: Body, rule: RuleSpec) -> Resumption:
     arms = read_arms(body["arms"])
-    counts = check.reals("counts", body["counts"], 1, 0, _LARGEST_COUNT)
-    sums = check.reals("sums", body["sums"], 1, -math.inf, math.inf)
-    if not len(arms) == len(counts) == len(sums):
-        raise ValueError(f"it has {len(arms)} arms, {len(counts)} counts and {len(sums)} sums")
-    tallies = np.column_stack([counts, sums])
     unit_rewards = bool(body["unit_rewards"])
-    check_tallies(tallies.tolist(), rule.bernoulli or unit_rewards)
+    tallies = _tallies(body, len(arms), rule.bernoulli or unit_rewards)
     amounts = None
     if rule.revenue:
         columns = [check.reals(name, body[name], 1, 0, 1e300) for name in _AMOUNTS]
         amounts = np.column_stack(columns)
         check_revenues(tallies.tolist(), amounts.tolist())
     total = check.real("total", body["total"], 0)
-    if not math.isclose(total, counts.sum(), rel_tol=1e-6):
+    if not math.isclose(total, tallies[:, 0].sum(), rel_tol=1e-6):
         raise ValueError(f"its counts do not add up to {total}")
     extras = {name: check.real(name, value) for name, value in dict(body["extras"]).items()}
     extras.pop("control", None)
     extras |= rule.control_extras(arms)
     saved = body.get("residuals", Residuals())  # the first release saved none
     residuals = Residuals._make(check.real("a residual", each, 0, math.inf) for each in saved)
-    statistics = Statistics(tallies, total, unit_rewards, extras, residuals, amounts)
+    watching = None
+    if rule.detects_changes:
+        watching = _watching(body["watching"], len(arms), rule.bernoulli or unit_rewards)
+    statistics = Statistics(tallies, total, unit_rewards, extras, residuals, amounts, watching)
     return Resumption(arms, Stream.from_state(body["stream"]), statistics)
+
+
+def _tallies(body: Body, arms: int, unit_rewards: bool) -> NDArray[np.float64]:
+    counts = check.reals("counts", body["counts"], 1, 0, _LARGEST_COUNT)
+    sums = check.reals("sums", body["sums"], 1, -math.inf, math.inf)
+    if not arms == len(counts) == len(sums):
+        raise ValueError(f"it has {arms} arms, {len(counts)} counts and {len(sums)} sums")
+    tallies = np.column_stack([counts, sums])
+    check_tallies(tallies.tolist(), unit_rewards)
+    return tallies
+
+
+def _watching(body: Body, arms: int, unit_rewards: bool) -> Watching:
+    whole = _tallies(body, arms, unit_rewards)
+    latest = check.reals("latest", body["latest"], 1, -math.inf, math.inf).reshape(arms, 6)
+    check_tallies(latest.reshape(-1, 2).tolist(), unit_rewards)
+    fields = dict(body["last_change"]).items()
+    last = LastChange(**{name: check.real(name, value) for name, value in fields})
+    check.real("the changed arm", last.arm, -1, arms - 1)
+    return Watching(whole, latest, last)

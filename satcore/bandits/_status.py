@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.models.intervals import gaussian_intervals, unit_intervals
-from satcore._core.statistics import Statistics
+from satcore._core.statistics import LastChange, Statistics
 from satcore._state import Body
 from satcore.bandits._scale import checked_scale, stated_scale
 from satcore.bandits._thresholds import (
@@ -20,6 +20,25 @@ from satcore.bandits._thresholds import (
 
 ArmT_co = TypeVar("ArmT_co", bound=int | str, covariant=True)
 State: TypeAlias = Literal["confident", "satisfied", "unreachable", "exploring"]
+
+
+@dataclass(frozen=True)
+class Change(Generic[ArmT_co]):
+    """A change in an arm's mean, which a policy with `detect_changes` has found.
+
+    Attributes:
+        arm: That arm, or None if it has been removed since.
+        at: When it was found: the clock's time if served, and else the number of observations.
+        before: The arm's mean until then.
+        after: The mean of the rewards that showed the change. It tends to overstate the change.
+        number: How many changes have been found, with this one.
+    """
+
+    arm: ArmT_co | None
+    at: float
+    before: float
+    after: float
+    number: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +66,27 @@ class Status(Generic[ArmT_co]):
     upper: NDArray[np.float64]
     leader: ArmT_co | None
     state: State | None
+
+    # Not a field, since it would then come before those that SegmentStatus adds.
+    @property
+    def last_change(self) -> Change[ArmT_co] | None:
+        """The latest change that `detect_changes` has found, or None."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class ChangedStatus(Status[ArmT_co]):
+    """The status of a policy that has found a change."""
+
+    last_change: Change[ArmT_co] | None = None
+
+
+def with_change(status: Status[ArmT_co], last: LastChange) -> Status[ArmT_co]:
+    if not last.number:
+        return status
+    arm = status.arms[int(last.arm)] if last.arm >= 0 else None
+    change = Change(arm, last.at, last.before, last.after, int(last.number))
+    return ChangedStatus(**vars(status), last_change=change)
 
 
 def intervals(statistics: Statistics, options: Body, risk: float) -> NDArray[np.float64]:

@@ -67,6 +67,8 @@ class SatThompson(Policy[ArmT]):
             `Recommender`, or a relative threshold, turns at once.
         prior: As for `Thompson`. With a number for a threshold, it affects only the draws.
         scale: The standard deviation of Gaussian rewards.
+        detect_changes: Whether to forget an arm's past once its mean has changed. If it has fallen
+            below the threshold, the other arms also get a new chance.
 
     >>> policy = SatThompson(["a", "b", "c"], threshold=0.02, seed=0)
     >>> policy.update_totals(["b"], counts=[1000], sums=[35])
@@ -84,8 +86,11 @@ class SatThompson(Policy[ArmT]):
         prior: tuple[float, float] | None = None,
         scale: float = 1.0,
         seed: Seed = None,
+        detect_changes: bool = False,
     ) -> None:
         threshold, model = checked_threshold(threshold), _model(family, prior, scale)
+        if check.flag("detect_changes", detect_changes):
+            model["detect_changes"] = True  # if not, satcore 0.1.0 can still load the policy
         if isinstance(threshold, float) and family == "bernoulli" and not 0 <= threshold <= 1:
             raise ValueError(
                 f"a Bernoulli policy's threshold must lie in [0, 1], not {threshold}; "

@@ -77,7 +77,10 @@ def checked_threshold(threshold: object) -> Threshold:
 def fixed_threshold(threshold: object) -> float:
     """Check the threshold of a rule that takes only a number."""
     if isinstance(threshold, RelativeThreshold):
-        raise TypeError(f"this rule's threshold must be a number: for {threshold}, use SatThompson")
+        raise TypeError(
+            f"this rule's threshold must be a number: for {threshold}, "
+            "use SatThompson or SatGittins"
+        )
     return check.real("threshold", threshold)
 
 

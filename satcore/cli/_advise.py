@@ -10,6 +10,7 @@ from satcore.cli import _counts, _output
 from satcore.cli._options import (
     ArmColumns,
     AsJson,
+    ClickDelay,
     DecimalMark,
     Encoding,
     Family,
@@ -19,8 +20,10 @@ from satcore.cli._options import (
     Sheet,
     Squares,
     Trials,
+    Workers,
     numbers,
 )
+from satcore.evaluation import Traffic
 from satcore.logs import advise_threshold
 from satcore.logs._totals import ColumnNames
 
@@ -52,11 +55,26 @@ def advise(
     nonzero: Sales = None,
     squares: Squares = None,
     reward_cap: RewardCap = None,
+    window: Annotated[
+        float | None, Option(help="Rehearse serving with this window, in seconds.")
+    ] = None,
+    per_second: Annotated[
+        float | None, Option(help="For --window: the site's requests in a second.")
+    ] = None,
+    click_delay: ClickDelay = 0.0,
+    workers: Workers = 1,
     as_json: AsJson = False,
 ) -> None:
     """Compare thresholds for SatThompson on the arms in a file, and recommend one."""
     candidates = numbers("--threshold", ",".join(threshold)) if threshold else None
     kind = _counts.checked_family(family)
+    if (window is None) != (per_second is None) or (
+        window is None and (click_delay or workers != 1)
+    ):
+        raise ValueError(
+            "give --window and --per-second together; --click-delay and --workers need them"
+        )
+    traffic = None if per_second is None else Traffic(per_second, click_delay, workers)
     if plot is not None:
         _output.prepare_plot(plot)
     sums = _counts.read_counts(
@@ -77,6 +95,8 @@ def advise(
         warm_start=warm_start,
         served=served,
         family=kind,
+        window=window,
+        traffic=traffic,
         runs=runs,
         seed=seed,
         progress=_output.shows_progress(),

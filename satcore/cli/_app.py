@@ -11,6 +11,7 @@ import satcore
 from satcore.cli._advise import advise
 from satcore.cli._compare import compare
 from satcore.cli._estimate import estimate
+from satcore.cli._rehearse import rehearse
 from satcore.cli._reproduce import reproduce
 from satcore.cli._status import status
 from satcore.cli._verdict import verdict
@@ -18,6 +19,7 @@ from satcore.cli._verdict import verdict
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(compare)
 app.command()(advise)
+app.command()(rehearse)
 app.command()(verdict)
 app.command()(estimate)
 app.command()(reproduce)

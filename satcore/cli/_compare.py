@@ -10,7 +10,14 @@ from typer import Argument, Option
 
 from satcore import _checks as check
 from satcore._resumable import own_rules
-from satcore.bandits import AboveControl, BernoulliBandit, Policy, SatThompson, WithinBest
+from satcore.bandits import (
+    AboveControl,
+    BernoulliBandit,
+    Policy,
+    SatGittins,
+    SatThompson,
+    WithinBest,
+)
 from satcore.bandits._policy import rules, takes_threshold
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_position
 from satcore.bandits._totals import Totals
@@ -31,10 +38,9 @@ from satcore.contextual import ContextualPolicy, ContextualSatThompson, Features
 from satcore.evaluation import Evaluator, Result, Results
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._summary import summarise
-from satcore.logs._reading.notes import listed
 from satcore.logs._totals import ColumnNames
 
-_USUAL_POLICIES = ["SatThompson", "SatUCB", "SatUCBPlus", "Thompson", "UCB1"]
+_USUAL_POLICIES = ["SatGittins", "SatThompson", "SatUCB", "SatUCBPlus", "Thompson", "UCB1"]
 _SHOWN = ("satisficing_regret", "regret")
 _USUAL_WITH_FEATURES = [*own_rules(ContextualPolicy), "SatThompson", "Thompson"]
 _POLICY_HELP = (
@@ -116,7 +122,7 @@ def compare(
             decimal=decimal,
             find_first_arm=isinstance(rule, AboveControl),
         )
-        rates = _rates(file, sums.totals, sums.empty_rows)
+        rates = _counts.rates(file, sums)
         if isinstance(rule, AboveControl):
             control_place = _place_among_tried(sums.totals, _counts.control_in(sums, control))
     else:
@@ -138,7 +144,7 @@ def compare(
     described = None if table is None else table.features
     results = evaluator.run({e.__name__: _build(e, len(rates), rule, described) for e in chosen})
 
-    level, shown = evaluator._levels({}, rates[None])[0], Results(results, _SHOWN)
+    level, shown = evaluator._levels((), rates[None])[0], Results(results, _SHOWN)
     reaching = int((rates >= level).sum())
     if as_json:
         _output.print_json(
@@ -199,7 +205,7 @@ def _choose(names: list[str] | None, is_relative: bool, has_features: bool) -> l
     fitting = [
         rule
         for rule in every.values()
-        if not is_relative or rule is SatThompson or not _takes_threshold(rule)
+        if not is_relative or rule in (SatGittins, SatThompson) or not _takes_threshold(rule)
     ]
     if not names:
         usual = _USUAL_WITH_FEATURES if has_features else _USUAL_POLICIES
@@ -231,18 +237,6 @@ def _place_among_tried(totals: Totals[int | str], control: int | str) -> int:
     if not totals.counts[place]:
         raise ValueError(f"the control {control!r} has no trials")
     return int(np.count_nonzero(totals.counts[:place]))
-
-
-def _rates(file: Path, totals: Totals[int | str], empty_rows: int) -> NDArray[np.float64]:
-    tried = totals.counts > 0
-    if not tried.any():
-        raise ValueError(f"{file}: every row has a count of 0")
-    if empty_rows:
-        message = f"{empty_rows:,} {'row has' if empty_rows == 1 else 'rows have'} a count of 0"
-        if left_out := [totals.arms[i] for i in np.flatnonzero(~tried)]:
-            message += f"; left out for lack of trials: {listed(left_out)}"
-        _output.note(message)
-    return totals.sums[tried] / totals.counts[tried]
 
 
 def _final_regrets(result: Result) -> dict[str, object]:

@@ -5,11 +5,15 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
+import numpy as np
+from numpy.typing import NDArray
+
 from satcore import _checks as check
 from satcore.bandits._thresholds import control_position
 from satcore.bandits._verdict.judge import TestFamily
 from satcore.cli import _output
 from satcore.logs._reading.names import merge_spellings
+from satcore.logs._reading.notes import listed
 from satcore.logs._reading.request import Decimal, Options
 from satcore.logs._totals import ColumnNames, read_sums
 
@@ -76,6 +80,20 @@ def control_in(sums: "Sums", named: str | None) -> int | str:
         return sums.first_arm
     *places, own = merge_spellings([*arms, named])[1].tolist()
     return arms[places.index(own) if own in places else control_position(named, arms)]
+
+
+def rates(file: Path, sums: "Sums") -> NDArray[np.float64]:
+    """Give the rates of the arms that have trials, and print which have none."""
+    totals, empty_rows = sums.totals, sums.empty_rows
+    tried = totals.counts > 0
+    if not tried.any():
+        raise ValueError(f"{file}: every row has a count of 0")
+    if empty_rows:
+        message = f"{empty_rows:,} {'row has' if empty_rows == 1 else 'rows have'} a count of 0"
+        if left_out := [totals.arms[i] for i in np.flatnonzero(~tried)]:
+            message += f"; left out for lack of trials: {listed(left_out)}"
+        _output.note(message)
+    return totals.sums[tried] / totals.counts[tried]
 
 
 def describe(sums: "Sums", family: TestFamily = "bernoulli") -> str:

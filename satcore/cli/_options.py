@@ -19,6 +19,8 @@ Squares = Annotated[
     str | None, Option(help="For revenue with --count: the column of the sales' summed squares.")
 ]
 RewardCap = Annotated[float | None, Option(help="The most that one row's revenue counts for.")]
+ClickDelay = Annotated[float, Option(help="The mean seconds from a decision to its click.")]
+Workers = Annotated[int, Option(help="The number of workers that serve the site.")]
 Top = Annotated[int, Option(help="The most arms in a table. 0 is all.")]
 RandomSeed = Annotated[int, Option(help="The same seed gives the same results.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
@@ -28,4 +30,4 @@ def numbers(option: str, text: str) -> list[float]:
     try:
         return [float(number) for number in text.split(",")]
     except ValueError:
-        raise ValueError(f"{option} takes rates such as 0.1,0.2, not {text!r}") from None
+        raise ValueError(f"{option} takes numbers such as 0.1,0.2, not {text!r}") from None

@@ -1,13 +1,15 @@
 """`satcore status`: what a live deployment has learned."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Annotated
 
 import numpy as np
 from typer import Argument, Option
 
 from satcore import _checks as check
-from satcore._text import printable, table
+from satcore._text import printable, table, utc_text
 from satcore.bandits import AboveControl, Verdict, WithinBest
 from satcore.bandits._thresholds import encode_threshold
 from satcore.cli import _verdict
@@ -69,6 +71,7 @@ def status(
     for each, found in segments:
         if each in verdicts:
             words = paragraph(printable(f"Test {each!r}: ") + str(verdicts[each]))
+            words = "\n".join([words, *_lately(found)]) if found.last_change else words
             print(f"\n{words}\n\n{_verdict.arm_table(verdicts[each], top)}")
         else:
             print(f"\n{_description(each, found)}\n\n{_arm_table(found, top)}")
@@ -97,6 +100,10 @@ def _document(
         "served_count": status.served_count,
         "served_mean": finite_or_none(status.served_mean),
         "served_interval": [finite_or_none(bound) for bound in status.served_interval],
+        "recent_count": status.recent_count,
+        "recent_mean": finite_or_none(status.recent_mean),
+        "recent_interval": [finite_or_none(bound) for bound in status.recent_interval],
+        "last_change": status.last_change and asdict(status.last_change),
         "arms": [
             {"arm": arm, **{key: finite_or_none(column[i]) for key, column in columns.items()}}
             for i, arm in enumerate(status.arms)
@@ -116,7 +123,22 @@ def _description(segment: str | None, status: SegmentStatus[int | str]) -> str:
             f"over {status.served_count:,.0f} closed decisions"
         )
     heading = printable(f"{titles.get(segment, f'Segment {segment!r}')}: {state}{leader}.")
-    return f"{heading}\n{served}; {status.open_decisions:,} open."
+    return "\n".join([heading, f"{served}; {status.open_decisions:,} open.", *_lately(status)])
+
+
+def _lately(status: SegmentStatus[int | str]) -> Iterator[str]:
+    """Give a sentence on the recent mean, and one on the last change, if there are such."""
+    if 0 < status.recent_count < status.served_count * 0.999:
+        yield (
+            f"Over the last {status.recent_count:,.0f} it is {status.recent_mean:.4g} "
+            f"({_range(*status.recent_interval)})."
+        )
+    if (change := status.last_change) is not None:
+        arm = "an arm that is gone" if change.arm is None else repr(change.arm)
+        yield printable(
+            f"Change {change.number:,} was found at {utc_text(change.at)}: the mean of {arm} "
+            f"went from {change.before:.3g} to about {change.after:.3g}."
+        )
 
 
 def _threshold(status: SegmentStatus[int | str]) -> str:

@@ -1,11 +1,12 @@
 """Races bandit policies in one environment."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -17,6 +18,7 @@ from satcore._seeding import Seed
 from satcore.bandits import Bandit, Policy
 from satcore.bandits._environments import require_compiled
 from satcore.bandits._policy import runs_compiled
+from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import (
     AboveControl,
     Threshold,
@@ -32,6 +34,7 @@ from satcore.evaluation._players import FromFunction, Player, from_template
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Job, play_all
+from satcore.evaluation._traffic import Served, Template, Traffic, duration
 from satcore.evaluation._world import World, columns
 
 _BYTES_PER_DELAYED_REWARD = 24
@@ -43,8 +46,10 @@ Entrant: TypeAlias = (
     | Policy[str]
     | Policy[int | str]
     | Contextual
+    | Served
     | Callable[[Generator], Player | Contextual]
 )
+Catalogues: TypeAlias = Iterable[tuple[int | str, ...]]  # of the policies in a race
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +80,22 @@ class Evaluator:
 
     Args:
         env: The environment. A subclass with its own `pull` is refused. In a `ContextualBandit`,
-            each regret is against its row's means, and no level is above that row's best.
+            each regret is against its row's means, and no level is above that row's best. In a
+            `DriftingBandit`, each is against the means in force at its step.
         horizon: The steps in a run.
         runs: The runs of each policy.
         threshold: The level against which satisficing is measured. Without one it is the best
             mean, so that all three regrets are equal. A relative one gives the level that the true
             means imply. Its control is an arm of the policies, or else a position.
         seed: Whatever `numpy.random.default_rng` takes.
-        delay: How many further choices are made before a reward is seen.
+        delay: How many further choices are made before a reward is seen, but by a Recommender.
         checkpoints: The steps to record, or how many evenly spaced ones. By default at most 200,
             ending at the horizon.
         workers: The number of threads; by default the usable cores.
         executor: Runs the batches instead of those threads. It is left open.
         progress: True for a bar on standard error, or a function of the steps done and in all.
+        traffic: The requests and clicks under which Recommenders are raced. Other policies take
+            no notice of it.
 
     >>> from satcore import UCB1, BernoulliBandit
     >>> evaluator = Evaluator(BernoulliBandit([0.2, 0.9]), horizon=1000, runs=5, threshold=0.8)
@@ -108,6 +116,7 @@ class Evaluator:
         workers: int | None = None,
         executor: Executor | None = None,
         progress: Progress = False,
+        traffic: Traffic | None = None,
     ) -> None:
         if isinstance(env, ContextualBandit):
             env._require_built_in()
@@ -117,10 +126,13 @@ class Evaluator:
         self._threshold = None if threshold is None else checked_threshold(threshold)
         self._plan = Plan.checked(horizon, runs, seed, checkpoints, workers, executor, progress)
         self._delay = check.whole("delay", delay, 0)
+        if traffic is not None:
+            duration(traffic, self._plan.horizon)
+        self._traffic = traffic
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of satcore 0.1.0 has the delay in a World."""
-        world = state.pop("_world", None)
+        """A pickle of satcore 0.1.0 has the delay in a World, and no traffic."""
+        self._traffic, world = None, state.pop("_world", None)
         vars(self).update(state, **({} if world is None else {"_delay": world.delay}))
 
     def run(self, policies: Mapping[str, Entrant]) -> Results[Result]:
@@ -129,10 +141,21 @@ class Evaluator:
         A policy is a template, and is never changed: each run starts from its statistics, with a
         new stream. Its arms match the environment's by position. To race a policy of your own, give
         a function from a `numpy.random.Generator` to a new object with `select` and `update`.
+
+        A Recommender is a template too. Each run serves its default segment from new workers, on a
+        virtual clock and a store in memory, and its own store is never opened. A click that misses
+        its window is not learned from, but is still earned.
         """
         check_names(policies)
-        plan, world = self._plan, self._surroundings(policies)
-        jobs = {name: self._job(world, name, entrant) for name, entrant in policies.items()}
+        served = {n: each._as_template() for n, each in policies.items() if _is_served(each)}
+        catalogues = {e.arms for e in policies.values() if isinstance(e, Policy | ContextualPolicy)}
+        plan, world = self._plan, self._surroundings(catalogues | {e.arms for e in served.values()})
+        jobs = {}
+        for name, entrant in policies.items():
+            if name in served:
+                jobs[name] = self._served_job(world, name, served[name])
+            else:
+                jobs[name] = self._job(world, name, entrant)
         shape = columns(len(plan.steps), self._env._means.shape[-1])
         waiting = self._delay if self._delay < plan.horizon else 0
         outcomes = play_all(jobs, plan, shape, waiting * _BYTES_PER_DELAYED_REWARD)
@@ -142,19 +165,17 @@ class Evaluator:
             ("regret",) if self._threshold is None else _regret.MEASURES,
         )
 
-    def _surroundings(self, policies: Mapping[str, Entrant]) -> World | ContextualRuns:
+    def _surroundings(self, catalogues: Catalogues) -> World | ContextualRuns:
         env, plan = self._env, self._plan
         schedule = plan.steps, plan.horizon, self._delay, plan.entropy
         if isinstance(env, ContextualBandit):
-            levels = _regret.row_levels(env._means, self._levels(policies, env._means))
+            levels = _regret.row_levels(env._means, self._levels(catalogues, env._means))
             return ContextualRuns(env._contexts, env._means, levels, *schedule)
-        return World(env._rewards, _regret.gaps(env.means, self._level(policies)), *schedule)
+        means = np.atleast_2d(env.means)
+        gaps = _regret.gaps(means, self._levels(catalogues, means))
+        return World(env._rewards, gaps, *schedule, env._phase_starts())
 
-    def _level(self, policies: Mapping[str, Entrant]) -> float:
-        """Give the level that the threshold has under the true means of a plain environment."""
-        return self._levels(policies, self._env.means[None])[0]
-
-    def _levels(self, policies: Mapping[str, Entrant], means: NDArray[np.float64]) -> list[float]:
+    def _levels(self, catalogues: Catalogues, means: NDArray[np.float64]) -> list[float]:
         """Give the level that the threshold has under each row of true means."""
         threshold, size = self._threshold, means.shape[1]
         if threshold is None:
@@ -163,7 +184,6 @@ class Evaluator:
             return list(map(threshold._level, means.max(axis=1).tolist()))
         if not isinstance(threshold, AboveControl):
             return [threshold] * len(means)
-        catalogues = {e.arms for e in policies.values() if isinstance(e, Policy | ContextualPolicy)}
         named = [arms for arms in catalogues if threshold.control in arms[:size]]
         named = named or [tuple(range(size))]
         positions = {control_position(threshold.control, arms) for arms in named}
@@ -181,11 +201,7 @@ class Evaluator:
                 )
             return partial(world.python_run, FromFunction(cast("Callable[..., Player]", entrant)))
 
-        env, size = self._env, self._env._means.shape[-1]
-        if len(entrant.arms) != size:
-            raise ValueError(
-                f"the policy {name!r} has {len(entrant.arms)} arms, but the environment has {size}"
-            )
+        self._require_arms(name, len(entrant.arms))
         if isinstance(entrant, ContextualPolicy):
             if not isinstance(world, ContextualRuns):
                 raise TypeError(
@@ -194,14 +210,39 @@ class Evaluator:
             return world.contextual_job(name, entrant)
         if not runs_compiled(entrant):
             return partial(world.python_run, partial(from_template, deepcopy(entrant)))
-        if isinstance(env, Bandit) and entrant._rule.bernoulli and not env._in_unit_range:
+        self._require_rewards(name, entrant._rule)
+        return partial(world.kernel_run, entrant._rule, entrant._snapshot()[1])
+
+    def _served_job(self, world: World | ContextualRuns, name: str, template: Template) -> Job:
+        if self._traffic is None:
+            raise ValueError(
+                f"{name!r} is a Recommender, so the Evaluator needs traffic=Traffic(...)"
+            )
+        if not isinstance(world, World):
+            raise TypeError(f"{name!r} is a Recommender, which cannot race in a ContextualBandit")
+        self._require_arms(name, len(template.arms))
+        self._require_rewards(name, template.rule)
+        for doubt in template.doubts(self._traffic, self._plan.horizon):
+            warnings.warn(f"{name!r}: {doubt}", stacklevel=3)
+        return template.job(world, self._traffic)
+
+    def _require_arms(self, name: str, arms: int) -> None:
+        if arms != (size := self._env._means.shape[-1]):
+            raise ValueError(f"the policy {name!r} has {arms} arms, but the environment has {size}")
+
+    def _require_rewards(self, name: str, rule: RuleSpec) -> None:
+        env = self._env
+        if isinstance(env, Bandit) and rule.bernoulli and not env._in_unit_range:
             raise ValueError(
                 f"the policy {name!r} needs rewards in [0, 1], but the environment pays others: "
                 "give it family='gaussian'"
             )
-        if isinstance(env, Bandit) and entrant._rule.revenue and not env._pays_revenue():
+        if isinstance(env, Bandit) and rule.revenue and not env._pays_revenue():
             raise ValueError(
                 f"the policy {name!r} needs rewards of 0 or more, but the environment pays others: "
                 "give it family='gaussian'"
             )
-        return partial(world.kernel_run, entrant._rule, entrant._snapshot()[1])
+
+
+def _is_served(entrant: Entrant) -> TypeGuard[Served]:
+    return isinstance(entrant, Served) and not isinstance(entrant, type)

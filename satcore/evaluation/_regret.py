@@ -6,12 +6,16 @@ from numpy.typing import ArrayLike, NDArray
 MEASURES = ("regret", "satisficing_regret", "sufficient_regret")
 
 
-def gaps(means: NDArray[np.float64], threshold: float) -> NDArray[np.float64]:
-    """A row for each arm, with its gap under each of MEASURES."""
-    best = means.max()
-    least_sufficient = means.min(where=means > threshold, initial=best)
-    levels: NDArray[np.float64] = np.array([best, threshold, least_sufficient])
-    return (levels - means[:, None]).clip(min=0)
+def gaps(means: NDArray[np.float64], threshold: ArrayLike) -> NDArray[np.float64]:
+    """A row for each arm, with its gap under each of MEASURES.
+
+    If the means have a row for each phase, each with its threshold, the phases follow each other.
+    """
+    means, thresholds = np.atleast_2d(means), np.reshape(threshold, (-1, 1))
+    best = means.max(axis=1, keepdims=True)
+    least_sufficient = np.where(means > thresholds, means, best).min(axis=1, keepdims=True)
+    levels: NDArray[np.float64] = np.stack([best, thresholds, least_sufficient], axis=2)
+    return (levels - means[:, :, None]).clip(min=0).reshape(-1, len(MEASURES))
 
 
 def row_levels(means: NDArray[np.float64], thresholds: ArrayLike) -> NDArray[np.float64]:

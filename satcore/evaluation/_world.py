@@ -1,7 +1,8 @@
 """Starts the runs of bandit policies in one environment."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -18,10 +19,17 @@ from satcore.evaluation._players import Player
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._schedule import Column
 
+RunArguments: TypeAlias = tuple[
+    Rewards, Stream, NDArray[np.float64], NDArray[np.int64], int, int, NDArray[np.int64]
+]
+
 
 @dataclass(frozen=True)
 class World:
-    """All that a run needs besides its policy, in a form that can go to another process."""
+    """All that a run needs besides its policy, in a form that can go to another process.
+
+    The rewards and the gaps have a row for each arm, in each of the phases that `starts` lists.
+    """
 
     rewards: Rewards
     gaps: NDArray[np.float64]
@@ -29,21 +37,26 @@ class World:
     horizon: int
     delay: int
     entropy: int
+    starts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1, np.int64))
+
+    @property
+    def size(self) -> int:
+        """The number of arms."""
+        return len(self.gaps) // len(self.starts)
 
     def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> KernelRun:
         stream = Stream(seed_of_run(self.entropy, Role.POLICY, number), True)
-        return KernelRun(*self._arguments(number), rule.make_kernel(), start, stream)
+        return KernelRun(*self.arguments(number), rule.make_kernel(), start, stream)
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> PythonRun:
         player = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
-        labels = player.arms if isinstance(player, Policy) else tuple(range(len(self.gaps)))
-        return PythonRun(*self._arguments(number), player, labels)
+        labels = player.arms if isinstance(player, Policy) else tuple(range(self.size))
+        return PythonRun(*self.arguments(number), player, labels)
 
-    def _arguments(
-        self, number: int
-    ) -> tuple[Rewards, Stream, NDArray[np.float64], NDArray[np.int64], int, int]:
+    def arguments(self, number: int) -> RunArguments:
+        """Give what every kind of run takes first."""
         stream = Stream(seed_of_run(self.entropy, Role.ENVIRONMENT, number), True)
-        return self.rewards, stream, self.gaps, self.steps, self.horizon, self.delay
+        return self.rewards, stream, self.gaps, self.steps, self.horizon, self.delay, self.starts
 
 
 def columns(checkpoints: int, arms: int) -> list[Column]:

@@ -1,17 +1,17 @@
 """Tries candidate thresholds on rates that the counts make plausible."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
-from typing import NamedTuple, cast, get_args
+from typing import NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore._core.rewards import BernoulliRewards, Rewards
-from satcore._core.simulation.bandit import KernelRun
 from satcore._core.statistics import Statistics
 from satcore._core.values import LARGEST
 from satcore._memory import read_list
@@ -23,8 +23,9 @@ from satcore.bandits._verdict.judge import TestFamily
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._regret import gaps
-from satcore.evaluation._schedule import play_all, row_bytes
+from satcore.evaluation._schedule import Runnable, play_all, row_bytes
 from satcore.evaluation._summary import summarise
+from satcore.evaluation._traffic import Traffic
 from satcore.evaluation._world import World, columns
 from satcore.logs._advice import LIKELY, Advice, Candidate
 from satcore.logs._log import Log
@@ -36,6 +37,8 @@ _CHANCES = np.array([0.99, 0.95, 0.85, 0.5, 0.2, 0.05])
 _STEPS_SIMULATED, _FEWEST_RUNS, _MOST_RUNS = 10_000_000, 20, 200
 _CHECKPOINTS = 300
 _SETTLED_BY = 0.8  # of the horizon: a later lull proves nothing
+
+_Starter: TypeAlias = Callable[[World, int], Runnable]  # starts the run of that number
 
 
 class _Truths(NamedTuple):
@@ -65,6 +68,8 @@ def advise_threshold(
     progress: Progress = False,
     served: bool = False,
     family: TestFamily = "bernoulli",
+    window: timedelta | float | None = None,
+    traffic: Traffic | None = None,
 ) -> Advice:
     """Compare thresholds for `SatThompson`, and recommend one.
 
@@ -81,9 +86,12 @@ def advise_threshold(
         workers: The number of threads; by default the usable cores.
         progress: As for `Evaluator`.
         served: Whether to simulate the rule as a `Recommender` serves it, with a Thompson draw
-            whenever no arm satisfies. Either way, each reward is seen at once.
+            whenever no arm satisfies. Without a `window`, each reward is seen at once.
         family: "bernoulli" for rewards in [0, 1]; or "revenue" for any of 0 or more, for which the
             totals need `nonzero` and `squares`. The simulated sales are then log-normal.
+        window: A Recommender's. Each run is then a rehearsal under `traffic`, with two syncs in a
+            window and no exploration share, and there are 20 runs by default.
+        traffic: The site's, which a `window` needs.
     """
     totals = totals.totals() if isinstance(totals, Log) else totals
     revenue = check.one_of("family", family, get_args(TestFamily)) == "revenue"
@@ -92,8 +100,11 @@ def advise_threshold(
     if not sums.any():
         raise ValueError("no arm has earned any reward, so the counts suggest no threshold")
     horizon = check.whole("horizon", horizon, 1, 10**15)
+    if (window is None) != (traffic is None):
+        raise ValueError("give window and traffic together: a window matters by the traffic in it")
     if runs is None:
         runs = min(max(_STEPS_SIMULATED // horizon, _FEWEST_RUNS), _MOST_RUNS)
+        runs = runs if window is None else _FEWEST_RUNS
     steps = np.geomspace(1, horizon, _CHECKPOINTS).round().astype(np.int64).clip(max=horizon)
     plan = Plan.checked(
         horizon, check.whole("runs", runs, 2), seed, steps.tolist(), workers, None, progress
@@ -112,9 +123,15 @@ def advise_threshold(
     ranks = (np.arange(plan.runs) + 0.5) / plan.runs * len(posterior.best)
     draws = np.argsort(posterior.best)[ranks.astype(np.intp)]
     truths = _Truths(posterior.rates(draws), posterior.sizes(draws) if revenue else None, sales)
-    rules = [Thompson(1, family=family)._rule, *(_rule_at(each, served, family) for each in levels)]
-    start = observed if warm_start else _without_data(observed)
-    jobs = {str(i): partial(_run, plan, truths, each, start) for i, each in enumerate(rules)}
+    if window is None or traffic is None:
+        rules = [Thompson(1, family=family)._rule, *(_rule_at(x, served, family) for x in levels)]
+        start = observed if warm_start else _without_data(observed)
+        starters: list[_Starter] = [partial(_kernel_run, each, start) for each in rules]
+    else:
+        earlier = observed if warm_start else None
+        starters = _rehearsals(levels, family, len(counts), earlier, window, traffic, horizon)
+    pairs = enumerate(zip(starters, [0, *levels], strict=True))
+    jobs = {str(i): partial(_run, plan, truths, *pair) for i, pair in pairs}
     baseline, *outcomes = (
         (np.asarray(regret, np.float64)[:, -1], np.asarray(shortfall, np.float64))
         for regret, shortfall, *_ in play_all(
@@ -124,10 +141,10 @@ def advise_threshold(
 
     best, candidates = posterior.best[draws], []
     for level, (regret, shortfall) in zip(levels, outcomes, strict=True):
-        traffic = _traffic(plan.steps, shortfall[best >= level])
+        settling = _traffic(plan.steps, shortfall[best >= level])
         mean, error = summarise((regret - baseline[0])[:, None])
         candidates.append(
-            Candidate(level, posterior.chance(level), traffic, float(mean[0]), float(error[0]))
+            Candidate(level, posterior.chance(level), settling, float(mean[0]), float(error[0]))
         )
     earned = float((horizon * best - baseline[0]).mean())
     return Advice(
@@ -191,11 +208,41 @@ def _rule_at(threshold: float, served: bool, family: TestFamily) -> RuleSpec:
     return replace(rule, options={**rule.options, "tries_untried": False})
 
 
-def _run(plan: Plan, truths: _Truths, rule: RuleSpec, start: Statistics, number: int) -> KernelRun:
-    rewards, means = truths.of_run(number)
-    shortfalls = gaps(means, cast("float | None", rule.threshold) or 0)
-    world = World(rewards, shortfalls, plan.steps, plan.horizon, 0, plan.entropy)
+def _kernel_run(rule: RuleSpec, start: Statistics, world: World, number: int) -> Runnable:
     return world.kernel_run(rule, start, number)
+
+
+def _rehearsals(
+    levels: list[float],
+    family: TestFamily,
+    arms: int,
+    earlier: Statistics | None,
+    window: timedelta | float,
+    traffic: Traffic,
+    horizon: int,
+) -> list[_Starter]:
+    """Give what starts a run of Thompson sampling as it is served, and then of each threshold."""
+    from satcore.serving import Recommender  # reading a file need not import this
+
+    seconds, templates = check.microseconds("window", window) / 1e6, []
+    for policy in (
+        Thompson(arms, family=family),
+        *(SatThompson(arms, x, family=family) for x in levels),
+    ):
+        recommender = Recommender(policy, window=seconds, sync_every=seconds / 2, explore=0)
+        if earlier is not None:
+            amounts = () if earlier.amounts is None else earlier.amounts.T
+            recommender.warm_start(Totals(range(arms), *earlier.tallies.T, *amounts), key="earlier")
+        templates.append(recommender._as_template())
+    for doubt in templates[0].doubts(traffic, horizon):
+        raise ValueError(f"{doubt}: give a longer horizon")
+    return [partial(template.start_run, traffic) for template in templates]
+
+
+def _run(plan: Plan, truths: _Truths, start: _Starter, threshold: float, number: int) -> Runnable:
+    rewards, means = truths.of_run(number)
+    world = World(rewards, gaps(means, threshold), plan.steps, plan.horizon, 0, plan.entropy)
+    return start(world, number)
 
 
 def _traffic(steps: NDArray[np.int64], shortfalls: Floats) -> float:

@@ -43,6 +43,8 @@ class Experiments(TestRequests, Syncing):
             the proof that another arm is better.
         reward_cap: For revenue: the rule and the verdict count a larger reward as this much, so
             that one huge order cannot decide a test. `totals` and `status` keep the whole amount.
+        detect_changes: As for `SatThompson`. After a change, a verdict's leader and advice rest on
+            what the rule remembers, and its proof on the whole test.
 
     >>> import satcore as sc
     >>> with Experiments(sc.WithinBest(0.1), window=300) as tests:
@@ -73,10 +75,11 @@ class Experiments(TestRequests, Syncing):
         queue_limit: int = 1_000_000,
         seed: Seed = None,
         clock: Callable[[], float] = time.time,
+        detect_changes: bool = True,
     ) -> None:
         options = CoreOptions.checked(name, secret, clock, queue_limit, seed)
         rule = {"threshold": threshold, "family": checked_family(family)}
-        spec = checked_rule("SatThompson", rule)
+        spec = checked_rule("SatThompson", {**rule, "detect_changes": detect_changes})
         if not 0 <= (holdout := check.real("holdout", holdout)) < 1:
             raise ValueError(f"holdout must be at least 0 and below 1, not {holdout}")
         if reward_cap is not None and not spec.revenue:

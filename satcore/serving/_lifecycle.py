@@ -12,7 +12,7 @@ class Lifecycle:
     """`pause` is the seconds between background syncs, or None for no thread."""
 
     def __init__(self, core: WorkerCore, syncer: Syncer, pause: float | None) -> None:
-        self._core, self._syncer, self._pause = core, syncer, pause
+        self._core, self._syncer, self.pause = core, syncer, pause
         self._threads: dict[int, _Background] = {}  # by worker: a fork leaves the parent's dead
         self._flushed = False
         self._start_thread(at_once=False)
@@ -24,8 +24,17 @@ class Lifecycle:
         state = self._syncer.state
         with state.edit_lock:
             worker = state.queue.worker
-            if self._pause is not None and worker not in self._threads and not self._core.closed:
-                self._threads[worker] = _Background(self._syncer.sync, self._pause, at_once=at_once)
+            if self.pause is not None and worker not in self._threads and not self._core.closed:
+                self._threads[worker] = _Background(self._syncer.sync, self.pause, at_once=at_once)
+
+    def pause_until_used(self) -> None:
+        """Stop the background thread, until a request, an edit or a sync starts it again."""
+        state = self._syncer.state
+        with state.edit_lock:
+            thread = self._threads.pop(state.queue.worker, None)
+            self._core.awaits_first_use |= thread is not None
+        if thread is not None:
+            thread.stop()
 
     def close(self) -> None:
         """Stop serving, and sync until nothing is queued. If that raises, call it again."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
-from typing import Literal, cast
+from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +33,9 @@ from satcore.serving._statistics import DenseStats, segment_names
 from satcore.serving._templates import parts_for, rules_of
 from satcore.serving._warm_starts import WarmStarts
 from satcore.serving._worker import CoreOptions, Syncing
+
+if TYPE_CHECKING:
+    from satcore.serving._rehearsal import FleetTemplate
 
 
 class Recommender(Requests[ArmT], Syncing):
@@ -98,6 +101,8 @@ class Recommender(Requests[ArmT], Syncing):
         parts = parts_for(policy, rules, settings, labels, options)
         self._start(parts.core)
         self._rules, self._labels = rules, labels
+        self._first_arms, self._queue_limit = parts.catalogue.arms, options.queue_limit
+        self._starting_edits: dict[str | None, edits.Edit] = {}  # of the default segment
         self._connect(
             settings,
             parts.catalogue,
@@ -246,7 +251,9 @@ class Recommender(Requests[ArmT], Syncing):
         if threshold is not None:
             checked = self._rules.checked_threshold(threshold)
             stored = encode_threshold(with_control(checked, self._arms_to_come()))
-        self._syncer.add_edit(edits.SetThreshold(segment_name(segment), stored))
+        self._syncer.add_edit(edit := edits.SetThreshold(segment_name(segment), stored))
+        if not edit.segment:
+            self._starting_edits[None] = edit
 
     def delete_segment(self, segment: str) -> None:
         """Delete a segment, in the store and in every worker, from the next sync.
@@ -278,7 +285,9 @@ class Recommender(Requests[ArmT], Syncing):
         spec = self._rules.spec if isinstance(self._rules.spec, ContextualSpec) else None
         weights = None if position_weights is None else checked_weights(position_weights)
         starts = WarmStarts(self._syncer.ledger.settings, self._labels, spec, weights)
-        self._syncer.add_edit(starts.edit(totals, key, segment))
+        self._syncer.add_edit(edit := starts.edit(totals, key, segment))
+        if not segment and spec is None:
+            self._starting_edits.setdefault(key, edit)
 
     def learned_policy(self, segment: str = "", *, seed: Seed = None) -> ContextualPolicy[ArmT]:
         """Give a segment's contextual model as of the last sync, as a policy of its own.
@@ -315,6 +324,31 @@ class Recommender(Requests[ArmT], Syncing):
         ledger, name = self._syncer.ledger, segment_name(segment)
         with ledger.lock:
             return DenseStats.of_segment(ledger.replica, name)
+
+    def _as_template(self) -> "FleetTemplate":
+        """Describe this Recommender for a race. If it is still unused, its thread is stopped."""
+        from satcore.serving._rehearsal import FleetTemplate  # a server need not import this
+
+        ledger, spec, pause = self._syncer.ledger, self._rules.spec, self._lifecycle.pause
+        if isinstance(spec, ContextualSpec):
+            raise TypeError("a contextual Recommender cannot be raced: race its policy instead")
+        if pause is None:
+            raise ValueError("a Recommender in a race needs sync_every, or it would never learn")
+        if not (ledger.has_loaded or any(self._core.queue.sizes())):
+            self._lifecycle.pause_until_used()
+        settings = ledger.settings
+        options = {
+            "window": settings.window / 1e6,
+            "half_life": settings.half_life and settings.half_life / 1e6,
+            "retention": ledger.retention / 1e6,
+            "thresholds": settings.thresholds,
+            "combine": settings.combine,
+            "position_weights": settings.position_weights,
+            "queue_limit": self._queue_limit,
+            **dict(zip(("explore", "trial"), self._rules.shares, strict=True)),
+        }
+        starting = list(self._starting_edits.values())
+        return FleetTemplate(Recommender, spec, self._first_arms, options, pause, starting)
 
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):

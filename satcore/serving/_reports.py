@@ -1,11 +1,12 @@
 """What a Recommender says of itself."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.bandits._status import ArmT_co, Status
+from satcore.bandits._status import ArmT_co, Change, Status
 from satcore.bandits._thresholds import Threshold
 
 
@@ -21,9 +22,14 @@ class SegmentStatus(Status[ArmT_co]):
         shares: Each arm's share of the decisions, open or closed, that the present arms have had.
         open_decisions: The decisions whose window is open.
         served_count: The closed decisions, with those of removed arms and without warm starts.
-        served_mean: Their mean reward, or NaN if there are none: the figure to alert on.
+        served_mean: Their mean reward, or NaN if there are none.
         served_interval: A confidence interval for it, which holds however often it is read.
         threshold_rule: The threshold as given: a number, a `WithinBest` or an `AboveControl`.
+        last_change: The latest change that `detect_changes` has found, or None.
+        recent_count: With `detect_changes`, the latest 5,000 to 10,000 closed decisions, or all if
+            there are fewer. Without, it is 0.
+        recent_mean: Their mean reward, or NaN: it shows a fall that `served_mean` would hide.
+        recent_interval: A confidence interval for it.
     """
 
     threshold: float | None
@@ -33,6 +39,10 @@ class SegmentStatus(Status[ArmT_co]):
     served_mean: float
     served_interval: tuple[float, float]
     threshold_rule: Threshold | None = None
+    last_change: Change[ArmT_co] | None = None
+    recent_count: float = 0.0
+    recent_mean: float = math.nan
+    recent_interval: tuple[float, float] = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ class Settings:
         reward_cap: The most that one reward counts for in comparing a test's arms, or None.
         model: What a contextual model's numbers mean: its features and its prior. Else None.
         position_weights: The slots' weights, "learn", or None.
+        watched: Whether the rows have the columns for detecting changes. Once a worker has needed
+            them, a store keeps them.
     """
 
     window: int
@@ -60,6 +62,7 @@ class Settings:
     reward_cap: float | None = None
     model: Body | None = None
     position_weights: Sequence[float] | Literal["learn"] | None = None
+    watched: bool = False
 
     @classmethod
     def checked(
@@ -81,6 +84,7 @@ class Settings:
             REVENUE_FIGURES if spec.family == wider else COUNT_AND_SUM,
             str(combine),
             model=None if isinstance(spec, RuleSpec) else _model_of(spec),
+            watched=bool(spec.options.get("detect_changes")),
         )
 
     def with_position_weights(self, weights: object) -> Self:
@@ -118,6 +122,7 @@ class Settings:
             body.get("reward_cap"),
             body.get("model"),
             body.get("position_weights"),
+            check.flag("watched", body.get("watched", False)),
         )
 
     def encode(self) -> Body:
@@ -125,7 +130,12 @@ class Settings:
         return {**vars(self), "options": encode_options(self.options), "thresholds": thresholds}
 
     def layout(self) -> Layout:
-        return Layout(len(self.figures), self.half_life)
+        return Layout(len(self.figures), self.half_life, self.watched)
+
+    @property
+    def detects_changes(self) -> bool:
+        """Whether this rule goes by what the ledger's change detection leaves."""
+        return self.watched and bool(self.options.get("detect_changes"))
 
     def threshold_of(self, segment: str | None, stored: object) -> Threshold | None:
         """Give a segment's stored threshold if this rule can take it, or else the constructor's."""
@@ -139,7 +149,7 @@ class Settings:
 
     def _can_take(self, threshold: Threshold) -> bool:
         if isinstance(threshold, RelativeThreshold):
-            return self.rule == "SatThompson"
+            return self.rule in ("SatThompson", "SatGittins")
         return self.options.get("family") != "bernoulli" or 0 <= threshold <= 1
 
     def options_of(self, segment: str | None, stored_threshold: object) -> Body:
@@ -184,7 +194,7 @@ class Settings:
 
     def following(self, stored: "Settings") -> Self:
         """The settings to record when this worker serves. A store keeps its first family."""
-        return replace(self, family=stored.family or self.family)
+        return replace(self, family=stored.family or self.family, watched=stored.watched)
 
 
 def _model_of(spec: ContextualSpec) -> Body:

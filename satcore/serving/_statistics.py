@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import Statistics
-from satcore.bandits._status import ArmT_co, assess, intervals, level_of
+from satcore._state import Body
+from satcore.bandits._status import ArmT_co, Change, assess, intervals, level_of
 from satcore.bandits._thresholds import RelativeThreshold
 from satcore.bandits._totals import Totals
 from satcore.serving._ledger.catalogue import ALL_ARMS
@@ -45,6 +46,7 @@ class DenseStats:
         self._unit_rewards = stats is None or stats.unit_rewards
         self._is_revenue = replica.settings.family == "revenue"
         self._names = list(replica.settings.figures)
+        self._last_change, self._arm_ids = None if stats is None else stats.last_change, arm_ids
         wanted = np.append(arm_ids, np.uint32(ALL_ARMS))
         self._figures = np.zeros((len(wanted), self._layout.width))
         if stats is not None and stats.size:
@@ -86,8 +88,12 @@ class DenseStats:
     ) -> SegmentStatus[ArmT_co]:
         layout, figures = self._layout, self._figures.copy()
         if layout.half_life:
-            ages = np.maximum(now - figures[:, layout.time], 0)
-            figures[:, layout.shown : layout.time] *= np.exp2(-ages / layout.half_life)[:, None]
+            layout.decay(figures, np.maximum(now - figures[:, layout.time], 0))
+        watched = np.zeros((len(figures), 6))
+        if settings.detects_changes and layout.watch:
+            watched, width = figures[:, layout.watch :], 4 if self._is_revenue else 2
+            if not settings.experiments:  # whose status has raw counts
+                figures[:-1, layout.recent : layout.recent + width] -= watched[:-1, :width]
         options = settings.options_of(self._name, self._threshold)
         statistics = self._statistics(figures[:-1], layout.recent, raw=False)
         served = self._statistics(figures[-1:], layout.recent, raw=True)
@@ -97,8 +103,8 @@ class DenseStats:
         shares = figures[:-1, layout.shown] + figures[:-1, OPEN_COLUMN]
         shares /= shares.sum() or 1
         shares.flags.writeable = False
-        count, total = served.tallies[0].tolist()
-        lower, upper = intervals(served, options, 1 - confidence)
+        count, mean, interval = _mean_of(served, options, confidence)
+        recent = _mean_of(self._recent(watched[-1]), options, confidence)
         return SegmentStatus(
             **vars(assess(arms, statistics, options, confidence)),
             threshold=level_of(rule, arms, statistics)
@@ -107,10 +113,41 @@ class DenseStats:
             shares=shares,
             open_decisions=round(figures[-1, OPEN_COLUMN]),
             served_count=count,
-            served_mean=total / count if count else np.nan,
-            served_interval=(float(lower[0]), float(upper[0])),
+            served_mean=mean,
+            served_interval=interval,
             threshold_rule=rule,
+            last_change=self._change(arms) if settings.detects_changes else None,
+            recent_count=recent[0],
+            recent_mean=recent[1],
+            recent_interval=recent[2],
         )
+
+    def _recent(self, watched: NDArray[np.float64]) -> Statistics:
+        """Add up the two batches in the watch columns of the totals."""
+        count, total, squares = (watched[:3] + watched[3:6]).tolist()
+        count, amounts = max(count, 0), None
+        if self._is_revenue:
+            total, amounts = max(total, 0), np.array([[0, max(squares, 0)]])
+        elif self._unit_rewards:
+            total = min(max(total, 0), count)
+        return Statistics(
+            np.array([[count, total]], float), 0, self._unit_rewards, {}, None, amounts
+        )
+
+    def _change(self, arms: tuple[ArmT_co, ...]) -> Change[ArmT_co] | None:
+        if (last := self._last_change) is None:
+            return None
+        arm = next((arms[i] for i in np.flatnonzero(self._arm_ids == last.arm)), None)
+        return Change(arm, last.at / 1e6, last.before, last.after, int(last.number))
+
+
+def _mean_of(
+    served: Statistics, options: Body, confidence: float
+) -> tuple[float, float, tuple[float, float]]:
+    """Give the count, the mean and its interval, of statistics with one row."""
+    count, total = served.tallies[0].tolist()
+    lower, upper = intervals(served, options, 1 - confidence)
+    return count, total / count if count else np.nan, (float(lower[0]), float(upper[0]))
 
 
 def segment_names(replica: Replica) -> tuple[str, ...]:

@@ -51,7 +51,8 @@ def test_arms_keep_their_type_and_spelling(variant, arms, path):
 
 @every_rule
 def test_format_version_1_still_opens(variant):
-    policy = sc.load(STORED / "v1" / f"{variant.name}.json", arm_type=str)
+    folder = "v1-additions" if variant.name == "SatGittins" else "v1"
+    policy = sc.load(STORED / folder / f"{variant.name}.json", arm_type=str)
     assert repr(policy) == repr(variant.policy(3))
     assert policy.arms == ("007", "7", "é")
     assert policy.counts.tolist() == [10, 2.5, 0]

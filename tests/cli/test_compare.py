@@ -71,7 +71,7 @@ def test_mistakes(refusal, csv, rows, options, message):
 
 def test_other_mistakes(refusal):
     assert "none.csv: No such file" in refusal("compare", "none.csv", *COLUMNS, *SMALL)
-    assert "--means takes rates" in refusal("compare", "--means", "a,b", *SMALL)
+    assert "--means takes numbers" in refusal("compare", "--means", "a,b", *SMALL)
     assert "--threshold" in refusal("compare", "--means", "0.1")
     assert "No such command" in refusal("compete")
 

@@ -1,7 +1,10 @@
 """The bandit rules. Each scans a dictionary, and gives every eligible arm's chance."""
 
-from math import e, exp, inf, isclose, log, pi, sqrt
+from math import e, exp, isclose, log, pi, sqrt
 from statistics import NormalDist
+
+from reference import gittins
+from reference.changes import Detector, bernoulli_kl
 
 DRAW = "a Thompson draw"
 
@@ -13,6 +16,8 @@ def uniform(arms):
 class Rule:
     # The options under which the shared tests run the rule, besides its threshold.
     VARIANTS = ({},)
+    detect_changes = False
+    tolerance = 1e-11  # within which two indices may be in either order
 
     def __init__(self, arms, threshold=None, scale=1.0, **options):
         self.n = dict.fromkeys(arms, 0.0)
@@ -20,16 +25,27 @@ class Rule:
         self.threshold = threshold
         self.scale = scale
         vars(self).update(options)
+        self.detector = Detector(self) if self.detect_changes else None
 
     def add_arm(self, arm):
         self.n[arm] = self.sums[arm] = 0.0
 
     def remove_arm(self, arm):
         del self.n[arm], self.sums[arm]
+        if self.detector:
+            self.detector.remove_arm(arm)
+
+    def totals(self):
+        """Each arm's count and sum, with what has been forgotten."""
+        if self.detector:
+            return {arm: self.detector.whole.get(arm, (0, 0)) for arm in self.n}
+        return {arm: (self.n[arm], self.sums[arm]) for arm in self.n}
 
     def add(self, arm, count, total):
         self.n[arm] += count
         self.sums[arm] += total
+        if self.detector:
+            self.detector.follow(arm, count, total)
 
     def update(self, arm, reward):
         self.add(arm, 1, reward)
@@ -56,7 +72,8 @@ class Rule:
     def largest(self, arms, index):
         indices = {arm: index(arm) for arm in arms}
         top = max(indices.values())
-        leaders = [arm for arm in arms if isclose(indices[arm], top, rel_tol=1e-11, abs_tol=1e-13)]
+        close = {"rel_tol": self.tolerance, "abs_tol": 1e-13}
+        leaders = [arm for arm in arms if isclose(indices[arm], top, **close)]
         self.rounding_may_decide = len({(self.n[arm], self.sums[arm]) for arm in leaders}) > 1
         return uniform(leaders)
 
@@ -249,15 +266,13 @@ class Thompson(Rule):
         return max(arms, key=lambda arm: self.sample(arm, rng))
 
 
-def bernoulli_kl(p, q):
-    def term(a, b):
-        return 0 if a == 0 else inf if b == 0 else a * log(a / b)
-
-    return max(0, term(p, q) + term(1 - p, 1 - q))
-
-
 class SatThompson(Thompson):
-    VARIANTS = ({}, {"patience": 0.5, "prior": (2.0, 3.0)}, {"family": "gaussian", "scale": 0.3})
+    VARIANTS = (
+        {},
+        {"patience": 0.5, "prior": (2.0, 3.0)},
+        {"family": "gaussian", "scale": 0.3},
+        {"detect_changes": True},
+    )
     patience = 4
 
     def evidence(self, arm):
@@ -277,3 +292,48 @@ class SatThompson(Thompson):
         if max(map(self.evidence, arms)) >= -self.patience:
             return self.largest(arms, self.evidence)
         return DRAW
+
+
+class SatGittins(Rule):
+    VARIANTS = ({}, {"detect_changes": False})
+    family, prior, detect_changes = "bernoulli", None, True
+    tolerance = 2e-3  # the compiled rule stops its search for an index early
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.fit()
+
+    def ceiling(self):
+        return self.threshold
+
+    def centre(self):
+        return self.threshold
+
+    def fit(self):
+        tried = [(self.n[arm], self.sums[arm]) for arm in self.n if self.n[arm] >= 1]
+        self.learned, self.fitted_at = gittins.fit_prior(tried, self.centre()), sum(self.n.values())
+        self.horizon = 140 * (self.fitted_at + 30) / (len(tried) + 1) ** 0.75
+
+    def add(self, arm, count, total):
+        super().add(arm, count, total)
+        if not self.fitted_at <= sum(self.n.values()) < 1.4 * self.fitted_at + 1:
+            self.fit()
+
+    def posterior(self, arm):
+        n, total = (self.n[arm], self.sums[arm]) if self.n[arm] >= 1 else (0, 0)
+        return self.learned[0] + total, self.learned[1] + n - total
+
+    def index(self, arm):
+        alpha, beta = self.posterior(arm)
+        horizon = 1 + self.horizon / sqrt(alpha + beta)
+        return -gittins.shortfall(alpha, beta, self.ceiling(), horizon)
+
+    def first_case(self, arms):
+        if satisfying := self.reaching([arm for arm in arms if self.n[arm] >= 1], self.m):
+            return self.largest(satisfying, self.margin)
+        return self.by_index(arms)
+
+    def by_index(self, arms):
+        leaders = self.largest(arms, self.index)
+        self.rounding_may_decide &= any(self.n[arm] >= 1 for arm in leaders)
+        return leaders

@@ -2,7 +2,7 @@
 
 from math import floor, log, sqrt
 
-from reference.bandits import DRAW, Thompson
+from reference.bandits import DRAW, SatGittins, Thompson
 from reference.revenue import RevenueSatThompson
 
 
@@ -43,6 +43,27 @@ class RelativeBernoulli(Relative, Thompson):
         size = alpha + beta + self.n[arm]
         mean = (alpha + self.sums[arm]) / size
         return mean, sqrt(mean * (1 - mean) / (size + 1))
+
+
+class RelativeGittins(SatGittins):
+    bound, successes, estimate = (
+        Relative.bound,
+        RelativeBernoulli.successes,
+        RelativeBernoulli.estimate,
+    )
+
+    def ceiling(self):
+        return 1
+
+    def centre(self):
+        successes = sum(self.sums[arm] for arm in self.n if self.n[arm] >= 1)
+        return (successes + 1) / (sum(self.n.values()) + 2)
+
+    def first_case(self, arms):
+        self.tolerance = 1e-11
+        settled = Relative.first_case(self, arms)
+        del self.tolerance
+        return self.by_index(arms) if settled == DRAW else settled
 
 
 class RelativeGaussian(Relative, Thompson):

@@ -1,8 +1,9 @@
 """A Recommender's counting and choosing, one decision at a time."""
 
 from collections import Counter
+from math import sqrt
 
-from reference.bandits import DRAW, SatThompson, Thompson, uniform
+from reference.bandits import DRAW, SatGittins, SatThompson, Thompson, uniform
 
 
 class Ledger:
@@ -38,10 +39,23 @@ class Ledger:
         return {arm: (counts[arm], sums[arm]) for arm in counts}
 
 
+def lower_payoff(rule, arm):
+    """One deviation below the smaller of the posterior mean and the threshold, less the latter."""
+    alpha, beta = rule.posterior(arm)
+    mean = alpha / (alpha + beta)
+    return min(mean - rule.threshold, 0) - sqrt(mean * (1 - mean) / (alpha + beta))
+
+
 def rule_chances(rule, eligible, capped):
     """Before `explore` and `trial`. DRAW is among all the eligible arms, capped or not."""
     free = [arm for arm in eligible if arm not in capped]
     rule.rounding_may_decide = False
+    if isinstance(rule, SatGittins):
+        rule.fit()
+        floor = max((lower_payoff(rule, arm) for arm in rule.n if rule.n[arm] > 0), default=-1)
+        worth_it = [arm for arm in free if rule.n[arm] >= 1 and rule.m(arm) >= rule.threshold]
+        worth_it += [arm for arm in free if arm not in worth_it and rule.index(arm) >= floor]
+        return rule.chances(worth_it) if worth_it else DRAW
     if isinstance(rule, Thompson):
         tried = [arm for arm in free if rule.n[arm] >= 1]
         satisfied = isinstance(rule, SatThompson) and rule.reaching(tried, rule.m)

@@ -33,6 +33,7 @@ MADE_BY = {
     sc.Features: (1,),
     sc.ContextualBandit: ([[0]], [[0.5]]),
     sc.BernoulliBandit: ([0.5],),
+    sc.DriftingBandit: ([[0.5]], [0]),
     sc.GaussianBandit: ([0.5],),
     sc.CategoricalBandit: ([0, 1], [[1, 1]]),
     sc.Evaluator: (ENV, 5, 2),

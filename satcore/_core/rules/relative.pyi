@@ -1,8 +1,8 @@
-from typing import final
+from typing_extensions import disjoint_base
 
 from satcore._core.rules.thompson import ThompsonKernel
 
-@final
+@disjoint_base
 class RelativeKernel(ThompsonKernel):
     def __init__(
         self,

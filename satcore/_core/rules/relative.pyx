@@ -6,7 +6,6 @@ the arms that set the threshold. It grows with the successes seen, so the rule i
 while a test is young, and yet no rival stays unexamined for ever.
 """
 
-cimport cython
 from libc.math cimport INFINITY, NAN, fabs, floor, isnan, log, sqrt
 
 from satcore._core.models.family cimport Belief, Tally
@@ -28,7 +27,6 @@ cdef double FEWEST_SUCCESSES = 21  # up to which no room is asked for...
 cdef double GROWTH = 0.375  # ...and the deviations asked for each unit of ln(successes) beyond
 
 
-@cython.final
 cdef class RelativeKernel(ThompsonKernel):
     def __cinit__(self):
         self.keep_tournament(&self.candidates)

@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from satcore._core.models.changes cimport Detector, Watch
 from satcore._core.models.family cimport Tally
 from satcore._core.models.revenue cimport Amounts, Pool
 from satcore._core.selection.choice cimport EFFORT_BUDGET, Query
@@ -25,10 +26,17 @@ cdef class Kernel:
     cdef Pool pool
     cdef double unpooled_sales  # since the last estimate
 
+    # Only a rule that detects changes has these. Its `tallies` then lack what it has forgotten.
+    cdef bint detects_changes
+    cdef Detector detector
+    cdef Watch* watches
+    cdef Tally* whole
+
     cdef readonly bint bernoulli  # the rule accepts only rewards in [0, 1]
     cdef readonly bint revenue    # the rule accepts only rewards of 0 or more, and keeps amounts
     cdef Arm control              # the arm that the threshold follows, or NO_ARM
     cdef bint watches_rewards     # the rule wants before_reward() to be called
+    cdef bint follows_rewards     # the rule wants after_rewards() to be called
     cdef Stream stream
     cdef Query query
 
@@ -56,6 +64,7 @@ cdef class Kernel:
 
     # A rule that remembers more than tallies extends these.
     cdef void before_reward(self, Arm arm) noexcept nogil
+    cdef void after_rewards(self, Arm arm, Tally added) noexcept nogil
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil
     cdef void append(self) noexcept nogil
     cdef void remove(self, Arm arm) noexcept nogil
@@ -75,9 +84,14 @@ cdef class Kernel:
     cdef void add_amounts(self, Arm arm, double sales, double squares) noexcept nogil
     cdef bytearray copy_tallies(self)
     cdef bytearray copy_amounts(self)
+    cdef bytearray copy_watching(self)
     # Give the tallies from which family() computes the posteriors. Only revenue changes them.
     cdef void to_family_tallies(self, Tally* tallies) noexcept nogil
     cdef int restore(self, object statistics) except -1
+
+
+cdef inline void request_rebuild(Kernel kernel) noexcept nogil:
+    kernel.needs_rebuild = kernel.needs_prepare = True
 
 
 cdef inline double mean_of(Kernel kernel, Arm arm) noexcept nogil:
@@ -120,6 +134,8 @@ cdef inline void record(Kernel kernel, Arm arm, double reward,
     accumulate(kernel, arm, 1, reward, update_index)
     if unlikely(kernel.revenue) and reward > 0:
         kernel.add_amounts(arm, 1, reward * reward)
+    if unlikely(kernel.follows_rewards):
+        kernel.after_rewards(arm, Tally(1, reward))
 
 
 cdef inline int play_until(Kernel kernel, Run run, int64_t stop, Choose choose,

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from libc.string cimport memmove, memset
 
+from satcore._core.models.changes cimport NO_CHANGE, Change, Memory, follow, new_detector
 from satcore._core.models.revenue cimport pool_of
 from satcore._core.selection.choice cimport pick_any
 from satcore._core.structures cimport NO_ARM
@@ -23,6 +24,8 @@ cdef class Kernel:
     def __dealloc__(self):
         PyMem_Free(self.tallies)
         PyMem_Free(self.amounts)
+        PyMem_Free(self.watches)
+        PyMem_Free(self.whole)
         PyMem_Free(self.block)
 
     cdef size_t structure_bytes(self, Arm capacity) noexcept nogil:
@@ -53,6 +56,13 @@ cdef class Kernel:
     def family(self):
         """The family of the posteriors that the rule draws from, or None if it draws from none."""
 
+    def detect_changes(self, threshold, str family not None, double scale):
+        """Have the rule forget an arm's past once its mean has changed."""
+        if self.capacity or (family == "revenue") != self.revenue:
+            raise ValueError("change detection is set before a kernel starts, for its own family")
+        self.detector = new_detector(threshold, family, scale)
+        self.detects_changes = self.follows_rewards = True
+
     cdef int start(self, Py_ssize_t size, Stream stream) except -1:
         if self.size:
             raise ValueError("a kernel serves one owner")
@@ -62,6 +72,9 @@ cdef class Kernel:
         memset(self.tallies, 0, size * sizeof(Tally))
         if self.revenue:
             memset(self.amounts, 0, size * sizeof(Amounts))
+        if self.detects_changes:
+            memset(self.watches, 0, size * sizeof(Watch))
+            memset(self.whole, 0, size * sizeof(Tally))
         self.size = self.query.size = <Arm>size
         self.stream = stream
         self.query.rng = stream.rng
@@ -76,16 +89,12 @@ cdef class Kernel:
             raise ValueError(f"a policy holds at most {<int>MOST_ARMS} arms, not {size}")
         while capacity < size:
             capacity *= 2
-        cdef void* tallies = PyMem_Realloc(self.tallies, capacity * sizeof(Tally))
-        if tallies == NULL:
-            raise MemoryError(f"no memory for {size} arms")
-        self.tallies = <Tally*>tallies
-        cdef void* amounts
+        self.tallies = <Tally*>resized(self.tallies, sizeof(Tally), capacity)
         if self.revenue:
-            amounts = PyMem_Realloc(self.amounts, capacity * sizeof(Amounts))
-            if amounts == NULL:
-                raise MemoryError(f"no memory for {size} arms")
-            self.amounts = <Amounts*>amounts
+            self.amounts = <Amounts*>resized(self.amounts, sizeof(Amounts), capacity)
+        if self.detects_changes:
+            self.watches = <Watch*>resized(self.watches, sizeof(Watch), capacity)
+            self.whole = <Tally*>resized(self.whole, sizeof(Tally), capacity)
         cdef char* block = <char*>PyMem_Malloc(
             self.structure_bytes(capacity) + capacity * (sizeof(double) + sizeof(Arm) + 1)
         )
@@ -117,6 +126,16 @@ cdef class Kernel:
     cdef void before_reward(self, Arm arm) noexcept nogil:
         pass
 
+    cdef void after_rewards(self, Arm arm, Tally added) noexcept nogil:
+        if not self.detects_changes:
+            return
+        self.whole[arm].count += added.count
+        self.whole[arm].sum += added.sum
+        cdef Memory memory = Memory(self.tallies, self.amounts, self.watches, self.size)
+        if unlikely(follow(&self.detector, memory, arm, added, arm, 0) != NO_CHANGE):
+            self.detector.last.at = total_of(self.whole, self.size)
+            start_afresh(self)
+
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil:
         accumulate(self, arm, count, sum, any_update_index)
 
@@ -143,23 +162,24 @@ cdef class Kernel:
         self.tallies[self.size] = Tally(0, 0)
         if self.revenue:
             self.amounts[self.size] = Amounts(0, 0)
+        if self.detects_changes:
+            self.whole[self.size] = Tally(0, 0)
+            memset(&self.watches[self.size], 0, sizeof(Watch))
         self.size += 1
         self.query.size = self.size
         self.update_membership(self.size - 1)
 
     cdef void remove(self, Arm arm) noexcept nogil:
-        cdef Arm other
         self.size -= 1
         self.query.size = self.size
-        memmove(&self.tallies[arm], &self.tallies[arm + 1], (self.size - arm) * sizeof(Tally))
-        if self.revenue:
-            memmove(&self.amounts[arm], &self.amounts[arm + 1], (self.size - arm) * sizeof(Amounts))
-            self.pool, self.unpooled_sales = pool_of(self.tallies, self.amounts, self.size), 0
+        close_gap(self.tallies, sizeof(Tally), arm, self.size)
+        close_gap(self.amounts, sizeof(Amounts), arm, self.size)
+        close_gap(self.watches, sizeof(Watch), arm, self.size)
+        close_gap(self.whole, sizeof(Tally), arm, self.size)
         self.control -= arm < self.control
-        self.total = 0
-        for other in range(self.size):
-            self.total += self.tallies[other].count
-        request_rebuild(self)
+        self.detector.last.arm = position_after(self.detector.last.arm, arm)
+        self.detector.last.faller = position_after(self.detector.last.faller, arm)
+        start_afresh(self)
 
     cdef void set_excluded(self, Arm arm, bint excluded) noexcept nogil:
         """Exclude an arm, or bring it back. The kernel is prepared, and stays so meanwhile."""
@@ -178,6 +198,18 @@ cdef class Kernel:
         cdef Py_ssize_t size = self.size * sizeof(Amounts) if self.revenue else 0
         return PyByteArray_FromStringAndSize(<char*>self.amounts, size)
 
+    cdef bytearray copy_watching(self):
+        """Copy the whole tallies, the watches and the last change, one after another, if any."""
+        if not self.detects_changes:
+            return None
+        cdef size_t whole = self.size * sizeof(Tally), watches = self.size * sizeof(Watch)
+        cdef bytearray copy = PyByteArray_FromStringAndSize(NULL, whole + watches + sizeof(Change))
+        cdef char* memory = PyByteArray_AS_STRING(copy)
+        memmove(memory, self.whole, whole)
+        memmove(memory + whole, self.watches, watches)
+        memmove(memory + whole + watches, &self.detector.last, sizeof(Change))
+        return copy
+
     cdef void to_family_tallies(self, Tally* tallies) noexcept nogil:
         memmove(tallies, self.tallies, self.size * sizeof(Tally))
 
@@ -194,6 +226,8 @@ cdef class Kernel:
         if self.revenue:
             memmove(self.amounts, <char*>amounts, len(amounts))
             self.pool = pool_of(self.tallies, self.amounts, self.size)
+        if self.detects_changes:
+            restore_watching(self, statistics.watching)
         self.restore_extras(statistics.extras)
         self.total = total
         self.unit_rewards = unit_rewards
@@ -212,5 +246,51 @@ cdef void lay_out(Kernel kernel, char* memory, Arm capacity) noexcept nogil:
     request_rebuild(kernel)
 
 
-cdef inline void request_rebuild(Kernel kernel) noexcept nogil:
-    kernel.needs_rebuild = kernel.needs_prepare = True
+cdef void* resized(void* array, size_t entry_bytes, Arm capacity) except NULL:
+    array = PyMem_Realloc(array, capacity * entry_bytes)
+    if array == NULL:
+        raise MemoryError(f"no memory for {capacity} arms")
+    return array
+
+
+cdef void close_gap(void* array, size_t entry_bytes, Arm arm, Arm size) noexcept nogil:
+    """Remove an arm's entry from an array that will then have that size, unless it is NULL."""
+    cdef char* entry = <char*>array
+    if array != NULL:
+        entry += arm * entry_bytes
+        memmove(entry, entry + entry_bytes, (size - arm) * entry_bytes)
+
+
+cdef double position_after(double position, Arm removed) noexcept nogil:
+    return -1 if position == removed else position - (position > removed)
+
+
+cdef double total_of(const Tally* tallies, Arm size) noexcept nogil:
+    cdef double total = 0
+    cdef Arm arm
+    for arm in range(size):
+        total += tallies[arm].count
+    return total
+
+
+cdef void start_afresh(Kernel kernel) noexcept nogil:
+    """After tallies have been cut or removed, derive everything from them anew."""
+    if kernel.revenue:
+        kernel.pool, kernel.unpooled_sales = pool_of(kernel.tallies, kernel.amounts, kernel.size), 0
+    kernel.total = total_of(kernel.tallies, kernel.size)
+    request_rebuild(kernel)
+
+
+cdef int restore_watching(Kernel kernel, object watching) except -1:
+    """Without a saved one, nothing has been forgotten so far."""
+    if watching is None:
+        memmove(kernel.whole, kernel.tallies, kernel.size * sizeof(Tally))
+        return 0
+    cdef bytes whole = np.asarray(watching.whole, dtype=np.float64).tobytes()
+    cdef bytes watches = np.asarray(watching.watches, dtype=np.float64).tobytes()
+    if (len(whole), len(watches)) != (kernel.size * sizeof(Tally), kernel.size * sizeof(Watch)):
+        raise ValueError(f"the watched rewards are not those of {kernel.size} arms")
+    kernel.detector.last = watching.last_change._asdict()
+    memmove(kernel.whole, <char*>whole, len(whole))
+    memmove(kernel.watches, <char*>watches, len(watches))
+    return 0

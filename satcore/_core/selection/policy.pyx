@@ -9,7 +9,7 @@ from types import GenericAlias
 import numpy as np
 
 from satcore._core.models.win_probability import WinProbability
-from satcore._core.statistics import Residuals, Statistics
+from satcore._core.statistics import LastChange, Residuals, Statistics, Watching
 from satcore._core.values import arm_label
 
 cimport cython
@@ -245,6 +245,7 @@ cdef class PolicyCore:
                 self.kernel.record_totals(positions[row], count, total)
                 if revenue and total > 0:
                     self.kernel.add_amounts(positions[row], sales[row], powers[row])
+                self.kernel.after_rewards(positions[row], Tally(count, total))
             PyMem_Free(positions)
 
     def _add_arm(self, arm):
@@ -285,7 +286,7 @@ cdef class PolicyCore:
         with cython.critical_section(self):
             labels.extend(self.catalogue.labels)
             tallies, amounts = self.kernel.copy_tallies(), self.kernel.copy_amounts()
-            control = self.kernel.control
+            watching, control = self.kernel.copy_watching(), self.kernel.control
             total = self.kernel.total
             unit_rewards = self.kernel.unit_rewards
             number, squares, largest_square = self.residuals, self.squares, self.largest_square
@@ -296,6 +297,7 @@ cdef class PolicyCore:
         return tuple(labels), Statistics(
             as_rows(tallies), total, unit_rewards, extras, residuals,
             as_rows(amounts) if amounts else None,
+            None if watching is None else as_watching(watching, len(labels)),
         )
 
     def _replace_stream(self, Stream stream not None):
@@ -324,3 +326,10 @@ cdef list read_amounts(object values, str name, Py_ssize_t arms):
 
 cdef object as_rows(bytearray tallies):
     return np.frombuffer(tallies).reshape(-1, 2)
+
+
+cdef object as_watching(bytearray copy, Py_ssize_t arms):
+    whole, watches, last_change = np.split(np.frombuffer(copy), [2 * arms, 8 * arms])
+    return Watching(
+        whole.reshape(arms, 2), watches.reshape(arms, 6), LastChange(*last_change.tolist())
+    )

@@ -40,38 +40,45 @@ cdef double FEWEST = 10  # before which the means cannot tell what to expect
 def compare(const double[:, :] known not None, const uint32_t[:] ids not None,
             const double[:] rewards not None, const double[:] weights not None,
             const unsigned char[:] corrections not None, dict shares not None, bint revenue):
-    """Give the changes to `known`, which has a row of totals and then one for each arm.
+    """Give the changes to `known`, and each observation's exposure.
+
+    `known` has a row of totals, and then one for each arm.
 
     The observations are in the order of their times. `shares` has the arms' shares, as doubles in
     bytes, by the index of each observation with a reward. One that it lacks adds nothing to the
     proof, which leaves that fair. A correction changes a reward, but is no new view.
     """
     cdef Py_ssize_t i, start = 0, size = ids.shape[0], rows = known.shape[0]
-    cdef double successes = 0
+    cdef double level, successes = 0
     if known.shape[1] != COLUMNS or not size == len(rewards) == len(weights) == len(corrections):
         raise ValueError("the figures do not fit the observations")
     for i in range(size):
         if not 0 < ids[i] < rows:
             raise ValueError("an observation names no arm of its test")
-    changes = np.zeros((rows, COLUMNS))
+    changes, exposures = np.zeros((rows, COLUMNS)), np.empty(size)
     cdef double[:, ::1] added = changes
+    cdef double[::1] levels = exposures
     for i in range(size):
         successes += weights[i] * ((rewards[i] > 0) if revenue else rewards[i])
         if successes >= PERIOD or i == size - 1:
-            add_period(known, added, ids, rewards, weights, corrections, start, i + 1, successes,
-                       NONZERO if revenue else SUM)
+            level = add_period(
+                known, added, ids, rewards, weights, corrections, start, i + 1, successes,
+                NONZERO if revenue else SUM,
+            )
+            levels[start:i + 1] = level
             start, successes = i + 1, 0
     for i, own in shares.items():
         if not 0 <= i < size or <size_t>len(<bytes?>own) != (rows - 1) * sizeof(double):
             raise ValueError("an observation's shares do not fit its test")
         add_proof(added, ids[i], rewards[i], weights[i], <const double*><const char*>own)
-    return changes
+    return changes, exposures
 
 
-cdef void add_period(const double[:, :] known, double[:, ::1] added, const uint32_t[:] ids,
-                     const double[:] rewards, const double[:] weights,
-                     const unsigned char[:] corrections, Py_ssize_t start, Py_ssize_t end,
-                     double successes, int success_column) noexcept:
+cdef double add_period(const double[:, :] known, double[:, ::1] added, const uint32_t[:] ids,
+                       const double[:] rewards, const double[:] weights,
+                       const unsigned char[:] corrections, Py_ssize_t start, Py_ssize_t end,
+                       double successes, int success_column) noexcept:
+    """Add the observations of one period, and return its level."""
     cdef Py_ssize_t i, row
     cdef double earlier = 0, exposure = 0, expected = 0, kept, level
     for row in range(1, known.shape[0]):
@@ -99,6 +106,7 @@ cdef void add_period(const double[:, :] known, double[:, ::1] added, const uint3
         added[row, SUM] += weights[i] * rewards[i]
         added[row, NONZERO] += weights[i] * (rewards[i] > 0)
         added[row, SQUARES] += weights[i] * rewards[i] * rewards[i]
+    return level
 
 
 cdef void add_proof(double[:, ::1] added, Py_ssize_t id, double reward, double weight,

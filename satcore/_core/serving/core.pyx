@@ -8,29 +8,17 @@ from satcore._core.serving.tickets import key_of
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.stdint cimport int64_t, uint64_t
 
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
-from satcore._core.serving.arms cimport ArmIndex
-from satcore._core.serving.live_rule cimport LiveRule
 from satcore._core.serving.model_core cimport ModelCore
-from satcore._core.serving.queue cimport QueuedDecision
-from satcore._core.serving.request cimport Request
-from satcore._core.serving.segment cimport NEEDS_REBUILD, Segment
+from satcore._core.serving.segment cimport NEEDS_REBUILD
 from satcore._core.serving.shares cimport draw_for_user, scramble
-from satcore._core.serving.slots cimport Slots, position_of
+from satcore._core.serving.slots cimport position_of
 from satcore._core.serving.tickets cimport DecisionId
-from satcore._core.serving.worker cimport Worker, WorkerCore, segment_name
+from satcore._core.serving.worker cimport Worker, segment_name
 from satcore._core.stream cimport follow_forks
-from satcore._core.structures cimport NO_ARM, Arm
+from satcore._core.structures cimport NO_ARM
 from satcore._core.values cimport arm_key, read_keys
-
-
-ctypedef struct Pick:
-    QueuedDecision decision
-    Arm arm
-    double propensity
-    bint restricted
 
 
 @cython.final
@@ -39,12 +27,6 @@ cdef class RecommenderCore(WorkerCore):
 
     `rules` has the live rule of each segment that differs from `rule`.
     """
-
-    cdef LiveRule rule
-    cdef dict rules
-    cdef ArmIndex arms  # of the segments that requests open
-    cdef dict segments  # by name
-    cdef Request request
 
     def __cinit__(self, settings, signer, clock, queue_limit, stream, LiveRule rule not None,
                   dict rules not None, ArmIndex arms not None):
@@ -73,6 +55,28 @@ cdef class RecommenderCore(WorkerCore):
                 taken = (excluded or []) + [arm_key(each.arm) for each in decisions]
             PyErr_CheckSignals()
         return self.by_position(decisions, slots)
+
+    cdef int decide_at(self, str name, int64_t now, Pick* pick) except -1:
+        """Make and queue one decision, as `serve` does, but without a ticket. For a rehearsal."""
+        cdef Slots slots = Slots(-1, 0)
+        cdef bint paused
+        if name not in self.segments:
+            self.open_segment(name)
+        with cython.critical_section(self.guard):
+            self.open_request(self.segments[name], name, None, None, 1, False)
+            try:
+                self.draw_picks(pick, 1, 0, now + self.offset, NULL, &slots, &paused)
+            finally:
+                self.request.close()
+                self.request.segment = None
+        return 0
+
+    cdef int open_request(self, Segment segment, str name, list among, list exclude,
+                          Py_ssize_t picks, bint listed) except -1:
+        if segment.named_in is not self.work.names:
+            self.work.names[segment.key] = name
+            segment.named_in = self.work.names
+        return self.request.open(segment, among, exclude, picks, listed)
 
     cdef int open_segment(self, str name) except -1:
         """Start an unknown segment, which costs the same for any catalogue."""
@@ -105,10 +109,7 @@ cdef class RecommenderCore(WorkerCore):
                     picks = <Pick*>PyMem_Malloc(wanted * sizeof(Pick))
                     if picks == NULL:
                         raise MemoryError(f"no memory for a slate of {wanted:,}")
-                if segment.named_in is not self.work.names:
-                    self.work.names[segment.key] = name
-                    segment.named_in = self.work.names
-                self.request.open(segment, among, exclude, wanted, user != NULL)
+                self.open_request(segment, name, among, exclude, wanted, user != NULL)
                 try:
                     none_eligible = self.request.eligible.size == 0
                     made = self.draw_picks(

@@ -16,6 +16,8 @@ cdef class LiveRule:
     cdef bint bernoulli, revenue
     cdef Belief prior  # of revenue
     cdef bint tries_untried_first
+    cdef bint weighs_untried  # if so, only while no tried arm has a larger index
+    cdef bint forgets  # what the ledger has marked as from before a change
     cdef bint updates_in_place  # a changed tally needs no new kernel
 
     cdef double threshold  # NaN for a baseline, and for a relative one

@@ -5,7 +5,8 @@ arm. Each arm's open decisions are therefore capped, and a decision is the first
 
 1. with the chance `explore`, a uniform eligible arm;
 2. with the chance `trial`, a uniform untried one, if there is any;
-3. for a rule that tries every arm first, a uniform untried arm that is under its cap;
+3. for a rule that tries every arm first, or for SatGittins if their index is the largest, a
+   uniform untried arm that is under its cap;
 4. the rule's pick among the arms that are under their caps;
 5. a Thompson draw among all the eligible arms or, for a rule without one, a uniform arm.
 
@@ -24,6 +25,7 @@ from libc.string cimport memcpy
 
 from satcore._core.models.divergence cimport sat_bernoulli_kl
 from satcore._core.models.revenue cimport pool_of
+from satcore._core.rules.gittins cimport ServedGittinsKernel
 from satcore._core.rules.margins cimport CandidateSatKernel
 from satcore._core.rules.thompson cimport evidence_of
 from satcore._core.selection.choice cimport list_eligible, pick_any, pick_largest_score, pick_top
@@ -62,11 +64,15 @@ cdef class LiveRule:
         self.scale, self.expects_unit_rewards = options.get("scale", 1.0), expects_unit_rewards
         self.bernoulli, self.revenue = rule.bernoulli, rule.revenue
         if rule.family is not None:
-            self.family = family_of(rule.family, options["prior"], self.scale, False)
-            self.prior.first, self.prior.second = options["prior"]
-        self.tries_untried_first = self.family is None
+            prior = options.get("prior", (1, 1))
+            self.family = family_of(rule.family, prior, self.scale, False)
+            self.prior.first, self.prior.second = prior
+        self.weighs_untried = self.name == "SatGittins" and not self.is_relative
+        self.tries_untried_first = self.family is None or self.weighs_untried
+        self.forgets = rule.detects_changes
         self.updates_in_place = not (
             self.name == "UncertainUCB"
+            or self.weighs_untried  # each observation changes the prior
             or self.revenue  # each sale changes the pool, and so every arm's posterior
             or options.get("epsilon", 0) is None
             or callable(options.get("potential"))
@@ -86,8 +92,10 @@ cdef class LiveRule:
             threshold = self.options["threshold"]
             kernel = RelativeKernel(
                 getattr(threshold, "slack", None), getattr(threshold, "margin", None),
-                self.options["family"], self.options["prior"], self.scale, False,
+                self.options["family"], (self.prior.first, self.prior.second), self.scale, False,
             )
+        elif self.weighs_untried:
+            kernel = ServedGittinsKernel(self.threshold)
         elif self.name == "SatThompson":
             kernel = ServedSatThompsonKernel(self.threshold, self.bernoulli, self.scale)
         elif self.name == "CandidateSat":
@@ -105,6 +113,8 @@ cdef class LiveRule:
         kernel.total = total
         if self.name == "UncertainUCB":
             kernel.infer_uncertain_rounds()
+        if self.weighs_untried:
+            (<ServedGittinsKernel>kernel).fit()
         return kernel
 
     cdef double cap(self, Tally tally, bint unit_rewards, Arm catalogue_size) noexcept nogil:

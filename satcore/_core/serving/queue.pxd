@@ -21,7 +21,7 @@ cdef enum:
 
 
 cdef class WorkQueue:
-    cdef readonly uint64_t worker
+    cdef public uint64_t worker  # only a rehearsal sets it
     cdef Py_ssize_t limit
     cdef bytearray decisions, rewards, expired
     cdef bytearray inputs  # of a contextual model: `input_bytes` for each decision

@@ -41,6 +41,7 @@ cdef class Request:
     cdef int reserve(self, Py_ssize_t size) except -1
     cdef void count(self, Arm arm, int sign) noexcept nogil
     cdef void exclude(self, Arm arm) noexcept nogil
+    cdef bint prefers_untried(self, const double* cap_left) noexcept nogil
     cdef bint offer_uncapped(self, const double* cap_left) noexcept nogil
     cdef Arm draw_uniform_arm(self, int kind) noexcept nogil
     cdef double chance_by_rule(self, Arm slot) noexcept nogil

@@ -6,6 +6,7 @@ A propensity adds up the arm's chances under every step, so it is the true chanc
 cimport cython
 from libc.string cimport memset
 
+from satcore._core.rules.gittins cimport ServedGittinsKernel
 from satcore._core.rules.relative cimport RelativeKernel
 from satcore._core.selection.catalogue cimport Catalogue
 from satcore._core.selection.eligibility cimport close_eligibility, drop_arm, open_eligibility
@@ -128,7 +129,7 @@ cdef class Request:
         """Draw an eligible arm, and give its propensity."""
         cdef double explore = self.segment.rule.explore
         cdef double trial = self.segment.rule.trial if self.untried > 0 else 0
-        cdef bint by_trial = self.segment.rule.tries_untried_first and self.awaiting > 0
+        cdef bint by_trial = self.awaiting > 0 and self.prefers_untried(self.segment.cap_left)
         cdef bint by_rule = not by_trial and self.offer_uncapped(self.segment.cap_left)
         cdef double chance = -1, luck = draw_uniform(self.rng)
         cdef Arm slot, arm = NO_ARM
@@ -165,6 +166,13 @@ cdef class Request:
             self.effort += self.segment.kernel.query.effort
             self.segment.kernel.query.effort = 0
         return arm
+
+    cdef bint prefers_untried(self, const double* cap_left) noexcept nogil:
+        """Tell whether the rule would play an untried arm, if one is eligible and under its cap."""
+        if not (self.segment.rule.weighs_untried and self.segment.size):
+            return self.segment.rule.tries_untried_first
+        self.offer_uncapped(cap_left)
+        return (<ServedGittinsKernel>self.segment.kernel).prefers_untried()
 
     cdef bint offer_uncapped(self, const double* cap_left) noexcept nogil:
         """Point the kernel at the eligible arms under their caps, and say whether it may pick."""

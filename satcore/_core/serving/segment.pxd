@@ -51,6 +51,7 @@ cdef class Segment:
     cdef Py_ssize_t update(self, Py_ssize_t start) except -1
 
     cdef double weight_of(self, Row* row) noexcept nogil
+    cdef double figure_of(self, Row* row, Py_ssize_t column) noexcept nogil
     cdef Amounts amounts_of(self, Row* row) noexcept nogil
     cdef int make_kernel(self, const Tally* tallies, const Amounts* amounts) except -1
     cdef int set_held(self, Arm arm, bint held) except -1 nogil

@@ -61,15 +61,22 @@ cdef class Segment:
         cdef double age = self.built_at - figures_of(row)[time]
         return exp2(min(-age / self.built_from.layout.half_life, 0.02))
 
+    cdef double figure_of(self, Row* row, Py_ssize_t column) noexcept nogil:
+        """Give one of the figures that the rule learns from, less what it forgets of that."""
+        cdef const double* figures = figures_of(row) + column
+        cdef Py_ssize_t watch = self.built_from.layout.watch
+        cdef double forgotten = figures[watch] if self.rule.forgets and watch else 0
+        return figures[self.built_from.layout.recent] - forgotten
+
     cdef Amounts amounts_of(self, Row* row) noexcept nogil:
-        cdef const double* figures = figures_of(row) + self.built_from.layout.recent
         cdef double weight = self.weight_of(row)
-        return Amounts(max(figures[2] * weight, 0.0), max(figures[3] * weight, 0.0))
+        return Amounts(
+            max(self.figure_of(row, 2) * weight, 0.0), max(self.figure_of(row, 3) * weight, 0.0)
+        )
 
     cdef Tally tally_of(self, Row* row) noexcept nogil:
-        cdef const double* figures = figures_of(row) + self.built_from.layout.recent
-        cdef double weight = self.weight_of(row)
-        cdef double count = max(figures[0] * weight, 0.0), total = figures[1] * weight
+        cdef double weight = self.weight_of(row), total = self.figure_of(row, 1) * weight
+        cdef double count = max(self.figure_of(row, 0) * weight, 0.0)
         if self.rule.revenue:
             total = max(total, 0.0)
         if self.unit_rewards or self.rule.bernoulli:  # rounding may have pushed it out of range

@@ -63,16 +63,28 @@ cdef int fill_shares(Request request, double* shares) except -1:
             and not is_held(segment, listed[i])
         )
         awaiting += <Arm>shares[i]
-    if awaiting:
+    apply_caps(request, segment.synced_cap_left)
+    cdef bint by_trial = awaiting and request.prefers_untried(segment.synced_cap_left)
+    cdef bint by_rule = not by_trial and share_by_rule(request, shares)
+    apply_caps(request, segment.cap_left)
+    if by_trial:
         for i in range(size):
             shares[i] /= awaiting
-    elif not share_by_rule(request, shares):
+    elif not by_rule:
         share_by_thompson(request, shares)
     for i in range(size):
         shares[i] = shares[i] * (1 - (explore + trial)) + explore / size
         if trial and is_untried(segment, slot_of(segment, listed[i])):
             shares[i] += trial / request.untried
     return 0
+
+
+cdef void apply_caps(Request request, const double* cap_left) noexcept:
+    cdef Arm i, slot
+    for i in range(request.eligible.size):
+        slot = slot_of(request.segment, request.eligible.listed[i])
+        if slot != NO_ARM:
+            request.segment.bar_if_capped(slot, cap_left[slot])
 
 
 cdef bint share_by_rule(Request request, double* shares) noexcept:
@@ -85,7 +97,6 @@ cdef bint share_by_rule(Request request, double* shares) noexcept:
         slot = slot_of(segment, listed[i])
         if slot != NO_ARM:
             request.chances[slot] = 0
-            segment.bar_if_capped(slot, segment.synced_cap_left[slot])
     picks = request.offer_uncapped(segment.synced_cap_left)
     if picks:
         segment.kernel.query.chances, segment.kernel.query.share = request.chances, 1
@@ -93,9 +104,7 @@ cdef bint share_by_rule(Request request, double* shares) noexcept:
         segment.kernel.query.chances = NULL
     for i in range(size):
         slot = slot_of(segment, listed[i])
-        if slot != NO_ARM:
-            shares[i] = request.chances[slot]
-            segment.bar_if_capped(slot, segment.cap_left[slot])
+        shares[i] = 0 if slot == NO_ARM else request.chances[slot]
     return picks
 
 

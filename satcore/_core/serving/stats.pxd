@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 
 cdef class Layout:
-    cdef readonly Py_ssize_t width, figures, shown, recent, time
+    cdef readonly Py_ssize_t width, figures, shown, recent, time, watch
     cdef readonly double half_life
 
 
@@ -14,6 +14,10 @@ ctypedef struct Row:
 
 cdef enum:
     OPEN = 0  # the column of the open decisions
+    # The columns from a layout's `watch` on. In an arm's row they are the forgotten count, sum,
+    # sales and squares, and then a Watch. In the row of the totals they begin with the count, the
+    # sum and the squares of the newest decisions, and then of the batch before those.
+    WATCH_COLUMNS = 10
 
 
 cdef class StoredStats:
@@ -22,7 +26,7 @@ cdef class StoredStats:
     cdef readonly Py_ssize_t size
     cdef Py_ssize_t capacity
 
-    cdef public object name, threshold, test
+    cdef public object name, threshold, test, last_change
     cdef public tuple warm_starts
     cdef public bint unit_rewards
     cdef public int64_t created_in, since

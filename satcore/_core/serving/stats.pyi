@@ -3,13 +3,14 @@ from typing import Self, final
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.statistics import LastChange
 from satcore.serving._ledger.journal import TestPlan
 
 OPEN_COLUMN: int
 
 @final
 class Layout:
-    def __new__(cls, figures: int, half_life: int | None) -> Self: ...
+    def __new__(cls, figures: int, half_life: int | None, watched: bool = False) -> Self: ...
     @property
     def width(self) -> int: ...
     @property
@@ -21,13 +22,18 @@ class Layout:
     @property
     def time(self) -> int: ...
     @property
+    def watch(self) -> int: ...
+    @property
     def half_life(self) -> float: ...
+    def widened(self, rows: NDArray[np.float64]) -> NDArray[np.float64]: ...
+    def decay(self, rows: NDArray[np.float64], ages: NDArray[np.float64]) -> None: ...
 
 @final
 class StoredStats:
     name: str | None
     threshold: object
     test: TestPlan | None
+    last_change: LastChange | None
     warm_starts: tuple[str, ...]
     unit_rewards: bool
     created_in: int
@@ -41,6 +47,7 @@ class StoredStats:
     def rows(
         self, first: int = 0, end: int = ...
     ) -> tuple[NDArray[np.uint32], NDArray[np.float64]]: ...
+    def rows_at(self, ids: NDArray[np.uint32], now: float) -> NDArray[np.float64]: ...
     def keep_only(self, living: NDArray[np.uint32]) -> list[int]: ...
 
 def apply_changes(

@@ -19,15 +19,32 @@ cdef class Layout:
     They are the open decisions, the figures, and the closed decisions without warm starts
     (`shown`). With a half-life, `shown` decays, and is followed by decayed figures and the `time`
     to which they have decayed. `recent` is the first of the figures that a rule learns from.
+
+    If changes are detected, the columns from `watch` on follow, and decay too. They are 0 until
+    then, so a row from before is simply shorter.
     """
 
-    def __cinit__(self, Py_ssize_t figures, half_life):
+    def __cinit__(self, Py_ssize_t figures, half_life, bint watched=False):
         if not 2 <= figures <= 1000:
             raise ValueError(f"a row cannot have {figures} figures")
         self.figures, self.shown, self.half_life = figures, 1 + figures, half_life or 0
         self.recent = self.shown + 1 if half_life else 1
         self.time = self.recent + figures if half_life else 0
         self.width = (self.time or self.shown) + 1
+        self.watch = self.width if watched else 0
+        self.width += WATCH_COLUMNS * watched
+
+    def widened(self, rows):
+        """Give rows from before changes were detected today's width, and any others as they are."""
+        if self.watch and rows.shape[1] == self.watch:
+            return np.pad(rows, [(0, 0), (0, WATCH_COLUMNS)])
+        return rows
+
+    def decay(self, rows, ages):
+        """Decay the figures of some rows that do, in place, by those microseconds."""
+        kept = np.exp2(-ages / self.half_life)[:, None]
+        rows[:, self.shown:self.time] *= kept
+        rows[:, self.time + 1:] *= kept
 
 
 cdef void add_figures(Layout layout, double* figures, const double* change,
@@ -37,14 +54,14 @@ cdef void add_figures(Layout layout, double* figures, const double* change,
     cdef bint decays = False
     for i in range(layout.shown if time else layout.width):
         figures[i] += change[i]
-    for i in range(layout.shown, time):
-        decays |= change[i] != 0
+    for i in range(layout.shown, layout.width if time else 0):
+        decays |= change[i] != 0 and i != time
     if not decays:
         return
     cdef double before = min(figures[time], latest), after = max(before, change[time])
     cdef double kept = exp2((before - after) / layout.half_life)
     cdef double added = exp2((change[time] - after) / layout.half_life)
-    for i in range(layout.shown, time):
+    for i in range(layout.shown, layout.width):
         figures[i] = figures[i] * kept + change[i] * added
     figures[time] = after
 
@@ -58,6 +75,7 @@ cdef class StoredStats:
         name: The segment's, or None if a version 1 store knew it only from rewards.
         threshold: The one that `set_threshold` stored, as JSON holds it, or None.
         test: The plan of the test that this segment is, or None.
+        last_change: The last one that was detected, or None. It has an id for each arm.
         warm_starts: The keys of those that have been applied.
         unit_rewards: Whether no reward has left [0, 1].
         created_in: The number of the journal entry that created the segment.
@@ -140,6 +158,19 @@ cdef class StoredStats:
             id_view[i] = row_at(self, start + i).id
             memcpy(&figure_view[i, 0], figures_of(row_at(self, start + i)), width * sizeof(double))
         return ids, figures
+
+    def rows_at(self, const uint32_t[::1] ids not None, double now):
+        """Copy the figures of those ids, decayed to that time. An id without a row has zeros."""
+        cdef Py_ssize_t i, place, width = self.layout.width
+        figures = np.zeros((ids.shape[0], width))
+        cdef double[:, ::1] view = figures
+        for i in range(ids.shape[0]):
+            place = self.first_from(ids[i])
+            if place < self.size and row_at(self, place).id == ids[i]:
+                memcpy(&view[i, 0], figures_of(row_at(self, place)), width * sizeof(double))
+        if self.layout.time:
+            self.layout.decay(figures, np.maximum(now - figures[:, self.layout.time], 0))
+        return figures
 
     def keep_only(self, const uint32_t[::1] living not None):
         """Drop the rows of arms whose ids are not among these ascending ones, and list the ids."""

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from satcore._core.serving.queue cimport QueuedDecision, WorkQueue
+from satcore._core.serving.queue cimport QueuedDecision, QueuedReward, WorkQueue
 from satcore._core.serving.slots cimport Slots
 from satcore._core.serving.tickets cimport Signer
 from satcore._core.stream cimport Stream
@@ -25,7 +25,7 @@ cdef class WorkerCore:
     cdef object guard  # its critical section protects the queue, and all that requests draw from
     cdef WorkQueue work
     cdef unsigned long forks_seen
-    cdef bint awaits_first_use
+    cdef public bint awaits_first_use
 
     cdef readonly int64_t offset  # from the clock's time to the deployment's
     cdef int64_t last_reading
@@ -38,6 +38,7 @@ cdef class WorkerCore:
     cdef object describe(self, const QueuedDecision* queued, object arm, double propensity,
                          str segment, int64_t reading, bint restricted)
     cdef str take_reward(self, object ticket, object value, object event)
+    cdef str queue_reward(self, QueuedReward* reward)
 
 
 cdef class Worker:

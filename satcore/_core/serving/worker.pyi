@@ -16,6 +16,7 @@ def segment_name(segment: object) -> str: ...
 class WorkerCore:
     rotated_share: float
     closed: bool
+    awaits_first_use: bool
     on_first_use: Callable[[], None] | None
     def __new__(
         cls,

@@ -14,7 +14,6 @@ cimport cython
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.math cimport fabs, llround
 
-from satcore._core.serving.queue cimport QueuedReward
 from satcore._core.serving.shares cimport scramble
 from satcore._core.serving.slots cimport SLOT_BITS
 from satcore._core.serving.tickets cimport DecisionId, identifier
@@ -34,7 +33,10 @@ cpdef str segment_name(object segment):
 
 
 cdef class WorkerCore:
-    """`on_first_use` may be set to a function, called at a forked process's first request."""
+    """`on_first_use` may be set to a function, called at a forked process's first request.
+
+    Setting `awaits_first_use` has it called at this process's next one too.
+    """
 
     def __cinit__(self, settings, Signer signer not None, clock, Py_ssize_t queue_limit,
                   Stream stream not None, *_served):
@@ -147,11 +149,14 @@ cdef class WorkerCore:
             return "invalid"
         reward.received = self.read_clock()
         reward.received += self.offset
+        return self.queue_reward(&reward)
+
+    cdef str queue_reward(self, QueuedReward* reward):
         with cython.critical_section(self.guard):
             if reward.id.time <= reward.received - self.window:
-                self.work.add_expired(&reward)
+                self.work.add_expired(reward)
                 return "expired"
-            self.work.add_reward(&reward)
+            self.work.add_reward(reward)
         return "accepted"
 
 

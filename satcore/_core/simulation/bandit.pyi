@@ -19,6 +19,7 @@ class KernelRun(Run):
         checkpoints: NDArray[np.int64],
         horizon: int,
         delay: int,
+        starts: NDArray[np.int64],
         kernel: Kernel,
         statistics: Statistics,
         kernel_stream: Stream,
@@ -35,6 +36,7 @@ class PythonRun(Run):
         checkpoints: NDArray[np.int64],
         horizon: int,
         delay: int,
+        starts: NDArray[np.int64],
         player: object,
         labels: tuple[object, ...],
     ) -> Self: ...

@@ -14,9 +14,9 @@ from satcore._core.structures cimport Arm
 cdef class KernelRun(Run):
     cdef Kernel kernel
 
-    def __cinit__(self, rewards, stream, gaps, checkpoints, horizon, delay,
+    def __cinit__(self, rewards, stream, gaps, checkpoints, horizon, delay, starts,
                   Kernel kernel not None, statistics, Stream kernel_stream not None):
-        kernel.start(self.rewards.size, kernel_stream)
+        kernel.start(self.size, kernel_stream)
         kernel.restore(statistics)
         self.kernel = kernel
 
@@ -42,11 +42,11 @@ cdef class PythonRun(Run):
     cdef tuple labels
     cdef dict positions
 
-    def __cinit__(self, rewards, stream, gaps, checkpoints, horizon, delay,
+    def __cinit__(self, rewards, stream, gaps, checkpoints, horizon, delay, starts,
                   player, tuple labels not None):
-        if len(labels) != self.rewards.size:
+        if len(labels) != self.size:
             raise ValueError(
-                f"the policy has {len(labels)} arms, but the environment has {self.rewards.size}"
+                f"the policy has {len(labels)} arms, but the environment has {self.size}"
             )
         self.select = player.select
         self.update = player.update

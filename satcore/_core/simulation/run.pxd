@@ -5,7 +5,12 @@ from satcore._core.stream cimport Stream, bitgen_t
 from satcore._core.structures cimport Arm, unlikely
 
 
+cdef enum:
+    MEASURES = 3
+
+
 cdef class Run:
+    # Both the rewards and the gaps have each phase's arms in turn.
     cdef Rewards rewards
     cdef Stream stream
     cdef bitgen_t* rng
@@ -14,9 +19,16 @@ cdef class Run:
     cdef int64_t horizon, delay
     cdef readonly int64_t step
 
+    cdef Arm size
+    cdef const int64_t[::1] starts  # of the phases
+    cdef Py_ssize_t phase
+    cdef Arm first_row  # of that phase
+    cdef double earlier_regret[MEASURES]  # of the phases before it
+    cdef int64_t[::1] earlier_pulls
+
     cdef double[:, ::1] recorded  # by measure and checkpoint
     cdef Py_ssize_t checkpoints_passed
-    cdef int64_t[::1] pulls
+    cdef int64_t[::1] pulls  # in this phase
     cdef Arm[::1] played  # the arms with a pull, which are all that a checkpoint need look at
     cdef Py_ssize_t arms_played
 
@@ -27,6 +39,7 @@ cdef class Run:
 
     cdef int64_t next_stop(self) noexcept nogil
     cdef void record_if_due(self) noexcept nogil
+    cdef double regret(self, int measure) noexcept nogil
     cdef bint exchange(self, Arm* arm, double* reward) noexcept nogil
 
 
@@ -34,7 +47,7 @@ cdef inline bint play(Run run, Arm* arm, double* reward) noexcept nogil:
     """Pull an arm. Returns whether feedback is due, and leaves it in the arguments."""
     cdef Arm due_arm
     cdef double due_reward
-    reward[0] = draw_reward(run.rewards, arm[0], run.rng)
+    reward[0] = draw_reward(run.rewards, run.first_row + arm[0], run.rng)
     run.step += 1
     if unlikely(run.pulls[arm[0]] == 0):
         run.played[run.arms_played] = arm[0]

@@ -5,18 +5,17 @@ import numpy as np
 from satcore._core.values cimport aligned
 
 
-cdef enum:
-    MEASURES = 3
-
-
 cdef class Run:
     """One thread owns a run and everything in it, which is why it can let go of the GIL."""
 
     def __cinit__(self, Rewards rewards not None, Stream stream not None,
                   const double[:, ::1] gaps not None, const int64_t[::1] checkpoints not None,
-                  int64_t horizon, int64_t delay, *_player):
+                  int64_t horizon, int64_t delay, const int64_t[::1] starts not None, *_player):
         if gaps.shape[0] != rewards.size or gaps.shape[1] != MEASURES:
             raise ValueError("the gaps do not fit the environment")
+        if not starts.shape[0] or rewards.size % starts.shape[0]:
+            raise ValueError("the phases do not fit the environment")
+        self.starts, self.size = aligned(starts), <Arm>(rewards.size // starts.shape[0])
         self.rewards = rewards
         self.stream = stream
         self.rng = stream.rng
@@ -25,33 +24,49 @@ cdef class Run:
         self.horizon = horizon
         self.delay = delay
         self.recorded = np.zeros((MEASURES, checkpoints.shape[0]))
-        self.pulls = np.zeros(rewards.size, dtype=np.int64)
-        self.played = np.empty(rewards.size, dtype=np.int32)
+        self.pulls, self.earlier_pulls = np.zeros((2, self.size), dtype=np.int64)
+        self.played = np.empty(self.size, dtype=np.int32)
         self.waiting_arms = np.empty(delay if delay < horizon else 0, dtype=np.int32)
         self.waiting_rewards = np.empty(self.waiting_arms.shape[0])
 
     def outcome(self):
         """Each measure at the checkpoints, then the pulls."""
-        return (*np.asarray(self.recorded), np.asarray(self.pulls))
+        return (*np.asarray(self.recorded), np.add(self.pulls, self.earlier_pulls))
 
     cdef int64_t next_stop(self) noexcept nogil:
+        """Give the step at which record_if_due must next be called."""
+        cdef int64_t stop = self.horizon
         if self.checkpoints_passed < self.checkpoints.shape[0]:
-            return min(self.checkpoints[self.checkpoints_passed], self.horizon)
-        return self.horizon
+            stop = min(stop, self.checkpoints[self.checkpoints_passed])
+        if self.phase + 1 < self.starts.shape[0]:
+            stop = min(stop, self.starts[self.phase + 1])
+        return stop
 
     cdef void record_if_due(self) noexcept nogil:
+        """Record a checkpoint, and enter the next phase, if this is the step for either."""
         cdef Py_ssize_t i, column = self.checkpoints_passed
         cdef int measure
-        cdef double regret[MEASURES]
-        if column == self.checkpoints.shape[0] or self.checkpoints[column] > self.step:
-            return
-        regret[:] = [0, 0, 0]
-        for i in range(self.arms_played):
+        if column < self.checkpoints.shape[0] and self.checkpoints[column] <= self.step:
             for measure in range(MEASURES):
-                regret[measure] += self.pulls[self.played[i]] * self.gaps[self.played[i], measure]
-        for measure in range(MEASURES):
-            self.recorded[measure, column] = regret[measure]
-        self.checkpoints_passed += 1
+                self.recorded[measure, column] = self.regret(measure)
+            self.checkpoints_passed += 1
+        if self.phase + 1 < self.starts.shape[0] and self.starts[self.phase + 1] <= self.step:
+            for measure in range(MEASURES):
+                self.earlier_regret[measure] = self.regret(measure)
+            for i in range(self.arms_played):
+                self.earlier_pulls[self.played[i]] += self.pulls[self.played[i]]
+                self.pulls[self.played[i]] = 0
+            self.arms_played, self.phase = 0, self.phase + 1
+            self.first_row += self.size
+
+    cdef double regret(self, int measure) noexcept nogil:
+        cdef double regret = self.earlier_regret[measure]
+        cdef Arm arm
+        cdef Py_ssize_t i
+        for i in range(self.arms_played):
+            arm = self.played[i]
+            regret += self.pulls[arm] * self.gaps[self.first_row + arm, measure]
+        return regret
 
     cdef bint exchange(self, Arm* arm, double* reward) noexcept nogil:
         cdef Py_ssize_t slot = self.oldest

@@ -1,7 +1,7 @@
 """The ledger's third step: turn observations into changes of each arm's figures.
 
 This is the only step that knows what is learned from an observation. comparison.py adds to it for
-tests, and learn.py for contextual models.
+tests, watch.py for rules that detect changes, and learn.py for contextual models.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -62,6 +62,7 @@ def accumulate(
         ends = [narrow.shown, narrow.time] if layout.half_life else [narrow.shown]
         gaps = np.repeat(ends, len(figures) - len(own))
         served = served._replace(figures=np.insert(served.figures, gaps, 0, axis=1))
+    served = served._replace(figures=layout.widened(served.figures))
     listed = served.ids != ALL_ARMS
     by_arm = Changes(served.segments[listed], served.ids[listed], served.figures[listed])
     totals = served._replace(ids=np.full_like(served.ids, ALL_ARMS))
@@ -87,13 +88,13 @@ def _add_up(layout: Layout, *parts: Changes) -> Changes:
     cells = ids.astype(np.int64)
     if (segments != segments[0]).any():
         cells |= np.unique(segments, return_inverse=True)[1] << 32
-    order = cells.argsort()
+    order = cells.argsort(kind="stable")  # which is the fastest for long runs of one arm
     cells, figures = cells[order], figures.take(order, axis=0)
     starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
     if layout.half_life:
         latest = np.maximum.reduceat(figures[:, layout.time], starts)
         ages = np.repeat(latest, np.diff(starts, append=len(cells))) - figures[:, layout.time]
-        figures[:, layout.shown : layout.time] *= np.exp2(-ages / layout.half_life)[:, None]
+        layout.decay(figures, ages)
     sums = np.add.reduceat(figures, starts)
     if layout.half_life:
         sums[:, layout.time] = latest

@@ -5,7 +5,7 @@ import numpy as np
 from satcore._core.serving.comparison import COMPARISON_FIGURES, compare
 from satcore._core.serving.queue import NOT_DRAWN
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.accumulate import as_rows
+from satcore.serving._ledger.accumulate import Floats, as_rows
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
@@ -14,12 +14,17 @@ from satcore.serving._ledger.shares import DrawnShares
 from satcore.serving._settings import REVENUE_FIGURES, TEST_FIGURES
 
 
-def compare_arms(draft: Draft, closed: Records, drawn: DrawnShares) -> list[Changes]:
-    """Give what the observations add to those figures, for the tests that were still running."""
-    closed = closed.compress((closed["revision"] != NOT_DRAWN) & (closed["arm"] != ALL_ARMS))
-    if not len(closed):
-        return []
-    closed = closed.take(np.lexsort((closed["time"], closed["segment"])))
+def compare_arms(draft: Draft, closed: Records, drawn: DrawnShares) -> tuple[list[Changes], Floats]:
+    """Give what the observations add to those figures, and each observation's exposure.
+
+    One whose test had ended adds nothing, and has an exposure of 0.
+    """
+    exposures = np.zeros(len(closed))
+    tested = np.flatnonzero((closed["revision"] != NOT_DRAWN) & (closed["arm"] != ALL_ARMS))
+    if not len(tested):
+        return [], exposures
+    tested = tested[np.lexsort((closed["time"][tested], closed["segment"][tested]))]
+    closed = closed.take(tested)
     cap, revenue = draft.settings.reward_cap, draft.settings.family == "revenue"
     rewards = closed["reward"].clip(max=np.inf if cap is None else cap)
     ids, weights = closed["arm"].copy(), closed["weight"].copy()
@@ -42,7 +47,8 @@ def compare_arms(draft: Draft, closed: Records, drawn: DrawnShares) -> list[Chan
         shares = {places[i] - start: found[sources[i]] for i in own if sources[i] in found}
         some = slice(start, end)
         observations = ids[some], rewards[some], weights[some], corrections[some]
-        changes.append(compare(known, *observations, shares, revenue))
+        change, exposures[tested[some]] = compare(known, *observations, shares, revenue)
+        changes.append(change)
         keys.append(key)
 
     sizes = list(map(len, changes))
@@ -52,4 +58,4 @@ def compare_arms(draft: Draft, closed: Records, drawn: DrawnShares) -> list[Chan
     arms = np.concatenate([np.arange(size, dtype=np.uint32) for size in sizes])
     changed = added.any(axis=1)
     laid_out = as_rows(draft.layout, added[changed], draft.now - draft.settings.window)
-    return [Changes(segments[changed], arms[changed], laid_out)]
+    return [Changes(segments[changed], arms[changed], laid_out)], exposures

@@ -27,6 +27,7 @@ class TestStats:
         if stats is not None:
             ids, figures = stats.rows(1, len(plan.arms) + 1)
             self._rows[ids - 1] = figures
+        self._has_changed = bool(settings.detects_changes and stats and stats.last_change)
         self._threshold = settings.threshold_of(None, None if stats is None else stats.threshold)
 
     @property
@@ -36,17 +37,20 @@ class TestStats:
     def adjusted(self, now: int | None = None) -> Statistics:
         """Give the statistics with exposures for counts, scaled to add up to the views.
 
-        With `now` they have decayed to that time, if there is a half-life.
+        With `now` they have decayed to that time, if there is a half-life. They lack what was
+        forgotten after a change, which is known only for the decayed figures.
         """
-        layout = self._layout
-        figures = self._rows[:, 1:]
-        if now is not None and layout.half_life:
-            ages = np.maximum(now - self._rows[:, layout.time], 0)
-            figures = self._rows[:, layout.recent :] * np.exp2(-ages / layout.half_life)[:, None]
-        tested = figures[:, _EXPOSURE : _COUNT + 1].clip(min=0)
+        layout, figures, first = self._layout, self._rows.copy(), 1 + _EXPOSURE
+        if layout.half_life and (now is not None or self._has_changed):
+            times, first = figures[:, layout.time], layout.recent + _EXPOSURE
+            layout.decay(figures, np.maximum((times.max() if now is None else now) - times, 0))
+        tested = figures[:, first : first + 5].clip(min=0)
+        exposure, views = tested[:, 0].sum(), tested[:, 4].sum()
+        if self._has_changed:
+            tested = (tested[:, :4] - figures[:, layout.watch : layout.watch + 4]).clip(min=0)
         tallies, amounts = tested[:, :2].copy(), tested[:, 2:4].copy()
-        if exposure := tallies[:, 0].sum():
-            tallies[:, 0] *= tested[:, 4].sum() / exposure
+        if exposure:
+            tallies[:, 0] *= views / exposure
         if self._settings.family == "revenue":
             tallies[:, 1] *= amounts[:, 0] > 1e-9  # a correction may leave a rounding error
             return Statistics(tallies, 0, False, {}, None, amounts)

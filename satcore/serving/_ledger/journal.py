@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
+from satcore._core.statistics import LastChange
 from satcore.serving._ledger import rows
 
 PAGE_BITS = 10  # a page has the arms whose ids agree above these bits
@@ -53,10 +54,13 @@ class Description(NamedTuple):
     created_in: int
     since: int
     test: TestPlan | None
+    last_change: LastChange | None = None
 
     @classmethod
     def decode(cls, fields: Sequence[Any]) -> Self:
         description = cls(*fields)
+        if (change := description.last_change) is not None:
+            description = description._replace(last_change=LastChange(*map(float, change)))
         if description.test is None:
             return description
         plan = TestPlan(*description.test)
@@ -70,7 +74,7 @@ class Description(NamedTuple):
         stats.name, stats.threshold, stats.since = self.name, self.threshold, self.since
         stats.warm_starts = tuple(self.warm_starts)
         stats.unit_rewards, stats.created_in = self.unit_rewards, self.created_in
-        stats.test = self.test
+        stats.test, stats.last_change = self.test, self.last_change
 
 
 class Changes(NamedTuple):

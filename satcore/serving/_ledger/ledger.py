@@ -101,6 +101,9 @@ class Ledger:
             self.store.transact(partial(self._set_up, frees_space))
         loaded = replicas.load(self.store, self.replica.position if self.has_loaded else None)
         self._require_fit(loaded.settings, loaded.catalogue)
+        if self.settings.watched and not loaded.settings.watched:
+            self.store.transact(self._add_watch_columns)
+            raise OutOfDateError
         self.replica, self.has_loaded = loaded, True
 
     def _is_set_up(self) -> bool:
@@ -133,6 +136,13 @@ class Ledger:
         rows.put(store, META, "catalogue", old.catalogue.encode())
         write_head(store, head)
 
+    @staticmethod
+    def _add_watch_columns(store: Transaction) -> None:
+        """Have every worker load the statistics anew, into rows with room to detect changes."""
+        meta = read_meta(store)
+        if meta is not None and meta.head is not None:
+            write_settings(store, replace(meta.settings, watched=True))
+
     def _require_fit(self, stored: Settings, catalogue: CatalogueVersion) -> None:
         self.settings.require_same_counting(stored)
         ours, theirs = (type(c.arms[0]).__name__ for c in (self.replica.catalogue, catalogue))
@@ -142,6 +152,8 @@ class Ledger:
     def _read_news(self, store: Transaction) -> tuple[Settings, News]:
         meta = read_meta(store)
         if meta is None or meta.head is None:
+            raise OutOfDateError
+        if meta.settings.watched != self.replica.settings.watched:
             raise OutOfDateError
         self.settings.require_same_counting(meta.settings)
         return meta.settings, self.replica.read_news(store, meta.head)

@@ -26,6 +26,7 @@ from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rewards import EarliestRewards
 from satcore.serving._ledger.rows import JOURNAL, META, Records
 from satcore.serving._ledger.shares import DrawnShares
+from satcore.serving._ledger.watch import Watcher
 from satcore.serving._ledger.windows import OBSERVATION, OPEN_DECISION, Windows, observations
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import Transaction
@@ -160,10 +161,13 @@ class Recorder:
         for key in set(closed["segment"][outside].tolist()):
             draft.note_other_rewards(key)
         others = [each for own in draft.warm_starts.values() for each in own]
+        seen = exposures = slots.exposures_at(weights, closed["position"])
         if settings.experiments:
-            others += compare_arms(draft, closed, self._shares)
-        observed = opened, closed, slots.exposures_at(weights, closed["position"])
-        return accumulate(draft.layout, settings.figures, draft.now, *observed, others)
+            compared, exposures = compare_arms(draft, closed, self._shares)
+            others += compared
+        if settings.detects_changes:
+            others += Watcher(draft, settings).watch(closed, exposures)
+        return accumulate(draft.layout, settings.figures, draft.now, opened, closed, seen, others)
 
     def _learn(
         self,

@@ -136,7 +136,7 @@ class Replica:
             self.segments,
             entry.pages,
             entry.ids,
-            entry.figures,
+            self.layout.widened(entry.figures),
             self.position,
             entry.latest,
             saved_at,
@@ -200,7 +200,11 @@ def load(store: Store, seen: int | None) -> Replica:
         found = store.read(partial(rows.get, table=PAGES, keys=some))
         for key, contents in zip(some, found, strict=True):
             if contents is not None:
-                _add_page(replica, page_id(key), Page.decode(contents), saved_at)
+                page = Page.decode(contents)
+                is_wider = page.figures.shape[1] > replica.layout.width
+                if is_wider and not start.settings.watched and _is_watched(store):
+                    raise OutOfDateError
+                _add_page(replica, page_id(key), page, saved_at)
 
     if start.settings.experiments:
         times = store.read(lambda reader: reader.timed(DELETED, FOREVER))
@@ -215,6 +219,8 @@ def load(store: Store, seen: int | None) -> Replica:
 
     end, later, catalogue = store.read(read_rest)
     assert end.head is not None
+    if end.settings.watched != start.settings.watched:
+        raise OutOfDateError
     replica.position, replica.settings = start.head.first - 1, end.settings
     replica.clocks_after = end.head.last if seen is None else seen
     entries += later
@@ -225,12 +231,17 @@ def load(store: Store, seen: int | None) -> Replica:
     return replica
 
 
+def _is_watched(store: Store) -> bool:
+    meta = store.read(read_meta)
+    return meta is not None and meta.settings.watched
+
+
 def _add_page(replica: Replica, id: PageId, page: Page, saved_at: dict[PageId, int]) -> None:
     key = id[0]
     if page.description is not None:
         page.description.apply_to(replica.segments.setdefault(key, StoredStats(replica.layout)))
     if key in replica.segments:  # if not, it was deleted or created meanwhile: the journal tells
-        replica.rows += replica.segments[key].add(page.ids, page.figures)
+        replica.rows += replica.segments[key].add(page.ids, replica.layout.widened(page.figures))
         saved_at[id] = page.entry
 
 

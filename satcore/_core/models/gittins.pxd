@@ -1,0 +1,6 @@
+from satcore._core.models.family cimport Belief, Tally
+from satcore._core.structures cimport Arm
+
+
+cdef double index_shortfall(Belief belief, double threshold, double horizon) noexcept nogil
+cdef Belief fit_prior(const Tally* tallies, const Arm* arms, Arm size, double centre) noexcept nogil

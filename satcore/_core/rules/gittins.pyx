@@ -1,0 +1,233 @@
+"""SatGittins: an arm whose mean reaches the threshold, or else the largest Gittins index.
+
+The prior and the horizon are set anew whenever the total count has grown by a fixed share, and all
+the indices with them. In between, only the index of the arm that was played changes.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.float cimport DBL_MIN
+from libc.math cimport NAN, isnan, sqrt
+from libc.stdint cimport int64_t
+
+from satcore._core.models.family cimport beta_belief
+from satcore._core.models.gittins cimport fit_prior, index_shortfall
+from satcore._core.rules.relative cimport RelativeKernel
+from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member
+from satcore._core.selection.kernel cimport Kernel, mean_of, request_rebuild
+from satcore._core.structures cimport NO_ARM, Arm, Lead, RankSet, sat_tournament_enter, unlikely
+
+cdef double GROWTH = 1.4  # of the total count, from one fit to the next
+# At the total count t, with k arms tried, an arm with a posterior of strength n gets the horizon
+# 1 + HORIZON (t + 30) / (k + 1)^(3/4) / n^(1/2). So the rule needs no true horizon. The divisors
+# make up for two things that the index assumes: that no other arm could be tried instead, and that
+# one try reveals the mean.
+cdef double HORIZON = 140
+cdef tuple SAVED = ("alpha", "beta", "fitted_at", "fitted_arms")
+
+
+cdef class GittinsKernel(IndexedKernel):
+    def __cinit__(self):
+        self.bernoulli = self.follows_rewards = True
+        self.keep_tournament(&self.indices.tree)
+        start_indices(&self.indices, 1)
+
+    def __init__(self, double threshold):
+        start_indices(&self.indices, threshold)
+
+    def __dealloc__(self):
+        PyMem_Free(self.indices.cache)
+
+    def extras(self):
+        return extras_of(&self.indices)
+
+    def restore_extras(self, extras):
+        restore(&self.indices, extras)
+
+    cdef int reserve(self, Py_ssize_t size) except -1:
+        if size >= FEWEST_CACHING and self.indices.cache == NULL:  # it also works without
+            self.indices.cache = <CachedIndex*>PyMem_Malloc(CACHED * sizeof(CachedIndex))
+            clear_cache(&self.indices)
+        return IndexedKernel.reserve(self, size)
+
+    cdef void update_index(self, Arm arm) noexcept nogil:
+        cdef double margin = mean_of(self, arm) - self.indices.threshold
+        sat_tournament_enter(
+            &self.indices.tree, arm,
+            self.tallies[arm].count * margin * margin if margin >= 0
+            else cached_index(self, &self.indices, self.tallies[arm]),
+            0,
+        )
+
+    cdef void after_rewards(self, Arm arm, Tally added) noexcept nogil:
+        IndexedKernel.after_rewards(self, arm, added)
+        fit_if_due(self, &self.indices)
+
+    cdef Arm choose(self) noexcept nogil:
+        return pick_by_index(self, &self.indices, &self.untried)
+
+
+@cython.final
+cdef class ServedGittinsKernel(GittinsKernel):
+    """Picks among the tried arms under their caps, but none clearly worse than a capped one.
+
+    It is made anew from each sync's tallies, so that all workers have the same prior.
+    """
+
+    cdef void fit(self) noexcept nogil:
+        """Call it once the tallies are in place."""
+        cdef Arm arm
+        cdef double size, mean
+        refit(self, &self.indices)
+        cdef Belief belief, prior = self.indices.fit.prior
+        self.floor = -1
+        for arm in range(self.size):
+            belief = beta_belief(prior, self.tallies[arm].count, self.tallies[arm].sum)
+            size = belief.first + belief.second
+            mean = belief.first / size
+            self.floor = max(
+                self.floor,
+                min(mean - self.indices.threshold, 0.0) - sqrt(mean * (1 - mean) / size),
+            )
+
+    cdef bint is_worth_more(self, double index) noexcept nogil:
+        return index >= self.floor
+
+    cdef bint prefers_untried(self) noexcept nogil:
+        """Tell whether an untried arm has a larger index than the eligible ones, and the floor."""
+        cdef double untried = self.indices.untried
+        return self.is_worth_more(untried) and (
+            find_lead(&self.indices.tree, &self.query, 0).index < untried
+        )
+
+    cdef Arm choose(self) noexcept nogil:
+        cdef Lead lead = find_lead(&self.indices.tree, &self.query, 0)
+        if not self.is_worth_more(lead.index):
+            return NO_ARM
+        return pick_leader(&self.indices.tree, &self.query, lead)
+
+
+@cython.final
+cdef class RelativeGittinsKernel(RelativeKernel):
+    """Settles as SatThompson does. Until then it plays the largest index of the mean itself."""
+
+    cdef Indices indices
+
+    def __cinit__(self):
+        self.follows_rewards = True
+        self.keep_tournament(&self.indices.tree)
+        start_indices(&self.indices, NAN)
+
+    def __init__(self, slack, margin):
+        RelativeKernel.__init__(self, slack, margin, "bernoulli", (1, 1), 1, False)
+
+    def extras(self):
+        return {**RelativeKernel.extras(self), **extras_of(&self.indices)}
+
+    def restore_extras(self, extras):
+        RelativeKernel.restore_extras(self, extras)
+        restore(&self.indices, extras)
+
+    cdef void update_index(self, Arm arm) noexcept nogil:
+        RelativeKernel.update_index(self, arm)
+        if self.tallies[arm].count >= 1:
+            sat_tournament_enter(
+                &self.indices.tree, arm, cached_index(self, &self.indices, self.tallies[arm]), 0
+            )
+
+    cdef void after_rewards(self, Arm arm, Tally added) noexcept nogil:
+        RelativeKernel.after_rewards(self, arm, added)
+        fit_if_due(self, &self.indices)
+
+    cdef Arm choose(self) noexcept nogil:
+        cdef Arm arm = self.settled_arm()
+        return pick_by_index(self, &self.indices, &self.untried) if arm == NO_ARM else arm
+
+
+cdef Arm pick_by_index(Kernel kernel, Indices* indices, const RankSet* untried) noexcept nogil:
+    cdef Lead best = find_lead(&indices.tree, &kernel.query, 0)
+    cdef Arm arm
+    if best.index < indices.untried and untried.size:
+        arm = pick_member(untried, &kernel.query)
+        if arm != NO_ARM:
+            return arm
+        best = find_lead(&indices.tree, &kernel.query, 0)  # that scan overwrote the leaders
+    return pick_leader(&indices.tree, &kernel.query, best)
+
+
+cdef double index_of(const Indices* indices, Tally tally) noexcept nogil:
+    cdef Belief belief = beta_belief(indices.fit.prior, tally.count, tally.sum)
+    cdef double horizon = 1 + indices.horizon / sqrt(belief.first + belief.second)
+    cdef double ceiling = 1 if isnan(indices.threshold) else indices.threshold
+    return -max(index_shortfall(belief, ceiling, horizon), DBL_MIN)
+
+
+cdef inline double cached_index(Kernel kernel, Indices* indices, Tally tally) noexcept nogil:
+    cdef CachedIndex* entry = NULL
+    if indices.cache != NULL and tally.count < 2 * CACHED:
+        entry = &indices.cache[(<int64_t>tally.count + 163 * <int64_t>tally.sum) % CACHED]
+        if entry.tally.count == tally.count and entry.tally.sum == tally.sum:
+            return entry.index
+    cdef double index = index_of(indices, tally)
+    kernel.query.effort += 8
+    if entry != NULL:
+        entry.tally, entry.index = tally, index
+    return index
+
+
+cdef void start_indices(Indices* indices, double threshold) noexcept nogil:
+    indices.threshold = threshold
+    take_fit(indices, fit_prior(NULL, NULL, 0, 0.5 if isnan(threshold) else threshold), 0, 0)
+
+
+cdef void take_fit(Indices* indices, Belief prior, double total, double arms) noexcept nogil:
+    cdef double root = sqrt(arms + 1)
+    indices.fit.prior, indices.fit.total, indices.fit.arms = prior, total, arms
+    indices.horizon = HORIZON * (total + 30) / (root * sqrt(root))
+    indices.untried = index_of(indices, Tally(0, 0))
+    clear_cache(indices)
+
+
+cdef void clear_cache(Indices* indices) noexcept nogil:
+    cdef int i
+    for i in range(CACHED if indices.cache != NULL else 0):
+        indices.cache[i].tally.count = -1
+
+
+cdef inline void fit_if_due(Kernel kernel, Indices* indices) noexcept nogil:
+    """The total falls if the rule forgets, or if an arm is removed."""
+    if unlikely(not indices.fit.total <= kernel.total < GROWTH * indices.fit.total + 1):
+        refit(kernel, indices)
+
+
+cdef void refit(Kernel kernel, Indices* indices) noexcept nogil:
+    cdef Arm* tried = kernel.query.listed
+    cdef Arm i, size = 0
+    cdef double centre = indices.threshold, successes = 0
+    for i in range(kernel.size):
+        tried[size] = i
+        size += kernel.tallies[i].count >= 1
+    if isnan(centre):
+        for i in range(size):
+            successes += kernel.tallies[tried[i]].sum
+        centre = (successes + 1) / (kernel.total + 2)
+    take_fit(indices, fit_prior(kernel.tallies, tried, size, centre), kernel.total, size)
+    kernel.query.effort += kernel.size
+    if size > kernel.capacity // 16:
+        request_rebuild(kernel)
+    for i in range(0 if kernel.needs_rebuild else size):
+        kernel.update_index(tried[i])
+
+
+cdef dict extras_of(const Indices* indices):
+    cdef Fit fit = indices.fit
+    return dict(zip(SAVED, [fit.prior.first, fit.prior.second, fit.total, fit.arms]))
+
+
+cdef int restore(Indices* indices, dict extras) except -1:
+    if "fitted_at" in extras:
+        alpha, beta, total, arms = [extras[name] for name in SAVED]
+        if not (0.5 <= min(alpha, beta) <= max(alpha, beta) <= 1e6 and min(arms, total) >= 0):
+            raise ValueError("its learned prior is out of range")
+        take_fit(indices, Belief(alpha, beta), total, arms)
+    return 0

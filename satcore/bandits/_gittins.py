@@ -1,0 +1,72 @@
+"""The policy that weighs what an arm could still teach."""
+
+from typing import Literal
+
+from satcore import _checks as check
+from satcore._core.rules.gittins import GittinsKernel, RelativeGittinsKernel
+from satcore._core.selection.kernel import Kernel
+from satcore._resumable import register
+from satcore._seeding import Seed
+from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, checked_threshold
+
+
+def sat_gittins_kernel(threshold: Threshold, **_: object) -> Kernel:
+    """Make the kernel for that kind of threshold."""
+    if isinstance(threshold, WithinBest):
+        return RelativeGittinsKernel(threshold.slack, None)
+    if isinstance(threshold, AboveControl):
+        return RelativeGittinsKernel(None, threshold.margin)
+    return GittinsKernel(threshold)
+
+
+@register
+class SatGittins(Policy[ArmT]):
+    """Plays an arm whose mean reaches the threshold, or else the arm that is most worth a try.
+
+    That worth is an optimistic Gittins index (Gutin and Farias 2016) of the smaller of an arm's
+    mean and the threshold. Its prior is learned from the arms, so a large catalogue need not be
+    tried in full. It needs no horizon, draws random numbers only to break ties, and has no proof.
+
+    With a `WithinBest` or an `AboveControl`, it settles on a leader as `SatThompson` does, and
+    until then plays the largest index of the mean itself.
+
+    Args:
+        threshold: A mean reward in [0, 1], a `WithinBest` or an `AboveControl`.
+        family: Only "bernoulli", for rewards in [0, 1].
+        detect_changes: Whether to forget an arm's past once its mean has changed. If it has fallen
+            below the threshold, the other arms also get a new chance.
+
+    >>> policy = SatGittins(["a", "b", "c"], threshold=0.05, seed=0)
+    >>> policy.update_totals(["a", "b", "c"], counts=[5000, 100, 100], sums=[150, 0, 3])
+    >>> policy.select()  # a and c have the same mean, but c may well be better than it looks
+    'c'
+    """
+
+    def __init__(
+        self,
+        arms: Arms[ArmT],
+        threshold: Threshold,
+        *,
+        family: Literal["bernoulli"] = "bernoulli",
+        detect_changes: bool = True,
+        seed: Seed = None,
+    ) -> None:
+        threshold = checked_threshold(threshold)
+        if check.text("family", family) != "bernoulli":
+            raise ValueError(
+                f"SatGittins is for rewards in [0, 1]: for family={family!r}, use SatThompson"
+            )
+        if isinstance(threshold, float) and not 0 <= threshold <= 1:
+            raise ValueError(
+                f"the threshold of SatGittins must lie in [0, 1], not {threshold}; "
+                "for other rewards use SatThompson"
+            )
+        self._set_up(
+            sat_gittins_kernel,
+            arms,
+            seed,
+            threshold=threshold,
+            family="bernoulli",
+            detect_changes=check.flag("detect_changes", detect_changes),
+        )

@@ -1,0 +1,94 @@
+"""The traffic under which Recommenders are raced."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from satcore import _checks as check
+from satcore._memory import array_fits
+from satcore.bandits._rule import RuleSpec
+from satcore.evaluation._schedule import Job
+from satcore.evaluation._world import World
+
+_LONGEST = 1e9  # seconds, or about 30 years
+_MOST_WORKERS = 1000
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Traffic:
+    """The requests and clicks of a site, for an `Evaluator` that races Recommenders.
+
+    Requests come evenly spaced. Each of them, and each click, goes to a random worker.
+
+    Attributes:
+        per_second: The requests in a second, over all the workers.
+        click_delay: The seconds from a decision to its reward. One number, or a timedelta, is the
+            mean of an exponential delay. Several numbers are a sample to draw from.
+        workers: The number of workers, up to 1,000. They take turns to sync with one store.
+
+    >>> Traffic(per_second=50, click_delay=timedelta(minutes=2), workers=3)
+    Traffic(per_second=50.0, click_delay=120.0, workers=3)
+    """
+
+    per_second: float
+    click_delay: float | tuple[float, ...]
+    workers: int
+
+    def __init__(
+        self, per_second: float, click_delay: timedelta | ArrayLike = 0.0, workers: int = 1
+    ) -> None:
+        vars(self).update(
+            per_second=check.positive("per_second", per_second, 1e9),
+            click_delay=_checked_delay(click_delay),
+            workers=check.whole("workers", workers, 1, _MOST_WORKERS),
+        )
+
+    def __repr__(self) -> str:
+        delay = self.click_delay
+        shown = f"<{len(delay):,} delays>" if isinstance(delay, tuple) else delay
+        return f"Traffic(per_second={self.per_second}, click_delay={shown}, workers={self.workers})"
+
+
+def _checked_delay(delay: timedelta | ArrayLike) -> float | tuple[float, ...]:
+    if isinstance(delay, timedelta):
+        delay = delay.total_seconds()
+    array_fits("click_delay", delay)
+    given = np.asarray(delay)
+    if given.dtype.kind == "m":
+        given = np.asarray(given / np.timedelta64(1, "s"))
+    if given.ndim == 0:
+        return check.real("click_delay, in seconds,", given.item(), 0, _LONGEST)
+    return tuple(check.reals("click_delay", given, 1, 0, _LONGEST).tolist())
+
+
+def duration(traffic: object, horizon: int) -> float:
+    """Check the traffic of a run, and give the seconds from its first decision to its last."""
+    if not isinstance(traffic, Traffic):
+        raise TypeError(f"traffic must be a Traffic, not {traffic!r}")
+    seconds = (horizon - 1) / traffic.per_second
+    if seconds > _LONGEST:
+        raise ValueError(
+            f"{horizon:,} decisions at {traffic.per_second:g} a second would take over 30 years"
+        )
+    return seconds
+
+
+class Template(Protocol):
+    """What a race needs of a Recommender. It can be sent to another process."""
+
+    @property
+    def rule(self) -> RuleSpec: ...
+    @property
+    def arms(self) -> tuple[int | str, ...]: ...
+    def doubts(self, traffic: Traffic, horizon: int) -> list[str]: ...
+    def job(self, world: World, traffic: Traffic) -> Job: ...
+
+
+@runtime_checkable
+class Served(Protocol):
+    """A Recommender. That class is in a later layer, so it is known here by this method."""
+
+    def _as_template(self) -> Template: ...
