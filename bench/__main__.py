@@ -30,6 +30,9 @@ SUITES = (
     "calibration",
     "coverage",
     "reproduce",
+    "drift",
+    "rehearsal",
+    "default_policy",
     "league",
 )
 PACKAGES = ("satcore", "numpy", "numba", "pymab", "river", "mabwiser", "scipy", "mdpsolver")

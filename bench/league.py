@@ -2,15 +2,17 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import product
 from statistics import geometric_mean, median
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 import satcore as sc
+from bench import drifting_instances
 from bench.common import at_least, show, verdict
 from bench.league_instances import (
     BARELY,
@@ -19,14 +21,18 @@ from bench.league_instances import (
     OUT_OF_REACH,
     Instance,
     Problem,
+    delayed_instances,
     instances,
 )
 from satcore.bandits._policy import rules
 from satcore.evaluation._regret import MEASURES, gaps
 from satcore.evaluation._summary import summarise, title, with_error
 
+Rule: TypeAlias = Callable[..., sc.Policy[int | str]]
+
 SHOWN = SATISFICING, REGRET = "satisficing_regret", "regret"
-OURS = "SatThompson"
+DETECTING = "SatThompson, detecting"
+DRIFTING_HORIZON, DRIFTING_RUNS = 500_000, 40
 
 
 class Cell(NamedTuple):
@@ -36,11 +42,26 @@ class Cell(NamedTuple):
     measure: str
 
 
+Samples: TypeAlias = dict[Cell, NDArray[np.float64]]
+
+
+def entrants() -> dict[str, Rule]:
+    found: dict[str, Rule] = {"SatGittins": sc.SatGittins, "SatThompson": sc.SatThompson}
+    return {**found, DETECTING: partial(sc.SatThompson, detect_changes=True), **rules()}
+
+
+def measure_at(level: str) -> str:
+    """Out of reach, satisficing regret is ordinary regret plus a large constant."""
+    return REGRET if level == OUT_OF_REACH else SATISFICING
+
+
 def pulls_by_level(
-    rule: Callable[..., sc.Policy[int | str]], instance: Instance, problem: Problem, seed: int
+    rule: Rule, instance: Instance, problem: Problem, seed: int
 ) -> Iterator[tuple[str, NDArray[np.int64]]]:
     env = (sc.GaussianBandit if instance.gaussian else sc.BernoulliBandit)(problem.means)
-    evaluator = sc.Evaluator(env, instance.horizon, instance.runs, seed=seed, checkpoints=1)
+    evaluator = sc.Evaluator(
+        env, instance.horizon, instance.runs, seed=seed, checkpoints=1, delay=instance.delay
+    )
     parameters = inspect.signature(rule).parameters
     options = {"family": "gaussian"} if instance.gaussian and "family" in parameters else {}
 
@@ -52,29 +73,51 @@ def pulls_by_level(
         yield level, pulls(threshold) if baseline is None else baseline
 
 
-def play(instance: Instance) -> dict[Cell, NDArray[np.float64]]:
-    """Independent samples of each cell: its runs, or each problem's mean if there are several."""
+def play(instance: Instance, policies: Mapping[str, Rule]) -> Samples:
+    """Give each cell's regrets, with a row for each problem and a column for each run."""
     found = defaultdict(list)
-    for seed, problem in enumerate(instance.problems):
-        for name, rule in rules().items():
-            for level, pulls in pulls_by_level(rule, instance, problem, seed):
-                regrets = pulls @ gaps(problem.means, problem.thresholds[level])
-                for measure, runs in zip(MEASURES, regrets.T, strict=True):
-                    found[Cell(instance.name, level, name, measure)].append(runs)
-    return {
-        cell: runs[0] if len(runs) == 1 else np.mean(runs, axis=1) for cell, runs in found.items()
-    }
+    for (seed, problem), (name, rule) in product(enumerate(instance.problems), policies.items()):
+        if instance.gaussian and name.startswith("SatGittins"):
+            continue
+        for level, pulls in pulls_by_level(rule, instance, problem, seed):
+            regrets = pulls @ gaps(problem.means, problem.thresholds[level])
+            for measure, runs in zip(MEASURES, regrets.T, strict=True):
+                found[Cell(instance.name, level, name, measure)].append(runs)
+    return {cell: np.array(runs) for cell, runs in found.items()}
 
 
-def show_reachable(means: dict[Cell, float], names: list[str]) -> None:
-    """Summarise every instance at both reachable thresholds."""
+def play_all(some: Iterable[Instance], policies: Mapping[str, Rule]) -> Samples:
+    return {cell: runs for instance in some for cell, runs in play(instance, policies).items()}
+
+
+def mean_and_error(runs: NDArray[np.float64]) -> tuple[float, float]:
+    """The error is over the runs of one problem, or over the means of several."""
+    mean, error = summarise(runs[0] if len(runs) == 1 else runs.mean(axis=1))
+    return float(mean), float(error)
+
+
+def instance_names(samples: Samples) -> list[str]:
+    return list(dict.fromkeys(cell.instance for cell in samples))
+
+
+def show_cells(samples: Samples, level: str, measure: str) -> None:
+    names = instance_names(samples)
+    rows = [["Policy", *names]]
+    for policy in entrants():
+        cells = [samples.get(Cell(name, level, policy, measure)) for name in names]
+        rows.append([policy, *("" if c is None else with_error(*mean_and_error(c)) for c in cells)])
+    show(f"{title(measure)} ± standard error, with the threshold {level}", rows)
+
+
+def show_reachable(means: dict[Cell, float], names: list[str], ours: str) -> None:
+    """Summarise every instance that the policy can play, at both reachable thresholds."""
     against_thompson, against_best, ordinary = [], [], []
+    others = [policy for policy in rules() if policy not in ("SatGittins", ours)]
     for row in product(names, (EASY, BARELY)):
-        regrets = {policy: means[Cell(*row, policy, SATISFICING)] for policy in rules()}
-        ours = regrets.pop(OURS)
-        against_thompson.append(regrets["Thompson"] / ours)
-        against_best.append(ours / min(regrets.values()))
-        ordinary.append(means[Cell(*row, OURS, REGRET)] / means[Cell(*row, "Thompson", REGRET)])
+        if (own := means.get(Cell(*row, ours, SATISFICING))) is not None:
+            against_thompson.append(means[Cell(*row, "Thompson", SATISFICING)] / own)
+            against_best.append(own / min(means[Cell(*row, p, SATISFICING)] for p in others))
+            ordinary.append(means[Cell(*row, ours, REGRET)] / means[Cell(*row, "Thompson", REGRET)])
 
     def summary(ratios: list[float]) -> list[str]:
         return [f"{statistic(ratios):.2f}x" for statistic in (geometric_mean, median, min, max)]
@@ -83,31 +126,71 @@ def show_reachable(means: dict[Cell, float], names: list[str]) -> None:
     loss = verdict("1.25x", geometric_mean(against_best) <= 1.25)
     rows = [
         ["Ratio", "Geometric mean", "Median", "Least", "Most", "Goal"],
-        ["Thompson's satisficing regret over ours", *summary(against_thompson), gain],
-        ["Ours over the best other policy's", *summary(against_best), loss],
-        ["Our ordinary regret over Thompson's", *summary(ordinary), ""],
+        ["Thompson's satisficing regret over its", *summary(against_thompson), gain],
+        ["Its over the best other's, SatGittins aside", *summary(against_best), loss],
+        ["Its ordinary regret over Thompson's", *summary(ordinary), ""],
     ]
-    show(f"{OURS} on all {len(ordinary)} reachable rows", rows)
+    show(f"{ours} on all its {len(ordinary)} reachable rows", rows)
 
 
 def show_out_of_reach(means: dict[Cell, float], names: list[str]) -> None:
-    rows = [["Instance", "Our regret over Thompson's", "Goal"]]
+    rows = [["Instance", "Its regret over Thompson's", "Goal"]]
     for name in names:
-        ours, theirs = (means[Cell(name, OUT_OF_REACH, p, REGRET)] for p in (OURS, "Thompson"))
+        ours, theirs = (
+            means[Cell(name, OUT_OF_REACH, policy, REGRET)]
+            for policy in ("SatThompson", "Thompson")
+        )
         rows.append([name, f"{ours / theirs:.2f}x", verdict("1.15x", ours <= 1.15 * theirs)])
-    show(f"{OURS} with the threshold out of reach", rows)
+    show("SatThompson with the threshold out of reach", rows)
+
+
+def show_large_catalogues(means: dict[Cell, float]) -> None:
+    rows = [["Instance", "Threshold", "SatGittins over the best other policy", "Goal"]]
+    for name, level in (
+        ("Captions 651", BARELY),
+        ("Captions 651", OUT_OF_REACH),
+        ("200 arms", OUT_OF_REACH),
+    ):
+        if Cell(name, level, "SatGittins", REGRET) in means:
+            ours, *others = (means[Cell(name, level, p, measure_at(level))] for p in entrants())
+            ratio = ours / min(others)
+            rows.append([name, level, f"{ratio:.2f}x", verdict("0.75x", ratio <= 0.75)])
+    show("SatGittins where the catalogue is large and the threshold hard", rows, 2)
+
+
+def show_drifting() -> None:
+    columns = {"Policy": [*entrants(), "Always the best arm"]}
+    for scenario in drifting_instances.held_out(DRIFTING_HORIZON):
+        size, level = scenario.env.means.shape[1], drifting_instances.THRESHOLD
+        policies = {
+            name: rule(size, level)
+            if "threshold" in inspect.signature(rule).parameters
+            else rule(size)
+            for name, rule in entrants().items()
+        }
+        evaluator = sc.Evaluator(
+            scenario.env, DRIFTING_HORIZON, DRIFTING_RUNS, level, seed=0, checkpoints=1
+        )
+        regrets = (each.satisficing_regret.T for each in evaluator.run(policies).values())
+        columns[scenario.name] = [with_error(*mean_and_error(runs)) for runs in regrets]
+        columns[scenario.name].append(f"{scenario.unavoidable(DRIFTING_HORIZON):,.1f}")
+    rows = [list(columns), *map(list, zip(*columns.values(), strict=True))]
+    show("Satisficing regret ± standard error, on rates that move", rows)
 
 
 def main() -> None:
-    samples = {cell: runs for instance in instances() for cell, runs in play(instance).items()}
-    names = list(dict.fromkeys(cell.instance for cell in samples))
+    samples, late = play_all(instances(), entrants()), play_all(delayed_instances(), entrants())
     for level in LEVELS:
-        for measure in SHOWN:
-            rows = [["Policy", *names]]
-            for policy in rules():
-                curves = (summarise(samples[Cell(name, level, policy, measure)]) for name in names)
-                rows.append([policy, *(with_error(*map(float, curve)) for curve in curves)])
-            show(f"{title(measure)} ± standard error, with the threshold {level}", rows)
-    means = {cell: float(runs.mean()) for cell, runs in samples.items()}
-    show_reachable(means, names)
+        for measure in [REGRET] if level == OUT_OF_REACH else SHOWN:
+            show_cells(samples, level, measure)
+    for level in LEVELS:
+        show_cells(late, level, measure_at(level))
+    show_drifting()
+    means, names = (
+        {cell: float(runs.mean()) for cell, runs in samples.items()},
+        instance_names(samples),
+    )
+    for policy in ("SatGittins", "SatThompson"):
+        show_reachable(means, names, policy)
     show_out_of_reach(means, names)
+    show_large_catalogues(means)
