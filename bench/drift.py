@@ -8,7 +8,8 @@ import numpy as np
 import satcore as sc
 from bench.common import show, verdict
 from bench.drifting_instances import THRESHOLD, Scenario, held_out, tuned_on
-from bench.league import mean_and_error
+from bench.league import mean_and_error, measure_at
+from bench.league_instances import instances
 from satcore.evaluation._summary import with_error
 from satcore.serving import Recommender
 
@@ -101,8 +102,39 @@ def show_served(title: str, make: Callable[[int], Iterator[Scenario]], executor:
     show(f"Satisficing regret when served, {title}", rows)
 
 
+def show_steady(executor: Executor) -> None:
+    """Serve both policies on rates that stand still, with a hundred windows in a run."""
+    rows = [["Instance", "Threshold", "SatGittins", "SatThompson"]]
+    for instance in instances():
+        if instance.name not in ("20 arms", "50 rates", "Captions 651"):
+            continue
+        (means, thresholds), horizon = instance.problems[0], instance.horizon
+        traffic = sc.Traffic(horizon / 100 / WINDOW, TRAFFIC.click_delay)
+        for level, threshold in thresholds.items():
+            racers = {
+                rule.__name__: Recommender(
+                    rule(len(means), threshold), window=WINDOW, sync_every=30
+                )
+                for rule in (sc.SatGittins, sc.SatThompson)
+            }
+            results = sc.Evaluator(
+                sc.BernoulliBandit(means),
+                horizon,
+                RUNS,
+                threshold,
+                seed=0,
+                checkpoints=1,
+                traffic=traffic,
+                executor=executor,
+            ).run(racers)
+            regrets = (getattr(each, measure_at(level)).T for each in results.values())
+            rows.append([instance.name, level, *(with_error(*mean_and_error(r)) for r in regrets)])
+    show("Served on steady rates: satisficing regret, or out of reach, regret", rows, 2)
+
+
 def main() -> None:
     with ProcessPoolExecutor() as executor:
         show_falls(executor)
         show_served("on the scenarios that the detector was tuned on", tuned_on, executor)
         show_served("on others", held_out, executor)
+        show_steady(executor)

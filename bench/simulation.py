@@ -24,7 +24,7 @@ class Race(NamedTuple):
 
 
 RACES = [
-    Race(sc.UCB1, ucb1_regret, 20, 50, 1.5),
+    Race(sc.UCB1, ucb1_regret, 20, 50, 2),
     Race(sc.UCB1, ucb1_regret, 200, 50, 5),
     Race(sc.Thompson, thompson_regret, 20, 10, 3),
     Race(sc.Thompson, thompson_regret, 200, 3, 10),

@@ -50,6 +50,7 @@ class Variant:
 
 # A policy without a reference rule stops the whole suite here.
 VARIANTS = [Variant(name, each) for name in rules() for each in getattr(bandits, name).VARIANTS]
+VARIANTS.append(Variant("IndexPolicy", {"index": bandits.moss}))
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
 every_rule = pytest.mark.parametrize("variant", [Variant(name, {}) for name in rules()], ids=str)
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")

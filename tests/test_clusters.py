@@ -95,6 +95,23 @@ def test_the_manuals_example(client):
     assert names["results"]["a"].pulls.shape == (1000, 2)
 
 
+def test_dask_is_sent_the_model_once(client):
+    pickled = []
+
+    class Counted:
+        def __call__(self, rng):
+            return sc.BernoulliBandit([0.2, 0.8])
+
+        def __reduce__(self):
+            pickled.append(1)
+            return eval, ("lambda rng: __import__('satcore').BernoulliBandit([0.2, 0.8])",)
+
+    env = Counted()
+    evaluator = sc.Evaluator(env, 10, 64, executor=client.get_executor())
+    assert evaluator.run({"it": sc.UCB1(2)})["it"].pulls.sum() == 640
+    assert 1 <= len(pickled) < 8
+
+
 def test_a_client_is_not_an_executor(client):
     with pytest.raises(TypeError, match=r"client\.get_executor\(\)"):
         run("bandits", executor=client)

@@ -1,5 +1,17 @@
+from libc.stdint cimport int64_t
+
 from satcore._core.stream cimport bitgen_t, draw_uniform
 from satcore._core.structures cimport Arm, likely
+
+
+ctypedef struct Span:  # of an arm's rewards
+    double lowest, highest
+
+
+ctypedef struct Sums:  # of some rewards
+    double sum
+    double positive  # how many are above 0
+    double squares
 
 
 cdef class Rewards:
@@ -10,6 +22,11 @@ cdef class Rewards:
     cdef bint bernoulli
 
     cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil
+
+    # Rewards with a few values can be drawn many at a time. For others, `values` is 0.
+    cdef Py_ssize_t values
+    cdef Span span(self, Arm arm) noexcept nogil
+    cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil
 
 
 cdef inline double draw_reward(Rewards rewards, Arm arm, bitgen_t* rng) noexcept nogil:

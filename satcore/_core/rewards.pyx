@@ -3,9 +3,16 @@
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int64_t
+from libc.math cimport INFINITY
 
-from satcore._core.stream cimport Stream, draw_uniform, follow_forks, random_standard_normal
+from satcore._core.stream cimport (
+    Stream,
+    binomial_t,
+    draw_uniform,
+    follow_forks,
+    random_binomial,
+    random_standard_normal,
+)
 from satcore._core.values cimport arm_key
 
 
@@ -27,11 +34,25 @@ cdef class Rewards:
     cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil:
         return 0
 
+    cdef Span span(self, Arm arm) noexcept nogil:
+        return Span(-INFINITY, INFINITY)
+
+    cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil:
+        return Sums(0, 0, 0)
+
     def pull(self, arm, Stream stream not None):
         cdef Arm position = position_of(arm, self.size)
         with cython.critical_section(stream):
             follow_forks(stream)
             return draw_reward(self, position, stream.rng)
+
+
+cdef int64_t draw_binomial(bitgen_t* rng, double chance, int64_t trials) noexcept nogil:
+    cdef binomial_t kept
+    kept.has_binomial = False
+    if not 0 < chance < 1:
+        return trials if chance >= 1 else 0
+    return random_binomial(rng, chance, trials, &kept)
 
 
 cdef Arm position_of(object arm, Py_ssize_t size) except -1:
@@ -75,7 +96,14 @@ cdef class BernoulliRewards(Rewards):
     """A row is the mean."""
 
     def __cinit__(self, table):
-        self.bernoulli = True
+        self.bernoulli, self.values = True, 2
+
+    cdef Span span(self, Arm arm) noexcept nogil:
+        return Span(self.table[arm] >= 1, self.table[arm] > 0)
+
+    cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil:
+        cdef double ones = draw_binomial(rng, self.table[arm], size)
+        return Sums(ones, ones, ones)
 
 
 @cython.final
@@ -90,6 +118,34 @@ cdef class GaussianRewards(Rewards):
 @cython.final
 cdef class CategoricalRewards(Rewards):
     """A row is the cumulative probabilities, ending at 1, and then the values."""
+
+    def __cinit__(self, table):
+        self.values = self.row_size // 2
+
+    cdef Span span(self, Arm arm) noexcept nogil:
+        cdef const double* row = self.table + arm * self.row_size
+        cdef Span span = Span(INFINITY, -INFINITY)
+        cdef Py_ssize_t i
+        for i in range(self.values):
+            if row[i] > (row[i - 1] if i else 0):
+                span.lowest = min(span.lowest, row[self.values + i])
+                span.highest = max(span.highest, row[self.values + i])
+        return span
+
+    cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil:
+        """Draw how often each value comes, among the draws that no earlier value has taken."""
+        cdef const double* row = self.table + arm * self.row_size
+        cdef Sums sums = Sums(0, 0, 0)
+        cdef double value, passed = 0
+        cdef int64_t taken
+        cdef Py_ssize_t i
+        for i in range(self.values):
+            taken = draw_binomial(rng, (row[i] - passed) / (1 - passed), size) if size else 0
+            size, passed, value = size - taken, row[i], row[self.values + i]
+            sums.sum += taken * value
+            sums.positive += taken * (value > 0)
+            sums.squares += taken * value * value
+        return sums
 
     cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil:
         cdef const double* row = self.table + arm * self.row_size

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 
 # Declared here because numpy.random's own .pxd would tie every module to NumPy's array API.
@@ -8,6 +8,10 @@ cdef extern from "numpy/random/distributions.h" nogil:
 
     uint64_t random_bounded_uint64(bitgen_t* rng, uint64_t offset, uint64_t span, uint64_t mask,
                                    bint masked)
+    ctypedef struct binomial_t:  # what random_binomial keeps from one call to the next
+        int has_binomial
+
+    int64_t random_binomial(bitgen_t* rng, double chance, int64_t trials, binomial_t* kept)
     double random_beta(bitgen_t* rng, double alpha, double beta)
     double random_standard_exponential(bitgen_t* rng)
     double random_standard_gamma(bitgen_t* rng, double shape)

@@ -1,5 +1,6 @@
 """Bandit policies and environments."""
 
+from satcore.bandits._custom import IndexPolicy
 from satcore.bandits._environments import (
     Bandit,
     BernoulliBandit,
@@ -29,6 +30,7 @@ __all__ = [
     "DriftingBandit",
     "EpsilonGreedy",
     "GaussianBandit",
+    "IndexPolicy",
     "Policy",
     "PotentialSat",
     "RiskSensitiveSat",

@@ -1,6 +1,7 @@
 """Bandit environments: a reward distribution for each arm."""
 
 import math
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +16,7 @@ from satcore._core.rewards import (
 )
 from satcore._memory import array_fits
 from satcore._seeding import Role, Seed, private_stream
+from satcore.bandits._rule import RuleSpec
 
 
 class Bandit:
@@ -172,20 +174,39 @@ class DriftingBandit(Bandit):
         return self._steps.pull(self._rewards, arm, self._stream)
 
 
+def is_compiled(env: object) -> TypeGuard[Bandit]:
+    """Tell whether a compiled simulation can draw an environment's rewards."""
+    is_set_up = isinstance(env, Bandit) and "_rewards" in vars(env)
+    return is_set_up and getattr(type(env), "pull", None) in (Bandit.pull, DriftingBandit.pull)
+
+
+def require_rewards(env: Bandit, rule: RuleSpec, subject: str) -> None:
+    """Refuse an environment that pays rewards outside the rule's family."""
+    if (rule.bernoulli and not env._in_unit_range) or (rule.revenue and not env._pays_revenue()):
+        needed = "in [0, 1]" if rule.bernoulli else "of 0 or more"
+        raise ValueError(
+            f"{subject} needs rewards {needed}, but the environment pays others: "
+            "give it family='gaussian'"
+        )
+
+
 def require_compiled(env: object) -> None:
     """Refuse an environment whose rewards a compiled simulation cannot draw."""
     if not isinstance(env, Bandit):
-        raise TypeError(f"env must be an environment such as BernoulliBandit, not {env!r}")
+        raise TypeError(
+            "env must be an environment such as BernoulliBandit, or a function that makes your "
+            f"own from a numpy.random.Generator, not {env!r}"
+        )
     name = type(env).__name__
     if "_rewards" not in vars(env):
         raise TypeError(
             f"{name} has no reward distributions to simulate: a subclass must extend "
             "BernoulliBandit, GaussianBandit or CategoricalBandit, and call its __init__"
         )
-    if type(env).pull not in (Bandit.pull, DriftingBandit.pull):
+    if not is_compiled(env):
         raise TypeError(
-            f"{name} has its own pull, which a simulation would skip: call it in a loop of your "
-            "own, or give its rewards as a CategoricalBandit"
+            f"{name} has its own pull, which a simulation would skip: give a function that makes "
+            "it from a numpy.random.Generator, or give its rewards as a CategoricalBandit"
         )
 
 

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from satcore import _checks as check
 from satcore._core.selection.kernel import Kernel
 from satcore._core.selection.policy import PolicyCore
+from satcore._core.statistics import Statistics
+from satcore._core.stream import Stream
 from satcore._core.values import read_arms
 from satcore._memory import length
 from satcore._resumable import Resumable, call_text, load_as, own_rules, rule_name, rule_named
@@ -54,6 +56,7 @@ class Policy(PolicyCore[ArmT], Resumable):
 
     _KIND = "policy"
     _SATISFICES = True
+    _HAS_DEFAULTS = True  # for every option but the threshold
     _rule: RuleSpec
 
     def __init__(self) -> None:
@@ -200,8 +203,17 @@ def runs_compiled(policy: Policy[Any]) -> bool:
 
 
 def rules() -> dict[str, type[Policy[int | str]]]:
-    """satcore's own policies, by name."""
-    return own_rules(Policy)
+    """satcore's own policies that need no more than arms and a threshold, by name."""
+    return {name: rule for name, rule in own_rules(Policy).items() if rule._HAS_DEFAULTS}
+
+
+def policy_from(rule: RuleSpec, statistics: Statistics, stream: Stream) -> Policy[int]:
+    """Make a policy with those statistics, whose arms are their positions."""
+    kind = rule_named(Policy, rule.name)
+    policy: Policy[int] = kind.__new__(kind)
+    policy._start(rule.make_kernel(), list(range(len(statistics.tallies))), stream, statistics)
+    policy._rule = rule
+    return policy
 
 
 @overload

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore import _notebook
 from satcore._core.models.intervals import gaussian_intervals, unit_intervals
 from satcore._core.statistics import LastChange, Statistics
 from satcore._state import Body
@@ -17,6 +18,11 @@ from satcore.bandits._thresholds import (
     Threshold,
     WithinBest,
 )
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_MOST_SHOWN = 20  # arms, in a notebook
 
 ArmT_co = TypeVar("ArmT_co", bound=int | str, covariant=True)
 State: TypeAlias = Literal["confident", "satisfied", "unreachable", "exploring"]
@@ -72,6 +78,27 @@ class Status(Generic[ArmT_co]):
     def last_change(self) -> Change[ArmT_co] | None:
         """The latest change that `detect_changes` has found, or None."""
         return None
+
+    def to_frame(self) -> "DataFrame":
+        """Give a pandas frame with a row for each arm. Needs pandas."""
+        return _notebook.frame({"arm": list(self.arms), **self._columns()})
+
+    def _columns(self) -> dict[str, NDArray[np.float64]]:
+        return {"count": self.counts, "mean": self.means, "lower": self.lower, "upper": self.upper}
+
+    def _repr_html_(self) -> str:
+        """Show the arms with the most observations."""
+        columns, shown = self._columns(), (-self.counts).argsort(kind="stable")[:_MOST_SHOWN]
+        rows = [["arm", *columns]]
+        rows += [
+            [
+                str(self.arms[i]),
+                *(f"{c[i]:,.10g}" if c is self.counts else f"{c[i]:.4g}" for c in columns.values()),
+            ]
+            for i in shown
+        ]
+        caption = f"{len(shown):,} of {len(self.arms):,} arms; the leader is {self.leader!r}"
+        return _notebook.html_table(f"{self.state}: {caption}" if self.state else caption, rows)
 
 
 @dataclass(frozen=True, eq=False)

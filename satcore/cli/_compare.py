@@ -36,6 +36,7 @@ from satcore.cli._options import (
 )
 from satcore.contextual import ContextualPolicy, ContextualSatThompson, Features
 from satcore.evaluation import Evaluator, Result, Results
+from satcore.evaluation._levels import Levels
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._summary import summarise
 from satcore.logs._totals import ColumnNames
@@ -144,7 +145,7 @@ def compare(
     described = None if table is None else table.features
     results = evaluator.run({e.__name__: _build(e, len(rates), rule, described) for e in chosen})
 
-    level, shown = evaluator._levels((), rates[None])[0], Results(results, _SHOWN)
+    level, shown = Levels(rule).under(rates[None])[0], Results(results, _SHOWN)
     reaching = int((rates >= level).sum())
     if as_json:
         _output.print_json(

@@ -1,7 +1,7 @@
 """Races bandit policies in one environment."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Executor
 from copy import deepcopy
 from dataclasses import dataclass
@@ -16,19 +16,15 @@ from satcore import _checks as check
 from satcore._resumable import Resumable, own_rules
 from satcore._seeding import Seed
 from satcore.bandits import Bandit, Policy
-from satcore.bandits._environments import require_compiled
+from satcore.bandits._environments import require_compiled, require_rewards
 from satcore.bandits._policy import runs_compiled
 from satcore.bandits._rule import RuleSpec
-from satcore.bandits._thresholds import (
-    AboveControl,
-    Threshold,
-    WithinBest,
-    checked_threshold,
-    control_position,
-)
+from satcore.bandits._thresholds import Threshold, checked_threshold
 from satcore.contextual import ContextualBandit, ContextualPolicy
 from satcore.evaluation import _regret
 from satcore.evaluation._contextual_runs import ContextualRuns
+from satcore.evaluation._levels import Levels
+from satcore.evaluation._own_environments import Environment, OwnWorlds, size_of
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._players import FromFunction, Player, from_template
 from satcore.evaluation._progress import Progress
@@ -49,7 +45,7 @@ Entrant: TypeAlias = (
     | Served
     | Callable[[Generator], Player | Contextual]
 )
-Catalogues: TypeAlias = Iterable[tuple[int | str, ...]]  # of the policies in a race
+Surroundings: TypeAlias = World | ContextualRuns | OwnWorlds
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +75,9 @@ class Evaluator:
     policies. Memory does not grow with the horizon.
 
     Args:
-        env: The environment. A subclass with its own `pull` is refused. In a `ContextualBandit`,
+        env: The environment, or a function that makes one for each run from a
+            `numpy.random.Generator`: any object with `means` and `pull(arm)`. A subclass with its
+            own `pull` must be given in that way. In a `ContextualBandit`,
             each regret is against its row's means, and no level is above that row's best. In a
             `DriftingBandit`, each is against the means in force at its step.
         horizon: The steps in a run.
@@ -105,7 +103,7 @@ class Evaluator:
 
     def __init__(
         self,
-        env: Bandit | ContextualBandit,
+        env: Bandit | ContextualBandit | Callable[[Generator], Environment],
         horizon: int = 10_000,
         runs: int = 100,
         threshold: Threshold | None = None,
@@ -120,9 +118,12 @@ class Evaluator:
     ) -> None:
         if isinstance(env, ContextualBandit):
             env._require_built_in()
-        else:
+        elif isinstance(env, Bandit) or not callable(env):
             require_compiled(env)
         self._env = env
+        self._size = (
+            env._means.shape[-1] if isinstance(env, Bandit | ContextualBandit) else size_of(env)
+        )
         self._threshold = None if threshold is None else checked_threshold(threshold)
         self._plan = Plan.checked(horizon, runs, seed, checkpoints, workers, executor, progress)
         self._delay = check.whole("delay", delay, 0)
@@ -132,8 +133,9 @@ class Evaluator:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of satcore 0.1.0 has the delay in a World, and no traffic."""
-        self._traffic, world = None, state.pop("_world", None)
-        vars(self).update(state, **({} if world is None else {"_delay": world.delay}))
+        if (world := state.pop("_world", None)) is not None:
+            state |= {"_delay": world.delay, "_size": len(world.gaps), "_traffic": None}
+        vars(self).update(state)
 
     def run(self, policies: Mapping[str, Entrant]) -> Results[Result]:
         """Race the policies, given by name.
@@ -156,7 +158,7 @@ class Evaluator:
                 jobs[name] = self._served_job(world, name, served[name])
             else:
                 jobs[name] = self._job(world, name, entrant)
-        shape = columns(len(plan.steps), self._env._means.shape[-1])
+        shape = columns(len(plan.steps), self._size)
         waiting = self._delay if self._delay < plan.horizon else 0
         outcomes = play_all(jobs, plan, shape, waiting * _BYTES_PER_DELAYED_REWARD)
         result = cast("Callable[..., Result]", Result)
@@ -165,33 +167,17 @@ class Evaluator:
             ("regret",) if self._threshold is None else _regret.MEASURES,
         )
 
-    def _surroundings(self, catalogues: Catalogues) -> World | ContextualRuns:
-        env, plan = self._env, self._plan
+    def _surroundings(self, catalogues: Collection[tuple[int | str, ...]]) -> Surroundings:
+        env, plan, levels = self._env, self._plan, Levels(self._threshold, catalogues)
         schedule = plan.steps, plan.horizon, self._delay, plan.entropy
         if isinstance(env, ContextualBandit):
-            levels = _regret.row_levels(env._means, self._levels(catalogues, env._means))
-            return ContextualRuns(env._contexts, env._means, levels, *schedule)
-        means = np.atleast_2d(env.means)
-        gaps = _regret.gaps(means, self._levels(catalogues, means))
-        return World(env._rewards, gaps, *schedule, env._phase_starts())
+            by_row = _regret.row_levels(env._means, levels.under(env._means))
+            return ContextualRuns(env._contexts, env._means, by_row, *schedule)
+        if isinstance(env, Bandit):
+            return World(env._rewards, levels.gaps(env.means), *schedule, env._phase_starts())
+        return OwnWorlds(env, self._size, levels, *schedule)
 
-    def _levels(self, catalogues: Catalogues, means: NDArray[np.float64]) -> list[float]:
-        """Give the level that the threshold has under each row of true means."""
-        threshold, size = self._threshold, means.shape[1]
-        if threshold is None:
-            return list(means.max(axis=1).tolist())
-        if isinstance(threshold, WithinBest):
-            return list(map(threshold._level, means.max(axis=1).tolist()))
-        if not isinstance(threshold, AboveControl):
-            return [threshold] * len(means)
-        named = [arms for arms in catalogues if threshold.control in arms[:size]]
-        named = named or [tuple(range(size))]
-        positions = {control_position(threshold.control, arms) for arms in named}
-        if len(positions) > 1:
-            raise ValueError(f"the policies have the control {threshold.control!r} in other places")
-        return list(map(threshold._level, means[:, positions.pop()].tolist()))
-
-    def _job(self, world: World | ContextualRuns, name: str, entrant: Entrant) -> Job:
+    def _job(self, world: Surroundings, name: str, entrant: Entrant) -> Job:
         if not isinstance(entrant, Policy | ContextualPolicy):
             if not callable(entrant) or entrant in own_rules(Resumable).values():
                 raise TypeError(
@@ -213,35 +199,26 @@ class Evaluator:
         self._require_rewards(name, entrant._rule)
         return partial(world.kernel_run, entrant._rule, entrant._snapshot()[1])
 
-    def _served_job(self, world: World | ContextualRuns, name: str, template: Template) -> Job:
+    def _served_job(self, world: Surroundings, name: str, template: Template) -> Job:
         if self._traffic is None:
             raise ValueError(
                 f"{name!r} is a Recommender, so the Evaluator needs traffic=Traffic(...)"
             )
-        if not isinstance(world, World):
+        if isinstance(world, ContextualRuns):
             raise TypeError(f"{name!r} is a Recommender, which cannot race in a ContextualBandit")
         self._require_arms(name, len(template.arms))
         self._require_rewards(name, template.rule)
         for doubt in template.doubts(self._traffic, self._plan.horizon):
             warnings.warn(f"{name!r}: {doubt}", stacklevel=3)
-        return template.job(world, self._traffic)
+        return partial(world.served_run, template, self._traffic)
 
     def _require_arms(self, name: str, arms: int) -> None:
-        if arms != (size := self._env._means.shape[-1]):
+        if arms != (size := self._size):
             raise ValueError(f"the policy {name!r} has {arms} arms, but the environment has {size}")
 
     def _require_rewards(self, name: str, rule: RuleSpec) -> None:
-        env = self._env
-        if isinstance(env, Bandit) and rule.bernoulli and not env._in_unit_range:
-            raise ValueError(
-                f"the policy {name!r} needs rewards in [0, 1], but the environment pays others: "
-                "give it family='gaussian'"
-            )
-        if isinstance(env, Bandit) and rule.revenue and not env._pays_revenue():
-            raise ValueError(
-                f"the policy {name!r} needs rewards of 0 or more, but the environment pays others: "
-                "give it family='gaussian'"
-            )
+        if isinstance(self._env, Bandit):
+            require_rewards(self._env, rule, f"the policy {name!r}")
 
 
 def _is_served(entrant: Entrant) -> TypeGuard[Served]:

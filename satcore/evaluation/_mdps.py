@@ -4,26 +4,29 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import cast
+from typing import Protocol, SupportsIndex, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
 from satcore._core.mdp.agent import LearnerCore
 from satcore._core.mdp.learner import LearnerKernel
-from satcore._core.mdp.simulation import LearnerRun
+from satcore._core.mdp.simulation import LearnerRun, PythonLearnerRun
 from satcore._core.mdp.world import World
 from satcore._core.stream import Stream
+from satcore._resumable import own_rules
 from satcore._seeding import Role, Seed, seed_of_run
 from satcore._state import Body
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Column, Job, play_all
-from satcore.mdp import Learner, SatCycle, TabularMDP, solve
+from satcore.mdp import Learner, SatCycle, TabularMDP
 from satcore.mdp._learner import start_kernel
 from satcore.mdp._models import require_compiled
+from satcore.mdp._planning import best_gains
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,15 @@ class MDPResult:
 
 
 _MEASURES = tuple(field.name for field in fields(MDPResult)[1:])
+
+
+class OwnLearner(Protocol):
+    """A user's own learner."""
+
+    @property
+    def policy(self) -> ArrayLike | None: ...
+    def select(self, state: int, /) -> SupportsIndex: ...
+    def update(self, state: int, action: int, reward: float, next_state: int, /) -> object: ...
 
 
 class MDPEvaluator:
@@ -94,7 +106,7 @@ class MDPEvaluator:
         start = check.whole("start", start, 0, model.n_states - 1)
         level = None if threshold is None else check.real("threshold", threshold)
         window = check.whole("window", window, 1)
-        optimal_gain = float(solve(model).gain[start])
+        optimal_gain = float(best_gains(model)[start])
         self._make_run = partial(
             LearnerRun,
             checkpoints=plan.steps,
@@ -105,11 +117,15 @@ class MDPEvaluator:
             start=start,
         )
 
-    def run(self, learners: Mapping[str, Learner]) -> Results[MDPResult]:
+    def run(
+        self, learners: Mapping[str, Learner | Callable[[Generator], OwnLearner]]
+    ) -> Results[MDPResult]:
         """Race the learners, given by name.
 
         A learner is a template, and is never changed: each run starts from what it has learned,
-        with a new stream.
+        with a new stream. To race a learner of your own, give a function from a
+        `numpy.random.Generator` to a new object with `select(state)`, `update(state, action,
+        reward, next_state)` and `policy`: an action for each state, or None while it has none.
         """
         check_names(learners)
         jobs = {name: self._job(name, learner) for name, learner in learners.items()}
@@ -121,12 +137,22 @@ class MDPEvaluator:
             {name: result(steps.copy(), *arrays) for name, arrays in outcomes.items()}, _MEASURES
         )
 
-    def _job(self, name: str, learner: Learner) -> Job:
-        model, rule = self._model, type(learner)
+    def _job(self, name: str, learner: Learner | Callable[[Generator], OwnLearner]) -> Job:
+        model, entropy = self._model, self._plan.entropy
         if not isinstance(learner, Learner):
-            raise TypeError(f"{name!r} must be a learner such as UCRL2(6, 2), not {learner!r}")
+            if not callable(learner) or learner in own_rules(Learner).values():
+                raise TypeError(
+                    f"{name!r} must be a learner such as UCRL2(6, 2), or else a class or function "
+                    f"that makes your own from a numpy.random.Generator, not {learner!r}"
+                )
+            make_run = partial(PythonLearnerRun, **self._make_run.keywords)
+            return _OwnRuns(make_run, model._world, learner, entropy)
+        rule = type(learner)
         if rule.select is not LearnerCore.select or rule.update is not LearnerCore.update:
-            raise TypeError(f"{name!r} has its own select or update, which a simulation would skip")
+            raise TypeError(
+                f"{name!r} has its own select or update, which a simulation would skip: give a "
+                "function that makes it from a numpy.random.Generator"
+            )
         if (learner.n_states, learner.n_actions) != (model.n_states, model.n_actions):
             raise ValueError(f"{name!r} is {learner!r}, but the model is {model!r}")
         if isinstance(learner, SatCycle):
@@ -137,9 +163,7 @@ class MDPEvaluator:
         else:
             check.reals(f"for {name!r}, the model's rewards", model.rewards, 2, 0, 1)
         memory = learner._saved()[0]
-        return partial(
-            _start_run, self._make_run, model._world, learner._rule, memory, self._plan.entropy
-        )
+        return partial(_start_run, self._make_run, model._world, learner._rule, memory, entropy)
 
 
 def _start_run(
@@ -152,3 +176,30 @@ def _start_run(
 ) -> LearnerRun:
     own, outer = (Stream(seed_of_run(entropy, role, number), True) for role in Role)
     return make_run(world, outer, start_kernel(rule, own, memory))
+
+
+@dataclass
+class _OwnRuns:
+    """Starts each run with a new learner from the user's function."""
+
+    make_run: Callable[[World, Stream, OwnLearner], PythonLearnerRun]
+    world: World
+    function: Callable[[Generator], OwnLearner]
+    entropy: int
+    latest: OwnLearner | None = None
+
+    def __call__(self, number: int) -> PythonLearnerRun:
+        own, outer = (seed_of_run(self.entropy, role, number) for role in Role)
+        learner = self.function(np.random.default_rng(own))
+        for member in ("select", "update", "policy"):
+            if not hasattr(learner, member):
+                raise TypeError(
+                    f"a learner needs select, update and policy, but {learner!r} has no {member}"
+                )
+        if learner is self.latest:
+            raise ValueError(
+                "the function gave the same object twice, so one run would learn from another: "
+                "make a new one in each call"
+            )
+        self.latest = learner
+        return self.make_run(self.world, Stream(outer, True), learner)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._extras import needs_extra
+from satcore._notebook import shown_once
 from satcore._text import printable
 from satcore.bounds import Bound
 from satcore.evaluation._summary import Curve
@@ -50,7 +51,7 @@ def draw(steps: NDArray[np.int64], panels: Sequence[Subplot], runs: int, ax: Axe
     lines += levels
     _as_text(figure.legend(lines, _labels(lines), loc="outside right center", frameon=False))
     figure.suptitle(note, fontsize="medium")
-    return figure
+    return shown_once(figure)
 
 
 def _curves(ax: Axes, steps: NDArray[np.int64], panel: Subplot) -> list[Line2D]:

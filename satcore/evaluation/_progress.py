@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from satcore._extras import needs_extra
+from satcore._notebook import in_notebook
 
 Report: TypeAlias = Callable[[int, int], object]
 Progress: TypeAlias = bool | Report
@@ -17,6 +18,8 @@ def reporting(progress: Progress) -> Iterator[Report]:
         yield progress
     elif not progress:
         yield lambda done, total: None
+    elif in_notebook():
+        yield _notebook_bar()
     else:
         with needs_extra("cli"):
             import rich.console
@@ -29,3 +32,19 @@ def reporting(progress: Progress) -> Iterator[Report]:
         ) as bar:
             task = bar.add_task("Simulating", total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _notebook_bar() -> Report:
+    """Show the browser's own bar, which needs no widgets. It is redrawn for each whole percent."""
+    from IPython.display import HTML, DisplayHandle
+
+    handle, shown = DisplayHandle(), None
+
+    def report(done: int, total: int) -> None:
+        nonlocal shown
+        if (percent := 100 * done // total) != shown:
+            bar = HTML(f'Simulating <progress value="{percent}" max="100"></progress> {percent}%')
+            (handle.display if shown is None else handle.update)(bar)
+            shown = percent
+
+    return report

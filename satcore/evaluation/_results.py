@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore import _text
+from satcore import _notebook, _text
 from satcore._memory import read_list
 from satcore._state import FilePath
 from satcore.bounds import Bound
@@ -18,6 +18,7 @@ from satcore.evaluation._summary import Curve, summarise, title, with_error
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
 class Recorded(Protocol):
@@ -58,10 +59,17 @@ class Results(Mapping[str, ResultT_co]):
         return len(self._results)
 
     def __repr__(self) -> str:
+        caption, rows = self._table()
+        return f"{caption}:\n\n{_text.table(rows)}"
+
+    def _repr_html_(self) -> str:
+        return _notebook.html_table(*self._table())
+
+    def _table(self) -> tuple[str, list[tuple[str, ...]]]:
         columns = [[title(measure), *self._cells(measure)] for measure in self._measures]
         rows = list(zip(["Policy", *self], *columns, strict=True))
         over = f"mean ± standard error of {self._runs:,} runs" if self._runs > 1 else "one run"
-        return f"After {self._steps[-1]:,} steps, {over}:\n\n{_text.table(rows)}"
+        return f"After {self._steps[-1]:,} steps, {over}", rows
 
     def _cells(self, measure: str) -> list[str]:
         """The last checkpoint of each policy, with the signs ± below each other."""
@@ -114,26 +122,30 @@ class Results(Mapping[str, ResultT_co]):
         With `per_run`, write each run's own values instead. A name that a spreadsheet would take
         for a formula gets a leading apostrophe.
         """
-        if per_run:
-            header = ["policy", "run", "step", *self._measures]
-        else:
-            pairs = [(measure, f"{measure}_se") for measure in self._measures]
-            header = ["policy", "step", *(name for pair in pairs for name in pair)]
         with Path(path).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(header)
-            for name, result in self.items():
+            for place, name in enumerate(self):
+                columns = self._columns(name, per_run)
+                if place == 0:
+                    writer.writerow(["policy", *columns])
                 label = _text.spreadsheet_text(name)
-                arrays = [getattr(result, measure) for measure in self._measures]
-                if per_run:
-                    for run, values in enumerate(zip(*arrays, strict=True)):
-                        writer.writerows([label, run, *row] for row in self._rows(values))
-                else:
-                    columns = [column for array in arrays for column in summarise(array)]
-                    writer.writerows([label, *row] for row in self._rows(columns))
+                for row in zip(*(column.flat for column in columns.values()), strict=True):
+                    writer.writerow([label, *("" if x != x else x.item() for x in row)])
 
-    def _rows(self, columns: Sequence[NDArray[np.float64]]) -> Iterator[tuple[object, ...]]:
-        cells = [
-            ["" if np.isnan(value) else value for value in column.tolist()] for column in columns
-        ]
-        return zip(self._steps.tolist(), *cells, strict=True)
+    def to_frame(self, *, per_run: bool = False) -> "DataFrame":
+        """Give the rows and columns of `to_csv` as a pandas frame. Needs pandas."""
+        parts = [self._columns(name, per_run) for name in self]
+        columns = {key: np.concatenate([part[key].ravel() for part in parts]) for key in parts[0]}
+        names = np.array(list(self), object).repeat(parts[0]["step"].size)
+        return _notebook.frame({"policy": names, **columns})
+
+    def _columns(self, name: str, per_run: bool) -> dict[str, NDArray[np.number]]:
+        """Give one policy's columns. With `per_run`, each has a row for each run."""
+        arrays = {measure: getattr(self[name], measure) for measure in self._measures}
+        if per_run:
+            runs, steps = np.broadcast_arrays(np.arange(self._runs)[:, None], self._steps)
+            return {"run": runs, "step": steps, **arrays}
+        columns: dict[str, NDArray[np.number]] = {"step": self._steps}
+        for measure, array in arrays.items():
+            columns[measure], columns[f"{measure}_se"] = summarise(array)
+        return columns

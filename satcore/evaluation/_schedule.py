@@ -1,11 +1,11 @@
 """Spreads runs over threads or an executor, in batches, and gathers their outcomes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,6 @@ class _Batch:
     """Shared with a thread; another process gets a copy, and so can only report at its end."""
 
     name: str
-    job: Job
     runs: range
     horizon: int
     steps_done: int = 0
@@ -46,16 +45,16 @@ class _Batch:
     retries: int = 2  # Dask fails a finished task if its worker dies before the result is fetched
 
 
-def _play(batch: _Batch) -> Arrays:
+def _play(job: Job, batch: _Batch) -> Arrays:
     context = copy_context()
     context.run(cancellation.set, lambda: batch.cancelled)  # for a single step that takes long
-    return context.run(_play_runs, batch)
+    return context.run(_play_runs, job, batch)
 
 
-def _play_runs(batch: _Batch) -> Arrays:
+def _play_runs(job: Job, batch: _Batch) -> Arrays:
     outcomes = []
     for finished, number in enumerate(batch.runs):
-        run = batch.job(number)
+        run = job(number)
         while run.step < batch.horizon:
             if batch.cancelled:
                 return ()
@@ -63,6 +62,20 @@ def _play_runs(batch: _Batch) -> Arrays:
             batch.steps_done = finished * batch.horizon + run.step
         outcomes.append(run.outcome())
     return tuple(np.stack(rows) for rows in zip(*outcomes, strict=True))
+
+
+def _sent_once(job: Job, executor: Executor) -> Job:
+    """Give what stands for a job in each of its tasks: on Dask, the future of a task that has it.
+
+    Each task would otherwise carry the whole environment. Scattered data would die with its worker.
+    """
+    is_dask = type(executor).__module__.startswith("distributed.")
+    client = getattr(executor, "_client", None) if is_dask else None
+    return job if client is None else cast("Job", client.submit(_itself, job, pure=False))
+
+
+def _itself(job: Job) -> Job:
+    return job
 
 
 def row_bytes(columns: Sequence[Column]) -> int:
@@ -87,8 +100,8 @@ def play_all(
         parts = max(parts, _BATCHES_FOR_AN_EXECUTOR)
     parts = min(parts, plan.runs)
     batches = [
-        _Batch(name, job, range(start, stop), plan.horizon)
-        for name, job in jobs.items()
+        _Batch(name, range(start, stop), plan.horizon)
+        for name in jobs
         for start, stop in pairwise(plan.runs * part // parts for part in range(parts + 1))
     ]
 
@@ -96,14 +109,15 @@ def play_all(
     pending: dict[Future[Arrays], _Batch] = {}
     try:
         with reporting(plan.progress) as report:
+            sent = {name: _sent_once(job, executor) for name, job in jobs.items()}
             for batch in batches:
-                pending[executor.submit(_play, batch)] = batch
+                pending[executor.submit(_play, sent[batch.name], batch)] = batch
             while pending:
                 for future in wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done:
                     batch = pending.pop(future)
                     if future.exception() and executor is plan.executor and batch.retries:
                         batch.retries -= 1
-                        pending[executor.submit(_play, batch)] = batch
+                        pending[executor.submit(_play, sent[batch.name], batch)] = batch
                     else:
                         _gather(future, batch, gathered)
                 done = sum(batch.steps_done for batch in batches)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from satcore import _checks as check
 from satcore._memory import array_fits
 from satcore.bandits._rule import RuleSpec
-from satcore.evaluation._schedule import Job
-from satcore.evaluation._world import World
+from satcore.evaluation._schedule import Runnable
+
+if TYPE_CHECKING:
+    from satcore.evaluation._world import World
 
 _LONGEST = 1e9  # seconds, or about 30 years
 _MOST_WORKERS = 1000
@@ -84,7 +86,7 @@ class Template(Protocol):
     @property
     def arms(self) -> tuple[int | str, ...]: ...
     def doubts(self, traffic: Traffic, horizon: int) -> list[str]: ...
-    def job(self, world: World, traffic: Traffic) -> Job: ...
+    def start_run(self, traffic: Traffic, world: "World", number: int) -> Runnable: ...
 
 
 @runtime_checkable

@@ -1,7 +1,7 @@
 """Starts the runs of bandit policies in one environment."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -17,7 +17,8 @@ from satcore.bandits import Policy
 from satcore.bandits._rule import RuleSpec
 from satcore.evaluation._players import Player
 from satcore.evaluation._regret import MEASURES
-from satcore.evaluation._schedule import Column
+from satcore.evaluation._schedule import Column, Runnable
+from satcore.evaluation._traffic import Template, Traffic
 
 RunArguments: TypeAlias = tuple[
     Rewards, Stream, NDArray[np.float64], NDArray[np.int64], int, int, NDArray[np.int64]
@@ -52,6 +53,9 @@ class World:
         player = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
         labels = player.arms if isinstance(player, Policy) else tuple(range(self.size))
         return PythonRun(*self.arguments(number), player, labels)
+
+    def served_run(self, template: Template, traffic: Traffic, number: int) -> Runnable:
+        return template.start_run(traffic, replace(self, delay=0), number)
 
     def arguments(self, number: int) -> RunArguments:
         """Give what every kind of run takes first."""

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._extras import needs_extra
+from satcore._notebook import shown_once
 
 with needs_extra("plot"):
     from matplotlib import pyplot
@@ -40,4 +41,4 @@ def draw(candidates: NDArray[np.float64], recommended: float, likely: float) -> 
         f"Recommended threshold: {recommended:g} (dashed). Shaded: a chance below {likely:.0%}. "
         "Reward is given up against Thompson sampling."
     )
-    return figure
+    return shown_once(figure)

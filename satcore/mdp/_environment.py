@@ -15,7 +15,11 @@ with needs_extra("gym"):
 
 
 class ModelEnv(Env[int, int]):
-    def __init__(self, model: TabularMDP, start: int) -> None:
+    def __init__(self, model: TabularMDP, start: int, render_mode: str | None = None) -> None:
+        if render_mode is not None:
+            raise ValueError(
+                f"a model cannot be drawn: render_mode must be None, not {render_mode!r}"
+            )
         self.observation_space = cast("Space[int]", Discrete(model.n_states))
         self.action_space = cast("Space[int]", Discrete(model.n_actions))
         arguments = {"model": model, "start": start}

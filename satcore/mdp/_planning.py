@@ -1,5 +1,6 @@
 """The long-run average reward of a policy, and the policy that maximises it."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,13 +31,43 @@ class Solution:
 def solve(model: TabularMDP) -> Solution:
     """Find a policy with the best gain from every state. The model may be periodic or multichain.
 
+    If several are best in a model from `from_gymnasium`, it gives one that ends its episodes. It
+    warns if it is better never to end them.
+
     >>> from satcore.mdp import river_swim
     >>> solve(river_swim()).policy
     array([1, 1, 1, 1, 1, 1])
     """
     require_model(model)
-    gains, bias, policy = Planner(model.n_states).solution(model._world.model)
+    planner = Planner(model.n_states)
+    gains, bias, policy = planner.solution(model._world.model)
+    if model._stand_ins is not None:
+        policy = model._stand_ins[np.arange(model.n_states), policy].astype(np.int64)
+    if model._endings is not None:
+        policy = _ending_episodes(model, planner, model._endings, policy)
     return Solution(gains, bias - bias[0], policy)
+
+
+def best_gains(model: TabularMDP) -> NDArray[np.float64]:
+    return Planner(model.n_states).solution(model._world.model)[0]
+
+
+def _ending_episodes(
+    model: TabularMDP, planner: Planner, endings: NDArray[np.float64], policy: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Keep an optimal policy that ends its episodes, or find the one that ends them most often."""
+    best = planner.best_actions(model._world.model)
+    counting = TabularMDP(model.transitions, endings, allowed=best)
+    if not endings.any() or gain(counting, policy).all():
+        return policy
+    quickest = solve(counting)
+    for state in np.flatnonzero(quickest.gain == 0)[:1]:
+        warnings.warn(
+            f"from state {state} the policy never ends an episode, as ending one earns no more for "
+            "each step in the long run: to reach a goal, reward it more than staying",
+            stacklevel=3,
+        )
+    return quickest.policy
 
 
 def gain(model: TabularMDP, policy: ArrayLike) -> NDArray[np.float64]:
@@ -50,4 +81,5 @@ def gain(model: TabularMDP, policy: ArrayLike) -> NDArray[np.float64]:
     actions = check.wholes("policy", policy, 1, 0, model.n_actions - 1)
     if len(actions) != model.n_states:
         raise ValueError(f"the policy has {len(actions)} actions for {model.n_states} states")
+    model._require_allowed(np.arange(model.n_states), actions)
     return Chain(model.n_states).gain_of(model._world.model, actions.astype(np.int32))

@@ -1,8 +1,7 @@
 """A Recommender as the template of a race, in which each run has a fleet of its own."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from satcore._resumable import rule_named
 from satcore._seeding import Role, seed_of_run
 from satcore.bandits._policy import Policy
 from satcore.bandits._rule import RuleSpec
-from satcore.evaluation._schedule import Job
 from satcore.evaluation._traffic import Traffic, duration
 from satcore.evaluation._world import World
 from satcore.serving._ledger.edits import Edit
@@ -55,9 +53,6 @@ class FleetTemplate:
             f"{seconds:,.1f} s, but {cause}"
         ]
 
-    def job(self, world: World, traffic: Traffic) -> Job:
-        return partial(self.start_run, traffic, replace(world, delay=0))
-
     def start_run(self, traffic: Traffic, world: World, number: int) -> RehearsalRun:
         clock, store = VirtualClock(), MemoryStore()
         make_policy: Callable[..., object] = rule_named(Policy, self.rule.name)
@@ -65,7 +60,7 @@ class FleetTemplate:
         policy, cores, syncs = make_policy(self.arms, **options), [], []
         seeds = seed_of_run(world.entropy, Role.POLICY, number).spawn(traffic.workers)
         for id, seed in enumerate(seeds, 1):
-            worker = self.make_worker(policy, **self.options, seed=seed, clock=clock)
+            worker = self.make_worker(policy, **self.options, seed=seed, clock=clock.read)
             core = worker._core
             assert isinstance(core, RecommenderCore)
             core.queue.worker = id  # a random one would decide the order of some sums

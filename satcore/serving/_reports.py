@@ -44,6 +44,9 @@ class SegmentStatus(Status[ArmT_co]):
     recent_mean: float = math.nan
     recent_interval: tuple[float, float] = (-math.inf, math.inf)
 
+    def _columns(self) -> dict[str, NDArray[np.float64]]:
+        return {**super()._columns(), "share": self.shares}
+
 
 @dataclass(frozen=True)
 class SyncReport:

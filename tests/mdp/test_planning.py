@@ -56,6 +56,7 @@ def test_river_swim_at_any_scale(scale):
     "model",
     [
         mdp.river_swim(600),
+        mdp.river_swim(10_000),
         mdp.grid_world(30, 40),
         mdp.grid_world(30, 40, slip=0),
         mdp.random_mdp(5000, 4, seed=0),
@@ -67,6 +68,42 @@ def test_large_and_slowly_mixing_models(model):
     solution = mdp.solve(model)
     assert_certifies_itself(model, solution)
     assert np.ptp(solution.gain) < 1e-12
+
+
+@pytest.mark.parametrize("kind", ["any", "periodic", "multichain"])
+def test_longer_models_against_a_linear_program(kind):
+    """They are long enough for improvements to be carried on between evaluations."""
+    rng = np.random.default_rng(1)
+    for _ in range(25):
+        transitions, rewards = awkward_model(rng, rng.integers(40, 120), 3, kind)
+        solution = mdp.solve(mdp.TabularMDP(transitions, rewards))
+        np.testing.assert_allclose(solution.gain, optimal_gain(transitions, rewards), atol=1e-7)
+
+
+@pytest.mark.parametrize("crossing", [1e-4, 1e-9])
+def test_weakly_joined_halves_against_a_dense_solution(crossing):
+    """Their chain fills in, and so ends in a dense matrix."""
+    halves = [dense(mdp.random_mdp(150, 2, seed=seed)) * (1 - crossing) for seed in range(2)]
+    transitions = np.zeros((300, 2, 300))
+    transitions[:150, :, :150], transitions[150:, :, 150:] = halves
+    transitions[range(300), :, np.roll(range(300), 150)] = crossing
+    rewards = np.random.default_rng(0).random((300, 2))
+    model = mdp.TabularMDP(transitions, rewards)
+    solution = mdp.solve(model)
+    assert_certifies_itself(model, solution)
+    system = np.eye(300) - transitions[range(300), solution.policy]
+    system[:, 0] = 1
+    expected = np.linalg.solve(system, rewards[range(300), solution.policy])[0]
+    np.testing.assert_allclose(solution.gain, expected, rtol=1e-6)
+
+
+def test_a_better_end_far_down_a_corridor_is_found():
+    """Each state may stay for 0.5 or walk on, and only the last pays 1."""
+    states = np.arange(50_000)
+    rewards = np.tile([0.5, 0], (len(states), 1))
+    rewards[-1] = 1
+    model = mdp.DeterministicMDP(np.column_stack([states, (states + 1).clip(max=49_999)]), rewards)
+    assert mdp.solve(model).gain.min() == 1
 
 
 def test_a_large_tangle_that_leaks_slowly_into_two_others():
@@ -139,4 +176,4 @@ def test_bad_policies(policy, message):
 
 @needs_posix
 def test_a_long_solve_answers_ctrl_c():
-    assert_answers_ctrl_c("model = sc.mdp.river_swim(300_000)", "sc.mdp.solve(model)")
+    assert_answers_ctrl_c("model = sc.mdp.grid_world(700, 700)", "sc.mdp.solve(model)")

@@ -337,3 +337,12 @@ class SatGittins(Rule):
         leaders = self.largest(arms, self.index)
         self.rounding_may_decide &= any(self.n[arm] >= 1 for arm in leaders)
         return leaders
+
+
+def moss(count, mean, t):
+    return mean + sqrt(max(log(t / (8 * count)), 0) / count)
+
+
+class IndexPolicy(Rule):
+    def choose(self, arms):
+        return self.largest(arms, lambda arm: self.index(self.n[arm], self.m(arm), self.t))

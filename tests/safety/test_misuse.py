@@ -27,6 +27,7 @@ MADE_BY = {
         rule: (3, 2, 0.5)[: 2 + ("threshold" in inspect.signature(rule).parameters)]
         for rule in support_mdp.RULES.values()
     },
+    sc.IndexPolicy: (2, max),
     sc.ContextualSatThompson: (2, 0.5),
     sc.ContextualThompson: (2,),
     sc.LinUCB: (2,),

@@ -61,10 +61,8 @@ def test_a_run_depends_only_on_the_seed_and_its_number():
     evaluator = sc.Evaluator(ENV, 600, 3, seed=0, traffic=TRAFFIC, workers=1, checkpoints=1)
     alone = pickle.loads(pickle.dumps(evaluator)).run({"it": entrant})["it"]
     assert alone.pulls.tolist() == race(entrant).pulls[:3].tolist()
-    job = pickle.loads(
-        pickle.dumps(entrant._as_template().job(evaluator._surroundings([]), TRAFFIC))
-    )
-    run = job(1)
+    sent = pickle.loads(pickle.dumps(entrant._as_template()))
+    run = evaluator._surroundings([]).served_run(sent, TRAFFIC, 1)
     while run.step < 600:
         run.advance()
     assert run.outcome()[-1].tolist() == alone.pulls[1].tolist()

@@ -18,7 +18,8 @@ cdef class Chain(Workspace):
     cdef double* gain  # by state, as is the bias, which is 0 at each recurrent class's first state
     cdef double* bias
     cdef FineGain* fine_gain
-    cdef double scale  # the largest reward's size
+    cdef double scale  # the size of the largest reward that recurs, and so can be in a gain
+    cdef int64_t last_work  # of the longest elimination so far: the next gets as much at once
     cdef int evaluate(self, Model model, const Index* policy) except -1 nogil
 
     cdef Components components
@@ -31,6 +32,7 @@ cdef class Chain(Workspace):
     cdef double* escaped
     cdef double* scratch
 
+    cdef void measure_rewards(self) noexcept nogil
     cdef void extract(self, Index component) noexcept nogil
     cdef int evaluate_recurrent(self) except -1 nogil
     cdef int evaluate_transient(self) except -1 nogil

@@ -40,10 +40,9 @@ cdef class Chain(Workspace):
         self.chain.follow(model, policy)
         self.block_rows.reserve(arc_count(&self.chain.rows))
         self.components.find(&self.chain.rows)
-        self.scale = 0
+        self.measure_rewards()
         for state in range(model.states):
             self.gain[state] = self.bias[state] = 0  # so that `beyond` skips a block's own states
-            self.scale = max(self.scale, fabs(self.chain.rewards[state]))
         for component in range(self.components.count):
             self.extract(component)
             if self.block.closed:
@@ -51,6 +50,22 @@ cdef class Chain(Workspace):
             else:
                 self.evaluate_transient()
         return 0
+
+    cdef void measure_rewards(self) noexcept nogil:
+        """Set the scale from the closed blocks. A block leads only to earlier ones."""
+        cdef Graph rows = self.chain.rows
+        cdef Index component, state, target, start
+        cdef double largest
+        cdef bint closed
+        self.scale = 0
+        for component in range(self.components.count):
+            start, largest, closed = self.components.starts[component], 0, True
+            for state in self.components.nodes[start:self.components.starts[component + 1]]:
+                largest = max(largest, fabs(self.chain.rewards[state]))
+                for target in rows.targets[rows.offsets[state]:rows.offsets[state + 1]]:
+                    closed &= self.components.places[target] >= start
+            if closed:
+                self.scale = max(self.scale, largest)
 
     cdef void extract(self, Index component) noexcept nogil:
         cdef Graph rows = self.chain.rows, inner = self.block_rows.rows
@@ -162,16 +177,22 @@ cdef class Chain(Workspace):
 
     cdef int solve_block(self) except -1 nogil:
         """Elimination is quick on chains that mix slowly, such as lines and grids, and iteration on
-        those that fill in. So they take turns, with growing budgets."""
+        those that fill in. So they take turns, with growing budgets. Iteration
+        that has not ended soon is the less likely to, so elimination then gets more."""
         cdef int64_t sweeps = 64, entries = arc_count(&self.block.inner)
         if self.block.inner.size == 1:
             self.block.gain = self.block.sources[0]
             self.block.x[0] = 0 if self.block.closed else self.block.gain / self.block.exits[0]
             return 0
-        while not self.eliminator.solve(&self.block, sweeps * entries + 100_000):
+        self.eliminator.load(&self.block)
+        while not self.eliminator.solve(
+            &self.block, max(min(sweeps // 64, 4) * sweeps * entries + 100_000, 2 * self.last_work)
+        ):
             if self.iterate(sweeps):
-                break
+                self.last_work = 0
+                return 0
             sweeps *= 4
+        self.last_work = max(self.last_work, self.eliminator.work)
         return 0
 
     cdef void smooth(self, double* values) noexcept nogil:

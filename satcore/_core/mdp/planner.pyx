@@ -7,27 +7,33 @@ when all values change alike. Otherwise multichain policy iteration takes over f
 import numpy as np
 
 from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t
 
 from satcore._core.graphs.graph cimport Graph, arc_count
 from satcore._core.graphs.repeats cimport History, repeats
-from satcore._core.mdp.chain cimport FineGain, rebase, step_share
+from satcore._core.mdp.chain cimport FineGain, step_share
+from satcore._core.mdp.merit cimport Merit, is_as_good, merit_of, tolerance
 from satcore._core.mdp.model cimport expected
 from satcore._core.stream cimport draw_below
 from satcore._core.workspace cimport spend
 
-cdef double TOLERANCE = 1e-12
+# Value iteration works to 12 digits of the policy's rewards, but of no more than this many times
+# the gain: a huge penalty that is paid only once must not blur the rest.
+cdef double MOST_GAINS = 1000
 
 
 cdef enum:
     SWEEPS_PER_ROUND = 8
     SMALL_MODEL = 16  # states, for which exact evaluation is the quicker way
+    SHORT_MODEL = 32  # states, across which policy iteration needs no help
+    FIRST_PROPAGATION = 1  # the round after which improvements are carried further
 
 
 cdef class Planner(Workspace):
     def __cinit__(self, Py_ssize_t states):
         self.policy = self.indices(states)
         self.changes = self.numbers(states)
-        self.chain = Chain(states)
+        self.chain, self.propagator = Chain(states), Propagator(states)
 
     def solution(self, Model model not None):
         """The gain, bias and policy, for a model of this planner's size."""
@@ -39,6 +45,17 @@ cdef class Planner(Workspace):
         cdef Index[:] policy = <Index[:model.states]>self.policy
         return np.array(gain), np.array(bias), np.array(policy, dtype=np.int64)
 
+    def best_actions(self, Model model not None):
+        """After `solution`, tell of each action in each state whether it is as good as any."""
+        cdef Index state, action
+        cdef unsigned char[:, ::1] best = np.zeros((model.states, model.actions), np.uint8)
+        for state in range(model.states):
+            for action in range(model.actions):
+                best[state, action] = action == self.policy[state] or is_as_good(
+                    merit_of(self.chain, model, state, action)
+                )
+        return np.asarray(best).astype(bool)
+
     cdef int solve(self, Model model) except -1 nogil:
         cdef Index state
         for state in range(model.states):
@@ -48,14 +65,13 @@ cdef class Planner(Workspace):
             self.iterate_policies(model)
         return 0
 
-    cdef void measure_rewards(self, Model model) noexcept nogil:
-        """Not all the model's rewards: a huge penalty on some action must not blur the rest."""
+    cdef double largest_reward(self, Model model) noexcept nogil:
+        """Give the size of the policy's largest reward."""
         cdef Index state
-        self.scale = 0
+        cdef double largest = 0
         for state in range(model.states):
-            self.scale = max(
-                self.scale, fabs(model.rewards[state * model.actions + self.policy[state]])
-            )
+            largest = max(largest, fabs(model.rewards[state * model.actions + self.policy[state]]))
+        return largest
 
     cdef void find_greedy_changes(self, Model model) noexcept nogil:
         cdef Graph rows = model.rows
@@ -89,8 +105,8 @@ cdef class Planner(Workspace):
             low, high = INFINITY, -INFINITY
             for state in range(model.states):
                 low, high = min(low, self.changes[state]), max(high, self.changes[state])
-            self.measure_rewards(model)
-            if high - low <= TOLERANCE * self.scale:
+            self.chain.scale = min(self.largest_reward(model), MOST_GAINS * fabs(low))
+            if high - low <= tolerance() * self.chain.scale:
                 break
             if not high - low < earlier_span / 2:
                 return False
@@ -113,62 +129,56 @@ cdef class Planner(Workspace):
             self.chain.fine_gain[state] = FineGain((low + high) / 2, 0, 0)
         return True
 
-    cdef Merit merit(self, Model model, Index state, Index action) noexcept nogil:
-        """Differences come before products, so that a tiny probability still counts."""
-        cdef FineGain other, own = self.chain.fine_gain[state]
-        cdef const double* bias = self.chain.bias
-        cdef Index entry, target, pair = state * model.actions + action
-        cdef double chance, rise, doubt, drift = 0, drift_doubt = 0, size = self.scale
-        cdef double advantage = model.rewards[pair] - self.chain.gain[state]
-        for entry in range(model.rows.offsets[pair], model.rows.offsets[pair + 1]):
-            target, chance = model.rows.targets[entry], model.rows.weights[entry]
-            other = rebase(self.chain.fine_gain[target], own.anchor, self.scale)
-            rise, doubt = other.offset - own.offset, TOLERANCE * max(other.spread, own.spread)
-            if fabs(rise) > doubt:
-                drift += chance * rise
-                drift_doubt += chance * doubt
-            if target != state:
-                advantage += chance * (bias[target] - bias[state])
-                size += chance * (fabs(bias[target]) + fabs(bias[state])) / 16
-        if fabs(drift) <= drift_doubt:
-            drift = 0
-        return Merit(drift, advantage, TOLERANCE * size)
-
     cdef int iterate_policies(self, Model model) except -1 nogil:
         cdef History history = History(0, 0)
+        cdef Improvement improvement = OF_BIAS
+        cdef bint propagates = model.states > SHORT_MODEL
+        cdef int64_t rounds = 0
+        self.chain.last_work = 0
+        while improvement != NO_IMPROVEMENT:
+            self.chain.evaluate(model, self.policy)
+            if repeats(&history, self.policy, model.states):
+                if not propagates:
+                    break
+                propagates, history = False, History(0, 0)  # its rounding may be the cause
+            improvement, rounds = self.improve_policy(model), rounds + 1
+            spend(self, 4 * <Py_ssize_t>arc_count(&model.rows))
+            if not propagates or rounds < FIRST_PROPAGATION:
+                continue
+            if rounds == FIRST_PROPAGATION:
+                self.propagator.load(model)
+            if improvement == OF_GAIN:
+                self.propagator.spread_gains(self.chain, model, self.policy)
+            elif improvement == OF_BIAS:
+                self.propagator.spread_values(self.chain, model, self.policy)
+        return 0
+
+    cdef Improvement improve_policy(self, Model model) noexcept nogil:
+        cdef Improvement improvement = NO_IMPROVEMENT
         cdef Index state, action, current
         cdef Merit best, other
-        cdef bint improved = True
-        while improved:
-            self.chain.evaluate(model, self.policy)
-            self.measure_rewards(model)
-            if repeats(&history, self.policy, model.states):
-                break
-            improved = False
-            for state in range(model.states):
-                current, best = self.policy[state], Merit(0, 0, 0)
-                for action in range(model.actions):
-                    if action == current:
-                        continue
-                    other = self.merit(model, state, action)
-                    if other.drift > best.drift or (
-                        other.drift == best.drift and other.advantage > best.advantage + other.noise
-                    ):
-                        best, self.policy[state], improved = other, action, True
-            spend(self, 4 * <Py_ssize_t>arc_count(&model.rows))
-        return 0
+        for state in range(model.states):
+            current, best = self.policy[state], Merit(0, 0, 0)
+            for action in range(model.actions):
+                if action == current:
+                    continue
+                other = merit_of(self.chain, model, state, action)
+                if other.drift > best.drift or (
+                    other.drift == best.drift and other.advantage > best.advantage + other.noise
+                ):
+                    best, self.policy[state] = other, action
+                    improvement = OF_GAIN if other.drift > 0 or improvement == OF_GAIN else OF_BIAS
+        return improvement
 
     cdef void break_ties(self, Model model, bitgen_t* rng) noexcept nogil:
         """Any action that keeps both the gain and the bias is as good as the one found."""
         cdef Index state, action, current, ties
-        cdef Merit merit
         for state in range(model.states):
             current, ties = self.policy[state], 1
             for action in range(model.actions):
                 if action == current:
                     continue
-                merit = self.merit(model, state, action)
-                if merit.drift == 0 and merit.advantage >= -10 * merit.noise:
+                if is_as_good(merit_of(self.chain, model, state, action)):
                     ties += 1
                     if draw_below(rng, ties) == 0:
                         self.policy[state] = action

@@ -7,14 +7,14 @@ the indices with them. In between, only the index of the arm that was played cha
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.float cimport DBL_MIN
-from libc.math cimport NAN, isnan, sqrt
+from libc.math cimport NAN, ceil, isnan, sqrt
 from libc.stdint cimport int64_t
 
 from satcore._core.models.family cimport beta_belief
 from satcore._core.models.gittins cimport fit_prior, index_shortfall
 from satcore._core.rules.relative cimport RelativeKernel
 from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member
-from satcore._core.selection.kernel cimport Kernel, mean_of, request_rebuild
+from satcore._core.selection.kernel cimport Kernel, mean_of, request_rebuild, sole_satisfier
 from satcore._core.structures cimport NO_ARM, Arm, Lead, RankSet, sat_tournament_enter, unlikely
 
 cdef double GROWTH = 1.4  # of the total count, from one fit to the next
@@ -65,6 +65,15 @@ cdef class GittinsKernel(IndexedKernel):
 
     cdef Arm choose(self) noexcept nogil:
         return pick_by_index(self, &self.indices, &self.untried)
+
+    cdef Arm settled_on(self, double* threshold) noexcept nogil:
+        cdef Lead best = find_lead(&self.indices.tree, &self.query, 0)
+        return sole_satisfier(self, best, self.indices.threshold, threshold)
+
+    cdef double most_at_once(self, double largest) noexcept nogil:
+        """The next fit must see the tallies as they are at its own step."""
+        cdef double until_fit = ceil(GROWTH * self.indices.fit.total + 1 - self.total)
+        return min(IndexedKernel.most_at_once(self, largest), until_fit)
 
 
 @cython.final

@@ -14,7 +14,7 @@ from satcore._core.selection.choice cimport (
     pick_top,
 )
 from satcore._core.selection.indexed cimport IndexedKernel
-from satcore._core.selection.kernel cimport mean_of
+from satcore._core.selection.kernel cimport mean_of, sole_satisfier
 from satcore._core.stream cimport draw_uniform
 from satcore._core.structures cimport NO_ARM, Arm, Lead, Tournament, sat_tournament_enter
 
@@ -66,6 +66,13 @@ cdef class SimpleSatKernel(GreedyKernel):
         if best.index >= self.threshold:
             return pick_leader(&self.means, &self.query, best)
         return self.explore(best.index)
+
+    cdef Arm settled_on(self, double* threshold) noexcept nogil:
+        if self.untried.size:
+            return NO_ARM
+        return sole_satisfier(
+            self, find_lead(&self.means, &self.query, 0), self.threshold, threshold
+        )
 
     cdef Arm explore(self, double best_mean) noexcept nogil:
         return pick_any(&self.query)

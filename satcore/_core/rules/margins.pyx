@@ -3,13 +3,15 @@
 cimport cython
 from libc.math cimport log, sqrt
 
-from satcore._core.selection.choice cimport pick_member, pick_next, pick_top
+from satcore._core.selection.choice cimport find_lead, pick_member, pick_next, pick_top
 from satcore._core.selection.indexed cimport IndexedKernel
-from satcore._core.selection.kernel cimport mean_of
+from satcore._core.selection.kernel cimport mean_of, sole_satisfier
 from satcore._core.structures cimport (
     NO_ARM,
     Arm,
+    Lead,
     Tournament,
+    sat_rank_set_member,
     sat_rank_set_put,
     sat_tournament_enter,
 )
@@ -35,6 +37,13 @@ cdef class RiskSensitiveSatKernel(IndexedKernel):
     cdef Arm choose(self) noexcept nogil:
         cdef Arm arm = pick_member(&self.untried, &self.query)
         return arm if arm != NO_ARM else pick_top(&self.values, &self.query, 0)
+
+    cdef Arm settled_on(self, double* threshold) noexcept nogil:
+        if self.untried.size:
+            return NO_ARM
+        return sole_satisfier(
+            self, find_lead(&self.values, &self.query, 0), self.threshold, threshold
+        )
 
 
 cdef class CandidateSatKernel(IndexedKernel):
@@ -76,6 +85,12 @@ cdef class CandidateSatKernel(IndexedKernel):
         if arm == NO_ARM:
             arm = pick_member(&self.candidates, &self.query)
         return arm if arm != NO_ARM else self.sweep_from(0)
+
+    cdef Arm settled_on(self, double* threshold) noexcept nogil:
+        if self.untried.size or self.unswept or self.candidates.size != 1:
+            return NO_ARM
+        cdef Lead only = Lead(0, sat_rank_set_member(&self.candidates, 0), 1)
+        return sole_satisfier(self, only, self.threshold, threshold)
 
     cdef Arm sweep_from(self, Arm start) noexcept nogil:
         cdef Arm arm = pick_next(&self.query, start)

@@ -8,7 +8,7 @@ cimport cython
 from satcore._core.models.revenue cimport Pool, as_beta_tally
 from satcore._core.rules.screening cimport belief_of
 from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member
-from satcore._core.selection.kernel cimport Tally
+from satcore._core.selection.kernel cimport Tally, sole_satisfier
 from satcore._core.structures cimport NO_ARM, Lead, Tournament, sat_tournament_enter
 
 cdef tuple POOL_NAMES = ("pooled_sales", "mean_sale", "spread", "dispersion", "unpooled_sales")
@@ -100,3 +100,7 @@ cdef class SatThompsonKernel(ThompsonKernel):
         if best.index >= -self.patience:
             return pick_leader(&self.evidence, &self.query, best)
         return ThompsonKernel.choose(self)
+
+    cdef Arm settled_on(self, double* threshold) noexcept nogil:
+        cdef Lead best = find_lead(&self.evidence, &self.query, 0)
+        return sole_satisfier(self, best, self.threshold, threshold) if best.index >= 0 else NO_ARM

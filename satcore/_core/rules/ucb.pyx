@@ -10,8 +10,16 @@ from libc.stdint cimport int64_t
 
 from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member, pick_top
 from satcore._core.selection.indexed cimport IndexedKernel
-from satcore._core.selection.kernel cimport Choose, UpdateIndex, mean_of, play_until
-from satcore._core.simulation.run cimport Run
+from satcore._core.selection.kernel cimport (
+    Choose,
+    Tally,
+    UpdateIndex,
+    mean_of,
+    play_until,
+    sole_satisfier,
+)
+from satcore._core.simulation.run cimport Run, count_pulls
+from satcore._core.stream cimport bitgen_t, draw_uniform
 from satcore._core.structures cimport (
     NO_ARM,
     Arm,
@@ -75,9 +83,26 @@ cdef class UCB1Kernel(BoundKernel):
         self.scale = scale
 
     cdef int simulate(self, Run run, int64_t stop) except -1 nogil:
-        return play_until(
-            self, run, stop, <Choose>UCB1Kernel.choose, <UpdateIndex>UCB1Kernel.update_index
-        )
+        if self.needs_prepare or self.untried.size or run.delay or not run.rewards.bernoulli:
+            return play_until(
+                self, run, stop, <Choose>UCB1Kernel.choose, <UpdateIndex>UCB1Kernel.update_index
+            )
+        self.simulate_plainly(run, stop)
+        return 0
+
+    cdef void simulate_plainly(self, Run run, int64_t stop) noexcept nogil:
+        """Take play_until's steps without its checks, none of which can apply here any more."""
+        cdef const double* means = run.rewards.table + run.first_row
+        cdef Tally* tallies = self.tallies
+        cdef bitgen_t* rng = run.rng
+        cdef Arm arm
+        for _ in range(stop - run.step):
+            arm = UCB1Kernel.choose(self)
+            tallies[arm].count += 1
+            tallies[arm].sum += draw_uniform(rng) < means[arm]
+            self.total += 1
+            UCB1Kernel.update_index(self, arm)
+            count_pulls(run, arm, 1)
 
     cdef inline void update_index(self, Arm arm) noexcept nogil:
         cdef double count = self.tallies[arm].count
@@ -168,6 +193,11 @@ cdef class SatisficingBoundKernel(ThresholdKernel):
     @cython.final
     cdef inline Lead find_exploit(self) noexcept nogil:
         return find_lead(&self.exploits, &self.query, self.width() if self.exploit == UCB else 0)
+
+    cdef Arm settled_on(self, double* threshold) noexcept nogil:
+        if self.untried.size:
+            return NO_ARM
+        return sole_satisfier(self, self.find_exploit(), self.threshold, threshold)
 
 
 @cython.final

@@ -107,11 +107,25 @@ cdef class UncertainUCBKernel(IndexedKernel):
             for i in range(listed):
                 self.query.scores[i] = self.index(self.query.listed[i], clock)
             return pick_largest_score(&self.query, listed)
+        self.set_clock(clock)
+        return self.pick_winner()
+
+    cdef Arm settled_on(self, double* threshold) noexcept nogil:
+        """The clock stands still for as long as the arm is certain."""
+        if self.untried.size:
+            return NO_ARM
+        self.set_clock(log(max(1.0, self.uncertain_rounds)))
+        cdef Arm winner = <Arm>self.winners[1]
+        threshold[0] = self.threshold
+        if self.ties[1] != 1 or self.tallies[winner].count < 8 or self.uncertain(winner):
+            return NO_ARM  # with fewer rewards, its bounds can still widen
+        return winner
+
+    cdef inline void set_clock(self, double clock) noexcept nogil:
         self.clock = clock
         if not self.built or self.expiries[1] < clock:
             self.catch_up(1)
             self.built = True
-        return self.pick_winner()
 
     cdef inline double index(self, Arm arm, double clock) noexcept nogil:
         return self.means[arm] + self.spreads[arm] * sqrt(self.log_counts[arm] + clock)

@@ -6,7 +6,7 @@ from satcore._core.models.revenue cimport Amounts, Pool
 from satcore._core.selection.choice cimport EFFORT_BUDGET, Query
 from satcore._core.simulation.run cimport Run, play
 from satcore._core.stream cimport Stream
-from satcore._core.structures cimport Arm, likely, unlikely
+from satcore._core.structures cimport NO_ARM, Arm, Lead, likely, unlikely
 
 
 cdef enum:
@@ -72,6 +72,14 @@ cdef class Kernel:
     # only one that may fail or be re-entered.
     cdef int prepare(self) except -1 nogil
 
+    # A rule that settles overrides this, so that a simulation can leap. It gives the only arm that
+    # the rule would pick, if that is for a mean which reaches the threshold, and then the threshold
+    # too; or else NO_ARM. If the rule is settled on an arm after m more rewards at or below the
+    # threshold, it must be so after up to m that are no lower. It draws no random number.
+    cdef Arm settled_on(self, double* threshold) noexcept nogil
+    # How many of an arm's rewards, of up to that size, may be recorded as one sum.
+    cdef double most_at_once(self, double largest) noexcept nogil
+
     # Run the simulation loop up to step `stop`. A rule whose step is very short overrides this, and
     # passes its own methods to play_until, so that the compiler can inline them.
     cdef int simulate(self, Run run, int64_t stop) except -1 nogil
@@ -79,6 +87,7 @@ cdef class Kernel:
     cdef int start(self, Py_ssize_t size, Stream stream) except -1
     cdef int reserve(self, Py_ssize_t size) except -1
     cdef void set_excluded(self, Arm arm, bint excluded) noexcept nogil
+    cdef void record_leap(self, Arm arm, Tally added, Amounts amounts) noexcept nogil
     cdef void expect_updates(self, Py_ssize_t updates) noexcept nogil
     # Add sales whose rewards have just been added to the arm's tally.
     cdef void add_amounts(self, Arm arm, double sales, double squares) noexcept nogil
@@ -97,6 +106,13 @@ cdef inline void request_rebuild(Kernel kernel) noexcept nogil:
 cdef inline double mean_of(Kernel kernel, Arm arm) noexcept nogil:
     # Not a running mean, so that equal totals tie exactly.
     return kernel.tallies[arm].sum / kernel.tallies[arm].count
+
+
+cdef inline Arm sole_satisfier(Kernel kernel, Lead lead, double level,
+                               double* threshold) noexcept nogil:
+    """Answer settled_on() for a rule that plays this lead if its mean reaches the level."""
+    threshold[0] = level
+    return lead.arm if lead.ties == 1 and mean_of(kernel, lead.arm) >= level else NO_ARM
 
 
 # A rule's methods as plain functions. Where they are constants, the compiler can inline them.

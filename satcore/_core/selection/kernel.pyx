@@ -4,12 +4,12 @@ import numpy as np
 
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
+from libc.math cimport INFINITY
 from libc.string cimport memmove, memset
 
 from satcore._core.models.changes cimport NO_CHANGE, Change, Memory, follow, new_detector
 from satcore._core.models.revenue cimport pool_of
 from satcore._core.selection.choice cimport pick_any
-from satcore._core.structures cimport NO_ARM
 
 # The growth of the sales, or of their sum of squares, after which the pool is estimated anew.
 cdef double REPOOL_AFTER = 0.05
@@ -42,6 +42,29 @@ cdef class Kernel:
 
     cdef Arm choose(self) noexcept nogil:
         return pick_any(&self.query)
+
+    cdef Arm settled_on(self, double* threshold) noexcept nogil:
+        return NO_ARM
+
+    cdef double most_at_once(self, double largest) noexcept nogil:
+        """A detector must see each reward, and revenue must stop short of a new pool."""
+        cdef Pool pool = self.pool
+        if self.detects_changes:
+            return 0
+        if not self.revenue:
+            return INFINITY
+        if largest * largest > REPOOL_AFTER * pool.sales * pool.size * pool.dispersion:
+            return 0
+        return REPOOL_AFTER * pool.sales - self.unpooled_sales
+
+    cdef void record_leap(self, Arm arm, Tally added, Amounts amounts) noexcept nogil:
+        """Record the rewards of an arm on which the rule has stayed settled."""
+        if self.revenue:
+            self.amounts[arm].sales += amounts.sales
+            self.amounts[arm].squares += amounts.squares
+            self.unpooled_sales += amounts.sales
+        accumulate(self, arm, added.count, added.sum, any_update_index)
+        self.after_rewards(arm, added)
 
     cdef int simulate(self, Run run, int64_t stop) except -1 nogil:
         return play_until(self, run, stop, any_choose, any_update_index)

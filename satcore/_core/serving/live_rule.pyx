@@ -75,7 +75,7 @@ cdef class LiveRule:
             or self.weighs_untried  # each observation changes the prior
             or self.revenue  # each sale changes the pool, and so every arm's posterior
             or options.get("epsilon", 0) is None
-            or callable(options.get("potential"))
+            or any([callable(option) for option in options.values()])
         )
 
     cdef Kernel make_kernel(self, const Tally* tallies, const Amounts* amounts, Arm size,

@@ -11,7 +11,7 @@ from satcore._core.stream import Stream
 
 @final
 class VirtualClock:
-    def __call__(self) -> float: ...
+    def read(self) -> float: ...
 
 @final
 class RehearsalRun(Run):

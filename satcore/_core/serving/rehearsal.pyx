@@ -25,7 +25,7 @@ cdef double LATEST = 4e15  # microseconds: far beyond any run, and exact in a do
 cdef class VirtualClock:
     cdef int64_t now  # in microseconds
 
-    def __call__(self):
+    def read(self):
         return self.now / 1e6
 
 

@@ -11,6 +11,7 @@ from satcore._core.stream import Stream
 
 @final
 class KernelRun(Run):
+    stretch: float
     def __new__(
         cls,
         rewards: Rewards,

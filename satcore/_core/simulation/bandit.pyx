@@ -1,24 +1,34 @@
 """One run of a policy in a bandit environment."""
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.kernel cimport Kernel
-from satcore._core.simulation.run cimport Run, play
+from satcore._core.simulation.leaps cimport Leap, leap
+from satcore._core.simulation.run cimport Run, count_pulls, play
 from satcore._core.stream cimport Stream
 from satcore._core.structures cimport Arm
+
+
+cdef enum:  # in steps, between tries to leap
+    SHORTEST_PAUSE = 16
+    LONGEST_PAUSE = 2048
 
 
 @cython.final
 cdef class KernelRun(Run):
     cdef Kernel kernel
+    cdef Leap leap  # the one that lasts until `next_try`, if it has any steps
+    cdef int64_t next_try, pause
+    cdef public double stretch  # on each leap's length: 1, but a test may ask for none or too much
 
     def __cinit__(self, rewards, stream, gaps, checkpoints, horizon, delay, starts,
                   Kernel kernel not None, statistics, Stream kernel_stream not None):
         kernel.start(self.size, kernel_stream)
         kernel.restore(statistics)
-        self.kernel = kernel
+        self.kernel, self.stretch = kernel, 1
 
     def advance(self):
         """Play for some tens of milliseconds at most."""
@@ -27,11 +37,36 @@ cdef class KernelRun(Run):
         with nogil:
             kernel.query.effort = 0
             while self.step < self.horizon and kernel.query.effort < EFFORT_BUDGET:
-                start = self.step
-                stop = min(self.next_stop(), start + EFFORT_BUDGET // CHOICE_EFFORT)
-                kernel.simulate(self, stop)
-                kernel.query.effort += CHOICE_EFFORT * (self.step - start) + self.arms_played
-                self.record_if_due()
+                if self.step == self.next_try:
+                    self.try_to_leap()
+                start, stop = self.step, min(self.next_stop(), self.next_try)
+                if self.leap.steps:
+                    count_pulls(self, self.leap.arm, stop - start)
+                    kernel.query.effort += CHOICE_EFFORT
+                else:
+                    kernel.simulate(self, min(stop, start + EFFORT_BUDGET // CHOICE_EFFORT))
+                    kernel.query.effort += CHOICE_EFFORT * (self.step - start)
+                if self.step == self.next_stop():
+                    kernel.query.effort += self.arms_played
+                    self.record_if_due()
+
+    cdef int try_to_leap(self) except -1 nogil:
+        """Leap, or else step for a pause that doubles, so that an unsettled rule loses little.
+
+        The tries fall on steps that depend neither on the checkpoints nor on the horizon.
+        """
+        cdef double guess = 4.0 * self.leap.steps if self.leap.steps else INFINITY
+        self.leap.steps = 0
+        if not (self.stretch and self.rewards.values and self.delay < self.horizon):
+            self.next_try = self.horizon
+            return 0
+        if self.kernel.needs_prepare:
+            self.kernel.prepare()
+        self.leap = leap(self.kernel, self, guess, self.stretch)
+        self.kernel.query.effort += 8 * CHOICE_EFFORT
+        self.pause = 0 if self.leap.steps else min(2 * self.pause + SHORTEST_PAUSE, LONGEST_PAUSE)
+        self.next_try = self.step + (self.leap.steps or self.pause + self.delay)
+        return 0
 
 
 @cython.final

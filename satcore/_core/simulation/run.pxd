@@ -43,16 +43,20 @@ cdef class Run:
     cdef bint exchange(self, Arm* arm, double* reward) noexcept nogil
 
 
+cdef inline void count_pulls(Run run, Arm arm, int64_t pulls) noexcept nogil:
+    run.step += pulls
+    if unlikely(run.pulls[arm] == 0):
+        run.played[run.arms_played] = arm
+        run.arms_played += 1
+    run.pulls[arm] += pulls
+
+
 cdef inline bint play(Run run, Arm* arm, double* reward) noexcept nogil:
     """Pull an arm. Returns whether feedback is due, and leaves it in the arguments."""
     cdef Arm due_arm
     cdef double due_reward
     reward[0] = draw_reward(run.rewards, run.first_row + arm[0], run.rng)
-    run.step += 1
-    if unlikely(run.pulls[arm[0]] == 0):
-        run.played[run.arms_played] = arm[0]
-        run.arms_played += 1
-    run.pulls[arm[0]] += 1
+    count_pulls(run, arm[0], 1)
     if unlikely(run.delay != 0):
         due_arm, due_reward = arm[0], reward[0]  # copies, so that the originals stay in registers
         if not run.exchange(&due_arm, &due_reward):

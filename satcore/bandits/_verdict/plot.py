@@ -3,6 +3,7 @@
 import textwrap
 
 from satcore._extras import needs_extra
+from satcore._notebook import shown_once
 from satcore._text import printable
 from satcore.bandits._verdict.record import Verdict, rounded_chance
 
@@ -42,7 +43,7 @@ def draw(verdict: Verdict[int | str]) -> Figure:
     chances.set(xlabel=f"Chance of being best{more}", xlim=(0, 1.16), xticks=[0, 0.5, 1])
     chances.xaxis.set_major_formatter(PercentFormatter(1))
     figure.suptitle(heading, x=0.01, ha="left", fontsize=11, parse_math=False, usetex=False)
-    return figure
+    return shown_once(figure)
 
 
 def _label(arm: int | str) -> str:

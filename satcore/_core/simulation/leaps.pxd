@@ -1,0 +1,13 @@
+from libc.stdint cimport int64_t
+
+from satcore._core.selection.kernel cimport Kernel
+from satcore._core.simulation.run cimport Run
+from satcore._core.structures cimport Arm
+
+
+ctypedef struct Leap:
+    Arm arm
+    int64_t steps  # 0 if there is none
+
+
+cdef Leap leap(Kernel kernel, Run run, double guess, double stretch) noexcept nogil

@@ -1,0 +1,58 @@
+"""The policy whose index is the user's own."""
+
+from collections.abc import Callable
+from reprlib import repr as brief
+from typing import TYPE_CHECKING, SupportsFloat
+
+from satcore._core.rules.custom import CompiledIndex, CustomIndexKernel
+from satcore._resumable import register
+from satcore._seeding import Seed
+from satcore.bandits._policy import Arms, ArmT, Policy
+
+if TYPE_CHECKING:
+    from scipy import LowLevelCallable
+
+
+@register
+class IndexPolicy(Policy[ArmT]):
+    """Tries each arm once, and then plays the largest of your own index. Ties are drawn uniformly.
+
+    It can be pickled if its index can, but not saved. A choice takes the index of every arm.
+
+    Args:
+        index: A function of an arm's count, its mean and t, which is 1 more than all the counts.
+            It must depend on nothing else, and may be infinite but not NaN. A
+            `scipy.LowLevelCallable` with the signature `double (double, double, double)` runs in
+            compiled code, and in an `Evaluator` without the GIL. It must not call the policy.
+
+    >>> from math import log, sqrt
+    >>> policy = IndexPolicy(["a", "b"], lambda n, mean, t: mean + sqrt(2 * log(t) / n))
+    >>> policy.update_totals(["a", "b"], counts=[100, 4], sums=[60, 2])
+    >>> policy.select()
+    'b'
+    """
+
+    _SATISFICES = False
+    _HAS_DEFAULTS = False
+
+    def __init__(
+        self,
+        arms: Arms[ArmT],
+        index: "Callable[[float, float, float], SupportsFloat] | LowLevelCallable",
+        *,
+        seed: Seed = None,
+    ) -> None:
+        self._set_up(CustomIndexKernel, arms, seed, index=_checked_index(index))
+
+
+def _checked_index(index: object) -> object:
+    if callable(index):
+        return index
+    from scipy import LowLevelCallable
+
+    if not isinstance(index, LowLevelCallable):
+        raise TypeError(
+            "index must be a function of count, mean and t, or a scipy.LowLevelCallable, "
+            f"not {brief(index)}"
+        )
+    return CompiledIndex(index)

@@ -1,0 +1,166 @@
+"""Runs in environments that a user's function makes, one for each run."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from reprlib import repr as brief
+from typing import Protocol, SupportsFloat
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike, NDArray
+
+from satcore import _checks as check
+from satcore._core.statistics import Statistics
+from satcore._core.stream import Stream
+from satcore._seeding import Role, seed_of_run
+from satcore.bandits import Bandit, Policy
+from satcore.bandits._environments import is_compiled, require_rewards
+from satcore.bandits._policy import policy_from
+from satcore.bandits._rule import RuleSpec
+from satcore.evaluation._levels import Levels
+from satcore.evaluation._players import Player
+from satcore.evaluation._regret import MEASURES
+from satcore.evaluation._schedule import Arrays, Runnable
+from satcore.evaluation._traffic import Template, Traffic
+from satcore.evaluation._world import World
+
+
+class Environment(Protocol):
+    """A user's own environment. Its arms are positions, from 0."""
+
+    @property
+    def means(self) -> ArrayLike: ...
+    def pull(self, arm: int, /) -> SupportsFloat: ...
+
+
+def make_environment(function: Callable[[Generator], Environment], rng: Generator) -> Environment:
+    try:
+        env = function(rng)
+    except TypeError as error:
+        error.add_note("an environment's function or class gets one argument: a NumPy Generator")
+        raise
+    for member in ("means", "pull"):
+        if not hasattr(env, member):
+            raise TypeError(
+                f"an environment needs means and pull, but {brief(env)} has no {member}"
+            )
+    return env
+
+
+def size_of(function: Callable[[Generator], Environment]) -> int:
+    """Count the arms of the environments that a function makes, and check that each is new."""
+    first, second = (make_environment(function, np.random.default_rng(0)) for _ in range(2))
+    if first is second and not is_compiled(first):
+        raise ValueError(
+            "the function gave the same environment twice, so runs would share it: make a new one "
+            "in each call"
+        )
+    return first._means.shape[-1] if is_compiled(first) else len(_means_of(first))
+
+
+def _means_of(env: Environment) -> NDArray[np.float64]:
+    return check.reals("the environment's means", env.means, 1)
+
+
+@dataclass(frozen=True)
+class OwnWorlds:
+    """Starts runs as a World does. One in an environment of satcore's own is still compiled."""
+
+    function: Callable[[Generator], Environment]
+    size: int
+    levels: Levels
+    steps: NDArray[np.int64]
+    horizon: int
+    delay: int
+    entropy: int
+
+    def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> Runnable:
+        if is_compiled(env := self._environment(number)):
+            require_rewards(env, rule, "the policy")
+            return self._world(env).kernel_run(rule, start, number)
+        stream = Stream(seed_of_run(self.entropy, Role.POLICY, number), True)
+        return _PythonRun(self, env, policy_from(rule, start, stream))
+
+    def python_run(self, factory: Callable[[Generator], Player], number: int) -> Runnable:
+        if is_compiled(env := self._environment(number)):
+            return self._world(env).python_run(factory, number)
+        rng = np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number))
+        return _PythonRun(self, env, factory(rng))
+
+    def served_run(self, template: Template, traffic: Traffic, number: int) -> Runnable:
+        if not is_compiled(env := self._environment(number)):
+            raise TypeError(f"a Recommender races only in satcore's environments, not in {env!r}")
+        require_rewards(env, template.rule, "the policy")
+        return self._world(env).served_run(template, traffic, number)
+
+    def _environment(self, number: int) -> Environment:
+        """A compiled run draws its rewards from the seed itself, so the function gets a child."""
+        (seed,) = seed_of_run(self.entropy, Role.ENVIRONMENT, number).spawn(1)
+        return make_environment(self.function, np.random.default_rng(seed))
+
+    def _world(self, env: Bandit) -> World:
+        self.require_size(env._means.shape[-1])
+        schedule = self.steps, self.horizon, self.delay, self.entropy
+        return World(env._rewards, self.levels.gaps(env.means), *schedule, env._phase_starts())
+
+    def require_size(self, size: int) -> None:
+        if size != self.size:
+            raise ValueError(f"an environment has {size} means, but the first had {self.size}")
+
+
+class _PythonRun:
+    """It reads the environment's means before each step, so they may move."""
+
+    def __init__(self, worlds: OwnWorlds, env: Environment, player: Player) -> None:
+        self._worlds, self._env, self._player = worlds, env, player
+        self._labels = player.arms if isinstance(player, Policy) else tuple(range(worlds.size))
+        if len(self._labels) != worlds.size:
+            raise ValueError(
+                f"the policy has {len(self._labels)} arms, but the environment has {worlds.size}"
+            )
+        self._positions = {label: position for position, label in enumerate(self._labels)}
+        self._waiting: deque[tuple[object, float]] = deque()
+        self._pulls, self._earlier_pulls = np.zeros((2, worlds.size), np.int64)
+        self._gaps, self._seen = np.zeros((worlds.size, len(MEASURES))), b""
+        self._earlier_regret = np.zeros(len(MEASURES))  # under the means before those
+        self._recorded: list[NDArray[np.float64]] = []
+        self._checkpoints = set(worlds.steps.tolist())
+        self.step = 0
+
+    def advance(self) -> None:
+        """Play one step, since nothing bounds how long a step takes."""
+        if (seen := np.asarray(self._env.means).tobytes()) != self._seen:
+            self._follow_means(seen)
+        label = self._player.select()
+        try:
+            arm = self._positions[label]
+        except (KeyError, TypeError):
+            raise KeyError(f"select() gave the unknown arm {label!r}") from None
+        reward = self._env.pull(arm)
+        if isinstance(reward, bool | np.bool_):
+            reward = float(reward)
+        if type(reward) is not float or reward - reward != 0:
+            reward = check.real(f"the reward of pull({arm})", reward)
+        self._waiting.append((label, reward))
+        if len(self._waiting) > self._worlds.delay:
+            self._player.update(*self._waiting.popleft())  # type: ignore[arg-type]
+        self._pulls[arm] += 1
+        self.step += 1
+        if self.step in self._checkpoints:
+            self._recorded.append(self._regret())
+
+    def _follow_means(self, seen: bytes) -> None:
+        means = _means_of(self._env)
+        self._worlds.require_size(len(means))
+        self._earlier_regret = self._regret()
+        self._earlier_pulls += self._pulls
+        self._pulls[:] = 0
+        self._gaps, self._seen = self._worlds.levels.gaps(means), seen
+
+    def _regret(self) -> NDArray[np.float64]:
+        regret: NDArray[np.float64] = (self._pulls[:, None] * self._gaps).sum(axis=0)
+        return self._earlier_regret + regret
+
+    def outcome(self) -> Arrays:
+        return *np.array(self._recorded).T, self._earlier_pulls + self._pulls

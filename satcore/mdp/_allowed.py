@@ -1,0 +1,46 @@
+"""Actions that a state lacks. Each is replaced by the state's first allowed action.
+
+The model then has the same policies and gains, so neither the planner nor a learner needs a mask.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from satcore._memory import array_fits
+
+ScalarT = TypeVar("ScalarT", bound=np.generic)
+
+
+def stand_ins_for(allowed: ArrayLike, rewards: ArrayLike) -> NDArray[np.intp]:
+    """Check a mask against the rewards, and give the action that is really taken for each pair."""
+    array_fits("allowed", allowed)
+    array_fits("rewards", rewards)
+    mask = np.asarray(allowed)
+    if mask.dtype != bool:
+        raise TypeError(f"allowed must be an array of booleans, not of {mask.dtype}")
+    if mask.ndim != 2 or mask.shape != np.shape(rewards):
+        raise ValueError(f"allowed has the shape {mask.shape}, but rewards has {np.shape(rewards)}")
+    for state in np.flatnonzero(~mask.any(axis=1))[:1]:
+        raise ValueError(f"state {state} has no allowed action")
+    return np.where(mask, np.arange(mask.shape[1]), mask.argmax(axis=1)[:, None])
+
+
+def stand_in(table: NDArray[ScalarT], stand_ins: NDArray[np.intp]) -> NDArray[ScalarT]:
+    """Replace the entries of a table whose first two axes are the states and the actions."""
+    return table[np.arange(len(table))[:, None], stand_ins]
+
+
+def stand_in_rows(
+    offsets: NDArray[np.int64],
+    successors: NDArray[np.int64],
+    chances: NDArray[np.float64],
+    stand_ins: NDArray[np.intp],
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+    """Do the same for sparse rows, of which there is one for each pair."""
+    pairs = stand_in(np.arange(stand_ins.size).reshape(stand_ins.shape), stand_ins).ravel()
+    sizes = np.diff(offsets)[pairs]
+    ends = sizes.cumsum()
+    entries = np.arange(ends[-1]) + np.repeat(offsets[pairs] - (ends - sizes), sizes)
+    return np.append(0, ends), successors[entries], chances[entries]
