@@ -8,7 +8,7 @@ STANDARD_MEANS := 0,.05,.1,.15,.2,.25,.3,.35,.4,.45,.5,.55,.6,.65,.7,.75,.8,.85,
 
 CHECKED_PYTHON = PYTHONPATH=build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)" $(BIN)/python -P
-INSTALL := -m pip install --quiet --no-build-isolation --editable ".[cli,gym,redis,postgres]"
+INSTALL := -m pip install --quiet --no-build-isolation --editable ".[cli,gym,metrics,redis,postgres]"
 RECOMPILE := setup.py --quiet build_ext --inplace
 RELEASED := 7e2e0b2
 TESTS ?= --core-only

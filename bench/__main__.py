@@ -28,6 +28,7 @@ SUITES = (
     "context_rounds",
     "context_rewards",
     "context_serving",
+    "operating",
     "logs",
     "calibration",
     "coverage",

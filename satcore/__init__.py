@@ -78,7 +78,7 @@ else:
         return sorted({*globals(), *_HOMES, *_MODULES})
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "UCB1",

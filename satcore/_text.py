@@ -25,6 +25,11 @@ def utf8(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
+def from_utf8(encoded: bytes) -> str:
+    """Undo `utf8`."""
+    return encoded.decode(errors="surrogatepass")
+
+
 def spreadsheet_text(text: str) -> str:
     """A leading apostrophe stops a spreadsheet from reading the cell as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -18,6 +18,8 @@ CORE = (
     "mdp",
     "safety",
     "test_evaluator",
+    "test_own_parts",
+    "test_leaps",
     "test_contextual_runs",
     "test_mdp_evaluator",
     "test_graph",

@@ -10,8 +10,11 @@ import typer
 import satcore
 from satcore.cli._advise import advise
 from satcore.cli._compare import compare
+from satcore.cli._copy import copy
+from satcore.cli._delete import delete
 from satcore.cli._estimate import estimate
 from satcore.cli._rehearse import rehearse
+from satcore.cli._report import report
 from satcore.cli._reproduce import reproduce
 from satcore.cli._status import status
 from satcore.cli._verdict import verdict
@@ -24,6 +27,9 @@ app.command()(verdict)
 app.command()(estimate)
 app.command()(reproduce)
 app.command()(status)
+app.command()(report)
+app.command()(copy)
+app.command()(delete)
 
 
 @app.callback(invoke_without_command=True)

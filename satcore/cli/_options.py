@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 Encoding = Annotated[str, Option(help="The file's encoding.")]
 DecimalMark = Annotated[str | None, Option(help="The file's decimal mark, if in doubt.")]
@@ -22,6 +22,11 @@ RewardCap = Annotated[float | None, Option(help="The most that one row's revenue
 ClickDelay = Annotated[float, Option(help="The mean seconds from a decision to its click.")]
 Workers = Annotated[int, Option(help="The number of workers that serve the site.")]
 Top = Annotated[int, Option(help="The most arms in a table. 0 is all.")]
+StoreURL = Annotated[str, Argument(help="The store's URL.", envvar="SATCORE_STORE")]
+DeploymentName = Annotated[str, Option(help="The deployment's name.")]
+Segments = Annotated[
+    list[str] | None, Option(help="A segment or test. Repeatable; by default all.")
+]
 RandomSeed = Annotated[int, Option(help="The same seed gives the same results.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 

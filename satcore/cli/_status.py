@@ -1,88 +1,95 @@
 """`satcore status`: what a live deployment has learned."""
 
 import math
-from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict
 from typing import Annotated
 
 import numpy as np
-from typer import Argument, Option
+from typer import Option
 
 from satcore import _checks as check
-from satcore._text import printable, table, utc_text
-from satcore.bandits import AboveControl, Verdict, WithinBest
+from satcore._text import printable, table
 from satcore.bandits._thresholds import encode_threshold
 from satcore.cli import _verdict
+from satcore.cli._options import DeploymentName, Segments, StoreURL
 from satcore.cli._output import finite_or_none, paragraph, print_json
-from satcore.logs._reading.notes import counted
-from satcore.serving import SegmentStatus, read
+from satcore.cli._segments import Segment, by_urgency, heading, interval_text, segments_of
+from satcore.serving import SegmentStatus
+from satcore.serving._deployment import read_from
+from satcore.serving._stores import store_at
+
+_MOST_IN_DETAIL = 3  # segments, unless more are asked for
+_LONGEST_CELL = 40
 
 
 def status(
-    store: Annotated[str, Argument(help="The store's URL.", envvar="SATCORE_STORE")],
+    store: StoreURL,
     *,
-    name: Annotated[str, Option(help="The deployment's name.")] = "default",
-    segment: Annotated[list[str] | None, Option(help="Repeatable. By default, all.")] = None,
+    name: DeploymentName = "default",
+    segment: Segments = None,
     top: Annotated[
         int, Option(help="The arms in each table: the leader, then by share. 0 is all.")
     ] = 20,
+    details: Annotated[
+        bool, Option("--details", help="Show every segment's arms, however many there are.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every arm.")] = False,
 ) -> None:
-    """Show each segment's state, leader, traffic shares and mean reward served. It only reads.
+    """Show a line for each segment or test, those that need attention first. It only reads.
 
-    For the tests of Experiments, it shows each one's verdict.
+    For a few segments, or those named by --segment, it also shows the arms, and a test's verdict.
     """
     check.whole("--top", top, 0)
-    deployment = read(store, name=name)
-    if unknown := set(segment or ()) - set(deployment.segments):
-        raise ValueError(f"the deployment {name!r} has no segment {min(unknown)!r}")
-    segments: list[tuple[str | None, SegmentStatus[int | str]]] = [
-        (each, deployment.status(each))
-        for each in deployment.segments
-        if not segment or each in segment
-    ]
-    if not segment:
-        unnamed = [key for key, stats in deployment._replica.segments.items() if stats.name is None]
-        segments += [(None, deployment._status(key, 0.95)) for key in unnamed]
-    settings = deployment._replica.settings
-    ids = [each for each, _ in segments if settings.experiments and each is not None]
-    verdicts: dict[str | None, Verdict[str]] = {each: deployment.verdict(each) for each in ids}
+    with closing(store_at(store, name)) as opened:
+        deployment, names = read_from(opened, name), sorted(opened.deployments())
+    segments, settings = segments_of(deployment, segment), deployment._replica.settings
     if as_json:
         print_json(
             {
                 "name": name,
+                "deployments": names,
                 "policy": settings.rule,
                 "window": settings.window / 1e6,
                 "half_life": settings.half_life and settings.half_life / 1e6,
-                "segments": [_document(*each, verdicts.get(each[0])) for each in segments],
+                "segments": [_document(each) for each in segments],
             }
         )
         return
-    decay = f", half-life {settings.half_life / 1e6:,.15g} s" if settings.half_life else ""
-    size = (
-        counted(len(deployment.segments), "test")
-        if settings.experiments
-        else f"{len(deployment.arms):,} arms"
-    )
-    print(
-        printable(f"Deployment {name!r}: {settings.rule} on {size}, ")
-        + f"window {settings.window / 1e6:,.15g} s{decay}."
-    )
-    for each, found in segments:
-        if each in verdicts:
-            words = paragraph(printable(f"Test {each!r}: ") + str(verdicts[each]))
-            words = "\n".join([words, *_lately(found)]) if found.last_change else words
-            print(f"\n{words}\n\n{_verdict.arm_table(verdicts[each], top)}")
-        else:
-            print(f"\n{_description(each, found)}\n\n{_arm_table(found, top)}")
+    print(printable(f"Deployments in this store: {', '.join(map(repr, names))}."))
+    print(heading(deployment))
     if not segments:
         print("No decision has been synced yet.")
+        return
+    segments = by_urgency(segments)
+    print(f"\n{_overview(segments, 'Test' if settings.experiments else 'Segment')}")
+    if not (details or segment or len(segments) <= _MOST_IN_DETAIL):
+        print("\nFor the arms, give --segment NAME or --details.")
+        return
+    for each in segments:
+        words = each.sentences()
+        if each.verdict is None:
+            print("", *words, "", _arm_table(each.status, top), sep="\n")
+        else:
+            print("", *map(paragraph, words), "", _verdict.arm_table(each.verdict, top), sep="\n")
 
 
-def _document(
-    segment: str | None, status: SegmentStatus[int | str], verdict: Verdict[str] | None
-) -> dict[str, object]:
-    rule = status.threshold_rule
+def _overview(segments: list[Segment], kind: str) -> str:
+    rows = [[kind, "Attention", "State", "Leader", "Closed", "Mean served", "Lately"]]
+    for each in segments:
+        leader, found = "" if each.leader is None else str(each.leader), each.status
+        if len(leader) > _LONGEST_CELL:
+            leader = leader[: _LONGEST_CELL - 3] + "..."
+        means = (
+            "" if math.isnan(x) else f"{x:.4g}" for x in (found.served_mean, found.recent_mean)
+        )
+        words = each.label, each.concern or "", each.state, leader
+        rows.append([*words, f"{found.served_count:,.0f}", *means])
+    return table(rows, text_columns=4)
+
+
+def _document(segment: Segment) -> dict[str, object]:
+    status, verdict, rule = segment.status, segment.verdict, segment.status.threshold_rule
     columns = {
         "share": status.shares,
         "count": status.counts,
@@ -91,7 +98,8 @@ def _document(
         "upper": status.upper,
     }
     return {
-        "segment": segment,
+        "segment": segment.name,
+        "attention": segment.concern,
         "state": status.state,
         "threshold": None if status.threshold is None else finite_or_none(status.threshold),
         "threshold_rule": None if rule is None else encode_threshold(rule),
@@ -112,56 +120,12 @@ def _document(
     }
 
 
-def _description(segment: str | None, status: SegmentStatus[int | str]) -> str:
-    titles = {"": "The default segment", None: "A segment known only from its rewards"}
-    state = f"{status.state} at threshold {_threshold(status)}; " if status.state else ""
-    leader = "no leader yet" if status.leader is None else f"the leader is {status.leader!r}"
-    served = "No decision has closed"
-    if not math.isnan(status.served_mean):
-        served = (
-            f"Mean reward served {status.served_mean:.4g} ({_range(*status.served_interval)}) "
-            f"over {status.served_count:,.0f} closed decisions"
-        )
-    heading = printable(f"{titles.get(segment, f'Segment {segment!r}')}: {state}{leader}.")
-    return "\n".join([heading, f"{served}; {status.open_decisions:,} open.", *_lately(status)])
-
-
-def _lately(status: SegmentStatus[int | str]) -> Iterator[str]:
-    """Give a sentence on the recent mean, and one on the last change, if there are such."""
-    if 0 < status.recent_count < status.served_count * 0.999:
-        yield (
-            f"Over the last {status.recent_count:,.0f} it is {status.recent_mean:.4g} "
-            f"({_range(*status.recent_interval)})."
-        )
-    if (change := status.last_change) is not None:
-        arm = "an arm that is gone" if change.arm is None else repr(change.arm)
-        yield printable(
-            f"Change {change.number:,} was found at {utc_text(change.at)}: the mean of {arm} "
-            f"went from {change.before:.3g} to about {change.after:.3g}."
-        )
-
-
-def _threshold(status: SegmentStatus[int | str]) -> str:
-    rule, level = status.threshold_rule, status.threshold
-    if isinstance(rule, WithinBest):
-        words = f"within {100 * rule.slack:g}% of the best"
-    elif isinstance(rule, AboveControl):
-        words = f"{100 * rule.margin:g}% above {rule.control!r}"
-    else:
-        return f"{level:g}"
-    return words if level is None or math.isnan(level) else f"{level:.4g} ({words})"
-
-
-def _range(lower: float, upper: float) -> str:
-    return f"{lower:.3g} to {upper:.3g}"
-
-
 def _arm_table(status: SegmentStatus[int | str], top: int) -> str:
     order = np.lexsort((-status.shares, np.array([arm != status.leader for arm in status.arms])))
     shown, rest = np.split(order, [top or len(order)])
     rows = [["Arm", "Share", "Count", "Mean", "95% interval"]]
     for i in shown:
-        figures = [f"{status.means[i]:.4g}", _range(status.lower[i], status.upper[i])]
+        figures = [f"{status.means[i]:.4g}", interval_text(status.lower[i], status.upper[i])]
         rows.append(
             [str(status.arms[i]), f"{status.shares[i]:.1%}", f"{status.counts[i]:,.0f}"]
             + (figures if status.counts[i] >= 1 else ["", ""])

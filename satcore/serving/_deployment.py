@@ -18,6 +18,7 @@ from satcore.serving._ledger.slots import weights_of
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._statistics import DenseStats, segment_names
 from satcore.serving._stores import store_at
+from satcore.serving._stores.protocol import Store
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +92,21 @@ def read(store: str, *, name: str = "default") -> Deployment:
         raise TypeError("store must be a URL: a Recommender without one has nothing to read")
     name = check.text("name", name)
     with closing(store_at(store, name)) as opened:
-        found = read_only(opened)
-    if found is None:
-        raise ValueError(f"{opened} holds no deployment named {name!r}")
+        return read_from(opened, name)
+
+
+def unknown_name(store: Store, name: str) -> ValueError:
+    """Make the error for a deployment that a store lacks, which lists those that it has."""
+    names = sorted(store.deployments())
+    others = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
+    return ValueError(
+        f"{store} holds no deployment named {name!r}" + f", only {others}" * bool(names)
+    )
+
+
+def read_from(store: Store, name: str) -> Deployment:
+    if (found := read_only(store)) is None:
+        raise unknown_name(store, name)
     replica, time = found
     arms = () if replica.settings.experiments else replica.catalogue.arms
     return Deployment(name, arms, segment_names(replica), replica, time)

@@ -83,6 +83,11 @@ class DenseStats:
         amounts = () if found.amounts is None else found.amounts.T.copy()
         return Totals(arms, *found.tallies.T.copy(), *amounts)
 
+    def served_totals(self) -> tuple[float, float]:
+        """Give the number of all the closed decisions and their total reward, without decay."""
+        count, total = self._statistics(self._figures[-1:], 1, raw=True).tallies[0].tolist()
+        return count, total
+
     def status(
         self, arms: tuple[ArmT_co, ...], settings: Settings, now: int, confidence: float
     ) -> SegmentStatus[ArmT_co]:

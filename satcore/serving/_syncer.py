@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -9,8 +10,10 @@ from typing import Protocol
 import numpy as np
 
 from satcore._core.serving.queue import WorkQueue
+from satcore._core.serving.tickets import key_of
 from satcore._core.serving.worker import WorkerCore
 from satcore.bandits._scale import stated_scale
+from satcore.serving._census import Census
 from satcore.serving._ledger.batch import Receipt, SyncBatch
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.ledger import Ledger
@@ -34,7 +37,10 @@ class WorkerState:
     sync_lock: threading.RLock = field(default_factory=threading.RLock)
     edit_lock: threading.RLock = field(default_factory=threading.RLock)
     syncing: bool = False
-    failed_syncs: int = 0
+    failed_syncs: int = 0  # since the last that succeeded
+    syncs: int = 0  # these three are of all time
+    failures: int = 0
+    seconds_syncing: float = 0.0
     dropped: tuple[int, int] = (0, 0)
     reported_overflow: tuple[int, int] = (0, 0)
 
@@ -56,6 +62,7 @@ class Syncer:
         self._last_sync: float | None = None
         self._offset = 0
         self._doubts_scale = False
+        self.census: Census | None = None  # kept only once metrics have been asked for
         self._set_rotated_share()
 
     def _set_rotated_share(self) -> None:
@@ -91,6 +98,7 @@ class Syncer:
         with state.sync_lock:
             if state.syncing:  # from a signal handler, perhaps
                 raise RuntimeError("this thread is already in the middle of a sync")
+            start = time.perf_counter()
             try:
                 state.syncing = True
                 state.failed_syncs += 1
@@ -98,6 +106,11 @@ class Syncer:
                 state.failed_syncs = 0
             finally:
                 state.syncing = False
+                state.syncs, state.failures = (
+                    state.syncs + 1,
+                    state.failures + bool(state.failed_syncs),
+                )
+                state.seconds_syncing += time.perf_counter() - start
             return report
 
     def _sync(self, state: WorkerState) -> SyncReport:
@@ -111,7 +124,11 @@ class Syncer:
         self.time, self._last_sync = receipt.time, (receipt.time - self._core.offset) / 1e6
         report = self._report(state, batch, receipt)
         self._set_rotated_share()
-        self._refresher.refresh(self, self._ledger.replica, [edit for _, edit in edits])
+        replica = self._ledger.replica
+        changed = replica.touched | set(map(key_of, replica.retired)) if self.census else set()
+        self._refresher.refresh(self, replica, [edit for _, edit in edits])
+        if self.census:
+            self.census.update(replica, changed, self.time)
         return report
 
     def _report(self, state: WorkerState, batch: SyncBatch, receipt: Receipt) -> SyncReport:

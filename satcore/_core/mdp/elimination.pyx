@@ -41,8 +41,8 @@ cdef class Eliminator(Workspace):
         if states > 1 << 30:
             raise ValueError(f"{states:,} states are too many to plan for")
         self.states = <State*>self.take(states, sizeof(State))
-        self.order, self.places = self.indices(states), self.indices(states)
-        self.reached = self.indices(states)
+        self.order = self.indices(3 * states)
+        self.places, self.reached = self.order + states, self.order + 2 * states
         self.queue_memory = <char*>self.take(sat_tournament_bytes(power_of_two_from(states)), 1)
         self.successors = <Row*>resize(NULL, 2 * states, sizeof(Row))
         memset(self.successors, 0, 2 * states * sizeof(Row))

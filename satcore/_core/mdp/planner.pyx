@@ -25,15 +25,15 @@ cdef double MOST_GAINS = 1000
 cdef enum:
     SWEEPS_PER_ROUND = 8
     SMALL_MODEL = 16  # states, for which exact evaluation is the quicker way
-    SHORT_MODEL = 32  # states, across which policy iteration needs no help
-    FIRST_PROPAGATION = 1  # the round after which improvements are carried further
+    SHORT_MODEL = 100  # states, across which policy iteration needs no help
+    FIRST_FOR_GAINS = 16  # the round from which better gains are carried further too
 
 
 cdef class Planner(Workspace):
     def __cinit__(self, Py_ssize_t states):
         self.policy = self.indices(states)
         self.changes = self.numbers(states)
-        self.chain, self.propagator = Chain(states), Propagator(states)
+        self.chain, self.propagator = Chain(states), Propagator()
 
     def solution(self, Model model not None):
         """The gain, bias and policy, for a model of this planner's size."""
@@ -143,11 +143,11 @@ cdef class Planner(Workspace):
                 propagates, history = False, History(0, 0)  # its rounding may be the cause
             improvement, rounds = self.improve_policy(model), rounds + 1
             spend(self, 4 * <Py_ssize_t>arc_count(&model.rows))
-            if not propagates or rounds < FIRST_PROPAGATION:
+            if not propagates or improvement == NO_IMPROVEMENT:
                 continue
-            if rounds == FIRST_PROPAGATION:
+            if rounds == 1:
                 self.propagator.load(model)
-            if improvement == OF_GAIN:
+            if improvement == OF_GAIN and rounds >= FIRST_FOR_GAINS:
                 self.propagator.spread_gains(self.chain, model, self.policy)
             elif improvement == OF_BIAS:
                 self.propagator.spread_values(self.chain, model, self.policy)

@@ -9,11 +9,12 @@ cdef class Propagator(Workspace):
     cdef Index* order
     cdef char* marked    # by state
     cdef char* usable    # by pair
+    cdef int short_orders
 
     cdef int load(self, Model model) except -1 nogil
     # Both improve a policy further, whose last evaluation the chain has.
     cdef int spread_gains(self, Chain chain, Model model, Index* policy) except -1 nogil
     cdef int spread_values(self, Chain chain, Model model, Index* policy) except -1 nogil
 
-    cdef void order_from(self, Model model, Index source) noexcept nogil
+    cdef Index order_from(self, Model model, Index source) noexcept nogil
     cdef bint improve(self, Chain chain, Model model, Index state, Index* action) noexcept nogil

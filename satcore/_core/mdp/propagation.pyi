@@ -1,7 +1,6 @@
-from typing import Self, final
+from typing import final
 
 from satcore._core.workspace import Workspace
 
 @final
-class Propagator(Workspace):
-    def __new__(cls, states: int) -> Self: ...
+class Propagator(Workspace): ...

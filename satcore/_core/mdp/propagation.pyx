@@ -17,23 +17,28 @@ from satcore._core.workspace cimport release, resize, spend
 cdef enum:
     MOST_SWEEPS = 200
     QUIET_SWEEPS = 4  # in a row without a new action, after which the sweeps end
+    FEWEST_STEPS = 32  # from the farthest state to the best, for sweeps to be worth their cost
+    MOST_SHORT_ORDERS = 2  # times that there may be fewer, before it stops looking
 
 
 @cython.final
 cdef class Propagator(Workspace):
-    def __cinit__(self, Py_ssize_t states):
-        self.offsets, self.order = self.indices(states + 2), self.indices(states)
-        self.marked = <char*>self.take(states, 1)
+    """It takes no memory until a model is loaded, which most never are."""
 
     def __dealloc__(self):
-        release(self.feeders)
-        release(self.usable)
+        release(self.offsets)
+        release(self.marked)
 
     cdef int load(self, Model model) except -1 nogil:
         cdef Graph rows = model.rows
         cdef Index state, pair, entry
-        self.feeders = <Index*>resize(self.feeders, arc_count(&rows), sizeof(Index))
-        self.usable = <char*>resize(self.usable, rows.size, 1)
+        cdef Py_ssize_t states = model.states
+        self.offsets = <Index*>resize(
+            self.offsets, 2 * states + 2 + arc_count(&rows), sizeof(Index)
+        )
+        self.marked = <char*>resize(self.marked, states + rows.size, 1)
+        self.order, self.feeders = self.offsets + states + 2, self.offsets + 2 * states + 2
+        self.usable, self.short_orders = self.marked + states, 0
         memset(self.offsets, 0, (model.states + 2) * sizeof(Index))
         for entry in range(arc_count(&rows)):
             self.offsets[rows.targets[entry] + 2] += 1
@@ -69,13 +74,18 @@ cdef class Propagator(Workspace):
         """
         cdef Index i, state, action, best = 0, quiet = 0
         cdef bint changed
+        if self.short_orders == MOST_SHORT_ORDERS:
+            return 0
         for state in range(model.states):
             best = state if chain.bias[state] > chain.bias[best] else best
+        if self.order_from(model, best) < FEWEST_STEPS:
+            self.short_orders += 1
+            return 0
+        for state in range(model.states):
             for action in range(model.actions):
                 self.usable[state * model.actions + action] = (
                     merit_of(chain, model, state, action).drift == 0
                 )
-        self.order_from(model, best)
         for _ in range(MOST_SWEEPS):
             changed = False
             for i in range(1, model.states):
@@ -86,9 +96,12 @@ cdef class Propagator(Workspace):
                 break
         return 0
 
-    cdef void order_from(self, Model model, Index source) noexcept nogil:
-        """List the states by their steps to the source, and then those that cannot reach it."""
-        cdef Index state, pair, done = 0, found = 1, unmarked = 0
+    cdef Index order_from(self, Model model, Index source) noexcept nogil:
+        """List the states by their steps to the source, and then those that cannot reach it.
+
+        Return the most steps, with one more for each state that starts a further search.
+        """
+        cdef Index state, pair, done = 0, found = 1, unmarked = 0, steps = 0, step_ends = 0
         memset(self.marked, 0, model.states)
         self.order[0], self.marked[source] = source, True
         while found < model.states:
@@ -97,12 +110,15 @@ cdef class Propagator(Workspace):
                     unmarked += 1
                 self.order[found], self.marked[unmarked] = unmarked, True
                 found += 1
+            if done == step_ends:
+                steps, step_ends = steps + 1, found
             state, done = self.order[done], done + 1
             for pair in self.feeders[self.offsets[state]:self.offsets[state + 1]]:
                 if not self.marked[pair // model.actions]:
                     self.order[found] = pair // model.actions
                     self.marked[self.order[found]] = True
                     found += 1
+        return steps
 
     cdef bint improve(self, Chain chain, Model model, Index state, Index* action) noexcept nogil:
         """Raise a state's value to that of its best action, and say whether that is another one."""

@@ -115,16 +115,20 @@ cdef class CustomIndexKernel(IndexedKernel):
     cdef int take_compiled_indices(self) except -1 nogil:
         cdef double index, largest = -INFINITY, t = 1 + self.total
         cdef Arm arm, leader = NO_ARM, ties = 0
+        cdef const Tally* tallies = self.tallies  # locals, which no call makes the loop reload
+        cdef const double* means = self.means
+        cdef double* indices = self.indices
         for arm in range(self.size):
-            if unlikely(self.tallies[arm].count < 1):
+            if likely(tallies[arm].count >= 1):
+                indices[arm] = self.compiled.at(tallies[arm].count, means[arm], t)
+        for arm in range(self.size):
+            index = indices[arm]
+            if index < largest or tallies[arm].count < 1:
                 continue
-            index = self.compiled.at(self.tallies[arm].count, self.means[arm], t)
-            self.indices[arm] = index
             if unlikely(isnan(index)):
                 with gil:
                     raise ValueError(f"the index is NaN {self.place_of(arm)}")
-            ties = 1 if index > largest else ties + (index == largest)
-            leader, largest = arm if index > largest else leader, max(index, largest)
+            ties, leader, largest = 1 if index > largest else ties + 1, arm, index
         self.leader = leader if ties == 1 else NO_ARM
         self.query.effort += self.size
         return 0

@@ -29,6 +29,8 @@ cdef class WorkQueue:
     cdef readonly int64_t numbered  # the number of the next decision
     cdef int64_t overflowed_decisions, overflowed_rewards, last_received
 
+    cdef readonly int64_t accepted, late, invalid  # the rewards that were answered in each way
+
     cdef dict names, copied_names  # of the queued decisions' segments, by key
     cdef dict shares, copied_shares  # that the queued decisions of tests were drawn by, by number
     cdef uint32_t shares_numbered

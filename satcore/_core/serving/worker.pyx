@@ -146,6 +146,8 @@ cdef class WorkerCore:
         if not self.signer.verify(ticket, &reward.id):
             if isinstance(ticket, Decision):
                 raise TypeError("reward takes a decision's ticket, not the decision")
+            with cython.critical_section(self.guard):
+                self.work.invalid += 1
             return "invalid"
         reward.received = self.read_clock()
         reward.received += self.offset
@@ -155,8 +157,10 @@ cdef class WorkerCore:
         with cython.critical_section(self.guard):
             if reward.id.time <= reward.received - self.window:
                 self.work.add_expired(reward)
+                self.work.late += 1
                 return "expired"
             self.work.add_reward(reward)
+            self.work.accepted += 1
         return "accepted"
 
 

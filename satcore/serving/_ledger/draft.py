@@ -13,7 +13,7 @@ from satcore.serving._ledger.clock import tolerance
 from satcore.serving._ledger.head import Head
 from satcore.serving._ledger.journal import Changes, Description, page_key
 from satcore.serving._ledger.replica import Replica
-from satcore.serving._ledger.rows import DELETED, PAGES, Records
+from satcore.serving._ledger.rows import DELETED, HISTORY, PAGES, Records
 from satcore.serving._stores.protocol import FOREVER, NEVER, Transaction
 
 # The ids of arms, and for each an input and a site.
@@ -88,6 +88,7 @@ class Draft:
     def delete(self, key: int, time: int) -> None:
         for page in self._replica.pages_of(key):
             self.store.delete(PAGES, page_key(page))
+        self.store.delete(HISTORY, f"{key:x}")
         rows.put(self.store, DELETED, f"{key:x}", b"%d" % time, max(self.now, self.head.anchor))
         self.deleted.add(key)
         self._deleted_at[key] = time

@@ -11,6 +11,8 @@ from satcore.serving._ledger.slots import SlotRewards
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import NEVER, Transaction
 
+COPYING = "copying"  # the key of a row that is there for as long as a copy is being written
+
 
 @dataclass
 class Head:
@@ -55,7 +57,9 @@ class Meta(NamedTuple):
 
 def read_meta(store: Transaction) -> Meta | None:
     """Read the settings and the head, or give None if the store has no such deployment."""
-    text, head = store.get(META, ["settings", "head"])
+    text, head, copying = store.get(META, ["settings", "head", COPYING])
+    if copying is not None:
+        raise _state.StateError("a copy into it has not finished: wait for that, or delete it")
     if text is None:
         if head is not None:
             raise ValueError("its settings are missing")

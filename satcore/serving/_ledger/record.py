@@ -18,6 +18,7 @@ from satcore.serving._ledger.contexts import Contexts
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import WarmStart
 from satcore.serving._ledger.head import Head, settings_text, write_head, write_settings
+from satcore.serving._ledger.history import extend_histories
 from satcore.serving._ledger.journal import Changes, Entry, pages_of
 from satcore.serving._ledger.learn import Learner
 from satcore.serving._ledger.models import Models
@@ -90,6 +91,7 @@ class Recorder:
             head.slot_rewards = slots.with_observations(head.slot_rewards, closed, settings.family)
         weights = slots.weights_of(settings.position_weights, head.slot_rewards)
         changes = self._accumulate(settings, opened, closed, weights)
+        extend_histories(draft, changes, closed)
         if self._models is not None:
             self._learn(self._models, decisions["number"], opened, rewards.late, weights)
         entries = self._write(settings, changes, serves=bool(len(decisions)))

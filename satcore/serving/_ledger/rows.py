@@ -25,6 +25,7 @@ SHARES = "shares"  # those with which the recent decisions of tests were drawn
 MODELS = "models"  # the sums of the contextual models
 CONTEXTS = "contexts"  # the inputs of the contextual decisions that have not been learned...
 LEARNED = "learned"  # ...and of those that just have
+HISTORY = "history"  # each segment's shares and mean over time
 DELETED = "deleted"  # when segments were deleted
 
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from satcore.serving._stores.protocol import FOREVER, Row, Store, T, Transaction, fork_guard
 
@@ -47,6 +47,10 @@ class _Transaction(Transaction):
     def keys(self, table: str) -> list[str]:
         return list(self._tables[table].rows)
 
+    def scan(self) -> Iterator[tuple[str, str, Row]]:
+        for name, table in self._tables.items():
+            yield from ((name, key, row) for key, row in table.rows.items())
+
     def commit(self) -> None:
         for table, keys in self.deleted.items():
             for key in keys:
@@ -77,6 +81,14 @@ class MemoryStore(Store):
         with fork_guard():
             self._commit()
             return work(_Transaction(self._tables))
+
+    def deployments(self) -> list[str]:
+        return []  # it knows no names
+
+    def erase(self) -> None:
+        with fork_guard():
+            self._committing = None
+            self._tables.clear()
 
     def _commit(self) -> None:
         if self._committing is not None:

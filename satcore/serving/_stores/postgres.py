@@ -13,12 +13,14 @@ from typing import Any
 from urllib.parse import quote
 
 from satcore._extras import needs_extra
-from satcore._text import utf8
+from satcore._text import from_utf8, utf8
 from satcore.serving._stores import protocol
 from satcore.serving._stores.protocol import (
     FOREVER,
     KEYS_AT_ONCE,
+    ROWS_AT_ONCE,
     NoStoreError,
+    Row,
     Store,
     StoreError,
     T,
@@ -126,6 +128,22 @@ class _Transaction(Transaction):
         found = self._execute(f"SELECT key {_IN_TABLE}", (self._deployment, table))
         return [key for (key,) in found]
 
+    def scan(self) -> Iterator[tuple[str, str, Row]]:
+        query = """SELECT shelf, key, value, rank FROM satcore_rows
+            WHERE deployment = %s AND (deployment, shelf, key) > (%s, %s, %s)
+            ORDER BY deployment, shelf, key LIMIT %s"""
+        name, table, key = self._deployment, "", ""
+        while found := self._execute(query, (name, name, table, key, ROWS_AT_ONCE)):
+            for table, key, value, rank in found:
+                yield table, key, Row(value, rank)
+
+    def deployments(self) -> list[str]:
+        found = self._execute("SELECT DISTINCT deployment FROM satcore_rows WHERE shelf = 'meta'")
+        return [from_utf8(name) for (name,) in found]
+
+    def erase(self) -> None:
+        self._execute("DELETE FROM satcore_rows WHERE deployment = %s", (self._deployment,))
+
     def commit(self) -> None:
         for table, keys in self.deleted.items():
             self._execute(_DELETE, (self._deployment, table, keys))
@@ -153,7 +171,7 @@ class PostgresStore(Store):
     def __str__(self) -> str:
         return str(self._url)
 
-    def transact(self, work: Callable[[Transaction], T]) -> T:
+    def transact(self, work: Callable[[_Transaction], T]) -> T:
         # Each statement must see what was committed before the lock was granted.
         opening = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
             SET LOCAL lock_timeout = {round(protocol.PATIENCE * 1000)};
@@ -164,10 +182,16 @@ class PostgresStore(Store):
         except NoStoreError:
             return self._run(work, f"{opening}; {_SCHEMA}")
 
-    def read(self, work: Callable[[Transaction], T]) -> T:
+    def read(self, work: Callable[[_Transaction], T]) -> T:
         return self._run(work, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
-    def _run(self, work: Callable[[Transaction], T], opening: str) -> T:
+    def deployments(self) -> list[str]:
+        return self.read(_Transaction.deployments)
+
+    def erase(self) -> None:
+        self.transact(_Transaction.erase)
+
+    def _run(self, work: Callable[[_Transaction], T], opening: str) -> T:
         try:
             with self._begun(opening) as session:
                 transaction = _Transaction(session, self._deployment)

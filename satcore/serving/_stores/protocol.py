@@ -8,13 +8,14 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 PATIENCE = 5.0  # the seconds for which a store may be silent, or locked
 KEYS_AT_ONCE = 500
+ROWS_AT_ONCE = 50  # in a scan
 NEVER, FOREVER = -(2**62), 2**62  # before and after any time
 
 _fork_guards: dict[int, threading.RLock] = {}
@@ -50,6 +51,10 @@ class NoStoreError(StoreError):
     """There is nothing to read: no worker has created the file or the table."""
 
 
+class StoreChangedError(StoreError):
+    """The store gives no snapshot, and has changed while all its rows were read."""
+
+
 class Row(NamedTuple):
     value: bytes
     time: int | None
@@ -74,6 +79,13 @@ class Transaction(ABC):
     @abstractmethod
     def keys(self, table: str) -> list[str]:
         """All the keys of a table."""
+
+    @abstractmethod
+    def scan(self) -> Iterator[tuple[str, str, Row]]:
+        """Give each row's table, key and contents, a few at a time. A row may come twice.
+
+        In `read`, they are all of one moment, or else it raises StoreChangedError at the end.
+        """
 
     def get(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         starts = range(0, len(keys), KEYS_AT_ONCE)
@@ -101,6 +113,14 @@ class Store(ABC):
     @abstractmethod
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work`, and change and create nothing. Rows are whole, but may differ in age."""
+
+    @abstractmethod
+    def deployments(self) -> list[str]:
+        """List the names of all the deployments beside this one, and its own. It only reads."""
+
+    @abstractmethod
+    def erase(self) -> None:
+        """Remove all of this deployment's rows at once."""
 
     def close(self) -> None:  # noqa: B027 (some stores hold nothing between transactions)
         """Give up any connection. The next transaction opens another."""

@@ -10,15 +10,18 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote_to_bytes, urlencode
 
 from satcore._extras import needs_extra
 from satcore._state import StateError
-from satcore._text import utf8
+from satcore._text import from_utf8, utf8
 from satcore.serving._stores import protocol
 from satcore.serving._stores.protocol import (
     FOREVER,
+    ROWS_AT_ONCE,
+    Row,
     Store,
+    StoreChangedError,
     StoreError,
     StoreFullError,
     T,
@@ -34,6 +37,7 @@ with needs_extra("redis"):
 _FIRST_LOCK = 1.0  # in seconds: how long a killed worker holds up the others
 _SECONDS_BETWEEN_TRIES = 0.02  # at the lock
 _ATTEMPTS = 6
+_KEYS_IN_SCAN = 1000
 
 # The field "" keeps an emptied table's keys in being, and "keys" lists them, so that a lost key
 # shows. This gives the version, and the name of a lost key if there is one.
@@ -101,6 +105,23 @@ class _Transaction(Transaction):
 
     def keys(self, table: str) -> list[str]:
         return [key.decode() for key in self._client.hkeys(self._prefix + table) if key]
+
+    def scan(self) -> Iterator[tuple[str, str, Row]]:
+        for name in self._client.scan_iter(self._prefix + "*", _KEYS_IN_SCAN, "hash"):
+            table, cursor = name.decode().removeprefix(self._prefix), None
+            while cursor != 0:
+                cursor, found = self._client.hscan(name, cursor or 0, count=ROWS_AT_ONCE)
+                found.pop(b"", None)
+                with self._client.pipeline(transaction=False) as asked:
+                    for key in found:
+                        asked.zscore(name + b":ranks", key)
+                    times = asked.execute()
+                for (key, value), time in zip(found.items(), times, strict=True):
+                    yield table, key.decode(), Row(value, None if time is None else int(time))
+                if self.is_outdated():
+                    raise StoreChangedError
+        if self.is_outdated():
+            raise StoreChangedError
 
     def commit(self) -> bool:
         """Make the changes, unless another worker has made any. Return whether it did."""
@@ -202,6 +223,17 @@ class RedisStore(Store):
             if held:
                 with suppress(redis.RedisError):
                     lock.release()
+
+    def deployments(self) -> list[str]:
+        with self._connected() as client:
+            keys = set(client.scan_iter("satcore:{*}:meta", _KEYS_IN_SCAN))
+        return [from_utf8(unquote_to_bytes(key[len("satcore:{") : -len("}:meta")])) for key in keys]
+
+    def erase(self) -> None:
+        with self._connected() as client, self._locked(client, _FIRST_LOCK * 2**_ATTEMPTS):
+            keys = set(client.scan_iter(self._prefix + "*", _KEYS_IN_SCAN))
+            if keys := keys - {f"{self._prefix}turn".encode()}:
+                client.unlink(*keys)
 
     def close(self) -> None:
         if self._process == os.getpid():

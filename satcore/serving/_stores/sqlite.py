@@ -6,15 +6,16 @@ Each transaction has a connection of its own, so none is ever inherited by a for
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from satcore._text import utf8
+from satcore._text import from_utf8, utf8
 from satcore.serving._stores import protocol
 from satcore.serving._stores.protocol import (
     FOREVER,
     NoStoreError,
+    Row,
     Store,
     StoreError,
     T,
@@ -53,6 +54,20 @@ class _Transaction(Transaction):
         found = self._connection.execute(f"SELECT key {_IN_TABLE}", (self._deployment, table))
         return [key for (key,) in found]
 
+    def scan(self) -> Iterator[tuple[str, str, Row]]:
+        query = "SELECT shelf, key, value, rank FROM satcore_rows WHERE deployment = ?"
+        for table, key, value, rank in self._connection.execute(query, (self._deployment,)):
+            yield table, key, Row(value, rank)
+
+    def deployments(self) -> list[str]:
+        query = "SELECT DISTINCT deployment FROM satcore_rows WHERE shelf = 'meta'"
+        return [from_utf8(name) for (name,) in self._connection.execute(query)]
+
+    def erase(self) -> None:
+        self._connection.execute(
+            "DELETE FROM satcore_rows WHERE deployment = ?", (self._deployment,)
+        )
+
     def commit(self) -> None:
         for table, keys in self.deleted.items():
             self._connection.executemany(
@@ -78,16 +93,22 @@ class SQLiteStore(Store):
     def __str__(self) -> str:
         return f"sqlite:///{self._path}"
 
-    def transact(self, work: Callable[[Transaction], T]) -> T:
+    def transact(self, work: Callable[[_Transaction], T]) -> T:
         return self._run(work, "rwc", (*_TUNING, "BEGIN IMMEDIATE", *_SCHEMA))
 
-    def read(self, work: Callable[[Transaction], T]) -> T:
+    def read(self, work: Callable[[_Transaction], T]) -> T:
         if not self._path.exists():
             raise NoStoreError(f"cannot use {self}: there is no such file")
         # Not "ro", which could not roll back what a killed writer left.
         return self._run(work, "rw", ("PRAGMA query_only = true", "BEGIN"))
 
-    def _run(self, work: Callable[[Transaction], T], mode: str, opening: Sequence[str]) -> T:
+    def deployments(self) -> list[str]:
+        return self.read(_Transaction.deployments)
+
+    def erase(self) -> None:
+        self.transact(_Transaction.erase)
+
+    def _run(self, work: Callable[[_Transaction], T], mode: str, opening: Sequence[str]) -> T:
         uri, deadline = f"{self._path.as_uri()}?mode={mode}", time.monotonic() + protocol.PATIENCE
         while True:
             try:

@@ -1,0 +1,150 @@
+"""`satcore report`: one self-contained page on a live deployment."""
+
+import math
+from collections import Counter
+from contextlib import closing
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from typer import Option
+
+from satcore import _state
+from satcore._extras import needs_extra
+from satcore._text import printable, utc_text
+from satcore.bandits._verdict.record import rounded_chance
+from satcore.cli import _charts, _output
+from satcore.cli._options import DeploymentName, Segments, StoreURL
+from satcore.cli._segments import Segment, by_urgency, heading, segments_of
+from satcore.serving import Deployment
+from satcore.serving._attention import EXPLANATIONS
+from satcore.serving._deployment import read_from
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.history import History
+from satcore.serving._stores import store_at
+
+_MOST_ARMS = 8  # in a segment's table, each with a colour of its own
+
+
+class Arm(NamedTuple):
+    """A row of a segment's table. `bar` has its interval's ends and its mean, in percent."""
+
+    name: str
+    share: float
+    views: float
+    mean: float
+    interval: tuple[float, float]
+    bar: tuple[int, int, int] | None
+    chance_best: str | None
+
+
+class Section(NamedTuple):
+    segment: Segment
+    arms: list[Arm]
+    charts: _charts.Charts | None
+    span: tuple[str, str] | None  # of the charts' time
+
+
+def report(
+    store: StoreURL,
+    *,
+    out: Annotated[Path, Option(help="The file to write.")] = Path("report.html"),
+    name: DeploymentName = "default",
+    segment: Segments = None,
+) -> None:
+    """Write one page with each segment's or test's verdict, arms and history. It only reads.
+
+    The page needs no other file and no network, so it can be mailed.
+    """
+    with needs_extra("cli"):
+        import jinja2
+
+    _output.require_writable(out)
+    with closing(store_at(store, name)) as opened:
+        deployment = read_from(opened, name)
+        if str(opened) == f"sqlite:///{out.absolute()}":
+            raise ValueError("--out names the store itself")
+        segments = by_urgency(segments_of(deployment, segment))
+        keys = [f"{each.key:x}" for each in segments]
+        with _state.loading(f"the store {opened}"):
+            found = opened.read(partial(rows.get, table=rows.HISTORY, keys=keys))
+            histories = [None if each is None else History.decode(each) for each in found]
+    settings = deployment._replica.settings
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["text"] = lambda value: printable(str(value))
+    environment.filters["reward"] = partial(_reward, is_rate=settings.family == "bernoulli")
+    source = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
+    page = environment.from_string(source).render(
+        name=name,
+        heading=heading(deployment),
+        time=utc_text(deployment._time / 1e6),
+        kind="test" if settings.experiments else "segment",
+        concerns=Counter(each.concern for each in segments if each.concern),
+        explanations=EXPLANATIONS,
+        sections=[_section(deployment, *each) for each in zip(segments, histories, strict=True)],
+    )
+    out.write_text(page, encoding="utf-8")
+    print(printable(f"Wrote {out}."))
+
+
+def _reward(value: float, *, is_rate: bool) -> str:
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else "any"
+    return (
+        f"{100 * value:.3g}%"
+        if is_rate
+        else f"{value:,.0f}"
+        if abs(value) >= 1000
+        else f"{value:.3g}"
+    )
+
+
+def _section(deployment: Deployment, segment: Segment, history: History | None) -> Section:
+    replica, status = deployment._replica, segment.status
+    is_other = np.array([arm != segment.leader for arm in status.arms])
+    places = np.lexsort((-status.shares, is_other))[:_MOST_ARMS].tolist()
+    arms = _arms(segment, places)
+    if history is None:
+        return Section(segment, arms, None, None)
+    periods = history.up_to(replica.settings, replica.segments[segment.key], deployment._time)
+    if segment.verdict is None:
+        ids = replica.catalogue.records["id"][places].tolist()
+    else:
+        ids = [place + 1 for place in places]
+    level = status.threshold_rule if isinstance(status.threshold_rule, float) else None
+    start, end = (utc_text(time / 1e6)[:16] for time in (history.start, periods[-1].end))
+    return Section(segment, arms, _charts.draw(history.start, periods, ids, level), (start, end))
+
+
+def _arms(segment: Segment, places: list[int]) -> list[Arm]:
+    """A test's means and intervals are those of its verdict, which allows for rates that fade."""
+    status, verdict, arms = segment.status, segment.verdict, []
+    for i in places:
+        name, count, chance = str(status.arms[i]), float(status.counts[i]), None
+        mean, interval = float(status.means[i]), (float(status.lower[i]), float(status.upper[i]))
+        if verdict is not None:
+            count, chance = verdict.counts[name], rounded_chance(verdict.chance_best[name])
+            mean = verdict.means[name] if verdict.leader is not None else math.nan
+            interval = verdict.intervals[name]
+        arms.append(Arm(name, float(status.shares[i]), count, mean, interval, None, chance))
+    tried = [arm for arm in arms if not math.isnan(arm.mean)]
+    means = [0, *(arm.mean for arm in tried)]
+    reach = max(means) - min(means)  # a wider interval is cut off, or it would hide the others
+    low = max(min([0, *(arm.interval[0] for arm in tried)]), min(means) - reach)
+    high = min(max([0, *(arm.interval[1] for arm in tried)]), max(means) + reach)
+
+    def percent(value: float) -> int:
+        return round(100 * (min(max(value, low), high) - low) / (high - low or 1))
+
+    return [
+        arm
+        if math.isnan(arm.mean)
+        else arm._replace(
+            bar=(percent(arm.interval[0]), percent(arm.interval[1]), percent(arm.mean))
+        )
+        for arm in arms
+    ]

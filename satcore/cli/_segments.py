@@ -1,0 +1,131 @@
+"""A deployment's segments or tests, as `satcore status` and `satcore report` list them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from satcore._text import printable, utc_text
+from satcore.bandits import AboveControl, Verdict, WithinBest
+from satcore.logs._reading.notes import counted
+from satcore.serving import Deployment, SegmentStatus
+from satcore.serving._attention import EXPLANATIONS, Concern, concern_of
+
+_TITLES = {"": "The default segment", None: "A segment known only from its rewards"}
+
+
+class Segment(NamedTuple):
+    """A segment has no name if a store of format version 1 knew it only from rewards."""
+
+    key: int
+    name: str | None
+    status: SegmentStatus[int | str]
+    verdict: Verdict[str] | None
+    concern: Concern | None
+
+    @property
+    def label(self) -> str:
+        """Its name, for a table."""
+        return "(unnamed)" if self.name is None else self.name or "(default)"
+
+    @property
+    def state(self) -> str:
+        if self.verdict is None:
+            return self.status.state or "baseline"
+        if self.verdict.shipped is not None:
+            return "finished"
+        return "can stop" if self.verdict.done else "running"
+
+    @property
+    def leader(self) -> int | str | None:
+        """The arm that leads, or that a finished test shows."""
+        if self.verdict is None:
+            return self.status.leader
+        return self.verdict.leader if self.verdict.shipped is None else self.verdict.shipped
+
+    def sentences(self) -> Iterator[str]:
+        """Say in words how it stands."""
+        status = self.status
+        if self.verdict is not None:
+            yield printable(f"Test {self.name!r}: ") + str(self.verdict)
+        else:
+            title = _TITLES.get(self.name, f"Segment {self.name!r}")
+            state = f"{status.state} at threshold {_threshold(status)}; " if status.state else ""
+            leader = "no leader yet" if self.leader is None else f"the leader is {self.leader!r}"
+            yield printable(f"{title}: {state}{leader}.")
+            yield from _served(status)
+        if (change := status.last_change) is not None:
+            arm = "an arm that is gone" if change.arm is None else repr(change.arm)
+            yield printable(
+                f"Change {change.number:,} was found at {utc_text(change.at)}: the mean of {arm} "
+                f"went from {change.before:.3g} to about {change.after:.3g}."
+            )
+
+
+def segments_of(deployment: Deployment, wanted: Sequence[str] | None) -> list[Segment]:
+    """Judge the wanted segments, by default all, in the order of their names."""
+    if unknown := set(wanted or ()) - set(deployment.segments):
+        raise ValueError(f"the deployment {deployment.name!r} has no segment {min(unknown)!r}")
+    replica, found = deployment._replica, []
+    names = {key: stats.name for key, stats in replica.segments.items()}
+    for key, name in sorted(names.items(), key=lambda pair: (pair[1] is None, pair[1] or "")):
+        if not wanted or name in wanted:
+            status = deployment._status(key if name is None else name, 0.95)
+            is_test = replica.settings.experiments and name is not None
+            verdict = deployment.verdict(name or "") if is_test else None
+            concern = concern_of(status, verdict, deployment._time / 1e6)
+            found.append(Segment(key, name, status, verdict, concern))
+    return found
+
+
+def by_urgency(segments: Sequence[Segment]) -> list[Segment]:
+    """Put those that need attention first, and finished tests last; each with the busiest first."""
+    ranks = {concern: rank for rank, concern in enumerate([*EXPLANATIONS, None])}
+    return sorted(
+        segments,
+        key=lambda each: (ranks[each.concern], each.state == "finished", -each.status.served_count),
+    )
+
+
+def heading(deployment: Deployment) -> str:
+    settings = deployment._replica.settings
+    decay = f", half-life {settings.half_life / 1e6:,.15g} s" if settings.half_life else ""
+    size = (
+        counted(len(deployment.segments), "test")
+        if settings.experiments
+        else f"{len(deployment.arms):,} arms"
+    )
+    return printable(
+        f"Deployment {deployment.name!r}: {settings.rule} on {size}, "
+        f"window {settings.window / 1e6:,.15g} s{decay}."
+    )
+
+
+def interval_text(lower: float, upper: float) -> str:
+    return f"{lower:.3g} to {upper:.3g}"
+
+
+def _served(status: SegmentStatus[int | str]) -> Iterator[str]:
+    served = "No decision has closed"
+    if not math.isnan(status.served_mean):
+        served = (
+            f"Mean reward served {status.served_mean:.4g} "
+            f"({interval_text(*status.served_interval)}) "
+            f"over {status.served_count:,.0f} closed decisions"
+        )
+    yield f"{served}; {status.open_decisions:,} open."
+    if 0 < status.recent_count < status.served_count * 0.999:
+        yield (
+            f"Over the last {status.recent_count:,.0f} it is {status.recent_mean:.4g} "
+            f"({interval_text(*status.recent_interval)})."
+        )
+
+
+def _threshold(status: SegmentStatus[int | str]) -> str:
+    rule, level = status.threshold_rule, status.threshold
+    if isinstance(rule, WithinBest):
+        words = f"within {100 * rule.slack:g}% of the best"
+    elif isinstance(rule, AboveControl):
+        words = f"{100 * rule.margin:g}% above {rule.control!r}"
+    else:
+        return f"{level:g}"
+    return words if level is None or math.isnan(level) else f"{level:.4g} ({words})"

@@ -1,0 +1,115 @@
+"""Counts a deployment's segments by state, at each sync, so that a scrape need not visit them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from satcore._core.serving.stats import StoredStats
+from satcore._core.serving.tickets import key_of
+from satcore.serving._attention import is_below_threshold
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._reports import SegmentStatus
+from satcore.serving._settings import Settings
+from satcore.serving._statistics import DenseStats
+
+_ARMS_IN_SYNC = 50_000  # that one sync judges, beyond its first segment
+_ARMS_FOR_A_SEGMENT = 200  # what judging one costs by itself
+
+
+class Entry(NamedTuple):
+    """What one segment adds to the counts."""
+
+    state: str
+    is_below_threshold: bool
+    decisions: float
+    sum: float
+    changes: int
+
+
+class Counts(NamedTuple):
+    """The whole deployment's figures. The last three only grow, even if a segment is deleted.
+
+    Attributes:
+        states: The number of segments in each state.
+        below_threshold: The number whose mean served is clearly below their threshold.
+        statuses: Those of the segments that have metrics of their own, by name.
+        decisions: The closed decisions.
+        sum: Their rewards.
+        changes: Those that have been detected.
+    """
+
+    states: Mapping[str, int] = {}
+    below_threshold: int = 0
+    statuses: Mapping[str, SegmentStatus[int | str]] = {}
+    decisions: float = 0.0
+    sum: float = 0.0
+    changes: int = 0
+
+
+class Census:
+    """One thread at a time may update it. Any may read `counts`, which is replaced as a whole."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self.counts = settings, Counts()
+        self.named: frozenset[str] = frozenset()
+        self._entries: dict[int, Entry] = {}
+        self._waiting: dict[int, None] = {}  # the keys of the segments to judge, oldest first
+        self._source: tuple[object, object] = None, None
+
+    def update(self, replica: Replica, changed: set[int], now: int) -> None:
+        """Judge the segments that have changed. If there are many, the rest wait for later syncs.
+
+        The first call judges them all, so that the totals do not seem to grow for a while.
+        """
+        budget = _ARMS_IN_SYNC if self._entries else float("inf")
+        if self._source[0] is not replica or self._source[1] is not replica.catalogue:
+            changed = {*replica.segments, *self._entries}
+        self._waiting.update(dict.fromkeys(changed))
+        states, statuses = Counter(self.counts.states), dict(self.counts.statuses)
+        _, below, _, count, total, changes = self.counts
+        judged: dict[int, Entry | None] = {}
+        for key in self._waiting:
+            if budget <= 0:
+                break
+            stats, old = replica.segments.get(key), self._entries.get(key)
+            judged[key] = None
+            if old is not None:
+                states[old.state], below = states[old.state] - 1, below - old.is_below_threshold
+            if stats is None or stats.name is None:
+                continue
+            entry, status = self._judge(replica, stats, stats.name, now)
+            judged[key] = entry
+            budget -= len(status.arms) + _ARMS_FOR_A_SEGMENT
+            states[entry.state], below = states[entry.state] + 1, below + entry.is_below_threshold
+            if (
+                old is None or entry.decisions < old.decisions
+            ):  # it has been deleted, and started afresh
+                old = Entry("", False, 0, 0, 0)
+            count, total = count + entry.decisions - old.decisions, total + entry.sum - old.sum
+            changes += max(entry.changes - old.changes, 0)
+            if stats.name in self.named:
+                statuses[stats.name] = status
+        statuses = {
+            name: each for name, each in statuses.items() if key_of(name) in replica.segments
+        }
+        self.counts = Counts(states, below, statuses, count, total, changes)
+        self._source = replica, replica.catalogue
+        for key, found in judged.items():
+            del self._waiting[key]
+            self._entries.pop(key, None)
+            if found is not None:
+                self._entries[key] = found
+
+    def _judge(
+        self, replica: Replica, stats: StoredStats, name: str, now: int
+    ) -> tuple[Entry, SegmentStatus[int | str]]:
+        if stats.test is None:
+            dense = DenseStats.of_segment(replica, name)
+        else:
+            dense = DenseStats.of_test(replica, stats, stats.test.arms)
+        status = dense.status(dense.arms, self._settings, now, 0.95)
+        has_ended = stats.test is not None and stats.test.shipped is not None
+        state = "finished" if has_ended else status.state or "baseline"
+        changes = status.last_change.number if status.last_change else 0
+        is_below = not has_ended and is_below_threshold(status)
+        return Entry(state, is_below, *dense.served_totals(), changes), status
