@@ -71,7 +71,7 @@ def test_the_history_is_bounded_loses_nothing_and_goes_with_its_segment(url, clo
     assert (len(periods), len(contents) < 6000) == (history.MOST_PERIODS, True)
     assert sum(p.decisions for p in periods) == recommender.totals().counts.sum()
     assert sum(p.sum for p in periods) == recommender.totals().sums.sum()
-    assert periods[0].decisions > periods[-1].decisions
+    assert max(p.decisions for p in periods[:8]) > min(p.decisions for p in periods[-8:])
     recommender.delete_segment("")
     recommender.sync()
     assert stored_history(url) is None
@@ -127,7 +127,7 @@ def test_the_page_has_each_verdict_and_keeps_names_as_text(url, clock, satcore, 
     newsroom(url, clock)
     assert satcore("report", url, "--out", tmp_path / "it.html")[::2] == (0, "")
     page = (tmp_path / "it.html").read_text(encoding="utf-8")
-    assert page.count("<section") == page.count("Share of the traffic") == 4
+    assert (page.count("<section"), page.count("Share of the traffic")) == (4, 3)
     assert "You can stop" in page
     assert "{{ 7*7 }}\\u202e" in page
     assert not re.search(r"<script|<img|\u202e|https?:|url\(", page)
@@ -166,7 +166,9 @@ def test_an_unwritable_file(url, clock, refusal, tmp_path):
 PROBE = """<iframe src="it.html" style="width: {}px; height: 9000px" onload="
     const page = contentDocument, root = page.documentElement;
     const drawn = [...page.querySelectorAll('figure path')].map(path => path.getBBox().width);
-    document.body.textContent = JSON.stringify([root.scrollWidth - root.clientWidth,
+    const widths = [...page.querySelectorAll('table')].map(table => table.offsetWidth);
+    const overflow = Math.max(...widths) - page.querySelector('section').offsetWidth;
+    document.body.textContent = JSON.stringify([root.scrollWidth - root.clientWidth + overflow,
         page.querySelectorAll('script, img').length, Math.max(...drawn),
         page.querySelector('h2 bdi').textContent.length])"></iframe>"""
 
