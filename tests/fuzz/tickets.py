@@ -35,7 +35,9 @@ def try_one(raw):
     now = [1.7e9]
     options = {"window": 10, "half_life": data.PickValueInList([None, 5]), "clock": lambda: now[0]}
     if data.ConsumeBool():
-        unguarded = Recommender(sc.SatThompson(3, 0.5), **options)
+        unguarded = Recommender(
+            data.PickValueInList([sc.SatThompson, sc.SatGittins])(3, 0.5), **options
+        )
     else:
         unguarded = Experiments(sc.WithinBest(0.1), **options)
         unguarded.open("t", ["a", "b", "c"])
