@@ -14,7 +14,7 @@ RELEASED := 7e2e0b2
 TESTS ?= --core-only
 SECONDS_OF_FUZZING ?= 600
 
-.PHONY: demo test integration upgrade checked checked-build fuzz fuzz-states fuzz-tickets lint bench reference wheel clean
+.PHONY: demo test integration upgrade checked checked-build fuzz fuzz-states fuzz-tickets fuzz-rows lint bench reference wheel clean
 
 demo: $(VENV)/built
 	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
@@ -41,11 +41,13 @@ checked: checked-build $(VENV)/group-test
 checked-build: $(VENV)/built
 	SATCORE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
 
-fuzz: fuzz-states fuzz-tickets
+fuzz: fuzz-states fuzz-tickets fuzz-rows
 # atheris never frees the result of a comparison, and a sync compares arrays: 4 GB in ten minutes.
 fuzz-tickets: FUZZ_OPTIONS := -rss_limit_mb=6144
+# A try is slow, so its input is given the length that it needs from the start.
+fuzz-rows: FUZZ_OPTIONS := -rss_limit_mb=6144 -len_control=0 -max_len=24
 # Not in the checked build: beside GCC's ASan, atheris gets no coverage.
-fuzz-states fuzz-tickets: fuzz-%: $(VENV)/built $(VENV)/group-fuzz
+fuzz-states fuzz-tickets fuzz-rows: fuzz-%: $(VENV)/built $(VENV)/group-fuzz
 	PYTHONMALLOC=debug $(BIN)/python -P tests/fuzz/$*.py -max_total_time=$(SECONDS_OF_FUZZING) -timeout=20 -artifact_prefix=build/ $(FUZZ_OPTIONS)
 
 lint: $(VENV)/built $(VENV)/group-lint

@@ -1,10 +1,14 @@
 """Stores that released versions wrote. These files never change."""
 
 import shutil
+from contextlib import closing
 
 import pytest
 
 import satcore as sc
+from satcore._core.serving.tickets import key_of
+from satcore.serving._ledger import history, rows
+from satcore.serving._stores import store_at
 from support import STORED
 from support_serving import WINDOW, Clock, experiments, totals_of, worker
 
@@ -89,3 +93,24 @@ def test_a_contextual_model_of_version_2_opens_whole(version_2):
     shop.sync()
     assert totals_of(shop)["saw"] == (41, 21)
     assert predicted("saw") > before
+
+
+def test_a_change_and_a_history_of_version_2_open_whole(tmp_path):
+    shutil.copy(STORED / "v2/changed.sqlite", tmp_path)
+    url, clock = f"sqlite:///{tmp_path / 'changed.sqlite'}", Clock(1_700_000_641.0)
+    recommender = worker(url, clock, sc.SatGittins(["x"], 0.5))
+    recommender.sync()
+    totals = {"a": (316, 205), "b": (46, 10), "c": (95, 55), "d": (43, 10)}
+    assert totals_of(recommender) == totals
+    status = recommender.status()
+    assert (status.leader, status.counts.tolist()) == ("c", [71, 34, 82, 32])
+    assert (status.last_change.arm, status.last_change.after) == ("a", 0)
+
+    assert recommender.reward((STORED / "v2/changed.tickets").read_text().strip()) == "accepted"
+    clock.time += 10 * WINDOW
+    recommender.sync()
+    assert totals_of(recommender) == {**totals, "c": (96, 56)}
+    with closing(store_at(url, "default")) as opened:
+        (row,) = opened.read(lambda reader: rows.get(reader, rows.HISTORY, [f"{key_of(''):x}"]))
+    first = history.History.decode(row).periods[0]
+    assert (first.decisions, first.sum, first.shares[1]) == (300, 212, 0.8)
