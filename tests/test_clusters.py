@@ -89,10 +89,10 @@ def test_a_batch_that_an_executor_fails_is_tried_again():
 def test_the_manuals_example(client):
     page = (Path(__file__).parents[1] / "docs/evaluation.md").read_text(encoding="utf-8")
     code = page.split("```python cluster\n")[1].split("```")[0]
-    names = {"sc": sc, "env": sc.BernoulliBandit([0.1, 0.9]), "policies": {"a": sc.UCB1(2)}}
+    names = {"sc": sc, "env": sc.BernoulliBandit([i / 20 for i in range(20)])}
     exec(code.replace("tcp://your-scheduler:8786", client.scheduler.address), names)
     names["client"].close()
-    assert names["results"]["a"].pulls.shape == (1000, 2)
+    assert names["results"]["ucb"].pulls.shape == (1000, 20)
 
 
 def test_dask_is_sent_the_model_once(client):
