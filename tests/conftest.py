@@ -47,9 +47,12 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Marks each test that starts a server as an integration test, or drops it for --core-only."""
+    """Marks each test that starts a server as an integration test.
+
+    --core-only drops those, and the tests that run the command, which needs satcore[cli].
+    """
     if config.getoption("core_only"):
-        items[:] = [item for item in items if not starts_server(item)]
+        items[:] = [i for i in items if not starts_server(i) and "satcore" not in i.fixturenames]
     for item in filter(starts_server, items):
         item.add_marker("integration")
 

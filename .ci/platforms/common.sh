@@ -31,9 +31,10 @@ start() {
 }
 
 # The sdist's tests without its package, so that only an installed one can be imported.
+# The test of the layers reads the source, so it is left out.
 unpack_tests() {
-    tar --extract --file "$sdist" --strip-components 1 --wildcards '*/tests' '*/docs' '*/examples' \
-        '*/README.md' '*/pyproject.toml'
+    tar --extract --file "$sdist" --strip-components 1 --exclude test_layers.py \
+        --wildcards '*/tests' '*/docs' '*/examples' '*/README.md' '*/pyproject.toml'
 }
 
 conda_env() {
