@@ -94,13 +94,9 @@ def report(
 def _reward(value: float, *, is_rate: bool) -> str:
     if not math.isfinite(value):
         return "" if math.isnan(value) else "any"
-    return (
-        f"{100 * value:.3g}%"
-        if is_rate
-        else f"{value:,.0f}"
-        if abs(value) >= 1000
-        else f"{value:.3g}"
-    )
+    if is_rate:
+        return f"{100 * value:.3g}%"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
 def _section(deployment: Deployment, segment: Segment, history: History | None) -> Section:

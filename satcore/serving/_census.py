@@ -81,9 +81,8 @@ class Census:
             judged[key] = entry
             budget -= len(status.arms) + _ARMS_FOR_A_SEGMENT
             states[entry.state], below = states[entry.state] + 1, below + entry.is_below_threshold
-            if (
-                old is None or entry.decisions < old.decisions
-            ):  # it has been deleted, and started afresh
+            # Fewer decisions than before mean that it was deleted, and has started afresh.
+            if old is None or entry.decisions < old.decisions:
                 old = Entry("", False, 0, 0, 0)
             count, total = count + entry.decisions - old.decisions, total + entry.sum - old.sum
             changes += max(entry.changes - old.changes, 0)

@@ -106,10 +106,8 @@ class Syncer:
                 state.failed_syncs = 0
             finally:
                 state.syncing = False
-                state.syncs, state.failures = (
-                    state.syncs + 1,
-                    state.failures + bool(state.failed_syncs),
-                )
+                state.syncs += 1
+                state.failures += bool(state.failed_syncs)
                 state.seconds_syncing += time.perf_counter() - start
             return report
 
