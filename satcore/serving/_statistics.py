@@ -13,6 +13,7 @@ from satcore._state import Body
 from satcore.bandits._status import ArmT_co, Change, assess, intervals, level_of
 from satcore.bandits._thresholds import RelativeThreshold
 from satcore.bandits._totals import Totals
+from satcore.serving._ledger.accumulate import decay_to
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._reports import SegmentStatus
@@ -92,8 +93,7 @@ class DenseStats:
         self, arms: tuple[ArmT_co, ...], settings: Settings, now: int, confidence: float
     ) -> SegmentStatus[ArmT_co]:
         layout, figures = self._layout, self._figures.copy()
-        if layout.half_life:
-            layout.decay(figures, np.maximum(now - figures[:, layout.time], 0))
+        decay_to(layout, figures, now)
         watched = np.zeros((len(figures), 6))
         if settings.detects_changes and layout.watch:
             watched, width = figures[:, layout.watch :], 4 if self._is_revenue else 2

@@ -80,6 +80,12 @@ def as_rows(
     return laid_out
 
 
+def decay_to(layout: Layout, figures: Floats, now: float) -> None:
+    """Decay rows in place, each from its own time until `now`, if there is a half-life."""
+    if layout.half_life:
+        layout.decay(figures, np.maximum(now - figures[:, layout.time], 0))
+
+
 def _add_up(layout: Layout, *parts: Changes) -> Changes:
     """One row for each segment and arm, in order. It has decayed to the latest of its times."""
     segments, ids, figures = (np.concatenate(column) for column in zip(*parts, strict=True))

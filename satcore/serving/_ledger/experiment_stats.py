@@ -11,6 +11,7 @@ from satcore.bandits._verdict.judge import DEFAULT_SLACK, judge
 from satcore.bandits._verdict.posterior import leader_of
 from satcore.bandits._verdict.proof import Comparison
 from satcore.bandits._verdict.record import Verdict
+from satcore.serving._ledger.accumulate import decay_to
 from satcore.serving._ledger.journal import TestPlan
 from satcore.serving._settings import TEST_FIGURES, Settings
 
@@ -42,8 +43,8 @@ class TestStats:
         """
         layout, figures, first = self._layout, self._rows.copy(), 1 + _EXPOSURE
         if layout.half_life and (now is not None or self._has_changed):
-            times, first = figures[:, layout.time], layout.recent + _EXPOSURE
-            layout.decay(figures, np.maximum((times.max() if now is None else now) - times, 0))
+            decay_to(layout, figures, figures[:, layout.time].max() if now is None else now)
+            first = layout.recent + _EXPOSURE
         tested = figures[:, first : first + 5].clip(min=0)
         exposure, views = tested[:, 0].sum(), tested[:, 4].sum()
         if self._has_changed:

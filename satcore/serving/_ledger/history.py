@@ -13,8 +13,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.serving.stats import Layout, StoredStats
+from satcore._core.serving.stats import StoredStats
 from satcore.serving._ledger import rows
+from satcore.serving._ledger.accumulate import decay_to
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
@@ -154,17 +155,11 @@ def extend_histories(draft: Draft, changes: Changes, closed: rows.Records) -> No
             history = History.decode(contents)
         others = stats.rows()[0] if len(history.shown) < _MOST_FOLLOWED else list(history.shown)
         ids = np.union1d(changes.ids[own], others).astype(np.uint32)
-        added = _decayed(layout, changes.figures[own], draft.now)
+        added = changes.figures[own].copy()
+        decay_to(layout, added, draft.now)
         figures, least = stats.rows_at(ids, draft.now), np.zeros(len(ids))
         places = ids.searchsorted(changes.ids[own])
         figures[places] += added
         least[places] = added[:, layout.shown]
         history.extend(settings, draft.now, ids, figures, least)
         rows.put(draft.store, HISTORY, f"{key:x}", history.encode())
-
-
-def _decayed(layout: Layout, figures: NDArray[np.float64], now: int) -> NDArray[np.float64]:
-    figures = figures.copy()
-    if layout.half_life:
-        layout.decay(figures, np.maximum(now - figures[:, layout.time], 0))
-    return figures
