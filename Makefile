@@ -10,7 +10,8 @@ CHECKED_PYTHON = PYTHONPATH=build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=d
 	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)" $(BIN)/python -P
 INSTALL := -m pip install --quiet --no-build-isolation --editable ".[cli,gym,metrics,redis,postgres]"
 RECOMPILE := setup.py --quiet build_ext --inplace
-RELEASED := 7e2e0b2
+RELEASES := build/released/built build/released-0.2.0/built
+PEERS := $(VENV)/statisticalrl/installed $(VENV)/gbstats/installed
 TESTS ?= --core-only
 SECONDS_OF_FUZZING ?= 600
 
@@ -58,7 +59,7 @@ lint: $(VENV)/built $(VENV)/group-lint
 	$(BIN)/stubtest satcore._core --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist
 
 # One suite with, for example: make bench SUITES=rounds
-bench: $(VENV)/built $(VENV)/group-bench $(VENV)/statisticalrl/installed build/released/built
+bench: $(VENV)/built $(VENV)/group-bench $(PEERS) $(RELEASES)
 	$(BIN)/python -m bench $(SUITES)
 
 reference: $(VENV)/built
@@ -70,9 +71,11 @@ wheel: $(VENV)/group-build
 clean:
 	rm -rf build dist *.egg-info satcore/_core/*.so satcore/_core/*/*.so $(VENV)/built
 
-build/released/built: | $(VENV)/group-build
+build/released/built: COMMIT := 7e2e0b2
+build/released-0.2.0/built: COMMIT := d65688a
+$(RELEASES): | $(VENV)/group-build
 	mkdir -p $(@D)
-	git archive $(RELEASED) satcore include setup.py pyproject.toml README.md LICENSE | tar --extract --directory $(@D)
+	git archive $(COMMIT) satcore include setup.py pyproject.toml README.md LICENSE | tar --extract --directory $(@D)
 	cd $(@D) && $(abspath $(BIN))/python $(RECOMPILE)
 	touch $@
 
@@ -86,10 +89,10 @@ $(VENV)/group-%: pyproject.toml $(VENV)/created
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
-# This peer pins an old NumPy, so it gets an environment of its own.
-$(VENV)/statisticalrl/installed: $(VENV)/created
+# These peers pin an old NumPy, so each gets an environment of its own.
+$(PEERS): $(VENV)/%/installed: $(VENV)/created
 	$(PYTHON) -m venv --without-pip $(@D)
-	$(BIN)/python -m pip --python $(@D) install --quiet --group statisticalrl
+	$(BIN)/python -m pip --python $(@D) install --quiet --group $*
 	touch $@
 
 # Installing compiles too, so only one of the two is needed.

@@ -24,6 +24,8 @@ SUITES = (
     "many_tests",
     "experiments",
     "verdicts",
+    "file_verdicts",
+    "file_speed",
     "revenue",
     "context_rounds",
     "context_rewards",

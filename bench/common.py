@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,10 +60,16 @@ def peak_mib() -> float:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def in_fresh_process(function: Callable[..., T], *arguments: object, released: bool = False) -> T:
-    """Call a function of a suite in a new interpreter: with this satcore, or the released one."""
+def in_fresh_process(
+    function: Callable[..., T], *arguments: object, released: bool | Literal["0.2.0"] = False
+) -> T:
+    """Call a function of a suite in a new interpreter: with this satcore, or with a release.
+
+    True stands for the first release.
+    """
     root = Path(__file__).parents[1]
-    folders = [root / "build/released", root] if released else [root]
+    build = "build/released" if released is True else f"build/released-{released}"
+    folders = [root / build, root] if released else [root]
     call = f"{function.__name__}(*{arguments!r})"
     code = f"import json; from {function.__module__} import *; print(json.dumps({call}))"
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders))}

@@ -1,5 +1,6 @@
 """Keeps users' text as text, wherever it is shown."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -18,6 +19,11 @@ def printable(text: str) -> str:
         else char
         for char in text
     )
+
+
+def words_in(name: str) -> str:
+    """Give a name such as fullVisitorId or USER_ID as words in lower case, between spaces."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
 
 
 def utf8(text: str) -> bytes:

@@ -16,8 +16,8 @@ from satcore.bandits._status import Change, Status
 from satcore.bandits._thompson import SatThompson, Thompson
 from satcore.bandits._thresholds import AboveControl, WithinBest
 from satcore.bandits._ucb import UCB1, SatUCB, SatUCBPlus, SatUCL, UncertainUCB
-from satcore.bandits._verdict.judge import verdict
-from satcore.bandits._verdict.record import Verdict
+from satcore.bandits._verdict.from_totals import verdict
+from satcore.bandits._verdict.record import Comparison, Verdict
 
 __all__ = [
     "UCB1",
@@ -27,6 +27,7 @@ __all__ = [
     "CandidateSat",
     "CategoricalBandit",
     "Change",
+    "Comparison",
     "DriftingBandit",
     "EpsilonGreedy",
     "GaussianBandit",

@@ -13,7 +13,7 @@ from satcore._core.stream import Stream
 from satcore._core.values import check_revenues, check_tallies, read_arms
 from satcore._state import Body
 from satcore.bandits._rule import RuleSpec
-from satcore.bandits._thresholds import encode_options
+from satcore.bandits._thresholds import control_of, encode_options
 
 _LARGEST_COUNT = 2.0**53
 _AMOUNTS = "nonzero", "squares"
@@ -75,8 +75,11 @@ def interpret(body: Body, rule: RuleSpec) -> Resumption:
     if not math.isclose(total, tallies[:, 0].sum(), rel_tol=1e-6):
         raise ValueError(f"its counts do not add up to {total}")
     extras = {name: check.real(name, value) for name, value in dict(body["extras"]).items()}
-    extras.pop("control", None)
+    place = extras.pop("control", None)
     extras |= rule.control_extras(arms)
+    if "control" in extras and control_of(rule.threshold) is None and place is not None:
+        # A control that was only implied stays the arm that it was, whatever the arms are called.
+        extras["control"] = check.whole("the control's place", int(place), 0, len(arms) - 1)
     saved = body.get("residuals", Residuals())  # the first release saved none
     residuals = Residuals._make(check.real("a residual", each, 0, math.inf) for each in saved)
     watching = None

@@ -7,6 +7,8 @@ from typing import TypeAlias
 from satcore import _checks as check
 from satcore._core.values import arm_label
 
+_NAMES_OF_A_CONTROL = ("control", "ctrl", "baseline", "original")
+
 
 @dataclass(frozen=True)
 class WithinBest:
@@ -37,7 +39,8 @@ class AboveControl:
 
     Attributes:
         margin: That share, 0 or more. With 0.05, an arm must be 5% above the control.
-        control: The arm to beat, or None for the first.
+        control: The arm to beat. None stands for the one called control, ctrl, baseline or
+            original, in any case; or else for the first.
 
     >>> import satcore as sc
     >>> policy = sc.SatThompson(["old", "new"], sc.AboveControl(0.05))
@@ -84,10 +87,20 @@ def fixed_threshold(threshold: object) -> float:
     return check.real("threshold", threshold)
 
 
-def control_position(control: object, arms: Sequence[int | str]) -> int:
-    """Find the control among the arms. None stands for the first."""
+def is_called_control(arm: object) -> bool:
+    return isinstance(arm, str) and arm.casefold() in _NAMES_OF_A_CONTROL
+
+
+def control_position(control: object, arms: Sequence[int | str], first: int = 0) -> int:
+    """Find the control: the arm named, or else one that is called so, or else the first.
+
+    Of several that are called so, "control" goes before "original", as in the list of such names.
+    """
     if control is None:
-        return 0
+        called = [i for i in (first, *range(len(arms))) if is_called_control(arms[i])]
+        return min(
+            called, key=lambda i: _NAMES_OF_A_CONTROL.index(str(arms[i]).casefold()), default=first
+        )
     try:
         return arms.index(arm_label(control))
     except ValueError:

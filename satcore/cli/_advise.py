@@ -14,11 +14,14 @@ from satcore.cli._options import (
     DecimalMark,
     Encoding,
     Family,
+    MissingCells,
     RandomSeed,
     RewardCap,
+    RewardUnit,
     Sales,
     Sheet,
     Squares,
+    SummaryRows,
     Trials,
     Workers,
     numbers,
@@ -48,6 +51,9 @@ def advise(
     decimal: DecimalMark = None,
     columns: ArmColumns = None,
     sheet: Sheet = None,
+    missing: MissingCells = None,
+    summaries: SummaryRows = None,
+    reward_unit: RewardUnit = None,
     served: Annotated[
         bool, Option("--served", help="Simulate the rule as a Recommender serves it.")
     ] = False,
@@ -80,13 +86,12 @@ def advise(
     sums = _counts.read_counts(
         files,
         _counts.without_defaults(ColumnNames(arm, count, reward, nonzero, squares), columns),
+        _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit),
         columns=columns,
-        sheet=sheet,
-        encoding=encoding,
-        decimal=decimal,
         family=kind,
         reward_cap=reward_cap,
     )
+    _counts.note_a_harm(reward)
     totals = sums.totals
     advice = advise_threshold(
         totals,

@@ -29,8 +29,11 @@ from satcore.cli._options import (
     Control,
     DecimalMark,
     Encoding,
+    MissingCells,
     RandomSeed,
+    RewardUnit,
     Sheet,
+    SummaryRows,
     Trials,
     numbers,
 )
@@ -84,6 +87,9 @@ def compare(
         list[str] | None, Option(help="The features whose numbers are categories.")
     ] = None,
     sheet: Sheet = None,
+    missing: MissingCells = None,
+    summaries: SummaryRows = None,
+    reward_unit: RewardUnit = None,
     as_json: AsJson = False,
 ) -> None:
     """Race policies on Bernoulli arms, with the rates in a file or in --means.
@@ -98,16 +104,14 @@ def compare(
         _output.prepare_plot(plot)
     if categorical and not features:
         raise ValueError("--categorical is for --features")
+    options = _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit)
     sums, table, control_place = None, None, 0
     if features:
         if file is None or not columns or means is not None or arm or count or reward:
             raise ValueError(
                 "--features needs a file with a column for each arm, named by --columns"
             )
-        file_options = {"sheet": sheet, "decimal": decimal}
-        table = read_table(
-            file, columns, features, categorical or [], encoding=encoding, **file_options
-        )
+        table = read_table(file, columns, features, categorical or [], options)
         rates, control_place = table.env.means.mean(axis=0), control_position(control, table.arms)
     elif means is not None and file is None and not (arm or count or reward or columns):
         rates = check.reals("--means", numbers("--means", means), 1, 0, 1)
@@ -117,15 +121,16 @@ def compare(
         sums = _counts.read_counts(
             [file],
             ColumnNames(arm, count, reward),
+            options,
             columns=columns,
-            sheet=sheet,
-            encoding=encoding,
-            decimal=decimal,
-            find_first_arm=isinstance(rule, AboveControl),
         )
+        _counts.note_a_harm(reward)
         rates = _counts.rates(file, sums)
         if isinstance(rule, AboveControl):
-            control_place = _place_among_tried(sums.totals, _counts.control_in(sums, control))
+            to_beat = _counts.control_in(sums.totals, control)
+            control_place = _place_among_tried(sums.totals, to_beat)
+            if control is None:
+                _counts.note_control(to_beat, set())
     else:
         raise ValueError(
             "give either a file, with --arm, --count and --reward or --columns, or --means alone"

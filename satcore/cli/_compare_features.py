@@ -1,7 +1,7 @@
 """The part of `satcore compare` that reads a file with features, and races contextual policies."""
 
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from satcore.contextual import ContextualBandit, Features
 from satcore.logs._read import read_feature_table
 from satcore.logs._reading.header import Header
 from satcore.logs._reading.notes import listed
-from satcore.logs._reading.request import Decimal, Options
+from satcore.logs._reading.request import Options
 
 
 class Table(NamedTuple):
@@ -46,17 +46,14 @@ def read_table(
     columns: list[str],
     features: list[str],
     categorical: list[str],
-    *,
-    sheet: str | None,
-    encoding: str,
-    decimal: str | None,
+    options: Options,
 ) -> Table:
     """Read the file, and print what was left out."""
-    options = Options(encoding=encoding, decimal=cast("Decimal | None", decimal), sheet=sheet)
     arm_patterns, feature_patterns = _patterns(columns), _patterns(features)
-    found, notes = read_feature_table(
-        file, [*arm_patterns, *feature_patterns], _patterns(categorical), options
-    )
+    with _output.reading():
+        found, notes = read_feature_table(
+            file, [*arm_patterns, *feature_patterns], _patterns(categorical), options
+        )
     for note in notes:
         _output.note(note.text)
     arms, names = _matching(list(found), arm_patterns), _matching(list(found), feature_patterns)

@@ -1,7 +1,7 @@
 """Reads the totals that `compare`, `advise` and `verdict` start from."""
 
-from collections.abc import Sequence
-from dataclasses import astuple, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
@@ -9,16 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore.bandits._thresholds import control_position
+from satcore.bandits._thresholds import is_called_control
+from satcore.bandits._totals import Totals, control_of_totals
+from satcore.bandits._verdict.inputs import sounds_like_a_harm
 from satcore.bandits._verdict.judge import TestFamily
 from satcore.cli import _output
 from satcore.logs._reading.names import merge_spellings
-from satcore.logs._reading.notes import listed
-from satcore.logs._reading.request import Decimal, Options
+from satcore.logs._reading.notes import counted, listed
+from satcore.logs._reading.request import Decimal, Missing, Options, RewardUnit, Summaries
 from satcore.logs._totals import ColumnNames, read_sums
 
 if TYPE_CHECKING:
-    from satcore.logs._reading.sums import Sums
+    from satcore.logs._reading.totals import Sums
 
 
 def checked_family(family: str) -> TestFamily:
@@ -32,22 +34,39 @@ def without_defaults(names: ColumnNames, columns: list[str] | None) -> ColumnNam
     return replace(names, reward=None) if columns and names.reward == "reward" else names
 
 
+def options(
+    encoding: str,
+    decimal: str | None,
+    sheet: str | None,
+    missing: str | None,
+    summaries: str | None,
+    reward_unit: str | None = None,
+) -> Options:
+    """Make the reader's options from a command's, which it checks."""
+    return Options(
+        encoding=encoding,
+        decimal=cast("Decimal | None", decimal),
+        sheet=sheet,
+        missing=cast("Missing | None", missing),
+        summaries=cast("Summaries | None", summaries),
+        reward_unit=cast("RewardUnit | None", reward_unit),
+    )
+
+
 def read_counts(
     files: Sequence[Path],
     names: ColumnNames,
+    options: Options,
     *,
     columns: list[str] | None,
-    sheet: str | None,
-    encoding: str,
-    decimal: str | None,
-    family: TestFamily = "bernoulli",
+    family: TestFamily | None = "bernoulli",
     reward_cap: float | None = None,
-    find_first_arm: bool = False,
+    said: set[str] | None = None,
 ) -> "Sums":
-    """Add up the files by arm, and print what was left out or filled in."""
-    if columns and any(astuple(names)):
+    """Add up the files by arm, and print what was left out or filled in, unless it was `said`."""
+    if columns and (names.arm or names.count or names.reward or names.nonzero or names.squares):
         raise ValueError("--columns takes the place of --arm, --count and --reward")
-    if family != "revenue" and (names.nonzero or names.squares or reward_cap is not None):
+    if family == "bernoulli" and (names.nonzero or names.squares or reward_cap is not None):
         raise ValueError("--nonzero, --squares and --reward-cap are for --family revenue")
     if family == "revenue" and names.count and not (names.nonzero and names.squares):
         raise ValueError(
@@ -56,30 +75,45 @@ def read_counts(
             "--squares"
         )
     patterns = ",".join(columns).split(",") if columns else None
-    options = Options(encoding=encoding, decimal=cast("Decimal | None", decimal), sheet=sheet)
-    sums = read_sums(
-        files,
-        names,
-        patterns,
-        options,
-        reward_cap=reward_cap,
-        family=family,
-        find_first_arm=find_first_arm,
-    )
+    with _output.reading():
+        sums = read_sums(files, names, patterns, options, reward_cap=reward_cap, family=family)
+    said = set() if said is None else said
     for note in sums.notes:
-        _output.note(note.text)
+        _note_once(note.text, said)
     return sums
 
 
-def control_in(sums: "Sums", named: str | None) -> int | str:
-    """Find the arm that --control names, in any spelling; by default that of the first row."""
-    arms = sums.totals.arms
-    if named is None:
-        assert sums.first_arm is not None
-        _output.note(f"took the first arm, {sums.first_arm!r}, for the control: see --control")
-        return sums.first_arm
-    *places, own = merge_spellings([*arms, named])[1].tolist()
-    return arms[places.index(own) if own in places else control_position(named, arms)]
+def _note_once(text: str, said: set[str]) -> None:
+    if text not in said:
+        _output.note(text)
+        said.add(text)
+
+
+def _as_spelled(totals: Totals[int | str], name: str) -> int | str:
+    """Give the arm that a name stands for, however its accents are spelled, or else that name."""
+    *places, own = merge_spellings([*totals.arms, name])[1].tolist()
+    return totals.arms[places.index(own)] if own in places else name
+
+
+def control_in(totals: Totals[int | str], named: str | None) -> int | str:
+    return control_of_totals(totals, None if named is None else _as_spelled(totals, named))
+
+
+def note_control(control: int | str, said: set[str]) -> None:
+    """Report a control that was taken only because it came first."""
+    if not is_called_control(control):
+        _note_once(f"took the first arm, {control!r}, for the control: see --control", said)
+
+
+def note_a_harm(column: str | None) -> None:
+    if column is not None and sounds_like_a_harm(column):
+        _output.note(f"{column!r} sounds like a cost, but a policy takes higher for better")
+
+
+def split_in(totals: Totals[int | str], shares: Mapping[str, float]) -> dict[int | str, float]:
+    """Give the split that --split names. No shares stand for an even one."""
+    named = {_as_spelled(totals, name): share for name, share in shares.items()}
+    return named or dict.fromkeys(totals.arms, 1.0)
 
 
 def rates(file: Path, sums: "Sums") -> NDArray[np.float64]:
@@ -96,22 +130,29 @@ def rates(file: Path, sums: "Sums") -> NDArray[np.float64]:
     return totals.sums[tried] / totals.counts[tried]
 
 
-def describe(sums: "Sums", family: TestFamily = "bernoulli") -> str:
+def describe(sums: "Sums", family: str = "bernoulli") -> str:
     """One sentence with the grand totals, which the user can check against the file."""
-    totals = sums.totals
-    earned = f"{totals.sums.sum():,.10g} successes"
-    if family == "revenue" and totals.nonzero is not None:
-        earned = f"a revenue of {totals.sums.sum():,.10g} from {totals.nonzero.sum():,.0f} sales"
-    return (
-        f"Read {earned} in {totals.counts.sum():,.0f} trials of "
-        f"{len(totals.arms):,} {'arm' if len(totals.arms) == 1 else 'arms'}."
-    )
+    tests = sums.tests.values()
+    trials, earned = _grand_totals(sums)
+    what = f"{earned:,.10g} successes"
+    if family == "revenue":
+        sales = sum(each.nonzero.sum() for each in tests if each.nonzero is not None)
+        what = f"a total of {earned:,.10g} from {sales:,.0f} amounts above 0"
+    arms = counted(sum(len(each.arms) for each in tests), "arm")
+    within = f" in {counted(len(tests), 'test')}" if len(tests) > 1 else ""
+    return f"Read {what} in {trials:,.0f} trials of {arms}{within}."
 
 
-def document(sums: "Sums", family: TestFamily = "bernoulli") -> dict[str, object]:
+def document(sums: "Sums", family: str = "bernoulli") -> dict[str, object]:
     """The same for JSON, with the notes."""
+    trials, earned = _grand_totals(sums)
     return {
-        "trials": sums.totals.counts.sum(),
-        "revenue" if family == "revenue" else "successes": sums.totals.sums.sum(),
+        "trials": trials,
+        "revenue" if family == "revenue" else "successes": earned,
         "notes": [note.text for note in sums.notes],
     }
+
+
+def _grand_totals(sums: "Sums") -> tuple[float, float]:
+    tests = sums.tests.values()
+    return sum(each.counts.sum() for each in tests), sum(each.sums.sum() for each in tests)

@@ -12,7 +12,22 @@ ArmColumns = Annotated[
     Option(help="For a file with a column for each arm: a pattern such as 'Ad *', or names: A,B."),
 ]
 Trials = Annotated[str | None, Option(help="The column of trials. Without it, a row is one trial.")]
-Control = Annotated[str | None, Option(help="The control. By default, the file's first arm.")]
+Control = Annotated[
+    str | None,
+    Option(
+        help="By default the arm called control, ctrl, baseline or original; or else the first."
+    ),
+]
+MissingCells = Annotated[
+    str | None,
+    Option(help="For rewards that are blank or NA: ignore or zero. Both drop rows without an arm."),
+]
+SummaryRows = Annotated[
+    str | None, Option(help="For a row that may be a total: drop or keep. With none, all are data.")
+]
+RewardUnit = Annotated[
+    str | None, Option(help="With --count, whether a reward is a total, a rate or in percent.")
+]
 Family = Annotated[str, Option(help="bernoulli for successes, such as clicks; or revenue.")]
 Sales = Annotated[str | None, Option(help="For revenue with --count: the column of sales.")]
 Squares = Annotated[

@@ -4,6 +4,9 @@ import json
 import math
 import sys
 import textwrap
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
@@ -13,6 +16,9 @@ from satcore._text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+_SECONDS_WITHOUT_A_BAR = 0.5
 
 
 def note(message: str) -> None:
@@ -25,6 +31,39 @@ def paragraph(text: str) -> str:
 
 def shows_progress() -> bool:
     return sys.stderr.isatty()
+
+
+@contextmanager
+def progress(work: str) -> Iterator[Callable[[float], None]]:
+    """Give a function of the per cent done. On a terminal, long work gets a bar."""
+    from satcore.evaluation._progress import Report, reporting
+
+    bars: list[Report] = []
+    with ExitStack() as stack:
+        start = time.monotonic()
+
+        def report(percent: float) -> None:
+            if not bars and time.monotonic() - start >= _SECONDS_WITHOUT_A_BAR:
+                bars.append(stack.enter_context(reporting(shows_progress(), work)))
+            for bar in bars:
+                bar(round(percent), 100)
+
+        yield report
+        for bar in bars:
+            bar(100, 100)
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Show the progress of whatever files are read meanwhile."""
+    from satcore.logs._reading.connection import on_progress
+
+    with progress("Reading") as report:
+        token = on_progress.set(report if shows_progress() else None)
+        try:
+            yield
+        finally:
+            on_progress.reset(token)
 
 
 def print_json(document: object) -> None:

@@ -20,8 +20,11 @@ from satcore.cli._options import (
     ClickDelay,
     DecimalMark,
     Encoding,
+    MissingCells,
     RandomSeed,
+    RewardUnit,
     Sheet,
+    SummaryRows,
     Trials,
     Workers,
     numbers,
@@ -79,6 +82,9 @@ def rehearse(
     decimal: DecimalMark = None,
     columns: ArmColumns = None,
     sheet: Sheet = None,
+    missing: MissingCells = None,
+    summaries: SummaryRows = None,
+    reward_unit: RewardUnit = None,
     as_json: AsJson = False,
 ) -> None:
     """Serve the rates in a file under each combination of settings, and recommend one.
@@ -95,10 +101,8 @@ def rehearse(
     sums = _counts.read_counts(
         files,
         _counts.without_defaults(ColumnNames(arm, count, reward), columns),
+        _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit),
         columns=columns,
-        sheet=sheet,
-        encoding=encoding,
-        decimal=decimal,
     )
     rates = _counts.rates(files[0], sums)
     env = _environment(rates, change, change_at, check.whole("--horizon", horizon, 1))

@@ -14,7 +14,7 @@ from typer import Option
 from satcore import _state
 from satcore._extras import needs_extra
 from satcore._text import printable, utc_text
-from satcore.bandits._verdict.record import rounded_chance
+from satcore.bandits._verdict.words import rounded_chance
 from satcore.cli import _charts, _output
 from satcore.cli._options import DeploymentName, Segments, StoreURL
 from satcore.cli._segments import Segment, by_urgency, heading, segments_of

@@ -11,7 +11,7 @@ from typer import Option
 from satcore import _checks as check
 from satcore._text import printable, table
 from satcore.bandits._thresholds import encode_threshold
-from satcore.cli import _verdict
+from satcore.cli import _verdict_output
 from satcore.cli._options import DeploymentName, Segments, StoreURL
 from satcore.cli._output import finite_or_none, paragraph, print_json
 from satcore.cli._segments import Segment, by_urgency, heading, interval_text, segments_of
@@ -71,7 +71,13 @@ def status(
         if each.verdict is None:
             print("", *words, "", _arm_table(each.status, top), sep="\n")
         else:
-            print("", *map(paragraph, words), "", _verdict.arm_table(each.verdict, top), sep="\n")
+            print(
+                "",
+                *map(paragraph, words),
+                "",
+                _verdict_output.arm_table(each.verdict, top),
+                sep="\n",
+            )
 
 
 def _overview(segments: list[Segment], kind: str) -> str:
@@ -116,7 +122,7 @@ def _document(segment: Segment) -> dict[str, object]:
             {"arm": arm, **{key: finite_or_none(column[i]) for key, column in columns.items()}}
             for i, arm in enumerate(status.arms)
         ],
-        **({} if verdict is None else {"verdict": _verdict.document(verdict)}),
+        **({} if verdict is None else {"verdict": _verdict_output.document(verdict)}),
     }
 
 

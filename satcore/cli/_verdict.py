@@ -1,5 +1,8 @@
-"""`satcore verdict`: judge a test from its export."""
+"""`satcore verdict`: judge a test, or each of many, from its export."""
 
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,27 +10,32 @@ from typer import Argument, Option
 
 from satcore import _checks as check
 from satcore import bandits
-from satcore._text import table
-from satcore.bandits import Verdict
 from satcore.bandits._thresholds import checked_slack
-from satcore.bandits._verdict.record import rounded_chance
-from satcore.cli import _counts, _output
+from satcore.bandits._totals import Totals
+from satcore.bandits._verdict.words import AnyVerdict, paragraphs
+from satcore.cli import _counts, _output, _verdict_output
 from satcore.cli._options import (
     ArmColumns,
     AsJson,
     Control,
     DecimalMark,
     Encoding,
-    Family,
+    MissingCells,
     RewardCap,
+    RewardUnit,
     Sales,
     Sheet,
     Squares,
+    SummaryRows,
     Top,
     Trials,
 )
-from satcore.cli._output import finite_or_none
+from satcore.logs._reading.header import fold
+from satcore.logs._reading.request import AUTO
 from satcore.logs._totals import ColumnNames
+
+_SHARE = r"(?>(.+?)=\s*(\d+\.?\d*|\.\d+)\s*%?(?:,|$))"
+_FOUND = "By default it is found; 'none' says that there is none."
 
 
 def verdict(
@@ -35,13 +43,34 @@ def verdict(
     *,
     arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
     count: Trials = None,
-    reward: Annotated[str, Option(help="The column of successes, or of revenue.")] = "reward",
+    reward: Annotated[
+        list[str] | None,
+        Option(help="The column of successes or of revenue, by default 'reward'. Repeatable."),
+    ] = None,
     control: Control = None,
+    period: Annotated[str, Option(help=f"The column of dates or periods. {_FOUND}")] = AUTO,
+    user: Annotated[str, Option(help=f"The column that tells users apart. {_FOUND}")] = AUTO,
+    by: Annotated[str | None, Option(help="The column that names each row's test.")] = None,
+    lower_is_better: Annotated[
+        bool | None,
+        Option("--lower-is-better/--higher-is-better", help="Which way is better: by default, up."),
+    ] = None,
+    harm: Annotated[
+        list[str] | None, Option(help="A further metric, in which lower is better. Repeatable.")
+    ] = None,
+    fixed_horizon: Annotated[
+        bool, Option("--fixed-horizon", help="The test ran to a planned size, and is read once.")
+    ] = False,
+    split: Annotated[
+        list[str] | None, Option(help="The planned split, such as old=0.9,new=0.1; or 'even'.")
+    ] = None,
     slack: Annotated[
-        float, Option(help="The share by which the leader may fall short of the best arm.")
+        float, Option(help="The share by which the leader may miss the best arm.")
     ] = 0.1,
     confidence: Annotated[float, Option(help="That of the advice and of the proof.")] = 0.95,
-    family: Family = "bernoulli",
+    family: Annotated[
+        str | None, Option(help="bernoulli for successes, or revenue. By default the file tells.")
+    ] = None,
     nonzero: Sales = None,
     squares: Squares = None,
     reward_cap: RewardCap = None,
@@ -51,84 +80,100 @@ def verdict(
     decimal: DecimalMark = None,
     columns: ArmColumns = None,
     sheet: Sheet = None,
+    missing: MissingCells = None,
+    summaries: SummaryRows = None,
+    reward_unit: RewardUnit = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether a test can stop, and whether its leader beats the control.
+    """Say which arms are better or worse than the control, and whether the test can stop.
 
-    Rows that name the same arm add up, so it assumes steady rates or a steady split of the traffic.
+    It finds the file's dates and users, compares the arms within periods, and counts the rows of a
+    user as one unit.
     """
-    kind, slack = _counts.checked_family(family), checked_slack(slack)
+    kind, slack = None if family is None else _counts.checked_family(family), checked_slack(slack)
+    if kind is None and (nonzero or squares):
+        kind = "revenue"
     check.confidence(confidence)
     check.whole("--top", top, 0)
+    shares = _shares(split or [])
+    metrics = dict.fromkeys(reward or ([] if harm else ["reward"]), lower_is_better)
+    metrics |= dict.fromkeys(harm or [], True)
     if plot is not None:
+        if by is not None or len(metrics) > 1:
+            raise ValueError("--plot draws one verdict, so it takes no --by and only one metric")
         _output.prepare_plot(plot)
-    sums = _counts.read_counts(
-        files,
-        _counts.without_defaults(ColumnNames(arm, count, reward, nonzero, squares), columns),
-        columns=columns,
-        sheet=sheet,
-        encoding=encoding,
-        decimal=decimal,
-        family=kind,
-        reward_cap=reward_cap,
-        find_first_arm=control is None,
-    )
-    chosen = _counts.control_in(sums, control) if len(sums.totals.arms) > 1 else None
-    found = bandits.verdict(sums.totals, chosen, slack, confidence, family=kind)
-    if as_json:
-        _output.print_json({**document(found), **_counts.document(sums, kind)})
-    else:
-        print(f"{_counts.describe(sums, kind)}\n\n{arm_table(found, top)}\n")
-        print(_output.paragraph(str(found)))
-    if plot is not None:
-        _output.save_plot(found.plot(), plot)
+    options = _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit)
+    periods, users = (None if fold(each) == "none" else each for each in (period, user))
 
-
-def document(found: Verdict[int | str]) -> dict[str, object]:
-    """Give a verdict for JSON, in which a number that is not finite is null."""
-    return {
-        "leader": found.leader,
-        "control": found.control,
-        "done": found.done,
-        "beats_control": found.beats_control,
-        "lift": finite_or_none(found.lift),
-        "lift_interval": [finite_or_none(bound) for bound in found.lift_interval],
-        "expected_loss": finite_or_none(found.expected_loss),
-        "chance_within_slack": found.chance_within_slack,
-        "chance_best": dict(found.chance_best),
-        "slack": found.slack,
-        "confidence": found.confidence,
-        "shipped": found.shipped,
-        "text": str(found),
-        "arms": [
-            {
-                "arm": arm,
-                "count": count,
-                "mean": finite_or_none(found.means[arm]),
-                "interval": found.intervals[arm],
-            }
-            for arm, count in found.counts.items()
-        ],
-    }
-
-
-def arm_table(found: Verdict[int | str], top: int) -> str:
-    """List the control, and then the arms that are likeliest to be best."""
-    ranked = sorted(found.counts, key=lambda arm: (arm != found.control, -found.chance_best[arm]))
-    shown, form = ranked[: top or None], ".3g" if found.family == "revenue" else ".2%"
-    interval = f"{100 * found.confidence:g}% credible interval"
-    rows = [["Arm", "Views", "Mean", interval, "Chance of being best"]]
-    for arm in shown:
-        low, high = found.intervals[arm]
-        figures = [f"{found.means[arm]:{form}}", f"{low:{form}} to {high:{form}}"]
-        rows.append(
-            [
-                f"{arm} (control)" if arm == found.control else str(arm),
-                f"{found.counts[arm]:,.0f}",
-                *(figures if found.counts[arm] and found.leader is not None else ["", ""]),
-                rounded_chance(found.chance_best[arm]),
-            ]
+    def judged(is_lower_better: bool | None, totals: Totals[int | str]) -> AnyVerdict:
+        planned = None if shares is None else _counts.split_in(totals, shares)
+        return bandits.verdict(
+            totals,
+            _counts.control_in(totals, control),
+            slack,
+            confidence,
+            family=kind,
+            lower_is_better=is_lower_better,
+            fixed_horizon=fixed_horizon,
+            split=planned,
         )
-    if rest := len(ranked) - len(shown):
-        rows.append([f"({rest:,} more: see --top)", "", "", "", ""])
-    return table(rows)
+
+    documents, texts, said = {}, {}, set[str]()
+    for metric, direction in metrics.items():
+        names = ColumnNames(arm, count, metric, nonzero, squares, periods, users, by)
+        sums = _counts.read_counts(
+            files,
+            _counts.without_defaults(names, columns),
+            options,
+            columns=columns,
+            family=kind,
+            reward_cap=reward_cap,
+            said=said,
+        )
+        if by is not None:
+            found = _each_test(sums.tests, partial(judged, direction))
+            read_as = next(each for each in found.values() if not isinstance(each, str)).family
+            document = _verdict_output.tests_document(found) if as_json else {}
+            text = "" if as_json else _verdict_output.tests_text(found, by, top)
+        else:
+            one = judged(direction, sums.totals)
+            if control is None:
+                _counts.note_control(one.control, said)
+            read_as, document = one.family, _verdict_output.document(one)
+            words = map(_output.paragraph, paragraphs(one))
+            text = "\n\n".join([_verdict_output.arm_table(one, top), *words])
+            if plot is not None:
+                _output.save_plot(one.plot(), plot)
+        documents[metric] = document | _counts.document(sums, read_as)
+        texts[metric] = f"{_counts.describe(sums, read_as)}\n\n{text}"
+    _verdict_output.show_metrics(documents, texts, as_json)
+
+
+def _each_test(
+    tests: Mapping[str, Totals[int | str]], judged: Callable[[Totals[int | str]], AnyVerdict]
+) -> dict[str, AnyVerdict | str]:
+    """Give each test's verdict, or why it has none. If no test has one, the first says why."""
+    found: dict[str, AnyVerdict | str] = {}
+    with _output.progress("Judging") as report:
+        for test, totals in tests.items():
+            try:
+                found[test] = judged(totals)
+            except ValueError as error:
+                found[test] = str(error)
+            report(100 * len(found) / len(tests))
+    if all(isinstance(each, str) for each in found.values()):
+        test = max(tests, key=lambda each: len(tests[each].arms) > 1)
+        raise ValueError(f"no test can be judged; in {test!r}, {found[test]}")
+    return found
+
+
+def _shares(given: list[str]) -> dict[str, float] | None:
+    """Read --split, in which a name may itself hold commas or signs of equality. Even is {}."""
+    if not given or given == ["even"]:
+        return {} if given else None
+    shares = {}
+    for text in given:
+        if not re.fullmatch(f"(?:{_SHARE})+", text):
+            raise ValueError(f"--split takes shares such as old=0.9,new=0.1, not {text!r}")
+        shares |= {name.strip(): float(share) for name, share in re.findall(_SHARE, text)}
+    return shares

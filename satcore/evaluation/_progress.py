@@ -12,7 +12,7 @@ Progress: TypeAlias = bool | Report
 
 
 @contextmanager
-def reporting(progress: Progress) -> Iterator[Report]:
+def reporting(progress: Progress, work: str = "Simulating") -> Iterator[Report]:
     """Gives a function of the steps done and the steps in all."""
     if callable(progress):
         yield progress
@@ -30,7 +30,7 @@ def reporting(progress: Progress) -> Iterator[Report]:
             console=rich.console.Console(stderr=True),
             redirect_stdout=False,
         ) as bar:
-            task = bar.add_task("Simulating", total=None)
+            task = bar.add_task(work, total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
 
 

@@ -8,8 +8,11 @@ from typing import Any, Generic, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore.bandits._breakdown import Breakdown, Cells, Floats
 from satcore.bandits._status import ArmT_co
-from satcore.bandits._totals import Totals
+from satcore.bandits._totals import Totals, with_breakdown
+
+_MOST_PERIODS, _MOST_CELLS = 1024, 1_000_000
 
 
 class LogWarning(UserWarning):
@@ -66,17 +69,22 @@ class Log(Generic[ArmT_co]):
         return f"<Log of {len(self):,} rows and {len(self.arms):,} arms{left_out}>"
 
     def totals(self, segment: str | None = None) -> Totals[ArmT_co]:
-        """Add up the rows by arm: those of one segment, or by default all."""
-        arms, rewards = self.arm_indices, self.rewards
+        """Add up the rows by arm: those of one segment, or by default all.
+
+        If the log has times, a verdict on these totals compares the arms within periods.
+        """
+        within: slice | NDArray[np.bool_] = slice(None)
         if segment is not None:
             self._require_segment(segment)
         if segment is not None and self.segment_indices is not None:
             within = self.segment_indices == self.segments.index(segment)
-            arms, rewards = arms[within], rewards[within]
+        arms, rewards, size = self.arm_indices[within], self.rewards[within], len(self.arms)
         earned = rewards != 0
-        earners, amounts, size = arms[earned], rewards[earned], len(self.arms)
-        figures = (np.bincount(earners, each, size) for each in (amounts, None, amounts**2))
-        return Totals(self.arms, np.bincount(arms, None, size), *figures)
+        earners, amounts = arms[earned], rewards[earned]
+        figures = (np.bincount(earners, each, size) for each in (amounts, amounts > 0, amounts**2))
+        periods = () if self.times is None else (_by_period(self.times[within], arms, rewards),)
+        breakdown = Breakdown(first_arm=int(arms[0]) if len(arms) else 0, periods=periods)
+        return with_breakdown(Totals(self.arms, np.bincount(arms, None, size), *figures), breakdown)
 
     def _require_segment(self, segment: str) -> None:
         if segment not in self.segments:
@@ -103,6 +111,18 @@ def omissions(log: Log[int | str]) -> str:
         "unmatched reward": log.unmatched_rewards,
     }
     return ", ".join(f"{n:,} {what}{'' if n == 1 else 's'}" for what, n in counts.items() if n)
+
+
+def _by_period(times: Floats, arms: NDArray[np.int32], rewards: Floats) -> Cells:
+    """Add up rows by arm, within periods that each have about as many of them."""
+    size = int(arms.max(initial=0)) + 1
+    some = np.sort(times[:: len(times) // (_MOST_PERIODS * 16) + 1])
+    starts = np.unique(some[:: len(some) // min(_MOST_PERIODS, _MOST_CELLS // size + 1) + 1])
+    cells = starts.searchsorted(times, "right") * size + arms
+    counts, sums, squares = (np.bincount(cells, each) for each in (None, rewards, rewards**2))
+    used = np.flatnonzero(counts)
+    figures = counts[used].astype(np.float64), sums[used], squares[used]
+    return Cells("time", used // size, used % size, *figures, is_ordered=True)
 
 
 def refuse_unseen(log: Log[int | str], player: str, arms: Iterable[object]) -> None:

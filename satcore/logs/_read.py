@@ -14,7 +14,15 @@ from satcore.bandits._policy import ArmT
 from satcore.logs._join import join
 from satcore.logs._log import Log
 from satcore.logs._reading.notes import Note, warn
-from satcore.logs._reading.request import Decimal, Field, Options, Request, patterns_of
+from satcore.logs._reading.request import (
+    Decimal,
+    Field,
+    Missing,
+    Options,
+    Request,
+    Summaries,
+    patterns_of,
+)
 from satcore.logs._source import Source, title
 
 if TYPE_CHECKING:
@@ -62,6 +70,8 @@ def read(
     timezone: str = "UTC",
     time_format: str | None = None,
     sheet: str | None = None,
+    missing: Missing | None = None,
+    summaries: Summaries | None = None,
     combine: Literal["first", "sum"] = "first",
     event: str | None = None,
     features: str | Sequence[str] | None = None,
@@ -90,6 +100,8 @@ def read(
     timezone: str = "UTC",
     time_format: str | None = None,
     sheet: str | None = None,
+    missing: Missing | None = None,
+    summaries: Summaries | None = None,
     combine: Literal["first", "sum"] = "first",
     event: str | None = None,
     features: str | Sequence[str] | None = None,
@@ -117,6 +129,8 @@ def read(
     timezone: str = "UTC",
     time_format: str | None = None,
     sheet: str | None = None,
+    missing: Missing | None = None,
+    summaries: Summaries | None = None,
     combine: Literal["first", "sum"] = "first",
     event: str | None = None,
     features: str | Sequence[str] | None = None,
@@ -154,6 +168,10 @@ def read(
         time_format: The form of the times in strptime's codes, such as "%Y%m%d", or "%s" for
             seconds since 1970. Needed only for a form that is unusual or leaves the time open.
         sheet: A workbook's sheet. Needed only where several have the columns.
+        missing: What a reward that is blank or NA means: "zero", or "ignore" to leave its row out.
+            Either leaves out the rows without an arm. Needed only where a source has such rows.
+        summaries: Whether to "drop" or "keep" a row that may be a total. Needed only where its
+            figures leave that open. With "none", no row is taken for a summary.
         combine: The Recommender's. With "sum", a decision gets the sum of its events' rewards.
         event: For "sum", the column of `rewards` that names the event, such as an order's number.
             Each event counts once for a decision.
@@ -174,6 +192,8 @@ def read(
         timezone=timezone,
         time_format=time_format,
         sheet=sheet,
+        missing=missing,
+        summaries=summaries,
     )
     notes: list[Note] = []
     fields = {

@@ -8,24 +8,31 @@ from satcore import _checks as check
 from satcore.bandits._policy import ArmT
 from satcore.bandits._totals import Totals
 from satcore.logs._reading.notes import warn
-from satcore.logs._reading.request import Decimal, Field, Options, Request, patterns_of
+from satcore.logs._reading.request import (
+    AUTO,
+    Decimal,
+    Field,
+    Missing,
+    Options,
+    Request,
+    RewardUnit,
+    Summaries,
+    patterns_of,
+)
 from satcore.logs._source import Source
 
 if TYPE_CHECKING:
-    from satcore.logs._reading.sums import Sums
+    from satcore.logs._reading.totals import Sums
 
 _PROBLEMS = {
     "count": {"count < 0 OR count <> floor(count)": "has a negative or fractional count: {count}"},
-    "nonzero": {"nonzero < 0": "has a negative number of rewards that are not 0: {nonzero}"},
+    "nonzero": {"nonzero < 0": "has a negative number of rewards above 0: {nonzero}"},
     "squares": {"squares < 0": "has a negative sum of squares: {squares}"},
-}
-_NEGATIVE_REVENUE = {
-    "reward < 0": "has a negative revenue ({reward}): subtract a refund from its own sale"
 }
 _NEGATIVE_SUCCESSES = {
     "reward < 0": (
-        "has a negative number of successes ({reward}): if the column holds costs, name one in "
-        "which higher is better"
+        "has a negative number of successes ({reward}): for amounts with refunds, advise and "
+        "verdict take --family revenue"
     )
 }
 _SEVERAL_SUCCESSES = {
@@ -45,6 +52,9 @@ class ColumnNames:
     reward: str | None
     nonzero: str | None = None
     squares: str | None = None
+    period: str | None = None
+    user: str | None = None
+    test: str | None = None
 
 
 @overload
@@ -61,6 +71,11 @@ def read_totals(
     nonzero: str | None = None,
     squares: str | None = None,
     reward_cap: float | None = None,
+    period: str | None = AUTO,
+    user: str | None = AUTO,
+    missing: Missing | None = None,
+    summaries: Summaries | None = None,
+    reward_unit: RewardUnit | None = None,
 ) -> Totals[str]: ...
 @overload
 def read_totals(
@@ -77,6 +92,11 @@ def read_totals(
     nonzero: str | None = None,
     squares: str | None = None,
     reward_cap: float | None = None,
+    period: str | None = AUTO,
+    user: str | None = AUTO,
+    missing: Missing | None = None,
+    summaries: Summaries | None = None,
+    reward_unit: RewardUnit | None = None,
 ) -> Totals[ArmT]: ...
 def read_totals(
     source: Source,
@@ -92,11 +112,17 @@ def read_totals(
     nonzero: str | None = None,
     squares: str | None = None,
     reward_cap: float | None = None,
+    period: str | None = AUTO,
+    user: str | None = AUTO,
+    missing: Missing | None = None,
+    summaries: Summaries | None = None,
+    reward_unit: RewardUnit | None = None,
 ) -> Totals[int | str]:
     """Add up a source's rows by arm. Needs `satcore[data]`.
 
     Name either `arm` and `reward`, or `columns`. Summary rows and rows without figures are left
-    out, and a blank reward beside a count is 0. Each of those is reported with a `LogWarning`.
+    out, and reported with a `LogWarning`. The totals also carry what `verdict` needs to know of the
+    source's periods and users, in memory that does not grow with the rows.
 
     Args:
         source: A CSV, Parquet or JSON Lines file or a workbook, perhaps gzipped; a glob or a list
@@ -110,17 +136,35 @@ def read_totals(
         columns: For a source with a column for each arm, a pattern such as "Ad *" or a list of
             names. Each cell that is not blank is one observation of its column's arm.
         sheet: A workbook's sheet. Needed only where several have the columns.
-        nonzero: Beside `count`, the column of each row's number of rewards that are not 0.
+        nonzero: Beside `count`, the column of each row's number of rewards above 0.
         squares: Beside `count`, the column of the sum of each row's squared rewards. The revenue
             family needs both. Without `count` they are worked out from the rewards.
         reward_cap: Without `count`, the most that one reward counts for.
+        period: The column of dates, times or other periods, within which a verdict compares the
+            arms. "auto" finds it, and None says that there is none.
+        user: The column that tells users apart, whose rows a verdict counts as one unit. "auto"
+            finds it, and None says that there is none.
+        missing: What a reward that is blank or NA means: "zero", or "ignore" to leave its row out.
+            Either leaves out the rows without an arm. Needed only where a source has such rows.
+        summaries: Whether to "drop" or "keep" a row that may be a total. Needed only where its
+            figures leave that open. With "none", no row is taken for a summary.
+        reward_unit: Beside `count`, whether a reward is the row's "total", or its mean as a "rate"
+            or in "percent". Needed only where the column looks like rates and has no % sign.
     """
     if columns is None and (arm is None or reward is None):
         raise TypeError("read_totals needs arm and reward, or else columns")
     if columns is not None and (arm, count, reward) != (None, None, None):
         raise TypeError("columns takes the place of arm, count and reward: give one or the other")
-    options = Options(arm_type=arm_type, encoding=encoding, decimal=decimal, sheet=sheet)
-    names = ColumnNames(arm, count, reward, nonzero, squares)
+    options = Options(
+        arm_type=arm_type,
+        encoding=encoding,
+        decimal=decimal,
+        sheet=sheet,
+        missing=missing,
+        summaries=summaries,
+        reward_unit=reward_unit,
+    )
+    names = ColumnNames(arm, count, reward, nonzero, squares, period, user)
     sums = read_sums(source, names, columns, options, reward_cap=reward_cap)
     warn(sums.notes)
     return sums.totals
@@ -134,10 +178,9 @@ def read_sums(
     *,
     reward_cap: float | None = None,
     family: str | None = None,
-    find_first_arm: bool = False,
 ) -> "Sums":
     """Give the totals, with their notes instead of warnings. A family limits the rewards."""
-    from satcore.logs._reading.sums import add_up
+    from satcore.logs._reading.totals import add_up
 
     arm, count, reward = names.arm, names.count, names.reward
     fields = {"arm": Field("" if arm is None else arm, "name")}
@@ -150,6 +193,10 @@ def read_sums(
             raise ValueError(f"{role} is for rows with a count: without one, it is worked out")
         if column is not None:
             fields[role] = Field(column, "number", if_blank=0)
+    if names.test is not None:
+        fields["test"] = Field(names.test, "name")
+    if options.reward_unit is not None and count is None:
+        raise ValueError("reward_unit is for rows with a count, but no count is named")
     if reward_cap is not None:
         reward_cap = check.positive("reward_cap", reward_cap)
         if count is not None:
@@ -157,7 +204,8 @@ def read_sums(
     problems = dict(_PROBLEMS)
     if family == "bernoulli":
         problems["reward"] = _NEGATIVE_SUCCESSES | (_SEVERAL_SUCCESSES if count is None else {})
-    elif family == "revenue":
-        problems["reward"] = _NEGATIVE_REVENUE
-    request = Request(fields, options, problems, patterns_of("columns", columns), reward_cap)
-    return add_up(source, request, family == "bernoulli", find_first_arm)
+    patterns = patterns_of("columns", columns)
+    request = Request(
+        fields, options, problems, patterns, reward_cap, period=names.period, user=names.user
+    )
+    return add_up(source, request, family == "bernoulli")

@@ -110,11 +110,13 @@ class Experiments(TestRequests, Syncing):
 
     def _open(self, id: object, arms: object, expires: object, threshold: object) -> None:
         """Do what `open` could not settle with one look-up."""
-        name, arms, syncer = test_name(id), _checked_arms(arms), self._syncer
+        name, given, syncer = test_name(id), _checked_arms(arms), self._syncer
         own = None if threshold is None else self._rules.checked_threshold(threshold)
         rule = self._rules.spec.threshold if own is None else own
-        if control_position(control_of(rule), arms) != 0:
+        control = control_position(control_of(rule), given)
+        if control and control_of(rule) is not None:
             raise ValueError(f"the control {control_of(rule)!r} must be a test's first arm")
+        arms = (given[control], *given[:control], *given[control + 1 :])
         length = None if expires is None else check.microseconds("expires", expires)
         now = self._core.now()
         plan = TestPlan.new(arms, FOREVER if length is None else now + length)
@@ -123,9 +125,9 @@ class Experiments(TestRequests, Syncing):
             if known is None and not self._is_deleted(name, now):
                 edit = OpenTest(name, plan, own, length, syncer.ledger.retention)
                 self._tests.change(syncer, edit, self._tests.opened(name, plan))
-            elif known is not None and known.arms != arms:
+            elif known is not None and known.arms not in (arms, given):
                 raise ValueError(
-                    f"the test {name!r} has the arms {list(known.arms)}, not {list(arms)}: "
+                    f"the test {name!r} has the arms {list(known.arms)}, not {list(given)}: "
                     "open the new test under another id"
                 )
 
@@ -205,6 +207,8 @@ class Experiments(TestRequests, Syncing):
 
 
 def _checked_arms(arms: object) -> tuple[str, ...]:
+    if isinstance(arms, set | frozenset):
+        raise TypeError("a test's arms need an order, which a set has not: give a list")
     names = [check.text("a test's arm", arm) for arm in read_arms(arms)]
     if not 2 <= len(names) <= MOST_ARMS_IN_TEST:
         raise ValueError(

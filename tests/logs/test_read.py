@@ -236,5 +236,5 @@ def test_a_long_query_answers_ctrl_c(method):
         with connected(): pass  # DuckDB swallows a Ctrl-C while it first imports pandas
         endless = "SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)"
         """,
-        f"with connected() as db: Table(db, '', {{}}, {{}}).{method}(endless)",
+        f"with connected() as db: Table(db, '', {{}}, {{}}, None, {{}}, {{}}, 'typed').{method}(endless)",
     )

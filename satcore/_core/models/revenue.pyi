@@ -1,9 +1,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-def revenue_posteriors(
-    tallies: NDArray[np.float64], amounts: NDArray[np.float64], prior: tuple[float, float]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
 def sale_sizes(
     tallies: NDArray[np.float64], amounts: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], float]: ...

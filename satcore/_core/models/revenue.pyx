@@ -43,23 +43,6 @@ cdef Pool checked_pool(const double[:, ::1] tallies, const double[:, ::1] amount
     return pool_of(<const Tally*>&tallies[0, 0], <const Amounts*>&amounts[0, 0], size)
 
 
-def revenue_posteriors(const double[:, ::1] tallies not None, const double[:, ::1] amounts not None,
-                       prior):
-    """Give each arm's gamma posterior of its mean reward, as the shapes and the means."""
-    cdef Py_ssize_t arm, size = tallies.shape[0]
-    cdef Pool pool = checked_pool(tallies, amounts)
-    cdef Belief belief, chance = Belief(prior[0], prior[1])
-    shapes, means = np.empty(size), np.empty(size)
-    cdef double[::1] shape_view = shapes, mean_view = means
-    for arm in range(size):
-        belief = revenue_posterior(
-            chance, pool, Tally(tallies[arm, 0], tallies[arm, 1]), amounts[arm, 0]
-        )
-        shape_view[arm] = belief.first
-        mean_view[arm] = belief.first / belief.second * SALES_IN_UNIT * pool.size
-    return shapes, means
-
-
 def sale_sizes(const double[:, ::1] tallies not None, const double[:, ::1] amounts not None):
     """Give each arm's shrunk mean sale, the sales that it rests on, and the spread of sales."""
     cdef Pool pool = checked_pool(tallies, amounts)

@@ -148,7 +148,9 @@ cdef class TestRequests(Worker):
     """Gives Experiments the methods that must not cost a Python frame."""
 
     def open(self, id, arms, *, expires=None, threshold=None):
-        """Start a test, unless it is known already. The first of its arms is the control.
+        """Start a test, unless it is known already.
+
+        The control is the arm called control, ctrl, baseline or original, or else the first.
 
         It takes effect at once on this worker, and at a sync elsewhere. It is cheap, so a worker
         may call it before every `decide`. The first call fixes `expires`, the time until the test

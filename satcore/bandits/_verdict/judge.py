@@ -1,107 +1,83 @@
-"""Reaches a verdict, from totals or from a live test's figures."""
+"""Reaches a verdict from a test's figures, whether they come from totals or from a live test."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Literal, TypeAlias, cast, get_args
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from satcore import _checks as check
 from satcore._core.statistics import Statistics
 from satcore.bandits._policy import ArmT
-from satcore.bandits._thresholds import checked_slack, control_position
-from satcore.bandits._totals import Totals, statistics_of
-from satcore.bandits._verdict.posterior import Posteriors, leader_of
-from satcore.bandits._verdict.proof import Comparison
-from satcore.bandits._verdict.record import Verdict
+from satcore.bandits._verdict.intervals import arm_intervals
+from satcore.bandits._verdict.posterior import Posteriors
+from satcore.bandits._verdict.record import Comparison, Outcome, Verdict
 
 TestFamily: TypeAlias = Literal["bernoulli", "revenue"]
 
 DEFAULT_SLACK = 0.1
-
-
-def verdict(
-    totals: Totals[ArmT],
-    control: ArmT | None = None,
-    slack: float = DEFAULT_SLACK,
-    confidence: float = 0.95,
-    *,
-    family: TestFamily = "bernoulli",
-) -> Verdict[ArmT]:
-    """Judge a test from its totals: whether it can stop, and whether its leader beats the control.
-
-    Totals do not say when an arm was shown. So this assumes steady rates, or else a steady split of
-    the traffic; `Experiments.verdict` needs neither. Both assume independent views.
-
-    Args:
-        totals: Each arm's views and rewards.
-        control: The arm to compare the leader with, by default the first.
-        slack: The share by which the leader may fall short of the best arm, and the test be done.
-        confidence: That of the advice and of the proof.
-        family: "bernoulli" for rewards in [0, 1], such as clicks; or "revenue" for any of 0 or
-            more, for which the totals need `nonzero` and `squares`.
-
-    >>> result = verdict(Totals(["old", "new"], counts=[40_000, 40_000], sums=[400, 520]))
-    >>> result.leader, result.done, result.beats_control, round(result.lift, 2)
-    ('new', True, True, 0.3)
-    """
-    arms, statistics = statistics_of(totals, checked_family(family))
-    if len(arms) < 2:
-        raise ValueError(f"a test needs at least two arms, but there is only {arms[0]!r}")
-    position = control_position(control, arms)
-    compare = partial(Comparison.of_totals, statistics, control=position)
-    typed_arms = cast("tuple[ArmT, ...]", arms)
-    return judge(
-        typed_arms, statistics, statistics.counts.tolist(), position, compare, slack, confidence
-    )
+_FEWEST_SUCCESSES = 20  # of a leader: with fewer, a run of luck could make a test seem done
 
 
 def checked_family(family: object) -> str:
     if family == "gaussian":
-        raise ValueError("a lift needs rewards of 0 or more: for any such, use family='revenue'")
+        raise ValueError("a lift needs means above 0: for amounts, use family='revenue'")
     return check.one_of("family", family, get_args(TestFamily))
+
+
+def risk_of_each(confidence: float, arms: int) -> float:
+    """Share the risk of a false proof among all the challengers."""
+    return (1 - confidence) / (arms - 1)
+
+
+def compared(ratio: float, bounds: tuple[float, float], lower_is_better: bool) -> Comparison:
+    """Make a comparison from an arm's mean over the control's, and the bounds on that."""
+    low, high = bounds
+    outcome: Outcome = "unproven"
+    if low > 1 or high < 1:
+        outcome = "better" if (high < 1) == lower_is_better else "worse"
+    lift = ratio if math.isnan(ratio) else min(max(ratio, low), high)
+    return Comparison(lift - 1, (low - 1, high - 1), outcome)
 
 
 def judge(
     arms: tuple[ArmT, ...],
     statistics: Statistics,
-    views: list[float],
-    control: int,
-    compare: Callable[[int], Comparison],
+    views: Sequence[float],
+    control: ArmT,
+    comparisons: Mapping[ArmT, Comparison],
     slack: float,
     confidence: float,
+    lower_is_better: bool = False,
 ) -> Verdict[ArmT]:
-    """`compare` sets an arm against the control. The statistics' counts may be exposures."""
-    slack, confidence = checked_slack(slack), check.confidence(confidence)
-    posteriors, leader = Posteriors.of(statistics), leader_of(statistics)
+    """Add the advice to the comparisons. The statistics count what the views are worth."""
+    posteriors = Posteriors.of(statistics, lower_is_better)
+    leader = posteriors.leader(statistics)
     counts, sums = statistics.tallies.T
     means = np.divide(sums, counts, out=np.full(len(arms), np.nan), where=counts > 0).tolist()
-    within, loss, lift, bounds = 0.0, math.nan, math.nan, (0.0, math.inf)
+    successes = sums if statistics.amounts is None else statistics.amounts[:, 0]
+    # Where lower is better, a leader may have no success at all in very many views.
+    evidence = np.maximum(successes, counts * successes.sum() / max(counts.sum(), 1))
+    within, loss, own = 0.0, math.nan, Comparison(math.nan, (-1.0, math.inf), "unproven")
     if leader is not None:
         within, loss = posteriors.chance_within(leader, slack), posteriors.expected_loss(leader)
-    if leader == control:
-        lift, bounds = 0.0, (1.0, 1.0)
-    elif leader is not None:
-        # The leader is chosen from all the challengers, so they share the risk.
-        bounds = compare(leader).ratio_interval((1 - confidence) / (len(arms) - 1))
-        ratio = means[leader] / means[control] if means[control] else math.inf
-        lift = float(np.clip(ratio, *bounds)) - 1
-    intervals = [(low, high) for low, high in posteriors.intervals(confidence).tolist()]
+        own = comparisons.get(arms[leader], Comparison(0.0, (0.0, 0.0), "unproven"))
     return Verdict(
         leader=None if leader is None else arms[leader],
-        done=within >= confidence,
+        done=within >= confidence and bool(evidence[leader] >= _FEWEST_SUCCESSES),
         chance_best=dict(zip(arms, posteriors.chances_best().tolist(), strict=True)),
         expected_loss=loss,
-        lift=lift,
-        lift_interval=(bounds[0] - 1, bounds[1] - 1),
-        beats_control=bounds[0] > 1,
-        control=arms[control],
+        lift=own.lift,
+        lift_interval=own.interval,
+        beats_control=own.outcome == "better",
+        control=control,
         slack=slack,
         confidence=confidence,
         chance_within_slack=within,
         family="bernoulli" if statistics.amounts is None else "revenue",
         counts=dict(zip(arms, views, strict=True)),
         means=dict(zip(arms, means, strict=True)),
-        intervals=dict(zip(arms, intervals, strict=True)),
+        intervals=dict(zip(arms, arm_intervals(statistics, confidence), strict=True)),
+        comparisons=comparisons,
+        lower_is_better=lower_is_better,
     )

@@ -1,20 +1,19 @@
 """What the arms' true means may be, and what that says of the leader."""
 
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from satcore._core.models.family import BetaFamily
-from satcore._core.models.revenue import revenue_posteriors
 from satcore._core.models.win_probability import WinProbability
 from satcore._core.statistics import Statistics
-
-Floats: TypeAlias = NDArray[np.float64]
+from satcore.bandits._breakdown import Floats
+from satcore.bandits._verdict.intervals import dispersions
 
 _REVENUE_UNIT = 1e4  # times the largest mean: at such small values a Beta is a gamma distribution
 _DEVIATES = np.sinh(np.linspace(-3, 3, 319))  # of the log odds at which integrals are taken
 _ARMS_AT_ONCE = 200
+_RIVALS_ON_THE_GRID = 3
 
 
 class Posteriors(NamedTuple):
@@ -23,66 +22,64 @@ class Posteriors(NamedTuple):
     alpha: Floats
     beta: Floats
     unit: float
+    lower_is_better: bool = False
 
     @classmethod
-    def of(cls, statistics: Statistics) -> Self:
-        """The prior is centred on the rate of all arms together, with the weight of one success.
-
-        A flat one would take an arm with two views for a likely winner among rates of 1%.
-        """
+    def of(cls, statistics: Statistics, lower_is_better: bool = False) -> Self:
         counts, sums = statistics.tallies.T
-        successes = sums if statistics.amounts is None else statistics.amounts[:, 0]
-        rate = min((successes.sum() + 0.5) / (counts.sum() + 1), 1 - 1e-15)
-        weight = 1 / min(rate, 1 - rate)
-        prior = rate * weight, (1 - rate) * weight
-        if statistics.amounts is None:
-            return cls(prior[0] + sums, prior[1] + (counts - sums), 1.0)
-        shapes, means = revenue_posteriors(statistics.tallies, statistics.amounts, prior)
-        unit = _REVENUE_UNIT * means.max()
-        return cls(shapes, shapes * (unit / means - 1), unit)
+        if (spreads := dispersions(statistics)) is None or statistics.amounts is None:
+            losses = counts - sums + _views_in_prior(counts, sums) - 1
+            return cls(1 + sums, losses, 1.0, lower_is_better)
+        # The prior's success is a sale of the arm's own size, or of the usual size if it has none.
+        (sales, squares), gains = statistics.amounts.T, sums.clip(min=0)
+        usual = gains.sum() / sales.sum() if gains.any() and sales.any() else 1.0
+        sizes = np.divide(gains, sales, out=np.full(len(sums), usual), where=gains * sales > 0)
+        gains = gains + np.where(sums < 0, np.sqrt(squares), sizes)
+        means = gains / (counts + _views_in_prior(counts, sales))
+        shapes, unit = (gains / spreads).clip(min=1), _REVENUE_UNIT * means.max()
+        return cls(shapes, shapes * (unit / means - 1), unit, lower_is_better)
 
     @property
     def means(self) -> Floats:
         return self.unit * self.alpha / (self.alpha + self.beta)
 
-    def intervals(self, confidence: float) -> Floats:
-        """Give each arm's central credible interval, as a row."""
-        from scipy.special import betaincinv
-
-        levels = np.array([1 - confidence, 1 + confidence]) / 2
-        bounds = betaincinv(self.alpha[:, None], self.beta[:, None], levels)
-        return self.unit * np.asarray(bounds, np.float64)
+    def leader(self, statistics: Statistics) -> int | None:
+        """Find the tried arm with the best posterior mean. Before any success there is none."""
+        counts, sums = statistics.tallies.T
+        if not sums.any():
+            return None
+        merits = -self.means if self.lower_is_better else self.means
+        return int(np.where(counts > 0, merits, -np.inf).argmax())
 
     def chances_best(self) -> Floats:
-        tallies = np.column_stack([self.alpha + self.beta, self.alpha])
-        distinct, which, copies = np.unique(
-            tallies, axis=0, return_inverse=True, return_counts=True
-        )
+        wins = self.beta if self.lower_is_better else self.alpha
+        distinct, which, copies = _distinct(self.alpha + self.beta, wins)
         calculator = WinProbability(BetaFamily((0, 0), True), 1e-5)
-        return calculator.of_arms(distinct, copies.astype(float))[which.ravel()]
+        return calculator.of_arms(distinct, copies)[which]
 
     def chance_within(self, arm: int, slack: float) -> float:
-        """Give the chance that an arm's mean is at least 1 - slack times every other's."""
+        """Give the chance that an arm's mean misses the best by no more than that share of it."""
         from scipy.special import betainc
 
         levels = self._grid(arm)
         masses = np.diff(betainc(self.alpha[arm], self.beta[arm], levels))
-        reached = self._all_others_below(arm, levels / (1 - slack))
-        return float(np.average((reached[1:] + reached[:-1]) / 2, weights=masses))
+        reached = self._none_better(arm, levels / (1 + (slack if self.lower_is_better else -slack)))
+        return float(((reached[1:] + reached[:-1]) / 2) @ masses / masses.sum())
 
     def expected_loss(self, arm: int) -> float:
         """Give the expected gap between the best mean and an arm's.
 
-        It is the integral, over all levels, of the chance that the arm is below and another above.
+        It is the integral, over all levels, of the chance that the arm is worse and another better.
         """
-        from scipy.special import betainc
-
-        highest = np.argsort(self.intervals(1 - 1e-6)[:, 1])[-3:].tolist()
-        own = self._grid(arm)
-        levels = np.unique(np.concatenate([own, *(self._grid(each)[::4] for each in highest)]))
-        below = betainc(self.alpha[arm], self.beta[arm], levels)
-        losing = below * (1 - self._all_others_below(arm, levels))
-        return self.unit * float(np.trapezoid(losing, levels))
+        reach = 5 * np.sqrt(1 / self.alpha + 1 / self.beta)
+        hopes = reach + np.log(self.alpha / self.beta) * (-1 if self.lower_is_better else 1)
+        rivals = np.argsort(hopes)[-_RIVALS_ON_THE_GRID:].tolist()
+        grids = [self._grid(arm)[::2], *(self._grid(each)[::4] for each in rivals if each != arm)]
+        levels = np.unique(np.concatenate(grids))
+        losing = self._worse(self.alpha[arm], self.beta[arm], levels)
+        return self.unit * float(
+            np.trapezoid(losing * (1 - self._none_better(arm, levels)), levels)
+        )
 
     def _grid(self, arm: int) -> Floats:
         """Give levels from 0 to 1 that lie close together where an arm's posterior has its mass."""
@@ -90,25 +87,46 @@ class Posteriors(NamedTuple):
         log_odds = np.log(alpha / beta) + np.sqrt(1 / alpha + 1 / beta) * _DEVIATES
         return np.concatenate([[0], 1 / (1 + np.exp(-log_odds)), [1]])
 
-    def _all_others_below(self, arm: int, levels: Floats) -> Floats:
-        """Give the chance that all the other arms lie below each of some levels, from 0 up."""
+    def _worse(self, alpha: Floats, beta: Floats, levels: Floats) -> Floats:
+        """Give the chance that a mean with such a posterior is worse than each level."""
         from scipy.special import betainc
 
-        levels = levels.clip(max=1)
-        others = np.delete(np.column_stack([self.alpha, self.beta]), arm, axis=0)
-        shapes, copies = np.unique(others, axis=0, return_counts=True)
-        matter = betainc(shapes[:, 0], shapes[:, 1], levels[1:2]) < 1 - 1e-9
+        below = np.asarray(betainc(alpha, beta, levels), np.float64)
+        return 1 - below if self.lower_is_better else below
+
+    def _none_better(self, arm: int, levels: Floats) -> Floats:
+        """Give the chance that all the other arms are worse than each of some rising levels."""
+        levels, others = levels.clip(max=1), np.arange(len(self.alpha)) != arm
+        shapes, _, copies = _distinct(self.alpha[others], self.beta[others])
+        worst = levels[-2:-1] if self.lower_is_better else levels[1:2]
+        matter = self._worse(shapes[:, 0], shapes[:, 1], worst) < 1 - 1e-9
         shapes, copies, chances = shapes[matter], copies[matter], np.ones(len(levels))
         for start in range(0, len(shapes), _ARMS_AT_ONCE):
             some = slice(start, start + _ARMS_AT_ONCE)
-            below = betainc(shapes[some, :1], shapes[some, 1:], levels)
-            chances *= (below ** copies[some, None]).prod(axis=0)
+            worse = self._worse(shapes[some, :1], shapes[some, 1:], levels)
+            chances *= (worse ** copies[some, None]).prod(axis=0)
         return chances
 
 
+def _views_in_prior(counts: Floats, successes: Floats) -> Floats:
+    """Give the number of views in which each arm's prior has its one success.
+
+    A flat prior would take an arm with two views for a likely winner among rates of 1%. So its
+    rate is that of all arms together, or a higher one that some arm has surely reached. And an
+    arm with more successes than the prior has at least as many views, so its own data count most.
+    """
+    surely_reached = (np.sqrt(successes) - 1.5).clip(min=0) ** 2 / counts.clip(min=1)
+    rate = max((successes.sum() + 0.5) / (counts.sum() + 1), surely_reached.max())
+    return np.where(successes > 1, counts.clip(max=1 / rate), 1 / rate).clip(min=2)
+
+
+def _distinct(first: Floats, second: Floats) -> tuple[Floats, list[int], Floats]:
+    """Give the distinct pairs as rows, each pair's row, and how many pairs each row stands for."""
+    rows: dict[tuple[float, float], int] = {}
+    pairs = zip(first.tolist(), second.tolist(), strict=True)
+    which = [rows.setdefault(pair, len(rows)) for pair in pairs]
+    return np.array(list(rows)), which, np.bincount(which).astype(np.float64)
+
+
 def leader_of(statistics: Statistics) -> int | None:
-    """Find the tried arm with the largest posterior mean. Before any success there is none."""
-    counts, sums = statistics.tallies.T
-    if not sums.any():
-        return None
-    return int(np.where(counts > 0, Posteriors.of(statistics).means, -1).argmax())
+    return Posteriors.of(statistics).leader(statistics)

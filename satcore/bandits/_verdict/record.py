@@ -1,15 +1,45 @@
-"""The verdict as users hold it, and its words."""
+"""The verdict as users hold it."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeAlias
 
-from satcore._text import printable
+from satcore._notebook import frame
 from satcore.bandits._status import ArmT_co
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+Outcome: TypeAlias = Literal["better", "worse", "unproven"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One arm against the control.
+
+    Attributes:
+        lift: The arm's mean over the control's, less 1, whichever direction is better. It is
+            infinite if only the control has earned nothing, and NaN if there is nothing to compare.
+        interval: (low, high) for the true lift. All the arms' intervals hold together and, unless
+            the horizon is fixed, however often they are read.
+        outcome: "better" or "worse" if that interval leaves out 0, and otherwise "unproven".
+    """
+
+    lift: float
+    interval: tuple[float, float]
+    outcome: Outcome
+
+
+class Basis(NamedTuple):
+    """What the words of a verdict from totals say of the data that it rests on."""
+
+    is_from_rows: bool
+    planned_shares: tuple[float, ...] | None
+    split_has_changed: bool
+    all_arms_met: bool  # each was shown in the same period as some other
+    worth_of_a_view: float  # in independent views
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,25 +47,31 @@ class Verdict(Generic[ArmT_co]):
     """What a test has shown so far. `str` says it in sentences.
 
     Attributes:
-        leader: The arm with the largest posterior mean, or None before the first click or sale.
-        done: Advice that the test can stop: `chance_within_slack` has reached `confidence`.
+        leader: The arm with the best posterior mean, or None before the first click or sale.
+        done: Advice that choosing the leader risks little: `chance_within_slack` has reached
+            `confidence`, and it has had enough views for 20 clicks or sales. That is no proof.
         chance_best: Each arm's posterior probability of having the best mean.
         expected_loss: The reward for each view that shipping the leader is expected to cost,
             against the best arm. It is NaN without a leader.
-        lift: The leader's mean over the control's, less 1. It is 0 if the control leads, infinite
-            if the control has earned nothing, and NaN if there is nothing to compare.
-        lift_interval: (low, high) for the true lift. It holds however often it is read.
-        beats_control: Proof that the leader is better than the control: that interval is above 0.
-        control: The arm that the leader is compared with.
-        slack: The share by which the leader may fall short of the best arm.
-        confidence: That of the advice and of the proof.
-        chance_within_slack: The posterior probability that the leader falls short by no more.
+        lift: That of the leader's comparison. It is 0 if the control leads.
+        lift_interval: The interval of the leader's comparison.
+        beats_control: Proof that the leader is better than the control.
+        control: The arm that the others are compared with.
+        slack: The share of the best arm's mean by which the leader may miss it.
+        confidence: That of the advice, and of all the comparisons together.
+        chance_within_slack: The posterior probability that the leader misses it by no more.
         family: "bernoulli" or "revenue".
         counts: Each arm's views.
-        means: Each arm's mean reward, or NaN if it has no view. In a live test it is what the arm
-            would have earned with the same traffic at all times.
-        intervals: Each arm's credible interval, which does not allow for repeated reading.
+        means: Each arm's mean reward, or NaN if it has no view. In a live test, and where a file's
+            split changed, it is what the arm would have earned with the same traffic at all times.
+        intervals: Each arm's confidence interval, which does not allow for repeated reading.
         shipped: The arm that a finished test shows, or else None.
+        comparisons: Each arm but the control, against the control.
+        lower_is_better: Whether the best mean is the lowest.
+        fixed_horizon: Whether the comparisons hold for one reading only.
+        split_fits: Whether the counts fit the planned split, or None where no split is known.
+        period: The column within whose periods the arms were compared, or None.
+        user: The column whose rows counted as one unit for each user, or None.
     """
 
     leader: ArmT_co | None
@@ -54,70 +90,51 @@ class Verdict(Generic[ArmT_co]):
     means: Mapping[ArmT_co, float] = field(repr=False)
     intervals: Mapping[ArmT_co, tuple[float, float]] = field(repr=False)
     shipped: ArmT_co | None = None
+    comparisons: Mapping[ArmT_co, Comparison] = field(default_factory=dict)
+    lower_is_better: bool = False
+    fixed_horizon: bool = False
+    split_fits: bool | None = None
+    period: str | None = None
+    user: str | None = None
+    _basis: Basis | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
-        ending = [] if self.shipped is None else [f"The test has ended with {_name(self.shipped)}."]
-        views = sum(self.counts.values())
-        if self.leader is not None:
-            return " ".join([*ending, self._lead(self.leader), self._advice(), self._proof()])
-        success = "sale" if self.family == "revenue" else "click"
-        cause = f"there has been no {success} in {_views(views)}" if views else "it has no data"
-        return " ".join([*ending, f"There is no verdict{'' if ending else ' yet'}: {cause}."])
+        from satcore.bandits._verdict.words import paragraphs
+
+        return " ".join(paragraphs(self))
+
+    def __setstate__(self, state: Mapping[str, object]) -> None:
+        """Open a pickle. One from 0.2.0 has compared only its leader with the control."""
+        vars(self).update(state)
+        if "comparisons" not in state:
+            own = {}
+            if self.leader not in (None, self.control):
+                outcome: Outcome = "better" if self.beats_control else "unproven"
+                own[self.leader] = Comparison(self.lift, self.lift_interval, outcome)
+            vars(self)["comparisons"] = own
 
     def plot(self) -> "Figure":
-        """Draw the arms' means and their chances of being best. Needs `satcore[plot]`."""
+        """Draw each arm's mean, lift and chance of being best. Needs `satcore[plot]`."""
         from satcore.bandits._verdict.plot import draw
 
         return draw(self)
 
-    def _lead(self, leader: int | str) -> str:
-        (mean, views) = next((self.means[a], self.counts[a]) for a in self.means if a == leader)
-        rate = f"{mean:.3g} a view" if self.family == "revenue" else f"a rate of {mean:.2%}"
-        return f"{_name(leader)} leads, with {rate} over {_views(views)}."
-
-    def _advice(self) -> str:
-        chance = (
-            f"the chance that it is within {100 * self.slack:g}% of the best arm is "
-            f"{_chance(self.chance_within_slack)}"
+    def to_frame(self) -> "DataFrame":
+        """Give a pandas frame with a row for each arm. The control's outcome is "control"."""
+        arms, unknown = list(self.counts), Comparison(math.nan, (math.nan, math.nan), "unproven")
+        against = [self.comparisons.get(arm, unknown) for arm in arms]
+        outcomes = zip(arms, against, strict=True)
+        return frame(
+            {
+                "arm": arms,
+                "count": [self.counts[arm] for arm in arms],
+                "mean": [self.means[arm] for arm in arms],
+                "mean_low": [self.intervals[arm][0] for arm in arms],
+                "mean_high": [self.intervals[arm][1] for arm in arms],
+                "lift": [each.lift for each in against],
+                "lift_low": [each.interval[0] for each in against],
+                "lift_high": [each.interval[1] for each in against],
+                "outcome": ["control" if a == self.control else c.outcome for a, c in outcomes],
+                "chance_best": [self.chance_best[arm] for arm in arms],
+            }
         )
-        if self.done:
-            return f"{'You can stop' if self.shipped is None else 'It is a safe choice'}: {chance}."
-        advice = "Keep testing" if self.shipped is None else "That is not certain"
-        return f"{advice}: {chance}, short of {100 * self.confidence:g}%."
-
-    def _proof(self) -> str:
-        control, (low, high) = f"the control, {_name(self.control)}", self.lift_interval
-        if self.leader == self.control:
-            return "It is the control: no other arm has done better."
-        if math.isnan(self.lift):
-            return f"It cannot be compared with {control}, which has had no views."
-        span = f"between {low:+.0%} and {high:+.0%}" if high < 100 else f"{low:+.0%} or more"
-        estimate = f"about {self.lift:+.0%}" if math.isfinite(self.lift) else "too large to tell"
-        if self.beats_control:
-            return (
-                f"It beats {control}, with {100 * self.confidence:g}% confidence: the lift is "
-                f"{estimate}, and is {span}."
-            )
-        return (
-            f"It is not proven to beat {control}: the lift is {estimate}, but may be {span}."
-            if low > -1 or high < 100
-            else f"There is too little data to compare it with {control}."
-        )
-
-
-def _name(arm: object) -> str:
-    return f'"{printable(arm)}"' if isinstance(arm, str) else f"arm {arm}"
-
-
-def _views(count: float) -> str:
-    return f"{count:,.0f} view{'' if round(count) == 1 else 's'}"
-
-
-def rounded_chance(chance: float) -> str:
-    """Give a chance for a table or a plot, which never reads as certain."""
-    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
-
-
-def _chance(chance: float) -> str:
-    """Round down, so that a chance that falls short never reads as if it did not."""
-    return "over 99%" if chance > 0.99 else f"{math.floor(100 * chance)}%"

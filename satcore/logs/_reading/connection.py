@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import ContextVar
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
@@ -16,6 +17,9 @@ T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 
+# While this is set, a query that takes long tells it how many per cent are done.
+on_progress: ContextVar[Callable[[float], object] | None] = ContextVar("on_progress", default=None)
+
 
 @contextmanager
 def connected(timezone: str = "UTC") -> Iterator[duckdb.DuckDBPyConnection]:
@@ -27,7 +31,8 @@ def connected(timezone: str = "UTC") -> Iterator[duckdb.DuckDBPyConnection]:
             "temp_directory": folder,
         }
         with duckdb.connect(config=config) as connection:
-            connection.execute("SET enable_progress_bar = false")
+            connection.execute(f"SET enable_progress_bar = {on_progress.get() is not None}")
+            connection.execute("SET enable_progress_bar_print = false")
             # A type guessed from a sample of a pandas column could round the other rows.
             connection.execute("SET pandas_analyze_sample = 0")
             try:
@@ -50,8 +55,9 @@ def interruptibly(connection: duckdb.DuckDBPyConnection, query: Callable[[], T])
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(query)
         try:
-            while not running.done():
-                wait([running], _SECONDS_BETWEEN_LOOKS)
+            while wait([running], _SECONDS_BETWEEN_LOOKS).not_done:
+                if (report := on_progress.get()) and (percent := connection.query_progress()) >= 0:
+                    report(percent)
         finally:
             while not running.done():
                 connection.interrupt()

@@ -3,12 +3,10 @@
 Each function asks all the cells, and refuses the table if they leave the answer open.
 """
 
-import time
 from dataclasses import replace
 from typing import NamedTuple
 
 from satcore.logs._reading.cell import with_steps
-from satcore.logs._reading.notes import Note
 from satcore.logs._reading.numbers import CURRENCY_SIGNS
 from satcore.logs._reading.parser import Parser
 
@@ -131,18 +129,17 @@ def _refuse_dates_as_numbers(parser: Parser, role: str) -> None:
 def _check_short_years(parser: Parser, role: str) -> None:
     """Refuse dates such as 24-01-31 if their first number may be the year.
 
-    With slashes or dots, the year is taken to come last, unless that spreads the dates over a
-    longer time or puts them in the future. A single date leaves the doubt, which is reported.
+    With slashes or dots, the year is taken to come last if that puts the dates closer together.
     """
     steps = {
         "short": f"regexp_extract({role}_text, '{_SHORT_DATE}', ['year', 'mark', 'month', 'day'])",
         "numbers": "concat_ws(' ', short.year, short.month, short.day)",
         "year_first": "try_strptime(numbers, '%y %m %d')",
     }
-    ((all_fit, dashes, span_if_first, span_if_last, latest),) = parser.table.execute(
+    ((all_fit, dashes, span_if_first, span_if_last),) = parser.table.execute(
         f"""SELECT bool_and(year_first IS NOT NULL), bool_or(short.mark = '-'),
                 epoch(max(year_first) - min(year_first)),
-                epoch(max(day) - min(day)), epoch(max(day))
+                epoch(max(day) - min(day))
             FROM {with_steps(parser.values(), {**steps, "day": f"{role}_date::TIMESTAMP"})}
             WHERE short.year <> ''"""
     )
@@ -154,9 +151,7 @@ def _check_short_years(parser: Parser, role: str) -> None:
         f"has the time {{{role}}}, whose year may come first or last: set the time_format option, "
         "such as to '%y-%m-%d' or '%d/%m/%y'"
     )
-    if dashes or span_if_last != span_if_first or latest > time.time():
-        raise ValueError(doubt)
-    parser.table.notes.append(Note(f"took the year to come last, but {doubt}"))
+    raise ValueError(doubt)
 
 
 def settle_unit(parser: Parser) -> str:

@@ -17,12 +17,11 @@ from satcore._core.serving.decision import column_of
 from satcore.logs._reading.cell import Cell, with_steps
 from satcore.logs._reading.header import Header
 from satcore.logs._reading.names import merge_spellings
-from satcore.logs._reading.notes import Note, listed
-from satcore.logs._reading.numbers import number_steps
+from satcore.logs._reading.notes import listed
+from satcore.logs._reading.numbers import NOT_MEASURED, number_steps
 from satcore.logs._reading.request import FEATURE, Field, Request
 from satcore.logs._reading.table import Table
 
-_MISSING = r"nan?|#?n/a|null|none|<na>|#(div/0|value|ref|num|null)!|#name\?"
 _NAME_IN_DIGITS = r"0\d+|\d{16,}"
 _EXACT_TYPES = "BOOLEAN", "FLOAT", "DOUBLE", "TINYINT", "SMALLINT", "INTEGER"
 _NUMBERS_TO_A_STRAY_TEXT = 10  # from which on the texts are more likely mistakes than categories
@@ -52,7 +51,7 @@ def _named(table: Table, roles: list[str], patterns: Sequence[str]) -> set[str]:
 
 
 def _with_texts(table: Table, cells: Mapping[str, Cell]) -> set[str]:
-    """Give the roles whose columns hold categories, and note those that are nearly all numbers."""
+    """Give the roles whose columns hold categories, and refuse any that is nearly all numbers."""
     if not cells:
         return set()
     steps: dict[str, str] = {}
@@ -73,11 +72,11 @@ def _with_texts(table: Table, cells: Mapping[str, Cell]) -> set[str]:
             not counts["digits"]
             and 0 < counts["text"] * _NUMBERS_TO_A_STRAY_TEXT <= counts["number"]
         ):
-            doubt = (
-                f"the feature {table.columns[role]!r} is nearly all numbers, but is read as "
-                f"categories since it has {listed([example])}: blank such cells if they are missing"
+            raise ValueError(
+                f"the feature {table.columns[role]!r} is nearly all numbers, but has "
+                f"{listed([example])}: blank such cells if they are missing, or else name the "
+                "feature in the categorical option"
             )
-            table.notes.append(Note(doubt))
     return roles
 
 
@@ -85,7 +84,8 @@ def _kind(role: str, cell: Cell) -> str:
     """SQL for a cell's kind: 'missing', 'number', 'digits' or 'text'. Yes and No are text here."""
     text = f"lower(trim({cell.text}))"
     has_value = f"({role}_dot_value IS NOT NULL OR {role}_comma_value IS NOT NULL)"
-    return f"""CASE WHEN {role}_dot_blank OR regexp_full_match({text}, '{_MISSING}') THEN 'missing'
+    return f"""CASE
+        WHEN {role}_dot_blank OR regexp_full_match({text}, '{NOT_MEASURED}') THEN 'missing'
         WHEN regexp_full_match({text}, '{_NAME_IN_DIGITS}') THEN 'digits'
         WHEN regexp_matches({text}, '\\d|^(true|false|[+-]?inf(inity)?)$') AND {has_value}
         THEN 'number' ELSE 'text' END"""

@@ -7,14 +7,18 @@ import codecs
 import glob
 import gzip
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO, AnyStr
+from typing import IO
 
 import numpy as np
 
+from satcore._extras import needs_extra
 from satcore.logs._reading import limits
+
+with needs_extra("data"):
+    import webencodings
 
 _BLOCK = 1 << 18  # bytes or characters: few enough to stay in the processor's cache
 
@@ -38,16 +42,35 @@ def unpacked(path: Path, folder: Path) -> Path:
     return copy
 
 
+def is_parquet(path: Path) -> bool:
+    return path.is_file() and _start(path).startswith(b"PAR1")
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(16)
+
+
 def as_utf8(path: Path, encoding: str, folder: Path) -> Path:
-    """The text file itself if it is plain UTF-8, and otherwise such a copy in the folder."""
-    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-        if path.is_file() and not is_gzipped(path):
-            return path
-        encoding = "utf-8-sig"
+    """The text file itself if it is plain UTF-8, and otherwise such a copy in the folder.
+
+    Unless another encoding is named, a byte order mark tells UTF-16 from UTF-8.
+    """
+    codec = codecs.lookup(encoding)
+    is_default = codec.name in ("utf-8", "utf-8-sig")
+
+    def decoded(blocks: Iterable[bytes]) -> tuple[Iterable[str], str]:
+        if not is_default:
+            return codecs.iterdecode(blocks, encoding), codec.name
+        texts, found = webencodings.iter_decode(blocks, webencodings.UTF8, errors="strict")
+        return texts, found.name if found else codec.name
+
+    # Such a file needs no copy, which for a large one would take longer than reading it.
+    if path.is_file() and not is_gzipped(path) and decoded([_start(path)])[1] == "utf-8":
+        return path
     copy = folder / "decoded"
-    opened: Callable[..., IO[str]] = gzip.open if is_gzipped(path) else open
-    with opened(path, "rt", encoding=encoding) as file, _written(copy) as out:
-        out.writelines(_within_limit(file.read, path))
+    with gzip.open(path) if is_gzipped(path) else path.open("rb") as file, _written(copy) as out:
+        out.writelines(decoded(_within_limit(file.read, path))[0])
     return copy
 
 
@@ -81,7 +104,7 @@ def _written(path: Path) -> IO[str]:
     return path.open("w", encoding="utf-8", newline="")
 
 
-def _within_limit(read: Callable[[int], AnyStr], path: Path) -> Iterator[AnyStr]:
+def _within_limit(read: Callable[[int], bytes], path: Path) -> Iterator[bytes]:
     """The blocks of a file. A pipe has no size to compare with, and so no limit."""
     packed, size = path.stat().st_size, 0
     while block := read(_BLOCK):

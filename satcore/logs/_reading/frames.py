@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from satcore.logs._reading.connection import interruptibly
 from satcore.logs._reading.header import Header
 from satcore.logs._reading.request import Request
-from satcore.logs._reading.table import Table, describe, make_table, numbered_cells
+from satcore.logs._reading.table import (
+    COLUMNS_SEARCHED,
+    Table,
+    describe,
+    make_table,
+    numbered_cells,
+)
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -30,12 +36,16 @@ class _ArrowStream:
 
 
 def open_frame(connection: "DuckDBPyConnection", source: object, request: Request) -> Table:
-    """Only the columns asked for, and those of text, reach DuckDB: it refuses some other types."""
+    """Give DuckDB only the columns that are asked for or searched: it refuses some other types."""
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(source, pandas.DataFrame):
         chosen = _from_pandas(source, request)
     elif polars and isinstance(source, polars.DataFrame | polars.LazyFrame):
         chosen = _from_polars(source, request)
+    elif (arrow := sys.modules.get("pyarrow")) and isinstance(
+        source, arrow.Table | arrow.RecordBatch
+    ):
+        chosen = _from_arrow(source, request)
     elif hasattr(source, "__arrow_c_stream__") or hasattr(type(source), "columns"):
         chosen = None
     else:
@@ -56,11 +66,28 @@ def open_frame(connection: "DuckDBPyConnection", source: object, request: Reques
     return make_table(connection, scan, {}, chosen.header, columns, request)
 
 
+def _positions(header: Header, request: Request, is_plain: list[bool]) -> list[int]:
+    """Give the columns that are asked for, and the first others of text, numbers or dates."""
+    used = header.used_positions(request)
+    others = [i for i, each in enumerate(is_plain) if each and i not in used]
+    return sorted(used + others[:COLUMNS_SEARCHED])
+
+
+def _from_arrow(frame: Any, request: Request) -> _Columns:  # noqa: ANN401 (no dependency)
+    arrow, header = sys.modules["pyarrow"], Header(frame.schema.names)
+    plain = "string", "large_string", "dictionary", "int", "uint", "double", "date", "timestamp"
+    is_plain = [str(each).startswith(plain) for each in frame.schema.types]
+    positions = _positions(header, request, is_plain)
+    columns = [frame.column(i) for i in positions]
+    columns = [c.cast(arrow.float32()) if c.type == arrow.float16() else c for c in columns]
+    return _Columns(arrow.table(columns, [f"column{i}" for i in positions]), header, positions)
+
+
 def _from_pandas(frame: Any, request: Request) -> _Columns:  # noqa: ANN401 (no dependency)
     pandas = sys.modules["pandas"]
     header = Header([str(name) for name in frame.columns])
-    texts = [i for i, each in enumerate(frame.dtypes) if pandas.api.types.is_string_dtype(each)]
-    positions = sorted({*header.used_positions(request), *texts})
+    is_plain = [each.kind in "OUiuM" or str(each).lower() == "float64" for each in frame.dtypes]
+    positions = _positions(header, request, is_plain)
     columns = {}
     for position in positions:
         column = frame.iloc[:, position]
@@ -75,7 +102,10 @@ def _from_polars(frame: Any, request: Request) -> _Columns:  # noqa: ANN401 (no 
     polars = sys.modules["polars"]
     schema = frame.collect_schema()
     header = Header(schema.names())
-    texts = [i for i, each in enumerate(schema.dtypes()) if each == polars.String]
-    positions = sorted({*header.used_positions(request), *texts})
+    plain = polars.String, polars.Categorical, polars.Enum, polars.Date, polars.Datetime
+    numbers = polars.Float64, polars.Int32, polars.Int64, polars.UInt32, polars.UInt64
+    small = polars.Int8, polars.Int16, polars.UInt8, polars.UInt16
+    is_plain = [each.base_type() in plain + numbers + small for each in schema.dtypes()]
+    positions = _positions(header, request, is_plain)
     chosen = frame.lazy().select(polars.nth(i).alias(f"column{i}") for i in positions)
     return _Columns(_ArrowStream(chosen.collect()), header, positions)

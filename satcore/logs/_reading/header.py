@@ -65,7 +65,7 @@ class Header:
         fields = {
             role: self.position(field.column)
             for role, field in request.fields.items()
-            if not request.arm_columns
+            if not (request.arm_columns and role in ("arm", "reward"))
             and (field.read_if is None or all(map(self.matches, (field.read_if, field.column))))
         }
         features = self._feature_positions(request, set(fields.values()))
@@ -106,7 +106,8 @@ class Header:
         return numbers + self.arm_positions(request)
 
     def used_positions(self, request: Request) -> list[int]:
-        return sorted({*self.positions(request).values(), *self.arm_positions(request)})
+        grouping = map(self.position, request.grouping_columns)
+        return sorted({*self.positions(request).values(), *self.arm_positions(request), *grouping})
 
     def columns_found(self, request: Request) -> int:
         if request.arm_columns:
@@ -116,8 +117,9 @@ class Header:
 
 
 def fold(name: str) -> str:
-    """A name without the differences of case, spacing and accents' spelling."""
-    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+    """Give a name without what cannot be seen, and without its case, spacing and width."""
+    visible = name if name.isascii() else (c for c in name if unicodedata.category(c) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", "".join(visible)).split()).casefold()
 
 
 def best_header(candidates: Iterable[Header], request: Request) -> Header:
@@ -145,7 +147,7 @@ def delimited_rows(lines: Sequence[str]) -> list[Header]:
 
 
 def note_above(header: Header, rows: Iterable[Header], request: Request) -> list[Note]:
-    """Report the lines above the header. A title is no loss, but a line with figures may be."""
+    """Report the title above the header, and refuse a line there that has figures like a row."""
     above = [
         row.names
         for row in rows
@@ -164,5 +166,10 @@ def note_above(header: Header, rows: Iterable[Header], request: Request) -> list
         and all(re.fullmatch(r"\W*\d[\d\W]*", names[i]) for i in figures)
     ]
     shown = [" ".join(" ".join(names).split()) for names in like_data or above]
+    if like_data:
+        raise ValueError(
+            f"a line above the header has figures like a row's, {listed(shown, 1)}: move the "
+            "header above it, or delete that line"
+        )
     text = f"left out {counted(len(above), 'line')} above the header: {listed(shown, 2)}"
-    return [Note(text, warns=bool(like_data))]
+    return [Note(text, warns=False)]

@@ -8,10 +8,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore.logs._reading.header import fold
+from satcore.logs._reading.notes import Note, listed
+
 NameT = TypeVar("NameT", bound=int | str)
 
 _PLAIN_SPACES = str.maketrans("\xa0\u2007\u202f", "   ")  # from the no-break spaces
-_SCIENTIFIC = re.compile(r"\d([.,]\d+)?[eE]\+[12]\d")
+_SCIENTIFIC = re.compile(r"\d([.,]\d+[eE]|E)\+[12]\d")
 
 
 def tidy(name: str | None, typed_by_hand: bool) -> str:
@@ -24,15 +27,26 @@ def tidy(name: str | None, typed_by_hand: bool) -> str:
 def arm_problem(name: str, arm_type: type) -> str | None:
     """Why the name is no arm, in words that follow "row 5"; or None if it is one."""
     if not name:
-        return "has no arm"
+        return "has no arm: to leave out such rows, set the missing option to 'ignore'"
+    if _SCIENTIFIC.fullmatch(name):
+        return (
+            "has a long id that a spreadsheet has rounded, so different arms may have become one: "
+            "export the ids as text"
+        )
     if arm_type is int and not re.fullmatch(r"[+-]?[0-9]{1,100}", name):
         return "has an arm that is no integer"
     return None
 
 
-def is_rounded_id(name: str) -> bool:
-    """Whether it looks like 1.20211E+17, which is what a spreadsheet makes of a long id."""
-    return _SCIENTIFIC.fullmatch(name) is not None
+def alike_notes(arms: Sequence[int | str]) -> list[Note]:
+    """Report arms that differ only in case, width or spacing. Headlines may, so they stay apart."""
+    spellings: dict[str, list[str]] = {}
+    for arm in arms:
+        if isinstance(arm, str):
+            spellings.setdefault(fold(arm), []).append(arm)
+    alike = [arm for own in spellings.values() if len(own) > 1 for arm in own]
+    text = f"kept the arms {listed(alike, 4)} apart, though only case, width or spacing parts some"
+    return [Note(text)] if alike else []
 
 
 def merge_spellings(names: Sequence[NameT]) -> tuple[tuple[NameT, ...], NDArray[np.int32]]:

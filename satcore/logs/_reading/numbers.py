@@ -8,15 +8,16 @@ from satcore.logs._reading.cell import Cell
 from satcore.logs._reading.request import Decimal
 
 # The currencies that are often written in two ways, and the one sign that stands for both.
-CURRENCY_SIGNS = {"us$": "$", "usd": "$", "eur": "€", "gbp": "£", "inr": "₹", "jpy": "¥"}
+CURRENCY_SIGNS = {"us$": "$", "usd": "$", "eur": "€", "gbp": "£", "inr": "₹", "rs": "₹", "jpy": "¥"}
 
 _SPACE = r"[\s\x{a0}\x{202f}]"
-_CODES = "|aud|brl|cad|chf|cny|czk|dkk|hkd|huf|krw|mxn|nok|nzd|pln|sek|sgd|try|zar|zł|kč|kr[.,]?"
-_UNIT = rf"%|[a-z]{{0,3}}\p{{Sc}}|usd|eur|gbp|inr|jpy{_CODES}"
+_CODES = "|aud|brl|cad|chf|cny|czk|dkk|hkd|huf|krw|mxn|nok|nzd|pln|sek|sgd|try|zar|zł|kč"
+_UNIT = rf"%|[a-z]{{0,3}}\p{{Sc}}|usd|eur|gbp|inr|jpy|(?:kr|rs|rp)[.,]?{_CODES}"
 _UNIT_AT_AN_END = f"^([+-]?)(?:{_UNIT}){_SPACE}*|{_SPACE}*(?:{_UNIT})$"
 _GROUP_MARK = r"[,''\x{2019} \x{a0}\x{202f}]"  # '' is SQL for ', which the Swiss use
 _GROUPED = rf"[+-]?([1-9]\d{{0,2}}({_GROUP_MARK}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})(\.\d*)?"
 _BLANK = rf"{_SPACE}*[-\x{{2013}}\x{{2014}}]*{_SPACE}*"  # exports write dashes for "nothing"
+NOT_MEASURED = r"nan?|#?n/a|null|none|<na>|#(div/0|value|ref|num|null)!|#name\?"
 
 
 def number_steps(name: str, cell: Cell, decimal: Decimal) -> dict[str, str]:
@@ -56,6 +57,12 @@ def number_steps(name: str, cell: Cell, decimal: Decimal) -> dict[str, str]:
         f"{name}_blank": f"""CASE WHEN {plain} IS NULL
             THEN regexp_full_match(coalesce({text}, ''), '{_BLANK}') ELSE false END""",
     }
+
+
+def is_missing(name: str, cell: Cell) -> str:
+    """SQL for whether a cell is blank, or says in a word such as NA that it was not measured."""
+    has_word = f"regexp_full_match(lower(trim({cell.text})), '{NOT_MEASURED}')"
+    return f"({name}_blank OR coalesce(isnan({name}_value), {has_word}))"
 
 
 def doubts_decimal(name: str, cell: Cell, delimiter: str | None) -> str:

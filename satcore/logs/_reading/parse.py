@@ -3,9 +3,7 @@
 A clean table is scanned once, in parallel. Every further query answers a flag of that scan.
 """
 
-import math
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
 from satcore.logs._reading import limits
@@ -13,27 +11,24 @@ from satcore.logs._reading import parser as flag
 from satcore.logs._reading.conventions import settle_decimal, settle_times, settle_unit
 from satcore.logs._reading.delimited import SECOND_TABLE, check_rejected_lines
 from satcore.logs._reading.header import fold
-from satcore.logs._reading.names import arm_problem, is_rounded_id
+from satcore.logs._reading.names import arm_problem
 from satcore.logs._reading.notes import Note, counted, listed, shortened
-from satcore.logs._reading.parser import GROUP_KEY, Parser, Row
+from satcore.logs._reading.parser import Parser, Row
+from satcore.logs._reading.reports import Tallies, skip_summaries
 from satcore.logs._reading.request import FEATURE, Request
-from satcore.logs._reading.summaries import Group, find_summaries, may_name_summary
 from satcore.logs._reading.table import Table
 
 T = TypeVar("T")
-
-# A subtotal that keeps its arm's name shows only in other columns, which cost a second scan to
-# read. Such rows come from spreadsheets and reports, which are no longer than this.
-_LONGEST_REPORT = 1_048_576
 
 
 class Scan(NamedTuple, Generic[T]):
     """What one pass over `Parser.relation` gave, without the rows flagged SKIPPED."""
 
     outcome: T
-    rows: int
     names: dict[str, list[str]]  # by role, the distinct cells
     flags: int  # those of any row, even a skipped one
+    tallies: Tallies  # empty unless the table has arms and rewards
+    largest: float  # of the rewards
 
 
 class Parsed(NamedTuple, Generic[T]):
@@ -43,7 +38,7 @@ class Parsed(NamedTuple, Generic[T]):
 
 
 def parse(table: Table, request: Request, scan: Callable[[Parser], Scan[T]]) -> Parsed[T]:
-    """Read a table with `scan`, a second time if the first shows that it must be read otherwise."""
+    """Read a table with `scan`, and again if a scan shows that it must be read otherwise."""
     options = request.options
     parser = first = Parser(table, request, options.decimal or ".", bool(options.dayfirst))
     scanned = scan(parser)
@@ -53,11 +48,12 @@ def parse(table: Table, request: Request, scan: Callable[[Parser], Scan[T]]) -> 
         parser = settle_decimal(parser)
     if scanned.flags & flag.DOUBTS_TIME:
         parser = settle_times(parser)
-    if _may_have_summaries(parser, scanned):
-        parser = _skip_summaries(parser)
     if parser != first:
         del scanned  # a log's arrays are large
         scanned = scan(parser)
+    if (skipping := skip_summaries(parser, scanned.tallies, scanned.largest)) != parser:
+        del scanned
+        parser, scanned = skipping, scan(skipping)
 
     bad_arms = _check_names(parser, scanned.names)
     if bad_arms or scanned.flags & flag.UNFIT:
@@ -74,44 +70,8 @@ def refuse_mixed_units(units: Collection[str]) -> None:
         raise ValueError(f"the files' rewards are in different currencies: {listed(stated)}")
 
 
-def _may_have_summaries(parser: Parser, scanned: Scan[T]) -> bool:
-    table = parser.table
-    if not {"arm", "reward"} <= table.cells.keys():
-        return False
-    is_short = scanned.rows <= _LONGEST_REPORT * table.arms_in_a_row
-    return is_short or any(may_name_summary(table.name(arm)) for arm in scanned.names["arm"])
-
-
-def _skip_summaries(parser: Parser) -> Parser:
-    """The parser that skips the table's summary rows, which are noted."""
-    table = parser.table
-    trials = (
-        "coalesce(sum(count) FILTER (isfinite(count)), 0)" if "count" in table.cells else "NULL"
-    )
-    groups = [
-        Group(key, table.name(arm), label.strip(), *figures)
-        for key, arm, label, *figures in table.execute(
-            f"""SELECT {GROUP_KEY}, arm, label, count(*), {trials},
-                    coalesce(sum(reward) FILTER (abs(reward) < 1e200), 0)
-                FROM {parser.values()} WHERE NOT no_figures GROUP BY arm, label ORDER BY ALL"""
-        )
-    ]
-    found, doubted = find_summaries(groups)
-    if doubted:
-        text = f"kept {listed(doubted)} as an arm: if that is a summary, remove it from the file"
-        table.notes.append(Note(text))
-    if not found:
-        return parser
-    labels = list(dict.fromkeys(group.label or group.arm or "(no name)" for group in found))
-    rows = counted(math.ceil(sum(g.rows for g in found) / table.arms_in_a_row), "summary row")
-    table.notes.append(Note(f"left out {rows}: {listed(labels)}"))
-    keys = [group.key for group in found]
-    table.define_enum("summary_keys", "SELECT unnest($keys::VARCHAR[])", keys=keys)
-    return replace(parser, has_summaries=True)
-
-
 def _check_names(parser: Parser, names: dict[str, list[str]]) -> list[str]:
-    """Refuse a name past the limit, note rounded ids, and return the cells that name no arm."""
+    """Refuse a name past the limit, and return the cells that name no arm."""
     table = parser.table
     for role, cells in names.items():
         if len(longest := max(cells, key=len, default="")) > limits.NAME_CHARACTERS:
@@ -120,12 +80,6 @@ def _check_names(parser: Parser, names: dict[str, list[str]]) -> list[str]:
                 f"{limits.NAME_CHARACTERS:,} characters, which is the limit"
             )
     arms = {cell: table.name(cell) for cell in names.get("arm", ())}
-    if rounded := sorted(filter(is_rounded_id, arms.values())):
-        text = (
-            f"the arms {listed(rounded, 2)} look like long ids that a spreadsheet has rounded, "
-            "so different arms may have become one: export the ids as text"
-        )
-        table.notes.append(Note(text))
     arm_type = parser.request.options.arm_type
     return [cell for cell, name in arms.items() if arm_problem(name, arm_type)]
 
@@ -170,6 +124,10 @@ def _note_rows(parser: Parser) -> None:
     if parser.request.arm_columns:
         skipped = "left out {cells}"
     remarks = {"no_figures AND NOT empty_row": skipped}
+    for condition, lack in parser.ignored().items():
+        remarks[f"NOT (no_figures OR is_summary) AND {condition}"] = (
+            f"left out {{rows}} without {lack}"
+        )
     remarks |= {f"NOT skipped AND {each}": text for each, text in parser.remarks().items()}
     counts = ", ".join(f"count(*) FILTER ({condition})" for condition in remarks)
     (found,) = table.execute(f"SELECT {counts} FROM {parser.values()}")
@@ -178,6 +136,3 @@ def _note_rows(parser: Parser) -> None:
             text = words.format(rows=counted(count, "row"), cells=counted(count, "blank cell"))
             row = str(parser.first_row(condition)).rstrip(",")
             table.notes.append(Note(f"{text}, first in {row}"))
-    if any(found) and table.format == "workbook":
-        text = "in a workbook, an error such as #N/A or a formula never computed reads as blank"
-        table.notes.append(Note(text))

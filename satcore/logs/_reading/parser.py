@@ -1,22 +1,20 @@
 """The SQL that turns a table's cells into values, and finds the row that meets a condition."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from satcore._core.values import LARGEST
 from satcore.logs._reading.cell import with_steps
 from satcore.logs._reading.notes import shortened
-from satcore.logs._reading.numbers import doubts_decimal, number_steps
+from satcore.logs._reading.numbers import doubts_decimal, is_missing, number_steps
 from satcore.logs._reading.request import FEATURE, Decimal, Request
 from satcore.logs._reading.table import Table
 from satcore.logs._reading.times import doubts_time, occurs_twice, time_steps
 
 # A row's flags. Each says that some further query is needed.
 SKIPPED, UNFIT, REMARKED, HAS_UNIT, DOUBTS_DECIMAL, DOUBTS_TIME = (1 << bit for bit in range(6))
-
-# It identifies a group of rows for `summaries`, whatever text the arm and the label hold.
-GROUP_KEY = "concat(length(arm), ':', arm, label)"
 
 _PER_CENT_IN_NAME = re.compile(r"(^|[^\d\s])\s*%")  # "CTR (%)", but not "Plays to 25%"
 
@@ -49,23 +47,29 @@ class Parser:
         request: What is asked of them.
         decimal: The decimal mark.
         dayfirst: Whether a date's day comes before its month.
-        has_summaries: Whether the type `summary_keys` lists groups of rows to skip.
+        summary_key: SQL for what the type `summary_keys` lists of each row to skip, or "".
     """
 
     table: Table
     request: Request
     decimal: Decimal
     dayfirst: bool
-    has_summaries: bool = False
+    summary_key: str = ""
+
+    MISSING_REWARD: ClassVar = (
+        "set the missing option to 'zero' if that means 0, or else to 'ignore'"
+    )
 
     def roles(self, *kinds: str) -> list[str]:
         return [role for role in self.table.cells if self.request.fields[role].kind in kinds]
 
     @property
     def names_per_cent(self) -> bool:
-        """Whether the reward stands beside a count, in a column whose name says it is per cent."""
-        columns = self.table.columns
-        return "count" in columns and bool(_PER_CENT_IN_NAME.search(columns["reward"]))
+        """Whether the reward stands beside a count, in a column that is said to be per cent."""
+        columns, stated = self.table.columns, self.request.options.reward_unit
+        if "count" not in columns or stated is not None:
+            return stated == "percent"
+        return bool(_PER_CENT_IN_NAME.search(columns["reward"]))
 
     def steps(self, role: str, name: str) -> dict[str, str]:
         """The steps that read one role's cell, into columns whose names begin with `name`."""
@@ -83,22 +87,39 @@ class Parser:
             steps |= self.steps(role, role)
             steps[role] = self._value(role)
         steps["no_figures"] = self._no_figures()
-        steps["skipped"] = "no_figures"
-        if self.has_summaries:
-            steps["skipped"] += f" OR try_cast({GROUP_KEY} AS summary_keys) IS NOT NULL"
-        return with_steps(relation or self.table.relation, steps)
+        steps["is_summary"] = "false"
+        if self.summary_key:
+            steps["is_summary"] = f"try_cast({self.summary_key} AS summary_keys) IS NOT NULL"
+        steps["skipped"] = " OR ".join(["no_figures", "is_summary", *self.ignored()])
+        needs_numbers = "number" in self.summary_key or "test" in self.table.cells
+        return with_steps(
+            relation or (self.numbered if needs_numbers else self.table.relation), steps
+        )
+
+    def ignored(self) -> dict[str, str]:
+        """The conditions under which the missing option leaves out a row, and what that lacks."""
+        cells, missing, conditions = self.table.cells, self.request.options.missing, {}
+        if missing is not None and "arm" in cells:
+            conditions["trim(arm, ' ' || chr(9) || chr(160)) = ''"] = "an arm"
+        if missing == "ignore" and "reward" in cells:
+            conditions[is_missing("reward", cells["reward"])] = "a reward"
+        return conditions
 
     def _value(self, role: str) -> str:
         value, if_blank = f"{role}_value", self.request.fields[role].if_blank
+        options = self.request.options
         if role == "reward" and "count" in self.table.cells:  # a percentage is then a rate
             plain = f"{value} * count / 100" if self.names_per_cent else value
+            plain = f"{value} * count" if options.reward_unit == "rate" else plain
             value = f"CASE WHEN reward_unit = '%' THEN {value} * count ELSE {plain} END"
+        if role == "reward" and options.missing == "zero":
+            return f"if({is_missing(role, self.table.cells[role])}, 0, {value})"
         return value if if_blank is None else f"if({role}_blank, {if_blank}, {value})"
 
     def _no_figures(self) -> str:
         """SQL for whether the row holds no observation."""
         if self.request.arm_columns:
-            return "reward_blank"
+            return "false" if self.request.options.missing == "zero" else "reward_blank"
         if "count" in self.table.cells:
             return "count_blank AND coalesce(reward_blank OR reward_value = 0, false)"
         blanks = [f"{role}_blank" for role in self.roles("number", "time")]
@@ -108,7 +129,7 @@ class Parser:
 
     def problems(self) -> dict[str, str]:
         """The conditions that refuse a row, each with what to say of it, in the order of saying."""
-        problems = {}
+        problems, cells = {}, self.table.cells
         for role in self.roles("number", "time"):
             if role.startswith(FEATURE):  # it may be missing, and may have any unit
                 name = repr(self.table.columns[role]).replace("{", "{{").replace("}", "}}")
@@ -116,7 +137,11 @@ class Parser:
                     f"has a feature {name} that is no finite number: {{{role}!r}}"
                 )
                 continue
-            problems[f'"{role}" IS NULL AND {role}_blank'] = f"has an empty {role}"
+            advice = f": {self.MISSING_REWARD}" if role == "reward" else ""
+            problems[f'"{role}" IS NULL AND {role}_blank'] = f"has an empty {role}{advice}"
+            if role == "reward":
+                lacks = f"(reward IS NULL OR isnan(reward)) AND {is_missing(role, cells[role])}"
+                problems[lacks] = f"has a reward that is no number: {{reward!r}}; {advice[2:]}"
             if role in self.roles("time"):
                 problems[f'"{role}" IS NULL'] = (
                     f"has a {role} that is no time: {{{role}!r}}; the time_format option reads "
@@ -142,7 +167,10 @@ class Parser:
             field = self.request.fields[role]
             # An optional key that a JSON object leaves out is no blank.
             is_optional_key = field.read_if and self.table.cells[role].type == "JSON"
-            if field.if_blank is not None and not (
+            if role == "reward" and self.request.options.missing == "zero":
+                missing = is_missing(role, self.table.cells[role])
+                remarks[missing] = "took a missing reward for 0 in {rows}"
+            elif field.if_blank is not None and not (
                 is_optional_key and self.table.format == "typed"
             ):
                 remarks[f"{role}_blank"] = f"took a blank {role} for {field.if_blank} in {{rows}}"
@@ -158,6 +186,10 @@ class Parser:
     @property
     def relation(self) -> str:
         """Each role's value, and `flags`."""
+        return self.relation_with({})
+
+    def relation_with(self, further: Mapping[str, str]) -> str:
+        """The same, with further columns that are worked out from those of `values`."""
         table, options = self.table, self.request.options
         tests = {
             UNFIT: list(self.problems()),
@@ -181,7 +213,8 @@ class Parser:
             for flag, each in tests.items()
             if each
         )
-        roles = ", ".join(f'"{role}"' for role in table.cells)
+        columns = {role: f'"{role}"' for role in table.cells} | dict(further)
+        roles = ", ".join(f'{sql} AS "{name}"' for name, sql in columns.items())
         return f"""(SELECT {roles}, if(skipped, {SKIPPED}, {flags or 0})::UTINYINT AS flags
             FROM {self.values()})"""
 

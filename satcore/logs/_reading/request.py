@@ -9,8 +9,19 @@ from satcore import _checks as check
 
 Decimal: TypeAlias = Literal[".", ","]
 Kind: TypeAlias = Literal["name", "key", "number", "time"]  # names are few, and keys are many
+Missing: TypeAlias = Literal["ignore", "zero"]
+Summaries: TypeAlias = Literal["drop", "keep", "none"]
+RewardUnit: TypeAlias = Literal["total", "rate", "percent"]
 
+AUTO = "auto"  # in place of a column's name, it asks the reader to find the column
 FEATURE = "feature"  # the roles of features are this and their column's position
+
+_CHOICES = {
+    "decimal": Decimal,
+    "missing": Missing,
+    "summaries": Summaries,
+    "reward_unit": RewardUnit,
+}
 
 
 class Field(NamedTuple):
@@ -38,12 +49,16 @@ class Options:
     timezone: str = "UTC"
     time_format: str | None = None
     sheet: str | None = None
+    missing: Missing | None = None
+    summaries: Summaries | None = None
+    reward_unit: RewardUnit | None = None
 
     def __post_init__(self) -> None:
         if self.arm_type not in (int, str):
             raise TypeError(f"arm_type must be int or str, not {self.arm_type!r}")
-        if self.decimal is not None:
-            check.one_of("decimal", self.decimal, get_args(Decimal))
+        for name, choices in _CHOICES.items():
+            if (choice := getattr(self, name)) is not None:
+                check.one_of(name, choice, get_args(choices))
         if not isinstance(self.dayfirst, bool | None):
             raise TypeError(f"dayfirst must be True, False or None, not {self.dayfirst!r}")
         check.text("timezone", self.timezone)
@@ -70,6 +85,8 @@ class Request:
         reward_cap: The most that one row's reward adds to a total, or None.
         features: Names or patterns of columns that each hold a feature.
         categorical: Those of the features to read as text, even if they look like numbers.
+        period: For totals, the column of periods; or AUTO; or None if there is none.
+        user: The same for users.
     """
 
     fields: Mapping[str, Field]
@@ -79,11 +96,21 @@ class Request:
     reward_cap: float | None = None
     features: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    period: str | None = None
+    user: str | None = None
 
     def __post_init__(self) -> None:
         for role, each in self.fields.items():
             if not isinstance(each.column, str):
                 raise TypeError(f"{role} must be a column's name, not {each.column!r}")
+        for role, column in (("period", self.period), ("user", self.user)):
+            if not isinstance(column, str | None):
+                raise TypeError(f"{role} must be a column's name or None, not {column!r}")
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        """The columns of periods and users that were named."""
+        return [each for each in (self.period, self.user) if each is not None and each != AUTO]
 
 
 def patterns_of(name: str, columns: str | Collection[str] | None) -> tuple[str, ...]:

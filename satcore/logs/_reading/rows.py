@@ -12,7 +12,7 @@ from satcore._memory import fits_in_memory
 from satcore.logs._reading.connection import interruptibly
 from satcore.logs._reading.features import joined, with_feature_fields
 from satcore.logs._reading.header import fold
-from satcore.logs._reading.names import merge_spellings
+from satcore.logs._reading.names import alike_notes, merge_spellings
 from satcore.logs._reading.notes import Note
 from satcore.logs._reading.parse import Parsed, Scan, parse, refuse_mixed_units
 from satcore.logs._reading.parser import SKIPPED, Parser
@@ -62,6 +62,7 @@ def read_rows(
             by_part = np.split(places, np.cumsum([len(each) for each in names]))
             pieces = [own[piece] for own, piece in zip(by_part, pieces, strict=False)]
         rows.columns[role] = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    notes += alike_notes(rows.names.get("arm", ()))
     return rows
 
 
@@ -129,7 +130,13 @@ def _fetch(parser: Parser) -> Scan[Rows]:
     rows = Rows(len(flags), columns, {role: tuple(each) for role, each in names.items()}, {}, {})
     if all_flags & SKIPPED:
         rows = _select(rows, flags != SKIPPED)
-    return Scan(rows, rows.size, {role: list(rows.names[role]) for role in roles}, all_flags)
+    tallies, largest = {}, 0.0
+    if {"arm", "reward"} <= rows.columns.keys() and rows.size:
+        arms, rewards = rows.columns["arm"], rows.columns["reward"]
+        counts, sums = (np.bincount(arms, each).tolist() for each in (None, rewards))
+        tallies = dict(zip(rows.names["arm"], zip(counts, counts, sums, strict=True), strict=False))
+        largest = float(np.fmax.reduce(rewards))
+    return Scan(rows, {role: list(rows.names[role]) for role in roles}, all_flags, tallies, largest)
 
 
 def _code(role: str, enum: str) -> str:

@@ -53,7 +53,8 @@ def read_each(
 ) -> list[T]:
     """Call `read` on each table of the source, in order, and add the tables' notes to `notes`.
 
-    An empty file, such as a log that has just been rotated, is passed over.
+    An empty file, such as a log that has just been rotated, is passed over. So is one that comes
+    again, as it does under two globs that overlap.
     """
 
     def read_and_note(table: Table, title: object) -> T:
@@ -69,7 +70,8 @@ def read_each(
     outcomes, seen = [], set()
     for path in [path for pattern in patterns for path in _expand(pattern)]:
         if path.resolve() in seen:
-            notes.append(Note(f"{path}: it was named more than once, and so counts each time"))
+            notes.append(Note(f"{path}: it was named more than once, but counts once"))
+            continue
         seen.add(path.resolve())
         with TemporaryDirectory() as folder, _errors_named(path, request, folder):
             try:
@@ -82,6 +84,16 @@ def read_each(
 
 def _expand(pattern: str | os.PathLike[str]) -> list[Path]:
     path = Path(pattern).expanduser()
+    if path.is_dir():  # a dataset, in which names such as _SUCCESS and .part.crc are no data
+        found = sorted(
+            file
+            for file in path.rglob("*")
+            if file.is_file()
+            and not any(part.startswith(("_", ".")) for part in file.relative_to(path).parts)
+        )
+        if not found:
+            raise ValueError(f"{path}: the folder has no files")
+        return found
     if path.exists():
         return [path]
     matches = map(Path, glob.glob(os.fspath(path), recursive=True))  # noqa: PTH207 (may be absolute)
@@ -100,6 +112,8 @@ def _open_file(
     if suffixes[-1:] in ([".csv"], [".tsv"]):
         suffixes = []
     opener = next((_OPENERS[each] for each in suffixes[::-1] if each in _OPENERS), open_delimited)
+    if not path.suffix and files.is_parquet(path):  # Hive and Athena give their files no suffix
+        opener = open_parquet
     return opener(connection, path, request, folder)
 
 
@@ -111,7 +125,7 @@ def _errors_named(title: Path | str, request: Request, folder: str = "") -> Iter
     except UnicodeError:
         raise ValueError(
             f"{title}: it is not {request.options.encoding} text: name its encoding, such as "
-            "cp1252 or utf-16, in the encoding option"
+            "cp1252 or utf-16-le, in the encoding option"
         ) from None
     except MemoryError:
         raise

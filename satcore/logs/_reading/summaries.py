@@ -1,195 +1,293 @@
-"""Tells an export's summary rows, such as totals and subtotals, from its arms.
+"""Tells a report's summary rows from its arms, by their figures and their place.
 
-A word alone is not enough, since an arm may be called "Total comfort". So wherever a row could be
-an arm's own, its figures must also be those of the rows that it would sum up.
+A summary has the sums of other rows: of all of them, of the run above or below it, or of one arm's.
+That holds in any language. A word such as "Total" is only a hint, which an arm may have too. It
+settles a row whose figures cannot, such as the total of a report that lists only its top rows.
 """
 
-import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore.bandits._breakdown import Floats, Places
+from satcore.bandits._thresholds import is_called_control
+
+Mask: TypeAlias = NDArray[np.bool_]
+Finding: TypeAlias = Literal["summary", "doubtful", "data"]
 
 # These patterns are read by both Python and DuckDB.
 _TOTAL = (
     "(?:grand |sub-?)?totals?|sum|totale|totaal|totalt|total général|gesamt(?:summe|ergebnis)?"
     "|insgesamt|(?:zwischen)?summe|ergebnis|suma|razem|toplam|итого|всего|合計|総計|总计|合计|합계"
 )
-_EVERYTHING = "all|overall|combined"
 _AVERAGE = "average|mean|avg"
-_WORDS = f"{_TOTAL}|{_EVERYTHING}|{_AVERAGE}|results from|summary"
+_WORDS = f"{_TOTAL}|all|overall|combined|{_AVERAGE}|results from|summary"
 LABEL = rf"(?i)^[\s(]*(?:{_WORDS})(?:$|[\s:()\x{{a0}}])|\s(?:{_TOTAL})[\s:]*$"
 
-_HAS_LABEL = re.compile(LABEL.replace(r"\x{a0}", "\xa0"))
-_ONLY_TOTAL = re.compile(f"(?i)(?:{_TOTAL}) ?:?")
-_ONLY_AVERAGE = re.compile(f"(?i)(?:{_AVERAGE}) ?:?")
-_ALWAYS_SUMMARY = re.compile(f"(?i)(?:grand |sub-?)totals?:?|(?:{_TOTAL}) ?(?:: .+|\\(.+\\))")
-_WHOLE_LABEL = re.compile(f"(?i)\\(?(?:{_TOTAL}|{_EVERYTHING})\\)?(?: ?:.*)?")
-_NAMED_TOTAL = re.compile(f"(?i)(.+) (?:{_TOTAL}):?|(?:{_TOTAL})(?: for| of| -)? (.+)")
-_NO_ARM = re.compile("[-\u2013\u2014]*")
+_HAS_WORD = re.compile(LABEL.replace(r"\x{a0}", "\xa0"))
+_ONLY_TOTAL = re.compile(f"(?i)(?:{_TOTAL}) ?:?$")
+_ONLY_AVERAGE = re.compile(f"(?i)(?:{_AVERAGE}) ?:?$")
+_NEVER_AN_ARM = re.compile(f"(?i)(?:(?:grand |sub-?)totals?:?|(?:{_TOTAL}) ?(?:: .+|\\(.+\\)))$")
+_NO_NAME = re.compile("[-\u2013\u2014]*$")
+_SERIAL = re.compile(r"\d+|(?<![^\W_])[^\W\d_]$")  # what tells v1 from v2, or "Ad A" from "Ad B"
 
-_ROUNDING = 0.005  # by which a total may miss the sum of its rows
-_LEAST_SHARE = 0.9  # of the other rows, for one named just "Total". It may also exceed them.
-
-
-class Group(NamedTuple):
-    """The rows that have the same arm and the same label."""
-
-    key: str
-    arm: str
-    label: str  # another cell of theirs that has a word such as "Total", or else ""
-    rows: int
-    trials: float | None  # None if the table has no count
-    reward: float
+_ROUNDING = 0.005  # the share by which a total of rounded figures may miss their sum
+_NEAR, _ABOVE = 1.02, 1.25  # times the sum: a total may count some rows that are not listed
+_LEAST_SHARE = 0.9  # of the sum, for a row that is called just "Total"
+_PLANNED = 1.1  # the most that arms of a planned, even split differ in size
+_BEYOND_CHANCE = 10  # smaller figures may be the sum of others by chance
+_MOST_LEVELS = 4  # of totals and subtotals
 
 
-class Summaries(NamedTuple):
-    found: list[Group]
-    doubted: list[str]  # the arms that stay, although they may be summaries
+class Clues(NamedTuple):
+    """What the columns that were not asked for say of one row."""
+
+    sums: int  # in how many it has exactly the sum of the other rows
+    blanks: int  # in how many it alone is blank
 
 
-def may_name_summary(arm: str) -> bool:
-    return bool(_NO_ARM.fullmatch(arm) or _HAS_LABEL.search(arm))
+@dataclass(frozen=True)
+class Report:
+    """A table's rows in order or, for a long table, its arms. Each array has an entry for each.
+
+    Attributes:
+        names: The distinct arms.
+        arms: Places in `names`.
+        figures: The count and the reward; or the reward alone; or the reward of each arm's column.
+        rows: How many of the table's rows each stands for.
+        is_marked: Whether another of its cells has a word such as "Total".
+        has_count: Whether the first figure is a count.
+        clues: Gives an entry's clues. It is None where the entries are whole arms.
+    """
+
+    names: list[str]
+    arms: Places
+    figures: Floats
+    rows: Floats
+    is_marked: Mask
+    has_count: bool
+    clues: Callable[[int], Clues] | None
+
+    def named(self, pattern: re.Pattern[str]) -> Mask:
+        return np.array([bool(pattern.match(name)) for name in self.names])[self.arms]
+
+    @cached_property
+    def has_word(self) -> Mask:
+        return np.array([bool(_HAS_WORD.search(name)) for name in self.names])[self.arms]
+
+    @cached_property
+    def is_nameless(self) -> Mask:
+        return self.named(_NO_NAME)
+
+    @cached_property
+    def tolerance(self) -> Floats:
+        """The share by which each figure may miss a sum, and still be exactly that sum."""
+        return np.where((self.figures % 1).any(axis=0), _ROUNDING, 1e-12)
+
+    def equal(self, first: Floats, second: Floats) -> Mask:
+        return np.asarray((abs(first - second) <= self.tolerance * abs(second)).all(axis=-1))
+
+    def by_arm(self, values: Floats) -> Floats:
+        return np.bincount(self.arms, values, len(self.names)).astype(np.float64)
+
+    def only(self, entries: int | list[int]) -> Mask:
+        mask = np.zeros(len(self.arms), bool)
+        mask[entries] = True
+        return mask
 
 
-def find_summaries(groups: list[Group]) -> Summaries:
-    """The groups that sum up others. The surest go first, so that the rest can be compared."""
-    found: list[Group] = []
-    for rule in (_labelled, _subtotals_of_arms, _named_totals, _unnamed_totals):
-        summaries = rule(groups)
-        found += summaries
-        keys = {group.key for group in summaries}
-        groups = [group for group in groups if group.key not in keys]
-    return Summaries(found, _doubted(groups))
+def find_summaries(report: Report) -> tuple[Mask, Mask]:
+    """Give the entries that sum up others, and those that may."""
+    labelled = report.named(_NEVER_AN_ARM) | (report.is_marked & report.is_nameless)
+    live, doubtful = _without_summaries(report, ~labelled)
+    return ~live, doubtful
 
 
-def _labelled(groups: list[Group]) -> list[Group]:
-    """Rows with a label and no arm, and those whose arm can only be a label: "Total: Search"."""
-    return [
-        group
-        for group in groups
-        if (group.label and _NO_ARM.fullmatch(group.arm)) or _ALWAYS_SUMMARY.fullmatch(group.arm)
-    ]
+def _without_summaries(report: Report, live: Mask, level: int = 1) -> tuple[Mask, Mask]:
+    """Take out one family of summaries after another, until the rest are all data or doubtful."""
+    doubtful = np.zeros(len(live), bool)
+    if live.sum() < 2:
+        return live, doubtful
+    for family, finding in _findings(report, live):
+        if finding == "summary":
+            return _without_summaries(report, live & ~family, level)
+        if finding == "doubtful" and not doubtful.any():
+            doubtful = family
+    # A grand total beside subtotals is a third of all, or less. It shows once those are gone.
+    for edge in np.flatnonzero(live)[[0, -1]].tolist() if level < _MOST_LEVELS else ():
+        own, others = report.figures[edge], live & ~report.only(edge)
+        if 2 <= _times(report.figures[others].sum(axis=0), own) <= _MOST_LEVELS:
+            rest, still_doubtful = _without_summaries(report, others, level + 1)
+            family = report.only(edge)
+            if (rest != others).any() and _weigh(report, family, rest | family) == "summary":
+                return rest, still_doubtful
+    return live, doubtful
 
 
-def _subtotals_of_arms(groups: list[Group]) -> list[Group]:
-    """Rows that sum up one arm: named "kite Total", or "kite" with "Total" in another column."""
-    arms = {group.arm for group in groups}
-    candidates, details = defaultdict(list), defaultdict(list)
-    for group in groups:
-        named = _NAMED_TOTAL.fullmatch(group.arm)
-        if named and (named[1] or named[2]) in arms:
-            candidates[named[1] or named[2]].append(group)
-        elif _WHOLE_LABEL.fullmatch(group.label):
-            candidates[group.arm].append(group)
-        else:
-            details[group.arm].append(group)
-    return [
-        group
-        for arm, own in candidates.items()
-        if _Sum.of(own).is_multiple_of(_Sum.of(details[arm]))
-        for group in own
-    ]
-
-
-def _named_totals(groups: list[Group]) -> list[Group]:
-    """Arms that equal the sum of the others: alone, as "All ads", or together, as "May Total"."""
-    others = [group for group in groups if not _is_unnamed(group)]
-    whole = _Sum.of(others)
-    candidates = [group for group in others if _HAS_LABEL.search(group.arm)]
-    families = [[group] for group in candidates]
-    families.append(candidates)
-    families.append([group for group in candidates if not _ONLY_TOTAL.match(group.arm)])
+def _findings(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:
+    """Give each family of entries that could be summaries, with what its figures say."""
+    yield from _by_words(report, live)
+    if report.clues is not None:
+        yield from _subtotals_of_runs(report, live)
+    yield from _subtotals_of_arms(report, live)
+    sizes, places = abs(report.figures[:, 0]) * live, np.flatnonzero(live)
+    families = [live & report.has_word, live & report.is_marked]
+    families += [live & (report.arms == arm) for arm in np.argsort(-report.by_arm(sizes))[:2]]
+    for order in (places, places[::-1]) if report.clues is not None else ():
+        half = np.searchsorted(sizes[order].cumsum(), sizes.sum() / 2 * (1 - _ROUNDING))
+        families += [report.only(order[0]), report.only(order[: half + 1].tolist())]
     for family in families:
-        own = _Sum.of(family)
-        rest = whole.without(own)
-        if rest.rows > 1 and own.is_multiple_of(rest):
-            return family
-    return []
+        if family.any() and (live & ~family).any():
+            yield family, _weigh(report, family, live)
 
 
-def _unnamed_totals(groups: list[Group]) -> list[Group]:
-    """Rows whose arm is blank or only a word such as "Total", and whose figures fit."""
-    rest = _Sum.of(group for group in groups if not _is_unnamed(group))
-    found = []
-    for group in filter(_is_unnamed, groups) if rest.rows else ():
-        own = _Sum.of([group])
-        if _ONLY_AVERAGE.fullmatch(group.arm):
-            is_summary = group.rows == 1 and own.is_average_of(rest)
-        elif _ONLY_TOTAL.fullmatch(group.arm):
-            is_summary = own.is_at_least(rest)
-        elif group.trials is None and abs(group.reward) <= group.rows:
-            is_summary = False  # more likely clicks whose arm is missing
-        else:
-            is_summary = own.is_multiple_of(rest) or (rest.rows > 1 and own.is_at_least(rest))
-        if is_summary:
-            found.append(group)
-    return found
+def _times(own: Floats, rest: Floats) -> int:
+    return round(min(abs(own[0] / rest[0]), 1e9)) if rest[0] else 0
 
 
-def _doubted(groups: list[Group]) -> list[str]:
-    """Arms that are dashes, a "Total" that no other arm exceeds, or the exact sum of the others."""
-    whole = _Sum.of(groups)
-    most_trials = max((group.trials or 0 for group in groups), default=0)
-    doubted = []
-    for group in groups:
-        largest = group.rows == 1 if group.trials is None else group.trials == most_trials
-        is_half = (2 * (group.trials or 0), 2 * group.reward) == (whole.trials, whole.reward)
-        if (
-            (group.arm and _NO_ARM.fullmatch(group.arm))
-            or (largest and _ONLY_TOTAL.fullmatch(group.arm))
-            or (is_half and group.trials and group.reward and len(groups) > 2)
-        ):
-            doubted.append(group.arm)
-    return doubted
+def _weigh(report: Report, family: Mask, live: Mask) -> Finding:
+    """Tell whether a family sums up all the other entries, once or as nested subtotals do."""
+    others = live & ~family & (report.figures.any(axis=1) | (not report.has_count))
+    own, rest = (report.figures[each].sum(axis=0) for each in (family, others))
+    rows, other_rows = report.rows[family].sum(), report.rows[others].sum()
+    rest = rest * min(max(_times(own, rest), 1), rows)
+    if other_rows < 2 or not rest.any():
+        return "data"
+    ratios = np.divide(own, rest, out=np.where(own == 0, 1.0, np.inf), where=rest != 0)
+    is_exact = bool(report.equal(own, rest))
+    is_near = ratios.min() >= 1 - _ROUNDING and ratios.max() <= _NEAR
+    # Without a count, an arm's own rewards may well add up to the others'. A summary has few rows.
+    if not report.has_count and 2 * rows > other_rows * max(_times(own, rest), 1):
+        return "data"
+    if (report.has_word | report.is_marked)[family].all() and is_near:
+        return "summary"
+    if (not report.has_count and abs(own).max() <= rows) or _is_like_an_arm(report, family, others):
+        return "data"
+
+    ends = np.flatnonzero(live)[[0, -1]]
+    is_edge = rows == 1 and bool(family[ends].any())
+    sizes = report.by_arm((report.figures[:, 0] if report.has_count else report.rows) * others)
+    sizes, is_nameless = sizes[sizes > 0], bool(report.is_nameless[family].all())
+    is_apart = is_nameless or not np.isin(report.arms[family], report.arms[others]).any()
+    if not is_nameless and (len(sizes) < 2 or not is_apart):
+        return "doubtful" if is_exact and is_edge else "data"
+    is_telling = bool(rest[-1]) and (len(own) > 1 or (rows == 1 and other_rows > 4))
+    if is_exact and is_telling and (rows < other_rows or len(set(report.arms[family])) == 1):
+        return "summary"
+    if len(set(report.arms[family])) > 1 or abs(own).max() < _BEYOND_CHANCE:
+        return "data"
+    # An arm with half the traffic, beside some that share the rest evenly, is near their sum too.
+    is_planned = len(sizes) > 1 and sizes.max() <= _PLANNED * sizes.min()
+    clues = Clues(0, 0)
+    if is_edge and report.clues and abs(own[0]) >= abs(report.figures[others, 0]).max():
+        clues = report.clues(int(family.argmax()))
+    if is_edge and is_near and (clues.sums > is_planned or (is_telling and not is_planned)):
+        return "summary"
+    is_above = is_edge and ratios.min() >= 1 - _ROUNDING
+    is_doubtful = (
+        (is_near and (not is_planned or ratios.min() >= 1))
+        or (is_above and (is_nameless or clues.blanks))
+        or (is_above and ratios.max() <= _ABOVE and not is_planned)
+        or clues.sums > 1 + is_planned
+    )
+    return "doubtful" if is_doubtful else "data"
 
 
-def _is_unnamed(group: Group) -> bool:
-    return any(each.fullmatch(group.arm) for each in (_NO_ARM, _ONLY_TOTAL, _ONLY_AVERAGE))
+def _is_like_an_arm(report: Report, family: Mask, others: Mask) -> bool:
+    """Tell whether each of a family's names is that of a control, or one of a series."""
+    own, theirs = ({report.names[i] for i in np.unique(report.arms[m])} for m in (family, others))
+    series = {_SERIAL.sub("#", name) for name in theirs} - theirs
+    return all(is_called_control(name) or _SERIAL.sub("#", name) in series for name in own)
 
 
-class _Sum(NamedTuple):
-    """The figures of some groups. Without a count, `trials` is 0 and only rewards are compared."""
-
-    rows: int
-    trials: float
-    reward: float
-
-    @classmethod
-    def of(cls, groups: Iterable[Group]) -> "_Sum":
-        figures = [(group.rows, group.trials or 0, group.reward) for group in groups]
-        return cls(*map(sum, zip((0, 0, 0), *figures, strict=True)))
-
-    def without(self, part: "_Sum") -> "_Sum":
-        return _Sum(self.rows - part.rows, self.trials - part.trials, self.reward - part.reward)
-
-    def is_multiple_of(self, parts: "_Sum") -> bool:
-        """Whether these rows sum up those once or, as nested subtotals do, more often."""
-        size = parts.trials or parts.reward
-        times = round((self.trials if parts.trials else self.reward) / size) if size else 0
-        return (
-            1 <= times <= self.rows
-            and self._could_sum_up(parts, times)
-            and _close(self.trials, times * parts.trials)
-            and _close(self.reward, times * parts.reward)
-        )
-
-    def is_at_least(self, parts: "_Sum") -> bool:
-        """Whether these rows hold about as much as those, or more: a report may list only some."""
-        return (
-            self._could_sum_up(parts, 1)
-            and self.trials >= _LEAST_SHARE * parts.trials
-            and abs(self.reward) >= _LEAST_SHARE * abs(parts.reward)
-        )
-
-    def is_average_of(self, parts: "_Sum") -> bool:
-        average = _Sum(1, parts.trials / parts.rows, parts.reward / parts.rows)
-        return all(map(_close, self, average))
-
-    def _could_sum_up(self, parts: "_Sum", times: int) -> bool:
-        """Without a count, an arm's own rewards may well equal the others': it needs fewer rows."""
-        return bool(parts.trials) or (bool(parts.reward) and 2 * self.rows <= times * parts.rows)
+def _by_words(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:
+    """Judge the rows that are called just "Total" or "Average", or have no name, one by one."""
+    is_total, is_average = (live & report.named(each) for each in (_ONLY_TOTAL, _ONLY_AVERAGE))
+    named = live & ~(is_total | is_average | report.is_nameless)
+    if not named.any():
+        return
+    rest, rows = report.figures[named].sum(axis=0), report.rows[named].sum()
+    for arm in np.unique(report.arms[is_total]):
+        family = is_total & (report.arms == arm)
+        own = report.figures[family].sum(axis=0)
+        is_few = report.has_count or (rest.any() and 2 * report.rows[family].sum() <= rows)
+        if is_few and (abs(own) >= _LEAST_SHARE * abs(rest)).all():
+            yield family, "summary"
+        elif is_few and abs(own[0]) >= abs(report.by_arm(report.figures[:, 0] * named)).max():
+            yield family, "doubtful"
+    if report.rows[is_average].sum() == 1:
+        own = report.figures[is_average][0]
+        yield is_average, "summary" if np.allclose(own, rest / rows, _ROUNDING, 0) else "data"
+    # Ordinary rows may lack a name too, but no one of them is as large as all the named together.
+    is_large = live & report.is_nameless & (abs(report.figures) >= _LEAST_SHARE * abs(rest)).all(1)
+    if report.has_count and rows > 1 and is_large[np.flatnonzero(live)[[0, -1]]].any():
+        yield is_large & (report.rows == 1), "doubtful"
 
 
-def _close(first: float, second: float) -> bool:
-    return math.isclose(first, second, rel_tol=_ROUNDING)
+def _subtotals_of_runs(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:
+    """Find subtotals that each close, or each open, a run of rows, and so tile the whole table."""
+    for order in (np.flatnonzero(live), np.flatnonzero(live)[::-1]):
+        figures = report.figures[order]
+        before = np.vstack([np.zeros(figures.shape[1]), figures.cumsum(axis=0)])
+        sizes, end, found, long_runs = before[:, 0].copy(), len(order) - 1, [], 0
+        while end > 0:
+            start = int(sizes.searchsorted(sizes[end] - figures[end, 0] - 1e-10 * sizes[-1]))
+            if start >= end or not report.equal(figures[end], before[end] - before[start]):
+                break
+            found.append(int(order[end]))
+            end, long_runs = start - 1, long_runs + (end - start > 1)
+        family = report.only(found)
+        if end >= 0 or not 2 <= len(found) <= 2 * long_runs:
+            continue
+        if len(set(report.arms[found])) > 1 or not _is_like_an_arm(report, family, live & ~family):
+            yield family, _unless_chance(report, family)
+
+
+def _subtotals_of_arms(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:
+    """Find rows with the sums of one arm: under its own name, or under a name that holds it."""
+    sums = np.column_stack([report.by_arm(column * live) for column in report.figures.T])
+    rows = report.by_arm(report.rows * live)
+    is_half = live & (report.rows == 1) & report.equal(2 * report.figures, sums[report.arms])
+    is_half &= rows[report.arms] > 1
+
+    def one_of_each_arm(entries: Mask) -> Mask:
+        places = np.flatnonzero(entries)
+        return report.only(places[np.unique(report.arms[places], return_index=True)[1]].tolist())
+
+    if (marked := is_half & report.is_marked & report.figures.any(axis=1)).any():
+        yield one_of_each_arm(marked), "summary"
+    arms, halves = np.count_nonzero(rows), one_of_each_arm(is_half)
+    if 2 <= arms == halves.sum() <= 2 * np.count_nonzero(rows > 2):
+        yield halves, _unless_chance(report, halves)
+
+    lone = np.flatnonzero(live & (rows[report.arms] == 1) & report.figures.any(axis=1))
+    summed = np.flatnonzero(rows > (0 if report.has_word[lone].any() else 1))
+    owners: dict[bytes, list[int]] = {}
+    for arm in summed.tolist() if len(lone) else ():
+        owners.setdefault(sums[arm].round(6).tobytes(), []).append(arm)
+    found = [
+        entry
+        for entry in (lone.tolist() if owners else ())
+        for arm in owners.get(report.figures[entry].round(6).tobytes(), ())[:_MOST_LEVELS]
+        if (report.has_word[entry] or (rows[arm] > 1 and report.has_count))
+        and _holds(report.names[report.arms[entry]], report.names[arm])
+    ]
+    if found:
+        yield report.only(found), "summary"
+
+
+def _holds(label: str, arm: str) -> bool:
+    return bool(arm) and (label.startswith(f"{arm} ") or label.endswith(f" {arm}"))
+
+
+def _unless_chance(report: Report, subtotals: Mask) -> Finding:
+    """Judge exact subtotals. Small figures, or one column alone, can fit so by chance."""
+    if abs(report.figures[subtotals, -1]).sum() < _BEYOND_CHANCE:
+        return "data"
+    is_apart = not np.isin(report.arms[subtotals], report.arms[~subtotals]).any()
+    return "summary" if is_apart or report.figures.shape[1] > 1 else "doubtful"

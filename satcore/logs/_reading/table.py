@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 Format: TypeAlias = Literal["delimited", "workbook", "typed"]
 
-LABEL_COLUMNS = 50  # how many columns of text are searched for a word such as "Total"
+COLUMNS_SEARCHED = 100  # of those not asked for: for dates, for users, and for signs of a summary
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,14 @@ class Table:
 
     Attributes:
         connection: The one that knows the relation.
-        relation: SQL with a column for each of `cells`; `label`, the first other cell that holds a
-            word such as "Total"; and `empty_row`. Those two cost nothing unless they are used.
+        relation: SQL with a column for each of `cells` and `others`; `label`, the first other cell
+            that holds a word such as "Total"; and `empty_row`. What is not used costs nothing.
         parameters: Those of `relation`.
         cells: By role.
+        header: The names of all the columns.
+        others: By position, cells that have no role.
         columns: By role, the column's name as the table spells it.
         format: What it came from.
-        delimiter: That of a delimited file.
         arms_in_a_row: With a column for each arm, each row of the source is this many rows here.
         stated_rows: The number of rows, if the file states it.
         notes: What the reading has had to report so far.
@@ -50,12 +51,17 @@ class Table:
     relation: str
     parameters: Mapping[str, object]
     cells: Mapping[str, Cell]
-    columns: Mapping[str, str] = field(default_factory=dict)
-    format: Format = "typed"
-    delimiter: str | None = None
+    header: Header
+    others: Mapping[int, Cell]
+    columns: Mapping[str, str]
+    format: Format
     arms_in_a_row: int = 1
     stated_rows: int = 0
     notes: list[Note] = field(default_factory=list)
+
+    @property
+    def delimiter(self) -> str | None:
+        return self.header.delimiter
 
     def execute(self, sql: str, **parameters: object) -> list[tuple[Any, ...]]:
         connection, given = self.connection, self._used(sql, parameters)
@@ -104,16 +110,20 @@ def make_table(
     parameters = {**parameters, "time_format": request.options.time_format}
     if arm_positions:
         parameters["arms"] = [header.names[i] for i in arm_positions]
-        chosen = _one_row_for_each_arm([columns[i] for i in arm_positions])
+        chosen |= _one_row_for_each_arm([columns[i] for i in arm_positions])
 
     not_labels = {positions.get("arm"), positions.get("count"), positions.get("reward")}
     not_labels.update(
         arm_positions, (i for role, i in positions.items() if role not in request.fields)
     )
     texts = [c.text for i, c in columns.items() if i not in not_labels and c.holds_text != "false"]
-    labels = [f"if(regexp_matches({t}, '{LABEL}'), {t}, NULL)" for t in texts[:LABEL_COLUMNS]]
+    labels = [f"if(regexp_matches({t}, '{LABEL}'), {t}, NULL)" for t in texts[:COLUMNS_SEARCHED]]
     whole_row = ", ".join(cell.text for cell in columns.values())
     selected = [f"{cell.sql} AS {role}_cell" for role, cell in chosen.items()]
+    free = [i for i in columns if i not in not_labels and i not in positions.values()]
+    named = set(map(header.position, request.grouping_columns))
+    others = {i: columns[i] for n, i in enumerate(free) if n < COLUMNS_SEARCHED or i in named}
+    selected += [f"{cell.sql} AS other{i}" for i, cell in others.items()]
     selected.append(f"coalesce({', '.join([*labels, repr('')])}) AS label")
     selected.append(rf"regexp_full_match(concat({whole_row}), '\s*') AS empty_row")
     return Table(
@@ -121,9 +131,10 @@ def make_table(
         f"(SELECT {', '.join(selected)} FROM {scan})",
         parameters,
         {role: Cell(f"{role}_cell", cell.type) for role, cell in chosen.items()},
+        header,
+        {i: Cell(f"other{i}", cell.type) for i, cell in others.items()},
         {role: header.names[position] for role, position in positions.items()},
         format,
-        header.delimiter,
         len(arm_positions) or 1,
     )
 

@@ -9,7 +9,13 @@ from satcore.logs._reading import files, limits
 from satcore.logs._reading.cell import Cell
 from satcore.logs._reading.header import EmptyFileError, Header
 from satcore.logs._reading.request import Request
-from satcore.logs._reading.table import LABEL_COLUMNS, Table, describe, make_table, numbered_cells
+from satcore.logs._reading.table import (
+    COLUMNS_SEARCHED,
+    Table,
+    describe,
+    make_table,
+    numbered_cells,
+)
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -39,10 +45,10 @@ def open_json_lines(
     rare = [f.column for f in request.fields.values() if f.read_if and f.if_blank is not None]
     header = Header(header.names + [key for key in rare if not header.matches(key)])
 
-    # Other keys are read for their labels, but DuckDB cannot read two that differ only in case.
+    # Other keys are searched too, but DuckDB cannot read two that differ only in case.
     used = header.used_positions(request)
     taken = {header.names[i].lower() for i in used} | {""}
-    others = {name.lower(): i for i, name in enumerate(header.names[:LABEL_COLUMNS])}
+    others = {name.lower(): i for i, name in enumerate(header.names[:COLUMNS_SEARCHED])}
     positions = used + [i for name, i in others.items() if name not in taken]
     # As JSON, a cell says whether it is a number, which the decimal option must not change.
     numbers = set(header.number_positions(request))
@@ -69,6 +75,12 @@ def open_parquet(
     scan = "read_parquet($path, binary_as_string = true, hive_partitioning = false)"
     names, types = describe(connection, scan, parameters)
     scan, cells = numbered_cells(scan, types)
+    # Spark and Hive write times as INT96, which states no zone but is always in UTC.
+    in_utc = "SELECT name FROM parquet_schema($path) WHERE type = 'INT96'"
+    for (name,) in connection.execute(in_utc, parameters).fetchall():
+        if name in names and (cell := cells[names.index(name)]).is_dated:
+            moment = f"make_timestamptz(epoch_us({cell.sql}))"
+            cells[names.index(name)] = Cell(moment, "TIMESTAMP WITH TIME ZONE")
     for part in reversed(path.absolute().parent.parts):
         name, equals, value = part.partition("=")
         if equals and not Header(names).matches(unquote(name)):

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from satcore import _checks as check
 from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
 from satcore._core.statistics import Statistics
-from satcore.bandits._thresholds import WithinBest
-from satcore.bandits._verdict.judge import DEFAULT_SLACK, judge
+from satcore.bandits._thresholds import WithinBest, checked_slack
+from satcore.bandits._verdict.judge import DEFAULT_SLACK, compared, judge, risk_of_each
 from satcore.bandits._verdict.posterior import leader_of
-from satcore.bandits._verdict.proof import Comparison
-from satcore.bandits._verdict.record import Verdict
+from satcore.bandits._verdict.proof import WeightedPair
+from satcore.bandits._verdict.record import Comparison, Verdict
 from satcore.serving._ledger.accumulate import decay_to
 from satcore.serving._ledger.journal import TestPlan
 from satcore.serving._settings import TEST_FIGURES, Settings
@@ -67,13 +68,29 @@ class TestStats:
             rule = self._threshold
             slack = rule.slack if isinstance(rule, WithinBest) else DEFAULT_SLACK
         plan, views = self._plan, self._rows[:, 1 + _COUNT].tolist()
-        found = judge(plan.arms, self.adjusted(), views, 0, self._comparison, slack, confidence)
+        slack, confidence, adjusted = (
+            checked_slack(slack),
+            check.confidence(confidence),
+            self.adjusted(),
+        )
+        comparisons = self._comparisons(adjusted, risk_of_each(confidence, len(plan.arms)))
+        found = judge(plan.arms, adjusted, views, plan.arms[0], comparisons, slack, confidence)
         if plan.shipped is not None:
             return replace(found, shipped=plan.arms[plan.shipped])
         return found if now < plan.expires_at else replace(found, shipped=plan.arms[self.leader()])
 
-    def _comparison(self, arm: int) -> Comparison:
+    def _comparisons(self, adjusted: Statistics, risk: float) -> dict[str, Comparison]:
+        counts, sums = adjusted.tallies.T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = (sums / counts / (sums[0] / counts[0])).tolist()
+        return {
+            name: compared(ratios[arm], self._pair(arm).ratio_interval(risk), lower_is_better=False)
+            for arm, name in enumerate(self._plan.arms)
+            if arm
+        }
+
+    def _pair(self, arm: int) -> WeightedPair:
         figures = self._rows[:, 1:]
         sales, squares = figures[[0, arm], _EXPOSURE + 2 : _COUNT].sum(axis=0).tolist()
         mean_square = squares / sales if sales >= 1 else 0
-        return Comparison._make([*figures[arm, _GAIN : _GAIN + 5].tolist(), mean_square])
+        return WeightedPair._make([*figures[arm, _GAIN : _GAIN + 5].tolist(), mean_square])

@@ -1,0 +1,193 @@
+"""Says a verdict in sentences, and writes its figures for tables and plots."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from satcore._text import printable
+from satcore.bandits._verdict.record import Basis, Comparison, Verdict
+
+AnyVerdict: TypeAlias = Verdict[int | str]
+
+NO_PERIODS = "No column of dates was used, so the split is taken to be steady."
+NO_USERS = "No column of users was used, so the views are taken to be independent."
+
+_ARMS_SPELLED_OUT = 3  # of each outcome
+_SHARES_LISTED = 6
+_LARGEST_LIFT = 100  # beyond which a bound says nothing
+_NEARLY_INDEPENDENT = 0.85  # a view that is worth more may only seem to be worth less than 1
+
+
+def paragraphs(verdict: AnyVerdict) -> list[str]:
+    """Give what is proven, then the advice, and then what the verdict allowed for."""
+    shipped, views = verdict.shipped, sum(verdict.counts.values())
+    ending = [] if shipped is None else [f"The test has ended with {_name(shipped)}."]
+    if verdict.leader is None:
+        success = "sale" if verdict.family == "revenue" else "click"
+        cause = f"there has been no {success} in {_views(views)}" if views else "it has no data"
+        return [" ".join([*ending, f"There is no verdict{'' if ending else ' yet'}: {cause}."])]
+    parts = [
+        [*ending, *_findings(verdict)],
+        [_lead(verdict, verdict.leader), _advice(verdict)],
+        [] if verdict._basis is None else list(_allowances(verdict, verdict._basis)),
+    ]
+    return [" ".join(sentences) for sentences in parts if sentences]
+
+
+def ranked(verdict: AnyVerdict) -> list[int | str]:
+    """Give the control, the arms that are proven better, and the others by their chances."""
+
+    def rank(arm: int | str) -> tuple[bool, bool, float]:
+        is_better = arm in verdict.comparisons and verdict.comparisons[arm].outcome == "better"
+        return arm != verdict.control, not is_better, -verdict.chance_best[arm]
+
+    return sorted(verdict.counts, key=rank)
+
+
+def _findings(verdict: AnyVerdict) -> Iterator[str]:
+    control, basis = f"the control, {_name(verdict.control)}", verdict._basis
+    if verdict.lower_is_better:
+        yield "Lower is better."
+    if verdict.split_fits is False and basis and basis.planned_shares:
+        yield (
+            f"Nothing is proven, because the split was {_shares(verdict.counts.values(), 1)}, and "
+            f"chance cannot explain that if {_shares(basis.planned_shares, 1)} was planned: look "
+            "for rows that were lost or repeated."
+        )
+        return
+    if not verdict.counts[verdict.control]:
+        yield f"No arm can be compared with {control}, which has had no views."
+        return
+    arms = [arm for arm in ranked(verdict) if arm in verdict.comparisons]
+    if all(verdict.comparisons[arm].outcome != "better" for arm in arms):
+        yield f"No arm is proven better than {control}."
+        control = "the control"
+    for outcome in ("better", "worse", "unproven"):
+        own = [arm for arm in arms if verdict.comparisons[arm].outcome == outcome]
+        spelled_out = own if len(own) <= _ARMS_SPELLED_OUT else own[: _ARMS_SPELLED_OUT - 1]
+        for arm in spelled_out:
+            yield _comparison(verdict, arm, control)
+            control = "the control"
+        if rest := len(own) - len(spelled_out):
+            yield f"{rest:,} more arms are {outcome}."
+
+
+def _comparison(verdict: AnyVerdict, arm: int | str, control: str) -> str:
+    found = verdict.comparisons[arm]
+    low, high = found.interval
+    if low <= -1 and high >= _LARGEST_LIFT:
+        return f"{_name(arm)} is not proven better or worse: there is too little data."
+    span = f"between {percent(low)} and {percent(high)}"
+    span = span if high < _LARGEST_LIFT else f"{percent(low)} or more"
+    estimate = f"about {percent(found.lift)}" if math.isfinite(found.lift) else "too large to tell"
+    if found.outcome == "unproven":
+        doubt = f"the lift is {estimate}, but may be {span}"
+        return f"{_name(arm)} is not proven better or worse: {doubt}."
+    return (
+        f"{_name(arm)} is {found.outcome} than {control}, with {100 * verdict.confidence:g}% "
+        f"confidence: the lift is {estimate}, and is {span}."
+    )
+
+
+def _lead(verdict: AnyVerdict, leader: int | str) -> str:
+    mean = mean_text(verdict, verdict.means[leader])
+    rate = f"{mean} a view" if verdict.family == "revenue" else f"a rate of {mean}"
+    return f"{_name(leader)} leads, with {rate} over {_views(verdict.counts[leader])}."
+
+
+def _advice(verdict: AnyVerdict) -> str:
+    """Advise on stopping. Only a proven result gets "You can stop", which reads as a win."""
+    basis, goes_on = verdict._basis, verdict.shipped is None and not verdict.fixed_horizon
+    if verdict.split_fits is False:
+        return "Do not act on that before the split is explained."
+    if basis and not basis.all_arms_met:
+        return (
+            "But some arm was never shown at the same time as another, so a difference may be due "
+            "to the time alone."
+        )
+    chance = (
+        f"the chance that it is within {100 * verdict.slack:g}% of the best arm is "
+        f"{_chance(verdict.chance_within_slack)}"
+    )
+    if not verdict.done:
+        advice = "Keep testing" if goes_on else "It is not certain to be the best"
+        if verdict.chance_within_slack >= verdict.confidence:
+            return f"{advice}: there is too little data to tell."
+        return f"{advice}: {chance}, short of {100 * verdict.confidence:g}%."
+    if verdict.beats_control:
+        return f"{'You can stop' if goes_on else 'It is a safe choice'}: {chance}."
+    if verdict.leader == verdict.control:
+        return f"Keeping the control risks little: {chance}."
+    return f"That is not a win, but choosing it risks little: {chance}."
+
+
+def _allowances(verdict: AnyVerdict, basis: Basis) -> Iterator[str]:
+    if verdict.split_fits is not False:
+        change = ", and it changed over time" if basis.split_has_changed else ""
+        plan = ", which fits the plan" if verdict.split_fits else ""
+        yield f"The split was {_shares(verdict.counts.values())}{plan}{change}."
+    if verdict.period is not None:
+        adjusted = ", and their means allow for that change" if basis.split_has_changed else ""
+        yield f"Arms are compared within periods of {_name(verdict.period)}{adjusted}."
+    elif basis.is_from_rows:
+        yield NO_PERIODS
+    if verdict.user is not None:
+        worth = f", so 100 views tell as much as {100 * basis.worth_of_a_view:.2g} independent ones"
+        worth = worth if basis.worth_of_a_view < _NEARLY_INDEPENDENT else ""
+        yield f"Repeated rows of one {_name(verdict.user)} count as one unit{worth}."
+    elif basis.is_from_rows:
+        yield NO_USERS
+    if verdict.fixed_horizon:
+        yield "The lifts' intervals are for one reading, at a size that was fixed beforehand."
+
+
+def _shares(counts: Iterable[float], decimals: int = 0) -> str:
+    sizes = list(counts)
+    total = sum(sizes)
+    texts = [
+        f"{size / total:.{decimals}%}" if size >= total / 100 else f"{100 * size / total:.1g}%"
+        for size in (sizes if len(sizes) <= _SHARES_LISTED else (min(sizes), max(sizes)))
+    ]
+    if len(sizes) > _SHARES_LISTED:
+        return f"from {texts[0]} to {texts[1]} an arm"
+    return " : ".join(texts)
+
+
+def _name(arm: object) -> str:
+    return f'"{printable(arm)}"' if isinstance(arm, str) else f"arm {arm}"
+
+
+def _views(count: float) -> str:
+    return f"{count:,.0f} view{'' if round(count) == 1 else 's'}"
+
+
+def mean_text(verdict: AnyVerdict, mean: float) -> str:
+    """Write a rate or an amount, with enough decimals that a small one keeps its digits."""
+    shown = abs(mean if verdict.family == "revenue" else 100 * mean)
+    decimals = min(max(1 - math.floor(math.log10(shown)), 2), 12) if 0 < shown < 1 else 2
+    return f"{mean:,.{decimals}f}" if verdict.family == "revenue" else f"{mean:.{decimals}%}"
+
+
+def percent(lift: float) -> str:
+    """Write a lift with its sign, and with decimals where it would otherwise read as 0."""
+    decimals = 0 if abs(lift) >= 0.095 or not lift else 1 if abs(lift) >= 0.001 else 3
+    return f"{lift:+,.{decimals}%}"
+
+
+def lift_texts(found: Comparison) -> tuple[str, str]:
+    """Write a lift and its interval for a table. What is not known is left blank."""
+    low, high = found.interval
+    span = f"{percent(low)} to {percent(high)}"
+    if high >= _LARGEST_LIFT:
+        span = f"{percent(low)} or more" if low > -1 else ""
+    return percent(found.lift) if math.isfinite(found.lift) else "", span
+
+
+def rounded_chance(chance: float) -> str:
+    """Give a chance for a table or a plot, which never reads as certain."""
+    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
+
+
+def _chance(chance: float) -> str:
+    """Round down, so that a chance that falls short never reads as if it did not."""
+    return "over 99%" if chance > 0.99 else f"{math.floor(100 * chance)}%"
