@@ -106,7 +106,7 @@ def false_proofs() -> None:
     for design, arms in product(EQUAL, (2, 10)):
         files = on_all_cores(partial(judge_a_file, design._replace(arms=arms)), range(FILES))
         winners, peer = rivals(design, files)
-        usual, fixed = (np.mean([any(each[i]) for each in files]) for i in (0, 1))
+        usual, fixed = np.mean([(any(f.signs), any(f.fixed_signs)) for f in files], axis=0)
         others = np.mean(winners > 0), *peer[:, :2].any(axis=2).mean(axis=0)
         covered = "" if design.changes else f"{np.mean([each.covered for each in files]):.1%}"
         rows.append([design.name, str(arms), f"{usual:.1%}", verdict("5%", bool(usual <= 0.05))])

@@ -34,7 +34,8 @@ def write(path: Path, rows: int, propensity: str) -> Path:
 
 
 def totals(path: Path) -> object:
-    return logs.read_totals(path, arm="item_id", reward="click")
+    """The same work as the bare query's. The suite `file_speed` times it with the dates."""
+    return logs.read_totals(path, arm="item_id", reward="click", period=None, user=None)
 
 
 def bare_group_by(path: Path) -> object:

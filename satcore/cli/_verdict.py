@@ -171,7 +171,7 @@ def _shares(given: list[str]) -> dict[str, float] | None:
     """Read --split, in which a name may itself hold commas or signs of equality. Even is {}."""
     if not given or given == ["even"]:
         return {} if given else None
-    shares = {}
+    shares: dict[str, float] = {}
     for text in given:
         if not re.fullmatch(f"(?:{_SHARE})+", text):
             raise ValueError(f"--split takes shares such as old=0.9,new=0.1, not {text!r}")

@@ -119,10 +119,10 @@ def _by_period(times: Floats, arms: NDArray[np.int32], rewards: Floats) -> Cells
     some = np.sort(times[:: len(times) // (_MOST_PERIODS * 16) + 1])
     starts = np.unique(some[:: len(some) // min(_MOST_PERIODS, _MOST_CELLS // size + 1) + 1])
     cells = starts.searchsorted(times, "right") * size + arms
-    counts, sums, squares = (np.bincount(cells, each) for each in (None, rewards, rewards**2))
-    used = np.flatnonzero(counts)
-    figures = counts[used].astype(np.float64), sums[used], squares[used]
-    return Cells("time", used // size, used % size, *figures, is_ordered=True)
+    figures = [np.bincount(cells, each) for each in (None, rewards, rewards**2)]
+    used = np.flatnonzero(figures[0])
+    counts, sums, squares = (each[used].astype(np.float64) for each in figures)
+    return Cells("time", used // size, used % size, counts, sums, squares, is_ordered=True)
 
 
 def refuse_unseen(log: Log[int | str], player: str, arms: Iterable[object]) -> None:

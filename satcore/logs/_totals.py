@@ -139,7 +139,7 @@ def read_totals(
         nonzero: Beside `count`, the column of each row's number of rewards above 0.
         squares: Beside `count`, the column of the sum of each row's squared rewards. The revenue
             family needs both. Without `count` they are worked out from the rewards.
-        reward_cap: Without `count`, the most that one reward counts for.
+        reward_cap: Without `count`, the most that one reward, or one refund, counts for.
         period: The column of dates, times or other periods, within which a verdict compares the
             arms. "auto" finds it, and None says that there is none.
         user: The column that tells users apart, whose rows a verdict counts as one unit. "auto"

@@ -52,7 +52,7 @@ def test_rows_with_a_count_of_0_are_reported(satcore, csv):
     [
         ("a,1,1\na,2,3\n", [], "row 2 below the header (arm 'a') has more successes (3) than"),
         ("a,9,$3\n", [], "amounts of money ($), not numbers of successes"),
-        ("a,9,-3\n", [], "if the column holds costs"),
+        ("a,9,-3\n", [], "negative number of successes"),
         ("a,1,1\n", ["--columns", "w*"], "--columns takes the place of"),
         ("a,0,0\n", [], "every row has a count of 0"),
         ("a,1,1\n", ["--arm", "id"], "no column 'id'; the columns are 'name', 'n', 'wins'"),

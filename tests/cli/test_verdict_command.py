@@ -6,6 +6,7 @@ import random
 import pytest
 
 import satcore as sc
+from satcore import logs
 from support import sale
 
 COLUMNS = "--arm", "Headline", "--count", "Views", "--reward", "Clicks"
@@ -36,6 +37,7 @@ def test_it_judges_an_export_against_its_first_arm(satcore, export, tmp_path):
     assert "Read 920 successes in 80,000 trials of 2 arms." in out
     expected = sc.verdict(sc.Totals(["old", "[red]$x"], [40_000] * 2, [400, 520]))
     assert str(expected) in " ".join(out.split())
+    assert "No column of users was used" in " ".join(out.split())
 
 
 def test_its_json(satcore, export):
@@ -56,15 +58,81 @@ def test_mistakes(refusal, export, orders):
     assert "'new?' is not one of" in refusal("verdict", orders, *REVENUE, "--control", "new?")
     assert "slack" in refusal("verdict", export, *COLUMNS, "--slack", 10)
     assert "--nonzero" in refusal("verdict", export, *COLUMNS, *REVENUE)
-    assert "revenue" in refusal("verdict", orders)
-    orders.write_text("arm,reward\na,5\nb,-1\n")
-    assert "negative" in refusal("verdict", orders, *REVENUE)
+    assert "--family revenue" in refusal("verdict", orders, "--family", "bernoulli")
+    for option in ("--period", "--user", "--by"):
+        assert "there is no column 'nope'" in refusal("verdict", orders, option, "nope")
+    assert "must name each of the arms" in refusal("verdict", orders, "--split", "old=1,odd=1")
+    assert "--split takes" in refusal("verdict", orders, "--split", "50/50")
+    assert "missing must be one of" in refusal("verdict", orders, "--missing", "drop")
+    orders.write_text("arm,reward\na,5\nb,-9\n")
+    assert "less than 0" in refusal("verdict", orders, *REVENUE)
     orders.write_text("arm,reward\na,1\n")
     assert "at least two arms" in refusal("verdict", orders)
 
 
+def test_the_control_is_the_same_as_in_python(satcore, tmp_path):
+    for arms, control in (["treatment", "Control"], "Control"), (["old", "new"], "old"):
+        (path := tmp_path / "test.csv").write_text("arm,reward\n{},1\n{},0\n".format(*arms))
+        totals = logs.read_totals(path, arm="arm", reward="reward")
+        assert json.loads(satcore("verdict", path, "--json")[1])["control"] == control
+        assert sc.verdict(totals).control == sc.verdict(logs.read(path).totals()).control == control
+
+
+def test_each_test_of_a_file_is_judged_by_itself(satcore, refusal, tmp_path):
+    tests = {
+        "up": {"old": 400, "new": 520},
+        "down": {"new": 520, "old": 400},
+        "\x1b[2Jlone": {"old": 400},
+        "flat": {"new": 401, "control": 400},
+    }
+    rows = (f"{t},{arm},40000,{n}\n" for t, arms in tests.items() for arm, n in arms.items())
+    (path := tmp_path / "tests.csv").write_text("test_id,arm,n,reward\n" + "".join(rows))
+    command = "verdict", path, "--count", "n"
+    assert "'test_id' names 3 tests, which must not be pooled" in refusal(*command)
+    status, out, _ = satcore(*command, "--by", "test_id")
+    assert (status, "\x1b" in out) == (0, False)
+    assert "has no verdict: a test needs at least two arms" in out
+    assert "Of 3 tests, an arm is better than the control in 1; one is worse" in out
+    found = {
+        t["test"]: t for t in json.loads(satcore(*command, "--by", "test_id", "--json")[1])["tests"]
+    }
+    assert "two arms" in found.pop("\x1b[2Jlone")["error"]
+    for test, document in found.items():
+        alone = sc.verdict(sc.Totals(list(tests[test]), [40_000] * 2, list(tests[test].values())))
+        ((arm, expected),) = alone.comparisons.items()
+        assert document["comparisons"][arm]["interval"] == pytest.approx(expected.interval)
+    assert "no test can be judged" in refusal(*command, "--by", "test_id", "--control", "z")
+
+
+def test_several_metrics_and_their_directions(satcore, refusal, tmp_path):
+    path = tmp_path / "metrics.csv"
+    path.write_text("arm,n,clicks,errors\nold,50000,400,250\nnew,50000,600,500\n")
+
+    def outcomes(*options):
+        found = json.loads(satcore("verdict", path, "--count", "n", *options, "--json")[1])
+        return [each["comparisons"]["new"]["outcome"] for each in found.get("metrics", [found])]
+
+    assert "--lower-is-better" in refusal("verdict", path, "--count", "n", "--reward", "errors")
+    assert outcomes("--reward", "errors", "--lower-is-better") == ["worse"]
+    assert (
+        outcomes("--reward", "clicks", "--reward", "errors", "--higher-is-better") == ["better"] * 2
+    )
+    assert outcomes("--reward", "clicks", "--harm", "errors") == ["better", "worse"]
+    assert outcomes("--reward", "clicks", "--split", "even", "--fixed-horizon") == ["better"]
+    assert outcomes("--reward", "clicks", "--split", "old=90%, new=10%") == ["unproven"]
+
+
+def test_a_long_read_shows_its_progress(satcore, monkeypatch, tmp_path):
+    monkeypatch.setattr("satcore.cli._output.shows_progress", lambda: True)
+    monkeypatch.setattr("satcore.cli._output._SECONDS_WITHOUT_A_BAR", 0)
+    monkeypatch.setattr("satcore.logs._reading.connection._SECONDS_BETWEEN_LOOKS", 0)
+    (path := tmp_path / "long.csv").write_text("arm,reward\n" + "control,0\nb,1\n" * 300_000)
+    status, out, err = satcore("verdict", path, "--json")
+    assert (status, json.loads(out)["trials"], "Reading" in err) == (0, 600_000, True)
+
+
 def test_revenue(satcore, orders):
-    found = json.loads(satcore("verdict", orders, *REVENUE, "--json")[1])
+    found = json.loads(satcore("verdict", orders, "--json")[1])
     assert (found["leader"], found["beats_control"]) == ("new", True)
     assert found["lift_interval"][0] < 45 / 20 - 1 < found["lift_interval"][1]
     advice = satcore("advise", orders, *REVENUE, "--horizon", 2000, "--json")[1]

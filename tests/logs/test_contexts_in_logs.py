@@ -53,10 +53,11 @@ def test_every_source_gives_the_same_features(name, tmp_path):
     assert list(found.items()) == list(EXPECTED.items())[::-1]
 
 
-def test_a_stray_text_among_numbers_is_reported_and_a_spreadsheets_error_is_missing(saved):
+def test_a_stray_text_among_numbers_is_refused_and_a_spreadsheets_error_is_missing(saved):
     path = saved("arm,reward,age,income\na,1,#DIV/0!,about 70\n" + "a,1,30,5\n" * 10)
-    with pytest.warns(logs.LogWarning, match=r"'income' is nearly all numbers.* 'about 70'"):
-        found = plain(logs.read(path, features=["age", "income"]))
+    with pytest.raises(ValueError, match=r"'income' is nearly all numbers.* 'about 70'.*categor"):
+        logs.read(path, features=["age", "income"])
+    found = plain(logs.read(path, features=["age", "income"], categorical="income"))
     assert found == {"age": ["nan", *[30] * 10], "income": ["about 70", *["5"] * 10]}
 
 

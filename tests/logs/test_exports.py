@@ -8,65 +8,6 @@ from satcore import logs
 ROWS = "state,ad,views,clicks\non,kite,600,30\non,lamp,3000,60\noff,kite,400,10\n"
 RIGHT = {"kite": (1000, 40), "lamp": (3000, 60)}
 
-SUMMARIES = {
-    "exact": ",Total,4000,100\n",
-    "a little off": ",TOTAL:,4001,99\n",
-    "more than is listed": ",Total,90000,2100\n",
-    "in another language": ",Gesamt,4000,100\n",
-    "dashes as the arm": "Total (selection), --,4000,100\n",
-    "no arm": "Total: Account,,7777,123\n",
-    "no arm and no label": ",,4000,100\n",
-    "with figures that are no numbers": "Total,,4.0K,n/a\n",
-    "labelled in the arm": ",Total: Search,1200,7\n",
-    "all": ",All ads,4000,100\n",
-    "average": ",Average,1333.33,33.33\n",
-    "several": "Total: Ads,--,4000,100\nTotal: Removed,--,0,0\n,Grand Total,4000,100\n",
-    "subtotals by arm": ",kite Total,1000,40\n,lamp Total,3000,60\n,Total,4000,100\n",
-    "subtotals by group": ",on Total,3600,90\n,off Total,400,10\n",
-    "subtotals without an arm": "on,,3600,90\noff,,400,10\n,,4000,100\n",
-    "subtotals that keep the arm": "All,kite,1000,40\nTotal,lamp,3000,60\n",
-    "subtotals named so": "on,Subtotal,3600,90\noff,Subtotal,400,10\n",
-}
-
-
-@pytest.mark.parametrize("kind", SUMMARIES)
-@pytest.mark.parametrize("place", ["below", "above"])
-def test_summary_rows_are_left_out_and_reported(totals, saved, kind, place):
-    summary = SUMMARIES[kind]
-    text = ROWS + summary if place == "below" else ROWS.replace("\n", "\n" + summary, 1)
-    found, said = totals(saved(text))
-    assert found == RIGHT
-    assert f"export.csv: left out {len(summary.splitlines())} summary row" in said
-
-
-@pytest.mark.parametrize(
-    ("row", "arm", "figures"),
-    [
-        ("on,Total comfort,4000,80", "Total comfort", (4000, 80)),
-        ("on,All you need,9000,100", "All you need", (9000, 100)),
-        ("on,Total,500,3", "Total", (500, 3)),
-        ("Campaign Total,kite,1000,40", "kite", (2000, 80)),
-        ("Total,kite,700,1", "kite", (1700, 41)),
-    ],
-)
-def test_real_arms_stay_whatever_words_they_have(totals, saved, row, arm, figures):
-    assert totals(saved(f"{ROWS}{row}\n")) == (RIGHT | {arm: figures}, "")
-
-
-@pytest.mark.parametrize("row", ["on,--,70,1", "on,Total,3100,70", "on,Yhteensä,4000,100"])
-def test_an_arm_that_may_be_a_summary_is_reported(totals, saved, row):
-    found, said = totals(saved(f"{ROWS}{row}\n"))
-    assert len(found) == 3
-    assert f"kept {row.split(',')[1]!r} as an arm" in said
-
-
-def test_a_log_and_a_frame_lose_their_summary_rows_too(totals, saved):
-    path = saved("arm,reward,propensity\n7,1,0.5\n8,1,0.5\n8,0,0.5\nTotal,2,\n")
-    with pytest.warns(logs.LogWarning, match="left out 1 summary row: 'Total'"):
-        log = logs.read(path, arm_type=int)
-    assert (log.arms, log.rewards.tolist()) == ((7, 8), [1, 1, 0])
-    assert totals(pd.read_csv(saved(ROWS + SUMMARIES["several"])))[0] == RIGHT
-
 
 @pytest.mark.parametrize(
     ("rows", "kite", "report"),
@@ -98,6 +39,7 @@ def test_a_sale_may_follow_its_click_into_the_next_file(totals, saved):
         (["12,50 €", "1.200,00\xa0€", "EUR 3,25"], 1215.75),
         (["CHF 1'200.50", "2"], 1202.5),
         (["₹1,23,456"], 123_456),
+        (["Rs.120.50", "Rs. 1,000.00", "₹2"], 1122.5),
         (["25%", "50 %", "0"], 0.75),
     ],
 )
@@ -117,8 +59,18 @@ def test_a_percentage_beside_a_count_is_a_rate(totals, saved, name, cell):
     assert "multiplied each by its count" in said
 
 
-def test_rates_without_a_sign_are_doubted(totals, saved):
-    assert "seems to hold rates" in totals(saved("ad,views,clicks\na,200,0.045\n"))[1]
+@pytest.mark.parametrize(
+    ("name", "cell", "unit"),
+    [("clicks", "0.045", "rate"), ("CTR", "4.5", "percent"), ("clickRate", "9", "total")],
+)
+def test_rates_without_a_sign_need_their_unit(totals, saved, name, cell, unit):
+    path = saved(f"ad,views,{name}\na,200,{cell}\n")
+    with pytest.raises(ValueError, match="seems to hold rates: set the reward_unit option"):
+        totals(path, reward=name)
+    assert totals(path, reward=name, reward_unit=unit) == ({"a": (200, 9)}, "")
+
+
+def test_a_per_cent_sign_in_a_name_need_not_mean_a_rate(totals, saved):
     assert totals(saved("ad,views,Plays to 25%\na,200,50\n"), reward="Plays to 25%")[1] == ""
 
 
@@ -154,21 +106,32 @@ def test_a_title_costs_no_row(totals, saved, title):
         totals(saved(title + ROWS + "on,x,1\n"))
 
 
-def test_figures_above_the_header_are_reported(totals, saved):
-    found, said = totals(saved("on,moon,50,2\n" + ROWS))
-    assert found == RIGHT
-    assert "left out 1 line above the header: 'on moon 50 2'" in said
+def test_figures_above_the_header_are_refused(totals, saved):
+    with pytest.raises(
+        ValueError, match="above the header has figures like a row's, 'on moon 50 2'"
+    ):
+        totals(saved("on,moon,50,2\n" + ROWS))
 
 
 def test_no_break_spaces_and_rounded_ids(totals, saved):
     assert totals(saved("ad,views,clicks\nbig\xa0kite,9,1\n")) == ({"big kite": (9, 1)}, "")
     frame = pd.DataFrame({"ad": ["a\xa0b", "a b", "c\u202fd"], "views": 9, "clicks": 1})
     assert totals(frame) == ({"a b": (18, 2), "c\u202fd": (9, 1)}, "")
-    assert "spreadsheet has rounded" in totals(saved("ad,views,clicks\n1.20211E+17,9,1\n"))[1]
+    with pytest.raises(ValueError, match=r"row 1 .* a spreadsheet has rounded"):
+        totals(saved("ad,views,clicks\n1.20211E+17,9,1\n"))
 
 
-def test_a_file_named_twice_is_reported(totals, saved, tmp_path):
-    assert "named more than once" in totals([saved(ROWS), tmp_path / "*.csv"])[1]
+@pytest.mark.parametrize("other", ["KITE", "\uff4bite"])
+def test_arms_that_differ_only_in_case_or_width_stay_apart_and_are_reported(totals, saved, other):
+    found, said = totals(saved(f"{ROWS}on,{other},7,1\n"))
+    assert found == RIGHT | {other: (7, 1)}
+    assert "only case, width or spacing" in said
+
+
+def test_a_file_named_twice_counts_once(totals, saved, tmp_path):
+    found, said = totals([saved(ROWS), tmp_path / "*.csv"])
+    assert found == RIGHT
+    assert "named more than once" in said
 
 
 VISITORS = "visitor,Ad 1,Ad 2,age\nu,1,0,30\nv,Yes,0,41\nw,0,1,52\n"
@@ -186,7 +149,8 @@ def test_blanks_and_totals_in_a_column_for_each_arm(totals, saved):
     assert found == {"Ad 1": (3, 2), "Ad 2": (4, 2)}
     assert "left out 1 summary row" in said
     assert "left out 1 blank cell, first in row 4 below the header (arm 'Ad 1')" in said
-    assert "remove any row of totals" in totals(saved(VISITORS + ",2,1,\n"), columns="Ad *")[1]
+    found, said = totals(saved(VISITORS + ",2,1,\n"), columns="Ad *")
+    assert (found, "left out 1 summary row" in said) == ({"Ad 1": (3, 2), "Ad 2": (3, 1)}, True)
 
 
 def test_mistakes_with_columns(totals, saved):

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import re
 import warnings
 
 import pandas as pd
@@ -118,3 +119,61 @@ def test_a_random_table_is_read_exactly(saved, totals, monkeypatch, form, seed):
     assert [(log.segments[s], log.arms[a], r) for s, a, r in read] == [
         (segment, arm, reward) for segment, arm, _, reward in rows
     ]
+
+
+LABELS = [
+    "Yhteensä",
+    "Итоговое значение",
+    "Σύνολο",
+    "रकम",
+    "Ge\xadsamt",
+    "Campaign X",
+    "全体",
+    None,
+]
+
+
+def with_summaries(rng, rows):
+    """Add a total or subtotals, or both, under labels that no list of words has."""
+
+    def total(some, label):
+        return ["", label, *(sum(row[i] for row in some) for i in (2, 3))]
+
+    (grand, sub), is_below = rng.sample(LABELS, 2), rng.random() < 0.5
+    kinds = rng.choice([["grand"], ["grand"], ["sub"], ["grand", "sub"]])
+    written = rows
+    if "sub" in kinds:
+        runs = [rows[start : start + 5] for start in range(0, len(rows), 5)]
+        runs = [[*run, total(run, sub)] if is_below else [total(run, sub), *run] for run in runs]
+        written = [row for run in runs for row in run]
+    if "grand" in kinds:
+        written = [*written, total(rows, grand)] if is_below else [total(rows, grand), *written]
+    return written
+
+
+@pytest.mark.parametrize(("form", "seed"), CASES)
+def test_unknown_totals_go_and_ordinary_rows_without_an_arm_are_never_taken_for_them(
+    saved, totals, form, seed
+):
+    rng = random.Random(f"{form} {seed} summaries")
+    share = rng.choice([0, 0.1, 0.5])
+    rows = []
+    for day in range(rng.choice([10, 15, 60])):
+        views, lacks_arm = rng.randrange(500, 5000), day > 2 and rng.random() < share
+        arm = None if lacks_arm else ["kite", "lamp", "-"][day % 3]
+        rows.append([f"shop {day}", arm, views, rng.randrange(10, 200)])
+    written = with_summaries(rng, rows)
+    if form in FRAMES:
+        source = FRAMES[form](pd.DataFrame(written, columns=HEADER))
+    else:
+        source = saved(FILES[form](rng, written), f"a.{form}")
+
+    named = pd.DataFrame(rows, columns=HEADER).groupby("arm")[["views", "reward"]].sum()
+    armless = sum(row[1] is None for row in rows)
+    if armless:
+        with pytest.raises(ValueError, match=r"has no arm: .* missing option"):
+            totals(source, arm="arm", reward="reward")
+    found, said = totals(source, arm="arm", reward="reward", missing="ignore" if armless else None)
+    assert found == {arm: tuple(figures) for arm, figures in named.iterrows()}
+    assert f"left out {len(written) - len(rows)} summary row" in said
+    assert bool(re.search(f"left out {armless} rows? without an arm", said)) == bool(armless)

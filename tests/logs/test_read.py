@@ -216,8 +216,8 @@ def test_bad_sources(read):
     with pytest.raises(ValueError, match="no column 'shown'"):
         read(LINES, "log.jsonl", arm="shown")
     with pytest.raises(ValueError, match="encoding option"):
-        read(LINES.encode("utf-16"), "log.jsonl")
-    assert read(LINES.encode("utf-16"), "log.jsonl", encoding="utf-16") == EXPECTED
+        read(LINES.encode("utf-16-le"), "log.jsonl")
+    assert read(LINES.encode("utf-16"), "log.jsonl") == EXPECTED
     with pytest.raises(ValueError, match="spreadsheet's day numbers"):
         read(dated("453%d.5625"))
     with pytest.raises(ValueError, match="unpack it first"):
@@ -235,6 +235,7 @@ def test_a_long_query_answers_ctrl_c(method):
         from satcore.logs._reading.table import Table
         with connected(): pass  # DuckDB swallows a Ctrl-C while it first imports pandas
         endless = "SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)"
+        table = lambda db: Table(db, "", {}, {}, None, {}, {}, "typed")
         """,
-        f"with connected() as db: Table(db, '', {{}}, {{}}, None, {{}}, {{}}, 'typed').{method}(endless)",
+        f"with connected() as db: table(db).{method}(endless)",
     )

@@ -81,8 +81,8 @@ def test_years_of_two_digits(times):
     assert times("13/02/24", "14/02/24")[0] == utc("2024-02-13T00:00")
     with pytest.raises(ValueError, match="year may come first or last"):
         times("24/01/15", "24/01/16")
-    with pytest.warns(logs.LogWarning, match="took the year to come last"):
-        assert times("13/02/24") == [utc("2024-02-13T00:00")]
+    with pytest.raises(ValueError, match="year may come first or last: set the time_format"):
+        times("13/02/24")
     assert times("24-01-15", dayfirst=True) == [utc("2015-01-24T00:00")]
 
 

@@ -33,6 +33,7 @@ SAVED_AS = {
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "title rows": "Clicks by variant, March\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n7,", "\n\n,,\n7,") + ",,\n\n",
+    "unseen characters": CLEAN.replace("variant,views", "va\xadri\u200bant,\uff56iews"),
     "spaces": CLEAN.replace(",", " , "),
     "capitals": CLEAN.replace("variant,views", "Variant,VIEWS"),
     "quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
@@ -51,7 +52,10 @@ def test_files_as_people_save_them(read, form):
 def test_compression_encodings_and_odd_file_names(read):
     assert read(gzip.compress(CLEAN.encode()), "totals.csv.gz") == EXPECTED
     assert read(CLEAN, "it's [1]*.csv") == EXPECTED
-    for encoding in ("cp1252", "utf-16"):
+    for encoding in ("utf-16-le", "utf-16-be", "utf-8"):
+        marked = f"\ufeff東京\n{CLEAN}".encode(encoding)
+        assert read(marked) == read(gzip.compress(marked), "totals.csv.gz") == EXPECTED
+    for encoding in ("cp1252", "utf-16-le", "utf-32"):
         assert read(CLEAN.encode(encoding), encoding=encoding) == EXPECTED
         with pytest.raises(ValueError, match="name its encoding"):
             read(CLEAN.encode(encoding))

@@ -65,11 +65,19 @@ def test_the_decimal_option_changes_only_text(totals, book):
     assert totals(path, decimal=",")[0] == {"a": (4, 2.734)}
 
 
-def test_what_a_workbook_hides_is_refused_or_reported(totals, book):
+def test_what_a_workbook_hides_is_refused(totals, book):
     with pytest.raises(ValueError, match="seems to hold rates"):
         totals(book(March=[TABLE[0], ["kite", 1000, 0.04]]))
-    assert "an error such as #N/A" in totals(book(March=[*TABLE, ["kite", 9, "#N/A"]]))[1]
-    assert "rounded" in totals(book(March=[TABLE[0], [120211234567890123, 9, 1]]))[1]
+    assert totals(book(March=[TABLE[0], ["kite", 1000, 0.04]]), reward_unit="rate") == (
+        {"kite": (1000, 40)},
+        "",
+    )
+    path = book(March=[*TABLE, ["kite", 9, "#N/A"]])
+    with pytest.raises(ValueError, match=r"row 4 .* an error such as #N/A: set the missing option"):
+        totals(path)
+    assert totals(path, missing="ignore")[0] == RIGHT
+    with pytest.raises(ValueError, match="rounded"):
+        totals(book(March=[TABLE[0], [120211234567890123, 9, 1]]))
 
 
 @pytest.mark.parametrize("time_format", [None, "%d.%m.%Y"])

@@ -159,3 +159,14 @@ def test_a_day_of_fading_headline_tests_on_three_workers(store, clock):
         assert {tests.decide(id).arm for tests in workers} == {found.shipped}
         assert str(found).startswith(f'The test has ended with "{found.shipped}".')
         assert ("leads, with a rate of" if clicks[id] else "no click") in str(found)
+
+
+def test_an_arm_called_control_is_the_control_and_harm_is_said(clock):
+    tests, rng = experiments(None, clock, explore=0.5), random.Random(0)
+    for _ in range(3):
+        tests.open("t", ["new", "Control"])
+        serve(tests, clock, clicks_at(rng, {"new": 0.05, "Control": 0.3}), 500)
+    found = tests.verdict("t")
+    assert (found.control, found.comparisons["new"].outcome) == ("Control", "worse")
+    with pytest.raises(TypeError, match="a set has not"):
+        tests.open("other", {"a", "b"})

@@ -37,7 +37,9 @@ class Users(NamedTuple):
 
 
 def _ratio(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:
-    return np.divide(top, bottom, out=np.full(len(top), otherwise, float), where=bottom > 0)
+    ratios = np.full(len(top), otherwise, np.float64)
+    np.divide(top, bottom, out=ratios, where=bottom > 0)
+    return ratios
 
 
 def _by_arm(cells: Cells, figures: Floats, size: int) -> Floats:
@@ -58,7 +60,7 @@ def _have_repeats(cells: Cells, size: int) -> NDArray[np.bool_]:
     known = cells.counts * (cells.groups != NO_USER)
     views = _by_arm(cells, known, size)
     others_of_a_user = _ratio(_by_arm(cells, known**2, size), views) - 1 - (views - 1) / BUCKETS
-    return others_of_a_user > 3 * (2 / BUCKETS) ** 0.5
+    return np.asarray(others_of_a_user > 3 * np.sqrt(2 / BUCKETS))
 
 
 def _effects_on_rewards(cells: Cells, size: int) -> Floats:
@@ -109,8 +111,8 @@ def split_has_changed(periods: Cells, size: int, users: Users) -> bool:
     expected = _by_group(periods, periods.counts) * counts[periods.arms]
     statistic = counts.sum() * (_ratio(periods.counts**2, expected).sum() - 1)
     groups = np.count_nonzero(np.bincount(periods.groups, periods.counts))
-    freedom = max(groups - 1, 0) * (np.count_nonzero(counts) - 1)
-    return _is_beyond_chance(statistic / users.of_views, int(freedom))
+    freedom = max(int(groups) - 1, 0) * (int(np.count_nonzero(counts)) - 1)
+    return _is_beyond_chance(statistic / users.of_views, freedom)
 
 
 def split_fits(counts: Floats, shares: Floats, users: Users) -> bool:

@@ -47,7 +47,8 @@ def joined_cells(
     ]
     joined = []
     for column, first in {name: each for own in owns for name, each in own.items()}.items():
-        keys, arms, figures, step = [], [], [], 0
+        keys: list[str] = []
+        arms, figures, step = [], [], 0
         for table, own in zip(tables, owns, strict=True):
             if groups := own.get(column):
                 step = max(step, groups.grouping.step)
@@ -76,7 +77,7 @@ def _in_order(connection: "DuckDBPyConnection", keys: list[str], step: int) -> t
     texts = [key + _MIDNIGHT[len(key) :] if _CUT_ISO.fullmatch(key) else key for key in keys]
     connection.register("periods", {"key": np.array(texts, object)})
     orders = {"month_first": False, "day_first": True}
-    steps = {}
+    steps: dict[str, str] = {}
     for name, dayfirst in orders.items():
         steps |= time_steps(name, Cell("key"), dayfirst, None)
     values = ", ".join(f"coalesce({name}_value / 1e6, 'NaN')" for name in orders)

@@ -154,7 +154,7 @@ def find_groupings(table: Table, request: Request) -> Found:
         groupings += [
             Grouping("test", column.name, column.cell.text)
             for column in free
-            if _TEST.fullmatch(column.words) and 0 < 2 * len(column.distinct) <= len(rows)
+            if _TEST.fullmatch(column.words) and 0 < len(column.distinct) < 0.9 * len(rows)
         ]
     return Found(groupings, first_arms, refusal)
 

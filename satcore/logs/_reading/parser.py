@@ -175,7 +175,7 @@ class Parser:
             ):
                 remarks[f"{role}_blank"] = f"took a blank {role} for {field.if_blank} in {{rows}}"
         if (cap := self.request.reward_cap) is not None:
-            remarks[f"reward > {cap!r}::DOUBLE"] = f"capped the reward at {cap:g} in {{rows}}"
+            remarks[f"abs(reward) > {cap!r}::DOUBLE"] = f"capped the reward at {cap:g} in {{rows}}"
         if self.request.options.timezone != "UTC":
             for role in self.roles("time"):
                 remarks[occurs_twice(role, self.table.cells[role])] = (

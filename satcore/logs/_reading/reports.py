@@ -55,7 +55,7 @@ def skip_summaries(parser: Parser, tallies: Tallies, largest: float) -> Parser:
         return parser
     left_out = counted(math.ceil(report.rows[entries].sum()), "summary row")
     table.notes.append(Note(f"left out {left_out}: {names(entries)}"))
-    skipped = [str(keys[entry]) for entry in entries]
+    skipped = [keys[entry] for entry in entries]
     table.define_enum("summary_keys", "SELECT unnest($keys::VARCHAR[])", keys=skipped)
     return replace(parser, summary_key=key)
 
@@ -84,7 +84,8 @@ def _of_rows(parser: Parser) -> tuple[Report, list[str], list[str]]:
         "count" in roles,
         cache(partial(_clues, parser, numbers)),
     )
-    return report, numbers, [m.strip() or names[c] for m, c in zip(marks, cells, strict=True)]
+    labels = [mark.strip() or names[cell] for mark, cell in zip(marks, cells, strict=True)]
+    return report, list(map(str, numbers)), labels
 
 
 def _clues(parser: Parser, numbers: list[int], entry: int) -> Clues:

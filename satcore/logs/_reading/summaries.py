@@ -39,8 +39,8 @@ _SERIAL = re.compile(r"\d+|(?<![^\W_])[^\W\d_]$")  # what tells v1 from v2, or "
 _ROUNDING = 0.005  # the share by which a total of rounded figures may miss their sum
 _NEAR, _ABOVE = 1.02, 1.25  # times the sum: a total may count some rows that are not listed
 _LEAST_SHARE = 0.9  # of the sum, for a row that is called just "Total"
-_PLANNED = 1.1  # the most that arms of a planned, even split differ in size
 _BEYOND_CHANCE = 10  # smaller figures may be the sum of others by chance
+_NO_COINCIDENCE = 1000  # successes, which hardly ever match those of other arms exactly
 _MOST_LEVELS = 4  # of totals and subtotals
 
 
@@ -119,13 +119,18 @@ def _without_summaries(report: Report, live: Mask, level: int = 1) -> tuple[Mask
         if finding == "doubtful" and not doubtful.any():
             doubtful = family
     # A grand total beside subtotals is a third of all, or less. It shows once those are gone.
-    for edge in np.flatnonzero(live)[[0, -1]].tolist() if level < _MOST_LEVELS else ():
-        own, others = report.figures[edge], live & ~report.only(edge)
-        if 2 <= _times(report.figures[others].sum(axis=0), own) <= _MOST_LEVELS:
-            rest, still_doubtful = _without_summaries(report, others, level + 1)
-            family = report.only(edge)
-            if (rest != others).any() and _weigh(report, family, rest | family) == "summary":
-                return rest, still_doubtful
+    largest = report.only(int((abs(report.figures[:, 0]) * live).argmax())) & live
+    others = live & ~largest
+    own, rest = (report.figures[each].sum(axis=0) for each in (largest, others))
+    if level < _MOST_LEVELS and 2 <= _times(rest, own) <= _MOST_LEVELS:
+        details, still_doubtful = _without_summaries(report, others, level + 1)
+        finding = (
+            _weigh(report, largest, details | largest) if (details != others).any() else "data"
+        )
+        if finding == "summary":
+            return details, still_doubtful
+        if finding == "doubtful":
+            return details | largest, largest
     return live, doubtful
 
 
@@ -155,47 +160,65 @@ def _weigh(report: Report, family: Mask, live: Mask) -> Finding:
     others = live & ~family & (report.figures.any(axis=1) | (not report.has_count))
     own, rest = (report.figures[each].sum(axis=0) for each in (family, others))
     rows, other_rows = report.rows[family].sum(), report.rows[others].sum()
-    rest = rest * min(max(_times(own, rest), 1), rows)
-    if other_rows < 2 or not rest.any():
-        return "data"
-    ratios = np.divide(own, rest, out=np.where(own == 0, 1.0, np.inf), where=rest != 0)
-    is_exact = bool(report.equal(own, rest))
-    is_near = ratios.min() >= 1 - _ROUNDING and ratios.max() <= _NEAR
+    times = min(max(_times(own, rest), 1), rows)
     # Without a count, an arm's own rewards may well add up to the others'. A summary has few rows.
-    if not report.has_count and 2 * rows > other_rows * max(_times(own, rest), 1):
+    if other_rows < 2 or not rest.any() or not (report.has_count or 2 * rows <= times * other_rows):
         return "data"
-    if (report.has_word | report.is_marked)[family].all() and is_near:
+    ratios = np.divide(own, times * rest, out=np.where(own == 0, 1.0, np.inf), where=rest != 0)
+    is_near = ratios.min() >= 1 - _ROUNDING and ratios.max() <= _NEAR
+    if is_near and (report.has_word | report.is_marked)[family].all():
         return "summary"
     if (not report.has_count and abs(own).max() <= rows) or _is_like_an_arm(report, family, others):
         return "data"
 
-    ends = np.flatnonzero(live)[[0, -1]]
-    is_edge = rows == 1 and bool(family[ends].any())
-    sizes = report.by_arm((report.figures[:, 0] if report.has_count else report.rows) * others)
-    sizes, is_nameless = sizes[sizes > 0], bool(report.is_nameless[family].all())
-    is_apart = is_nameless or not np.isin(report.arms[family], report.arms[others]).any()
-    if not is_nameless and (len(sizes) < 2 or not is_apart):
-        return "doubtful" if is_exact and is_edge else "data"
+    is_exact, is_nameless = report.equal(own, times * rest), report.is_nameless[family].all()
+    is_first, is_last = family[np.flatnonzero(live)[[0, -1]]] & (rows == 1)
+    arms, other_arms = set(report.arms[family]), set(report.arms[others])
+    if not is_nameless and (len(other_arms) < 2 or arms & other_arms):
+        return "doubtful" if is_exact and (is_first or is_last) else "data"
+    # An arm with half of a planned split is near the others' sum too, and now and then on it.
+    is_like_them = not is_nameless and other_rows < 2 * rows * len(other_arms)
+    is_planned = is_like_them and _is_planned(report, others)
     is_telling = bool(rest[-1]) and (len(own) > 1 or (rows == 1 and other_rows > 4))
-    if is_exact and is_telling and (rows < other_rows or len(set(report.arms[family])) == 1):
-        return "summary"
-    if len(set(report.arms[family])) > 1 or abs(own).max() < _BEYOND_CHANCE:
+    if is_exact and is_telling and (rows < other_rows or len(arms) == 1):
+        has_control = any(is_called_control(report.names[arm]) for arm in other_arms)
+        may_be_control = is_planned and is_first and not has_control and own[-1] < _NO_COINCIDENCE
+        return "doubtful" if may_be_control else "summary"
+    if len(arms) > 1 or times > 1 or abs(own).max() < _BEYOND_CHANCE:
         return "data"
-    # An arm with half the traffic, beside some that share the rest evenly, is near their sum too.
-    is_planned = len(sizes) > 1 and sizes.max() <= _PLANNED * sizes.min()
+    is_above = bool((own >= rest - report.tolerance * abs(rest)).all())
+    if not (is_first or is_last):
+        may_be = is_near and is_above and not is_nameless and _stays_above(report, family, others)
+        return "doubtful" if may_be else "data"
+
     clues = Clues(0, 0)
-    if is_edge and report.clues and abs(own[0]) >= abs(report.figures[others, 0]).max():
+    if report.clues and abs(own[0]) >= abs(report.figures[others, 0]).max():
         clues = report.clues(int(family.argmax()))
-    if is_edge and is_near and (clues.sums > is_planned or (is_telling and not is_planned)):
+    if is_near and (clues.sums > is_planned or (is_above and is_telling and not is_planned)):
         return "summary"
-    is_above = is_edge and ratios.min() >= 1 - _ROUNDING
-    is_doubtful = (
-        (is_near and (not is_planned or ratios.min() >= 1))
-        or (is_above and (is_nameless or clues.blanks))
-        or (is_above and ratios.max() <= _ABOVE and not is_planned)
-        or clues.sums > 1 + is_planned
+    is_suspect = (
+        is_nameless or clues.blanks or is_near or (ratios.max() <= _ABOVE and not is_planned)
     )
-    return "doubtful" if is_doubtful else "data"
+    return "doubtful" if (is_above and is_suspect) or clues.sums > 1 + is_planned else "data"
+
+
+def _is_planned(report: Report, entries: Mask) -> bool:
+    """Tell whether arms seem to share half the traffic by plan: evenly, or in steps of 5%."""
+    sizes = report.by_arm((report.figures[:, 0] if report.has_count else report.rows) * entries)
+    if len(sizes := sizes[sizes > 0]) < 2:
+        return False
+    tenths = sizes.sum() / 10 * np.maximum(np.round(10 * sizes / sizes.sum()), 1)
+    slack = 3 * np.sqrt(sizes) + 0.02 * sizes
+    return any((abs(sizes - planned) <= slack).all() for planned in (sizes.mean(), tenths))
+
+
+def _stays_above(report: Report, family: Mask, others: Mask) -> bool:
+    """Tell whether, if each arm has a row for each day, the family is below the others on none."""
+    own, places = report.figures[family], np.flatnonzero(others)
+    if set(np.bincount(report.arms[places])) - {0, len(own)}:
+        return True
+    by_arm = report.figures[places[np.argsort(report.arms[places], kind="stable")]]
+    return bool((own >= by_arm.reshape(-1, *own.shape).sum(axis=0) * (1 - report.tolerance)).all())
 
 
 def _is_like_an_arm(report: Report, family: Mask, others: Mask) -> bool:

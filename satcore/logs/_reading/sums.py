@@ -32,12 +32,13 @@ class Arm(NamedTuple):
 
 def _figures(parser: Parser) -> dict[str, str]:
     """Give SQL for each figure of an `Arm` that the table has, over a group of rows."""
-    cells, cap = parser.table.cells, parser.request.reward_cap
+    cells, most = parser.table.cells, parser.request.reward_cap
+    cap = None if most is None else f"{most!r}::DOUBLE"  # it holds for a sale's refund too
     figures = {"rows": "count(*)", "largest": "max(reward)"}
     if "test" in cells:
         figures["first_row"] = "min(number)"
     if "count" not in cells:
-        reward = "reward" if cap is None else f"least(reward, {cap!r}::DOUBLE)"
+        reward = "reward" if cap is None else f"greatest(least(reward, {cap}), -{cap})"
         return figures | {
             "trials": "count(*)",
             "total": f"sum({reward})",
@@ -87,7 +88,8 @@ def add_up_arms(groupings: list[Grouping], parser: Parser) -> Scan[list[Arm]]:
         f"""SELECT test, arm, {columns} FROM cells WHERE which = 0 AND flags <> {SKIPPED}
             GROUP BY test, arm ORDER BY test, arm"""
     )
-    arms, tallies = list(map(Arm._make, found)), {}
+    arms = list(map(Arm._make, found))
+    tallies: dict[str, tuple[float, float, float]] = {}
     for arm in arms:
         rows, trials, total = tallies.get(arm.cell, (0, 0, 0))
         tallies[arm.cell] = rows + arm.rows, trials + arm.trials, total + arm.total

@@ -1,7 +1,9 @@
 """A source's tables added up into the totals of each of its tests."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -52,79 +54,101 @@ class _Part(NamedTuple):
 
 
 def add_up(source: object, request: Request, successes: bool) -> Sums:
-    """Give each arm's count and total. With `successes`, a total must lie between 0 and the count.
-
-    One row may have a reward beyond its count, since a click or a sale is often booked a day after
-    its view. So only an arm's totals over all the files are refused for that.
-    """
+    """Give each arm's count and total. With `successes`, no total may exceed its count."""
     notes: list[Note] = []
     with connected() as connection:
         parts = read_each(connection, source, request, partial(_read, request, successes), notes)
         refuse_mixed_units([part.unit for part in parts])
-        arms = [arm for part in parts for arm in part.arms]
-        if not arms:
+        if not any(part.arms for part in parts):
             raise ValueError(f"{title(source)}: {'there are no rows' if parts else 'it is empty'}")
+        parts = [part for part in parts if part.arms]
         tests, test_places = merge_spellings([test for part in parts for test in part.tests])
         names, name_places = merge_spellings([name for part in parts for name in part.names])
         # From here on, an arm is a name within a test, and each test's arms lie together.
         pairs = test_places.astype(np.intp) * len(names) + name_places
         pairs, places = np.unique(pairs, return_inverse=True)
-        figures = np.array([(arm.trials, arm.total, arm.squares or 0) for arm in arms], float)
-        ends = np.cumsum([len(part.arms) for part in parts])
-        split = zip(parts, np.split(places, ends), np.split(figures, ends), strict=False)
-        tables = [Grouped(part.groups, own, rows) for part, own, rows in split if part.arms]
-        periods, users, pooled = (
-            joined_cells(connection, tables, kind) for kind in ("period", "user", "test")
-        )
-    notes += alike_notes(names)
-    counts, sums = (np.bincount(places, column).astype(float) for column in figures.T[:2])
+        by_part = np.split(places, np.cumsum([len(part.arms) for part in parts[:-1]], dtype=int))
+        tables = [
+            Grouped(
+                part.groups, own, np.array([(a.trials, a.total, a.squares or 0) for a in part.arms])
+            )
+            for part, own in zip(parts, by_part, strict=True)
+        ]
+        cells = {
+            kind: joined_cells(connection, tables, kind) for kind in ("period", "user", "test")
+        }
+    figures = _figures(parts, places, successes, title(source))
+    edges = np.searchsorted(pairs, np.arange(len(tests) + 1) * len(names))
+    found = {}
+    for test, (start, end), breakdown in zip(
+        tests, pairwise(edges), _breakdowns(request, parts, places, cells, edges), strict=True
+    ):
+        arms = [names[place] for place in (pairs[start:end] % len(names)).tolist()]
+        counts, sums, *amounts = (each[start:end] for each in figures.values())
+        totals = Totals(arms, counts, sums, **dict(zip(list(figures)[2:], amounts, strict=True)))
+        found[test] = with_breakdown(totals, breakdown)
+    empty_rows = sum(arm.empty_rows for part in parts for arm in part.arms)
+    return Sums(found, empty_rows, notes + alike_notes(names))
+
+
+def _figures(parts: list[_Part], places: Places, successes: bool, source: str) -> dict[str, Floats]:
+    """Add up the counts, the sums, and whichever of the amounts every table tells.
+
+    One row may have a reward beyond its count, since a click or a sale is often booked a day after
+    its view. So only an arm's totals over all the files are refused for that.
+    """
+    figures = {}
+    for name in ("trials", "total", "nonzero", "squares"):
+        if None not in (column := [getattr(arm, name) for part in parts for arm in part.arms]):
+            figures[name] = np.bincount(places, column).astype(np.float64)
+    counts, sums = figures["trials"], figures["total"]
     unsound = sums > counts * (1 + 1e-12) if successes else (counts == 0) & (sums != 0)
-    for part, own in zip(parts, np.split(places, ends), strict=False):
-        for name, place in zip(part.names, own, strict=True) if part.faults else ():
-            if unsound[place] and name in part.faults:
-                raise ValueError(f"{title(source)}: {part.faults[name]}")
+    faults = (part.faults.get(name) for part in parts for name in part.names)
+    for fault in compress(faults, unsound[places]):
+        if fault is not None:
+            raise ValueError(f"{source}: {fault}")
     if successes:
-        sums = np.minimum(sums, counts)  # 100% of a count may be rounded to just above it
-    nonzero, squares = (
-        None if None in column else np.bincount(places, np.array(column, float))
-        for column in ([arm.nonzero for arm in arms], [arm.squares for arm in arms])
+        np.minimum(sums, counts, out=sums)  # 100% of a count may be rounded to just above it
+    return figures
+
+
+def _breakdowns(
+    request: Request,
+    parts: list[_Part],
+    places: Places,
+    cells: dict[str, list[Cells]],
+    edges: Places,
+) -> Iterator[Breakdown]:
+    """Give each test's breakdown. `edges` has the place of each test's first arm, and the end."""
+    ranks = np.full(edges[-1], np.inf)
+    np.minimum.at(
+        ranks, places, [(i << 40) + r for i, part in enumerate(parts) for r in part.ranks]
     )
-    ranks = np.full(len(pairs), np.inf)
-    in_parts = [(i << 40) + rank for i, part in enumerate(parts) for rank in part.ranks]
-    np.minimum.at(ranks, places, in_parts)
+    refusals = [*map(_refusal_to_pool, cells["test"]), *(part.refusal for part in parts)]
     common = Breakdown(
         reward=request.fields["reward"].column,
         has_amounts=any(part.has_amounts for part in parts),
-        refusal=max([*map(_refusal_to_pool, pooled), *(part.refusal for part in parts)], key=bool),
+        refusal=max(refusals, key=bool),
     )
-    edges = np.searchsorted(pairs, np.arange(len(tests) + 1) * len(names))
-    # A count's row may have a date of its arm's own, such as when the arm was made.
+    periods, users = ([_by_test(c, edges) for c in cells[kind]] for kind in ("period", "user"))
+    # A row with a count may have a date of its arm's own, such as when the arm was made.
     skips_lone_dates = request.period == AUTO and "count" in request.fields
-    periods_by_test, users_by_test = (
-        [_by_test(c, edges) for c in each] for each in (periods, users)
-    )
-    found = {}
-    for i, test in enumerate(tests):
-        own = slice(edges[i], edges[i + 1])
-        amounts = (None if each is None else each[own] for each in (nonzero, squares))
-        own_names = [names[place] for place in (pairs[own] % len(names)).tolist()]
-        dated = [each[i] for each in periods_by_test]
-        breakdown = common._replace(
-            first_arm=int(ranks[own].argmin()),
-            periods=tuple(c for c in dated if len(c.arms) > len(own_names) * skips_lone_dates),
-            users=tuple(each[i] for each in users_by_test),
+    for test, (start, end) in enumerate(pairwise(edges)):
+        dated = (each[test] for each in periods)
+        yield common._replace(
+            first_arm=int(ranks[start:end].argmin()),
+            periods=tuple(c for c in dated if len(c.arms) > (end - start) * skips_lone_dates),
+            users=tuple(each[test] for each in users),
         )
-        found[test] = with_breakdown(Totals(own_names, counts[own], sums[own], *amounts), breakdown)
-    return Sums(found, sum(arm.empty_rows for arm in arms), notes)
 
 
 def _by_test(cells: Cells, edges: Places) -> list[Cells]:
-    """Part some cells by test. `edges` has the place of each test's first arm, and the end."""
+    """Part some cells by test, and number the arms within each."""
     order = np.argsort(cells.arms, kind="stable")
     bounds, parts = np.searchsorted(cells.arms[order], edges), []
     for first, start, end in zip(edges, bounds, bounds[1:], strict=False):
         own = order[start:end]
-        figures: list[Floats] = [each[own] for each in (cells.counts, cells.sums, cells.squares)]
+        figures = cells.counts[own], cells.sums[own], cells.squares[own]
         arms = cells.arms[own] - first
         parts.append(Cells(cells.column, cells.groups[own], arms, *figures, cells.is_ordered))
     return parts

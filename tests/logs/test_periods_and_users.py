@@ -1,0 +1,227 @@
+"""A verdict on a file finds its periods and users, and allows for them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import satcore as sc
+from satcore import logs
+from satcore.logs._reading import groupings
+
+
+def judged(source, **options):
+    return sc.verdict(logs.read_totals(source, arm="arm", reward="reward", **options))
+
+
+def ramp(rows=6000, lift=0.0):
+    """The split goes from 90:10 to 50:50, just as the rate goes from 10% to 30%."""
+    rng = np.random.default_rng(0)
+    time = pd.Timestamp("2026-11-01") + pd.to_timedelta(np.arange(rows) * (1_209_600 // rows), "s")
+    is_late = np.arange(rows) >= rows // 2
+    is_new = rng.random(rows) < np.where(is_late, 0.5, 0.1)
+    reward = rng.random(rows) < np.where(is_late, 0.3, 0.1) * (1 + lift * is_new)
+    return pd.DataFrame(
+        {"x": time, "arm": np.where(is_new, "new", "control"), "reward": reward * 1}
+    )
+
+
+def visits(users=300, views=30, seed=0):
+    """Equal arms, with users of whom a few click often."""
+    rng = np.random.default_rng(seed)
+    user = rng.integers(0, users, users * views)
+    reward = rng.random(len(user)) < rng.beta(0.2, 1.8, users)[user]
+    arm = rng.choice(["control", "new"], users)[user]
+    return pd.DataFrame({"user_id": user, "arm": arm, "reward": reward * 1})
+
+
+def width(found):
+    low, high = found.comparisons["new"].interval
+    return np.log((1 + high) / (1 + low))
+
+
+TIMES = {
+    "typed": lambda time: time,
+    "zoned": lambda time: time.dt.tz_localize("Asia/Tokyo"),
+    "dates": lambda time: time.dt.date,
+    "iso": lambda time: time.dt.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+    "american": lambda time: time.dt.strftime("%m/%d/%Y %I:%M %p"),
+    "german": lambda time: time.dt.strftime("%d.%m.%y %H:%M:%S"),
+    "named month": lambda time: time.dt.strftime("%b %d, %Y"),
+    "japanese": lambda time: time.dt.strftime("%Y年%m月%d日"),
+    "digits": lambda time: time.dt.strftime("%Y%m%d").astype(int),
+    "milliseconds": lambda time: (time - pd.Timestamp(0)) // pd.Timedelta(milliseconds=1),
+}
+
+
+@pytest.mark.parametrize("sampled", [500, 10_240])
+@pytest.mark.parametrize("form", TIMES)
+def test_a_split_that_changed_proves_nothing_by_itself(form, sampled, monkeypatch):
+    monkeypatch.setattr(groupings, "_ROWS_SAMPLED", sampled)
+    frame = ramp()
+    found = judged(frame.assign(x=TIMES[form](frame.x)))
+    assert (found.period, found.user, found.comparisons["new"].outcome) == ("x", None, "unproven")
+    assert found.means["new"] == pytest.approx(found.means["control"], rel=0.1)
+    assert 'changed over time. Arms are compared within periods of "x"' in str(found)
+    assert width(found) < 0.6
+
+
+def test_the_periods_are_what_mends_it_and_they_keep_a_true_lift():
+    assert judged(ramp(), period=None).beats_control
+    assert not sc.verdict(logs.read(ramp(), time="x").totals()).beats_control
+    assert judged(ramp(lift=0.5)).comparisons["new"].lift == pytest.approx(0.5, abs=0.1)
+    assert judged(ramp(lift=0.5)).beats_control
+
+
+def test_the_lift_is_that_of_mantel_and_haenszel():
+    rows = [(1, "control", 9000, 180), (1, "new", 1000, 30), (2, "control", 500, 25)]
+    frame = pd.DataFrame([*rows, (2, "new", 1500, 90)], columns=["week", "arm", "n", "reward"])
+    expected = (30 * 0.9 + 90 * 0.25) / (180 * 0.1 + 25 * 0.75)
+    assert judged(frame, count="n").comparisons["new"].lift == pytest.approx(expected - 1)
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet", "xlsx", "polars", "arrow", "by arm"])
+def test_every_kind_of_source_gives_the_same_verdict(form, tmp_path):
+    frame, path = ramp(1200).assign(user_id=np.arange(1200) // 4), tmp_path / f"test.{form}"
+    savers = {
+        "csv": frame.to_csv,
+        "jsonl": lambda to: frame.to_json(to, orient="records", lines=True, date_format="iso"),
+        "parquet": frame.to_parquet,
+        "xlsx": frame.to_excel,
+    }
+    source = {"polars": pl.from_pandas(frame), "arrow": pa.table(frame)}.get(form, path)
+    if form in savers:
+        savers[form](path)
+    if form == "by arm":
+        source = tmp_path / "*.csv"
+        for arm, rows in frame.groupby("arm"):
+            rows.to_csv(tmp_path / f"{arm}.csv", index=False)
+    found, expected = judged(source), judged(frame)
+    assert (found.period, found.user) == ("x", "user_id")
+    assert found.comparisons["new"].interval == pytest.approx(
+        expected.comparisons["new"].interval, abs=0.02
+    )
+
+
+def test_arms_that_never_met_are_not_told_apart():
+    frame = ramp()
+    found = judged(
+        frame.assign(arm=np.where(frame.index < 3000, "control", "new"), x=frame.x.dt.date)
+    )
+    assert (found.beats_control, found.done) == (False, False)
+
+
+def test_a_date_that_follows_from_the_reward_or_the_arm_is_no_period():
+    frame = ramp(lift=0.5)
+    bought = frame.x.where(frame.reward == 1)
+    assert judged(frame.assign(paid=bought, last_seen=frame.x)).period == "x"
+    ads = {
+        "made": ["2026-01-05", "2026-03-01"],
+        "arm": ["old", "new"],
+        "n": 9000,
+        "reward": [90, 200],
+    }
+    found = judged(pd.DataFrame(ads), count="n")
+    assert (found.period, found.beats_control) == (None, True)
+
+
+@pytest.mark.parametrize("name", ["user_id", "fullVisitorId", "пользователь"])
+def test_the_rows_of_a_user_count_as_one_unit(name):
+    """The delta method gives the variance of a mean with users as the units."""
+    frame = visits()
+    found = judged(frame.rename(columns={"user_id": name}))
+    assert (found.user, found.period) == (name, None)
+    assert f'Repeated rows of one "{name}" count as one unit, so 100 views tell' in str(found)
+    users = frame[frame.arm == "new"].groupby("user_id").reward.agg(["sum", "size"])
+    mean = users["sum"].sum() / users["size"].sum()
+    error = np.linalg.norm(users["sum"] - mean * users["size"]) / users["size"].sum()
+    assert np.ptp(found.intervals["new"]) == pytest.approx(2 * 1.96 * error, rel=0.25)
+    assert width(found) > 2.5 * width(judged(frame, user=None))
+
+
+def test_returning_users_give_no_false_proof():
+    frames = [visits(100, 60, seed) for seed in range(12)]
+    by_view, by_user = (
+        sum(judged(frame, user=user).comparisons["new"].outcome != "unproven" for frame in frames)
+        for user in (None, "auto")
+    )
+    assert by_user == 0 < 4 <= by_view
+
+
+@pytest.mark.parametrize("name", ["user_id", "Kennung"])
+def test_rows_that_a_join_repeated_add_no_evidence(name, monkeypatch):
+    monkeypatch.setattr(groupings, "_ROWS_SAMPLED", 500)
+    reward = np.tile(np.arange(100), 40) < np.repeat([20, 24], 2000)
+    frame = pd.DataFrame(
+        {name: range(4000), "arm": np.repeat(["old", "new"], 2000), "reward": reward}
+    )
+    frame = frame.sample(frac=1, random_state=0).sort_values("arm", ascending=False, kind="stable")
+    repeated = pd.concat([frame] * 3)
+    assert judged(repeated, user=None).beats_control
+    assert not judged(repeated).beats_control
+    assert width(judged(repeated)) == pytest.approx(width(judged(frame)), rel=0.1)
+
+
+def test_users_who_never_return_cost_nothing_and_neither_do_unknown_ones():
+    frame = visits(4000, 1)
+    expected = judged(frame, user=None).comparisons
+    assert judged(frame.assign(user_id=range(4000))).comparisons == expected
+    assert judged(frame.assign(user_id=frame.index.where(frame.index < 99))).comparisons == expected
+
+
+def test_a_row_for_each_user_with_a_count_is_judged_like_its_views():
+    frame = visits()
+    users = frame.groupby(["user_id", "arm"]).reward.agg(reward="sum", n="size").reset_index()
+    assert width(judged(users, count="n")) == pytest.approx(width(judged(frame)))
+
+
+def test_kinds_of_users_and_their_traits_are_no_users():
+    rng, frame = np.random.default_rng(0), visits().drop(columns="user_id")
+    traits = {"visitor": rng.choice(["new", "returning"], 9000), "age": rng.integers(18, 80, 9000)}
+    assert judged(frame.assign(**traits, page=frame.arm + " page")).user is None
+
+
+def test_two_columns_that_give_different_answers_need_the_option():
+    frame = ramp()
+    frame["signed_up"] = frame.x.sample(frac=1, random_state=0).to_numpy()
+    with pytest.raises(ValueError, match=r"'x' and 'signed_up' could each be the period.* option"):
+        judged(frame)
+    assert judged(frame, period="x").period == "x"
+    assert judged(frame.assign(signed_up=frame.x.dt.date)).comparisons["new"].outcome == "unproven"
+
+
+def test_refunds_are_no_sales_and_a_cap_holds_for_them_too():
+    frame = pd.DataFrame({"arm": ["a"] * 4 + ["b"], "reward": [20, 900, -900, 0, 25]})
+    totals = logs.read_totals(frame, arm="arm", reward="reward")
+    assert totals.nonzero.tolist() == logs.read(frame).totals().nonzero.tolist() == [2, 1]
+    assert sc.verdict(totals).means == {"a": 5, "b": 25}
+    with pytest.warns(logs.LogWarning, match="capped"):
+        assert judged(frame, reward_cap=50).means == {"a": 5, "b": 25}
+
+
+def test_totals_of_money_beside_a_count_are_not_taken_for_successes():
+    frame = pd.DataFrame({"arm": ["a", "b"], "n": 9000, "reward": [512.4, 790.25]})
+    with pytest.raises(ValueError, match=r"seems to hold amounts.*nonzero and squares"):
+        judged(frame, count="n")
+
+
+def test_a_pickle_of_totals_keeps_its_periods():
+    totals = logs.read_totals(ramp(), arm="arm", reward="reward")
+    assert sc.verdict(pickle.loads(pickle.dumps(totals))).period == "x"
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"period": "day"}, ValueError, "there is no column 'day'"),
+        ({"user": "who"}, ValueError, "there is no column 'who'"),
+        ({"user": "arm"}, ValueError, "'arm' is in use"),
+        ({"period": 3}, TypeError, "period must be a column's name or None"),
+    ],
+)
+def test_bad_columns(options, error, message):
+    with pytest.raises(error, match=message):
+        judged(ramp(60), **options)
