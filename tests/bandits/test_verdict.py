@@ -136,7 +136,7 @@ def test_a_split_that_does_not_fit_proves_nothing():
     found = judged([91_000, 9000], [900, 200], split=planned)
     assert (found.split_fits, found.beats_control, found.done) == (False, False, False)
     assert found.comparisons["b"].outcome == "unproven"
-    assert "the split was 91.0% : 9.0%" in str(found)
+    assert 'the split was 91.0% for "original" and 9.0% for "b"' in str(found)
 
 
 def test_a_rare_rate_keeps_its_digits():

@@ -45,7 +45,8 @@ def draw(verdict: AnyVerdict) -> Figure:
     chances.set(xlabel=f"Chance of being best{more}", xlim=(0, 1.3), xticks=[0, 0.5, 1])
     chances.xaxis.set_major_formatter(PercentFormatter(1))
 
-    names = [_label(arm) + (" (control)" if arm == verdict.control else "") for arm in arms]
+    names = list(map(_label, arms))
+    names[0] += "" if names[0].casefold() == "control" else " (control)"
     means.set_yticks(range(len(arms)), names, parse_math=False, usetex=False)
     means.set_ylim(len(arms) - 0.5, -0.6)
     heading = "\n".join(lines)
@@ -79,7 +80,9 @@ def _draw_lifts(
     direction = "\n(lower is better)" if verdict.lower_is_better else ""
     confidence = f"{100 * verdict.confidence:g}%"
     axes.set_xlabel(f"Lift over the control, with its {confidence} interval{direction}")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda lift, _: f"{100 * lift:+.4g}%"))
+    axes.xaxis.set_major_formatter(
+        FuncFormatter(lambda lift, _: f"{100 * lift:+.4g}%" if lift else "0")
+    )
 
 
 def _draw_intervals(

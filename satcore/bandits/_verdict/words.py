@@ -13,7 +13,7 @@ NO_PERIODS = "No column of dates was used, so the split is taken to be steady."
 NO_USERS = "No column of users was used, so the views are taken to be independent."
 
 _ARMS_SPELLED_OUT = 3  # of each outcome
-_SHARES_LISTED = 6
+_LONGEST_LIST = 80  # in characters, of the arms' shares
 _LARGEST_LIFT = 100  # beyond which a bound says nothing
 _NEARLY_INDEPENDENT = 0.85  # a view that is worth more may only seem to be worth less than 1
 
@@ -46,12 +46,14 @@ def ranked(verdict: AnyVerdict) -> list[int | str]:
 
 def _findings(verdict: AnyVerdict) -> Iterator[str]:
     control, basis = f"the control, {_name(verdict.control)}", verdict._basis
+    if str(verdict.control).casefold() == "control":
+        control = "the control"
     if verdict.lower_is_better:
         yield "Lower is better."
     if verdict.split_fits is False and basis and basis.planned_shares:
         yield (
-            f"Nothing is proven, because the split was {_shares(verdict.counts.values(), 1)}, and "
-            f"chance cannot explain that if {_shares(basis.planned_shares, 1)} was planned: look "
+            f"Nothing is proven, because the split was {_split(verdict, verdict.counts.values(), 1)}, and "
+            f"chance cannot explain that if {_split(verdict, basis.planned_shares, 1)} was planned: look "
             "for rows that were lost or repeated."
         )
         return
@@ -125,7 +127,7 @@ def _allowances(verdict: AnyVerdict, basis: Basis) -> Iterator[str]:
     if verdict.split_fits is not False:
         change = ", and it changed over time" if basis.split_has_changed else ""
         plan = ", which fits the plan" if verdict.split_fits else ""
-        yield f"The split was {_shares(verdict.counts.values())}{plan}{change}."
+        yield f"The split was {_split(verdict, verdict.counts.values())}{plan}{change}."
     if verdict.period is not None:
         adjusted = ", and their means allow for that change" if basis.split_has_changed else ""
         yield f"Arms are compared within periods of {_name(verdict.period)}{adjusted}."
@@ -141,16 +143,21 @@ def _allowances(verdict: AnyVerdict, basis: Basis) -> Iterator[str]:
         yield "The lifts' intervals are for one reading, at a size that was fixed beforehand."
 
 
-def _shares(counts: Iterable[float], decimals: int = 0) -> str:
-    sizes = list(counts)
-    total = sum(sizes)
-    texts = [
-        f"{size / total:.{decimals}%}" if size >= total / 100 else f"{100 * size / total:.1g}%"
-        for size in (sizes if len(sizes) <= _SHARES_LISTED else (min(sizes), max(sizes)))
-    ]
-    if len(sizes) > _SHARES_LISTED:
-        return f"from {texts[0]} to {texts[1]} an arm"
-    return " : ".join(texts)
+def _split(verdict: AnyVerdict, sizes: Iterable[float], decimals: int = 0) -> str:
+    """Give each arm's share or, where that would be long, the least and the largest."""
+    shares = dict(zip(verdict.counts, sizes, strict=True))
+    total = sum(shares.values())
+
+    def text(size: float) -> str:
+        share = size / total
+        return f"{share:.{decimals}%}" if share >= 0.01 else f"{100 * share:.1g}%"
+
+    arms = sorted(shares, key=lambda arm: arm != verdict.control)
+    *most, last = (f"{text(shares[arm])} for {_name(arm)}" for arm in arms)
+    if len(most) == 1 or sum(map(len, most)) <= _LONGEST_LIST:
+        return f"{', '.join(most)} and {last}"
+    least, largest = text(min(shares.values())), text(max(shares.values()))
+    return f"{least} an arm" if least == largest else f"from {least} to {largest} an arm"
 
 
 def _name(arm: object) -> str:
