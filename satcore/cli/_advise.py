@@ -62,10 +62,10 @@ def advise(
     squares: Squares = None,
     reward_cap: RewardCap = None,
     window: Annotated[
-        float | None, Option(help="Rehearse serving with this window, in seconds.")
+        float | None, Option(help="A window in seconds. By default, one is advised.")
     ] = None,
     per_second: Annotated[
-        float | None, Option(help="For --window: the site's requests in a second.")
+        float | None, Option(help="The site's requests in a second, to rehearse serving.")
     ] = None,
     click_delay: ClickDelay = 0.0,
     workers: Workers = 1,
@@ -74,12 +74,8 @@ def advise(
     """Compare thresholds for SatThompson on the arms in a file, and recommend one."""
     candidates = numbers("--threshold", ",".join(threshold)) if threshold else None
     kind = _counts.checked_family(family)
-    if (window is None) != (per_second is None) or (
-        window is None and (click_delay or workers != 1)
-    ):
-        raise ValueError(
-            "give --window and --per-second together; --click-delay and --workers need them"
-        )
+    if per_second is None and (window is not None or click_delay or workers != 1):
+        raise ValueError("give --per-second together with --window, --click-delay or --workers")
     traffic = None if per_second is None else Traffic(per_second, click_delay, workers)
     if plot is not None:
         _output.prepare_plot(plot)
@@ -110,6 +106,9 @@ def advise(
         _output.print_json(
             {
                 "threshold": advice.threshold,
+                "tied": advice.tied,
+                "window": advice.window,
+                "seen": advice.seen,
                 "arms": len(totals.arms),
                 "horizon": horizon,
                 "runs": advice.runs,

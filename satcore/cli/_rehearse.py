@@ -87,7 +87,7 @@ def rehearse(
     reward_unit: RewardUnit = None,
     as_json: AsJson = False,
 ) -> None:
-    """Serve the rates in a file under each combination of settings, and recommend one.
+    """Serve the rates in a file under each combination of settings, and say which earns most.
 
     It runs the real serving code, on a virtual clock and a store in memory.
     """
@@ -131,7 +131,7 @@ def rehearse(
     for doubt in doubts:
         _output.note(str(doubt.message))
     most = float(np.diff(env.starts, append=horizon) @ env.means.max(axis=1))
-    outcome = Rehearsed(settings, results, most, horizon / traffic.per_second)
+    outcome = Rehearsed(settings, results, most, traffic, float(rates.max()))
     if as_json:
         _output.print_json({**outcome.document(), **_counts.document(sums)})
     else:

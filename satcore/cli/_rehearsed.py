@@ -7,8 +7,9 @@ import numpy as np
 
 from satcore._text import table
 from satcore.cli._output import paragraph
-from satcore.evaluation import Result, Results
+from satcore.evaluation import Result, Results, Traffic
 from satcore.evaluation._summary import summarise, with_error
+from satcore.evaluation._traffic import share_within
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,42 +46,77 @@ class Setting(NamedTuple):
 
 
 class Rehearsed:
-    """`most` is what the best arm at each step would earn, and `seconds` the length of a run."""
+    """The settings in order of their reward.
+
+    `most` is what the best arm at each step would earn, and `best_rate` the highest of the rates.
+    """
 
     def __init__(
-        self, settings: Sequence[Setting], results: Results[Result], most: float, seconds: float
+        self,
+        settings: Sequence[Setting],
+        results: Results[Result],
+        most: float,
+        traffic: Traffic,
+        best_rate: float,
     ) -> None:
-        self._settings, self._results, self._most, self._seconds = settings, results, most, seconds
+        from scipy.special import stdtrit
+
+        self._settings, self._results, self._most = settings, results, most
+        self._seen, self._best_rate = [share_within(traffic, s.window) for s in settings], best_rate
         regrets = np.array([result.regret[:, -1] for result in results.values()]).T
         self._runs, self._horizon = len(regrets), int(next(iter(results.values())).steps[-1])
         self._lost, self._errors = summarise(regrets)
         self._order = self._lost.argsort(kind="stable").tolist()
         self._best = self._order[0]
         behind, error = summarise(regrets - regrets[:, [self._best]])
-        self._level = [i for i in self._order[1:] if behind[i] <= 2 * error[i]]
-        self._learns = any(each.window < seconds for each in settings)
+        errors_allowed = stdtrit(self._runs - 1, 0.975)
+        self._level = [i for i in self._order if behind[i] <= errors_allowed * error[i]]
+        self._seconds = self._horizon / traffic.per_second
+        self._learns = any(each.window < self._seconds for each in settings)
+        self._has_winner = self._learns and len(self._level) == 1
+
+    def _is_in_reach(self, i: int) -> bool:
+        return self._settings[i].threshold <= self._best_rate * self._seen[i]
 
     def __str__(self) -> str:
-        rows = [["", *_TITLES, "Reward", "Of the most"]]
+        rows = [["", *_TITLES, "Clicks seen", "Reward", "Of the most"]]
         for i in self._order:
-            mark = "*" if i == self._best else "=" if i in self._level else ""
+            mark = ("*" if self._has_winner else "=") * (self._learns and i in self._level)
             earned = self._most - self._lost[i]
             share = f"{earned / self._most:.1%}" if self._most else ""
             reward = with_error(earned, self._errors[i])
-            rows.append([mark * self._learns, *self._settings[i].cells(), reward, share])
+            rows.append([mark, *self._settings[i].cells(), f"{self._seen[i]:.1%}", reward, share])
         heading = (
             f"{self._horizon:,} decisions take {self._seconds:,.0f} s. The best arm at each step "
             f"would earn {self._most:,.0f}.\nMean ± standard error of {self._runs:,} runs:"
         )
-        return f"{heading}\n\n{table(rows)}\n\n{paragraph(self._advice())}"
+        words = "\n".join(map(paragraph, [self._advice(), *self._out_of_reach()]))
+        return f"{heading}\n\n{table(rows)}\n\n{words}"
 
     def _advice(self) -> str:
         if not self._learns:
             return "No window closes, so no setting is recommended: give a longer --horizon."
+        if not self._has_winner:
+            return (
+                f"= These {len(self._level)} settings tie: the runs cannot tell which earns most. "
+                "More --runs may part them."
+            )
         best = self._settings[self._best]
         words = ", ".join(f"{name}={value!r}" for name, value in best._asdict().items())
-        level = " Those marked = are level with it, within two standard errors of the difference."
-        return f"* Recommended, as it earns most: {words}.{level * bool(self._level)}"
+        return f"* Recommended, as it earns most: {words}."
+
+    def _out_of_reach(self) -> list[str]:
+        """Say for each window which thresholds no arm reaches with the clicks that it sees."""
+        lowest: dict[float, int] = {}
+        for i in sorted(self._order, key=lambda i: self._settings[i].threshold):
+            if not self._is_in_reach(i):
+                lowest.setdefault(self._settings[i].window, i)
+        return [
+            f"A threshold of {self._settings[i].threshold:.15g} or more is out of reach in a "
+            f"window of {window:,.15g} s, where the best arm's rate is "
+            f"{self._best_rate * self._seen[i]:.4g}: the policy would never settle."
+            for window, i in sorted(lowest.items())
+        ]
 
     def document(self) -> dict[str, object]:
         rows = [
@@ -88,12 +124,14 @@ class Rehearsed:
                 **self._settings[i]._asdict(),
                 "reward": self._most - self._lost[i],
                 "standard_error": self._errors[i],
-                "level_with_best": i == self._best or i in self._level,
+                "level_with_best": i in self._level,
+                "seen": self._seen[i],
+                "in_reach": self._is_in_reach(i),
             }
             for i in self._order
         ]
         return {
-            "recommended": self._settings[self._best]._asdict() if self._learns else None,
+            "recommended": self._settings[self._best]._asdict() if self._has_winner else None,
             "horizon": self._horizon,
             "seconds": self._seconds,
             "runs": self._runs,

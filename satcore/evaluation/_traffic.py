@@ -1,5 +1,6 @@
 """The traffic under which Recommenders are raced."""
 
+import math
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -76,6 +77,27 @@ def duration(traffic: object, horizon: int) -> float:
             f"{horizon:,} decisions at {traffic.per_second:g} a second would take over 30 years"
         )
     return seconds
+
+
+def share_within(traffic: Traffic, window: float) -> float:
+    """Give the share of the clicks that come within that many seconds of their decision."""
+    delay = traffic.click_delay
+    if isinstance(delay, tuple):
+        return float(np.mean(np.array(delay) < window))
+    return -math.expm1(-window / delay) if delay else 1.0
+
+
+def window_for(traffic: Traffic, share: float) -> float:
+    """Give the shortest window, in seconds and to two digits, that sees that share of clicks."""
+    delay = traffic.click_delay
+    if isinstance(delay, tuple):
+        needed = float(np.quantile(delay, share, method="inverted_cdf"))
+    else:
+        needed = -delay * math.log1p(-share)
+    if not needed:
+        raise ValueError("a window is advised from the clicks' delay: give that, or a window")
+    digits = 1 - math.floor(math.log10(needed))
+    return float(round((math.floor(needed * 10**digits) + 1) / 10**digits, digits))
 
 
 class Template(Protocol):

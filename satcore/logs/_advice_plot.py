@@ -12,7 +12,9 @@ with needs_extra("plot"):
     from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 
-def draw(candidates: NDArray[np.float64], recommended: float, likely: float) -> Figure:
+def draw(
+    candidates: NDArray[np.float64], recommended: float, likely: float, window: float | None
+) -> Figure:
     """`candidates` has a row of each Candidate's fields."""
     thresholds, chances, traffic, given_up, errors = candidates.T
     figure = pyplot.figure(figsize=(12, 3.9), layout="constrained")
@@ -37,8 +39,9 @@ def draw(candidates: NDArray[np.float64], recommended: float, likely: float) -> 
         ax.set(xlabel="Threshold")
         ax.locator_params(axis="x", nbins=5)
         ax.grid(alpha=0.3)
+    within = "" if window is None else f" in a window of {window:,.15g} s"
     figure.suptitle(
-        f"Recommended threshold: {recommended:g} (dashed). Shaded: a chance below {likely:.0%}. "
-        "Reward is given up against Thompson sampling."
+        f"Recommended threshold: {recommended:g}{within} (dashed).\n"
+        f"Shaded: a chance below {likely:.0%}. Reward is given up against Thompson sampling."
     )
     return shown_once(figure)

@@ -31,14 +31,16 @@ class Posterior:
         self._particles = self._sample(np.random.default_rng(entropy))
         self._block = max(1, min(_ENTRIES_IN_CACHE // len(counts), _PARTICLES))
         draws = min(max(_RATES_DRAWN // len(counts), _FEWEST_DRAWS), _MOST_DRAWS)
-        best, sums_of_rates = [], np.zeros(len(counts))
+        best, second, sums_of_rates = [], [], np.zeros(len(counts))
         for number in range(draws // self._block):
             block = self._draw_rates(number)
             if sales is not None:
                 block = block * self._draw_sizes(number)
             best.append(block.max(axis=1))
+            second.append(np.partition(block, -2)[:, -2] if len(counts) > 1 else best[-1])
             sums_of_rates += block.sum(axis=0)
         self.best: Floats = np.concatenate(best)  # each draw's highest rate
+        self.runner_up = float(np.median(np.concatenate(second)))  # the typical second highest
         self.means: Floats = sums_of_rates / len(self.best)
 
     def chance(self, threshold: float) -> float:

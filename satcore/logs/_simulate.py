@@ -25,17 +25,18 @@ from satcore.evaluation._progress import Progress
 from satcore.evaluation._regret import gaps
 from satcore.evaluation._schedule import Runnable, play_all, row_bytes
 from satcore.evaluation._summary import summarise
-from satcore.evaluation._traffic import Traffic
+from satcore.evaluation._traffic import Traffic, duration, share_within, window_for
 from satcore.evaluation._world import World, columns
-from satcore.logs._advice import LIKELY, Advice, Candidate
+from satcore.logs._advice import Advice, Candidate
+from satcore.logs._candidates import propose, recommend
 from satcore.logs._log import Log
 from satcore.logs._population import Floats
 from satcore.logs._sale_sizes import SaleSizes
 from satcore.logs._shrinkage import Posterior
 
-_CHANCES = np.array([0.99, 0.95, 0.85, 0.5, 0.2, 0.05])
 _STEPS_SIMULATED, _FEWEST_RUNS, _MOST_RUNS = 10_000_000, 20, 200
 _CHECKPOINTS = 300
+_CLICKS_SEEN = 0.95  # by an advised window
 _SETTLED_BY = 0.8  # of the horizon: a later lull proves nothing
 
 _Starter: TypeAlias = Callable[[World, int], Runnable]  # starts the run of that number
@@ -90,8 +91,10 @@ def advise_threshold(
         family: "bernoulli" for rewards in [0, 1]; or "revenue" for any of 0 or more, for which the
             totals need `nonzero` and `squares`. The simulated sales are then log-normal.
         window: A Recommender's. Each run is then a rehearsal under `traffic`, with two syncs in a
-            window and no exploration share, and there are 20 runs by default.
-        traffic: The site's, which a `window` needs.
+            window and no exploration share, and there are 20 runs by default. The thresholds are
+            for the rewards that come within it, and the totals are taken to hold all rewards.
+        traffic: The site's, which a `window` needs. Without one, the advice has the window that
+            sees 95% of the clicks.
     """
     totals = totals.totals() if isinstance(totals, Log) else totals
     revenue = check.one_of("family", family, get_args(TestFamily)) == "revenue"
@@ -100,8 +103,7 @@ def advise_threshold(
     if not sums.any():
         raise ValueError("no arm has earned any reward, so the counts suggest no threshold")
     horizon = check.whole("horizon", horizon, 1, 10**15)
-    if (window is None) != (traffic is None):
-        raise ValueError("give window and traffic together: a window matters by the traffic in it")
+    window, seen = _window(window, traffic, horizon)
     if runs is None:
         runs = min(max(_STEPS_SIMULATED // horizon, _FEWEST_RUNS), _MOST_RUNS)
         runs = runs if window is None else _FEWEST_RUNS
@@ -117,7 +119,9 @@ def advise_threshold(
     sales = SaleSizes.of(observed) if revenue else None
     successes = sums if observed.amounts is None else observed.amounts[:, 0]
     posterior = Posterior(counts, successes, plan.entropy, sales)
-    levels = sorted(set(_propose(posterior) if given is None else given.tolist()))
+    proposal = propose(posterior, seen, served or window is not None)
+    levels = sorted(set(proposal.thresholds if given is None else given.tolist()))
+    needed = [level / seen for level in levels]  # the true rates that reach them in the window
 
     # Evenly through the draws by their best rate, so that few runs still represent them all.
     ranks = (np.arange(plan.runs) + 0.5) / plan.runs * len(posterior.best)
@@ -130,7 +134,7 @@ def advise_threshold(
     else:
         earlier = observed if warm_start else None
         starters = _rehearsals(levels, family, len(counts), earlier, window, traffic, horizon)
-    pairs = enumerate(zip(starters, [0, *levels], strict=True))
+    pairs = enumerate(zip(starters, [0, *needed], strict=True))
     jobs = {str(i): partial(_run, plan, truths, *pair) for i, pair in pairs}
     baseline, *outcomes = (
         (np.asarray(regret, np.float64)[:, -1], np.asarray(shortfall, np.float64))
@@ -140,16 +144,34 @@ def advise_threshold(
     )
 
     best, candidates = posterior.best[draws], []
-    for level, (regret, shortfall) in zip(levels, outcomes, strict=True):
-        settling = _traffic(plan.steps, shortfall[best >= level])
+    for level, rate, (regret, shortfall) in zip(levels, needed, outcomes, strict=True):
+        settling = _traffic(plan.steps, shortfall[best >= rate])
         mean, error = summarise((regret - baseline[0])[:, None])
         candidates.append(
-            Candidate(level, posterior.chance(level), settling, float(mean[0]), float(error[0]))
+            Candidate(level, posterior.chance(rate), settling, float(mean[0]), float(error[0]))
         )
     earned = float((horizon * best - baseline[0]).mean())
-    return Advice(
-        _recommend(candidates), tuple(candidates), totals, posterior.means, horizon, runs, earned
-    )
+    regrets = np.column_stack([regret for regret, _ in outcomes])
+    threshold, tied = recommend(candidates, regrets, proposal.usual, earned)
+    found = tuple(candidates), totals, posterior.means, horizon, runs, earned
+    return Advice(threshold, *found, window=window, seen=seen, tied=tied)
+
+
+def _window(
+    window: timedelta | float | None, traffic: Traffic | None, horizon: int
+) -> tuple[float | None, float]:
+    """Give the window in seconds, as given or advised, and the share of clicks that it sees."""
+    if traffic is None:
+        if window is not None:
+            raise ValueError("a window needs traffic too: it matters by the traffic in it")
+        return None, 1.0
+    duration(traffic, horizon)
+    if window is None:
+        window = window_for(traffic, _CLICKS_SEEN)
+    seconds = check.microseconds("window", window) / 1e6
+    if not (seen := share_within(traffic, seconds)):
+        raise ValueError(f"no click comes within a window of {seconds:,g} s: give a longer one")
+    return seconds, seen
 
 
 def _read_revenue(totals: Totals[int | str]) -> Statistics:
@@ -193,14 +215,6 @@ def _require_room(plan: Plan, arms: int, thresholds: int) -> None:
     )
 
 
-def _propose(posterior: Posterior) -> list[float]:
-    """Rounded to as few digits as keep them apart, with two below the safest."""
-    levels = np.quantile(posterior.best, 1 - _CHANCES)
-    room = max(levels[0] - np.median(posterior.means), 0.1 * levels[0])
-    digits = -math.floor(math.log10(max((levels[3] - levels[1]) / 5, 1e-6 * levels[3], 1e-15)))
-    return [round(float(level), digits) for level in (*(levels[0] - [room / 2, room / 5]), *levels)]
-
-
 def _rule_at(threshold: float, served: bool, family: TestFamily) -> RuleSpec:
     if not served:
         return SatThompson(1, threshold, family=family)._rule
@@ -217,19 +231,19 @@ def _rehearsals(
     family: TestFamily,
     arms: int,
     earlier: Statistics | None,
-    window: timedelta | float,
+    window: float,
     traffic: Traffic,
     horizon: int,
 ) -> list[_Starter]:
     """Give what starts a run of Thompson sampling as it is served, and then of each threshold."""
     from satcore.serving import Recommender  # reading a file need not import this
 
-    seconds, templates = check.microseconds("window", window) / 1e6, []
+    templates = []
     for policy in (
         Thompson(arms, family=family),
         *(SatThompson(arms, x, family=family) for x in levels),
     ):
-        recommender = Recommender(policy, window=seconds, sync_every=seconds / 2, explore=0)
+        recommender = Recommender(policy, window=window, sync_every=window / 2, explore=0)
         if earlier is not None:
             amounts = () if earlier.amounts is None else earlier.amounts.T
             recommender.warm_start(Totals(range(arms), *earlier.tallies.T, *amounts), key="earlier")
@@ -253,10 +267,3 @@ def _traffic(steps: NDArray[np.int64], shortfalls: Floats) -> float:
     settled = np.sort(steps[(shortfalls >= final).argmax(axis=1)] * (final[:, 0] > 0))
     median = float(settled[len(settled) // 2])
     return median if median <= _SETTLED_BY * steps[-1] else math.inf
-
-
-def _recommend(candidates: list[Candidate]) -> float:
-    likely = [each for each in candidates if each.chance >= LIKELY] or candidates[:1]
-    cheapest = min(likely, key=lambda each: each.given_up)
-    limit = cheapest.given_up + cheapest.given_up_error
-    return next(each.threshold for each in likely if each.given_up <= limit)

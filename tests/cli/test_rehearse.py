@@ -86,3 +86,26 @@ def test_advice_under_a_window_expects_more_traffic_to_settle(satcore, refusal, 
     assert at_once < 100 < 200 < served
     assert "together" in refusal(*common, "--window", 20)
     assert "no window closes" in refusal(*common, "--window", 900, "--per-second", 10)
+
+
+def test_tied_settings_get_no_star(satcore, export):
+    command = "rehearse", export, *SMALL, "--threshold", "0.4,0.401", "--window", 50
+    out = satcore(*command)[1]
+    assert "These 2 settings tie" in out
+    assert "*" not in out
+    assert json.loads(satcore(*command, "--json")[1])["recommended"] is None
+
+
+def test_it_says_what_each_window_sees_and_puts_out_of_reach(satcore, export):
+    lists = "--threshold", 0.55, "--window", "40,100", "--click-delay", 20
+    out = satcore("rehearse", export, *SMALL, *lists)[1]
+    assert "86.5%" in out
+    assert "0.55 or more is out of reach in a window of 40 s" in out
+    found = json.loads(satcore("rehearse", export, *SMALL, *lists, "--json")[1])["settings"]
+    assert {each["window"]: each["in_reach"] for each in found} == {40: False, 100: True}
+
+
+def test_given_traffic_it_advises_a_window(satcore, export):
+    found = json.loads(satcore("advise", export, *SMALL, "--click-delay", 30, "--json")[1])
+    assert found["window"] == 90
+    assert 0.2 < found["threshold"] < 0.6 * found["seen"]

@@ -95,3 +95,56 @@ def test_the_served_rule_does_not_try_every_arm_first():
         for each in (False, True)
     )
     assert abs(served.given_up) < abs(plain.given_up)
+
+
+ADS = totals([4e4, 900, 4e4, 4e4], [560, 14, 400, 380])
+
+
+def test_the_recommendation_does_not_follow_the_seed():
+    found = [logs.advise_threshold(ADS, 5000, runs=20, seed=seed) for seed in range(10)]
+    thresholds = [each.threshold for each in found]
+    assert max(thresholds) <= 1.03 * min(thresholds)
+    assert all(each.tied and each.threshold not in each.tied for each in found)
+    assert "= Tied with it" in str(found[0])
+    frame = found[0].to_frame()
+    assert frame.threshold[frame.recommended].tolist() == thresholds[:1]
+    assert tuple(frame.threshold[frame.tied]) == found[0].tied
+
+
+def test_clear_evidence_moves_the_recommendation():
+    """A threshold at the very rate of the best arm keeps the policy trying the 29 others."""
+    certain = totals([1e9] * 30, [1e8] * 29 + [5e8])
+    advice = logs.advise_threshold(certain, 1000, thresholds=[0.05, 0.35, 0.4999], runs=200)
+    assert (advice.threshold, advice.tied) == (0.35, ())
+
+
+@pytest.mark.parametrize(
+    ("delay", "window", "advised", "seen"),
+    [
+        (30, None, 90, 1 - np.exp(-3)),
+        (30, 60, 60, 1 - np.exp(-2)),
+        ([10] * 90 + [70] * 6 + [9000] * 4, None, 71, 0.96),
+    ],
+)
+def test_advice_allows_for_the_clicks_that_a_window_loses(delay, window, advised, seen):
+    certain, traffic = totals([1e9] * 2, [1e8, 5e8]), sc.Traffic(10, delay)
+    options = {"runs": 2, "window": window, "traffic": traffic}
+    advice = logs.advise_threshold(certain, 2000, **options)
+    assert (advice.window, advice.seen) == (advised, pytest.approx(seen))
+    assert advice.threshold == pytest.approx(0.3 * seen, rel=0.001)
+    assert f"sees {seen:.1%} of the clicks" in str(advice)
+    near = logs.advise_threshold(certain, 2000, thresholds=[0.49 * seen, 0.51 * seen], **options)
+    assert [each.chance for each in near.candidates] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": 60}, "needs traffic"),
+        ({"traffic": sc.Traffic(10)}, "advised from the clicks' delay"),
+        ({"window": 5, "traffic": sc.Traffic(10, [6, 7])}, "no click comes within"),
+    ],
+)
+def test_a_window_that_cannot_be_judged(options, message):
+    with pytest.raises(ValueError, match=message):
+        logs.advise_threshold(ADS, **options)
