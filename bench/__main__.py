@@ -34,6 +34,8 @@ SUITES = (
     "logs",
     "calibration",
     "coverage",
+    "refusals",
+    "advice",
     "reproduce",
     "drift",
     "rehearsal",

@@ -11,7 +11,7 @@ import numpy as np
 from bench.common import show, verdict
 from satcore import logs
 
-METHODS: tuple[Literal["ipw", "snipw", "dr"], ...] = ("ipw", "snipw", "dr")
+METHODS: tuple[Literal["ipw", "snipw", "dm", "dr"], ...] = ("ipw", "snipw", "dm", "dr")
 ARMS, LOGS = 10, 1500
 ENOUGH = 200  # logs without a warning, for a mix's coverage to be judged
 
@@ -24,10 +24,11 @@ class Mix(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Of one method on one mix. The lists have an entry for each log that gave no warning."""
+    """Of one method on one mix. Two lists have an entry for each log without a warning."""
 
     covered: list[bool]
     widths: list[float]  # over the true value
+    covered_if_warned: list[bool]  # for each of the other logs
 
 
 def simulate(mix: Mix) -> dict[str, Outcome]:
@@ -35,7 +36,7 @@ def simulate(mix: Mix) -> dict[str, Outcome]:
     logging = mix.skew ** np.arange(float(ARMS))
     logging /= logging.sum()
     truth, uniform = mix.rate * math.exp(mix.sigma**2 / 2), dict.fromkeys(range(ARMS), 1 / ARMS)
-    outcomes: dict[str, Outcome] = {method: Outcome([], []) for method in METHODS}
+    outcomes: dict[str, Outcome] = {method: Outcome([], [], []) for method in METHODS}
     warnings.simplefilter("ignore", logs.LogWarning)
     for _ in range(LOGS):
         shown = rng.choice(ARMS, mix.rows, p=logging).astype(np.int32)
@@ -49,8 +50,10 @@ def simulate(mix: Mix) -> dict[str, Outcome]:
         )
         for method in METHODS:
             found = logs.estimate(log, uniform, method)
-            if not found.warnings:
-                lower, upper = found.interval
+            lower, upper = found.interval
+            if found.warnings:
+                outcomes[method].covered_if_warned.append(lower <= truth <= upper)
+            else:
                 outcomes[method].covered.append(lower <= truth <= upper)
                 outcomes[method].widths.append((upper - lower) / truth)
     return outcomes
@@ -63,7 +66,10 @@ def summary(outcomes: list[Outcome]) -> list[str]:
     least = min(float(np.mean(each.covered)) for each in judged)
     warned = 1 - np.mean([len(each.covered) for each in outcomes]) / LOGS
     widths = [float(np.median(each.widths)) for each in judged]
+    of_all = min(float(np.mean(each.covered + each.covered_if_warned)) for each in outcomes)
     return [
+        f"{of_all:.1%}",
+        verdict("93%", of_all >= 0.93),
         f"{warned:.0%}",
         f"{len(judged)} of {len(outcomes)}",
         f"{least:.1%}",
@@ -75,7 +81,8 @@ def summary(outcomes: list[Outcome]) -> list[str]:
 
 
 def main() -> None:
-    header = ["Rewards", "Method", "Warned", "Mixes judged", "Least coverage", "Goal"]
+    header = ["Rewards", "Method", "Least coverage of all", "Goal"]
+    header += ["Warned", "Mixes judged", "Least coverage", "Goal"]
     rows = [[*header, "Covered in the others", "Median width", "Widest mix"]]
     with ProcessPoolExecutor() as pool:
         for sigma in (0, 1, 2):

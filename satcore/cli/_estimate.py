@@ -4,7 +4,7 @@ import json
 import warnings
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal, cast, get_args
+from typing import Annotated, Literal, cast
 
 from typer import Argument, Option
 
@@ -16,6 +16,7 @@ from satcore.cli._options import AsJson, DecimalMark, Encoding, Sheet
 from satcore.contextual import ContextualPolicy
 from satcore.logs._estimate import Method
 from satcore.logs._log import omissions
+from satcore.logs._reading.notes import counted
 from satcore.logs._reading.request import Decimal
 
 _TARGET_HELP = (
@@ -32,8 +33,12 @@ def estimate(
         Path | None, Option(help="A saved policy, plain or contextual, as the target.")
     ] = None,
     method: Annotated[
-        list[str] | None, Option(help="Repeatable: ipw, snipw, dm or dr. By default, all.")
+        list[str] | None, Option(help="Repeatable: ipw, snipw, dm or dr. By default, all but dm.")
     ] = None,
+    unrestricted: Annotated[
+        bool,
+        Option("--unrestricted", help="Judge only the rows on which every arm could be shown."),
+    ] = False,
     arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
     reward: Annotated[str | None, Option(help="The column of rewards, if not 'reward'.")] = None,
     propensity: Annotated[
@@ -49,6 +54,13 @@ def estimate(
     now: Annotated[
         float | None, Option(help="Up to when clicks were collected, in seconds since 1970.")
     ] = None,
+    since: Annotated[
+        float | None, Option(help="From when clicks were collected, in seconds since 1970.")
+    ] = None,
+    reward_timezone: Annotated[
+        str | None, Option(help="The zone of the clicks' times, if not --timezone.")
+    ] = None,
+    ticket: Annotated[str, Option(help="The column of the ticket, in both logs.")] = "ticket",
     confidence: Annotated[float, Option(help="That of the intervals.")] = 0.95,
     encoding: Encoding = "utf-8",
     decimal: DecimalMark = None,
@@ -88,6 +100,9 @@ def estimate(
             rewards=rewards or None,
             window=window,
             now=now,
+            since=since,
+            reward_timezone=reward_timezone,
+            ticket=ticket,
             arm_type=type(chosen.arms[0]) if isinstance(chosen, Policy | ContextualPolicy) else str,
             categorical=chosen.features.categories if isinstance(chosen, ContextualPolicy) else (),
             features=(chosen.features.names or None)
@@ -102,9 +117,12 @@ def estimate(
             combine=cast('Literal["first", "sum"]', combine),
             event=event,
         )
+        notes, rows_read = [f"left out {omissions(log)}"] if omissions(log) else [], len(log)
+        if unrestricted and len(log := log.unrestricted()) < rows_read:
+            notes.append(f"left out {counted(rows_read - len(log), 'restricted row')}")
         if uniform := chosen is None:
             chosen = dict.fromkeys(log.arms, 1 / len(log.arms))
-        methods = method or get_args(Method)[: 2 if isinstance(chosen, list) else None]
+        methods = method or ["ipw", "snipw", *([] if isinstance(chosen, list) else ["dr"])]
         try:
             estimates = [
                 logs.estimate(log, chosen, cast("Method", each), confidence=confidence)
@@ -112,12 +130,14 @@ def estimate(
             ]
         except TypeError as error:  # of a value in the JSON file
             raise ValueError(str(error)) from None
-    notes = [f"left out {omissions(log)}"] if omissions(log) else []
     for note in dict.fromkeys([*notes, *(str(warning.message) for warning in caught)]):
         _output.note(note)
     logged = float(log.rewards.mean())
     if as_json:
-        found = [asdict(each) for each in estimates]
+        found = [
+            asdict(each) | {"interval": [*map(_output.finite_or_none, each.interval)]}
+            for each in estimates
+        ]
         _output.print_json({"rows": len(log), "logged_mean": logged, "estimates": found})
         return
     rows = [["Method", "Value", f"{100 * confidence:g}% interval", "Effective size"]]

@@ -30,13 +30,19 @@ class Amounts(NamedTuple):
 
     lowest: float  # the lowest reward that one more row could have...
     highest: float  # ...and the highest
-    effective_rows: float  # the effective number of rows whose reward is not the median
+    rows: int  # those whose reward is not the median...
+    effective_rows: float  # ...and their effective number
     largest_share: float  # one row's largest part in the sum of the weighted distances
 
 
-def has_amounts(scaled: NDArray[np.float64]) -> bool:
-    """Whether rewards that were scaled to [0, 1] take any value between those ends."""
-    return bool(np.count_nonzero(scaled > 0) > np.count_nonzero(scaled == 1))
+def has_amounts(scaled: NDArray[np.float64], low: float, high: float) -> bool:
+    """Tell whether rewards, scaled from `low` and `high` to [0, 1], take more than two values.
+
+    A single reward that is not 1, among zeros, is taken for the first of such amounts.
+    """
+    above = np.count_nonzero(scaled > 0)
+    is_lone = (above == 1 and high != 1) or (above == len(scaled) - 1 and low < 0)
+    return bool(is_lone or above > np.count_nonzero(scaled == 1))
 
 
 def summarise_amounts(weights: NDArray[np.float64], rewards: NDArray[np.float64]) -> Amounts:
@@ -51,7 +57,7 @@ def summarise_amounts(weights: NDArray[np.float64], rewards: NDArray[np.float64]
     parts = shares * np.abs(distances)
     total = float(parts.sum())
     largest_share = float(parts.max()) / total if total else 0.0
-    return Amounts(lowest, highest, effective_size(shares), largest_share)
+    return Amounts(lowest, highest, len(shares), effective_size(shares), largest_share)
 
 
 def _extreme(shares: NDArray[np.float64], amounts: NDArray[np.float64]) -> float:

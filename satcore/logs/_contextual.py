@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual.learning import learn_rows
-from satcore._core.contextual.logged import judge_rows, replay_rows
+from satcore._core.contextual.logged import judge_rows, predict_rows, replay_rows
 from satcore._core.contextual.model import Model
 from satcore._core.stream import Stream
 from satcore.bandits._policy import ArmT
@@ -101,6 +101,26 @@ def judge(log: Log[int | str], policy: ContextualPolicy[Any], rewards: Floats | 
     ]
     refuse_unseen(log, "the target", played)
     return Judged(*found)
+
+
+def is_fit_of(log: Log[int | str], policy: ContextualPolicy[Any], tolerance: float) -> bool:
+    """Tell whether the policy predicts what it would after learning from just this log.
+
+    `tolerance` is a share of the squared distance between the fits of the log's two halves.
+    """
+    spec, (arms, model) = policy._rule, policy._snapshot()
+    if spec.bernoulli and not 0 <= log.rewards.min() <= log.rewards.max() <= 1:
+        return False
+    positions, inputs = positions_in(log, arms), inputs_for(log, policy)
+    rows = _logged.learning_order(log)
+    rows = rows[positions[rows] >= 0]
+    models = [model]
+    for part in (rows, rows[::2], rows[1::2]):
+        models.append(spec.new_model(model.items()))
+        rewards = np.asarray(log.rewards[part], np.float64)
+        learn_rows(models[-1], positions[part], inputs[part], rewards, np.ones(len(part)))
+    own, whole, first, second = (predict_rows(m, inputs[rows], positions[rows]) for m in models)
+    return bool(np.mean((own - whole) ** 2) < tolerance * np.mean((first - second) ** 2))
 
 
 def _fitted(

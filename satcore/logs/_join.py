@@ -5,11 +5,21 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore.logs._join_checks import check_period, check_tickets, check_zone
+
 if TYPE_CHECKING:
     from satcore.logs._reading.rows import Rows
 
 _DAY = 86_400_000_000  # a Recommender takes a ticket from further in the future for invalid
-_CLOCK_ERROR = 600_000_000  # ten minutes: more suggests a wrong time zone
+
+
+class Collected(NamedTuple):
+    """What the user says of how the rewards were collected. Times are in microseconds."""
+
+    window: int
+    since: int | None
+    now: int | None
+    states_zone: bool
 
 
 class Joined(NamedTuple):
@@ -24,8 +34,7 @@ def join(
     clicks: "Rows",
     firsts: NDArray[np.int64],
     events: NDArray[np.int64] | None,
-    window: int,
-    now: int | None,
+    collected: Collected,
 ) -> Joined:
     """Give each decision its earliest reward or, with `events`, the sum of each event's earliest.
 
@@ -41,11 +50,15 @@ def join(
     _refuse_conflicts(decisions, originals)
     received = clicks.columns.get("time", np.zeros(0, np.int64))
     values = clicks.columns.get("reward", np.ones(clicks.size))
+    window, since, now, states_zone = collected
     if now is None:
         now = int(np.append(received, times.max()).max())
 
-    matched = np.flatnonzero((owners >= 0) & (owners < size))
+    is_matched = (owners >= 0) & (owners < size)
+    matched = np.flatnonzero(is_matched)
     waits = received[matched] - times[owners[matched]]
+    warnings = check_tickets(times, received, is_matched, window)
+    warnings += check_zone(waits, window, states_zone)
     timely = matched[(waits < window) & (waits >= -_DAY)]
     timely = timely[np.argsort(received[timely], kind="stable")]
     pairs = owners[timely] * clicks.size + events[timely]
@@ -53,29 +66,33 @@ def join(
     rewards = np.bincount(owners[counted], values[counted], size).astype(np.float64)
 
     original = originals == np.arange(size)
-    kept = np.flatnonzero(original & (times <= now - window))
+    covered = original if since is None else original & (times >= since)
+    if not covered.any():
+        raise ValueError("every decision comes before the time in the since option")
+    is_kept = covered & (times <= now - window)
+    kept = np.flatnonzero(is_kept)
     if not kept.size:
         raise ValueError(
             "the window of every decision is still open where the log ends: if the rewards were "
             "collected for longer, give that time in the now option"
         )
+    first = counted[np.unique(owners[counted], return_index=True)[1]]
+    first = first[is_kept[owners[first]]]
+    check_period(
+        times[kept],
+        received,
+        received[first] - times[owners[first]],
+        has_start=since is not None,
+        has_end=collected.now is not None,
+    )
     left_out = {
-        "open_rows": int(original.sum()) - len(kept),
+        "early_rows": int(original.sum() - covered.sum()),
+        "open_rows": int(covered.sum()) - len(kept),
         "repeated_rows": size - int(original.sum()),
         "repeated_rewards": len(timely) - len(counted),
         "expired_rewards": len(matched) - len(timely),
         "unmatched_rewards": clicks.size - len(matched),
     }
-    warnings = []
-    if 2 * len(matched) < clicks.size:
-        warnings.append(
-            f"only {len(matched):,} of {clicks.size:,} rewards have a decision's ticket"
-        )
-    if 2 * np.count_nonzero((waits < -_CLOCK_ERROR) | (waits >= window)) > len(matched):
-        warnings.append(
-            "most rewards lie outside their decision's window: check the window, and the timezone "
-            "option for times without a zone"
-        )
     return Joined(kept, rewards[kept], left_out, warnings)
 
 

@@ -42,6 +42,7 @@ class Log(Generic[ArmT_co]):
         unmatched_rewards: Those whose ticket no decision has.
         features: Each feature's column, by name, if any were read: doubles with NaN for a missing
             number, or objects with None for a missing category.
+        early_rows: The decisions that a join left out because they came before `since`.
     """
 
     arms: tuple[ArmT_co, ...]
@@ -60,6 +61,7 @@ class Log(Generic[ArmT_co]):
     expired_rewards: int = 0
     unmatched_rewards: int = 0
     features: Mapping[str, NDArray[np.float64] | NDArray[np.object_]] | None = None
+    early_rows: int = 0
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -86,6 +88,19 @@ class Log(Generic[ArmT_co]):
         breakdown = Breakdown(first_arm=int(arms[0]) if len(arms) else 0, periods=periods)
         return with_breakdown(Totals(self.arms, np.bincount(arms, None, size), *figures), breakdown)
 
+    def unrestricted(self) -> Self:
+        """Give the rows on which every arm could be shown, for `estimate` and `replay`.
+
+        Their answer then holds for that traffic alone, such as the first slot of each slate.
+        """
+        kept = ~restricted_rows(self)
+        if not kept.any():
+            raise ValueError(
+                "every row was restricted, so only a target with each row's probability can be "
+                "judged on this log"
+            )
+        return self._of_rows(kept)
+
     def _require_segment(self, segment: str) -> None:
         if segment not in self.segments:
             known = ", ".join(map(repr, self.segments[:20]))
@@ -94,7 +109,9 @@ class Log(Generic[ArmT_co]):
     def _of_segment(self, segment: str) -> Self:
         """Give the rows of one segment."""
         self._require_segment(segment)
-        own = self.segment_indices == self.segments.index(segment)
+        return self._of_rows(np.asarray(self.segment_indices == self.segments.index(segment)))
+
+    def _of_rows(self, own: NDArray[np.bool_]) -> Self:
         rows: dict[str, Any] = {
             k: v[own] for k, v in vars(self).items() if isinstance(v, np.ndarray)
         }
@@ -102,8 +119,26 @@ class Log(Generic[ArmT_co]):
         return replace(self, **rows, features=features)
 
 
+def restricted_rows(log: Log[int | str]) -> NDArray[np.bool_]:
+    """Mark the rows on which some arm of the log could not be shown.
+
+    Unless the log says which they are, they are those after a slate's first slot. There are none
+    where every row gave each of the log's arms the same chance.
+    """
+    marked = log.restricted
+    if marked is None and log.positions is not None:
+        marked = log.positions > log.positions.min()
+    if marked is None or (
+        log.propensities is not None
+        and np.allclose(log.propensities, 1 / len(log.arms), rtol=0.01, atol=0)
+    ):
+        return np.zeros(len(log), np.bool_)
+    return marked
+
+
 def omissions(log: Log[int | str]) -> str:
     counts = {
+        "early decision": log.early_rows,
         "open decision": log.open_rows,
         "repeated decision": log.repeated_rows,
         "repeated reward": log.repeated_rewards,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore.bandits._policy import ArmT
-from satcore.logs._join import join
+from satcore.logs._join import Collected, join
 from satcore.logs._log import Log
 from satcore.logs._reading.notes import Note, warn
 from satcore.logs._reading.request import (
@@ -76,6 +76,8 @@ def read(
     event: str | None = None,
     features: str | Sequence[str] | None = None,
     categorical: str | Collection[str] = (),
+    since: datetime | float | None = None,
+    reward_timezone: str | None = None,
 ) -> Log[str]: ...
 @overload
 def read(
@@ -106,6 +108,8 @@ def read(
     event: str | None = None,
     features: str | Sequence[str] | None = None,
     categorical: str | Collection[str] = (),
+    since: datetime | float | None = None,
+    reward_timezone: str | None = None,
 ) -> Log[ArmT]: ...
 def read(
     source: Source,
@@ -135,6 +139,8 @@ def read(
     event: str | None = None,
     features: str | Sequence[str] | None = None,
     categorical: str | Collection[str] = (),
+    since: datetime | float | None = None,
+    reward_timezone: str | None = None,
 ) -> Log[int | str]:
     """Read a log with a row for each decision. Needs `satcore[data]`.
 
@@ -180,6 +186,9 @@ def read(
             pattern leaves out the columns of the arm, the reward and the other options.
         categorical: The features to read as text even so, such as versions like 1.10. For a
             policy's log, give its `features.categories`.
+        since: From when the rewards were collected. Earlier decisions are left out, and counted in
+            `early_rows`. Needed only where the rewards start well after the decisions.
+        reward_timezone: The zone of the times in `rewards` that state none, if not `timezone`.
     """
     from satcore.logs._reading.connection import connected
     from satcore.logs._reading.rows import first_with_key, read_rows
@@ -204,8 +213,12 @@ def read(
         "position": Field.named("position", position, "number", ticket),
         "segment": Field.named("segment", segment, "name", ticket),
     }
-    if rewards is None and any(each is not None for each in (window, now, reward_time)):
-        raise ValueError("window, now and reward_time are for a join, but rewards is not given")
+    of_join = window, since, now, reward_time, reward_timezone
+    if rewards is None and any(each is not None for each in of_join):
+        raise ValueError(
+            "window, since, now, reward_time and reward_timezone are for a join, but rewards is "
+            "not given"
+        )
     if rewards is not None and window is None:
         raise ValueError("a join with rewards needs the Recommender's window")
     _check_combine(combine, event, rewards)
@@ -225,7 +238,12 @@ def read(
             warn(notes)
             return _as_log(rows.columns, rows.names, rows.features)
 
-        length, end = check.microseconds("window", window), _moment(connection, now)
+        collected = Collected(
+            check.microseconds("window", window),
+            _moment(connection, "since", since),
+            _moment(connection, "now", now),
+            reward_timezone is not None,
+        )
         fields["ticket"] = Field(ticket, "key")
         rows = _read_decisions(connection, source, request(), notes)
         click_fields = {
@@ -237,9 +255,12 @@ def read(
         }
         if event is not None:
             click_fields["event"] = Field(event, "key")
+        if reward_timezone is not None:
+            options = replace(options, timezone=check.text("reward_timezone", reward_timezone))
+            _move_to_zone(connection, reward_timezone)
         clicks = read_rows(connection, rewards, Request(click_fields, options), notes)
         events = None if event is None else first_with_key(connection, "event")
-        joined = join(rows, clicks, first_with_key(connection, "ticket"), events, length, end)
+        joined = join(rows, clicks, first_with_key(connection, "ticket"), events, collected)
     warn([*notes, *map(Note, joined.warnings)])
     columns = {role: column[joined.source_rows] for role, column in rows.columns.items()}
     contexts = {name: column[joined.source_rows] for name, column in rows.features.items()}
@@ -273,11 +294,22 @@ def _check_combine(combine: object, event: str | None, rewards: Source | None) -
         )
 
 
-def _moment(connection: "DuckDBPyConnection", now: object) -> int | None:
-    if isinstance(now, datetime):
-        ((micros,),) = connection.execute("SELECT epoch_us(?::TIMESTAMPTZ)", [str(now)]).fetchall()
+def _moment(connection: "DuckDBPyConnection", name: str, time: object) -> int | None:
+    if time is None:
+        return None
+    if isinstance(time, datetime):
+        ((micros,),) = connection.execute("SELECT epoch_us(?::TIMESTAMPTZ)", [str(time)]).fetchall()
         return int(micros)
-    return None if now is None else round(check.real("now, in seconds,", now, -1e11, 1e11) * 1e6)
+    return round(check.real(f"{name}, in seconds,", time, -1e11, 1e11) * 1e6)
+
+
+def _move_to_zone(connection: "DuckDBPyConnection", timezone: str) -> None:
+    """Make the connection read times that state no zone in this one."""
+    from satcore.logs._reading.connection import connected
+
+    with connected(timezone) as other:  # which checks the name, and spells it for DuckDB
+        zone = other.execute("SELECT current_setting('TimeZone')").fetchall()[0]
+    connection.execute("SET TimeZone = ?", zone)
 
 
 def _read_decisions(

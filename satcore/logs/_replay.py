@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from satcore._core.selection.replay import replay_rows
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
-from satcore.contextual._logged import doubt_categories
 from satcore.contextual._policy import ContextualPolicy
+from satcore.logs._biases import check_categories, require_uniform
 from satcore.logs._contextual import positions_in, replay_contextual
 from satcore.logs._log import Log, LogWarning, refuse_unseen, require_log
-
-_ROUNDING = 0.01  # by which propensities that are meant to be equal may differ
-_FALSE_ALARMS = 1e-6  # the share of uniform logs that get a warning
+from satcore.logs._own_log import refuse_own_log
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,26 +64,29 @@ def replay(
     The copy selects an arm at each row, in the order of their times if those were read. It sees the
     reward only if the row shows that arm, so about one row in K counts. `policy` is never changed.
     A contextual policy needs a log with its features.
+
+    It refuses a log that is not uniform, and a policy that has already learned from the log.
     """
     require_log(log)
     if not isinstance(policy, Policy | ContextualPolicy):
         raise TypeError(f"policy must be a satcore policy, not a {type(policy).__name__}")
     player = deepcopy(policy)
     refuse_unseen(log, "the policy", player.arms)
-    _require_uniform(log)
+    order = None if log.times is None else np.argsort(log.times, kind="stable")
+    require_uniform(log, order)
     if player._rule.bernoulli and not 0 <= log.rewards.min() <= log.rewards.max() <= 1:
         raise ValueError(
             "the policy needs rewards in [0, 1], but the log has others: give it family='gaussian'"
         )
     if player._rule.family == "revenue" and log.rewards.min() < 0:
         raise ValueError("a revenue must be 0 or more, but the log has negative rewards")
+    refuse_own_log(log, player)
     arms = positions_in(log, player.arms)
-    order = None if log.times is None else np.argsort(log.times, kind="stable")
     rewards = np.require(log.rewards, np.float64, ["C", "ALIGNED"])
     if order is not None:
         arms, rewards = arms[order], rewards[order]
     if isinstance(player, ContextualPolicy):
-        for doubt in doubt_categories(log, player._rule):
+        for doubt in check_categories(log, player._rule):
             warnings.warn(doubt, LogWarning, stacklevel=2)
         rows = np.arange(len(log)) if order is None else order
         matched, player = replay_contextual(log, player, rows, arms, rewards)
@@ -115,25 +116,3 @@ def _replay_in_python(
         if (arm := policy.select()) == labels[place]:
             policy.update(arm, float(rewards[row]))
             matched[row] = True
-
-
-def _require_uniform(log: Log[int | str]) -> None:
-    """Refuse unequal propensities, and warn if the arms' counts fail a chi-squared test."""
-    from scipy.stats import chisquare
-
-    if log.propensities is not None:
-        least, most = log.propensities.min(), log.propensities.max()
-        if most > least * (1 + _ROUNDING):
-            raise ValueError(
-                f"replay needs a log whose arms were drawn uniformly, but its propensities range "
-                f"from {least:.3g} to {most:.3g}: use estimate"
-            )
-    counts = np.bincount(log.arm_indices)
-    counts = counts[counts > 0]
-    if len(counts) > 1 and chisquare(counts).pvalue < _FALSE_ALARMS:
-        warnings.warn(
-            f"the log does not look uniform, which replay needs: its arms have from "
-            f"{counts.min():,} to {counts.max():,} rows",
-            LogWarning,
-            stacklevel=3,
-        )

@@ -61,5 +61,5 @@ def test_estimate_takes_a_saved_contextual_policy(satcore, tmp_path):
         1
     ]
     assert [each["value"] for each in json.loads(out)["estimates"]] == pytest.approx(
-        [1] * 4, abs=0.03
+        [1] * 3, abs=0.03
     )

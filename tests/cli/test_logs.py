@@ -48,7 +48,36 @@ def test_estimate_warns_and_refuses(satcore, refusal, tmp_path):
     status, out, err = satcore(*command)
     assert status == 0
     assert "snipw     0.5" in out
+    assert "dm " not in out
+    assert "dm " in satcore(*command, "--method", "dm")[1]
     assert "left out 1 open decision" in err
     assert err.count("effective sample size is only 2") == 1
     assert "never shows" in refusal(*command, "--target", "z=1")
     assert "--target takes" in refusal(*command, "--target", "z")
+
+
+def test_estimate_leaves_out_restricted_rows_when_told_to(satcore, refusal, tmp_path):
+    path = tmp_path / "log.csv"
+    rows = "a,0,1,true\n" * 50 + "a,0,0.5,false\nb,1,0.5,false\n" * 100
+    path.write_text(f"arm,reward,propensity,restricted\n{rows}")
+    assert "--unrestricted" in refusal("estimate", path)
+    _, out, err = satcore("estimate", path, "--unrestricted", "--json")
+    assert [each["value"] for each in json.loads(out)["estimates"]] == [0.5] * 3
+    assert "left out 50 restricted rows" in err
+
+
+def test_an_end_that_few_amounts_leave_open_is_null(satcore, tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("arm,reward,propensity\n" + "a,0,1\n" * 200 + "a,12.5,1\n")
+    found = json.loads(satcore("estimate", path, "--json")[1])
+    assert [each["interval"] for each in found["estimates"]] == [[0, None]] * 3
+
+
+def test_estimate_takes_the_options_of_a_join(satcore, tmp_path):
+    shown, clicks = tmp_path / "shown.csv", tmp_path / "clicks.csv"
+    shown.write_text("id,time,arm,propensity\na,0,x,1\nb,50,x,1\nc,60,x,1\n")
+    clicks.write_text("id,time\nb,1970-01-01 01:00:52\n")
+    options = "--ticket", "id", "--since", 40, "--now", 99, "--reward-timezone", "+01:00"
+    _, out, err = satcore("estimate", shown, "--rewards", clicks, "--window", 10, *options)
+    assert "its mean is 0.5" in out
+    assert "left out 1 early decision" in err

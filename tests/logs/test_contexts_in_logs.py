@@ -221,8 +221,15 @@ def test_a_log_that_cannot_judge_the_policy():
                 judge(log, policy)
     with pytest.raises(ValueError, match="no features"):
         logs.estimate(logs.Log(**{**vars(log), "features": None}), trained())
-    with pytest.warns(logs.LogWarning, match="100% of the values of the feature 'age'"):
-        logs.replay(log, sc.LinUCB(3, features=sc.Features.from_sample({"age": ["young"]})))
+    by_word = sc.LinUCB(3, features=sc.Features.from_sample({"age": ["young"]}))
+    words = logs.Log(**{**vars(log), "features": {"age": np.full(500, "old", object)}})
+    for judge in (logs.estimate, logs.replay):
+        with pytest.raises(
+            ValueError, match=r"100% of the values of the feature 'age'.*categorical"
+        ):
+            judge(log, by_word)
+        with pytest.warns(logs.LogWarning, match="100% of the values of the feature 'age'"):
+            judge(words, by_word)
 
 
 def slates(size, noise, with_features):

@@ -2,6 +2,7 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -28,6 +29,7 @@ def simulate(rates, logging, rows, rng):
 
 
 LOG = simulate([0.2, 0.6], [0.7, 0.3], 4000, np.random.default_rng(0))
+EVEN = {0: 0.5, 1: 0.5}
 
 
 @pytest.mark.parametrize("method", KNOWN)
@@ -225,10 +227,7 @@ def test_a_target_for_each_segment(method):
     ("change", "message"),
     [
         ({"rewards": 0 * LOG.rewards}, "about 0 rows with a reward"),
-        ({"propensities": LOG.propensities / 2}, "weights average"),
-        ({"propensities": np.append(LOG.propensities[:-9], [1e-3] * 9)}, "effective sample size"),
-        ({"restricted": np.arange(len(LOG)) < 5}, "5 of 4,000 rows were restricted"),
-        ({"positions": np.arange(len(LOG)) % 2}, "2,000 of 4,000 rows were restricted"),
+        ({"propensities": np.append(LOG.propensities[:-1], 1e-3)}, "effective sample size"),
     ],
 )
 def test_warnings(change, message):
@@ -247,6 +246,11 @@ def test_warnings(change, message):
         (LOG, [0.5], "ipw", "1 rows, and the log 4,000"),
         (LOG, np.zeros(len(LOG)), "ipw", "none of the log's rows"),
         (LOG, LOG.propensities, "dr", "an array has only"),
+        (replace(LOG, propensities=LOG.propensities / 2), {1: 1}, "snipw", "weights average 1.9"),
+        (replace(LOG, propensities=LOG.propensities * 1.3), LOG.propensities, "ipw", "age 0.769"),
+        (replace(LOG, propensities=np.full(4000, 0.5)), EVEN, "snipw", "shows 0 1.4.? times as"),
+        (replace(LOG, restricted=np.arange(4000) < 5), EVEN, "dr", "5 of 4,000 rows were restr"),
+        (replace(LOG, positions=np.arange(4000) % 2), EVEN, "ipw", "2,000 of 4,000 rows were re"),
         (LOG, {1: 1}, "magic", "method must be one of"),
         (replace(LOG, propensities=None), {1: 1}, "ipw", "no propensities"),
     ],
@@ -254,3 +258,73 @@ def test_warnings(change, message):
 def test_refusals(log, target, method, message):
     with pytest.raises(ValueError, match=message):
         logs.estimate(log, target, method)
+
+
+@pytest.mark.filterwarnings("ignore::satcore.logs.LogWarning")
+@pytest.mark.parametrize("method", KNOWN)
+@pytest.mark.parametrize(
+    ("rate", "rows", "sigma"), [(0.05, 60, 0), (0.5, 60, 0), (0.005, 500, 2), (0.005, 2000, 2)]
+)
+def test_intervals_cover_on_thin_logs_too(method, rate, rows, sigma):
+    rng, covered = np.random.default_rng(9), []
+    for _ in range(300):
+        log = simulate([rate / 2, rate * 1.5], [0.85, 0.15], rows, rng)
+        if sigma:
+            log = with_amounts(replace(log, rewards=30 * log.rewards), sigma, rng)
+        lower, upper = logs.estimate(log, EVEN, method).interval
+        covered.append(lower <= rate * (30 if sigma else 1) <= upper)
+    assert np.mean(covered) >= 0.93
+
+
+def test_the_direct_methods_interval_covers_where_its_model_is_wrong():
+    """The arms are equal, but the second is shown mostly to those who click more."""
+    rng = np.random.default_rng(10)
+    parts = simulate([0.1] * 2, [0.9, 0.1], 9000, rng), simulate([0.5] * 2, [0.1, 0.9], 9000, rng)
+    names = "arm_indices", "rewards", "propensities"
+    log = replace(LOG, **{n: np.concatenate([getattr(each, n) for each in parts]) for n in names})
+    direct, robust = (logs.estimate(log, {1: 1}, method) for method in ("dm", "dr"))
+    assert direct.value == pytest.approx(0.46, abs=0.015)
+    assert direct.interval == (robust.interval[0], direct.value)
+    assert direct.interval[0] < 0.3
+
+
+def test_an_interval_allows_for_rounded_propensities():
+    log = simulate([0.5] * 34, [1 / 34] * 34, 200_000, np.random.default_rng(11))
+    rounded = replace(log, propensities=log.propensities.round(2))
+    found = logs.estimate(rounded, dict.fromkeys(log.arms, 1 / 34), "ipw")
+    assert found.value < 0.495
+    assert found.interval[0] < 0.5 < found.interval[1]
+
+
+def test_restricted_rows_need_an_array_or_to_be_left_out():
+    """Only members may be shown the second arm, and they click more on both."""
+    rng = np.random.default_rng(12)
+    member = rng.random(20_000) < 0.3
+    log = logs.Log(
+        arms=(0, 1),
+        arm_indices=(member & (rng.random(20_000) < 0.5)).astype(np.int32),
+        rewards=1.0 * (rng.random(20_000) < np.where(member, 0.1, 0.01)),
+        propensities=np.where(member, 0.5, 1),
+        restricted=~member,
+    )
+    with pytest.raises(ValueError, match=r"log.unrestricted\(\) or --unrestricted"):
+        logs.estimate(log, {1: 1})
+    lower, upper = logs.estimate(log, log.arm_indices == member).interval
+    assert lower < 0.037 < upper < 0.05
+    assert len(log.unrestricted()) == member.sum()
+    lower, upper = logs.estimate(log.unrestricted(), {1: 1}).interval
+    assert 0.08 < lower < 0.1 < upper
+    with pytest.raises(ValueError, match="every row was restricted"):
+        replace(log, restricted=np.ones(20_000, bool)).unrestricted()
+
+
+def test_slots_restrict_nothing_where_every_arm_had_the_same_chance():
+    log = replace(even_log(3), positions=np.arange(4000) % 3)
+    assert logs.estimate(log, {1: 1}) == logs.estimate(even_log(3), {1: 1})
+
+
+def test_a_frame_for_each_method():
+    found = [logs.estimate(LOG, EVEN, method) for method in KNOWN]
+    frame = pd.concat([each.to_frame() for each in found]).set_index("method")
+    assert frame.index.tolist() == list(KNOWN)
+    assert frame.loc["dr"].tolist() == [found[3].value, *found[3].interval, found[3].effective_size]

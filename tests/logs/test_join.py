@@ -2,6 +2,7 @@ import json
 import random
 from datetime import UTC, datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -126,3 +127,90 @@ def test_a_sum_needs_an_event_for_every_reward():
         logs.read(DECISIONS, combine="sum", **options)
     with pytest.raises(ValueError, match=r"reward 2.*no event"):
         logs.read(DECISIONS, combine="sum", event="order", **options)
+
+
+START, DAY = 1_800_000_000, 86_400
+
+
+def week(rows=20_000, delay=20, seed=0):
+    """Give a week of decisions, and the clicks on 5% of them."""
+    rng = np.random.default_rng(seed)
+    times = START + np.sort(rng.uniform(0, 7 * DAY, rows))
+    views = pd.DataFrame({"ticket": [f"t{i}" for i in range(rows)], "time": times, "arm": "a"})
+    clicks = views.loc[rng.random(rows) < 0.05, ["ticket", "time"]]
+    return views, clicks.assign(time=clicks.time + rng.exponential(delay, len(clicks)))
+
+
+def rate(views, clicks, window=1800, **options):
+    return logs.read(views, rewards=clicks, window=window, **options).rewards.mean()
+
+
+@pytest.mark.parametrize(
+    ("days", "message", "options"),
+    [
+        ((4, 9), "end at 2027-01-19 .* now option", {"now": START + 4 * DAY}),
+        ((0, 2), "start at 2027-01-17 .* since option", {"since": START + 2 * DAY}),
+        ((2, 4), "no reward from 2027-01-17", {"since": START + 4 * DAY, "now": START + 7 * DAY}),
+    ],
+)
+def test_clicks_that_miss_some_days(days, message, options):
+    views, clicks = week()
+    clicks = clicks[~((clicks.time - START) / DAY).between(*days)]
+    with pytest.raises(ValueError, match=message):
+        rate(views, clicks)
+    log = logs.read(views, rewards=clicks, window=1800, **options)
+    assert log.rewards.mean() == pytest.approx(0.05, abs=0.005)
+    assert log.early_rows == (views.time < options.get("since", 0)).sum()
+    assert len(log) + log.early_rows + log.open_rows == len(views)
+
+
+def test_a_stated_end_is_trusted():
+    views, clicks = week()
+    early = clicks[clicks.time < START + 3.5 * DAY]
+    assert rate(views, early, now=START + 8 * DAY) == pytest.approx(0.025, abs=0.003)
+    with pytest.raises(ValueError, match=r"every decision comes before.*since"):
+        rate(views, clicks, since=START + 8 * DAY)
+
+
+@pytest.mark.parametrize(
+    ("zone", "message"),
+    [
+        ("Europe/Vienna", "bunch 1 h after"),
+        ("Asia/Kolkata", "bunch 5.5 h after"),
+        ("America/New_York", "before their decision, by up to 5.0 h"),
+    ],
+)
+def test_clicks_in_another_zone(zone, message):
+    views, clicks = week()
+    times = pd.to_datetime(clicks.time, unit="s", utc=True).dt.tz_convert(zone)
+    local = clicks.assign(time=times.dt.strftime("%Y-%m-%d %H:%M:%S"))
+    with pytest.raises(ValueError, match=f"{message}.*reward_timezone"):
+        rate(views, local)
+    assert rate(views, local, reward_timezone=zone) == rate(views, clicks)
+    with pytest.raises(ValueError, match="reward_timezone"):
+        rate(views, local, reward_timezone="UTC")
+    with pytest.raises(ValueError, match="'Mars/Olympus' is unknown"):
+        rate(views, local, reward_timezone="Mars/Olympus")
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_clicks_with_other_tickets(share):
+    views, clicks = week()
+    keeps = np.random.default_rng(0).random(len(clicks)) < share
+    with pytest.raises(ValueError, match=r"have a decision's ticket.*ticket option"):
+        rate(views, clicks.assign(ticket=clicks.ticket.where(keeps, clicks.ticket.str.upper())))
+
+
+def test_clicks_may_cover_more_days_than_the_decisions():
+    views, clicks = week()
+    day = views[((views.time - START) / DAY).between(3, 4)]
+    assert rate(day, clicks) == day.ticket.isin(clicks.ticket).mean()
+
+
+@pytest.mark.parametrize(("rows", "delay"), [(40, 20), (400, 20), (5000, DAY / 4)])
+def test_a_complete_log_is_joined(rows, delay):
+    for seed in range(5):
+        views, clicks = week(rows, delay, seed)
+        expected = views.ticket.isin(clicks.ticket)
+        log = logs.read(views, rewards=clicks, window=12 * delay)
+        assert log.rewards.tolist() == expected[log.source_rows].tolist()
