@@ -12,12 +12,12 @@ from satcore import _state, contextual, logs
 from satcore._text import table
 from satcore.bandits import Policy, load
 from satcore.cli import _output
-from satcore.cli._options import AsJson, DecimalMark, Encoding, Sheet
+from satcore.cli._options import AsJson, DecimalMark, Encoding, MissingCells, Sheet, SummaryRows
 from satcore.contextual import ContextualPolicy
 from satcore.logs._estimate import Method
 from satcore.logs._log import omissions
 from satcore.logs._reading.notes import counted
-from satcore.logs._reading.request import Decimal
+from satcore.logs._reading.request import Decimal, Missing, Summaries
 
 _TARGET_HELP = (
     "uniform; or ARM=PROBABILITY, repeatable; or a JSON file that maps arms to probabilities, or "
@@ -72,6 +72,8 @@ def estimate(
         str | None, Option(help="The form of the times, such as %Y%m%d, if in doubt.")
     ] = None,
     sheet: Sheet = None,
+    missing: MissingCells = None,
+    summaries: SummaryRows = None,
     combine: Annotated[
         str, Option(help="That Recommender's: first, or sum to add up a decision's rewards.")
     ] = "first",
@@ -87,7 +89,7 @@ def estimate(
     if target and policy is not None:
         raise ValueError("give --target or --policy, not both")
     chosen = _load(policy) if policy is not None else _read_target(target or ["uniform"])
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, _output.reading():
         warnings.simplefilter("always", logs.LogWarning)
         log: logs.Log[int | str] = logs.read(
             files,
@@ -114,6 +116,8 @@ def estimate(
             timezone=timezone,
             time_format=time_format,
             sheet=sheet,
+            missing=cast("Missing | None", missing),
+            summaries=cast("Summaries | None", summaries),
             combine=cast('Literal["first", "sum"]', combine),
             event=event,
         )
