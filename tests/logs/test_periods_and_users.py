@@ -142,6 +142,12 @@ def test_the_rows_of_a_user_count_as_one_unit(name):
     assert width(found) > 2.5 * width(judged(frame, user=None))
 
 
+def test_ids_that_were_padded_or_saved_as_floats_are_the_same_users():
+    frame = visits()
+    for ids in (frame.user_id.astype(float), frame.user_id.map(" {}".format)):
+        assert judged(frame.assign(user_id=ids)).comparisons == judged(frame).comparisons
+
+
 def test_returning_users_give_no_false_proof():
     frames = [visits(100, 60, seed) for seed in range(12)]
     by_view, by_user = (

@@ -51,10 +51,11 @@ def _findings(verdict: AnyVerdict) -> Iterator[str]:
     if verdict.lower_is_better:
         yield "Lower is better."
     if verdict.split_fits is False and basis and basis.planned_shares:
+        seen = _split(verdict, verdict.counts.values(), 1)
+        planned = _split(verdict, basis.planned_shares, 1)
         yield (
-            f"Nothing is proven, because the split was {_split(verdict, verdict.counts.values(), 1)}, and "
-            f"chance cannot explain that if {_split(verdict, basis.planned_shares, 1)} was planned: look "
-            "for rows that were lost or repeated."
+            f"Nothing is proven, because the split was {seen}. The plan was {planned}, and chance "
+            "cannot explain the difference: look for rows that were lost or repeated."
         )
         return
     if not verdict.counts[verdict.control]:

@@ -243,7 +243,12 @@ def _partition(column: _Column) -> tuple[object, ...]:
 
 
 def _by_user(column: _Column) -> Grouping:
+    """Group by a hash of the id, without any padding or ".0" that the sample shows it to have."""
     text = column.cell.text
+    if any(each != each.strip() for each in column.distinct):
+        text = f"trim({text})"
+    if any(each.endswith(".0") for each in column.distinct):
+        text = rf"regexp_replace({text}, '\.0$', '')"
     has_no_one = f"{text} IS NULL OR (strlen({text}) <= 4 AND lower({text}) IN {_NO_ONE})"
     bucket = f"if({has_no_one}, {NO_USER}, (hash({text}) & {BUCKETS - 1})::INTEGER)"
     return Grouping("user", column.name, bucket)
