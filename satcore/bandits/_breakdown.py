@@ -9,6 +9,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Places: TypeAlias = NDArray[np.intp]
 
 BUCKETS = 1024  # of users: their spread then gives the variance to within about 4%
+EACH_ROW = "(each row)"  # stands for a column of users, where each row has the views of one
 NO_USER = -1  # the group of the rows whose user is not known
 
 

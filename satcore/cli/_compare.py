@@ -130,7 +130,7 @@ def compare(
             to_beat = _counts.control_in(sums.totals, control)
             control_place = _place_among_tried(sums.totals, to_beat)
             if control is None:
-                _counts.note_control(to_beat, set())
+                _counts.note_controls([to_beat], set())
     else:
         raise ValueError(
             "give either a file, with --arm, --count and --reward or --columns, or --means alone"

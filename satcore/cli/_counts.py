@@ -99,10 +99,10 @@ def control_in(totals: Totals[int | str], named: str | None) -> int | str:
     return control_of_totals(totals, None if named is None else _as_spelled(totals, named))
 
 
-def note_control(control: int | str, said: set[str]) -> None:
-    """Report a control that was taken only because it came first."""
-    if not is_called_control(control):
-        _note_once(f"took the first arm, {control!r}, for the control: see --control", said)
+def note_controls(controls: Sequence[int | str], said: set[str]) -> None:
+    """Report the controls that were taken only because they came first."""
+    if firsts := [each for each in dict.fromkeys(controls) if not is_called_control(each)]:
+        _note_once(f"took the first arm, {listed(firsts, 3)}, for the control: see --control", said)
 
 
 def note_a_harm(column: str | None) -> None:

@@ -132,18 +132,20 @@ def verdict(
         )
         if by is not None:
             found = _each_test(sums.tests, partial(judged, direction))
-            read_as = next(each for each in found.values() if not isinstance(each, str)).family
+            verdicts = [each for each in found.values() if not isinstance(each, str)]
+            read_as = verdicts[0].family
             document = _verdict_output.tests_document(found) if as_json else {}
             text = "" if as_json else _verdict_output.tests_text(found, by, top)
         else:
             one = judged(direction, sums.totals)
-            if control is None:
-                _counts.note_control(one.control, said)
+            verdicts = [one]
             read_as, document = one.family, _verdict_output.document(one)
             words = map(_output.paragraph, paragraphs(one))
             text = "\n\n".join([_verdict_output.arm_table(one, top), *words])
             if plot is not None:
                 _output.save_plot(one.plot(), plot)
+        if control is None:
+            _counts.note_controls([each.control for each in verdicts], said)
         documents[metric] = document | _counts.document(sums, read_as)
         texts[metric] = f"{_counts.describe(sums, read_as)}\n\n{text}"
     _verdict_output.show_metrics(documents, texts, as_json)

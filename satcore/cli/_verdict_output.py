@@ -132,7 +132,7 @@ def _summary(judged: Mapping[str, AnyVerdict], failures: int) -> Iterator[str]:
     periods = sorted({test.period for test in tests if test.period})
     users = sorted({test.user for test in tests if test.user})
     yield f"Arms are compared within periods of {listed(periods)}." if periods else words.NO_PERIODS
-    yield f"Repeated rows of one {listed(users)} count as one unit." if users else words.NO_USERS
+    yield f"{words.units(users)}." if users else words.NO_USERS
 
 
 def show_metrics(

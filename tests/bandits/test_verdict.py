@@ -231,6 +231,7 @@ def test_refunds_count_against_their_arm():
     assert (found.leader, found.comparisons["b"].outcome) == ("a", "worse")
     assert found.comparisons["b"].lift == pytest.approx(-0.5)
     assert found.intervals["c"][0] < found.means["c"] == -1.25 < found.intervals["c"][1]
+    assert found.comparisons["c"].interval[0] < found.comparisons["c"].lift < -1
 
 
 def test_one_huge_order_proves_nothing():

@@ -81,7 +81,7 @@ def test_the_control_is_the_same_as_in_python(satcore, tmp_path):
 def test_each_test_of_a_file_is_judged_by_itself(satcore, refusal, tmp_path):
     tests = {
         "up": {"old": 400, "new": 520},
-        "down": {"new": 520, "old": 400},
+        "down": {"new": 400, "old": 520},
         "\x1b[2Jlone": {"old": 400},
         "flat": {"new": 401, "control": 400},
     }
@@ -89,6 +89,7 @@ def test_each_test_of_a_file_is_judged_by_itself(satcore, refusal, tmp_path):
     (path := tmp_path / "tests.csv").write_text("test_id,arm,n,reward\n" + "".join(rows))
     command = "verdict", path, "--count", "n"
     assert "'test_id' names 3 tests, which must not be pooled" in refusal(*command)
+    assert "must not be pooled" in refusal(*command, "--period", "none")
     status, out, _ = satcore(*command, "--by", "test_id")
     assert (status, "\x1b" in out) == (0, False)
     assert "has no verdict: a test needs at least two arms" in out
@@ -98,7 +99,8 @@ def test_each_test_of_a_file_is_judged_by_itself(satcore, refusal, tmp_path):
     }
     assert "two arms" in found.pop("\x1b[2Jlone")["error"]
     for test, document in found.items():
-        alone = sc.verdict(sc.Totals(list(tests[test]), [40_000] * 2, list(tests[test].values())))
+        totals = sc.Totals(list(tests[test]), [40_000] * 2, list(tests[test].values()))
+        alone = sc.verdict(totals, "control" if test == "flat" else "old")
         ((arm, expected),) = alone.comparisons.items()
         assert document["comparisons"][arm]["interval"] == pytest.approx(expected.interval)
     assert "no test can be judged" in refusal(*command, "--by", "test_id", "--control", "z")

@@ -67,6 +67,12 @@ def test_int96_times_are_in_utc(tmp_path):
     assert logs.read(path, time="at", timezone="Asia/Tokyo").times[0] == WHEN.timestamp()
 
 
+def test_unmarked_text_is_read_and_other_bytes_do_no_harm(tmp_path):
+    table = pa.table({"arm": ["é".encode(), b"b"], "reward": [7, 0], "raw": [b"\xff", b"\xfe"]})
+    parquet.write_table(table, path := tmp_path / "log.parquet")
+    assert logs.read_totals(path, arm="arm", reward="reward").arms == ("b", "é")
+
+
 def test_a_column_of_half_floats_refuses_no_table():
     table = TABLE.append_column("score", pa.array(np.array([0.5, 1], np.float16)))
     assert len(logs.read(table)) == 2

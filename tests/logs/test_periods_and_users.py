@@ -10,7 +10,7 @@ import pytest
 
 import satcore as sc
 from satcore import logs
-from satcore.logs._reading import groupings
+from satcore.logs._reading import samples
 
 
 def judged(source, **options):
@@ -52,6 +52,9 @@ TIMES = {
     "german": lambda time: time.dt.strftime("%d.%m.%y %H:%M:%S"),
     "named month": lambda time: time.dt.strftime("%b %d, %Y"),
     "japanese": lambda time: time.dt.strftime("%Y年%m月%d日"),
+    "spanish": lambda time: time.dt.strftime("%d de noviembre de %Y"),
+    "ctime": lambda time: time.dt.strftime("%a %b %d %H:%M:%S %Y"),
+    "spreadsheet": lambda time: (time - pd.Timestamp("1899-12-30")).dt.days,
     "digits": lambda time: time.dt.strftime("%Y%m%d").astype(int),
     "milliseconds": lambda time: (time - pd.Timestamp(0)) // pd.Timedelta(milliseconds=1),
 }
@@ -60,7 +63,7 @@ TIMES = {
 @pytest.mark.parametrize("sampled", [500, 10_240])
 @pytest.mark.parametrize("form", TIMES)
 def test_a_split_that_changed_proves_nothing_by_itself(form, sampled, monkeypatch):
-    monkeypatch.setattr(groupings, "_ROWS_SAMPLED", sampled)
+    monkeypatch.setattr(samples, "ROWS_SAMPLED", sampled)
     frame = ramp()
     found = judged(frame.assign(x=TIMES[form](frame.x)))
     assert (found.period, found.user, found.comparisons["new"].outcome) == ("x", None, "unproven")
@@ -159,7 +162,7 @@ def test_returning_users_give_no_false_proof():
 
 @pytest.mark.parametrize("name", ["user_id", "Kennung"])
 def test_rows_that_a_join_repeated_add_no_evidence(name, monkeypatch):
-    monkeypatch.setattr(groupings, "_ROWS_SAMPLED", 500)
+    monkeypatch.setattr(samples, "ROWS_SAMPLED", 500)
     reward = np.tile(np.arange(100), 40) < np.repeat([20, 24], 2000)
     frame = pd.DataFrame(
         {name: range(4000), "arm": np.repeat(["old", "new"], 2000), "reward": reward}
@@ -188,6 +191,69 @@ def test_kinds_of_users_and_their_traits_are_no_users():
     rng, frame = np.random.default_rng(0), visits().drop(columns="user_id")
     traits = {"visitor": rng.choice(["new", "returning"], 9000), "age": rng.integers(18, 80, 9000)}
     assert judged(frame.assign(**traits, page=frame.arm + " page")).user is None
+
+
+def test_the_date_of_an_export_displaces_no_period_and_an_index_is_a_column():
+    frame = ramp()
+    weekly = frame.assign(x="2026-12-01", week=1 + frame.index // 3000)
+    assert (judged(weekly).period, judged(frame.set_index("x")).period) == ("week", "x")
+
+
+WEEKS = [("old", 90_000, 1800), ("new", 10_000, 200), ("old", 50_000, 1500), ("new", 50_000, 1500)]
+
+
+def test_counts_are_compared_within_whatever_parts_them(tmp_path):
+    frame = pd.DataFrame(WEEKS, columns=["arm", "n", "reward"])
+    found = judged(frame.assign(Woche=[45, 45, 46, 46]), count="n")
+    assert (found.period, found.comparisons["new"].lift) == ("Woche", pytest.approx(0))
+    for week in (0, 2):
+        frame[week : week + 2].to_csv(tmp_path / f"{week}.csv", index=False)
+    found = judged(tmp_path / "*.csv", count="n")
+    assert (found.period, found.comparisons["new"].lift) == ("file", pytest.approx(0))
+    one_after_the_other = frame[::3].assign(date=["2026-01-01", "2026-02-01"])
+    assert "never shown in the same period" in str(judged(one_after_the_other, count="n"))
+
+
+def test_running_totals_are_not_added_up():
+    rows = [(day, arm, 1000 * day, 50 * day) for day in range(1, 8) for arm in ("old", "new")]
+    frame = pd.DataFrame(rows, columns=["day", "arm", "n", "reward"])
+    with pytest.raises(ValueError, match="running totals"):
+        judged(frame, count="n")
+    assert judged(frame, count="n", period="day").counts["old"] == 28_000
+
+
+@pytest.mark.parametrize("order", ["x", "arm"])
+def test_columns_that_follow_from_the_reward_hide_no_lift(order, monkeypatch):
+    monkeypatch.setattr(samples, "ROWS_SAMPLED", 2000)
+    rng, frame = np.random.default_rng(0), ramp(lift=1)
+    bought = frame.reward == 1
+    frame = frame.assign(
+        order_date=frame.x.where(bought, pd.Timestamp(0)),
+        expires=frame.x + pd.to_timedelta(365 * bought, "D"),
+        revenue=bought * rng.integers(5, 200, 6000),
+        country=rng.integers(0, 40, 6000),
+        customer_id=bought * (1 + frame.index),
+    )
+    found = judged(frame.sort_values(order, kind="stable"))
+    assert (found.period, found.beats_control) == ("x", True)
+    assert width(found) == pytest.approx(width(judged(frame, period="x", user=None)), rel=0.05)
+
+
+def test_the_account_of_a_report_is_no_user():
+    frame = pd.DataFrame(WEEKS, columns=["arm", "n", "reward"]).assign(customer_id="123-456-7890")
+    assert judged(frame, count="n").user is None
+
+
+def test_users_are_found_in_counts_and_in_a_file_that_is_sorted_by_arm(monkeypatch):
+    frame = visits().rename(columns={"user_id": "Kunde"})
+    expected = width(judged(frame))
+    by_day = frame.groupby(["Kunde", "arm", frame.index % 7]).reward.agg(reward="sum", n="size")
+    by_user = by_day.groupby(["Kunde", "arm"]).sum().reset_index().drop(columns="Kunde")
+    for counts, user in ((by_day.droplevel(2), "Kunde"), (by_user, "(each row)")):
+        found = judged(counts, count="n")
+        assert (found.user, width(found)) == (user, pytest.approx(expected, rel=0.1))
+    monkeypatch.setattr(samples, "ROWS_SAMPLED", 2000)
+    assert width(judged(frame.sort_values("arm", kind="stable"))) == pytest.approx(expected)
 
 
 def test_two_columns_that_give_different_answers_need_the_option():

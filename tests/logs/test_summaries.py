@@ -60,7 +60,9 @@ def test_real_arms_stay_whatever_words_they_have(totals, saved, row, arm, figure
     assert totals(saved(f"{ROWS}{row}\n")) == (RIGHT | {arm: figures}, "")
 
 
-@pytest.mark.parametrize("row", ["on,Total,3100,70", "on,Yhteensä,4400,112", "tili,--,9000,300"])
+@pytest.mark.parametrize(
+    "row", ["on,Total,3100,70", "on,Yhteensä,4400,112", "tili,--,9000,300", "on,Alle,3880,97"]
+)
 def test_a_row_that_may_be_a_summary_needs_the_option(totals, saved, row):
     path, arm = saved(f"{ROWS}{row}\n"), row.split(",")[1]
     with pytest.raises(ValueError, match=f"'{arm}', first in row 4, may be a total.*summaries"):
@@ -81,6 +83,8 @@ def test_a_log_and_a_frame_lose_their_summary_rows_too(totals, saved):
     "rows",
     [
         "1,kite,600,30\n1,lamp,1000,25\n1,計,1600,55\n2,kite,400,10\n2,lamp,2000,35\n2,計,2400,45\n",
+        "1,kite,600,30\n1,lamp,1000,25\n1,計,1600,55\n2,kite,300,5\n2,lamp,2000,35\n2,計,2300,40\n"
+        "3,kite,100,5\n",
         "1,計,1600,55\n1,kite,600,30\n1,lamp,1000,25\n2,計,2400,45\n2,kite,400,10\n2,lamp,2000,35\n",
         "1,kite,600,30\n2,kite,400,10\n計,kite,1000,40\n1,lamp,3000,60\n計,lamp,3000,60\n,計,4000,100\n",
     ],
@@ -139,6 +143,18 @@ def test_the_arms_of_a_planned_split_are_no_totals(totals, saved, rows):
 def test_a_first_row_that_may_be_half_of_a_planned_split_is_never_dropped(totals, saved, old):
     with pytest.raises(ValueError, match="'old', first in row 1, may be a total"):
         totals(saved(f"ad,views,clicks\nold,{old}\nkite,1200,55\nlamp,800,45\n"))
+
+
+def test_a_row_with_the_means_of_the_others_is_in_doubt(totals, saved):
+    with pytest.raises(ValueError, match="'Mittelwert', first in row 3, may be"):
+        totals(saved("ad,views,clicks\nkite,1000,40\nlamp,3000,60\nMittelwert,2000,50\n"))
+
+
+def test_a_word_drops_no_arm_of_a_planned_split(totals, saved):
+    rows = "who,ad,views,clicks\n{},10050,201\nsome,kite,5000,99\nsome,lamp,5000,101\n"
+    assert "control" in totals(saved(rows.format("All users,control")))[0]
+    with pytest.raises(ValueError, match="summaries option"):
+        totals(saved(rows.format("some,Total comfort")))
 
 
 def test_many_rows_with_a_dash_or_a_blank_for_their_arm_are_ordinary(totals, saved):

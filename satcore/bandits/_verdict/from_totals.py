@@ -137,8 +137,9 @@ def _read(question: _Question, periods: Cells | None, buckets: Cells | None) -> 
     limits = pairs.fixed_limits if question.fixed_horizon else pairs.sequential_limits
     found = zip(pairs.ratios().tolist(), limits(question.risk), strict=True)
     comparisons = {
-        arm: compared(ratio, bounds, question.lower_is_better)
-        for arm, (ratio, bounds) in enumerate(found)
+        # The bounds know no mean below 0, which refunds may give.
+        arm: compared(ratio, (-math.inf if ratio < 0 else low, high), question.lower_is_better)
+        for arm, (ratio, (low, high)) in enumerate(found)
         if arm != question.control
     }
     return _Reading(periods, buckets, users, comparisons)

@@ -39,7 +39,7 @@ def direction(lower_is_better: object, column: str) -> bool:
         raise ValueError(
             f"{column!r} sounds like something to keep low: say whether lower is better, with "
             "lower_is_better=True or False, or the command's --lower-is-better or "
-            "--higher-is-better"
+            "--higher-is-better; beside other metrics, name it in --harm"
         )
     return False
 

@@ -54,7 +54,7 @@ def mean_limits(
         low = np.where(events > 0, gammaincinv(events + less, risk / 2) * unit, 0)
         high = gammaincinv(events + more, 1 - risk / 2) * unit
     # An arm whose refunds exceed its sales may truly lose money.
-    return np.where(means < 0, means - high, low), high
+    return np.where(means < 0, means - high, low), high + means.clip(max=0)
 
 
 def arm_intervals(statistics: Statistics, confidence: float) -> list[tuple[float, float]]:

@@ -5,12 +5,17 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from satcore._text import printable
+from satcore.bandits._breakdown import EACH_ROW
 from satcore.bandits._verdict.record import Basis, Comparison, Verdict
 
 AnyVerdict: TypeAlias = Verdict[int | str]
 
-NO_PERIODS = "No column of dates was used, so the split is taken to be steady."
-NO_USERS = "No column of users was used, so the views are taken to be independent."
+NO_PERIODS = (
+    "No column of dates was used, so the split is taken to be steady (see the period option)."
+)
+NO_USERS = (
+    "No column of users was used, so views are taken to be independent (see the user option)."
+)
 
 _ARMS_SPELLED_OUT = 3  # of each outcome
 _LONGEST_LIST = 80  # in characters, of the arms' shares
@@ -79,9 +84,13 @@ def _comparison(verdict: AnyVerdict, arm: int | str, control: str) -> str:
     found = verdict.comparisons[arm]
     low, high = found.interval
     if low <= -1 and high >= _LARGEST_LIFT:
-        return f"{_name(arm)} is not proven better or worse: there is too little data."
+        cause = "there is too little data"
+        if math.isnan(found.lift) and verdict._basis and not verdict._basis.all_arms_met:
+            cause = "it was never shown in the same period as the control"
+        return f"{_name(arm)} is not proven better or worse: {cause}."
     span = f"between {percent(low)} and {percent(high)}"
     span = span if high < _LARGEST_LIFT else f"{percent(low)} or more"
+    span = span if low >= -1 else f"{percent(high)} or less"
     estimate = f"about {percent(found.lift)}" if math.isfinite(found.lift) else "too large to tell"
     if found.outcome == "unproven":
         doubt = f"the lift is {estimate}, but may be {span}"
@@ -130,18 +139,26 @@ def _allowances(verdict: AnyVerdict, basis: Basis) -> Iterator[str]:
         plan = ", which fits the plan" if verdict.split_fits else ""
         yield f"The split was {_split(verdict, verdict.counts.values())}{plan}{change}."
     if verdict.period is not None:
-        adjusted = ", and their means allow for that change" if basis.split_has_changed else ""
+        is_adjusted = basis.split_has_changed and basis.all_arms_met
+        adjusted = ", and their means allow for that change" if is_adjusted else ""
         yield f"Arms are compared within periods of {_name(verdict.period)}{adjusted}."
     elif basis.is_from_rows:
         yield NO_PERIODS
     if verdict.user is not None:
         worth = f", so 100 views tell as much as {100 * basis.worth_of_a_view:.2g} independent ones"
         worth = worth if basis.worth_of_a_view < _NEARLY_INDEPENDENT else ""
-        yield f"Repeated rows of one {_name(verdict.user)} count as one unit{worth}."
+        yield f"{units([verdict.user])}{worth}."
     elif basis.is_from_rows:
         yield NO_USERS
     if verdict.fixed_horizon:
         yield "The lifts' intervals are for one reading, at a size that was fixed beforehand."
+
+
+def units(columns: Iterable[str]) -> str:
+    """Say what counts as one unit, given the columns of users."""
+    if not (names := [_name(column) for column in columns if column != EACH_ROW]):
+        return "The views of each row count as one unit"
+    return f"Repeated rows of one {' or '.join(names)} count as one unit"
 
 
 def _split(verdict: AnyVerdict, sizes: Iterable[float], decimals: int = 0) -> str:
@@ -178,6 +195,7 @@ def mean_text(verdict: AnyVerdict, mean: float) -> str:
 
 def percent(lift: float) -> str:
     """Write a lift with its sign, and with decimals where it would otherwise read as 0."""
+    lift = round(lift, 5) + 0.0  # so that it is never -0
     decimals = 0 if abs(lift) >= 0.095 or not lift else 1 if abs(lift) >= 0.001 else 3
     return f"{lift:+,.{decimals}%}"
 
@@ -185,7 +203,7 @@ def percent(lift: float) -> str:
 def lift_texts(found: Comparison) -> tuple[str, str]:
     """Write a lift and its interval for a table. What is not known is left blank."""
     low, high = found.interval
-    span = f"{percent(low)} to {percent(high)}"
+    span = f"{percent(low)} to {percent(high)}" if low >= -1 else f"{percent(high)} or less"
     if high >= _LARGEST_LIFT:
         span = f"{percent(low)} or more" if low > -1 else ""
     return percent(found.lift) if math.isfinite(found.lift) else "", span

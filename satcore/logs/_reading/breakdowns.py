@@ -68,6 +68,16 @@ def joined_cells(
     return joined
 
 
+def by_table(tables: Sequence[Grouped]) -> list[Cells]:
+    """Give the files as the periods, if there are several and each has several arms."""
+    if len(tables) < 2 or any(len(table.places) < 2 for table in tables):
+        return []
+    groups = np.repeat(np.arange(len(tables)), [len(table.places) for table in tables])
+    arms = np.concatenate([table.places for table in tables])
+    counts, sums, squares = np.concatenate([table.figures for table in tables]).T
+    return [Cells("file", groups, arms, counts, sums, squares, is_ordered=True).regrouped(groups)]
+
+
 def _in_order(connection: "DuckDBPyConnection", keys: list[str], step: int) -> tuple[Places, bool]:
     """Number some periods in order of time, and tell whether they have such an order.
 

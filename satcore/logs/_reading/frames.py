@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sized
+from contextlib import suppress
 from reprlib import repr as brief
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -85,6 +86,9 @@ def _from_arrow(frame: Any, request: Request) -> _Columns:  # noqa: ANN401 (no d
 
 def _from_pandas(frame: Any, request: Request) -> _Columns:  # noqa: ANN401 (no dependency)
     pandas = sys.modules["pandas"]
+    if isinstance(frame.index, pandas.DatetimeIndex) or any(frame.index.names):
+        with suppress(ValueError):  # a column has the index's name, and so stands for it
+            frame = frame.reset_index()
     header = Header([str(name) for name in frame.columns])
     is_plain = [each.kind in "OUiuM" or str(each).lower() == "float64" for each in frame.dtypes]
     positions = _positions(header, request, is_plain)

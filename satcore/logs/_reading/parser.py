@@ -91,7 +91,7 @@ class Parser:
         if self.summary_key:
             steps["is_summary"] = f"try_cast({self.summary_key} AS summary_keys) IS NOT NULL"
         steps["skipped"] = " OR ".join(["no_figures", "is_summary", *self.ignored()])
-        needs_numbers = "number" in self.summary_key or "test" in self.table.cells
+        needs_numbers = "number" in self.summary_key
         return with_steps(
             relation or (self.numbered if needs_numbers else self.table.relation), steps
         )
@@ -214,9 +214,10 @@ class Parser:
             if each
         )
         columns = {role: f'"{role}"' for role in table.cells} | dict(further)
+        needs_numbers = any(re.search(r"\bnumber\b", sql) for sql in further.values())
         roles = ", ".join(f'{sql} AS "{name}"' for name, sql in columns.items())
         return f"""(SELECT {roles}, if(skipped, {SKIPPED}, {flags or 0})::UTINYINT AS flags
-            FROM {self.values()})"""
+            FROM {self.values(self.numbered if needs_numbers else None)})"""
 
     @property
     def numbered(self) -> str:

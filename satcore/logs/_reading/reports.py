@@ -54,7 +54,9 @@ def skip_summaries(parser: Parser, tallies: Tallies, largest: float) -> Parser:
     if not (entries := np.flatnonzero(found | (doubtful & (choice == "drop"))).tolist()):
         return parser
     left_out = counted(math.ceil(report.rows[entries].sum()), "summary row")
-    table.notes.append(Note(f"left out {left_out}: {names(entries)}"))
+    is_plain = (report.has_word | report.is_marked)[entries].all() or choice == "drop"
+    way_back = "" if is_plain else " (if that is data, set the summaries option to 'none')"
+    table.notes.append(Note(f"left out {left_out}: {names(entries)}{way_back}"))
     skipped = [keys[entry] for entry in entries]
     table.define_enum("summary_keys", "SELECT unnest($keys::VARCHAR[])", keys=skipped)
     return replace(parser, summary_key=key)

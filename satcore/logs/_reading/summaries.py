@@ -38,7 +38,7 @@ _SERIAL = re.compile(r"\d+|(?<![^\W_])[^\W\d_]$")  # what tells v1 from v2, or "
 
 _ROUNDING = 0.005  # the share by which a total of rounded figures may miss their sum
 _NEAR, _ABOVE = 1.02, 1.25  # times the sum: a total may count some rows that are not listed
-_LEAST_SHARE = 0.9  # of the sum, for a row that is called just "Total"
+_LEAST_SHARE = 0.9  # of the sum, below which a row is no total
 _BEYOND_CHANCE = 10  # smaller figures may be the sum of others by chance
 _NO_COINCIDENCE = 1000  # successes, which hardly ever match those of other arms exactly
 _MOST_LEVELS = 4  # of totals and subtotals
@@ -139,6 +139,7 @@ def _findings(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:
     yield from _by_words(report, live)
     if report.clues is not None:
         yield from _subtotals_of_runs(report, live)
+        yield from _averages(report, live)
     yield from _subtotals_of_arms(report, live)
     sizes, places = abs(report.figures[:, 0]) * live, np.flatnonzero(live)
     families = [live & report.has_word, live & report.is_marked]
@@ -166,19 +167,21 @@ def _weigh(report: Report, family: Mask, live: Mask) -> Finding:
         return "data"
     ratios = np.divide(own, times * rest, out=np.where(own == 0, 1.0, np.inf), where=rest != 0)
     is_near = ratios.min() >= 1 - _ROUNDING and ratios.max() <= _NEAR
-    if is_near and (report.has_word | report.is_marked)[family].all():
-        return "summary"
-    if (not report.has_count and abs(own).max() <= rows) or _is_like_an_arm(report, family, others):
+    is_hinted = (report.has_word | report.is_marked)[family].all()
+    are_clicks = not report.has_count and abs(own).max() <= rows
+    if (are_clicks and not is_hinted) or _is_like_an_arm(report, family, others):
         return "data"
 
     is_exact, is_nameless = report.equal(own, times * rest), report.is_nameless[family].all()
     is_first, is_last = family[np.flatnonzero(live)[[0, -1]]] & (rows == 1)
     arms, other_arms = set(report.arms[family]), set(report.arms[others])
-    if not is_nameless and (len(other_arms) < 2 or arms & other_arms):
-        return "doubtful" if is_exact and (is_first or is_last) else "data"
     # An arm with half of a planned split is near the others' sum too, and now and then on it.
     is_like_them = not is_nameless and other_rows < 2 * rows * len(other_arms)
     is_planned = is_like_them and _is_planned(report, others)
+    if is_hinted and is_near:
+        return "doubtful" if is_planned and not is_exact else "summary"
+    if not is_nameless and (len(other_arms) < 2 or arms & other_arms):
+        return "doubtful" if is_exact and (is_first or is_last) else "data"
     is_telling = bool(rest[-1]) and (len(own) > 1 or (rows == 1 and other_rows > 4))
     if is_exact and is_telling and (rows < other_rows or len(arms) == 1):
         has_control = any(is_called_control(report.names[arm]) for arm in other_arms)
@@ -196,10 +199,14 @@ def _weigh(report: Report, family: Mask, live: Mask) -> Finding:
         clues = report.clues(int(family.argmax()))
     if is_near and (clues.sums > is_planned or (is_above and is_telling and not is_planned)):
         return "summary"
-    is_suspect = (
-        is_nameless or clues.blanks or is_near or (ratios.max() <= _ABOVE and not is_planned)
+    # A total of distinct users may lie a little below the sum.
+    is_half = is_planned and abs(own[0] - rest[0]) <= 4 * np.sqrt(own[0] + rest[0])
+    is_doubtful = (
+        (is_above and (is_nameless or clues.blanks or is_near))
+        or (ratios.min() >= _LEAST_SHARE and ratios.max() <= _ABOVE and not is_half)
+        or clues.sums > 1 + is_planned
     )
-    return "doubtful" if (is_above and is_suspect) or clues.sums > 1 + is_planned else "data"
+    return "doubtful" if is_doubtful else "data"
 
 
 def _is_planned(report: Report, entries: Mask) -> bool:
@@ -240,7 +247,7 @@ def _by_words(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:
         own = report.figures[family].sum(axis=0)
         is_few = report.has_count or (rest.any() and 2 * report.rows[family].sum() <= rows)
         if is_few and (abs(own) >= _LEAST_SHARE * abs(rest)).all():
-            yield family, "summary"
+            yield family, "summary" if rows > 1 or report.equal(own, rest) else "doubtful"
         elif is_few and abs(own[0]) >= abs(report.by_arm(report.figures[:, 0] * named)).max():
             yield family, "doubtful"
     if report.rows[is_average].sum() == 1:
@@ -252,23 +259,39 @@ def _by_words(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:
         yield is_large & (report.rows == 1), "doubtful"
 
 
+def _averages(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:
+    """Doubt a first or last row that has the means of the others, where those differ in size."""
+    for edge in map(report.only, np.flatnonzero(live)[[0, -1]].tolist()):
+        others = live & ~edge
+        own, rest = report.figures[edge][0], report.figures[others]
+        is_mean = own[-1] >= _BEYOND_CHANCE and report.equal(own, rest.mean(axis=0))
+        is_apart = report.has_count and report.arms[edge][0] not in report.arms[others]
+        if is_mean and is_apart and np.ptp(rest[:, 0]) > own[0] / 10:
+            yield edge, "data" if _is_like_an_arm(report, edge, others) else "doubtful"
+
+
 def _subtotals_of_runs(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:
-    """Find subtotals that each close, or each open, a run of rows, and so tile the whole table."""
+    """Find subtotals that each close, or each open, a run of rows.
+
+    Either the runs tile the whole table, or every row of one label is such a subtotal.
+    """
     for order in (np.flatnonzero(live), np.flatnonzero(live)[::-1]):
-        figures = report.figures[order]
+        figures, arms, ends = report.figures[order], report.arms[order], np.arange(len(order))
         before = np.vstack([np.zeros(figures.shape[1]), figures.cumsum(axis=0)])
-        sizes, end, found, long_runs = before[:, 0].copy(), len(order) - 1, [], 0
-        while end > 0:
-            start = int(sizes.searchsorted(sizes[end] - figures[end, 0] - 1e-10 * sizes[-1]))
-            if start >= end or not report.equal(figures[end], before[end] - before[start]):
-                break
-            found.append(int(order[end]))
-            end, long_runs = start - 1, long_runs + (end - start > 1)
-        family = report.only(found)
-        if end >= 0 or not 2 <= len(found) <= 2 * long_runs:
-            continue
-        if len(set(report.arms[found])) > 1 or not _is_like_an_arm(report, family, live & ~family):
-            yield family, _unless_chance(report, family)
+        sizes = before[:, 0]
+        starts = sizes.searchsorted(sizes[:-1] - figures[:, 0] - 1e-10 * sizes[-1]).clip(max=ends)
+        fits = (starts < ends) & report.equal(figures, before[:-1] - before[starts])
+        tiles, end = [], len(order) - 1
+        while end > 0 and fits[end]:
+            tiles.append(end)
+            end = int(starts[end]) - 1
+        labels = (np.bincount(arms, ~fits) == 0) & (np.bincount(arms) > 1)
+        for found in (np.array(tiles if end < 0 else [], int), np.flatnonzero(labels[arms])):
+            if not 2 <= len(found) <= 2 * np.count_nonzero(found - starts[found] > 1):
+                continue
+            family = report.only(order[found].tolist())
+            if len(set(arms[found])) > 1 or not _is_like_an_arm(report, family, live & ~family):
+                yield family, _unless_chance(report, family)
 
 
 def _subtotals_of_arms(report: Report, live: Mask) -> Iterator[tuple[Mask, Finding]]:

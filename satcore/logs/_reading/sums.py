@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from satcore.logs._reading.breakdowns import Groups
-from satcore.logs._reading.groupings import Grouping
+from satcore.logs._reading.groupings import Found, Grouping
 from satcore.logs._reading.parse import Scan
 from satcore.logs._reading.parser import SKIPPED, Parser
 from satcore.logs._reading.table import Table
@@ -57,9 +57,9 @@ def _figures(parser: Parser) -> dict[str, str]:
     }
 
 
-def add_up_arms(groupings: list[Grouping], parser: Parser) -> Scan[list[Arm]]:
+def add_up_arms(found: Found, parser: Parser) -> Scan[list[Arm]]:
     """Scan a table into the temporary table `cells`, and give the arms that those add up to."""
-    table, figures = parser.table, _figures(parser)
+    table, figures, groupings = parser.table, _figures(parser), found.groupings
     keys = {f"key{i}": each.key for i, each in enumerate(groupings)} or {"key0": "NULL::VARCHAR"}
     further = keys | {"is_blank": "reward_blank"}
     further |= {"number": "number"} if "test" in table.cells else {"test": "''"}
@@ -73,7 +73,8 @@ def add_up_arms(groupings: list[Grouping], parser: Parser) -> Scan[list[Arm]]:
         f"""CREATE OR REPLACE TEMP TABLE cells AS
             SELECT {test or "'' AS test, "}arm, flags, {group if groupings else "0 AS which"},
                 {", ".join(f'{sql} AS "{name}"' for name, sql in figures.items())}
-            FROM {parser.relation_with(further)} GROUP BY GROUPING SETS ({sets})"""
+            FROM {parser.relation_with(further)} GROUP BY GROUPING SETS ({sets})""",
+        **found.parameters,
     )
     joins = {"largest": "max", "has_fractions": "max", "first_row": "min"}
     absent = {"squares": "NULL", "nonzero": "NULL"}
@@ -84,11 +85,11 @@ def add_up_arms(groupings: list[Grouping], parser: Parser) -> Scan[list[Arm]]:
         for name in Arm._fields[2:]
     )
     ((flags,),) = table.execute("SELECT coalesce(bit_or(flags), 0) FROM cells")
-    found = table.execute(
+    rows_of_arms = table.execute(
         f"""SELECT test, arm, {columns} FROM cells WHERE which = 0 AND flags <> {SKIPPED}
             GROUP BY test, arm ORDER BY test, arm"""
     )
-    arms = list(map(Arm._make, found))
+    arms = list(map(Arm._make, rows_of_arms))
     tallies: dict[str, tuple[float, float, float]] = {}
     for arm in arms:
         rows, trials, total = tallies.get(arm.cell, (0, 0, 0))

@@ -7,17 +7,19 @@ from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from satcore._text import words_in
 from satcore.bandits._breakdown import Breakdown, Cells, Floats, Places
 from satcore.bandits._totals import Totals, with_breakdown
 from satcore.logs._reading import counted_rows
-from satcore.logs._reading.breakdowns import Grouped, Groups, joined_cells
+from satcore.logs._reading.breakdowns import Grouped, Groups, by_table, joined_cells
 from satcore.logs._reading.connection import connected
 from satcore.logs._reading.groupings import find_groupings
 from satcore.logs._reading.names import alike_notes, merge_spellings
 from satcore.logs._reading.notes import Note
 from satcore.logs._reading.parse import parse, refuse_mixed_units
+from satcore.logs._reading.periods import names_a_period
 from satcore.logs._reading.request import AUTO, Request
 from satcore.logs._reading.sources import read_each
 from satcore.logs._reading.sums import Arm, add_up_arms, groups_of
@@ -77,11 +79,16 @@ def add_up(source: object, request: Request, successes: bool) -> Sums:
         cells = {
             kind: joined_cells(connection, tables, kind) for kind in ("period", "user", "test")
         }
+    if request.period == AUTO and not any(map(_varies, cells["period"])):
+        cells["period"] = by_table(tables)
     figures = _figures(parts, places, successes, title(source))
     edges = np.searchsorted(pairs, np.arange(len(tests) + 1) * len(names))
     found = {}
     for test, (start, end), breakdown in zip(
-        tests, pairwise(edges), _breakdowns(request, parts, places, cells, edges), strict=True
+        tests,
+        pairwise(edges),
+        _breakdowns(request, parts, name_places, pairs % len(names), cells, edges),
+        strict=True,
     ):
         arms = [names[place] for place in (pairs[start:end] % len(names)).tolist()]
         counts, sums, *amounts = (each[start:end] for each in figures.values())
@@ -115,15 +122,18 @@ def _figures(parts: list[_Part], places: Places, successes: bool, source: str) -
 def _breakdowns(
     request: Request,
     parts: list[_Part],
-    places: Places,
+    spelled: NDArray[np.int32],
+    names: Places,
     cells: dict[str, list[Cells]],
     edges: Places,
 ) -> Iterator[Breakdown]:
-    """Give each test's breakdown. `edges` has the place of each test's first arm, and the end."""
-    ranks = np.full(edges[-1], np.inf)
-    np.minimum.at(
-        ranks, places, [(i << 40) + r for i, part in enumerate(parts) for r in part.ranks]
-    )
+    """Give each test's breakdown.
+
+    `spelled` has the name of each arm of the parts, and `names` that of each arm of the tests, as
+    places. `edges` has the place of each test's first arm, and the end.
+    """
+    ranks = np.full(spelled.max() + 1, np.inf)
+    np.minimum.at(ranks, spelled, [(i << 40) + r for i, p in enumerate(parts) for r in p.ranks])
     refusals = [*map(_refusal_to_pool, cells["test"]), *(part.refusal for part in parts)]
     common = Breakdown(
         reward=request.fields["reward"].column,
@@ -131,15 +141,38 @@ def _breakdowns(
         refusal=max(refusals, key=bool),
     )
     periods, users = ([_by_test(c, edges) for c in cells[kind]] for kind in ("period", "user"))
-    # A row with a count may have a date of its arm's own, such as when the arm was made.
-    skips_lone_dates = request.period == AUTO and "count" in request.fields
     for test, (start, end) in enumerate(pairwise(edges)):
-        dated = (each[test] for each in periods)
+        dated, refusal = [each[test] for each in periods], common.refusal
+        if request.period == AUTO:
+            dated = list(filter(_varies, dated))
+        if request.period == AUTO and "count" in request.fields:
+            # A row may have a date of its arm's own, such as when the arm was made.
+            dated = [c for c in dated if len(c.arms) > end - start or names_a_period(c.column)]
+            refusal = max([refusal, *map(_refusal_of_running_totals, dated)], key=bool)
         yield common._replace(
-            first_arm=int(ranks[start:end].argmin()),
-            periods=tuple(c for c in dated if len(c.arms) > (end - start) * skips_lone_dates),
+            first_arm=int(ranks[names[start:end]].argmin()),
+            periods=tuple(dated),
             users=tuple(each[test] for each in users),
+            refusal=refusal,
         )
+
+
+def _varies(cells: Cells) -> bool:
+    return bool(np.ptp(cells.groups))
+
+
+def _refusal_of_running_totals(periods: Cells) -> str:
+    """Say why rows cannot be added up, if every arm's figures rise as running totals do."""
+    for arm in np.unique(periods.arms):
+        counts, sums = (each[periods.arms == arm] for each in (periods.counts, periods.sums))
+        rises = (np.diff(counts) > 0).all() and (np.diff(sums) >= 0).all()
+        if not (rises and len(counts) > 3 and counts[-1] >= max(len(counts) / 2, 3) * counts[0]):
+            return ""
+    return (
+        f"every arm's figures rise with each {periods.column!r}, as running totals do: keep only "
+        "the last row of each arm or, if each row has only its own views, name that column as the "
+        "period"
+    )
 
 
 def _by_test(cells: Cells, edges: Places) -> list[Cells]:
@@ -165,8 +198,8 @@ def _refusal_to_pool(cells: Cells) -> str:
 
 
 def _read(request: Request, successes: bool, table: Table) -> _Part:
-    groupings, first_cells, refusal = find_groupings(table, request)
-    arms, parser, unit = parse(table, request, partial(add_up_arms, groupings))
+    found = find_groupings(table, request)
+    arms, parser, unit = parse(table, request, partial(add_up_arms, found))
     is_money = unit not in ("", "%")
     if successes and is_money:
         raise ValueError(
@@ -185,16 +218,16 @@ def _read(request: Request, successes: bool, table: Table) -> _Part:
         faults = counted_rows.rows_to_blame(parser, arms, successes)
     ranks = [arm.first_row for arm in arms]
     if "test" not in table.cells:
-        order = {cell: rank for rank, cell in enumerate(first_cells)}
+        order = {cell: rank for rank, cell in enumerate(found.first_arms)}
         ranks = [order.get(arm.cell, len(order)) for arm in arms]
     return _Part(
         arms,
         [table.name(arm.test) for arm in arms],
         [request.options.arm_type(table.name(arm.cell)) for arm in arms],
         ranks,
-        groups_of(table, groupings),
+        groups_of(table, found.groupings),
         unit,
         has_amounts,
-        refusal,
+        found.refusal,
         faults,
     )

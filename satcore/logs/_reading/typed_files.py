@@ -72,7 +72,7 @@ def open_parquet(
         parameters,
     ).fetchall()
     limits.check_unpacked(size, path.stat().st_size)
-    scan = "read_parquet($path, binary_as_string = true, hive_partitioning = false)"
+    scan = "read_parquet($path, hive_partitioning = false)"
     names, types = describe(connection, scan, parameters)
     scan, cells = numbered_cells(scan, types)
     # Spark and Hive write times as INT96, which states no zone but is always in UTC.
@@ -88,5 +88,10 @@ def open_parquet(
             parameters[parameter] = None if value in _NO_PARTITION else unquote(value)
             names.append(unquote(name))
             cells.append(Cell(f"${parameter}::VARCHAR"))
-    table = make_table(connection, scan, parameters, Header(names), dict(enumerate(cells)), request)
+    # Some writers do not mark their text as such. But other columns of bytes may truly be no text.
+    header = Header(names)
+    for i in (*header.positions(request).values(), *header.arm_positions(request)):
+        if cells[i].type == "BLOB":
+            cells[i] = Cell(f"decode({cells[i].sql})")
+    table = make_table(connection, scan, parameters, header, dict(enumerate(cells)), request)
     return replace(table, stated_rows=rows)
