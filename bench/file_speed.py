@@ -12,10 +12,10 @@ import duckdb
 from bench.common import data_file, in_fresh_process, medians, peak_mib, show, verdict
 from satcore import logs
 
-ROWS, REPEATS = 10_000_000, 9
-TIME = "TIMESTAMP '2026-11-01' + to_microseconds({row} * 1_209_600_000_000 // {rows})"
+ROWS, REPEATS = 10_000_000, 15  # the wall time of one read varies by half
+TIME = "TIMESTAMP '2026-11-01' + to_seconds({row} * 1_209_600 // {rows})"
 COLUMNS = {
-    "time": "date_trunc('second', {time})",
+    "time": "{time}",
     "user_id": "'u' || hash(i) % 2_000_000",
     "variant": "['control', 'b', 'c'][1 + (hash(hash(i) % 2_000_000) % 3)::INT]",
     "converted": "(hash(hash(i)) % 20 = 0)::INT",
@@ -67,10 +67,13 @@ def reading(folder: Path) -> None:
     rows.append(beside_the_release("Parquet", write(parquet, ROWS), 2))
     rows.append(beside_the_release("CSV, in order of time", write(csv, ROWS), 2))
     show(f"read_totals on {ROWS:,} rows, in wall time", rows)
-    sizes = ROWS // 4, ROWS, 2 * ROWS
-    peaks = [in_fresh_process(read, write(csv, size))[1] for size in sizes]
-    rows = [[f"{size:,}", f"{peak:.0f} MiB"] for size, peak in zip(sizes, peaks, strict=True)]
-    show("Peak memory, with dates and users", [["Rows", "Memory"], *rows])
+    sizes = ROWS // 4, ROWS, 4 * ROWS
+    rows = []
+    for size in sizes:
+        path = write(csv, size)
+        peaks = in_fresh_process(read, path), in_fresh_process(read, path, released="0.2.0")
+        rows.append([f"{size:,}", *(f"{peak:.0f} MiB" for _, peak in peaks)])
+    show("Peak memory, with dates and users", [["Rows", "Now", "0.2.0"], *rows])
 
 
 def command_seconds(arguments: list[object], _seed: int) -> float:

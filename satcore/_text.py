@@ -12,6 +12,8 @@ _UNSAFE_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "P
 
 def printable(text: str) -> str:
     """One line that a terminal or a plot shows rather than obeys."""
+    if text.isprintable():
+        return text
     return "".join(
         ascii(char)[1:-1]
         if unicodedata.category(char) in _UNSAFE_CATEGORIES
@@ -42,6 +44,8 @@ def spreadsheet_text(text: str) -> str:
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(
         0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
         for char in text

@@ -11,7 +11,8 @@ from satcore.bandits._breakdown import Floats
 from satcore.bandits._verdict.intervals import dispersions
 
 _REVENUE_UNIT = 1e4  # times the largest mean: at such small values a Beta is a gamma distribution
-_DEVIATES = np.sinh(np.linspace(-3, 3, 319))  # of the log odds at which integrals are taken
+# The log odds at which integrals are taken, in standard deviations. Chances are then within 0.001.
+_DEVIATES = np.sinh(np.linspace(-3, 3, 161))
 _ARMS_AT_ONCE = 200
 _RIVALS_ON_THE_GRID = 3
 
@@ -54,7 +55,7 @@ class Posteriors(NamedTuple):
     def chances_best(self) -> Floats:
         wins = self.beta if self.lower_is_better else self.alpha
         distinct, which, copies = _distinct(self.alpha + self.beta, wins)
-        calculator = WinProbability(BetaFamily((0, 0), True), 1e-5)
+        calculator = WinProbability(BetaFamily((0, 0), True), 5e-4)
         return calculator.of_arms(distinct, copies)[which]
 
     def chance_within(self, arm: int, slack: float) -> float:

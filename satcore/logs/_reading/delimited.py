@@ -24,7 +24,7 @@ _REJECTIONS = {
 }
 _SCAN = f"""read_csv($path, delim = $delimiter, columns = $columns, auto_detect = false,
     header = true, quote = '"', escape = '"', compression = 'uncompressed',
-    hive_partitioning = false, max_line_size = {limits.ROW_BYTES},
+    hive_partitioning = false, max_line_size = {limits.ROW_BYTES}, buffer_size = $buffer,
     store_rejects = true, rejects_limit = {_REJECTS_KEPT})"""
 
 
@@ -48,6 +48,7 @@ def open_delimited(
         "delimiter": header.delimiter,
         "columns": {cell.sql: cell.type for cell in cells},
         "lines_above": header.lines_above,
+        "buffer": 16 * limits.ROW_BYTES,  # DuckDB's own size, which a sample makes smaller
     }
     connection.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
     columns = dict(enumerate(cells))

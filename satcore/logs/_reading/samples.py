@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from satcore._text import words_in
+from satcore.logs._reading import limits
 from satcore.logs._reading.cell import Cell
 from satcore.logs._reading.table import Table
 
@@ -59,7 +60,7 @@ class Sample(NamedTuple):
         roles = [table.cells.get(role, Cell("NULL")) for role in ("arm", "reward", "count")]
         texts = ", ".join(f"coalesce({cell.text}, '')" for cell in (*roles, *cells.values()))
         query, size = f"SELECT {texts} FROM {table.relation}", ROWS_SAMPLED // (1 + of_two_arms)
-        rows = table.execute(f"{query} LIMIT {size}")
+        rows = table.execute(f"{query} LIMIT {size}", buffer=2 * limits.ROW_BYTES)
         is_whole = len(rows) < size
         if of_two_arms:
             query += f" WHERE {roles[0].text} <> $first LIMIT {size}"

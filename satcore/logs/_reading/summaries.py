@@ -200,7 +200,7 @@ def _weigh(report: Report, family: Mask, live: Mask) -> Finding:
     if is_near and (clues.sums > is_planned or (is_above and is_telling and not is_planned)):
         return "summary"
     # A total of distinct users may lie a little below the sum.
-    is_half = is_planned and abs(own[0] - rest[0]) <= 4 * np.sqrt(own[0] + rest[0])
+    is_half = is_planned and abs(own[0] - rest[0]) <= 3 * np.sqrt(own[0] + rest[0])
     is_doubtful = (
         (is_above and (is_nameless or clues.blanks or is_near))
         or (ratios.min() >= _LEAST_SHARE and ratios.max() <= _ABOVE and not is_half)

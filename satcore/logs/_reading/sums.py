@@ -21,7 +21,7 @@ class Arm(NamedTuple):
     total: float
     squares: float | None  # None, like `nonzero`, if the table does not tell
     nonzero: float | None
-    largest: float  # of the rewards
+    largest: float  # of the rewards; without a count, only a bound on it
     first_row: int  # 0 unless the table has several tests
     has_fractions: bool
     empty_rows: int  # those with a count of 0
@@ -39,11 +39,15 @@ def _figures(parser: Parser) -> dict[str, str]:
         figures["first_row"] = "min(number)"
     if "count" not in cells:
         reward = "reward" if cap is None else f"greatest(least(reward, {cap}), -{cap})"
+        if cap is None:  # the squares bound the largest reward, and cost the scan nothing more
+            figures["largest"] = (
+                "if(sum(reward * reward) > sum(reward), sqrt(sum(reward * reward)), 1)"
+            )
         return figures | {
             "trials": "count(*)",
             "total": f"sum({reward})",
             "squares": f"sum({reward} * {reward})",
-            "nonzero": "sum((reward > 0)::DOUBLE)",
+            "nonzero": "count_if(reward > 0)",
         }
     return figures | {
         "trials": "sum(count)",
