@@ -76,7 +76,7 @@ class Pairs(NamedTuple):
         # The counts are given, so only the spread about the means is random.
         with np.errstate(divide="ignore", invalid="ignore"):
             steady = np.minimum(*(s.sums / s.counts * (s.sums / s.squares) for s in (own, control)))
-        factors = self.effects * (1 - np.nan_to_num(steady)).clip(min=0)
+        factors = self.effects * np.fmax(1 - np.fmax(steady, 0), 0)  # fmax passes over a NaN
         mean_squares = np.ones(len(factors))
         if amounts is not None:
             sales, squares = (amounts + amounts[self.position]).T

@@ -12,7 +12,7 @@ from typing import NamedTuple
 # The mixture's variance, in mean squared rewards. It makes the bound tightest for lifts near 30%.
 _MIXTURE = 10.0
 _WIDEST = 30.0  # the logarithm of a ratio that stands for infinity
-_MOST_STEPS, _TOLERANCE = 60, 1e-7
+_MOST_STEPS, _TOLERANCE = 100, 1e-6
 
 
 class WeightedPair(NamedTuple):
@@ -45,32 +45,35 @@ class WeightedPair(NamedTuple):
     def _least_ratio(self, risk: float) -> float:
         """Search, on the logarithm, for the ratio up to which all are ruled out as too low.
 
-        It halves the range until the evidence is nearly straight there, and then takes secants.
+        The root of the evidence is nearly straight near that ratio, so secants soon find it.
         """
-        needed, low, high = -math.log(risk), -_WIDEST, _WIDEST
-        if not self.mean_square > 0 or (above := self._evidence(low) - needed) < 0:
+        needed, low, high = math.sqrt(-math.log(risk)), -_WIDEST, _WIDEST
+        if not self.mean_square > 0 or self._root_of_evidence(low) < needed:
             return 0.0
+        middle = 0.0
         if self.control_gain > 0:
             high = min(math.log(self.gain / self.control_gain), high)
-        below = -needed
+            error = math.sqrt(self.mean_square * (1 / self.gain + 1 / self.control_gain))
+            middle = max(high - 2 * needed * error, (low + high) / 2)
+        last, before = high, -needed
         for _ in range(_MOST_STEPS):
-            is_straight = above < needed and below > -needed
-            middle = low + (high - low) * (above / (above - below) if is_straight else 0.5)
-            surplus = self._evidence(middle) - needed
+            surplus = self._root_of_evidence(middle) - needed
             if abs(surplus) < _TOLERANCE:
                 return math.exp(middle)
-            if surplus > 0:
-                low, above = middle, surplus
-            else:
-                high, below = middle, surplus
+            low, high = (middle, high) if surplus > 0 else (low, middle)
+            step = surplus * (middle - last) / (surplus - before) if surplus != before else math.inf
+            last, before = middle, surplus
+            middle = middle - step if low < middle - step < high else (low + high) / 2
         return math.exp(low)
 
-    def _evidence(self, log_ratio: float) -> float:
-        """Give the logarithm of the mixture's martingale, against a ratio as too low."""
+    def _root_of_evidence(self, log_ratio: float) -> float:
+        """Give the root of the log of the mixture's martingale, against a ratio as too low."""
+        gain, control_gain, squares, control_squares, products, mean_square = self
         ratio = math.exp(log_ratio)
-        excess = (self.gain - ratio * self.control_gain) / math.sqrt(self.mean_square)
-        seen = self.gain_squares + ratio**2 * self.control_gain_squares
-        variance = max(seen + 2 * ratio * self.variance, 0) / (3 * self.mean_square)
-        mixture = _MIXTURE * (1 + ratio**2) / 2
-        z = max(excess, 0) / math.sqrt(variance + mixture)
-        return z * z / 2 - math.log1p(variance / mixture) / 2 + math.log(math.erfc(-z / 2**0.5))
+        if (excess := gain - ratio * control_gain) <= 0:
+            return 0.0
+        variance = abs(squares + ratio * (ratio * control_squares + 2 * products)) / 3 / mean_square
+        mixture = _MIXTURE * (1 + ratio * ratio) / 2
+        z = excess / math.sqrt(mean_square * (variance + mixture))
+        evidence = z * z / 2 - math.log1p(variance / mixture) / 2 + math.log(math.erfc(-z / 2**0.5))
+        return math.sqrt(evidence) if evidence > 0 else 0.0

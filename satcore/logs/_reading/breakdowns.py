@@ -1,4 +1,4 @@
-"""Joins the tables' groups of rows into the cells that a verdict takes."""
+"""Joins the tables' groups of rows into the cells that a verdict takes, if it can."""
 
 import re
 from collections.abc import Sequence
@@ -101,3 +101,43 @@ def _in_order(connection: "DuckDBPyConnection", keys: list[str], step: int) -> t
     if np.isnan(times).sum() > 1 + (1 - _NEARLY_ALL) * len(keys) or np.isnan(times).all():
         return np.arange(len(keys)), False
     return np.unique(times // step if step else times, return_inverse=True)[1], True
+
+
+def varies(cells: Cells) -> bool:
+    return bool(np.ptp(cells.groups))
+
+
+def refusal_of_running_totals(periods: Cells) -> str:
+    """Say why rows cannot be added up, if every arm's figures rise as running totals do."""
+    for arm in np.unique(periods.arms):
+        counts, sums = (each[periods.arms == arm] for each in (periods.counts, periods.sums))
+        rises = (np.diff(counts) > 0).all() and (np.diff(sums) >= 0).all()
+        if not (rises and len(counts) > 3 and counts[-1] >= max(len(counts) / 2, 3) * counts[0]):
+            return ""
+    return (
+        f"every arm's figures rise with each {periods.column!r}, as running totals do: keep only "
+        "the last row of each arm or, if each row has only its own views, name that column as the "
+        "period"
+    )
+
+
+def by_test(cells: Cells, edges: Places) -> list[Cells]:
+    """Part some cells by test, and number the arms within each."""
+    order = np.argsort(cells.arms, kind="stable")
+    bounds, parts = np.searchsorted(cells.arms[order], edges), []
+    for first, start, end in zip(edges, bounds, bounds[1:], strict=False):
+        own = order[start:end]
+        figures = cells.counts[own], cells.sums[own], cells.squares[own]
+        arms = cells.arms[own] - first
+        parts.append(Cells(cells.column, cells.groups[own], arms, *figures, cells.is_ordered))
+    return parts
+
+
+def refusal_to_pool(cells: Cells) -> str:
+    """Say why rows cannot be judged as one test, if a column names several with several arms."""
+    if (tests := np.count_nonzero(np.bincount(cells.groups) > 1)) < 2:
+        return ""
+    return (
+        f"the column {cells.column!r} names {tests:,} tests, which must not be pooled: judge each "
+        "with the command's --by, or name that column as the period if they are rounds of one test"
+    )

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from satcore._text import words_in
 from satcore.bandits._breakdown import Breakdown, Cells, Floats, Places
 from satcore.bandits._totals import Totals, with_breakdown
-from satcore.logs._reading import counted_rows
-from satcore.logs._reading.breakdowns import Grouped, Groups, by_table, joined_cells
+from satcore.logs._reading import breakdowns, counted_rows
+from satcore.logs._reading.breakdowns import Grouped, Groups
 from satcore.logs._reading.connection import connected
 from satcore.logs._reading.groupings import find_groupings
 from satcore.logs._reading.names import alike_notes, merge_spellings
@@ -77,10 +77,11 @@ def add_up(source: object, request: Request, successes: bool) -> Sums:
             for part, own in zip(parts, by_part, strict=True)
         ]
         cells = {
-            kind: joined_cells(connection, tables, kind) for kind in ("period", "user", "test")
+            kind: breakdowns.joined_cells(connection, tables, kind)
+            for kind in ("period", "user", "test")
         }
-    if request.period == AUTO and not any(map(_varies, cells["period"])):
-        cells["period"] = by_table(tables)
+    if request.period == AUTO and not any(map(breakdowns.varies, cells["period"])):
+        cells["period"] = breakdowns.by_table(tables)
     figures = _figures(parts, places, successes, title(source))
     edges = np.searchsorted(pairs, np.arange(len(tests) + 1) * len(names))
     found = {}
@@ -134,67 +135,29 @@ def _breakdowns(
     """
     ranks = np.full(spelled.max() + 1, np.inf)
     np.minimum.at(ranks, spelled, [(i << 40) + r for i, p in enumerate(parts) for r in p.ranks])
-    refusals = [*map(_refusal_to_pool, cells["test"]), *(part.refusal for part in parts)]
+    refusals = [*map(breakdowns.refusal_to_pool, cells["test"]), *(part.refusal for part in parts)]
     common = Breakdown(
         reward=request.fields["reward"].column,
         has_amounts=any(part.has_amounts for part in parts),
         refusal=max(refusals, key=bool),
     )
-    periods, users = ([_by_test(c, edges) for c in cells[kind]] for kind in ("period", "user"))
+    periods, users = (
+        [breakdowns.by_test(c, edges) for c in cells[kind]] for kind in ("period", "user")
+    )
     for test, (start, end) in enumerate(pairwise(edges)):
         dated, refusal = [each[test] for each in periods], common.refusal
         if request.period == AUTO:
-            dated = list(filter(_varies, dated))
+            dated = list(filter(breakdowns.varies, dated))
         if request.period == AUTO and "count" in request.fields:
             # A row may have a date of its arm's own, such as when the arm was made.
             dated = [c for c in dated if len(c.arms) > end - start or names_a_period(c.column)]
-            refusal = max([refusal, *map(_refusal_of_running_totals, dated)], key=bool)
+            refusal = max([refusal, *map(breakdowns.refusal_of_running_totals, dated)], key=bool)
         yield common._replace(
             first_arm=int(ranks[names[start:end]].argmin()),
             periods=tuple(dated),
             users=tuple(each[test] for each in users),
             refusal=refusal,
         )
-
-
-def _varies(cells: Cells) -> bool:
-    return bool(np.ptp(cells.groups))
-
-
-def _refusal_of_running_totals(periods: Cells) -> str:
-    """Say why rows cannot be added up, if every arm's figures rise as running totals do."""
-    for arm in np.unique(periods.arms):
-        counts, sums = (each[periods.arms == arm] for each in (periods.counts, periods.sums))
-        rises = (np.diff(counts) > 0).all() and (np.diff(sums) >= 0).all()
-        if not (rises and len(counts) > 3 and counts[-1] >= max(len(counts) / 2, 3) * counts[0]):
-            return ""
-    return (
-        f"every arm's figures rise with each {periods.column!r}, as running totals do: keep only "
-        "the last row of each arm or, if each row has only its own views, name that column as the "
-        "period"
-    )
-
-
-def _by_test(cells: Cells, edges: Places) -> list[Cells]:
-    """Part some cells by test, and number the arms within each."""
-    order = np.argsort(cells.arms, kind="stable")
-    bounds, parts = np.searchsorted(cells.arms[order], edges), []
-    for first, start, end in zip(edges, bounds, bounds[1:], strict=False):
-        own = order[start:end]
-        figures = cells.counts[own], cells.sums[own], cells.squares[own]
-        arms = cells.arms[own] - first
-        parts.append(Cells(cells.column, cells.groups[own], arms, *figures, cells.is_ordered))
-    return parts
-
-
-def _refusal_to_pool(cells: Cells) -> str:
-    """Say why rows cannot be judged as one test, if a column names several with several arms."""
-    if (tests := np.count_nonzero(np.bincount(cells.groups) > 1)) < 2:
-        return ""
-    return (
-        f"the column {cells.column!r} names {tests:,} tests, which must not be pooled: judge each "
-        "with the command's --by, or name that column as the period if they are rounds of one test"
-    )
 
 
 def _read(request: Request, successes: bool, table: Table) -> _Part:
