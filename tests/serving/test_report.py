@@ -112,7 +112,7 @@ def test_status_opens_with_a_line_for_each_test_by_urgency(url, clock, satcore):
         ["ended", "finished"],
     ]
     assert len(lines) == 11
-    assert satcore("status", url, "--details")[1].count("Chance of being best") == 4
+    assert satcore("status", url, "--details")[1].count("Chance best") == 4
     document = json.loads(satcore("status", url, "--json")[1])
     assert document["deployments"] == ["default", "shop"]
     assert [each["attention"] for each in document["segments"]] == [
