@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 import satcore as sc
 from satcore.bandits._totals import statistics_of
 from satcore.bandits._verdict.posterior import Posteriors
-from support import STORED, sale, totals_of_rewards
+from support import sale, totals_of_rewards
 
 
 def judged(counts, sums, arms=("original", "b", "c"), **options):
@@ -141,24 +141,6 @@ def test_a_split_that_does_not_fit_proves_nothing():
 
 def test_a_rare_rate_keeps_its_digits():
     assert "a rate of 0.0040% over" in str(judged([5_000_000] * 2, [100, 200]))
-
-
-def test_frames():
-    totals = sc.Totals(["original", "b"], [40_000] * 2, [400, 520])
-    assert totals.to_frame().to_dict("list")["mean"] == [0.01, 0.013]
-    found = sc.verdict(totals)
-    frame = found.to_frame().set_index("arm")
-    assert frame["outcome"].tolist() == ["control", "better"]
-    assert tuple(frame.loc["b", ["lift_low", "lift_high"]]) == found.comparisons["b"].interval
-
-
-def test_the_pickles_of_a_release_open():
-    stored = pickle.loads((STORED / "v1-additions/reports.pickle").read_bytes())
-    old, new = stored["verdict"], sc.verdict(stored["totals"])
-    assert (old.leader, old.counts) == (new.leader, new.counts)
-    assert old.comparisons[old.leader].interval == pytest.approx(new.lift_interval, rel=1e-4)
-    assert old.to_frame()["arm"].tolist() == list(old.counts)
-    assert f'"{old.leader}" leads' in str(old)
 
 
 @pytest.mark.parametrize(

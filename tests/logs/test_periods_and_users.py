@@ -297,3 +297,12 @@ def test_a_pickle_of_totals_keeps_its_periods():
 def test_bad_columns(options, error, message):
     with pytest.raises(error, match=message):
         judged(ramp(60), **options)
+
+
+def test_totals_and_their_verdict_become_frames():
+    totals = sc.Totals(["original", "b"], [40_000] * 2, [400, 520])
+    assert totals.to_frame().to_dict("list")["mean"] == [0.01, 0.013]
+    found = sc.verdict(totals)
+    frame = found.to_frame().set_index("arm")
+    assert frame["outcome"].tolist() == ["control", "better"]
+    assert tuple(frame.loc["b", ["lift_low", "lift_high"]]) == found.comparisons["b"].interval

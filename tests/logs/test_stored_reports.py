@@ -1,4 +1,4 @@
-"""The advice, logs and estimates that a release pickled. The file never changes."""
+"""The totals, verdict, advice, log and estimate that a release pickled. The file never changes."""
 
 import pickle
 
@@ -24,3 +24,11 @@ def test_a_log_and_its_estimate_open(stored):
     assert sum(sc.verdict(log.totals()).counts.values()) == len(log)
     assert f"{len(log):,} rows" in repr(log)
     assert estimate.to_frame()["value"].tolist() == [estimate.value]
+
+
+def test_totals_and_their_verdict_open(stored):
+    old, new = stored["verdict"], sc.verdict(stored["totals"])
+    assert (old.leader, old.counts) == (new.leader, new.counts)
+    assert old.comparisons[old.leader].interval == pytest.approx(new.lift_interval, rel=1e-4)
+    assert old.to_frame()["arm"].tolist() == list(old.counts)
+    assert f'"{old.leader}" leads' in str(old)
