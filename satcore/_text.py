@@ -23,6 +23,11 @@ def printable(text: str) -> str:
     )
 
 
+def first_few(names: Sequence[object]) -> str:
+    """List the first ten names, quoted, for a message."""
+    return ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
+
+
 def words_in(name: str) -> str:
     """Give a name such as fullVisitorId or USER_ID as words in lower case, between spaces."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()

@@ -34,6 +34,10 @@ class Cells(NamedTuple):
     squares: Floats
     is_ordered: bool = False
 
+    def by_arm(self, figures: Floats, size: int) -> Floats:
+        """Add up a figure of each cell for each of that many arms."""
+        return np.bincount(self.arms, figures, size).astype(np.float64)
+
     def regrouped(self, groups: Places) -> "Cells":
         """Put each cell into another group, and add up those of an arm that then share one."""
         size = int(self.arms.max(initial=0)) + 1

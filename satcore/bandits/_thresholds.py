@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from satcore import _checks as check
 from satcore._core.values import arm_label
+from satcore._text import first_few
 
 _NAMES_OF_A_CONTROL = ("control", "ctrl", "baseline", "original")
 
@@ -104,7 +105,7 @@ def control_position(control: object, arms: Sequence[int | str], first: int = 0)
     try:
         return arms.index(arm_label(control))
     except ValueError:
-        some = ", ".join(map(repr, arms[:10])) + (", ..." if len(arms) > 10 else "")
+        some = first_few(arms)
         raise ValueError(f"the control {control!r} is not one of the arms: {some}") from None
 
 

@@ -40,7 +40,7 @@ def options(
     sheet: str | None,
     missing: str | None,
     summaries: str | None,
-    reward_unit: str | None = None,
+    reward_unit: str | None,
 ) -> Options:
     """Make the reader's options from a command's, which it checks."""
     return Options(

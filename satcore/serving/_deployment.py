@@ -7,6 +7,7 @@ from satcore import _checks as check
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.serving.worker import segment_name
+from satcore._text import first_few
 from satcore.bandits._totals import Totals
 from satcore.bandits._verdict.record import Verdict
 from satcore.contextual._features import Features
@@ -98,7 +99,7 @@ def read(store: str, *, name: str = "default") -> Deployment:
 def unknown_name(store: Store, name: str) -> ValueError:
     """Make the error for a deployment that a store lacks, which lists those that it has."""
     names = sorted(store.deployments())
-    others = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
+    others = first_few(names)
     return ValueError(
         f"{store} holds no deployment named {name!r}" + f", only {others}" * bool(names)
     )

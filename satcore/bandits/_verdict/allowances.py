@@ -42,10 +42,6 @@ def _ratio(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:
     return ratios
 
 
-def _by_arm(cells: Cells, figures: Floats, size: int) -> Floats:
-    return np.bincount(cells.arms, figures, size).astype(np.float64)
-
-
 def _by_group(cells: Cells, figures: Floats) -> Floats:
     """Give each cell the sum of its group's figures."""
     groups = cells.groups - NO_USER
@@ -58,21 +54,21 @@ def _have_repeats(cells: Cells, size: int) -> NDArray[np.bool_]:
     Where they do not, an estimate of the effect would only add noise, and so cost some proofs.
     """
     known = cells.counts * (cells.groups != NO_USER)
-    views = _by_arm(cells, known, size)
-    others_of_a_user = _ratio(_by_arm(cells, known**2, size), views) - 1 - (views - 1) / BUCKETS
+    views = cells.by_arm(known, size)
+    others_of_a_user = _ratio(cells.by_arm(known**2, size), views) - 1 - (views - 1) / BUCKETS
     return np.asarray(others_of_a_user > 3 * np.sqrt(2 / BUCKETS))
 
 
 def _effects_on_rewards(cells: Cells, size: int) -> Floats:
     from scipy.special import ndtri, stdtrit
 
-    is_known, counts = cells.groups != NO_USER, _by_arm(cells, cells.counts, size)
-    means = _ratio(_by_arm(cells, cells.sums, size), counts)[cells.arms]
+    is_known, counts = cells.groups != NO_USER, cells.by_arm(cells.counts, size)
+    means = _ratio(cells.by_arm(cells.sums, size), counts)[cells.arms]
     of_views = (cells.squares - means * (2 * cells.sums - means * cells.counts)).clip(min=0)
     of_buckets = np.where(is_known, (cells.sums - means * cells.counts) ** 2, of_views)
-    plain, clustered = _by_arm(cells, of_views, size), _by_arm(cells, of_buckets, size)
+    plain, clustered = cells.by_arm(of_views, size), cells.by_arm(of_buckets, size)
     # If a bucket's views were all alike, the effect would be the size of a view's bucket.
-    most = _ratio(_by_arm(cells, cells.counts ** (1 + is_known), size), counts, 1).clip(min=1)
+    most = _ratio(cells.by_arm(cells.counts ** (1 + is_known), size), counts, 1).clip(min=1)
     # A spread that rests on few users is uncertain, and is widened as Student's t is.
     freedom = (counts / most - 1).clip(min=0.5)
     own = _ratio(clustered * (1 + 1 / freedom), plain)
@@ -86,7 +82,7 @@ def _effect_on_views(cells: Cells, size: int) -> float:
     """Give Pearson's statistic of the arms against the buckets, over its degrees of freedom."""
     is_known = (cells.groups != NO_USER) & (cells.counts > 0)
     known = cells._replace(counts=cells.counts * is_known)
-    views, counts = known.counts.sum(), _by_arm(known, known.counts, size)
+    views, counts = known.counts.sum(), known.by_arm(known.counts, size)
     if (arms := np.count_nonzero(counts)) < 2:
         return 1.0
     buckets = np.bincount(known.groups[is_known], known.counts[is_known])
@@ -107,7 +103,7 @@ def in_blocks(periods: Cells, size: int, users: Users) -> Cells:
 
 def split_has_changed(periods: Cells, size: int, users: Users) -> bool:
     """Tell whether the arms' shares differ between the periods by more than chance."""
-    counts = _by_arm(periods, periods.counts, size)
+    counts = periods.by_arm(periods.counts, size)
     expected = _by_group(periods, periods.counts) * counts[periods.arms]
     statistic = counts.sum() * (_ratio(periods.counts**2, expected).sum() - 1)
     groups = np.count_nonzero(np.bincount(periods.groups, periods.counts))
@@ -135,12 +131,12 @@ def exposures(periods: Cells, size: int) -> Floats:
     (Deming and Stephan 1940).
     """
     gains = periods.sums.clip(min=0)
-    by_arm, by_period = _by_arm(periods, gains, size), _by_group(periods, gains)
-    fitted = counts = _by_arm(periods, periods.counts, size)
+    by_arm, by_period = periods.by_arm(gains, size), _by_group(periods, gains)
+    fitted = counts = periods.by_arm(periods.counts, size)
     for _ in range(_ROUNDS if gains.any() else 0):
         expected = _by_group(periods, periods.counts * _ratio(by_arm, fitted)[periods.arms])
         levels = _ratio(by_period, expected, 1)
-        before, fitted = fitted, _by_arm(periods, periods.counts * levels, size)
+        before, fitted = fitted, periods.by_arm(periods.counts * levels, size)
         fitted *= counts.sum() / fitted.sum()
         if np.allclose(before, fitted, rtol=_TOLERANCE):
             break
@@ -149,6 +145,6 @@ def exposures(periods: Cells, size: int) -> Floats:
 
 def overlaps(periods: Cells, size: int) -> Floats:
     """Give the share of each arm's views that tells it from the others: 1 under a steady split."""
-    counts = _by_arm(periods, periods.counts, size)
+    counts = periods.by_arm(periods.counts, size)
     beside = periods.counts * (1 - _ratio(periods.counts, _by_group(periods, periods.counts)))
-    return _ratio(_by_arm(periods, beside, size), counts * (1 - counts / counts.sum())).clip(max=1)
+    return _ratio(periods.by_arm(beside, size), counts * (1 - counts / counts.sum())).clip(max=1)

@@ -83,7 +83,7 @@ def verdict(
         arms.index(control_of_totals(totals, control)),
         risk_of_each(confidence, len(arms)),
         inputs.direction(lower_is_better, found.reward),
-        inputs.flag("fixed_horizon", fixed_horizon),
+        check.flag("fixed_horizon", fixed_horizon),
     )
     shares = None if split is None else inputs.shares(split, arms)
     choices = product(found.periods or [None], found.users or [None])

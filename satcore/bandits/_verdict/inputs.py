@@ -7,7 +7,7 @@ import numpy as np
 
 from satcore import _checks as check
 from satcore._core.statistics import Statistics
-from satcore._text import words_in
+from satcore._text import first_few, words_in
 from satcore.bandits._breakdown import Floats
 from satcore.bandits._totals import Totals, require_totals, statistics_of
 from satcore.bandits._verdict.judge import checked_family
@@ -18,13 +18,6 @@ _HARM = re.compile(
     r"|defects?|costs?|loss(es)?)\b"
 )
 _ROUNDING = 1e-9
-_ARMS_LISTED = 10
-
-
-def flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
 
 
 def sounds_like_a_harm(column: str) -> bool:
@@ -34,7 +27,7 @@ def sounds_like_a_harm(column: str) -> bool:
 def direction(lower_is_better: object, column: str) -> bool:
     """Tell whether lower is better. If that is not stated, the column must not sound like harm."""
     if lower_is_better is not None:
-        return flag("lower_is_better", lower_is_better)
+        return check.flag("lower_is_better", lower_is_better)
     if sounds_like_a_harm(column):
         raise ValueError(
             f"{column!r} sounds like something to keep low: say whether lower is better, with "
@@ -49,15 +42,10 @@ def shares(split: object, arms: Sequence[int | str]) -> Floats:
     if not isinstance(split, Mapping):
         raise TypeError(f"split must map each arm to its share, not be a {type(split).__name__}")
     if set(split) != set(arms):
-        stated, wanted = (_some(list(each)) for each in (split, arms))
+        stated, wanted = (first_few(list(each)) or "none" for each in (split, arms))
         raise ValueError(f"the split must name each of the arms {wanted}, but it names {stated}")
     weights = np.array([check.positive(f"the share of {arm!r}", split[arm]) for arm in arms])
     return np.asarray(weights / weights.sum())
-
-
-def _some(arms: Sequence[object]) -> str:
-    shown = ", ".join(map(repr, arms[:_ARMS_LISTED])) or "none"
-    return f"{shown}, ..." if len(arms) > _ARMS_LISTED else shown
 
 
 def net_statistics(totals: object, family: object) -> tuple[tuple[int | str, ...], Statistics]:

@@ -1,5 +1,6 @@
 """Sets each arm of some totals against the control, within periods (Mantel and Haenszel 1959)."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -49,8 +50,7 @@ class Pairs(NamedTuple):
         both = figures[0] + beside[0]
         weights = np.divide(beside[0], both, out=np.zeros(len(both)), where=both > 0)
 
-        def by_arm(values: Floats) -> Floats:
-            return np.bincount(periods.arms, values, size).astype(np.float64)
+        by_arm = partial(periods.by_arm, size=size)
 
         def side(plain: Floats, weight: Floats) -> _Side:
             return _Side._make(map(by_arm, (*(weight * plain), *(weight**2 * plain[::2]))))

@@ -141,7 +141,9 @@ class Parser:
             problems[f'"{role}" IS NULL AND {role}_blank'] = f"has an empty {role}{advice}"
             if role == "reward":
                 lacks = f"(reward IS NULL OR isnan(reward)) AND {is_missing(role, cells[role])}"
-                problems[lacks] = f"has a reward that is no number: {{reward!r}}; {advice[2:]}"
+                problems[lacks] = (
+                    f"has a reward that is no number: {{reward!r}}; {self.MISSING_REWARD}"
+                )
             if role in self.roles("time"):
                 problems[f'"{role}" IS NULL'] = (
                     f"has a {role} that is no time: {{{role}!r}}; the time_format option reads "

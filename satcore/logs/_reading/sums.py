@@ -64,18 +64,19 @@ def _figures(parser: Parser) -> dict[str, str]:
 def add_up_arms(found: Found, parser: Parser) -> Scan[list[Arm]]:
     """Scan a table into the temporary table `cells`, and give the arms that those add up to."""
     table, figures, groupings = parser.table, _figures(parser), found.groupings
-    keys = {f"key{i}": each.key for i, each in enumerate(groupings)} or {"key0": "NULL::VARCHAR"}
-    further = keys | {"is_blank": "reward_blank"}
-    further |= {"number": "number"} if "test" in table.cells else {"test": "''"}
-    test = "test, " if "test" in table.cells else ""
-    sets = ", ".join(f"({test}arm, flags{f', {key}' if groupings else ''})" for key in keys)
-    which = " ".join(f"WHEN grouping({key}) = 0 THEN {i}" for i, key in enumerate(keys))
-    group = (
-        f"CASE {which} END AS which, coalesce({', '.join(f'{k}::TEXT' for k in keys)}, '') AS key"
-    )
+    keys = {f"key{i}": each.key for i, each in enumerate(groupings)}
+    further, test, arm_keys = keys | {"is_blank": "reward_blank"}, "''", "arm, flags"
+    if "test" in table.cells:
+        further["number"], test, arm_keys = "number", "test", "test, arm, flags"
+    sets, group = f"({arm_keys})", "0 AS which"
+    if keys:
+        sets = ", ".join(f"({arm_keys}, {key})" for key in keys)
+        which = " ".join(f"WHEN grouping({key}) = 0 THEN {i}" for i, key in enumerate(keys))
+        texts = ", ".join(f"{key}::TEXT" for key in keys)
+        group = f"CASE {which} END AS which, coalesce({texts}, '') AS key"
     table.execute(
         f"""CREATE OR REPLACE TEMP TABLE cells AS
-            SELECT {test or "'' AS test, "}arm, flags, {group if groupings else "0 AS which"},
+            SELECT {test} AS test, arm, flags, {group},
                 {", ".join(f'{sql} AS "{name}"' for name, sql in figures.items())}
             FROM {parser.relation_with(further)} GROUP BY GROUPING SETS ({sets})""",
         **found.parameters,
