@@ -11,6 +11,8 @@ CHECKED_PYTHON = PYTHONPATH=build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=d
 INSTALL := -m pip install --quiet --no-build-isolation --editable ".[cli,gym,metrics,redis,postgres]"
 RECOMPILE := setup.py --quiet build_ext --inplace
 RELEASES := build/released/built build/released-0.2.0/built
+# The same releases without optimisation, which builds them several times faster.
+QUICK_RELEASES := $(RELEASES:build/%=build/quick-%)
 PEERS := $(VENV)/statisticalrl/installed $(VENV)/gbstats/installed
 TESTS ?= --core-only
 SECONDS_OF_FUZZING ?= 600
@@ -28,8 +30,8 @@ test integration: $(VENV)/built $(VENV)/group-test
 	$(BIN)/python -m compileall -q satcore
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m "$(MARKS)"
 
-# Upgrades stores under running workers of the released commit, which git's history must have.
-upgrade: $(VENV)/built $(VENV)/group-test build/released/built
+# Upgrades stores under running workers of each release, which git's history must have.
+upgrade: $(VENV)/built $(VENV)/group-test $(QUICK_RELEASES)
 	$(BIN)/pytest --numprocesses=2 tests/serving/upgrade.py
 
 # With bounds checks, AddressSanitizer and UBSan. Every test with: make checked TESTS=tests
@@ -62,7 +64,8 @@ lint: $(VENV)/built $(VENV)/group-lint
 bench: $(VENV)/built $(VENV)/group-bench $(PEERS) $(RELEASES)
 	$(BIN)/python -m bench $(SUITES)
 
-reference: $(VENV)/built
+reference: $(VENV)/built $(VENV)/group-test
+	$(BIN)/python tests/test_public_api.py >tests/stored/api.txt
 	PYTHONUTF8=1 $(BIN)/python docs/write_reference.py >docs/reference.md
 
 wheel: $(VENV)/group-build
@@ -71,11 +74,12 @@ wheel: $(VENV)/group-build
 clean:
 	rm -rf build dist *.egg-info satcore/_core/*.so satcore/_core/*/*.so $(VENV)/built
 
-build/released/built: COMMIT := 7e2e0b2
-build/released-0.2.0/built: COMMIT := d65688a
-$(RELEASES): | $(VENV)/group-build
+%released/built: COMMIT := 7e2e0b2
+%released-0.2.0/built: COMMIT := d65688a
+$(RELEASES) $(QUICK_RELEASES): | $(VENV)/group-build
 	mkdir -p $(@D)
 	git archive $(COMMIT) satcore include setup.py pyproject.toml README.md LICENSE | tar --extract --directory $(@D)
+	$(if $(filter $@,$(QUICK_RELEASES)),sed -i.optimised s/-O3/-O0/ $(@D)/setup.py)
 	cd $(@D) && $(abspath $(BIN))/python $(RECOMPILE)
 	touch $@
 

@@ -3,7 +3,7 @@ groups:
   - name: satcore
     rules:
       - alert: SatcoreSyncsStalled
-        expr: satcore_sync_age_seconds > 300 or (satcore_sync_failures_total > 0 unless satcore_sync_age_seconds)
+        expr: satcore_sync_age_seconds > 300
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -3,7 +3,6 @@
 It needs `pip install satcore fastapi uvicorn`. Only your own page renderer and catalogue should be
 able to reach /carousel and /products.
 
-    export SECRET=$(openssl rand -hex 32)
     uvicorn carousel:app --app-dir examples --workers 2
     curl localhost:8000/carousel --json '{"age": 31, "country": "de"}'
     curl -X POST localhost:8000/click/TICKET
@@ -14,7 +13,6 @@ able to reach /carousel and /products.
 STORE, WINDOW and SYNC_EVERY override the defaults below.
 """
 
-import logging
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -22,7 +20,7 @@ from contextlib import asynccontextmanager, contextmanager
 from fastapi import FastAPI, HTTPException
 
 import satcore as sc
-from satcore.serving import Recommender, StoreError
+from satcore.serving import Recommender
 
 Described = dict[str, float | str | None]
 
@@ -39,21 +37,16 @@ PRODUCTS: dict[str, Described] = {
 
 recommender = Recommender(
     sc.ContextualSatThompson(list(PRODUCTS), threshold=0.1, features=VISITORS, items=PRODUCTS),
-    position_weights="learn",
     store=os.environ.get("STORE", "sqlite:///carousel.db"),
     window=float(os.environ.get("WINDOW", "300")),
-    secret=os.environ["SECRET"],
     sync_every=float(os.environ.get("SYNC_EVERY", "2")),
 )
 
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    """Close at the end, since uvicorn leaves by a signal, which skips the sync at exit."""
     with recommender:
-        try:
-            recommender.sync()
-        except StoreError as error:
-            logging.warning("serving an untrained model until the store is back: %s", error)
         yield
 
 

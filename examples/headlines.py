@@ -3,7 +3,6 @@
 It needs `pip install satcore fastapi uvicorn`. Only your own page renderer and editors should be
 able to reach /articles, since a view of a new article opens a test.
 
-    export SECRET=$(openssl rand -hex 32)
     uvicorn headlines:app --app-dir examples --workers 2
     curl 'localhost:8000/articles/17/view?user=abc' --json '{"headlines": ["Original", "Other"]}'
     curl -X POST localhost:8000/click/TICKET
@@ -14,7 +13,6 @@ able to reach /articles, since a view of a new article opens a test.
 STORE, WINDOW and SYNC_EVERY override the defaults below.
 """
 
-import logging
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -24,25 +22,21 @@ from typing import Annotated
 from fastapi import Body, FastAPI, HTTPException
 
 import satcore as sc
-from satcore.serving import Decision, Experiments, StoreError
+from satcore.serving import Decision, Experiments
 
 tests = Experiments(
     sc.WithinBest(0.1),
     holdout=0.1,  # without traffic of its own, the original could seldom be proven worse
     store=os.environ.get("STORE", "sqlite:///headlines.db"),
     window=float(os.environ.get("WINDOW", "300")),
-    secret=os.environ["SECRET"],
     sync_every=float(os.environ.get("SYNC_EVERY", "2")),
 )
 
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    """Close at the end, since uvicorn leaves by a signal, which skips the sync at exit."""
     with tests:
-        try:
-            tests.sync()
-        except StoreError as error:
-            logging.warning("serving even shares until the store is back: %s", error)
         yield
 
 

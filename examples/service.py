@@ -2,17 +2,16 @@
 
 It needs `pip install satcore fastapi uvicorn`.
 
-    export ITEMS=red,green,blue SECRET=$(openssl rand -hex 32)
+    export ITEMS=red,green,blue
     uvicorn service:app --app-dir examples --workers 2
     curl 'localhost:8000/recommend?segment=sport'
     curl -X POST localhost:8000/click/TICKET
     satcore status sqlite:///clicks.db
 
-ITEMS is only the first catalogue: once the store exists, `set_arms` changes it.
+To change the items, restart it with another list. Those that stay keep their statistics.
 STORE, THRESHOLD, WINDOW and SYNC_EVERY override the defaults below.
 """
 
-import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -21,7 +20,7 @@ from typing import Annotated, Literal
 from fastapi import FastAPI, HTTPException, Query
 
 import satcore as sc
-from satcore.serving import Decision, Health, NoEligibleArm, Recommender, StoreError
+from satcore.serving import Decision, Health, NoEligibleArm, Recommender
 
 # Each segment takes room in every worker, so a client must not be free to invent them.
 Segment = Literal["", "news", "sport"]
@@ -30,18 +29,14 @@ recommender = Recommender(
     sc.SatThompson(os.environ["ITEMS"].split(","), float(os.environ.get("THRESHOLD", "0.02"))),
     store=os.environ.get("STORE", "sqlite:///clicks.db"),
     window=float(os.environ.get("WINDOW", "1800")),
-    secret=os.environ["SECRET"],
     sync_every=float(os.environ.get("SYNC_EVERY", "2")),
 )
 
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    """Close at the end, since uvicorn leaves by a signal, which skips the sync at exit."""
     with recommender:
-        try:
-            recommender.sync()
-        except StoreError as error:
-            logging.warning("serving from the prior until the store is back: %s", error)
         yield
 
 

@@ -17,13 +17,17 @@ Body: TypeAlias = Mapping[str, Any]
 ResultT = TypeVar("ResultT")
 
 # The format version of each kind of state.
-VERSIONS = {"policy": 1, "contextual policy": 1, "learner": 1, "store": 2}
+VERSIONS = {"policy": 1, "contextual policy": 1, "learner": 1, "store": 3}
 
 _RETRIES, _PAUSE = 250, 0.02  # five seconds in all
 
 
 class StateError(ValueError):
     """A saved state is damaged, or comes from a newer satcore."""
+
+
+class MismatchError(StateError):
+    """A store is sound, but holds a deployment that this worker does not fit."""
 
 
 def wrap(kind: str, body: Body) -> dict[str, object]:
@@ -57,6 +61,8 @@ def loading(source: str) -> Iterator[None]:
     """Turn whatever is wrong with a state into a StateError that names its source."""
     try:
         yield
+    except MismatchError as error:
+        raise MismatchError(f"cannot use {source}: {error}") from None
     except (StateError, TooLargeError) as error:
         raise StateError(f"cannot load {source}: {error}") from None
     except KeyError as error:

@@ -97,8 +97,9 @@ class PostgresServer:
     programs = next(iter(sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)), "")  # noqa: PTH207
     installed = bool(programs)
 
-    def __init__(self, *options, password=None):
+    def __init__(self, *options, password=None, encoding="UTF8"):
         self.port, self.options, self.password = free_port(), options, password
+        self.encoding = encoding
         self.url = f"postgresql://satcore@127.0.0.1:{self.port}/postgres"
 
     def client(self):
@@ -128,7 +129,8 @@ class PostgresServer:
         if self.how["user"]:
             shutil.chown(self.folder, "postgres")
         command = [f"{self.programs}/initdb", "--no-sync", "-U", "satcore", "--pwfile=password"]
-        command += ["-A", "scram-sha-256" if self.password else "trust", "data"]
+        command += ["-A", "scram-sha-256" if self.password else "trust"]
+        command += ["--locale=C", "-E", self.encoding, "data"]
         subprocess.run(command, check=True, capture_output=True, **self.how)
         self.start()
         return self

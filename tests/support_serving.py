@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import sys
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections import defaultdict
+from hashlib import blake2s
 from pathlib import Path
 
 import pytest
@@ -35,6 +37,13 @@ def worker(store, clock, policy=None, **options):
 def experiments(store, clock, threshold=None, **options):
     options = {"window": WINDOW, "secret": "key", "seed": 0, **options}
     return Experiments(threshold or sc.WithinBest(0.1), store=store, clock=clock, **options)
+
+
+def forged(ticket, name="default", secret=b""):
+    """The ticket's decision, signed as anyone could who knows the name and that secret."""
+    key = blake2s(name.encode(), key=blake2s(secret).digest(), person=b"ticket-1").digest()
+    stamp = urlsafe_b64decode(ticket)[:44]
+    return urlsafe_b64encode(stamp + blake2s(stamp, key=key, digest_size=16).digest()).decode()
 
 
 def upworthy_tests():

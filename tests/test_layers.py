@@ -10,8 +10,9 @@ ORDERS = {
     "satcore": "graph bandits contextual mdp bounds evaluation serving logs experiments cli",
     "satcore._core": "models simulation.run selection rules simulation contextual serving"
     " graphs mdp",
-    "satcore.serving": "_stores _settings _ledger _census _syncer _refresh _served_tests"
-    " _served_models _lifecycle _worker _templates _recommender _experiments _metrics",
+    "satcore.serving": "_stores _settings _ledger _census _board _meter _keyring _syncer _refresh"
+    " _served_tests _served_models _lifecycle _worker"
+    " _templates _recommender _experiments _metrics",
 }
 
 

@@ -1,4 +1,4 @@
-"""What is public can never be removed or changed. stored/api.txt lists it."""
+"""The public API, its help and its manual. stored/api.txt shows a reviewer what a change does."""
 
 import dataclasses
 import doctest
@@ -19,6 +19,7 @@ from support import STORED, data_file, run_python
 MODULES = [module.name for module in pkgutil.walk_packages(satcore.__path__, "satcore.")]
 PUBLIC_MODULES = ["satcore", *(name for name in MODULES if "._" not in name)]
 ROOT = Path(__file__).parents[1]
+HINT = "run: make reference"
 
 
 def signature(function):
@@ -64,8 +65,8 @@ def public_api():
             yield f"$ satcore {name} {option.opts[0]} = {option.default}"
 
 
-def test_the_public_api_is_pinned():
-    assert sorted(public_api()) == (STORED / "api.txt").read_text().splitlines()
+def test_the_list_of_the_public_api_is_current():
+    assert sorted(public_api()) == (STORED / "api.txt").read_text().splitlines(), HINT
 
 
 def public_members():
@@ -116,7 +117,7 @@ def test_the_reference_is_current():
         f"import runpy; runpy.run_path({str(ROOT / 'docs/write_reference.py')!r}, None, '__main__')"
     )
     page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    assert run_python(code) == page, "run: make reference"
+    assert run_python(code) == page, HINT
 
 
 def python_blocks(page):
@@ -135,3 +136,7 @@ def test_the_examples_in_the_manual_run(page, tmp_path):
             shutil.copy(data_file(name), tmp_path)
     code = [f"import os; os.chdir({str(tmp_path)!r})", *python_blocks(page), "print('finished')"]
     assert run_python("\n".join(code)).endswith("finished\n")
+
+
+if __name__ == "__main__":
+    print(*sorted(public_api()), sep="\n")

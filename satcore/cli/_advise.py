@@ -78,7 +78,7 @@ def advise(
         raise ValueError("give --per-second together with --window, --click-delay or --workers")
     traffic = None if per_second is None else Traffic(per_second, click_delay, workers)
     if plot is not None:
-        _output.prepare_plot(plot)
+        _output.prepare_plot(plot, files)
     sums = _counts.read_counts(
         files,
         _counts.without_defaults(ColumnNames(arm, count, reward, nonzero, squares), columns),

@@ -101,7 +101,7 @@ def compare(
     rule = _threshold(threshold, within_best, above_control, control)
     chosen = _choose(policy, isinstance(rule, RelativeThreshold), bool(features))
     if plot is not None:
-        _output.prepare_plot(plot)
+        _output.prepare_plot(plot, [] if file is None else [file])
     if categorical and not features:
         raise ValueError("--categorical is for --features")
     options = _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit)

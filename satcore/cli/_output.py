@@ -5,7 +5,7 @@ import math
 import sys
 import textwrap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 _SECONDS_WITHOUT_A_BAR = 0.5
+_SQLITE_START = b"SQLite format 3\0"
 
 
 def note(message: str) -> None:
@@ -74,16 +75,30 @@ def finite_or_none(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def require_writable(path: Path) -> None:
-    """Checked first, so that a long run is not lost at its end."""
+def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse an output that cannot be written, or that would replace a store or an input.
+
+    It is checked first, so that a long run is not lost at its end. A store is known by its
+    contents, since a file has many names.
+    """
     try:
-        with path.open("ab") if path.exists() else TemporaryFile(dir=path.parent):
-            pass
+        if not path.exists():
+            TemporaryFile(dir=path.parent).close()
+            return
+        path.open("ab").close()
+        if not path.is_file():  # such as a pipe
+            return
+        with path.open("rb") as file:
+            is_database = file.read(len(_SQLITE_START)) == _SQLITE_START
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror}") from None
+    if is_database:
+        raise ValueError(f"{path} is a SQLite database, such as a store: write to another file")
+    if any(each.exists() and each.samefile(path) for each in inputs):
+        raise ValueError(f"{path} is also an input: write to another file")
 
 
-def prepare_plot(path: Path) -> None:
+def prepare_plot(path: Path, inputs: Iterable[Path] = ()) -> None:
     with needs_extra("plot"):
         import matplotlib
         from matplotlib.backend_bases import FigureCanvasBase
@@ -92,7 +107,7 @@ def prepare_plot(path: Path) -> None:
     formats = sorted(FigureCanvasBase.get_supported_filetypes().keys() - {"pgf"})  # needs LaTeX
     if path.suffix[1:].lower() not in formats:
         raise ValueError(f"the name of a plot, {path}, must end in one of .{', .'.join(formats)}")
-    require_writable(path)
+    require_writable(path, inputs)
 
 
 def save_plot(figure: "Figure", path: Path) -> None:

@@ -97,7 +97,7 @@ def rehearse(
     if rule is None:
         raise ValueError(f"--policy must be SatThompson or SatGittins, not {policy!r}")
     if plot is not None:
-        _output.prepare_plot(plot)
+        _output.prepare_plot(plot, files)
     sums = _counts.read_counts(
         files,
         _counts.without_defaults(ColumnNames(arm, count, reward), columns),

@@ -64,8 +64,6 @@ def report(
     _output.require_writable(out)
     with closing(store_at(store, name)) as opened:
         deployment = read_from(opened, name)
-        if str(opened) == f"sqlite:///{out.absolute()}":
-            raise ValueError("--out names the store itself")
         segments = by_urgency(segments_of(deployment, segment))
         keys = [f"{each.key:x}" for each in segments]
         with _state.loading(f"the store {opened}"):
@@ -111,7 +109,8 @@ def _section(deployment: Deployment, segment: Segment, history: History | None) 
         ids = replica.catalogue.records["id"][places].tolist()
     else:
         ids = [place + 1 for place in places]
-    level = status.threshold_rule if isinstance(status.threshold_rule, float) else None
+    rule = status.threshold_rule
+    level = rule * status.served_weight if isinstance(rule, float) else None
     start, end = (utc_text(time / 1e6)[:16] for time in (history.start, periods[-1].end))
     return Section(segment, arms, _charts.draw(history.start, periods, ids, level), (start, end))
 

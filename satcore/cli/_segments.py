@@ -113,6 +113,11 @@ def _served(status: SegmentStatus[int | str]) -> Iterator[str]:
             f"over {status.served_count:,.0f} closed decisions"
         )
     yield f"{served}; {status.open_decisions:,} open."
+    if abs(status.served_weight - 1) >= 0.005:
+        yield (
+            f"Its slots are seen {status.served_weight:.0%} as much as the first, for which the "
+            "threshold and the arms' means stand."
+        )
     if 0 < status.recent_count < status.served_count * 0.999:
         yield (
             f"Over the last {status.recent_count:,.0f} it is {status.recent_mean:.4g} "

@@ -114,6 +114,7 @@ def _document(segment: Segment) -> dict[str, object]:
         "served_count": status.served_count,
         "served_mean": finite_or_none(status.served_mean),
         "served_interval": [finite_or_none(bound) for bound in status.served_interval],
+        "served_weight": status.served_weight,
         "recent_count": status.recent_count,
         "recent_mean": finite_or_none(status.recent_mean),
         "recent_interval": [finite_or_none(bound) for bound in status.recent_interval],

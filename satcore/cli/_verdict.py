@@ -101,7 +101,7 @@ def verdict(
     if plot is not None:
         if by is not None or len(metrics) > 1:
             raise ValueError("--plot draws one verdict, so it takes no --by and only one metric")
-        _output.prepare_plot(plot)
+        _output.prepare_plot(plot, files)
     options = _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit)
     periods, users = (None if fold(each) == "none" else each for each in (period, user))
 

@@ -103,6 +103,17 @@ class Features:
         """Give the numbers that a model sees for a context."""
         return self._encoder.encode_one(context)[1:]
 
+    def _decode(self, numbers: NDArray[np.float64]) -> dict[str, object]:
+        """Give a context that `encode` turns into those numbers."""
+        context: dict[str, object] = {}
+        for each in self._features:
+            if each.categories is None:
+                context[each.name], numbers = each.centre + each.scale * numbers[0], numbers[1:]
+            else:
+                own, numbers = np.split(numbers, [1 + len(each.categories)])
+                context[each.name] = (None, *each.categories)[own.argmax()]
+        return context
+
     def _encode_all(
         self, contexts: Columns, subject: str, *, spare: int = 0, may_have_more: bool = False
     ) -> NDArray[np.float64]:

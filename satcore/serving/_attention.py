@@ -21,10 +21,12 @@ _DAY = 86_400
 def is_below_threshold(status: SegmentStatus[ArmT_co]) -> bool:
     """Tell whether the recent mean, or without one the whole mean, is clearly too low.
 
-    Only a fixed threshold counts, since one that moves falls with the arms.
+    Only a fixed threshold counts, since one that moves falls with the arms. It is for the first
+    slot, so less is asked of slots that are seen less.
     """
     upper = (status.recent_interval if status.recent_count else status.served_interval)[1]
-    return isinstance(status.threshold_rule, float) and upper < status.threshold_rule
+    level = status.threshold_rule
+    return isinstance(level, float) and upper < level * status.served_weight
 
 
 def concern_of(

@@ -21,29 +21,20 @@ class Entry(NamedTuple):
 
     state: str
     is_below_threshold: bool
-    decisions: float
-    sum: float
-    changes: int
 
 
 class Counts(NamedTuple):
-    """The whole deployment's figures. The last three only grow, even if a segment is deleted.
+    """The whole deployment's figures.
 
     Attributes:
         states: The number of segments in each state.
         below_threshold: The number whose mean served is clearly below their threshold.
         statuses: Those of the segments that have metrics of their own, by name.
-        decisions: The closed decisions.
-        sum: Their rewards.
-        changes: Those that have been detected.
     """
 
     states: Mapping[str, int] = {}
     below_threshold: int = 0
     statuses: Mapping[str, SegmentStatus[int | str]] = {}
-    decisions: float = 0.0
-    sum: float = 0.0
-    changes: int = 0
 
 
 class Census:
@@ -59,14 +50,14 @@ class Census:
     def update(self, replica: Replica, changed: set[int], now: int) -> None:
         """Judge the segments that have changed. If there are many, the rest wait for later syncs.
 
-        The first call judges them all, so that the totals do not seem to grow for a while.
+        The first call judges them all, so that the counts are whole from the start.
         """
         budget = _ARMS_IN_SYNC if self._entries else float("inf")
         if self._source[0] is not replica or self._source[1] is not replica.catalogue:
             changed = {*replica.segments, *self._entries}
         self._waiting.update(dict.fromkeys(changed))
         states, statuses = Counter(self.counts.states), dict(self.counts.statuses)
-        _, below, _, count, total, changes = self.counts
+        below = self.counts.below_threshold
         judged: dict[int, Entry | None] = {}
         for key in self._waiting:
             if budget <= 0:
@@ -81,17 +72,12 @@ class Census:
             judged[key] = entry
             budget -= len(status.arms) + _ARMS_FOR_A_SEGMENT
             states[entry.state], below = states[entry.state] + 1, below + entry.is_below_threshold
-            # Fewer decisions than before mean that it was deleted, and has started afresh.
-            if old is None or entry.decisions < old.decisions:
-                old = Entry("", False, 0, 0, 0)
-            count, total = count + entry.decisions - old.decisions, total + entry.sum - old.sum
-            changes += max(entry.changes - old.changes, 0)
             if stats.name in self.named:
                 statuses[stats.name] = status
         statuses = {
             name: each for name, each in statuses.items() if key_of(name) in replica.segments
         }
-        self.counts = Counts(states, below, statuses, count, total, changes)
+        self.counts = Counts(states, below, statuses)
         self._source = replica, replica.catalogue
         for key, found in judged.items():
             del self._waiting[key]
@@ -109,6 +95,4 @@ class Census:
         status = dense.status(dense.arms, self._settings, now, 0.95)
         has_ended = stats.test is not None and stats.test.shipped is not None
         state = "finished" if has_ended else status.state or "baseline"
-        changes = status.last_change.number if status.last_change else 0
-        is_below = not has_ended and is_below_threshold(status)
-        return Entry(state, is_below, *dense.served_totals(), changes), status
+        return Entry(state, not has_ended and is_below_threshold(status)), status

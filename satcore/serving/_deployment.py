@@ -1,5 +1,6 @@
 """Reads a deployment without serving it."""
 
+import time
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -13,7 +14,7 @@ from satcore.bandits._verdict.record import Verdict
 from satcore.contextual._features import Features
 from satcore.serving._ledger.experiment_stats import TestStats
 from satcore.serving._ledger.journal import TestPlan
-from satcore.serving._ledger.ledger import read_only
+from satcore.serving._ledger.reading import read_only
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.slots import weights_of
 from satcore.serving._reports import SegmentStatus
@@ -24,7 +25,7 @@ from satcore.serving._stores.protocol import Store
 
 @dataclass(frozen=True, eq=False)
 class Deployment:
-    """A deployment as its last sync left it. `read` makes one, and it never changes.
+    """A deployment as it was when `read` made this. It never changes.
 
     Attributes:
         name: The deployment's name.
@@ -86,8 +87,9 @@ class Deployment:
 def read(store: str, *, name: str = "default") -> Deployment:
     """Read a deployment from a store, for a dashboard or an analysis. It never writes.
 
-    It needs neither the policy nor the secret. If the store has no deployment of that name, it
-    raises `ValueError`; for other faults, `StoreError` or `StateError`, as a sync would.
+    It needs neither the policy nor the secret. Every decision whose window has closed counts, even
+    if no worker is left to sync. If the store has no deployment of that name, it raises
+    `ValueError`; for other faults, `StoreError` or `StateError`, as a sync would.
     """
     if store is None:
         raise TypeError("store must be a URL: a Recommender without one has nothing to read")
@@ -106,8 +108,8 @@ def unknown_name(store: Store, name: str) -> ValueError:
 
 
 def read_from(store: Store, name: str) -> Deployment:
-    if (found := read_only(store)) is None:
+    if (found := read_only(store, time.time_ns() // 1000)) is None:
         raise unknown_name(store, name)
-    replica, time = found
+    replica, changed_at = found
     arms = () if replica.settings.experiments else replica.catalogue.arms
-    return Deployment(name, arms, segment_names(replica), replica, time)
+    return Deployment(name, arms, segment_names(replica), replica, changed_at)

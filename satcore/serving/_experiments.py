@@ -4,10 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from satcore import _checks as check
+from satcore import _state
 from satcore._core.selection.catalogue import Catalogue
-from satcore._core.serving.experiments import ExperimentsCore, TestRequests, test_name
+from satcore._core.serving.experiments import ExperimentsCore, ServedTest, TestRequests, test_name
+from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.values import read_arms
 from satcore._seeding import Seed
@@ -16,25 +19,26 @@ from satcore.bandits._thresholds import Threshold, control_of, control_position
 from satcore.bandits._totals import Totals
 from satcore.bandits._verdict.judge import TestFamily, checked_family
 from satcore.bandits._verdict.record import Verdict
+from satcore.serving._ledger import archive
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.experiment_edits import DeleteTest, FinishTest, OpenTest
 from satcore.serving._ledger.experiment_stats import TestStats
-from satcore.serving._ledger.journal import MOST_ARMS_IN_TEST, TestPlan
+from satcore.serving._ledger.journal import MOST_ARMS_IN_TEST, TestPlan, first_key_of
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._rules import LiveRules
 from satcore.serving._served_tests import ServedTests, ended
 from satcore.serving._settings import TEST_FIGURES, Combine, Settings
 from satcore.serving._statistics import DenseStats
 from satcore.serving._stores.protocol import FOREVER, NEVER
-from satcore.serving._worker import CoreOptions, Syncing
+from satcore.serving._worker import CoreOptions, SyncEvery, Syncing
 
 
 class Experiments(TestRequests, Syncing):
     """Runs many small tests at once, each with its own arms and an end, on several workers.
 
-    Each test is a `SatThompson` that allows for rates that rise or fade together. Only `sync` and
-    `close` do I/O. One object may be shared by threads, and may be forked. The options that are
-    not listed here are those of `Recommender`.
+    Each test is a `SatThompson` that allows for rates that rise or fade together. It loads and
+    syncs as a `Recommender` does, whose options it has besides those below. One object may be
+    shared by threads, and may be forked.
 
     Args:
         threshold: A `WithinBest`, an `AboveControl` or a mean reward, unless `open` gives another.
@@ -64,20 +68,20 @@ class Experiments(TestRequests, Syncing):
         secret: str | bytes | Sequence[str | bytes] | None = None,
         name: str = "default",
         family: TestFamily = "bernoulli",
-        combine: Combine = "first",
+        combine: Combine | None = None,
         holdout: float = 0.0,
         reward_cap: float | None = None,
+        detect_changes: bool = True,
         half_life: timedelta | float | None = None,
         explore: float = 0.01,
         trial: float = 0.0,
-        sync_every: timedelta | float | None = None,
+        sync_every: SyncEvery = "auto",
         retention: timedelta | float = timedelta(days=1),
         queue_limit: int = 1_000_000,
         seed: Seed = None,
         clock: Callable[[], float] = time.time,
-        detect_changes: bool = True,
     ) -> None:
-        options = CoreOptions.checked(name, secret, clock, queue_limit, seed)
+        options = CoreOptions.checked(name, clock, queue_limit, seed)
         rule = {"threshold": threshold, "family": checked_family(family)}
         spec = checked_rule("SatThompson", {**rule, "detect_changes": detect_changes})
         if not 0 <= (holdout := check.real("holdout", holdout)) < 1:
@@ -98,14 +102,18 @@ class Experiments(TestRequests, Syncing):
             CatalogueVersion.first([""]),  # each test has arms of its own instead
             self._tests,
             store=store,
+            secret=secret,
             name=name,
             retention=retention,
             sync_every=sync_every,
+            clock=clock,
         )
+        self._core.archived = partial(self._tests.archived, self._syncer)
 
     @property
     def ids(self) -> tuple[str, ...]:
-        """The tests that this worker knows, running or finished, sorted."""
+        """The tests that are running, or are finished and not archived yet, sorted."""
+        _ = self._loaded
         return tuple(sorted(self._core.ids()))
 
     def _open(self, id: object, arms: object, expires: object, threshold: object) -> None:
@@ -121,21 +129,21 @@ class Experiments(TestRequests, Syncing):
         now = self._core.now()
         plan = TestPlan.new(arms, FOREVER if length is None else now + length)
         with syncer.state.edit_lock:
-            known = self._core.test(name)
-            if known is None and not self._is_deleted(name, now):
-                edit = OpenTest(name, plan, own, length, syncer.ledger.retention)
+            known = self._core.test(name) or self._tests.archived(syncer, name)
+            if known is None and not self._is_deleted(name):
+                edit = OpenTest(name, plan, own, length)
                 self._tests.change(syncer, edit, self._tests.opened(name, plan))
-            elif known is not None and known.arms not in (arms, given):
-                raise ValueError(
-                    f"the test {name!r} has the arms {list(known.arms)}, not {list(given)}: "
-                    "open the new test under another id"
-                )
+        if known is not None and known.first_key not in map(first_key_of, (arms, given)):
+            own_arms = f"the arms {list(known.arms)}, not" if all(known.arms) else "other arms than"
+            raise ValueError(
+                f"the test {name!r} has {own_arms} {list(given)}: open the new test under "
+                "another id"
+            )
 
-    def _is_deleted(self, name: str, now: int) -> bool:
-        """Tell whether an id that this worker does not serve is remembered as deleted."""
-        ledger = self._syncer.ledger
-        deleted_at = ledger.replica.deleted.get(key_of(name), NEVER)
-        return self._tests.has_unsynced_change(name) or now < deleted_at + ledger.retention
+    def _is_deleted(self, name: str) -> bool:
+        """Tell whether an id that this worker does not serve has been deleted."""
+        deleted = self._syncer.ledger.replica.deleted
+        return self._tests.has_unsynced_change(name) or key_of(name) in deleted
 
     def finish(self, id: str, ship: str | None = None) -> str:
         """End a test, so that `decide` gives one arm from now on, and return that arm.
@@ -143,9 +151,11 @@ class Experiments(TestRequests, Syncing):
         It is `ship`, or by default the leader as of the last sync; without any click, the control.
         A finished test keeps its arm, unless `ship` names another. Other workers follow at a sync.
         """
-        self._core.require_open()
+        self._core.require_ready()
+        found = self._with_statistics(id)[0]
         with self._syncer.state.edit_lock:
-            test = self._core.require_test(id)
+            self._core.require_test(id)
+            test = self._core.test(test_name(id)) or found
             if ship is not None and check.text("ship", ship) not in test.arms:
                 raise ValueError(f"the test {id!r} has no arm {ship!r}, only {list(test.arms)}")
             position = test.leader if ship is None else test.arms.index(ship)
@@ -157,13 +167,13 @@ class Experiments(TestRequests, Syncing):
     def delete(self, id: str) -> None:
         """Free a test, at once on this worker, and at a sync in the store and the other workers.
 
-        Its id is remembered for the `retention`. Meanwhile `open` and `delete` do nothing, `decide`
-        raises `KeyError`, and a late reward is left out.
+        Its id stays taken: `open` and `delete` do nothing, `decide` raises `KeyError`, and a late
+        reward is left out.
         """
-        self._core.require_open()
-        name, now = test_name(id), self._core.now()
+        self._core.require_ready()
+        name = test_name(id)
         with self._syncer.state.edit_lock:
-            if self._core.test(name) is not None or not self._is_deleted(name, now):
+            if self._core.test(name) is not None or not self._is_deleted(name):
                 self._core.require_test(name)
                 self._tests.change(self._syncer, DeleteTest(name), None)
 
@@ -175,17 +185,19 @@ class Experiments(TestRequests, Syncing):
         It holds when all the rates rise or fade together while the traffic shifts between the arms.
         `slack` is by default that of the test's `WithinBest`, or else 0.1.
         """
-        test, ledger = self._core.require_test(id), self._syncer.ledger
+        (test, stats), ledger = self._with_statistics(id), self._syncer.ledger
+        self._syncer.require_all_clicks()
         plan = TestPlan(test.arms, test.first_key, test.ends_at, None)
         if test.ends_at == NEVER:
             plan = plan._replace(shipped=test.leader)
         with ledger.lock:
-            figures = TestStats(ledger.settings, plan, ledger.replica.test(test.key, test.arms))
+            figures = TestStats(ledger.settings, plan, stats)
         return figures.verdict(self._core.now(), slack, confidence)
 
     def status(self, id: str, confidence: float = 0.95) -> SegmentStatus[str]:
         """Report a test's raw counts and shares as of the last sync. `verdict` compares arms."""
         (arms, stats), syncer = self._stats(id), self._syncer
+        syncer.require_all_clicks()
         return stats.status(arms, syncer.ledger.settings, syncer.time, check.confidence(confidence))
 
     def totals(self, id: str) -> Totals[str]:
@@ -194,10 +206,26 @@ class Experiments(TestRequests, Syncing):
         return stats.totals(arms)
 
     def _stats(self, id: str) -> tuple[tuple[str, ...], DenseStats]:
-        test, ledger = self._core.require_test(id), self._syncer.ledger
+        (test, stats), ledger = self._with_statistics(id), self._syncer.ledger
         with ledger.lock:
-            stats = ledger.replica.test(test.key, test.arms)
             return test.arms, DenseStats.of_test(ledger.replica, stats, test.arms)
+
+    def _with_statistics(self, id: str) -> tuple[ServedTest, StoredStats | None]:
+        """Give a test with all its arms, and its statistics. An archived one's are read now."""
+        syncer = self._loaded
+        test, ledger = self._core.require_test(id), syncer.ledger
+        with ledger.lock:
+            if test.key not in ledger.replica.outcomes:
+                return test, ledger.replica.test(test.key, test.arms)
+        with syncer.state.sync_lock, _state.loading(f"the store {ledger.store}"):
+            found = ledger.store.read(partial(archive.read, ledger.replica, [test.key]))
+        if test.key not in found:  # another worker has restored or deleted it meanwhile
+            syncer.sync()
+            test = self._core.require_test(id)
+            return test, ledger.replica.test(test.key, test.arms)
+        stats = found[test.key]
+        assert stats.test is not None
+        return ended(self._tests.opened(id, stats.test), test.leader), stats
 
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):

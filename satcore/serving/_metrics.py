@@ -21,8 +21,9 @@ Served: TypeAlias = "Recommender[int] | Recommender[str] | Recommender[int | str
 def metrics(worker: "Served | Iterable[Served]", *, segments: Iterable[str] = ("",)) -> "Collector":
     """Make a collector for `prometheus_client.REGISTRY.register`. Needs `satcore[metrics]`.
 
-    A scrape does no I/O, and its size does not depend on the number of segments or tests. In
-    return, each later sync also judges the segments that it has changed.
+    Under a forking server, whichever worker is scraped answers for them all. A scrape does not
+    touch the store, and its size does not depend on the number of segments or tests. In return,
+    each later sync also judges the segments that it has changed.
 
     Args:
         worker: A `Recommender` or an `Experiments`. A registry takes only one such collector, so
@@ -48,4 +49,6 @@ def metrics(worker: "Served | Iterable[Served]", *, segments: Iterable[str] = ("
             syncer.census = census = syncer.census or Census(syncer.ledger.settings)
             census.named |= named
             census.update(syncer.ledger.replica, set(map(key_of, named)), syncer.time)
+            if syncer.state.has_tried.is_set() or not each._core.awaits_first_use:
+                syncer.publish_metrics()  # which otherwise waits for the process that will serve
     return WorkerCollector(workers, named)

@@ -30,9 +30,10 @@ from satcore.serving._ledger.slots import weights_of
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats, segment_names
-from satcore.serving._templates import parts_for, rules_of
+from satcore.serving._stores.protocol import NEVER
+from satcore.serving._templates import ignored_slate, parts_for, rules_of
 from satcore.serving._warm_starts import WarmStarts
-from satcore.serving._worker import CoreOptions, Syncing
+from satcore.serving._worker import CoreOptions, SyncEvery, Syncing
 
 if TYPE_CHECKING:
     from satcore.serving._rehearsal import FleetTemplate
@@ -41,30 +42,34 @@ if TYPE_CHECKING:
 class Recommender(Requests[ArmT], Syncing):
     """Serves a policy's choices from several workers, and learns from rewards that come late.
 
-    Only `sync` and `close` do I/O. One Recommender may be shared by threads, and may be forked.
-    Lengths of time are timedeltas or seconds.
+    It loads from the store before its first answer, and waits at most 3 s for that. From then on it
+    answers from memory, and a background thread syncs with the store, as it does once more at exit.
+    One Recommender may be shared by threads, and may be forked. Lengths of time are timedeltas or
+    seconds.
 
     Args:
-        policy: Gives the rule and the first catalogue, and if it is contextual, the features. Its
-            statistics are ignored.
+        policy: Gives the rule and the arms, and if it is contextual, the features. A new
+            deployment's default segment starts from what it has learned.
         window: How long a decision waits for its reward, before it counts as 0.
-        store: None for memory, "sqlite:///path", "redis://host" or "postgresql://user@host/db".
-        secret: Signs the tickets. Of several, the first signs and all verify.
+        store: "sqlite:///path", "redis://host" or "postgresql://user@host/db"; or None for the
+            memory of a single worker.
+        secret: Signs the tickets, in place of the random secret that the store keeps. Of several,
+            the first signs and all verify.
         name: Separates deployments that share a store or a secret.
         thresholds: Other thresholds than the policy's, by segment.
+        combine: "first" refuses a reward that names an event, and "sum" one that does not.
+        position_weights: Each slot's chance of being seen, relative to the first; or None if all
+            are seen alike. A decision teaches only as far as its slot is seen, and thresholds are
+            for the first slot. To "learn" the weights, some slates are shown rotated.
         half_life: The time in which an observation loses half its weight, or None.
         explore: The share of the traffic that is spread over all eligible arms.
         trial: The share that is spread over the eligible arms that are untried, if any.
-        sync_every: If given, a background thread syncs this often.
+        sync_every: How often the thread syncs, or None for only at the start and at exit. "auto"
+            is 2 s, or None if a `clock` is given.
         retention: How long after its window a decision or reward can still be synced.
         queue_limit: The most decisions, and the most rewards, that wait for a sync.
         seed: Seeds the choices, but not the tickets. A forked child takes a fresh stream.
         clock: Gives the time in seconds.
-        combine: "first" gives a decision its earliest reward. "sum" adds up its rewards, each of
-            which must name an event, and needs a family other than "bernoulli".
-        position_weights: Each slot's chance of being seen, relative to the first; or "learn". A
-            decision then teaches only as far as its slot is seen, and thresholds are for the first
-            slot. To learn the weights, some slates are shown rotated.
 
     >>> import satcore as sc
     >>> with Recommender(sc.SatThompson(["a", "b"], 0.02), window=1800) as recommender:
@@ -82,18 +87,18 @@ class Recommender(Requests[ArmT], Syncing):
         secret: str | bytes | Sequence[str | bytes] | None = None,
         name: str = "default",
         thresholds: Mapping[str, Threshold] | None = None,
+        combine: Combine | None = None,
+        position_weights: Sequence[float] | Literal["learn"] | None = "learn",
         half_life: timedelta | float | None = None,
         explore: float = 0.01,
         trial: float = 0.0,
-        sync_every: timedelta | float | None = None,
+        sync_every: SyncEvery = "auto",
         retention: timedelta | float = timedelta(days=1),
         queue_limit: int = 1_000_000,
         seed: Seed = None,
         clock: Callable[[], float] = time.time,
-        combine: Combine = "first",
-        position_weights: Sequence[float] | Literal["learn"] | None = None,
     ) -> None:
-        options = CoreOptions.checked(name, secret, clock, queue_limit, seed)
+        options = CoreOptions.checked(name, clock, queue_limit, seed)
         rules, labels = rules_of(policy, explore, trial, options), Labels(policy.arms[0])
         by_segment = rules.checked_thresholds({} if thresholds is None else thresholds, policy.arms)
         settings = Settings.checked(rules.spec, window, half_life, combine)
@@ -102,22 +107,29 @@ class Recommender(Requests[ArmT], Syncing):
         self._start(parts.core)
         self._rules, self._labels = rules, labels
         self._first_arms, self._queue_limit = parts.catalogue.arms, options.queue_limit
+        self._ignored_slate = ignored_slate(policy)
         self._starting_edits: dict[str | None, edits.Edit] = {}  # of the default segment
         self._connect(
             settings,
             parts.catalogue,
             parts.refresher,
             models=parts.models,
+            arm_list=parts.arm_list,
             store=store,
+            secret=secret,
             name=name,
             retention=retention,
             sync_every=sync_every,
+            clock=clock,
         )
+        if parts.start is not None:
+            self._starting_edits[parts.start.key] = parts.start
+            self._syncer.add_edit(parts.start)
 
     @property
     def arms(self) -> tuple[ArmT, ...]:
         """The catalogue, as of the last sync."""
-        return self._as_given(self._syncer.ledger.replica.catalogue.arms)
+        return self._as_given(self._loaded.ledger.replica.catalogue.arms)
 
     def _as_given(self, arms: tuple[int | str, ...]) -> tuple[ArmT, ...]:
         return cast("tuple[ArmT, ...]", self._labels.as_given(arms))
@@ -125,14 +137,14 @@ class Recommender(Requests[ArmT], Syncing):
     @property
     def segments(self) -> tuple[str, ...]:
         """The segments that the store has, sorted, as of the last sync."""
-        ledger = self._syncer.ledger
+        ledger = self._loaded.ledger
         with ledger.lock:
             return segment_names(ledger.replica)
 
     @property
     def position_weights(self) -> tuple[float, ...] | None:
         """The slots' weights, as given or as learned by the last sync, or None without any."""
-        ledger = self._syncer.ledger
+        ledger = self._loaded.ledger
         weights = weights_of(ledger.settings.position_weights, ledger.replica.slot_rewards)
         return None if weights is None else tuple(weights.tolist())
 
@@ -151,6 +163,11 @@ class Recommender(Requests[ArmT], Syncing):
 
         The slate is in the order of its positions. It is shorter only if fewer arms are eligible.
         """
+        if self._ignored_slate is not None:
+            raise TypeError(
+                f"{self._ignored_slate} has its own slate, which a Recommender would skip: pass "
+                "the built-in rule, and make the slate from calls of decide with exclude"
+            )
         size = k if type(k) is int and 0 <= k < 2**31 else check.whole("k", k, 0)
         return self._core.slate(size, segment, among, exclude, user, context, pairs)
 
@@ -162,13 +179,15 @@ class Recommender(Requests[ArmT], Syncing):
         The arms that stay keep their statistics. One that leaves and comes back starts afresh.
         A control must stay. `features` is as for `add_arms`.
         """
-        self._core.require_open()
+        self._started()
         plain, now, syncer = self._labels.catalogue(arms), self._core.now(), self._syncer
         items = self._new_items(plain, arms, features)
         self._refuse_removal(self._controls().difference(plain) & set(self._arms_to_come()))
         # Whatever the clocks say, this call comes after those that this worker knows of.
         queued = [edit.time for _, edit in syncer.edits[:] if isinstance(edit, edits.SetArms)]
-        known = max([syncer.ledger.listed_at, *queued])
+        known = max(
+            [NEVER if syncer.ledger.head is None else syncer.ledger.head.listed_at, *queued]
+        )
         syncer.add_edit(edits.SetArms(plain, max(now, known + 1), features=items))
 
     def add_arms(
@@ -179,7 +198,7 @@ class Recommender(Requests[ArmT], Syncing):
         Arms that it has already stay as they are. Calls on different workers all take effect.
         If the policy has items, `features` maps each new arm to its own; or `arms` is that mapping.
         """
-        self._core.require_open()
+        self._started()
         plain = self._listed(arms)
         self._syncer.add_edit(edits.AddArms(plain, features=self._new_items(plain, arms, features)))
 
@@ -207,7 +226,7 @@ class Recommender(Requests[ArmT], Syncing):
         Unknown arms are ignored. Calls on different workers all take effect, but the catalogue
         keeps at least one arm, and any control.
         """
-        self._core.require_open()
+        self._started()
         removal = edits.RemoveArms(frozenset(self._listed(arms)))
         self._refuse_removal(self._controls() & removal.arms)
         if self._syncer.ledger.has_loaded and not removal.arms_after(self._arms_to_come()):
@@ -246,7 +265,7 @@ class Recommender(Requests[ArmT], Syncing):
 
         It is stored, and wins over the constructor's thresholds until None clears it.
         """
-        self._core.require_open()
+        self._started()
         stored = None
         if threshold is not None:
             checked = self._rules.checked_threshold(threshold)
@@ -261,7 +280,7 @@ class Recommender(Requests[ArmT], Syncing):
         Its statistics, open decisions, stored threshold and warm starts' keys all go. A later
         decision for that name starts it afresh.
         """
-        self._core.require_open()
+        self._started()
         name, now, queue = segment_name(segment), self._core.now(), self._core.queue
         self._syncer.add_edit(edits.DeleteSegment(name, now, (queue.worker, queue.numbered)))
 
@@ -280,7 +299,7 @@ class Recommender(Requests[ArmT], Syncing):
         log with several segments, it takes that segment's rows. `position_weights` are those of
         the log's slots, by default the Recommender's; if it learns them, they must be given.
         """
-        self._core.require_open()
+        self._started()
         key, segment = check.text("key", key), segment_name(segment)
         spec = self._rules.spec if isinstance(self._rules.spec, ContextualSpec) else None
         weights = None if position_weights is None else checked_weights(position_weights)
@@ -297,6 +316,7 @@ class Recommender(Requests[ArmT], Syncing):
         spec, core = self._rules.spec, self._core
         if not isinstance(core, ModelCore) or not isinstance(spec, ContextualSpec):
             raise TypeError("the policy is not contextual: what it has learned is in totals")
+        replica = self._loaded.ledger.replica
         served = core.segment(segment_name(segment))
         arms = served.arms.labels()
         order = np.array(sorted(range(len(arms)), key=arms.__getitem__), np.int32)
@@ -306,13 +326,14 @@ class Recommender(Requests[ArmT], Syncing):
             **spec.options,
             **({} if served.threshold is None else {"threshold": served.threshold}),
         }
-        described = self._syncer.ledger.replica.catalogue.item_features
+        described = replica.catalogue.item_features
         own = replace(spec, options=options, item_features=described)
         return policy_of(own, [arms[i] for i in order], model, private_stream(seed, Role.POLICY))
 
     def status(self, segment: str = "", confidence: float = 0.95) -> SegmentStatus[ArmT]:
         """Report what all workers have learned of a segment, as of the last sync."""
         stats, syncer, level = self._stats(segment), self._syncer, check.confidence(confidence)
+        syncer.require_all_clicks()
         return stats.status(self._as_given(stats.arms), syncer.ledger.settings, syncer.time, level)
 
     def totals(self, segment: str = "") -> Totals[ArmT]:
@@ -321,7 +342,7 @@ class Recommender(Requests[ArmT], Syncing):
         return stats.totals(self._as_given(stats.arms))
 
     def _stats(self, segment: str) -> DenseStats:
-        ledger, name = self._syncer.ledger, segment_name(segment)
+        ledger, name = self._loaded.ledger, segment_name(segment)
         with ledger.lock:
             return DenseStats.of_segment(ledger.replica, name)
 
@@ -334,8 +355,7 @@ class Recommender(Requests[ArmT], Syncing):
             raise TypeError("a contextual Recommender cannot be raced: race its policy instead")
         if pause is None:
             raise ValueError("a Recommender in a race needs sync_every, or it would never learn")
-        if not (ledger.has_loaded or any(self._core.queue.sizes())):
-            self._lifecycle.pause_until_used()
+        self._lifecycle.stop_if_unused()
         settings = ledger.settings
         options = {
             "window": settings.window / 1e6,
@@ -353,5 +373,6 @@ class Recommender(Requests[ArmT], Syncing):
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):
             return object.__repr__(self)
-        rule, store = self._rules.spec.name, self._syncer.ledger.store
-        return f"<Recommender {self._name!r}: {rule} on {len(self.arms):,} arms, in {store}>"
+        rule, ledger = self._rules.spec.name, self._syncer.ledger
+        arms = len(ledger.replica.catalogue.arms)
+        return f"<Recommender {self._name!r}: {rule} on {arms:,} arms, in {ledger.store}>"

@@ -10,10 +10,12 @@ from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.core import RecommenderCore
 from satcore._core.serving.queue import WorkQueue
 from satcore._core.serving.segment import Segment
+from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore.serving._labels import Labels
+from satcore.serving._ledger.accumulate import as_rows
 from satcore.serving._ledger.catalogue import CatalogueVersion
-from satcore.serving._ledger.edits import Edit
+from satcore.serving._ledger.edits import Edit, TrainedStart
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import runs
 from satcore.serving._rules import LiveRules
@@ -31,6 +33,15 @@ class Refresher:
         self._core, self._settings, self._rules, self._labels = core, settings, rules, labels
         self._source: tuple[Replica, CatalogueVersion, ArmIndex] | None = None
         self._by_age: OrderedDict[int, int] = OrderedDict()  # when each was built, if they decay
+
+    def start_from(self, start: TrainedStart, arms: ArmIndex) -> None:
+        """Serve what the policy has learned until the first sync, in case the store is away."""
+        stats, tried = StoredStats(self._settings.layout()), np.flatnonzero(start.figures[:, 0])
+        stats.add((tried + 1).astype(np.uint32), as_rows(stats.layout, start.figures[tried], 0))
+        stats.unit_rewards = start.unit_rewards
+        rule = self._rules.at(self._settings.threshold_of(start.segment, None))
+        segment = Segment(key_of(start.segment), rule, arms, stats, 0, None)
+        self._core.put_segment(start.segment, segment)
 
     def refresh(self, syncer: Syncer, replica: Replica, edits: Sequence[Edit]) -> None:
         """Update the segments that have changed; or all, after a new replica or catalogue."""

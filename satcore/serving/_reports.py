@@ -30,6 +30,8 @@ class SegmentStatus(Status[ArmT_co]):
             there are fewer. Without, it is 0.
         recent_mean: Their mean reward, or NaN: it shows a fall that `served_mean` would hide.
         recent_interval: A confidence interval for it.
+        served_weight: The mean weight of the slots of those latest decisions, or else of all the
+            closed ones; 1 without slates. The threshold times this is what the means should reach.
     """
 
     threshold: float | None
@@ -43,6 +45,7 @@ class SegmentStatus(Status[ArmT_co]):
     recent_count: float = 0.0
     recent_mean: float = math.nan
     recent_interval: tuple[float, float] = (-math.inf, math.inf)
+    served_weight: float = 1.0
 
     def _columns(self) -> dict[str, NDArray[np.float64]]:
         return {**super()._columns(), "share": self.shares}

@@ -14,7 +14,7 @@ from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.catalogue import UNSYNCED
-from satcore.serving._ledger.edits import Edit
+from satcore.serving._ledger.edits import Edit, TrainedModel
 from satcore.serving._ledger.models import ArmOrder, Models
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._refresh import queued_arms
@@ -44,6 +44,14 @@ class ServedModels:
         return self._core.start_segments(
             partial(self._segment, self._blank, self._arms, order, None)
         )
+
+    def start_from(self, start: TrainedModel) -> None:
+        """Serve what the policy has learned until the first sync, in case the store is away."""
+        order, model = self._models.order, self._models.blank()
+        model.take_from(start.model, order.places_in(start.arm_keys))
+        solve(model)
+        segment = self._segment(prepare_for_requests(model), self._arms, order, None, start.segment)
+        self._core.put_segment(start.segment, segment)
 
     def refresh(self, syncer: Syncer, replica: Replica, edits: Sequence[Edit]) -> None:
         """Replace the segments that have changed; or all, after a new replica or catalogue."""

@@ -13,8 +13,9 @@ from satcore._core.serving.shares import shares_of
 from satcore._core.serving.stats import Layout, StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore.bandits._thresholds import AboveControl, Threshold
+from satcore.serving._ledger.archive import Outcome, archived_at
 from satcore.serving._ledger.edits import Edit
-from satcore.serving._ledger.experiment_edits import ExpireTest, TestEdit
+from satcore.serving._ledger.experiment_edits import ArchiveTest, ExpireTest, TestEdit
 from satcore.serving._ledger.experiment_stats import TestStats
 from satcore.serving._ledger.journal import TestPlan
 from satcore.serving._ledger.replica import Replica
@@ -45,7 +46,8 @@ class ServedTests:
         self._core, self._settings, self._rules, self._holdout = core, settings, rules, holdout
         self._unsynced: dict[str, TestEdit] = {}  # each test's latest edit
         self._replica: Replica | None = None
-        self._expiries: list[tuple[int, str]] = []  # a heap
+        # A heap of the times at which running tests expire, and finished ones are archived.
+        self._expiries: list[tuple[int, str]] = []
         self._expiring: dict[str, int] = {}  # the entries of the heap that are in force
 
     def change(self, syncer: Syncer, edit: TestEdit, test: ServedTest | None) -> None:
@@ -56,6 +58,25 @@ class ServedTests:
 
     def has_unsynced_change(self, name: str) -> bool:
         return name in self._unsynced
+
+    def archived(self, syncer: Syncer, name: str) -> ServedTest | None:
+        """Give the test of an id that requests do not find, if it is archived or just restored.
+
+        Of an archived test's arms, only the shipped one has its name.
+        """
+        key, ledger = key_of(name), syncer.ledger
+        with ledger.lock:
+            outcome, stats = ledger.replica.outcomes.get(key), ledger.replica.segments.get(key)
+            plan = None if stats is None else stats.test
+        if name in self._unsynced:
+            return None
+        if outcome is not None:
+            arm, position, first_key = Outcome.decode(outcome)
+            arms = (*[""] * position, arm, "")
+            return ServedTest(key, first_key, arms, [1] * len(arms), NEVER, position)
+        if plan is None or plan.shipped is None:
+            return None
+        return ended(self.opened(name, plan), plan.shipped)
 
     def opened(self, name: str, plan: TestPlan) -> ServedTest:
         """Make a test that has no data. Its arms are alike, so the rule gives them equal shares."""
@@ -86,9 +107,7 @@ class ServedTests:
         if not self._unsynced:
             with lock:
                 self._unsynced = dict(self._unsynced)  # a dict keeps its memory when it is emptied
-        self._queue_expiries(syncer)
-        with syncer.ledger.lock:
-            replica.forget_deletions(syncer.time - syncer.ledger.retention)
+        self._queue_expiries(syncer, replica)
         self._replica = replica
 
     def _from_replica(self, replica: Replica, name: str, now: int) -> ServedTest | None:
@@ -96,12 +115,12 @@ class ServedTests:
         if stats is None or (plan := stats.test) is None:
             self._expiring.pop(name, None)
             return None
+        due = plan.expires_at if plan.shipped is None else archived_at(plan, self._settings)
+        if due != self._expiring.get(name, FOREVER):
+            self._expiring[name] = due
+            heapq.heappush(self._expiries, (due, name))
         if plan.shipped is not None:
-            self._expiring.pop(name, None)
             return ended(self.opened(name, plan), plan.shipped)
-        if plan.expires_at != self._expiring.get(name, FOREVER):
-            self._expiring[name] = plan.expires_at
-            heapq.heappush(self._expiries, (plan.expires_at, name))
         figures = TestStats(self._settings, plan, stats)
         shares = self._shares(figures, self._settings.threshold_of(None, stats.threshold), now)
         return ServedTest(key, plan.first_key, plan.arms, shares, plan.expires_at, figures.leader())
@@ -125,8 +144,8 @@ class ServedTests:
         shares[0] += self._holdout
         return shares
 
-    def _queue_expiries(self, syncer: Syncer) -> None:
-        """Have the next sync finish the tests that have expired.
+    def _queue_expiries(self, syncer: Syncer, replica: Replica) -> None:
+        """Have the next sync finish the tests that have expired, and archive those that are idle.
 
         This sync has counted all that was due, and has checked this worker's clock.
         """
@@ -134,7 +153,9 @@ class ServedTests:
             time, name = heapq.heappop(self._expiries)
             if self._expiring.get(name) == time:
                 del self._expiring[name]
-                syncer.add_edit(ExpireTest(name))
+                plan = replica.segments[key_of(name)].test
+                is_running = plan is not None and plan.shipped is None
+                syncer.add_edit(ExpireTest(name) if is_running else ArchiveTest(name))
         if len(self._expiries) > 2 * len(self._expiring) + 1000:  # most have been deleted
             self._expiries = sorted((time, name) for name, time in self._expiring.items())
 

@@ -7,8 +7,7 @@ from typing import Literal, Self, TypeAlias, get_args
 from satcore import _checks as check
 from satcore._core.serving.comparison import COMPARISON_FIGURES
 from satcore._core.serving.stats import Layout
-from satcore._state import Body, StateError
-from satcore._text import utf8
+from satcore._state import Body, MismatchError
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import (
     RelativeThreshold,
@@ -19,7 +18,7 @@ from satcore.bandits._thresholds import (
     decode_threshold,
     encode_options,
 )
-from satcore.contextual._logged import MOST_SLOTS, checked_weights
+from satcore.contextual._logged import checked_weights
 from satcore.contextual._spec import ContextualSpec
 
 Combine: TypeAlias = Literal["first", "sum"]
@@ -41,7 +40,8 @@ class Settings:
         thresholds: Those that the constructor gave, by segment.
         family: That of the rewards, or None while no worker's rule has assumed one.
         figures: The names of what the accumulator keeps for each arm.
-        combine: Whether a decision gets its "first" reward, or the "sum" of its events'.
+        combine: Whether a decision gets its "first" reward, or the "sum" of its events'. With None,
+            each reward says so by naming an event or not.
         experiments: Whether the segments are the tests of Experiments.
         reward_cap: The most that one reward counts for in comparing a test's arms, or None.
         model: What a contextual model's numbers mean: its features and its prior. Else None.
@@ -57,7 +57,7 @@ class Settings:
     thresholds: Mapping[str, Threshold]
     family: str | None
     figures: Sequence[str]
-    combine: str = "first"
+    combine: str | None = None
     experiments: bool = False
     reward_cap: float | None = None
     model: Body | None = None
@@ -70,7 +70,8 @@ class Settings:
     ) -> Self:
         """Make the settings of a constructor's arguments, without any segment's own threshold."""
         wider = "revenue" if isinstance(spec, RuleSpec) else "gaussian"
-        if check.one_of("combine", combine, get_args(Combine)) == "sum" and spec.bernoulli:
+        combine = None if combine is None else check.one_of("combine", combine, get_args(Combine))
+        if combine == "sum" and spec.bernoulli:
             raise ValueError(
                 f"with combine='sum' a decision's reward can pass 1: use family={wider!r}"
             )
@@ -82,30 +83,33 @@ class Settings:
             {},
             spec.family,
             REVENUE_FIGURES if spec.family == wider else COUNT_AND_SUM,
-            str(combine),
+            combine,
             model=None if isinstance(spec, RuleSpec) else _model_of(spec),
             watched=bool(spec.options.get("detect_changes")),
         )
 
     def with_position_weights(self, weights: object) -> Self:
-        """Have the rule learn from how much each arm was seen. The raw count then comes last."""
-        if weights is None:
+        if weights is None or (isinstance(weights, str) and weights == "learn"):
+            return replace(self, position_weights=None if weights is None else "learn").with_seen()
+        return replace(self, position_weights=checked_weights(weights)).with_seen()
+
+    def with_seen(self) -> Self:
+        """Have a Recommender's rule learn from how much each arm was seen.
+
+        The raw count then comes last. Before format version 3, only position weights brought this.
+        """
+        if self.experiments or "seen" in self.figures:
             return self
-        is_learned = isinstance(weights, str) and weights == "learn"
-        return replace(
-            self,
-            position_weights="learn" if is_learned else checked_weights(weights),
-            figures=("seen", *self.figures[1:], "count"),
-        )
+        return replace(self, figures=("seen", *self.figures[1:], "count"))
 
     @property
     def most_slots(self) -> int:
         """The longest slate that the position weights allow, or 0 for any."""
-        return MOST_SLOTS if self.position_weights == "learn" else len(self.position_weights or ())
+        return 0 if self.position_weights == "learn" else len(self.position_weights or ())
 
     @classmethod
     def decode(cls, body: Body) -> Self:
-        """Read the settings of either format version. Version 1 ended with the thresholds."""
+        """Read the settings of any format version. Version 1 ended with the thresholds."""
         half_life, options = body["half_life"], decode_options(body["options"])
         check.real("scale", options.get("scale", 1))
         thresholds = dict(body["thresholds"]).items()
@@ -131,6 +135,11 @@ class Settings:
 
     def layout(self) -> Layout:
         return Layout(len(self.figures), self.half_life, self.watched)
+
+    @property
+    def adds_events(self) -> bool:
+        """Whether the rewards of a decision's different events add up."""
+        return self.combine != "first" and self.family != "bernoulli"
 
     @property
     def detects_changes(self) -> bool:
@@ -169,15 +178,14 @@ class Settings:
             "window": (_seconds(self.window), _seconds(stored.window)),
             "half_life": (_seconds(self.half_life), _seconds(stored.half_life)),
             "family": (self.family or stored.family, stored.family or self.family),
-            "position_weights": (self._slots, stored._slots),
             **_model_pairs(self.model, stored.model),
-            "list of figures": (list(self.figures), list(stored.figures)),
-            "combine": (self.combine, stored.combine),
+            "list of figures": (list(self.figures), list(stored.with_seen().figures)),
+            "combine": (self.combine or stored.combine, stored.combine or self.combine),
             "reward_cap": (self.reward_cap, stored.reward_cap),
         }
         for name, (ours, theirs) in pairs.items():
             if ours != theirs:
-                raise StateError(
+                raise MismatchError(
                     f"its {name} is {theirs}, not {ours}: use the same, or start afresh under "
                     "another name"
                 )
@@ -188,13 +196,10 @@ class Settings:
             return "that of Experiments"
         return "a Recommender's" if self.model is None else "a contextual Recommender's"
 
-    @property
-    def _slots(self) -> str:
-        return "None" if self.position_weights is None else "set"
-
     def following(self, stored: "Settings") -> Self:
         """The settings to record when this worker serves. A store keeps its first family."""
-        return replace(self, family=stored.family or self.family, watched=stored.watched)
+        family, combine = stored.family or self.family, stored.combine or self.combine
+        return replace(self, family=family, combine=combine, watched=stored.watched)
 
 
 def _model_of(spec: ContextualSpec) -> Body:
@@ -236,19 +241,3 @@ def _brief_feature(feature: Body, other: Body) -> str:
 
 def _seconds(microseconds: int | None) -> str:
     return "None" if microseconds is None else f"{microseconds / 1e6:.15g} s"
-
-
-def read_secrets(secret: object) -> list[bytes]:
-    """Check the `secret` option, and give its secrets as bytes. No message repeats one."""
-    if secret is None:
-        return []
-    if isinstance(secret, str | bytes | bytearray) or not isinstance(secret, Sequence):
-        secret = [secret]
-    secrets = []
-    for each in secret:
-        if not isinstance(each, str | bytes | bytearray):
-            raise TypeError(f"a secret must be a str or bytes, not {type(each).__name__}")
-        secrets.append(utf8(each) if isinstance(each, str) else bytes(each))
-    if not secrets or not all(secrets):
-        raise ValueError("a secret is empty; for unsigned tickets, pass secret=None")
-    return secrets

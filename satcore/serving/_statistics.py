@@ -84,17 +84,12 @@ class DenseStats:
         amounts = () if found.amounts is None else found.amounts.T.copy()
         return Totals(arms, *found.tallies.T.copy(), *amounts)
 
-    def served_totals(self) -> tuple[float, float]:
-        """Give the number of all the closed decisions and their total reward, without decay."""
-        count, total = self._statistics(self._figures[-1:], 1, raw=True).tallies[0].tolist()
-        return count, total
-
     def status(
         self, arms: tuple[ArmT_co, ...], settings: Settings, now: int, confidence: float
     ) -> SegmentStatus[ArmT_co]:
         layout, figures = self._layout, self._figures.copy()
         decay_to(layout, figures, now)
-        watched = np.zeros((len(figures), 6))
+        watched = np.zeros((len(figures), 8))
         if settings.detects_changes and layout.watch:
             watched, width = figures[:, layout.watch :], 4 if self._is_revenue else 2
             if not settings.experiments:  # whose status has raw counts
@@ -125,7 +120,16 @@ class DenseStats:
             recent_count=recent[0],
             recent_mean=recent[1],
             recent_interval=recent[2],
+            served_weight=self._served_weight(figures[-1, layout.recent], count, watched[-1]),
         )
+
+    @staticmethod
+    def _served_weight(seen: float, count: float, watched: NDArray[np.float64]) -> float:
+        """Give the mean weight of the recent decisions' slots, if known, or else of all."""
+        recent, unseen = watched[0] + watched[3], watched[6] + watched[7]
+        if unseen and recent > 0:
+            return float(1 - unseen / recent)
+        return float(seen / count) if count > 0 else 1.0
 
     def _recent(self, watched: NDArray[np.float64]) -> Statistics:
         """Add up the two batches in the watch columns of the totals."""

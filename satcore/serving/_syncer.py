@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -12,19 +12,31 @@ import numpy as np
 from satcore._core.serving.queue import WorkQueue
 from satcore._core.serving.tickets import key_of
 from satcore._core.serving.worker import WorkerCore
+from satcore._state import MismatchError
 from satcore.bandits._scale import stated_scale
 from satcore.serving._census import Census
+from satcore.serving._keyring import Keyring
+from satcore.serving._ledger.arm_lists import ArmList
 from satcore.serving._ledger.batch import Receipt, SyncBatch
+from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.ledger import Ledger
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import Records, runs
 from satcore.serving._ledger.slots import rotated_share
+from satcore.serving._meter import OF_DEPLOYMENT, Meter
 from satcore.serving._reports import Health, SyncReport
+from satcore.serving._stores.protocol import FOREVER
 from satcore.serving._unmatched import UnmatchedRewards
 
 logger = logging.getLogger("satcore.serving")
 
+_SEVERAL_WORKERS = (
+    "several workers serve without a store, and each misses the clicks that reach the others: give "
+    "them all the same store"
+)
+_FEW_STRAYS = 20  # tickets, as when one worker hands over to the next
+_MOST_LAST_SYNCS = 10  # a sync can queue edits, and other threads may go on serving
 _MOST_SCALES = 10  # between a reward and its arm's mean, if the policy's scale is right
 
 
@@ -37,6 +49,10 @@ class WorkerState:
     sync_lock: threading.RLock = field(default_factory=threading.RLock)
     edit_lock: threading.RLock = field(default_factory=threading.RLock)
     syncing: bool = False
+    has_tried: threading.Event = field(default_factory=threading.Event)  # a sync has ended
+    mismatch: MismatchError | None = None  # why the store refuses this worker, if it does
+    meter: Meter | None = None  # kept only once metrics have been asked for
+    has_reported_strays: bool = False
     failed_syncs: int = 0  # since the last that succeeded
     syncs: int = 0  # these three are of all time
     failures: int = 0
@@ -51,10 +67,20 @@ class Refreshes(Protocol):
 
 
 class Syncer:
-    """Any thread may call any method. Syncs run one at a time."""
+    """Any thread may call any method. Syncs run one at a time. `name` is the deployment's."""
 
-    def __init__(self, core: WorkerCore, ledger: Ledger, refresher: Refreshes) -> None:
-        self._core, self._ledger, self._refresher = core, ledger, refresher
+    def __init__(
+        self,
+        name: str,
+        core: WorkerCore,
+        ledger: Ledger,
+        refresher: Refreshes,
+        keyring: Keyring,
+        arm_list: ArmList | None,
+    ) -> None:
+        self._name, self._core, self._ledger, self._refresher = name, core, ledger, refresher
+        self._keyring, self._arm_list = keyring, arm_list
+        self._catalogue: CatalogueVersion | None = None  # the one whose unknown arms are hidden
         self._states: dict[int, WorkerState] = {}
         self.edits: list[tuple[int, Edit]] = []  # a forked child makes them too, if it syncs first
         self._edits_numbered = 0
@@ -102,32 +128,74 @@ class Syncer:
             try:
                 state.syncing = True
                 state.failed_syncs += 1
-                report = self._sync(state)
-                state.failed_syncs = 0
+                report, has_more = self._sync(state)
+                if has_more:
+                    both = zip(astuple(report), astuple(self._sync(state)[0]), strict=True)
+                    report = SyncReport(*map(sum, both))
+                state.failed_syncs, state.mismatch = 0, None
+            except MismatchError as error:
+                state.mismatch = MismatchError(*error.args)  # without the frames that it would hold
+                raise
             finally:
                 state.syncing = False
                 state.syncs += 1
                 state.failures += bool(state.failed_syncs)
                 state.seconds_syncing += time.perf_counter() - start
+                state.has_tried.set()
+                self.publish_metrics()
             return report
 
-    def _sync(self, state: WorkerState) -> SyncReport:
+    def flush(self) -> None:
+        """Sync until the work that is queued now has reached the store."""
+        for _ in range(_MOST_LAST_SYNCS):
+            if self.has_work():
+                self.sync()
+
+    def retire(self) -> None:
+        """Free this worker's seat among the metrics, and log the rewards that stay unchecked."""
+        state = self.state
+        if held := state.queue.held_rewards:
+            self._core.examine_held(False, FOREVER)
+            logger.warning("%d rewards are lost, since their tickets could not be checked", held)
+        if state.meter is not None:
+            state.meter.leave()
+
+    def _sync(self, state: WorkerState) -> tuple[SyncReport, bool]:
+        """Sync once, and tell also whether new secrets have left more to carry at once."""
         self._core.now()  # a faulty clock raises here, and is not taken for a damaged store
         queue, edits = state.queue, self.edits[:]
         batch = SyncBatch(queue.worker, *queue.copy(), edits, state.unmatched.workers)
-        batch = replace(batch, inputs=queue.copy_inputs(len(batch.decisions)))
+        batch = replace(
+            batch,
+            inputs=queue.copy_inputs(len(batch.decisions)),
+            arm_list=self._arm_list,
+            proposed_secret=self._keyring.proposal,
+            secrets=self._keyring.for_the_store(),
+        )
         receipt = self._ledger.record(batch)
         queue.remove(len(batch.decisions), len(batch.rewards))
         del self.edits[: len(edits)]
         self.time, self._last_sync = receipt.time, (receipt.time - self._core.offset) / 1e6
+        queue.started = queue.started or receipt.time
         report = self._report(state, batch, receipt)
         self._set_rotated_share()
-        replica = self._ledger.replica
+        ledger, replica = self._ledger, self._ledger.replica
+        assert ledger.head is not None
+        too_old = self.time - ledger.settings.window - ledger.retention
+        has_more = self._keyring.follow(ledger.head, too_old)
+        self._hide_unknown_arms(replica.catalogue)
         changed = replica.touched | set(map(key_of, replica.retired)) if self.census else set()
         self._refresher.refresh(self, replica, [edit for _, edit in edits])
         if self.census:
             self.census.update(replica, changed, self.time)
-        return report
+        return report, has_more
+
+    def _hide_unknown_arms(self, catalogue: CatalogueVersion) -> None:
+        """Keep an old release's worker from showing the arms that a later release has brought."""
+        if self._arm_list is not None and catalogue is not self._catalogue:
+            self._arm_list.is_recorded, unknown = True, self._arm_list.unknown_arms(catalogue)
+            self._core.hide(unknown if len(unknown) < len(catalogue.arms) else [])
+            self._catalogue = catalogue
 
     def _report(self, state: WorkerState, batch: SyncBatch, receipt: Receipt) -> SyncReport:
         """Count and log what was lost, and what else the caller should know."""
@@ -145,6 +213,9 @@ class Syncer:
                 "%d rewards are left out, since their decisions have not reached the store",
                 unmatched,
             )
+        if state.queue.strays and not state.has_reported_strays:
+            state.has_reported_strays = True
+            logger.error("a ticket is invalid, since %s", _SEVERAL_WORKERS)
         for warning in receipt.warnings:
             logger.warning("%s", warning)
         if self._core.offset != self._offset:
@@ -180,6 +251,12 @@ class Syncer:
                 *(largest, scale, largest / 2),
             )
 
+    def require_all_clicks(self) -> None:
+        """Refuse to judge arms if many clicks have shown that others go to other workers."""
+        queue = self.state.queue
+        if queue.strays > _FEW_STRAYS + queue.numbered / 1000:
+            raise ValueError(f"the arms' means would be too low, since {_SEVERAL_WORKERS}")
+
     def health(self) -> Health:
         state = self.state
         decisions, rewards, *overflow = state.queue.sizes()
@@ -187,8 +264,33 @@ class Syncer:
             self._last_sync,
             max(0, state.failed_syncs - state.syncing),
             decisions,
-            rewards,
+            rewards + state.queue.held_rewards,
             overflow[0] + state.dropped[0],
             overflow[1] + state.dropped[1] + state.unmatched.lost,
             self._core.offset / 1e6,
         )
+
+    def publish_metrics(self) -> None:
+        """Write this worker's figures where its server's scrapes read them, if any are wanted."""
+        if self.census is None:
+            return
+        state, store, head = self.state, self._ledger.store, self._ledger.head
+        with state.edit_lock:
+            if state.meter is None:
+                subject = None if store.salt is not None else (str(store), self._name)
+                state.meter = Meter(state.queue, subject, self.own_time())
+        health = self.health()
+        figures = {
+            "lost_decisions": health.lost_decisions,
+            "lost_rewards": health.lost_rewards,
+            "clock_offset": health.clock_offset,
+            **{name: getattr(state, name) for name in ("syncs", "seconds_syncing", "failures")},
+        }
+        if state.syncs > state.failures and head is not None and health.last_sync is not None:
+            figures["synced_at"] = health.last_sync
+            figures |= {name: getattr(head, name) for name in OF_DEPLOYMENT}
+        state.meter.publish(figures)
+
+    def own_time(self) -> float:
+        """Give the time on this worker's own clock, in seconds."""
+        return (self._core.now() - self._core.offset) / 1e6

@@ -1,7 +1,10 @@
 """Checks the policy that a Recommender is given, and makes the parts that depend on its kind."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from satcore._core.serving.core import RecommenderCore
 from satcore._core.serving.model_core import ModelCore
@@ -12,14 +15,19 @@ from satcore.bandits._thresholds import Threshold, with_control
 from satcore.contextual import _policy as contextual
 from satcore.contextual._policy import ContextualPolicy
 from satcore.serving._labels import Labels
+from satcore.serving._ledger.arm_lists import ArmList
 from satcore.serving._ledger.catalogue import UNSYNCED, CatalogueVersion
+from satcore.serving._ledger.edits import TrainedModel, TrainedStart
 from satcore.serving._ledger.models import Models
 from satcore.serving._refresh import Refresher
 from satcore.serving._rules import LiveRules, ModelRules
 from satcore.serving._served_models import ServedModels
 from satcore.serving._settings import Settings
 from satcore.serving._syncer import Refreshes, logger
+from satcore.serving._warm_starts import figures_of
 from satcore.serving._worker import CoreOptions
+
+_TRAINED = "(what the policy has learned)"  # the key of that warm start
 
 
 class Parts(NamedTuple):
@@ -27,6 +35,8 @@ class Parts(NamedTuple):
     catalogue: CatalogueVersion
     refresher: Refreshes
     models: Models | None
+    arm_list: ArmList
+    start: TrainedStart | None  # what the policy has learned, if anything
 
 
 def rules_of(
@@ -34,9 +44,9 @@ def rules_of(
 ) -> LiveRules | ModelRules:
     """Refuse a policy that cannot be served, and log what is ignored of one that can."""
     if isinstance(policy, ContextualPolicy):
-        is_built_in, own_slate = contextual.runs_compiled(policy), ContextualPolicy.slate
+        is_built_in = contextual.runs_compiled(policy)
     elif isinstance(policy, Policy):
-        is_built_in, own_slate = plain.runs_compiled(policy), Policy.slate  # type: ignore[assignment]
+        is_built_in = plain.runs_compiled(policy)
     else:
         raise TypeError(f"policy must be a satcore policy, not a {type(policy).__name__}")
     if not is_built_in:
@@ -44,10 +54,6 @@ def rules_of(
             f"{type(policy).__name__} has its own select or update, which a Recommender would "
             "skip: pass the built-in rule, and wrap decide or reward instead"
         )
-    if type(policy).slate is not own_slate:
-        logger.warning("the policy's own slate is ignored: a slate repeats decide")
-    if policy.counts.any():
-        logger.warning("the policy's observations are ignored: give them to warm_start")
     if isinstance(policy, ContextualPolicy):
         return ModelRules(policy._rule, explore, trial)
     spec = policy._rule
@@ -61,6 +67,12 @@ def rules_of(
     return LiveRules(spec, explore, trial, options.stream)
 
 
+def ignored_slate(policy: Policy[Any] | ContextualPolicy[Any]) -> str | None:
+    """Give the name of the policy's class if that has a slate of its own, or else None."""
+    is_built_in = type(policy).slate in (Policy.slate, ContextualPolicy.slate)
+    return None if is_built_in else type(policy).__name__
+
+
 def parts_for(
     policy: Policy[Any] | ContextualPolicy[Any],
     rules: LiveRules | ModelRules,
@@ -68,24 +80,62 @@ def parts_for(
     labels: Labels,
     options: CoreOptions,
 ) -> Parts:
-    if isinstance(rules, LiveRules):
-        catalogue = CatalogueVersion.first(labels.catalogue(policy.arms))
-        by_segment: Mapping[str, Threshold] = settings.thresholds
-        core = RecommenderCore(
-            settings,
-            *options,
-            rules.at(rules.spec.threshold),
-            {segment: rules.at(threshold) for segment, threshold in by_segment.items()},
-            labels.index(catalogue, UNSYNCED),
-        )
-        return Parts(core, catalogue, Refresher(core, settings, rules, labels), None)
+    if isinstance(policy, Policy):
+        assert isinstance(rules, LiveRules)
+        return _plain_parts(policy, rules, settings, labels, options)
+    assert isinstance(rules, ModelRules)
+    return _contextual_parts(policy, rules, settings, labels, options)
 
-    assert isinstance(policy, ContextualPolicy)
-    spec, (arms, template) = rules.spec, policy._snapshot()
+
+def _plain_parts(
+    policy: Policy[Any], rules: LiveRules, settings: Settings, labels: Labels, options: CoreOptions
+) -> Parts:
+    arms, learned = policy._snapshot()
     catalogue = CatalogueVersion.first(labels.catalogue(arms))
-    catalogue.item_features, catalogue.items = spec.item_features, template.items()
-    model_core = ModelCore(settings, *options, spec.features._encoder, spec.pair_features)
-    models = Models(spec, catalogue)
-    return Parts(
-        model_core, catalogue, ServedModels(model_core, settings, rules, labels, models), models
+    index = labels.index(catalogue, UNSYNCED)
+    by_segment: Mapping[str, Threshold] = settings.thresholds
+    core = RecommenderCore(
+        settings,
+        *options,
+        rules.at(rules.spec.threshold),
+        {segment: rules.at(threshold) for segment, threshold in by_segment.items()},
+        index,
     )
+    refresher, start = Refresher(core, settings, rules, labels), None
+    if learned.total:
+        keys, figures = catalogue.records["key"].copy(), figures_of(learned, settings)
+        start = TrainedStart("", _TRAINED, keys, figures, learned.unit_rewards)
+        refresher.start_from(start, index)
+    return Parts(core, catalogue, refresher, None, ArmList(catalogue, lambda arms: {}), start)
+
+
+def _contextual_parts(
+    policy: ContextualPolicy[Any],
+    rules: ModelRules,
+    settings: Settings,
+    labels: Labels,
+    options: CoreOptions,
+) -> Parts:
+    spec, (arms, model) = rules.spec, policy._snapshot()
+    catalogue = CatalogueVersion.first(labels.catalogue(arms))
+    catalogue.item_features, catalogue.items = spec.item_features, model.items()
+    core = ModelCore(settings, *options, spec.features._encoder, spec.pair_features)
+    models = Models(spec, catalogue)
+    refresher, start = ServedModels(core, settings, rules, labels, models), None
+    if model.arm_counts().any():
+        keys, figures = (
+            catalogue.records["key"].copy(),
+            np.zeros((len(arms), len(settings.figures))),
+        )
+        start = TrainedModel("", _TRAINED, keys, figures, True, model, spec.item_features)
+        refresher.start_from(start)
+    arm_list = ArmList(catalogue, partial(_items_of, catalogue))
+    return Parts(core, catalogue, refresher, models, arm_list, start)
+
+
+def _items_of(catalogue: CatalogueVersion, arms: Sequence[int | str]) -> dict[int | str, object]:
+    """Give some arms' features as a caller would, since the store may encode them otherwise."""
+    if (described := catalogue.item_features) is None:
+        return {}
+    rows = dict(zip(catalogue.arms, catalogue.items, strict=True))
+    return {arm: described._decode(rows[arm][1:]) for arm in arms}

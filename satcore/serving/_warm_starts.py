@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from satcore._core.contextual.learning import learn_rows
 from satcore._core.serving.tickets import key_of
+from satcore._core.statistics import Statistics
 from satcore.bandits._totals import Totals, statistics_of
 from satcore.contextual import _logged
 from satcore.contextual._logged import Logged
@@ -67,15 +68,24 @@ class WarmStarts(NamedTuple):
         self, totals: Totals[Any] | object, seen: Floats | None, key: str, segment: str
     ) -> WarmStart:
         distinct, found = statistics_of(totals, self.settings.family or "gaussian")
-        counts, sums = found.tallies.T
-        columns = {"count": counts, "sum": sums, "seen": counts if seen is None else seen}
-        if found.amounts is not None:
-            columns["nonzero"], columns["squares"] = found.amounts.T
-        elif isinstance(totals, Totals) and seen is not None:
-            columns["nonzero"], columns["squares"] = totals.nonzero, totals.squares
+        if (
+            found.amounts is None
+            and isinstance(totals, Totals)
+            and "squares" in self.settings.figures
+        ):
+            found = found._replace(amounts=np.column_stack([totals.nonzero, totals.squares]))
         keys = np.fromiter(map(key_of, self.labels.plain(distinct)), np.uint64)
-        figures = np.column_stack([columns[name] for name in self.settings.figures])
+        figures = figures_of(found, self.settings, seen)
         return WarmStart(segment, key, keys, figures, found.unit_rewards)
+
+
+def figures_of(found: Statistics, settings: Settings, seen: Floats | None = None) -> Floats:
+    """Give a row for each arm, with the figures that the settings name."""
+    counts, sums = found.tallies.T
+    columns = {"count": counts, "sum": sums, "seen": counts if seen is None else seen}
+    if found.amounts is not None:
+        columns["nonzero"], columns["squares"] = found.amounts.T
+    return np.column_stack([columns[name] for name in settings.figures])
 
 
 def _sites_of(

@@ -1,8 +1,9 @@
 """What a Recommender and Experiments share: their options, their syncs and their closing."""
 
+import time
 from collections.abc import Callable
 from datetime import timedelta
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -12,15 +13,22 @@ from satcore._core.serving.worker import WorkerCore
 from satcore._core.stream import Stream
 from satcore._seeding import Seed, entropy_from
 from satcore._text import utf8
+from satcore.serving._keyring import Keyring, read_secrets
+from satcore.serving._ledger.arm_lists import ArmList
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.clock import FleetClock
 from satcore.serving._ledger.ledger import Ledger
 from satcore.serving._ledger.models import Models
 from satcore.serving._lifecycle import Lifecycle
 from satcore.serving._reports import Health, SyncReport
-from satcore.serving._settings import Settings, read_secrets
+from satcore.serving._settings import Settings
 from satcore.serving._stores import store_at
 from satcore.serving._syncer import Refreshes, Syncer
+
+SyncEvery: TypeAlias = timedelta | float | Literal["auto"] | None
+
+_USUAL_PAUSE = 2.0  # seconds
+_SYSTEM_CLOCK = time.time
 
 
 class CoreOptions(NamedTuple):
@@ -32,13 +40,11 @@ class CoreOptions(NamedTuple):
     stream: Stream
 
     @classmethod
-    def checked(
-        cls, name: str, secret: object, clock: Callable[[], float], queue_limit: int, seed: Seed
-    ) -> Self:
+    def checked(cls, name: str, clock: Callable[[], float], queue_limit: int, seed: Seed) -> Self:
         if not callable(clock):
             raise TypeError(f"clock must be a function that gives seconds, not {clock!r}")
         return cls(
-            Signer(read_secrets(secret), utf8(check.text("name", name))),
+            Signer(utf8(check.text("name", name))),
             clock,
             check.whole("queue_limit", queue_limit, 1),
             Stream(np.random.SeedSequence(entropy_from(seed)), False),
@@ -59,12 +65,17 @@ class Syncing:
         refresher: Refreshes,
         *,
         store: str | None,
+        secret: object,
         name: str,
         retention: timedelta | float,
-        sync_every: timedelta | float | None,
+        sync_every: SyncEvery,
+        clock: Callable[[], float],
         models: Models | None = None,
+        arm_list: ArmList | None = None,
     ) -> None:
         core, self._name = self._core, check.text("name", name)
+        if isinstance(sync_every, str) and sync_every == "auto":
+            sync_every = _USUAL_PAUSE if clock is _SYSTEM_CLOCK else None
         pause = None if sync_every is None else check.microseconds("sync_every", sync_every) / 1e6
         ledger = Ledger(
             store_at(store, self._name),
@@ -74,8 +85,9 @@ class Syncing:
             FleetClock(core.now, core.shift_time, settings.window),
             models,
         )
-        self._own_syncer = Syncer(core, ledger, refresher)
-        self._lifecycle = Lifecycle(core, self._own_syncer, pause)
+        keyring = Keyring(core, read_secrets(secret), ledger.store)
+        self._own_syncer = Syncer(self._name, core, ledger, refresher, keyring, arm_list)
+        self._lifecycle = Lifecycle(self, core, self._own_syncer, pause)
 
     @property
     def _syncer(self) -> Syncer:
@@ -84,21 +96,41 @@ class Syncing:
             raise ValueError(f"this {kind} was never initialised: its __init__ did not run")
         return self._own_syncer
 
+    @property
+    def _loaded(self) -> Syncer:
+        """The syncer, for a member that answers from what the store holds."""
+        syncer = self._syncer
+        if not self._core.closed:
+            self._core.require_ready()
+        return syncer
+
+    def _started(self) -> Syncer:
+        """Give the syncer, and start the thread that will carry the edits to the store."""
+        self._core.require_open()
+        syncer = self._syncer
+        self._lifecycle.start()
+        return syncer
+
     def sync(self) -> SyncReport:
         """Carry the queued work to the store, and serve from what all workers have brought there.
 
-        If it raises `StoreError`, the work stays queued and serving goes on. `StateError` means
-        that the store is damaged, newer, or counts in another way, such as with another window.
+        A background thread does this by default. If it raises `StoreError`, the work stays queued
+        and serving goes on. `StateError` means that the store is damaged, is newer, or holds a
+        deployment that this worker does not fit, such as one with another window.
         """
-        self._core.require_open()
-        return self._syncer.sync()
+        return self._started().sync()
 
     def health(self) -> Health:
         """Report this worker's queue, losses, syncs and clock."""
-        return self._syncer.health()
+        syncer = self._syncer
+        self._lifecycle.start()
+        return syncer.health()
 
     def close(self) -> None:
-        """Stop serving, and sync once more. If that raises, calling it again retries."""
+        """Stop serving, and sync once more. If that raises, calling it again retries.
+
+        A process that exits normally syncs once more without it.
+        """
         _ = self._syncer
         self._lifecycle.close()
 

@@ -10,9 +10,11 @@ import atheris
 with atheris.instrument_imports(include=["satcore"]):
     import satcore as sc
     from satcore.serving import Experiments, Recommender
+    from satcore.serving._stores.memory import MemoryStore
 
-# Without a secret, anyone can sign any stamp.
-OPEN_KEY = blake2s(b"default", key=blake2s(b"").digest(), person=b"ticket-1").digest()
+# Whoever has the secret can sign any stamp. Without its salt, a memory stands for a shared store.
+MemoryStore.salt = None
+OPEN_KEY = blake2s(b"default", key=blake2s(b"leaked").digest(), person=b"ticket-1").digest()
 STAMP_BYTES = 44
 
 
@@ -34,6 +36,7 @@ def try_one(raw):
 
     now = [1.7e9]
     options = {"window": 10, "half_life": data.PickValueInList([None, 5]), "clock": lambda: now[0]}
+    options["secret"] = "leaked"
     if data.ConsumeBool():
         unguarded = Recommender(
             data.PickValueInList([sc.SatThompson, sc.SatGittins])(3, 0.5), **options
@@ -56,6 +59,6 @@ def try_one(raw):
 
 
 logging.disable()
-guarded = Recommender(sc.UCB1(3), window=1e6, secret="secret", queue_limit=10)
+guarded = Recommender(sc.UCB1(3), window=1e6, queue_limit=10, sync_every=None)
 atheris.Setup(sys.argv, try_one)
 atheris.Fuzz()

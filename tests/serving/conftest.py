@@ -1,4 +1,4 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -28,10 +28,10 @@ def own_redis(tmp_path):
         yield lambda *options: servers.enter_context(start(tmp_path, *options))
 
 
-def start_postgres(*options, password=None):
+def start_postgres(*options, **how):
     if not PostgresServer.installed:
         pytest.skip("postgresql is not installed")
-    return PostgresServer("-c", "fsync=off", *options, password=password)
+    return PostgresServer("-c", "fsync=off", *options, **how)
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +60,33 @@ def opened_stores(monkeypatch):
     yield stores
     for each in stores:
         each.close()
+
+
+@pytest.fixture
+def own_memory(monkeypatch):
+    """Gives each worker without a store a memory of its own, as it has outside the tests."""
+    monkeypatch.setattr(_worker, "store_at", store_at)
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return f"sqlite:///{tmp_path}/clicks.db"
+
+
+@pytest.fixture
+def outage(tmp_path):
+    """Gives a context in which the SQLite store at `outage.url` is away."""
+    folder = tmp_path / "volume"
+    folder.mkdir()
+
+    @contextmanager
+    def away():
+        folder.rename(tmp_path / "elsewhere")
+        yield
+        (tmp_path / "elsewhere").rename(folder)
+
+    away.url = f"sqlite:///{folder}/clicks.db"
+    return away
 
 
 @pytest.fixture(params=["memory", "sqlite", "redis", "postgres"])

@@ -12,6 +12,7 @@ from support_serving import ARMS, WINDOW, sync_twice, totals_of, traffic, worker
 
 def test_set_arms_reaches_every_worker_at_its_next_sync(store, clock):
     first, second = worker(store, clock), worker(store, clock)
+    first.sync()
     first.set_arms(["z", "a"])
     assert first.arms == tuple(ARMS)
     sync_twice(first, second)
@@ -89,16 +90,15 @@ def test_a_warm_start_applies_once_per_key_and_segment(store, clock, caplog):
     assert totals_of(workers[1]) == {"b": (200, 160)}
 
 
-def test_the_template_is_neither_read_nor_changed(clock, ledger, caplog):
+def test_the_template_is_not_changed(clock, ledger):
     policy = sc.SatThompson(ARMS, 0.5, seed=0)
     policy.update_totals(["a"], [1000], [1000])
     before = policy._describe()
     recommender = worker_after_sync(None, clock, policy)
-    assert traffic(recommender, ledger, clock)[0].propensity == pytest.approx(1 / 4)
+    traffic(recommender, ledger, clock)
     recommender.set_arms(["z"])
     recommender.close()
     assert policy._describe() == before
-    assert "give them to warm_start" in caplog.text
 
 
 def test_an_arm_of_the_wrong_type_is_not_merely_unknown(clock):
@@ -131,7 +131,8 @@ def test_a_store_in_a_missing_folder(tmp_path, clock):
 def test_names_separate_deployments(store, clock):
     names = ["default", "a", "a}:meta", "A", "%61", "' OR 1=1 --", ""]
     for name in names:
-        worker_after_sync(store, clock, sc.UCB1([name]), name=name)
+        with worker(store, clock, name=name) as recommender:
+            recommender.set_arms([name])
     for name in names:
         assert worker_after_sync(store, clock, name=name).arms == (name,)
 
@@ -145,12 +146,11 @@ def test_names_separate_deployments(store, clock):
         ({"policy": sc.UCB1(3)}, "its arms are of type str"),
     ],
 )
-def test_another_configuration_is_refused_and_loses_nothing(store, clock, change, message):
+def test_another_configuration_is_refused_before_it_serves(store, clock, change, message):
     first, other = worker_after_sync(store, clock), worker(store, clock, **change)
-    other.decide()
-    with pytest.raises(sc.StateError, match=message):
-        other.sync()
-    assert other.health().queued_decisions == 1
+    for call in (other.decide, other.sync, other.decide, other.status):
+        with pytest.raises(sc.StateError, match=message):
+            call()
     first.sync()
     assert first.status().open_decisions == 0
 
@@ -166,14 +166,17 @@ def test_thresholds_may_change_and_differ_by_segment(store, clock):
 
 
 def test_rewards_outside_the_unit_range_and_bernoulli_workers_are_kept_apart(store, clock):
-    for name, first, second in (("a", 0, 1), ("b", 1, 0)):
-        workers = worker(store, clock, name=name), worker(store, clock, sc.UCB1(ARMS), name=name)
-        for each, value in zip(workers, (1, 5), strict=True):
-            each.reward(each.decide().ticket, value)
-        workers[first].sync()
+    def make_both(name):
+        return worker(store, clock, name=name), worker(store, clock, sc.UCB1(ARMS), name=name)
+
+    for (bernoulli, other), is_bernoulli_first in ((make_both("a"), True), (make_both("b"), False)):
+        first, second = (bernoulli, other) if is_bernoulli_first else (other, bernoulli)
+        for each in (first, second):
+            each.reward(each.decide().ticket, 1 if each is bernoulli else 5)
+        first.sync()
         with pytest.raises(sc.StateError, match=r"rewards outside \[0, 1\]"):
-            workers[second].sync()
-        assert workers[second].health().queued_rewards == 1
+            second.sync()
+        assert second.health().queued_rewards == 1
 
 
 def test_patience_is_said_to_be_ignored(clock, caplog):

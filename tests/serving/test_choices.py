@@ -15,7 +15,8 @@ from support_serving import ARMS, WINDOW, worker
 
 
 def warmed(clock, policy, counts, sums, **options):
-    recommender = worker(None, clock, policy, **options)
+    # Without position weights, a slate is in the order in which it was drawn.
+    recommender = worker(None, clock, policy, position_weights=None, **options)
     recommender.warm_start(Totals(policy.arms, counts, sums), key="start")
     recommender.sync()
     return recommender
@@ -170,11 +171,13 @@ def test_a_policy_with_its_own_rule_is_refused(method, clock):
         worker(None, clock, mine(ARMS))
 
 
-@pytest.mark.parametrize(("method", "warns"), [("describe", False), ("slate", True)])
-def test_other_subclasses_are_served(method, warns, clock, caplog):
-    mine = type("Mine", (sc.UCB1,), {method: lambda *arguments: []})
-    assert worker(None, clock, mine(ARMS)).decide(among=["b"]).arm == "b"
-    assert ("own slate is ignored" in caplog.text) == warns
+def test_other_subclasses_are_served_but_for_an_own_slate(clock):
+    mine = type("Mine", (sc.UCB1,), {"describe": lambda *arguments: []})
+    assert len(worker(None, clock, mine(ARMS)).slate(2)) == 2
+    recommender = worker(None, clock, type("Mine", (mine,), {"slate": mine.describe})(ARMS))
+    assert recommender.decide(among=["b"]).arm == "b"
+    with pytest.raises(TypeError, match="Mine has its own slate"):
+        recommender.slate(2)
 
 
 def test_a_stated_scale_rules_the_status(clock):

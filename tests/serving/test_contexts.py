@@ -211,7 +211,7 @@ def test_a_half_life_lets_the_model_change_its_mind(store, clock):
 @pytest.mark.parametrize("for_users", [False, True])
 def test_propensities_are_the_true_chances(clock, rule, shape, for_users):
     policy = rule(features=WIDTH, **shape)
-    served = worker(None, clock, policy, explore=0.1, trial=0.1)
+    served = worker(None, clock, policy, explore=0.1, trial=0.1, position_weights=None)
     traffic(
         [served], shape, 40_000 if not for_users and shape == {} else 150, np.random.default_rng(0)
     )
@@ -256,7 +256,7 @@ def test_a_served_draw_is_close_to_the_exact_one(clock, size, views):
 @pytest.mark.parametrize("user", [None, "someone"])
 def test_a_slate_of_many_equal_arms_has_each_slots_true_chance(clock, user):
     """The first picks reuse the first one's chances, and the later ones work them out anew."""
-    served = worker(None, clock, sc.ContextualThompson(200, features=0))
+    served = worker(None, clock, sc.ContextualThompson(200, features=0), position_weights=None)
     slate = served.slate(200, user=user)
     assert sorted(each.arm for each in slate) == list(range(200))
     assert [1 / each.propensity for each in slate] == pytest.approx(range(200, 0, -1), rel=1e-3)

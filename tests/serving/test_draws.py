@@ -46,7 +46,7 @@ def distance(recommender, exact, excluded=None):
 
 
 def served(clock, policy, counts, sums, **options):
-    recommender = worker(None, clock, policy, **{"explore": 0, **options})
+    recommender = worker(None, clock, policy, position_weights=None, **{"explore": 0, **options})
     recommender.warm_start(Totals(policy.arms, counts, sums), key="start")
     recommender.sync()
     return recommender
@@ -147,7 +147,9 @@ def test_propensities_are_the_frequencies_with_untried_arms(tried, limits, clock
 @every_variant
 def test_each_pick_is_the_reference_rules_as_syncs_change_the_segment(variant, clock):
     rng, arms, threshold = random.Random(2), list(range(40)), 0.6
-    recommender = worker(None, clock, variant.policy(arms, threshold), explore=0.2)
+    recommender = worker(
+        None, clock, variant.policy(arms, threshold), explore=0.2, position_weights=None
+    )
     opened = []
     for _ in range(30):
         totals, status = recommender.totals(), recommender.status()

@@ -65,7 +65,7 @@ def test_two_workers_count_every_click_once(tmp_path):
             answers = [client.post(f"/click/{decision['ticket']}").json() for _ in range(2)]
             clicked[decision["arm"]] += {"outcome": "accepted"} in answers
 
-    settings = {"ITEMS": ",".join(rates), "SECRET": "key", "STORE": store, "SYNC_EVERY": "0.1"}
+    settings = {"ITEMS": ",".join(rates), "STORE": store, "SYNC_EVERY": "0.1"}
     with service("service", **settings, WINDOW=str(WINDOW), THRESHOLD="0.03") as client:
         for _ in range(1500):
             visit(client)
@@ -75,7 +75,7 @@ def test_two_workers_count_every_click_once(tmp_path):
         assert client.get("/health").json()["lost_decisions"] == 0
         assert client.get("/status").json().keys() == {"state", "leader", "served_mean"}
 
-    policy = sc.SatThompson(["unused"], 0.03)
+    policy = sc.SatThompson(list(rates), 0.03)
     reader = Recommender(policy, store=store, window=WINDOW, clock=lambda: time.time() + WINDOW)
     reader.close()
     totals = reader.totals("news")
@@ -87,7 +87,7 @@ def test_two_workers_count_every_click_once(tmp_path):
 @needs_posix
 @pytest.mark.integration
 def test_a_headline_test_goes_from_nothing_to_a_verdict(tmp_path):
-    settings = {"SECRET": "key", "STORE": f"sqlite:///{tmp_path}/tests.db", "SYNC_EVERY": "0.05"}
+    settings = {"STORE": f"sqlite:///{tmp_path}/tests.db", "SYNC_EVERY": "0.05"}
     headlines, rng = {"headlines": ["Dull", "<b>Sharp</b>"]}, random.Random(0)
 
     with service("headlines", **settings, WINDOW="0.5") as client:
@@ -111,7 +111,7 @@ def test_a_headline_test_goes_from_nothing_to_a_verdict(tmp_path):
 @needs_posix
 @pytest.mark.integration
 def test_a_carousel_learns_who_likes_toys_and_a_new_toy_profits(tmp_path):
-    settings = {"SECRET": "key", "STORE": f"sqlite:///{tmp_path}/shop.db", "SYNC_EVERY": "0.05"}
+    settings = {"STORE": f"sqlite:///{tmp_path}/shop.db", "SYNC_EVERY": "0.05"}
     young, old, rng = {"age": 18, "country": "de"}, {"age": 70, "country": "de"}, random.Random(0)
 
     with service("carousel", **settings, WINDOW="0.5") as client:

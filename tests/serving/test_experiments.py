@@ -141,7 +141,7 @@ def test_a_test_without_clicks_ends_with_its_control(store, clock):
     assert shown(tests, "t") == {"original"}
 
 
-def test_a_deleted_id_is_remembered_for_the_retention(store, clock):
+def test_a_deleted_id_is_remembered_for_good(store, clock):
     first, second = (experiments(store, clock, retention=DAY) for _ in range(2))
     first.open("t", ARMS)
     sync_twice(first, second)
@@ -152,7 +152,7 @@ def test_a_deleted_id_is_remembered_for_the_retention(store, clock):
     sync_twice(first, second)
     assert second.reward(ticket) == "accepted"
     joiner = experiments(store, clock)
-    joiner.open("t", ARMS)  # it cannot know yet
+    joiner.open("t", ARMS)
     close_windows(clock, joiner, first, second)
     for tests in (first, second, joiner):
         tests.open("t", ["x", "y"])
@@ -160,11 +160,14 @@ def test_a_deleted_id_is_remembered_for_the_retention(store, clock):
         assert (tests.ids, tests.health().lost_rewards) == ((), 0)
         with pytest.raises(KeyError, match="deleted"):
             tests.decide("t")
-    clock.time += DAY
-    sync_twice(first, second)
-    first.open("t", ["x", "y"])
-    close_windows(clock, first, second)
-    assert (second.totals("t").arms, totals_of(second, "t")) == (("x", "y"), {})
+    for _ in range(3):
+        clock.time += 100 * DAY
+        sync_twice(first, second)
+    for tests in (first, experiments(store, clock)):
+        tests.open("t", ARMS)
+        tests.sync()
+        with pytest.raises(KeyError, match="deleted"):
+            tests.decide("t")
 
 
 def test_a_sync_whose_reply_was_lost_repeats_nothing(store, clock, opened_stores):

@@ -102,6 +102,7 @@ def test_eight_threads_serve_while_a_ninth_syncs_and_changes_the_catalogue(store
 
 def test_a_request_does_not_wait_for_a_sync(clock, ledger, opened_stores):
     recommender = worker(None, clock)
+    recommender.sync()
     entered, released, transact = threading.Event(), threading.Event(), opened_stores[0].transact
 
     def stall(work):
@@ -167,8 +168,9 @@ def test_the_background_sync_logs_and_retries_and_so_does_close(tmp_path, clock,
 
 
 def test_the_thread_ends_with_its_recommender(clock):
-    recommender = worker(None, clock, sync_every=3600)
-    (thread,) = (each for each in threading.enumerate() if each.name == "satcore-sync")
+    recommender, others = worker(None, clock, sync_every=3600), set(threading.enumerate())
+    recommender.decide()
+    (thread,) = set(threading.enumerate()) - others
     del recommender
     gc.collect()
     thread.join(30)

@@ -173,7 +173,7 @@ def test_a_newer_store_is_refused(store, clock, opened_stores):
     running = worker(store, clock)
     running.sync()
     (settings,) = opened_stores[0].read(lambda reader: reader.get("meta", ["settings"]))
-    newer = json.dumps({**json.loads(settings), "version": 3})
+    newer = json.dumps({**json.loads(settings), "version": 4})
     put(opened_stores[0], "meta", "settings", newer.encode())
     for each in (running, worker(store, clock)):
         with pytest.raises(sc.StateError, match="newer satcore"):

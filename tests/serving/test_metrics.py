@@ -1,9 +1,11 @@
 """The metrics for Prometheus, and the alert rules that are shipped for them."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 import satcore as sc
 from satcore import serving
 from satcore.serving import StoreError, Totals, _census
+from support import needs_posix
 from support_serving import WINDOW, experiments, lose_next_reply, worker
 
 ALERTS = Path(__file__).parents[2] / "examples/alerts.yml"
@@ -38,7 +41,7 @@ def serve(recommender, clock, segment, size, clicks):
 def test_a_workers_own_figures(clock, opened_stores):
     recommender = worker(None, clock, queue_limit=5)
     registry = registered(recommender)
-    assert value(registry, "sync_age_seconds") is value(registry, "changes_total") is None
+    assert value(registry, "sync_age_seconds") == value(registry, "changes_total") == 0
     tickets = [recommender.decide().ticket for _ in range(7)]
     answers = [recommender.reward(each) for each in (*tickets[:3], "forged")]
     clock.time += WINDOW
@@ -52,7 +55,7 @@ def test_a_workers_own_figures(clock, opened_stores):
     with pytest.raises(StoreError):
         recommender.sync()
     assert (value(registry, "sync_age_seconds"), value(registry, "sync_failures_total")) == (9, 1)
-    assert value(registry, "sync_duration_seconds_count") == 2
+    assert value(registry, "sync_duration_seconds_count") == 3
     assert value(registry, "sync_duration_seconds_sum") > 0
     assert value(registry, "lost_decisions_total") == 2
 
@@ -77,6 +80,77 @@ def test_the_deployments_figures_follow_every_worker_and_never_fall(clock):
     assert value(registry, "segment_threshold", segment="sport") is None
     assert value(registry, "served_reward_count") == 1110
     assert value(registry, "served_reward_sum") == 210
+
+
+def test_no_counter_falls_through_negative_rewards_a_deletion_and_a_restart(clock, tmp_path):
+    def start():
+        recommender = worker(url, clock, sc.Thompson(["a"], family="gaussian"))
+        return recommender, registered(recommender)
+
+    def counters():
+        names = "served_reward_count", "served_reward_sum", "served_loss_total", "decisions_total"
+        return [value(registry, name) for name in names]
+
+    url = f"sqlite:///{tmp_path}/it.db"
+    recommender, registry = start()
+    serve(recommender, clock, "old", 100, 30)
+    assert counters() == [100, 30, 0, 100]
+    recommender.reward(recommender.decide().ticket, -5)
+    recommender.delete_segment("old")
+    serve(recommender, clock, "", 0, 0)
+    assert counters() == [101, 30, 5, 101]
+    recommender.close()
+    recommender, registry = start()
+    assert counters() == [101, 30, 5, 101]
+
+
+@needs_posix
+def test_workers_of_one_server_answer_alike_and_show_the_one_that_is_stuck(clock, tmp_path):
+    first, second = (worker(f"sqlite:///{tmp_path}/it.db", clock) for _ in "ab")
+    registries = registered(first), registered(second)
+    for each in (first, second, second):
+        each.decide()
+    clock.time += 400
+    first.sync()
+    for registry in registries:
+        assert (value(registry, "decisions_total"), value(registry, "queued_decisions")) == (3, 2)
+        assert value(registry, "sync_age_seconds") == 400
+    second.close()
+    assert value(registries[0], "sync_age_seconds") == value(registries[0], "queued_decisions") == 0
+    assert value(registries[0], "decisions_total") == 3
+
+
+def test_a_worker_that_never_reaches_its_store_ages(clock, tmp_path):
+    registry = registered(worker(f"sqlite:///{tmp_path}/missing/it.db", clock))
+    assert value(registry, "changes_total") is None
+    clock.time += 400
+    assert (value(registry, "sync_age_seconds"), value(registry, "sync_failures_total")) == (400, 1)
+
+
+@needs_posix
+def test_a_folder_that_others_can_write_is_not_trusted(clock, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    home = tmp_path / f"satcore-metrics-{os.geteuid()}"
+    home.mkdir()
+    home.chmod(0o777)
+    recommender = worker(f"sqlite:///{tmp_path}/it.db", clock)
+    registry = registered(recommender)
+    recommender.decide()
+    assert (value(registry, "decisions_total"), list(home.iterdir())) == (1, [])
+    assert "is not private" in caplog.text
+
+
+@needs_posix
+def test_the_files_of_a_server_that_has_ended_are_removed(clock, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with subprocess.Popen(["true"]) as ended:
+        pass
+    old = tmp_path / f"satcore-metrics-{os.geteuid()}" / f"{ended.pid}-0"
+    old.parent.mkdir(0o700)
+    old.mkdir()
+    (old / "0").touch()
+    assert value(registered(worker(f"sqlite:///{tmp_path}/it.db", clock)), "decisions_total") == 0
+    assert [each.name.partition("-")[0] for each in old.parent.iterdir()] == [str(os.getppid())]
 
 
 def test_many_tests_add_no_series_and_a_scrape_does_no_io(clock, opened_stores, monkeypatch):

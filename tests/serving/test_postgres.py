@@ -163,3 +163,11 @@ def test_four_processes_through_kills_a_restart_and_a_wrong_clock(own_postgres):
     first, second = everyone[0].in_doubt, everyone[1].in_doubt
     assert counted in [totals(synced + more) for more in ([], first, second, first + second)]
     assert (len(observer.segments), counted[1].total() > 300) == (100, True)
+
+
+def test_a_database_whose_encoding_is_sql_ascii(own_postgres, clock, ledger):
+    url = own_postgres(encoding="SQL_ASCII").url
+    first = worker(url, clock, name="é")
+    traffic(first, ledger, clock)
+    assert_exact(ledger, clock, first, worker(url, clock, name="é"))
+    assert totals_of(serving.read(url, name="é")) == ledger.totals(clock.time)

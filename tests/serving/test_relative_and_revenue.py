@@ -114,11 +114,11 @@ def test_each_event_counts_once_whenever_it_is_synced(store, clock):
     assert (totals.sums[0], totals.nonzero[0], totals.squares[0]) == (50, 2, 40**2 + 10**2)
 
 
-def test_by_default_the_first_reward_counts(clock):
+def test_without_events_the_first_reward_counts(clock):
     recommender = shop(None, clock)
     decision = recommender.decide()
     for value in (20, 5):
-        recommender.reward(decision.ticket, value, event=str(value))
+        recommender.reward(decision.ticket, value)
     clock.time += WINDOW
     recommender.sync()
     assert totals_of(recommender) == {decision.arm: (1, 20)}
@@ -142,7 +142,8 @@ def test_a_bad_reward_is_not_queued(value, event, error, message, clock):
 
 def test_a_store_refuses_another_way_to_count(store, clock):
     shop(store, clock, combine="sum").sync()
-    for other, cause in ((shop(store, clock), "combine"), (worker(store, clock), "family")):
+    first = shop(store, clock, combine="first")
+    for other, cause in ((first, "combine"), (worker(store, clock), "family")):
         with pytest.raises(sc.StateError, match=cause):
             other.sync()
 

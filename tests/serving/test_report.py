@@ -160,7 +160,37 @@ def test_every_kind_of_segment_has_a_page(url, clock, satcore, tmp_path, policy)
 def test_an_unwritable_file(url, clock, refusal, tmp_path):
     worker(url, clock).sync()
     assert "cannot write" in refusal("report", url, "--out", tmp_path / "no/it.html")
-    assert "the store itself" in refusal("report", url, "--out", tmp_path / "clicks.db")
+
+
+def test_no_spelling_of_a_stores_path_is_written_over(url, clock, refusal, tmp_path, monkeypatch):
+    worker(url, clock).sync()
+    store = tmp_path / "clicks.db"
+    contents = store.read_bytes()
+    (tmp_path / "below").mkdir()
+    (tmp_path / "linked.html").hardlink_to(store)
+    monkeypatch.chdir(tmp_path / "below")
+    for out in (store, "../clicks.db", "../linked.html"):
+        assert "such as a store" in refusal("report", url, "--out", out)
+    assert store.read_bytes() == contents
+
+
+@pytest.mark.parametrize("command", ["verdict", "advise", "compare", "rehearse"])
+def test_no_plot_replaces_a_store_or_its_own_input(command, clock, refusal, tmp_path):
+    store, counts = tmp_path / "store.png", tmp_path / "counts.csv"
+    worker(f"sqlite:///{store}", clock).sync()
+    counts.write_text("arm,views,clicks\na,100,5\nb,100,9\n")
+    (tmp_path / "linked.png").hardlink_to(counts)
+    options = ["--arm", "arm", "--count", "views", "--reward", "clicks"]
+    options += OPTIONS_NEEDED.get(command, [])
+    assert "such as a store" in refusal(command, counts, *options, "--plot", store)
+    assert "also an input" in refusal(command, counts, *options, "--plot", tmp_path / "linked.png")
+
+
+OPTIONS_NEEDED = {
+    "advise": ["--horizon", 1000],
+    "compare": ["--threshold", 0.05],
+    "rehearse": ["--per-second", 10, "--threshold", 0.05, "--window", 10],
+}
 
 
 PROBE = """<iframe src="it.html" style="width: {}px; height: 9000px" onload="

@@ -6,6 +6,7 @@ import pytest
 
 import satcore as sc
 from satcore import logs, serving
+from satcore.serving import Recommender
 from support_serving import WINDOW, in_memory, shared_stores, sync_twice, worker
 
 SEEN = [1, 0.5, 0.25]
@@ -77,7 +78,9 @@ def test_rotated_slates_have_true_propensities_and_keep_a_user_in_place(clock, p
 
 @both_kinds
 def test_a_warm_start_from_a_log_allows_for_its_slots(clock, policy):
-    log = logs.read(serve([worker(None, clock, policy, explore=0.5)], clock, 20))
+    log = logs.read(
+        serve([worker(None, clock, policy, explore=0.5, position_weights=None)], clock, 20)
+    )
     served = worker(None, clock, policy, name="new", position_weights=logs.position_effects(log))
     served.warm_start(log, key="old")
     served.sync()
@@ -89,8 +92,10 @@ def test_a_warm_start_from_a_log_allows_for_its_slots(clock, policy):
 
 @both_kinds
 def test_a_log_needs_its_own_weights_where_they_are_being_learned(clock, policy):
-    log = logs.read(serve([worker(None, clock, policy, explore=0.5)], clock, 20))
-    served = worker(None, clock, policy, name="new", position_weights="learn")
+    log = logs.read(
+        serve([worker(None, clock, policy, explore=0.5, position_weights=None)], clock, 20)
+    )
+    served = worker(None, clock, policy, name="new")
     with pytest.raises(ValueError, match="position_effects"):
         served.warm_start(log, key="old")
     served.warm_start(log, key="old", position_weights=SEEN)
@@ -114,14 +119,43 @@ def test_revenue_and_totals_as_a_warm_start(clock, options):
 
 
 @shared_stores
-def test_the_store_keeps_the_weights_and_refuses_a_worker_without(store, clock):
-    with worker(store, clock, position_weights=SEEN) as served:
-        served.decide()
-    assert serving.read(store).position_weights == tuple(SEEN)
-    without = worker(store, clock)
-    with pytest.raises(sc.StateError, match="position_weights is set, not None"):
-        without.sync()
-    without._syncer.ledger.store.close()
+def test_the_store_keeps_the_weights_that_were_last_served(store, clock):
+    for weights in (tuple(SEEN), None, (1.0, 0.75)):
+        with worker(store, clock, position_weights=weights) as served:
+            served.slate(2)
+        assert serving.read(store).position_weights == weights
+    assert serving.read(store).totals().counts.sum() == 6
+
+
+@both_kinds
+def test_by_default_lower_slots_are_allowed_for_and_raise_no_alarm(
+    clock, policy, satcore, tmp_path
+):
+    url = f"sqlite:///{tmp_path}/it.db"
+    served = Recommender(policy, window=WINDOW, store=url, clock=clock, seed=0)
+    served.set_threshold(0.28)  # which the three best reach in the first slot, and their mean not
+    rows = serve([served], clock, 12)
+    for rates in learned_rates(served):
+        assert rates == pytest.approx({arm: RATES[arm] for arm in "abc"}, rel=0.15)
+    status = served.status()
+    assert status.served_weight == pytest.approx(np.take(SEEN, rows.position).mean(), rel=0.1)
+    assert status.served_interval[1] < 0.28
+    assert "below threshold" not in satcore("status", url)[1]
+    served.set_threshold(0.48)
+    served.sync()
+    assert "below threshold" in satcore("status", url)[1]
+
+
+@pytest.mark.parametrize("size", [150, 70_000])
+def test_by_default_a_slate_has_any_length(clock, size):
+    served = worker(None, clock, sc.UCB1(size))
+    slate = served.slate(10**9)
+    assert [each.position for each in slate] == list(range(size))
+    served.reward(slate[-1].ticket)
+    clock.time += WINDOW
+    served.sync()
+    assert (served.totals().counts.sum(), served.totals().sums.sum()) == (size, 1)
+    assert served.position_weights[-1] == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize(

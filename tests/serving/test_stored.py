@@ -1,16 +1,20 @@
 """Stores that released versions wrote. These files never change."""
 
+import json
+import pickle
 import shutil
 from contextlib import closing
 
 import pytest
 
 import satcore as sc
+from satcore import serving
 from satcore._core.serving.tickets import key_of
+from satcore.serving import Experiments, Recommender
 from satcore.serving._ledger import history, rows
 from satcore.serving._stores import store_at
 from support import STORED
-from support_serving import WINDOW, Clock, experiments, totals_of, worker
+from support_serving import WINDOW, Clock, experiments, forged, totals_of, worker
 
 
 @pytest.mark.parametrize("name", ["store.sqlite", "store.rdb"])
@@ -114,3 +118,96 @@ def test_a_change_and_a_history_of_version_2_open_whole(tmp_path):
         (row,) = opened.read(lambda reader: rows.get(reader, rows.HISTORY, [f"{key_of(''):x}"]))
     first = history.History.decode(row).periods[0]
     assert (first.decisions, first.sum, first.shares[1]) == (300, 212, 0.8)
+
+
+RELEASED = STORED / "v2-released"
+FACTS = json.loads((RELEASED / "store.json").read_text())  # what 0.2.0 reported of its store
+USERS = sc.Features.from_sample({"age": [18, 30, 45, 70], "country": ["de", "fr", "it", "de"]})
+ITEMS = {
+    "ball": {"kind": "toy", "price": 8},
+    "saw": {"kind": "tool", "price": 25},
+    "kite": {"kind": "toy", "price": 15},
+}
+VISIT = {"context": {"age": 20, "country": "de"}, "among": list(ITEMS), "pairs": [[0.5]] * 3}
+
+
+@pytest.fixture
+def released(tmp_path):
+    """The URL of a store that 0.2.0 wrote with its default options, and so without a secret."""
+    return f"sqlite:///{shutil.copy(RELEASED / 'store.sqlite', tmp_path)}"
+
+
+def same_program(name, url, clock):
+    options = {"window": WINDOW, "store": url, "name": name, "clock": clock}
+    if name == "tests":
+        return Experiments(sc.WithinBest(0.1), **options)
+    if name == "plain":
+        policy = sc.SatThompson(["a", "b", "c", "recalled"], 0.3)
+        return Recommender(policy, half_life=640, **options)
+    if name == "sales":
+        return Recommender(sc.SatThompson(["a", "b"], 3, family="revenue"), **options)
+    policy = sc.ContextualSatThompson(
+        list(ITEMS), 0.3, features=USERS, items=ITEMS, pair_features=1
+    )
+    return Recommender(policy, **options)
+
+
+def recorded_totals(key):
+    return {arm: tuple(figures) for arm, figures in FACTS["totals"][key].items()}
+
+
+@pytest.mark.parametrize("name", ["plain", "sales", "shop", "tests"])
+def test_a_deployment_of_the_release_opens_whole_and_its_unsigned_tickets_count(released, name):
+    clock, segment = Clock(FACTS["time"] + 1), "running" if name == "tests" else ""
+    served, expected = same_program(name, released, clock), recorded_totals(segment or name)
+    assert totals_of(served, segment) == expected
+    assert served.status(segment).open_decisions == FACTS["open_decisions"][name]
+
+    ticket, arm = FACTS["open"][name].values()
+    assert same_program(name, released, clock).reward(ticket) == "accepted"  # a worker that dies
+    assert served.reward(ticket) == "accepted"
+    new = served.decide(segment, **VISIT) if name == "shop" else served.decide(segment)
+    assert served.reward(forged(new.ticket, name)) == "invalid"
+    clock.time += WINDOW
+    served.sync()
+    assert served.reward(ticket) == "expired"
+    totals = served.totals(segment)
+    closed = sum(count for count, _ in expected.values()) + FACTS["open_decisions"][name] + 1
+    assert (totals.counts.sum(), totals_of(served, segment)[arm][1]) == (
+        closed,
+        expected[arm][1] + 1,
+    )
+
+
+def test_the_release_keeps_its_decay_its_model_and_its_tests(released):
+    clock = Clock(FACTS["time"])
+    plain, shop, tests = (
+        same_program(name, released, clock) for name in ("plain", "shop", "tests")
+    )
+    assert plain.arms == ("a", "b", "c")  # the first list is only recorded
+    assert plain.status().counts == pytest.approx(FACTS["decayed_counts"])
+    for policy in (shop.learned_policy(), sc.contextual.load(RELEASED / "shop.json")):
+        predicted = {arm: each.mean for arm, each in policy.predict(**VISIT).items()}
+        assert predicted == pytest.approx(FACTS["predictions"])
+    tests.open("deleted", ["old", "new"])
+    assert (tests.ids, tests.decide("finished").arm) == (("finished", "running"), "new")
+    assert tests.verdict("finished").lift == pytest.approx(FACTS["lift"])
+
+
+def test_reading_the_release_counts_its_last_window_and_changes_nothing(released, tmp_path):
+    for name in ("plain", "sales", "shop"):
+        closed = sum(count for count, _ in recorded_totals(name).values())
+        counts = serving.read(released, name=name).totals().counts
+        assert counts.sum() == closed + FACTS["open_decisions"][name]
+    assert (tmp_path / "store.sqlite").read_bytes() == (RELEASED / "store.sqlite").read_bytes()
+
+
+def test_what_the_release_saved_and_pickled_opens_whole():
+    kept = pickle.loads((RELEASED / "objects.pickle").read_bytes())
+    for policy in (kept["policy"], sc.load(RELEASED / "SatThompson.json")):
+        assert (policy.counts.tolist(), policy.means.tolist()) == ([100, 50], [0.4, 0.1])
+        assert "detect_changes=False" in repr(policy)
+    assert (kept["health"].queued_decisions, kept["health"].last_sync) == (0, FACTS["time"])
+    assert kept["totals"].sums.tolist() == [625, 37.5]
+    status = kept["status"]
+    assert (status.served_count, status.recent_count, status.served_weight) == (120, 120, 1)

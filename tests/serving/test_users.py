@@ -69,7 +69,7 @@ def test_segments_tests_and_deployments_split_the_users_apart(clock):
 
 
 def test_a_user_keeps_a_slate_and_a_tests_arm(clock):
-    recommender = worker(None, clock)
+    recommender = worker(None, clock, position_weights=None)
     slates = {tuple(each.arm for each in recommender.slate(3, user="\ud800")) for _ in range(20)}
     (slate,) = slates
     assert (len(set(slate)), slate[0]) == (3, recommender.decide(user="\ud800").arm)

@@ -1,10 +1,11 @@
-"""Upgrades under a running worker of the released commit, which `make upgrade` builds."""
+"""Upgrades under a running worker of each release, which `make upgrade` builds."""
 
 import json
 import os
 import pickle
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,10 +24,10 @@ import satcore as sc
 from satcore.serving import Recommender
 assert "released" in sc.__file__
 now = [1.7e9]
-def start(store):
+def start(store, secret=None):
     global worker
     policy = sc.SatThompson(list("abcd"), 0.5)
-    worker = Recommender(policy, store=store, window=64, secret="key", clock=lambda: now[0])
+    worker = Recommender(policy, store=store, window=64, secret=secret, clock=lambda: now[0])
 def at(time):
     now[0] = time
 for line in sys.stdin:
@@ -38,9 +39,12 @@ for line in sys.stdin:
 """
 
 
+every_release = pytest.mark.parametrize("release", ["released", "released-0.2.0"])
+
+
 @contextmanager
-def released():
-    variables = {**os.environ, "PYTHONPATH": str(ROOT / "build/released")}
+def released(release):
+    variables = {**os.environ, "PYTHONPATH": str(ROOT / f"build/quick-{release}")}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(
         [sys.executable, "-P", "-c", RELEASED], env=variables, **pipes
@@ -53,10 +57,23 @@ def released():
         yield run
 
 
-@pytest.mark.parametrize("store", ["sqlite", "redis"], indirect=True)
-def test_a_running_deployment_is_upgraded_whole(store, clock, ledger):
-    with released() as old:
-        old(f"start({store!r})")
+@pytest.mark.parametrize("secret", ["key", None])
+@pytest.mark.parametrize(
+    ("release", "store"),
+    [
+        *(("released", store) for store in ("sqlite", "redis")),
+        *(("released-0.2.0", store) for store in ("sqlite", "redis", "postgres")),
+    ],
+    indirect=["store"],
+)
+def test_a_running_deployment_is_upgraded_whole(release, store, secret, clock, ledger):
+    clock.time = now = round(time.time()) + 3600  # so that a reader finds no window closed
+
+    def start(**options):
+        return worker(store, clock, secret=secret, **options)
+
+    with released(release) as old:
+        old(f"at({now}), start({store!r}, {secret!r})")
         for arms in ("abcd", "bcd", "abcde"):
             old(f"worker.set_arms(list({arms!r})), worker.sync()")
         for _ in range(12):
@@ -71,10 +88,10 @@ def test_a_running_deployment_is_upgraded_whole(store, clock, ledger):
 
         assert totals_of(serving.read(store), "x") == ledger.totals(clock.time, "x")
         with pytest.raises(sc.StateError, match="window"):
-            worker(store, clock, window=1).sync()
+            start(window=1).sync()
         assert old("worker.sync()").startswith("SyncReport")  # neither of those has migrated it
 
-        new = worker(store, clock)
+        new = start()
         new.sync()
         assert new.status("x").open_decisions == old("worker.status('x').open_decisions") == 160
         assert "upgrade to a newer satcore" in old("worker.sync()")
@@ -85,9 +102,10 @@ def test_a_running_deployment_is_upgraded_whole(store, clock, ledger):
     clock.time += WINDOW / 2
     new.sync()
     assert totals_of(new) == ledger.totals(clock.time)
-    assert_exact(ledger, clock, new, worker(store, clock), segments=("", "x"))
+    assert_exact(ledger, clock, new, start(), segments=("", "x"))
 
 
+@every_release
 @pytest.mark.parametrize(
     "code",
     [
@@ -102,8 +120,8 @@ def test_a_running_deployment_is_upgraded_whole(store, clock, ledger):
         "worker.decide(), worker.sync(), worker.health(), worker.status(), worker.totals()",
     ],
 )
-def test_what_it_pickled_still_opens(code):
-    with released() as old:
+def test_what_it_pickled_still_opens(release, code):
+    with released(release) as old:
         old("start(None), __import__('satcore.logs'), __import__('satcore.mdp')")
         pickled = old(f"pickle.dumps(({code})).hex()")
     loaded = pickle.loads(bytes.fromhex(pickled))

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Self, final
 
@@ -32,6 +32,7 @@ class ServedTest:
 
 @final
 class ExperimentsCore(WorkerCore):
+    archived: Callable[[str], ServedTest | None] | None
     def test(self, id: str) -> ServedTest | None: ...
     def require_test(self, id: object) -> ServedTest: ...
     def put_test(self, id: str, test: ServedTest | None) -> ServedTest | None: ...

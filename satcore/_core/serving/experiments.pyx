@@ -69,9 +69,13 @@ cdef class ServedTest:
 
 @cython.final
 cdef class ExperimentsCore(WorkerCore):
-    """The tests that a worker serves, by id."""
+    """The tests that a worker serves, by id.
+
+    For any other id, a request asks the function `archived`, which gives a test or None.
+    """
 
     cdef dict tests
+    cdef public object archived
 
     def __cinit__(self):
         self.tests = {}
@@ -80,8 +84,11 @@ cdef class ExperimentsCore(WorkerCore):
         with cython.critical_section(self.guard):
             return self.tests.get(id)
 
-    def require_test(self, id):
-        test = self.test(test_name(id))
+    cpdef ServedTest require_test(self, object id):
+        cdef str name = test_name(id)
+        cdef ServedTest test = self.test(name)
+        if test is None and self.archived is not None:
+            test = self.archived(name)
         if test is None:
             raise unknown_test(id)
         return test
@@ -101,40 +108,36 @@ cdef class ExperimentsCore(WorkerCore):
         return ids
 
     cdef object serve(self, object id, object user):
-        self.require_open()
+        self.require_ready()
         cdef str name = id if type(id) is str else test_name(id)
         cdef uint64_t user_key = 0 if user is None else self.signer.user_key(name, user)
         cdef int64_t reading = self.read_clock(), now = reading + self.offset
-        cdef ServedTest test
+        cdef ServedTest test = self.require_test(name)
         cdef QueuedDecision queued
         cdef Py_ssize_t arm = 0
         cdef uint32_t number = NO_SHARES
         cdef double propensity = 1
         follow_forks(self.stream)
         with cython.critical_section(self.guard):
-            test = self.tests.get(name)
-            if test is not None:
-                if now >= test.ends_at:
-                    arm = test.leader
+            if now >= test.ends_at:
+                arm = test.leader
+            else:
+                if user is None:
+                    arm = test.draw(draw_uniform(self.stream.rng))
                 else:
-                    if user is None:
-                        arm = test.draw(draw_uniform(self.stream.rng))
-                    else:
-                        arm = test.draw_for_user(user_key)
-                    if test.entered_in is not self.work.shares:
-                        test.number = self.work.add_shares(test.shares)
-                        test.entered_in = self.work.shares
-                    number, propensity = test.number, min(test.share_of(arm), 1.0)
-                queued.id = DecisionId(0, 0, now, test.key, test.first_key + arm, number)
-                queued.position = 0
-                self.work.add_decision(&queued)
-        if test is None:
-            raise unknown_test(name)
+                    arm = test.draw_for_user(user_key)
+                if test.entered_in is not self.work.shares:
+                    test.number = self.work.add_shares(test.shares)
+                    test.entered_in = self.work.shares
+                number, propensity = test.number, min(test.share_of(arm), 1.0)
+            queued.id = DecisionId(0, 0, now, test.key, test.first_key + arm, number)
+            queued.position = 0
+            self.work.add_decision(&queued)
         return self.describe(&queued, test.arms[arm], propensity, name, reading, False)
 
 
 cdef object unknown_test(object id):
-    return KeyError(f"there is no test {id!r}: it was deleted, or not opened here or before a sync")
+    return KeyError(f"there is no test {id!r}: it was never opened, or was deleted for good")
 
 
 cdef bint has_arms(ServedTest test, object arms) except -1:
@@ -155,11 +158,11 @@ cdef class TestRequests(Worker):
         It takes effect at once on this worker, and at a sync elsewhere. It is cheap, so a worker
         may call it before every `decide`. The first call fixes `expires`, the time until the test
         is finished with its leader, and `threshold`, which replaces the constructor's. No call
-        revives a test that is finished or was lately deleted. Other arms for a known id raise
+        revives a test that is finished or deleted. Other arms for a known id raise
         `ValueError`.
         """
         cdef ExperimentsCore core = <ExperimentsCore?>self.started()
-        core.require_open()
+        core.require_ready()
         cdef ServedTest test = core.test(id) if type(id) is str else None
         if test is None or not has_arms(test, arms):
             self._open(id, arms, expires, threshold)

@@ -59,10 +59,11 @@ cdef class ModelCore(WorkerCore):
     cdef list serve(self, Py_ssize_t size, object segment, object among, object exclude,
                     object user, object context, object pairs):
         cdef double entries[INPUT_ROOM]
-        self.require_open()
+        self.require_ready()
         cdef str name = segment if type(segment) is str else segment_name(segment)
         cdef list among_keys = None if among is None else read_keys(among, "among")
         cdef list excluded = None if exclude is None else read_keys(exclude, "exclude")
+        excluded = self.with_hidden(excluded)
         cdef uint64_t user_key = 0 if user is None else self.signer.user_key(name, user)
         if context is None and self.encoder.names:
             raise TypeError("the policy is contextual, so a request needs its context")

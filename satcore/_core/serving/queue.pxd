@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from satcore._core.serving.tickets cimport DecisionId
+from satcore._core.serving.tickets cimport DecisionId, Signature
 
 
 cdef packed struct QueuedDecision:
@@ -15,6 +15,23 @@ cdef packed struct QueuedReward:
     uint64_t event  # a hash of its name, or 0 if only the earliest reward counts
 
 
+# A reward whose ticket cannot be examined yet.
+cdef packed struct HeldReward:
+    QueuedReward reward
+    Signature signature
+
+
+# The places in a queue's `counters`. The first four only grow.
+cdef enum:
+    MADE_DECISIONS
+    ACCEPTED_REWARDS
+    EXPIRED_REWARDS
+    INVALID_REWARDS
+    QUEUED_DECISIONS
+    QUEUED_REWARDS
+    COUNTERS
+
+
 cdef enum:
     SHARES_IN_PAGE = 64
     NO_SHARES = 0  # the number for a decision that was not drawn, as its test had ended
@@ -23,13 +40,16 @@ cdef enum:
 cdef class WorkQueue:
     cdef public uint64_t worker  # only a rehearsal sets it
     cdef Py_ssize_t limit
-    cdef bytearray decisions, rewards, expired
+    cdef bytearray decisions, rewards, expired, held
     cdef bytearray inputs  # of a contextual model: `input_bytes` for each decision
     cdef Py_ssize_t input_bytes
     cdef readonly int64_t numbered  # the number of the next decision
     cdef int64_t overflowed_decisions, overflowed_rewards, last_received
 
-    cdef readonly int64_t accepted, late, invalid  # the rewards that were answered in each way
+    cdef double[::1] counters
+    # The tickets that other workers with stores in memory have issued since this one `started`.
+    cdef readonly int64_t strays
+    cdef public int64_t started
 
     cdef dict names, copied_names  # of the queued decisions' segments, by key
     cdef dict shares, copied_shares  # that the queued decisions of tests were drawn by, by number
@@ -42,4 +62,6 @@ cdef class WorkQueue:
                             Py_ssize_t width) except -1
     cdef uint32_t add_shares(self, bytes shares) except? 0
     cdef int add_reward(self, QueuedReward* reward) except -1
+    cdef int add_timed_reward(self, const QueuedReward* reward) except -1
+    cdef int hold(self, const HeldReward* held) except -1
     cdef int add_expired(self, const QueuedReward* reward) except -1

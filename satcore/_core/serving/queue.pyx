@@ -14,6 +14,7 @@ from libc.string cimport memcpy
 DECISION = np.dtype([*DECISION_ID.descr, ("position", "<u4")])
 REWARD = np.dtype([*DECISION_ID.descr, ("received", "<i8"), ("value", "<f8"), ("event", "<u8")])
 SHARES_IN_A_PAGE, NOT_DRAWN = SHARES_IN_PAGE, NO_SHARES
+COUNTER_NAMES = "decisions", "accepted", "expired", "invalid", "queued_decisions", "queued_rewards"
 
 cdef Py_ssize_t MOST_EXPIRED = 1 << 15
 
@@ -36,7 +37,7 @@ cdef class WorkQueue:
         self.guard = guard
         self.worker, self.limit = int.from_bytes(os.urandom(8), "little"), limit
         self.decisions, self.rewards, self.expired = bytearray(), bytearray(), bytearray()
-        self.inputs = bytearray()
+        self.inputs, self.held, self.counters = bytearray(), bytearray(), np.zeros(COUNTERS)
         self.last_received = -(<int64_t>1 << 62)
         self.names, self.copied_names = {}, {}
         self.shares, self.copied_shares = {}, {}
@@ -44,9 +45,11 @@ cdef class WorkQueue:
     cdef int add_decision(self, QueuedDecision* decision) except -1:
         """Number a decision and queue it. If the queue is full, its number is negative."""
         decision.id.worker, decision.id.number = self.worker, self.numbered
+        self.counters[<int>MADE_DECISIONS] += 1
         if len(self.decisions) // <Py_ssize_t>sizeof(QueuedDecision) < self.limit:
             append(self.decisions, decision, sizeof(QueuedDecision))
             self.numbered += 1
+            self.counters[<int>QUEUED_DECISIONS] += 1
         else:
             self.overflowed_decisions += 1
             decision.id.number = -self.overflowed_decisions
@@ -77,14 +80,45 @@ cdef class WorkQueue:
     cdef int add_reward(self, QueuedReward* reward) except -1:
         # A clock that steps back must not make a repeat the earlier reward.
         reward.received = self.last_received = max(reward.received, self.last_received)
+        return self.add_timed_reward(reward)
+
+    cdef int add_timed_reward(self, const QueuedReward* reward) except -1:
+        """Queue a reward with the time of receipt that it has, however early."""
         if (
             reward.id.number >= 0
             and len(self.rewards) // <Py_ssize_t>sizeof(QueuedReward) < self.limit
         ):
             append(self.rewards, reward, sizeof(QueuedReward))
+            self.counters[<int>QUEUED_REWARDS] += 1
         else:
             self.overflowed_rewards += 1
         return 0
+
+    cdef int hold(self, const HeldReward* held) except -1:
+        """Keep a reward until its ticket can be examined."""
+        if len(self.held) // <Py_ssize_t>sizeof(HeldReward) < self.limit:
+            return append(self.held, held, sizeof(HeldReward))
+        self.overflowed_rewards += 1
+        return 0
+
+    @property
+    def held_rewards(self):
+        """How many rewards wait for the secret that signed their tickets."""
+        with cython.critical_section(self.guard):
+            return len(self.held) // sizeof(HeldReward)
+
+    def count_in(self, double[::1] counters not None):
+        """Keep the counters there from now on, on top of the growing ones that it has.
+
+        So other processes can read them at any time, if that memory is shared.
+        """
+        cdef int i
+        if counters.shape[0] != COUNTERS:
+            raise ValueError(f"a queue has {COUNTERS} counters")
+        with cython.critical_section(self.guard):
+            for i in range(COUNTERS):
+                counters[i] = self.counters[i] + (counters[i] if i < QUEUED_DECISIONS else 0)
+            self.counters, counters = counters, self.counters
 
     cdef int add_expired(self, const QueuedReward* reward) except -1:
         """Keep the latest expired rewards, in case this worker's clock proves to be ahead."""
@@ -139,6 +173,8 @@ cdef class WorkQueue:
             del self.decisions[:decisions * sizeof(QueuedDecision)]
             del self.inputs[:decisions * self.input_bytes]
             del self.rewards[:rewards * sizeof(QueuedReward)]
+            self.counters[<int>QUEUED_DECISIONS] = len(self.decisions) // sizeof(QueuedDecision)
+            self.counters[<int>QUEUED_REWARDS] = len(self.rewards) // sizeof(QueuedReward)
 
     def sizes(self):
         """How many decisions and rewards are queued, and how many of each have ever overflowed."""

@@ -4,6 +4,7 @@ from libc.stdint cimport uint32_t
 # slate's length.
 cdef enum:
     SLOT_BITS = 16
+    LAST_SLOT = 65535  # it stands for all the later ones too
 
 
 # Where one slate's picks are shown. To learn the slots' weights, some slates are rotated: their
@@ -15,9 +16,9 @@ ctypedef struct Slots:
 
 cdef inline uint32_t position_of(Slots* slots, Py_ssize_t pick, Py_ssize_t to_come) noexcept nogil:
     """The position to queue for a slate's pick of that number, with which so many are to come."""
-    if slots.luck < 0:
-        return <uint32_t>pick
     if not slots.length:
         slots.length = to_come
+    if slots.luck < 0 or slots.length > LAST_SLOT:
+        return <uint32_t>min(pick, <Py_ssize_t>LAST_SLOT)
     cdef Py_ssize_t slot = (pick + <Py_ssize_t>(slots.luck * slots.length)) % slots.length
     return <uint32_t>(slot | slots.length << SLOT_BITS)

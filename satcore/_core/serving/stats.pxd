@@ -16,7 +16,8 @@ cdef enum:
     OPEN = 0  # the column of the open decisions
     # The columns from a layout's `watch` on. In an arm's row they are the forgotten count, sum,
     # sales and squares, and then a Watch. In the row of the totals they begin with the count, the
-    # sum and the squares of the newest decisions, and then of the batch before those.
+    # sum and the squares of the newest decisions, and then of the batch before those; next come
+    # the parts of those two counts that were not seen, in slots below the first.
     WATCH_COLUMNS = 10
 
 

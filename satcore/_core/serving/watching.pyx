@@ -72,13 +72,15 @@ def watch_arms(double[:, ::1] known not None, double[:, ::1] watched not None,
 
 
 def keep_recent(double[::1] watched not None, const double[:, ::1] added not None):
-    """Add each decision's count, reward and squared reward, in order, to the newest batch."""
+    """Add each decision's count, reward, squared reward and unseen part to the newest batch."""
     cdef Py_ssize_t i, column
-    if watched.shape[0] != WATCH_COLUMNS or added.shape[1] != 3:
+    if watched.shape[0] != WATCH_COLUMNS or added.shape[1] != 4:
         raise ValueError("the figures do not fit the observations")
     for i in range(added.shape[0]):
         if watched[0] >= BATCH and added[i, 0] > 0:
             for column in range(3):
                 watched[3 + column], watched[column] = watched[column], 0
+            watched[7], watched[6] = watched[6], 0
         for column in range(3):
             watched[column] += added[i, column]
+        watched[6] += added[i, 3]

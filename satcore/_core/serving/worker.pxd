@@ -11,13 +11,13 @@ cpdef str segment_name(object segment)
 
 cdef class WorkerCore:
     cdef str owner  # what messages call it
-    cdef Signer signer
+    cdef readonly Signer signer
     cdef object clock
     cdef int64_t window
     cdef Stream stream
-    cdef bint bernoulli, revenue, sums_rewards
+    cdef bint bernoulli, revenue, adds_events, needs_event
     cdef object decision_type
-    cdef Py_ssize_t most_slots  # in a slate, or 0 without position weights
+    cdef Py_ssize_t most_slots  # in a slate, or 0 for any number
     cdef public double rotated_share  # of the slates
     cdef public bint closed
     cdef public object on_first_use
@@ -26,17 +26,21 @@ cdef class WorkerCore:
     cdef WorkQueue work
     cdef unsigned long forks_seen
     cdef public bint awaits_first_use
+    cdef list hidden  # the arms that no request gets, or None
 
     cdef readonly int64_t offset  # from the clock's time to the deployment's
     cdef int64_t last_reading
 
     cdef int notice_fork(self) except -1
     cpdef int require_open(self) except -1
+    cpdef int require_ready(self) except -1
+    cdef list with_hidden(self, list excluded)
     cdef int64_t read_clock(self) except? -1
     cdef Slots plan_slots(self, Py_ssize_t size, const uint64_t* user) except *
     cdef list by_position(self, list decisions, Slots slots)
     cdef object describe(self, const QueuedDecision* queued, object arm, double propensity,
                          str segment, int64_t reading, bint restricted)
+    cdef uint64_t event_key(self, object event) except? 0
     cdef str take_reward(self, object ticket, object value, object event)
     cdef str queue_reward(self, QueuedReward* reward)
 

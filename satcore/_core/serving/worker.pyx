@@ -13,10 +13,16 @@ from satcore._core.serving.tickets import key_of
 cimport cython
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.math cimport fabs, llround
+from libc.string cimport memcpy
 
+from satcore._core.serving.queue cimport (
+    ACCEPTED_REWARDS, EXPIRED_REWARDS, INVALID_REWARDS, HeldReward,
+)
 from satcore._core.serving.shares cimport scramble
-from satcore._core.serving.slots cimport SLOT_BITS
-from satcore._core.serving.tickets cimport DecisionId, identifier
+from satcore._core.serving.slots cimport LAST_SLOT, SLOT_BITS
+from satcore._core.serving.tickets cimport (
+    FORGED, GENUINE, STRAY, UNDECIDED, Finding, Ticket, identifier, parse_ticket,
+)
 from satcore._core.stream cimport draw_uniform, forks
 from satcore._core.values cimport arm_key, check_family_reward, read_number
 
@@ -33,16 +39,17 @@ cpdef str segment_name(object segment):
 
 
 cdef class WorkerCore:
-    """`on_first_use` may be set to a function, called at a forked process's first request.
+    """A request first calls the function `on_first_use`, until that clears `awaits_first_use`.
 
-    Setting `awaits_first_use` has it called at this process's next one too.
+    The flag is set at the start, and again in each forked process.
     """
 
     def __cinit__(self, settings, Signer signer not None, clock, Py_ssize_t queue_limit,
                   Stream stream not None, *_served):
         self.owner = "Experiments" if settings.experiments else "Recommender"
         self.bernoulli, self.revenue = settings.family == "bernoulli", settings.family == "revenue"
-        self.window, self.sums_rewards = settings.window, settings.combine == "sum"
+        self.adds_events, self.needs_event = settings.adds_events, settings.combine == "sum"
+        self.window, self.awaits_first_use = settings.window, True
         self.signer, self.clock, self.stream, self.guard = signer, clock, stream, object()
         self.work, self.forks_seen = WorkQueue(queue_limit, self.guard), forks
         self.decision_type, self.most_slots = Decision, settings.most_slots
@@ -68,12 +75,26 @@ cdef class WorkerCore:
     cpdef int require_open(self) except -1:
         if self.closed:
             raise ValueError(f"this {self.owner} is closed")
-        self.notice_fork()
-        if self.awaits_first_use:
-            self.awaits_first_use = False
-            if self.on_first_use is not None:
-                self.on_first_use()
+        return self.notice_fork()
+
+    cpdef int require_ready(self) except -1:
+        """Check that it is open, and before this process's first answer let it load."""
+        self.require_open()
+        if self.awaits_first_use and self.on_first_use is not None:
+            self.on_first_use()
         return 0
+
+    def hide(self, list arms not None):
+        """Keep these arms of the catalogue out of every request, in place of any earlier ones."""
+        cdef list hidden = arms[:] or None
+        with cython.critical_section(self.guard):
+            self.hidden, hidden = hidden, self.hidden
+
+    cdef list with_hidden(self, list excluded):
+        """Add the hidden arms to those that a request excludes. Either list may be None."""
+        with cython.critical_section(self.guard):
+            hidden = self.hidden
+        return excluded if hidden is None else hidden + (excluded or [])
 
     cdef int64_t read_clock(self) except? -1:
         cdef double seconds = read_number(self.clock(), "clock's time")
@@ -113,55 +134,111 @@ cdef class WorkerCore:
         return Slots(luck * 2.0 ** 26 % 1, 0)  # its later digits, which the share leaves uniform
 
     cdef list by_position(self, list decisions, Slots slots):
-        if slots.luck >= 0:
+        if len(decisions) > LAST_SLOT:  # a queued position has no room for the later slots
+            for slot, decision in enumerate(decisions):
+                PyObject_GenericSetAttr(decision, "position", slot)
+        elif slots.luck >= 0:
             decisions.sort(key=attrgetter("position"))
         return decisions
 
     cdef object describe(self, const QueuedDecision* queued, object arm, double propensity,
                          str segment, int64_t reading, bint restricted):
-        cdef bytes id = (<const char*>&queued.id)[:sizeof(DecisionId)]
         decision = allocate(self.decision_type)  # a frozen __init__ would double a request's time
-        position = queued.position % (1 << SLOT_BITS) if self.most_slots else queued.position
+        position = queued.position & LAST_SLOT
         PyObject_GenericSetAttr(decision, "arm", arm)
         PyObject_GenericSetAttr(decision, "propensity", propensity)
-        PyObject_GenericSetAttr(decision, "ticket", self.signer.issue(id))
+        PyObject_GenericSetAttr(decision, "ticket", self.signer.issue(&queued.id))
         PyObject_GenericSetAttr(decision, "segment", segment)
         PyObject_GenericSetAttr(decision, "position", position)
         PyObject_GenericSetAttr(decision, "time", reading / 1e6)
         PyObject_GenericSetAttr(decision, "restricted", restricted)
         return decision
 
-    cdef str take_reward(self, object ticket, object value, object event):
-        cdef QueuedReward reward
-        self.require_open()
-        reward.value, reward.event = read_number(value, "reward"), 0
+    cdef uint64_t event_key(self, object event) except? 0:
+        """Give the hash of a reward's event, or 0 for a reward without one."""
+        if event is None and not self.needs_event:
+            return 0
+        if not self.adds_events:
+            reason = "with family='bernoulli'" if self.bernoulli else "with combine='first'"
+            remedy = "use family='revenue'" if self.bernoulli else "leave combine out"
+            raise ValueError(
+                f"{reason} a decision has only one reward, so a second event would be dropped: "
+                f"leave event out, or to add the events up, {remedy}"
+            )
+        if event is None or identifier(event, "an event") == "":
+            raise ValueError(
+                "the reward needs an event that is not empty, such as its order's number, so that "
+                "a repeat counts only once"
+            )
+        return key_of(str(identifier(event, "an event")))
+
+    cdef str take_reward(self, object text, object value, object event):
+        cdef HeldReward held
+        cdef QueuedReward* reward = &held.reward
+        cdef Ticket ticket
+        self.require_ready()
+        reward.value = read_number(value, "reward")
         check_family_reward(reward.value, self.bernoulli, self.revenue)
-        if self.sums_rewards:
-            if event is None or identifier(event, "an event") == "":
-                raise ValueError(
-                    "with combine='sum' a reward needs an event, such as its order's number, so "
-                    "that a repeat counts only once"
-                )
-            reward.event = key_of(str(identifier(event, "an event")))
-        if not self.signer.verify(ticket, &reward.id):
-            if isinstance(ticket, Decision):
-                raise TypeError("reward takes a decision's ticket, not the decision")
-            with cython.critical_section(self.guard):
-                self.work.invalid += 1
-            return "invalid"
-        reward.received = self.read_clock()
-        reward.received += self.offset
-        return self.queue_reward(&reward)
+        reward.event = self.event_key(event)
+        cdef Finding finding = FORGED
+        if parse_ticket(text, &ticket):
+            finding = self.signer.examine(&ticket)
+        elif isinstance(text, Decision):
+            raise TypeError("reward takes a decision's ticket, not the decision")
+        if finding == GENUINE or finding == UNDECIDED:
+            reward.id, reward.received = ticket.id, self.read_clock()
+            reward.received += self.offset
+        if finding == GENUINE:
+            return self.queue_reward(reward)
+        with cython.critical_section(self.guard):
+            if finding != UNDECIDED or ticket.id.time >= LATEST_TIME * 1e6:
+                self.work.counters[<int>INVALID_REWARDS] += 1
+                self.work.strays += finding == STRAY and ticket.id.time >= self.work.started
+                return "invalid"
+            if ticket.id.time <= reward.received - self.window:
+                self.work.counters[<int>EXPIRED_REWARDS] += 1
+                return "expired"
+            held.signature = ticket.signature
+            self.work.hold(&held)
+        return "pending"
 
     cdef str queue_reward(self, QueuedReward* reward):
         with cython.critical_section(self.guard):
             if reward.id.time <= reward.received - self.window:
                 self.work.add_expired(reward)
-                self.work.late += 1
+                self.work.counters[<int>EXPIRED_REWARDS] += 1
                 return "expired"
             self.work.add_reward(reward)
-            self.work.accepted += 1
+            self.work.counters[<int>ACCEPTED_REWARDS] += 1
         return "accepted"
+
+    def examine_held(self, bint has_new_secrets, int64_t too_old):
+        """Queue the held rewards whose tickets now prove genuine, and return their number.
+
+        It gives up those that prove forged, and those that were received by the time `too_old`.
+        """
+        cdef WorkQueue work = self.queue
+        cdef bytearray waiting = bytearray()
+        cdef HeldReward held
+        cdef Ticket ticket
+        cdef Finding finding
+        cdef Py_ssize_t i, released = 0
+        with cython.critical_section(self.guard):
+            waiting, work.held = work.held, waiting
+        for i in range(len(waiting) // <Py_ssize_t>sizeof(HeldReward)):
+            memcpy(&held, <char*>waiting + i * sizeof(HeldReward), sizeof(HeldReward))
+            ticket.id, ticket.signature = held.reward.id, held.signature
+            finding = self.signer.examine(&ticket) if has_new_secrets else UNDECIDED
+            with cython.critical_section(self.guard):
+                if finding == GENUINE:
+                    work.add_timed_reward(&held.reward)
+                    work.counters[<int>ACCEPTED_REWARDS] += 1
+                    released += 1
+                elif finding == UNDECIDED and held.reward.received > too_old:
+                    work.hold(&held)
+                else:
+                    work.counters[<int>INVALID_REWARDS] += 1
+        return released
 
 
 cdef class Worker:
@@ -186,8 +263,10 @@ cdef class Worker:
     def reward(self, ticket, value=1.0, *, event=None):
         """Queue the reward of a decision, made by any worker.
 
-        Only the earliest one counts; or, with `combine="sum"`, the earliest of each `event`, which
-        is then required. It returns "accepted", for a repeat too; "expired" once the decision's
-        window has closed; or "invalid". It never raises on a ticket, but does on a bad value.
+        A repeat counts only once. Rewards that name different events, such as two orders, add up.
+        It returns "accepted", for a repeat too; "expired" once the decision's window has closed; or
+        "invalid". While an outage of the store keeps this worker from checking the ticket, it
+        returns "pending", and the reward counts once the ticket proves genuine. It never raises on
+        a ticket, but does on a bad value.
         """
         return self.started().take_reward(ticket, value, event)

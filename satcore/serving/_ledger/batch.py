@@ -11,6 +11,7 @@ from satcore.serving._ledger.numbers import Ranges
 from satcore.serving._ledger.rows import Records
 
 if TYPE_CHECKING:
+    from satcore.serving._ledger.arm_lists import ArmList
     from satcore.serving._ledger.edits import Edit
 
 
@@ -35,6 +36,9 @@ class SyncBatch:
         awaited: The workers whose decisions it has rewards for that are unmatched so far.
         attempt: The earlier failed syncs, if there are any.
         inputs: Those of its decisions, one after another, if the policy is contextual.
+        arm_list: The arms that it was constructed with, unless it runs tests.
+        proposed_secret: The secret for a deployment that has none, if this worker needs one.
+        secrets: Those of its secrets that the store must have, since they have signed tickets.
     """
 
     worker: int
@@ -46,6 +50,9 @@ class SyncBatch:
     awaited: Collection[int] = ()
     attempt: Attempt | None = None
     inputs: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    arm_list: "ArmList | None" = None
+    proposed_secret: str | None = field(default=None, repr=False)
+    secrets: Sequence[str] = field(default=(), repr=False)
 
 
 @dataclass

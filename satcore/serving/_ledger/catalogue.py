@@ -1,7 +1,8 @@
 """One revision of the catalogue."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,20 @@ UNSYNCED = 2**32 - 1  # the revision on the tickets of a worker that has not see
 ALL_ARMS = 0  # the id of a segment's totals. A removed arm's decisions count only there.
 
 
+class Lists(NamedTuple):
+    """The record of the lists of arms that workers were constructed with; see arm_lists.py.
+
+    Attributes:
+        seen: A hash of each, ending with the last list's.
+        last: The keys of the last list's arms.
+        brought: Those of the arms that lists have added, and that no call has named since.
+    """
+
+    seen: tuple[str, ...] = ()
+    last: NDArray[np.uint64] = np.zeros(0, np.uint64)
+    brought: NDArray[np.uint64] = np.zeros(0, np.uint64)
+
+
 class CatalogueVersion:
     """The arms in their order, each with a record. An arm that is added again gets a new id.
 
@@ -29,7 +44,7 @@ class CatalogueVersion:
     ) -> None:
         self.arms, self.records = tuple(arms), records
         self.revision, self.next_id = revision, next_id
-        self.token = rows.new_token()
+        self.token, self.lists = rows.new_token(), Lists()
         self.item_features: Features | None = None
         self.items: NDArray[np.float64] = np.zeros((len(records), 0))
         self.by_key: NDArray[np.intp] = records["key"].argsort()
@@ -48,6 +63,11 @@ class CatalogueVersion:
         records = np.frombuffer(data[: ARM.itemsize * len(header["arms"])], ARM)
         catalogue = cls(header["arms"], records, header["revision"], header["next_id"])
         catalogue.token = header["token"]
+        if "lists" in header:  # which came with format version 3
+            seen, last, brought = header["lists"]
+            end = len(data) - 8 * (last + brought)
+            keys, data = np.frombuffer(data[end:], "<u8"), data[:end]
+            catalogue.lists = Lists(tuple(seen), keys[:last], keys[last:])
         if header["item_features"] is not None:
             catalogue.item_features = Features._from_description(header["item_features"])
             items = np.frombuffer(data[records.nbytes :], "<f8")
@@ -65,14 +85,22 @@ class CatalogueVersion:
         names = "token", "revision", "next_id", "arms"
         header = {name: getattr(self, name) for name in names}
         header["item_features"] = self.item_features and self.item_features._describe()
-        return rows.pack(header, self.records, self.items)
+        seen, last, brought = self.lists
+        header["lists"] = seen, len(last), len(brought)
+        return rows.pack(header, self.records, self.items, last, brought)
+
+    def with_lists(self, lists: Lists) -> Self:
+        """Give the same revision with another record of the lists, as a new state of its row."""
+        other = copy(self)
+        other.token, other.lists = rows.new_token(), lists
+        return other
 
     def followed_by(
-        self, arms: Sequence[int | str], now: int, items: Mapping[int | str, NDArray[np.float64]]
+        self, arms: Sequence[int | str], since: int, items: Mapping[int | str, NDArray[np.float64]]
     ) -> "CatalogueVersion":
         """The next revision, in which the arms that stay keep their records and their items.
 
-        If the catalogue has items, `items` has those of the new arms.
+        If the catalogue has items, `items` has those of the new arms. They start at `since`.
         """
         known = dict(zip(self.arms, range(len(self.arms)), strict=True))
         places = np.fromiter((known.get(arm, -1) for arm in arms), np.intp, len(arms))
@@ -81,9 +109,10 @@ class CatalogueVersion:
             raise OverflowError("a deployment can have at most 4,294,967,294 arms in its life")
         records["key"][new] = [key_of(arms[i]) for i in new.tolist()]
         records["id"][new] = self.next_id + np.arange(len(new))
-        records["added_in"][new], records["since"][new] = self.revision + 1, now
+        records["added_in"][new], records["since"][new] = self.revision + 1, since
         following = CatalogueVersion(arms, records, self.revision + 1, self.next_id + len(new))
         following.item_features, following.items = self.item_features, self.items[places]
+        following.lists = self.lists
         for place in new.tolist() if self.item_features else ():
             following.items[place] = items[arms[place]]
         return following

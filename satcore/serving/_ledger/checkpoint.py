@@ -16,7 +16,7 @@ _LEAST_BUDGET = 4000
 
 
 def shorten_journal(
-    store: Transaction, head: Head, replica: Replica, deleted: set[int], appended: int
+    store: Transaction, head: Head, replica: Replica, gone: set[int], appended: int
 ) -> list[PageId]:
     """Save the pages that the oldest entries need, drop those entries, and list the pages.
 
@@ -37,7 +37,7 @@ def shorten_journal(
         if budget <= 0:
             first = max(changed_in, head.first)
             break
-        if page[0] not in deleted:
+        if page[0] not in gone:
             budget -= save_page(store, replica, page)
             saved.append(page)
     for number in range(head.first, first):

@@ -22,7 +22,7 @@ OUTCOME = np.dtype(
 )
 
 _MOST_NUMBERS_IN_BLOCK = 1 << 15
-_LONGEST_STAY = 300_000_000  # five minutes
+_SHORTEST_STAY, _LONGEST_STAY = 10_000_000, 300_000_000  # a few syncs, and five minutes
 
 
 class Block(NamedTuple):
@@ -129,7 +129,7 @@ class Contexts:
 
     def keep_learned(self, blocks: list[Block]) -> None:
         """Store the blocks just learned, and delete those that have stayed long enough."""
-        stay = min(self._window, _LONGEST_STAY)
+        stay = min(max(self._window, _SHORTEST_STAY), _LONGEST_STAY)
         for key in self._store.timed(LEARNED, self._now - stay, self._latest + self._window):
             self._store.delete(LEARNED, key)
         for block in blocks:  # one that a wrong clock closed early stays until its true end

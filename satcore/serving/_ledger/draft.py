@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.contextual.model import Model
 from satcore._core.serving.stats import StoredStats
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import ALL_ARMS
@@ -14,6 +15,7 @@ from satcore.serving._ledger.head import Head
 from satcore.serving._ledger.journal import Changes, Description, page_key
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import DELETED, HISTORY, PAGES, Records
+from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import FOREVER, NEVER, Transaction
 
 # The ids of arms, and for each an input and a site.
@@ -21,12 +23,15 @@ ModelStart: TypeAlias = tuple[NDArray[np.uint32], NDArray[np.float64], NDArray[n
 
 
 class Draft:
-    """Changes on top of a replica that is at the head. They become the journal's next entry."""
+    """Changes on top of a replica that is at the head. They become the journal's next entry.
+
+    `own` are the settings of the worker that makes them.
+    """
 
     def __init__(
-        self, store: Transaction, head: Head, replica: Replica, worker: int, now: int
+        self, store: Transaction, head: Head, replica: Replica, own: Settings, worker: int, now: int
     ) -> None:
-        self.worker = worker
+        self.worker, self._own = worker, own
         self.store, self.head, self.now, self.entry = store, head, now, head.last + 1
         self.catalogue, self.layout = replica.catalogue, replica.layout
         self.settings = replica.settings
@@ -35,6 +40,9 @@ class Draft:
         self.deleted: set[int] = set()
         self.warm_starts: dict[int, list[Changes]] = {}
         self.model_starts: dict[int, list[ModelStart]] = {}
+        self.trained_models: dict[int, tuple[NDArray[np.uint64], Model]] = {}  # with its arms' keys
+        self.idle: set[int] = set()  # the tests to archive, unless this changes them...
+        self.archived: dict[int, str] = {}  # ...and the outcomes of those that it has archived
         self.made_before: dict[int, tuple[int, int]] = {}  # a deletion's worker and next number
         self.warnings: list[str] = []
         self._replica = replica
@@ -58,11 +66,24 @@ class Draft:
         """A segment's figures before this transaction, or None if it has none."""
         return None if key in self.deleted else self._replica.segments.get(key)
 
+    def is_new(self, key: int) -> bool:
+        """Tell whether the deployment has no figures yet, and has never deleted this segment."""
+        return not self._replica.rows and self.description_or_new(key, "").since == NEVER
+
+    def was_deleted(self, key: int) -> bool:
+        """Tell whether a test has ever been deleted."""
+        return key in self.deleted or key in self._replica.deleted
+
+    def is_archived(self, key: int) -> bool:
+        """Tell whether a test was archived before, and has not been restored by now."""
+        is_restored = key in self.described or key in self.deleted
+        return key in self._replica.outcomes and not is_restored
+
     def controls(self) -> set[int | str | None]:
-        """The arms that any threshold in force follows."""
+        """The arms that a stored threshold follows, or one of this worker's constructor."""
         keys = {*self._replica.segments, *self.described}
         stored = (each.threshold for each in map(self.description, keys) if each is not None)
-        return self.settings.controls(stored)
+        return self._own.controls(stored)
 
     def arm_ids(self, decision_ids: Records) -> NDArray[np.uint32]:
         """The id of each decision's arm, or ALL_ARMS if that is not, or no longer, in the store."""
@@ -86,8 +107,7 @@ class Draft:
             self._deleted_at[key] = time if time <= self.now + self.tolerance else NEVER
 
     def delete(self, key: int, time: int) -> None:
-        for page in self._replica.pages_of(key):
-            self.store.delete(PAGES, page_key(page))
+        self.delete_pages(key)
         self.store.delete(HISTORY, f"{key:x}")
         rows.put(self.store, DELETED, f"{key:x}", b"%d" % time, max(self.now, self.head.anchor))
         self.deleted.add(key)
@@ -95,6 +115,11 @@ class Draft:
         self.described.pop(key, None)
         self.warm_starts.pop(key, None)
         self.model_starts.pop(key, None)
+        self.trained_models.pop(key, None)
+
+    def delete_pages(self, key: int) -> None:
+        for page in self._replica.pages_of(key):
+            self.store.delete(PAGES, page_key(page))
 
     def admit(self, decisions: Records, names: Mapping[int, str]) -> NDArray[np.bool_]:
         """Create the segments that new decisions need, and tell which decisions count.

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.contextual.model import Model
 from satcore._core.serving.tickets import key_of
 from satcore.contextual._features import Features
 from satcore.contextual._spec import encode_items
@@ -46,45 +47,59 @@ class CatalogueUpdate(Edit):
     def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]: ...
 
     def apply(self, draft: Draft) -> None:
-        arms, items = self._with_items(tuple(self.arms_after(draft.catalogue.arms)), draft)
-        if removed := set(draft.catalogue.arms).difference(arms):
-            for control in sorted(removed & draft.controls()):
-                draft.warnings.append(f"the arm {control!r} stays, since it is now a control")
-                arms += (control,)
-        if not arms:
-            draft.warnings.append("remove_arms is skipped, since it would now leave no arm")
-        elif arms != draft.catalogue.arms:
-            draft.catalogue = draft.catalogue.followed_by(arms, draft.now, items)
+        change_catalogue(draft, self.arms_after(draft.catalogue.arms), self.features, draft.now)
+        # An arm that a call names is known to the application, whichever list has brought it.
+        lists, named = draft.catalogue.lists, self.arms_after(())
+        if len(lists.brought) and len(named):
+            brought = np.setdiff1d(lists.brought, np.fromiter(map(key_of, named), np.uint64))
+            if len(brought) < len(lists.brought):
+                draft.catalogue = draft.catalogue.with_lists(lists._replace(brought=brought))
 
-    def _with_items(
-        self, arms: tuple[int | str, ...], draft: Draft
-    ) -> tuple[tuple[int | str, ...], dict[int | str, NDArray[np.float64]]]:
-        """Encode the new arms' features, and leave out the arms for which that fails."""
-        described, known, items = draft.catalogue.item_features, set(draft.catalogue.arms), {}
-        if described is None:
-            return arms, {}
-        self._warn_of_changed_items(draft, described)
-        for arm in (arm for arm in arms if arm not in known):
-            try:
-                items[arm] = encode_items(described, [arm], self.features)[0]
-            except (TypeError, ValueError) as error:
-                draft.warnings.append(f"an arm is not added to the catalogue: {error}")
-        return tuple(arm for arm in arms if arm in known or arm in items), items
 
-    def _warn_of_changed_items(self, draft: Draft, described: Features) -> None:
-        changed = []
-        for arm, item in zip(draft.catalogue.arms, draft.catalogue.items, strict=True):
-            with suppress(TypeError, ValueError):
-                if (
-                    arm in self.features
-                    and (encode_items(described, [arm], self.features) != item).any()
-                ):
-                    changed.append(arm)
-        if changed:
-            draft.warnings.append(
-                f"the new features of {len(changed):,} arms, such as {changed[0]!r}, are ignored: "
-                "an arm keeps its first ones unless it is removed and added again"
-            )
+def change_catalogue(
+    draft: Draft, wanted: Sequence[int | str], features: Mapping[int | str, object], since: int
+) -> None:
+    """Give the catalogue those arms, and any control. The new ones start at the time `since`."""
+    arms, items = _with_items(draft, tuple(wanted), features)
+    if removed := set(draft.catalogue.arms).difference(arms):
+        for control in sorted(removed & draft.controls()):
+            draft.warnings.append(f"the arm {control!r} stays, since it is now a control")
+            arms += (control,)
+    if not arms:
+        draft.warnings.append("a removal is skipped, since it would now leave no arm")
+    elif arms != draft.catalogue.arms:
+        draft.catalogue = draft.catalogue.followed_by(arms, since, items)
+
+
+def _with_items(
+    draft: Draft, arms: tuple[int | str, ...], features: Mapping[int | str, object]
+) -> tuple[tuple[int | str, ...], dict[int | str, NDArray[np.float64]]]:
+    """Encode the new arms' features, and leave out the arms for which that fails."""
+    described, known, items = draft.catalogue.item_features, set(draft.catalogue.arms), {}
+    if described is None:
+        return arms, {}
+    _warn_of_changed_items(draft, described, features)
+    for arm in (arm for arm in arms if arm not in known):
+        try:
+            items[arm] = encode_items(described, [arm], features)[0]
+        except (TypeError, ValueError) as error:
+            draft.warnings.append(f"an arm is not added to the catalogue: {error}")
+    return tuple(arm for arm in arms if arm in known or arm in items), items
+
+
+def _warn_of_changed_items(
+    draft: Draft, described: Features, features: Mapping[int | str, object]
+) -> None:
+    changed = []
+    for arm, item in zip(draft.catalogue.arms, draft.catalogue.items, strict=True):
+        with suppress(TypeError, ValueError):
+            if arm in features and (encode_items(described, [arm], features) != item).any():
+                changed.append(arm)
+    if changed:
+        draft.warnings.append(
+            f"the new features of {len(changed):,} arms, such as {changed[0]!r}, are ignored: "
+            "an arm keeps its first ones unless it is removed and added again"
+        )
 
 
 @dataclass(frozen=True)
@@ -196,3 +211,28 @@ class WarmModel(WarmStart):
             records, listed = draft.catalogue.find(self.site_keys)
             start = records["id"][listed], self.inputs[listed], self.sites[listed]
             draft.model_starts.setdefault(segment, []).append(start)
+
+
+@dataclass(frozen=True)
+class TrainedStart(WarmStart):
+    """What the constructor's policy has learned. A deployment that has learned more ignores it."""
+
+    def apply(self, draft: Draft) -> None:
+        if draft.is_new(key_of(self.segment)):
+            super().apply(draft)
+
+
+@dataclass(frozen=True)
+class TrainedModel(TrainedStart):
+    """The same for a contextual policy. The model's arms have `arm_keys`, and add to no totals."""
+
+    model: Model
+    item_features: Features | None
+
+    def apply(self, draft: Draft) -> None:
+        segment = key_of(self.segment)
+        used_before = draft.description_or_new(segment, self.segment).warm_starts
+        if self.item_features == draft.catalogue.item_features:
+            super().apply(draft)
+        if draft.description_or_new(segment, self.segment).warm_starts != used_before:
+            draft.trained_models[segment] = self.arm_keys, self.model

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from satcore._core.serving.tickets import key_of
 from satcore.bandits._thresholds import Threshold, encode_threshold
+from satcore.serving._ledger import archive
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import SegmentEdit
 from satcore.serving._ledger.experiment_stats import TestStats
@@ -19,19 +20,20 @@ class TestEdit(SegmentEdit):
         return None if description is None else description.test
 
     def ship(self, draft: Draft, plan: TestPlan, position: int) -> None:
+        """Describe the test as finished with that arm, and count its decisions so far."""
         key = key_of(self.segment)
-        description = draft.description_or_new(key, self.segment)
-        draft.described[key] = description._replace(test=plan._replace(shipped=position))
+        decisions = archive.decisions_of(draft.stats(key))
+        plan = plan._replace(shipped=position, counted_at=draft.now, decisions=decisions)
+        draft.described[key] = draft.description_or_new(key, self.segment)._replace(test=plan)
 
 
 @dataclass(frozen=True)
 class OpenTest(TestEdit):
-    """`length` is the time until it expires, and `retention` how long a deleted id stays unused."""
+    """`length` is the time until it expires. An id that is archived or deleted stays so."""
 
     plan: TestPlan
     threshold: Threshold | None
     length: int | None
-    retention: int
 
     def apply(self, draft: Draft) -> None:
         key, plan = key_of(self.segment), self.plan
@@ -43,7 +45,7 @@ class OpenTest(TestEdit):
                     f"{list(description.test.arms)}: those stand, and this worker's decisions "
                     f"among {list(plan.arms)} are left out"
                 )
-        elif draft.now >= description.since + self.retention:
+        elif not (draft.is_archived(key) or draft.was_deleted(key)):
             if self.length is not None:  # the clock may have been ahead at the call
                 plan = plan._replace(expires_at=min(plan.expires_at, draft.now + self.length))
             threshold = None if self.threshold is None else encode_threshold(self.threshold)
@@ -58,6 +60,7 @@ class FinishTest(TestEdit):
     overrides: bool
 
     def apply(self, draft: Draft) -> None:
+        archive.restore(draft, key_of(self.segment))
         plan = self.plan_in(draft)
         if plan is not None and self.arm not in plan.arms:
             draft.warnings.append(
@@ -79,7 +82,23 @@ class ExpireTest(TestEdit):
 
 
 @dataclass(frozen=True)
+class ArchiveTest(TestEdit):
+    """Archives a finished test that has long had no decision, or else counts its decisions anew."""
+
+    def apply(self, draft: Draft) -> None:
+        key, plan = key_of(self.segment), self.plan_in(draft)
+        if plan is None or plan.shipped is None:
+            return
+        if archive.archived_at(plan, draft.settings) <= draft.now:
+            if plan.decisions == archive.decisions_of(draft.stats(key)):
+                draft.idle.add(key)
+            else:
+                self.ship(draft, plan, plan.shipped)
+
+
+@dataclass(frozen=True)
 class DeleteTest(TestEdit):
     def apply(self, draft: Draft) -> None:
+        archive.restore(draft, key_of(self.segment))
         if self.plan_in(draft) is not None:
             draft.delete(key_of(self.segment), draft.now)

@@ -1,7 +1,8 @@
 """The rows that every sync reads first: the settings, and the head, which tracks progress."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from satcore import _state
@@ -32,6 +33,15 @@ class Head:
         purged_through: The latest time up to which rows have been purged.
         purged_entry: The latest entry whose worker has been purged.
         slot_rewards: What the slots' weights are learned from.
+        founded: When the counters below started.
+        closed: The number of decisions that have closed, in any segment, deleted or not.
+        gains: All that was added to their rewards...
+        losses: ...and all that was taken off, by negative rewards and by corrections.
+        changes: The number of changes that have been detected.
+        list_served_at: About when a worker with the last list of arms last synced.
+        secret: The deployment's own, once a worker without a secret has needed it.
+        spare_secrets: Others that have signed tickets, each with the time when that was last so.
+        unsigned_until: Up to this time, an earlier satcore issued tickets without a secret.
     """
 
     token: int
@@ -47,12 +57,22 @@ class Head:
     purged_through: int = NEVER
     purged_entry: int = 0
     slot_rewards: SlotRewards = ()
+    founded: int = 0
+    closed: int = 0
+    gains: float = 0.0
+    losses: float = 0.0
+    changes: int = 0
+    list_served_at: int = NEVER
+    secret: str | None = field(default=None, repr=False)
+    spare_secrets: Mapping[str, int] = field(default_factory=dict, repr=False)
+    unsigned_until: int = NEVER
 
 
 class Meta(NamedTuple):
     settings: Settings
     head: Head | None  # None in format version 1
     body: _state.Body  # of the settings' row
+    is_current: bool  # whether it has today's format version
 
 
 def read_meta(store: Transaction) -> Meta | None:
@@ -67,13 +87,14 @@ def read_meta(store: Transaction) -> Meta | None:
     envelope = json.loads(text)
     body = _state.unwrap("store", envelope)
     if envelope["version"] == 1 and head is None:
-        return Meta(Settings.decode(body), None, body)
-    if envelope != _state.seal("store", body):
+        return Meta(Settings.decode(body), None, body, False)
+    if envelope != {**_state.seal("store", body), "version": max(envelope["version"], 2)}:
         raise ValueError("its settings do not match their checksum")
     contents = rows.verified(META, "head", head)
     if contents is None:
         raise ValueError("its head is missing")
-    return Meta(Settings.decode(body), Head(**json.loads(contents)), body)
+    is_current = envelope["version"] == _state.VERSIONS["store"]
+    return Meta(Settings.decode(body), Head(**json.loads(contents)), body, is_current)
 
 
 def settings_text(settings: Settings) -> bytes:

@@ -16,6 +16,7 @@ from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import LastChange
 from satcore.serving._ledger import rows
+from satcore.serving._stores.protocol import NEVER
 
 PAGE_BITS = 10  # a page has the arms whose ids agree above these bits
 MOST_ARMS_IN_TEST = 1000
@@ -32,16 +33,24 @@ class TestPlan(NamedTuple):
             all the arms, so a decision among other arms under the same id cannot count.
         expires_at: A time, or FOREVER.
         shipped: The position of the arm that it was finished with, or None.
+        counted_at: When a finished test's decisions were last counted...
+        decisions: ...and their number. If that stays the same for long, the test is archived.
     """
 
     arms: tuple[str, ...]
     first_key: int
     expires_at: int
     shipped: int | None
+    counted_at: int = NEVER
+    decisions: int = -1
 
     @classmethod
     def new(cls, arms: tuple[str, ...], expires_at: int) -> Self:
-        return cls(arms, key_of(json.dumps(arms)) >> 1, expires_at, None)
+        return cls(arms, first_key_of(arms), expires_at, None)
+
+
+def first_key_of(arms: tuple[str, ...]) -> int:
+    return key_of(json.dumps(arms)) >> 1
 
 
 class Description(NamedTuple):
@@ -98,6 +107,7 @@ class Entry:
         latest: No decayed figure can be from after this time.
         saved: The pages that it saved, without this entry's changes.
         deleted: The keys of the segments that it deleted.
+        archived: The tests that it archived, by key, each with its outcome.
         described: The segments that it created or described anew, by key.
         models: The segments whose models it changed, by key, each with the ids of its changed arms.
         pages: For each page that it changes: the segment's key, its number and the end of its ids.
@@ -113,6 +123,7 @@ class Entry:
     latest: int
     saved: list[PageId]
     deleted: list[int]
+    archived: list[tuple[int, str]]
     described: list[tuple[int, Description]]
     models: list[tuple[int, list[int]]]
     pages: NDArray[np.uint64]
@@ -127,7 +138,7 @@ class Entry:
     @classmethod
     def decode(cls, contents: bytes) -> Self:
         header, data = rows.unpack(contents)
-        fields = dict(header)
+        fields = {"archived": [], **header}  # format version 2 had no archive
         pages, size, width = fields.pop("sizes")
         fields["pages"] = np.frombuffer(data, "<u8", 3 * pages).reshape(pages, 3)
         fields["ids"], fields["figures"] = _split(data[24 * pages :], size, width)

@@ -36,6 +36,10 @@ class Learner:
         draft, models = self._draft, self._models
         models.delete(draft.store, draft.deleted)
         models.follow(draft.store, draft.catalogue)
+        for key, (arm_keys, trained) in draft.trained_models.items():
+            sources = models.order.places_in(arm_keys)
+            tried = np.flatnonzero((sources >= 0) & (trained.arm_counts()[sources] > 0))
+            self._to_change(key, tried.astype(np.int32)).model.take_from(trained, sources)
         for key, starts in draft.model_starts.items():
             for ids, inputs, sites in starts:
                 positions = models.order.positions(ids)

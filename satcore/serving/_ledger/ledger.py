@@ -7,19 +7,20 @@ from functools import partial
 from typing import TypeVar
 
 from satcore import _state
-from satcore._state import StateError
+from satcore._state import MismatchError
 from satcore.serving._ledger import replica as replicas
 from satcore.serving._ledger import rows, version1
 from satcore.serving._ledger.batch import Attempt, Receipt, SyncBatch
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.clock import FleetClock
-from satcore.serving._ledger.head import Head, read_meta, write_head, write_settings
+from satcore.serving._ledger.head import Head, Meta, read_meta, write_head, write_settings
 from satcore.serving._ledger.models import Models
 from satcore.serving._ledger.record import Recorded, Recorder
 from satcore.serving._ledger.replica import News, OutOfDateError, Replica
-from satcore.serving._ledger.rows import META
+from satcore.serving._ledger.rows import META, NUMBERS
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import (
+    FOREVER,
     NEVER,
     NoStoreError,
     Store,
@@ -49,7 +50,7 @@ class Ledger:
         self.store, self.settings, self.retention = store, settings, retention
         self.replica = Replica(settings, catalogue)
         self.has_loaded = False
-        self.listed_at = NEVER
+        self.head: Head | None = None  # as of the last batch that was recorded
         self._clock = clock
         self._has_company = False
         self.become_new_worker()
@@ -68,11 +69,11 @@ class Ledger:
         After a StoreError it may or may not be recorded, and must be brought again.
         """
         try:
-            receipt = _retried(self.store, partial(self._record, batch, frees_space=False))
+            receipt = retried(self.store, partial(self._record, batch, frees_space=False))
         except StoreFullError:
             # Closing windows and purging make room, so they go on while nothing new is taken.
             nothing = SyncBatch(batch.worker, batch.decisions[:0], batch.rewards[:0], {}, {})
-            _retried(self.store, partial(self._record, nothing, frees_space=True))
+            retried(self.store, partial(self._record, nothing, frees_space=True))
             raise
         receipt.warnings += self._warnings
         self._attempt, self._warnings = None, []
@@ -93,7 +94,7 @@ class Ledger:
         except (OutOfDateError, NoStoreError):
             self.replica.token = None
             raise OutOfDateError from None
-        self.listed_at = recorded.head.listed_at
+        self.head = recorded.head
         return recorded.receipt
 
     def _load(self, frees_space: bool) -> None:
@@ -112,46 +113,65 @@ class Ledger:
             meta = self.store.read(read_meta)
         except NoStoreError:
             return False
-        if meta is None or meta.head is None:
+        if meta is None or not meta.is_current:
             return False
         self.settings.require_same_counting(meta.settings)
         return True
 
     def _set_up(self, frees_space: bool, store: Transaction) -> None:
-        """Found the deployment if the store lacks it, or migrate it if it has format version 1."""
+        """Found the deployment if the store lacks it, or migrate it from an earlier format."""
         meta = read_meta(store)
-        if meta is not None and meta.head is not None:
+        if meta is not None and meta.is_current:
             return  # another worker was first
         store.frees_space = frees_space and meta is not None
-        settings, old = self.settings, self.replica
-        if meta is not None:
-            settings, (old, _) = meta.settings, version1.read(store, meta)
-            self._require_fit(settings, old.catalogue)
-        head = Head(rows.new_token(), old.catalogue.token, self._clock.read())
-        if meta is not None:
-            version1.migrate(store, meta, old, head)
-        elif self.has_loaded:
-            self._warnings = ["the store has lost this deployment, which starts afresh"]
+        if meta is None:
+            settings, head = self.settings, self._first_head(store, self.replica.catalogue)
+            if self.has_loaded:
+                self._warnings = ["the store has lost this deployment, which starts afresh"]
+        else:
+            settings, head = meta.settings.with_seen(), self._migrate(store, meta)
+        head.founded = self._clock.read()
         write_settings(store, settings)
-        rows.put(store, META, "catalogue", old.catalogue.encode())
         write_head(store, head)
+
+    def _first_head(self, store: Transaction, catalogue: CatalogueVersion) -> Head:
+        rows.put(store, META, "catalogue", catalogue.encode())
+        return Head(rows.new_token(), catalogue.token, self._clock.read())
+
+    def _migrate(self, store: Transaction, meta: Meta) -> Head:
+        """Give the head of a deployment of format version 1 or 2, once this worker proves to fit.
+
+        The rows of version 2 need no change, since `Replica.widened` reads them as they are.
+        """
+        if (head := meta.head) is None:
+            old, _ = version1.read(store, meta)
+            self._require_fit(meta.settings, old.catalogue)
+            head = self._first_head(store, old.catalogue)
+            version1.migrate(store, meta, old, head)
+        else:
+            catalogue = CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
+            self._require_fit(meta.settings, catalogue)
+        # The time of a worker's row is that of its latest decision, or later.
+        times = store.timed(NUMBERS if meta.head else version1.WORKERS, FOREVER).values()
+        head.unsigned_until = max(times, default=NEVER)
+        return head
 
     @staticmethod
     def _add_watch_columns(store: Transaction) -> None:
         """Have every worker load the statistics anew, into rows with room to detect changes."""
         meta = read_meta(store)
-        if meta is not None and meta.head is not None:
+        if meta is not None and meta.is_current:
             write_settings(store, replace(meta.settings, watched=True))
 
     def _require_fit(self, stored: Settings, catalogue: CatalogueVersion) -> None:
         self.settings.require_same_counting(stored)
         ours, theirs = (type(c.arms[0]).__name__ for c in (self.replica.catalogue, catalogue))
         if ours != theirs:
-            raise StateError(f"its arms are of type {theirs}, and the policy's of type {ours}")
+            raise MismatchError(f"its arms are of type {theirs}, and the policy's of type {ours}")
 
     def _read_news(self, store: Transaction) -> tuple[Settings, News]:
         meta = read_meta(store)
-        if meta is None or meta.head is None:
+        if meta is None or meta.head is None or not meta.is_current:
             raise OutOfDateError
         if meta.settings.watched != self.replica.settings.watched:
             raise OutOfDateError
@@ -173,38 +193,15 @@ class Ledger:
         if self._models is not None:
             self._models.catch_up(store, self.replica)
         time = self._clock.compare(clocks)
-        recorder = Recorder(store, head, self.replica, self._models, batch, time)
-        recorded = recorder.record(self.settings, self.retention)
+        recorder = Recorder(store, head, self.replica, self.settings, self._models, batch, time)
+        recorded = recorder.record(self.retention)
         if len(batch.decisions):
             entry = head.last + 1 if batch.attempt is None else batch.attempt.entry
             self._attempt = Attempt(entry, int(batch.decisions["number"][-1]) + 1)
         return recorded
 
 
-def read_only(store: Store) -> tuple[Replica, int] | None:
-    """Read a deployment of either format version, with the time of its last change.
-
-    It gives None if the store has no such deployment, and never writes.
-    """
-
-    def read() -> tuple[Replica, int] | None:
-        meta = store.read(read_meta)
-        if meta is None:
-            return None
-        if meta.head is not None:
-            return replicas.load(store, None), meta.head.time
-        try:
-            return store.read(lambda reader: version1.read(reader, meta))
-        except (ValueError, KeyError):
-            latest = store.read(read_meta)
-            if latest is not None and latest.head is not None:
-                raise OutOfDateError from None  # a worker has migrated it meanwhile
-            raise
-
-    return _retried(store, read)
-
-
-def _retried(store: Store, work: Callable[[], T]) -> T:
+def retried(store: Store, work: Callable[[], T]) -> T:
     """Run work that other workers may overtake, and name the store in what it finds damaged."""
     with _state.loading(f"the store {store}"):
         for _ in range(_LOADS):

@@ -38,6 +38,12 @@ class ArmOrder:
         found = self._by_id.take(self.ids.searchsorted(ids, sorter=self._by_id), mode="clip")
         return np.where(self.ids[found] == ids, found, -1).astype(np.int32)
 
+    def places_in(self, keys: NDArray[np.uint64]) -> NDArray[np.int32]:
+        """Give each arm's place among those keys, or -1 if they lack it."""
+        order, own = keys.argsort(), self.catalogue.sorted_keys
+        found = order.take(keys.searchsorted(own, sorter=order), mode="clip")
+        return np.where(keys[found] == own, found, -1).astype(np.int32)
+
 
 class SegmentModel:
     """One segment's model.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._state import StateError
-from satcore.serving._ledger import deduplicate, retention, rows, slots
+from satcore._state import MismatchError
+from satcore.serving._ledger import archive, deduplicate, retention, rows, slots
 from satcore.serving._ledger.accumulate import Floats, accumulate
 from satcore.serving._ledger.batch import Receipt, SyncBatch
 from satcore.serving._ledger.catalogue import ALL_ARMS, CatalogueVersion
@@ -47,7 +47,8 @@ class Recorded(NamedTuple):
 class Recorder:
     """One attempt at recording a batch. The replica must be at the head, and is not changed.
 
-    The models, if the policy is contextual, must be there too, and learn in place.
+    The models, if the policy is contextual, must be there too, and learn in place. `settings`
+    are the worker's own.
     """
 
     def __init__(
@@ -55,23 +56,28 @@ class Recorder:
         store: Transaction,
         head: Head,
         replica: Replica,
+        settings: Settings,
         models: Models | None,
         batch: SyncBatch,
         time: Reading,
     ) -> None:
-        self._models = models
+        self._settings, self._models = settings, models
         self._store, self._replica, self._batch, self._time = store, replica, batch, time
         self._stored_head, self._head = head, replace(head)
-        self._draft = Draft(store, self._head, replica, batch.worker, time.now)
+        self._draft = Draft(store, self._head, replica, settings, batch.worker, time.now)
         self._numbers, self._earliest = Numbers(store), EarliestRewards(store)
         self._shares = DrawnShares(store, batch.worker, batch.shares)
 
-    def record(self, settings: Settings, own_retention: int) -> Recorded:
+    def record(self, own_retention: int) -> Recorded:
+        settings = self._settings
         store, head, batch, draft = self._store, self._head, self._batch, self._draft
         now, window, numbers = self._time.now, settings.window, self._numbers
         self._check_rewards(settings)
         retention.note_worker(head, now, window, own_retention)
         numbers.fetch([batch.worker, *batch.awaited, *batch.rewards["worker"].tolist()])
+        self._keep_secrets()
+        if batch.arm_list is not None:
+            batch.arm_list.follow(draft, [edit for _, edit in batch.edits])
         self._make_edits()
 
         # Only what is old on this worker's own clock is dropped, whatever another has purged.
@@ -80,6 +86,9 @@ class Recorder:
         timely = batch.rewards.compress(batch.rewards["time"] > too_old)
         rewards = deduplicate.new_rewards(numbers, self._earliest, timely)
 
+        if self._replica.outcomes:
+            for key in np.union1d(decisions["segment"], rewards.late["segment"]).tolist():
+                archive.restore(draft, key)
         opened = self._as_open(decisions)
         opened["position"] = decisions["position"]
         opened["segment"][~draft.admit(decisions, batch.names)] = _NO_SEGMENT
@@ -92,6 +101,7 @@ class Recorder:
         weights = slots.weights_of(settings.position_weights, head.slot_rewards)
         changes = self._accumulate(settings, opened, closed, weights)
         extend_histories(draft, changes, closed)
+        archive.store_away(draft, changes.segments)
         if self._models is not None:
             self._learn(self._models, decisions["number"], opened, rewards.late, weights)
         entries = self._write(settings, changes, serves=bool(len(decisions)))
@@ -111,16 +121,22 @@ class Recorder:
             edit.unit_rewards for _, edit in edits if isinstance(edit, WarmStart)
         )
         if not unit_rewards and self._replica.settings.family == "bernoulli":
-            raise StateError(
+            raise MismatchError(
                 "its family is bernoulli, but this worker has rewards outside [0, 1]: start "
                 "afresh under another name"
             )
         if settings.family == "bernoulli" and not self._head.unit_rewards:
-            raise StateError(
+            raise MismatchError(
                 "it has rewards outside [0, 1], but this worker's family is bernoulli: use "
                 "family='gaussian', or start afresh under another name"
             )
         self._head.unit_rewards &= unit_rewards
+
+    def _keep_secrets(self) -> None:
+        head, batch = self._head, self._batch
+        head.secret = head.secret or batch.proposed_secret
+        spares = {secret: self._draft.now for secret in batch.secrets if secret != head.secret}
+        head.spare_secrets = {**head.spare_secrets, **spares}
 
     def _make_edits(self) -> None:
         worker = self._batch.worker
@@ -159,6 +175,7 @@ class Recorder:
         draft = self._draft
         opened = opened.compress(opened["segment"] != _NO_SEGMENT)
         closed = closed.compress(closed["entry"] >= draft.lives(closed["segment"])[0])
+        self._count(closed)
         outside = (closed["reward"] < 0) | (closed["reward"] > 1)
         for key in set(closed["segment"][outside].tolist()):
             draft.note_other_rewards(key)
@@ -170,6 +187,13 @@ class Recorder:
         if settings.detects_changes:
             others += Watcher(draft, settings).watch(closed, exposures)
         return accumulate(draft.layout, settings.figures, draft.now, opened, closed, seen, others)
+
+    def _count(self, closed: Records) -> None:
+        """Add to the head's counters, which never fall."""
+        head, added = self._head, closed["reward"] * closed["weight"]
+        head.closed += max(round(closed["weight"].sum()), 0)
+        head.gains += float(added.clip(min=0).sum())
+        head.losses -= float(added.clip(max=0).sum())
 
     def _learn(
         self,
@@ -207,7 +231,8 @@ class Recorder:
         models = {} if self._models is None else self._models.write(store)
         if not (store.written or store.deleted):
             return []
-        saved = shorten_journal(store, head, replica, draft.deleted, changes.figures.nbytes)
+        gone = {*draft.deleted, *draft.archived}
+        saved = shorten_journal(store, head, replica, gone, changes.figures.nbytes)
         entry = Entry(
             token=rows.new_token(),
             previous=head.token,
@@ -217,6 +242,7 @@ class Recorder:
             latest=self._time.latest,
             saved=saved,
             deleted=list(draft.deleted),
+            archived=list(draft.archived.items()),
             described=list(draft.described.items()),
             models=list(models.items()),
             pages=pages_of(changes),

@@ -1,21 +1,22 @@
 """A worker's copy of a deployment's statistics, which it keeps current by reading the journal."""
 
-from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from satcore._core.serving.stats import StoredStats, apply_changes
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.head import Head, Meta, read_meta
 from satcore.serving._ledger.journal import PAGE_BITS, Entry, Page, PageId, page_id
-from satcore.serving._ledger.rows import DELETED, JOURNAL, META, PAGES
+from satcore.serving._ledger.rows import DELETED, JOURNAL, META, OUTCOMES, PAGES
 from satcore.serving._ledger.slots import SlotRewards
 from satcore.serving._settings import Settings
-from satcore.serving._stores.protocol import FOREVER, KEYS_AT_ONCE, Store, Transaction
+from satcore.serving._stores.protocol import KEYS_AT_ONCE, Store, Transaction
 
 _LEAST_ENTRY_BYTES = 2000  # what reading an entry costs, however short it is
 _BYTES_OF_A_DESCRIPTION = 100
@@ -48,7 +49,8 @@ class Replica:
         touched: The keys of the segments that have changed. Whoever uses this empties it.
         retired: The names of the segments that have been deleted; likewise.
         clocks: The latest time in each worker's entries; likewise.
-        deleted: For Experiments: when each test was deleted, by key, oldest first.
+        deleted: For Experiments: the keys of the tests that have been deleted.
+        outcomes: For Experiments: those of the archived tests, by key, as their rows hold them.
         changed_models: By segment, the ids of the arms whose models' rows have changed. Whoever
             uses this empties it.
         deleted_models: The keys of the segments that have been deleted; likewise.
@@ -67,7 +69,8 @@ class Replica:
         self.retired: set[str] = set()
         self.clocks: dict[int, int] = {}
         self.clocks_after = 0
-        self.deleted: OrderedDict[int, int] = OrderedDict()
+        self.deleted: set[int] = set()
+        self.outcomes: dict[int, str] = {}
         self.changed_models: defaultdict[int, set[int]] = defaultdict(set)
         self.deleted_models: set[int] = set()
         self.slot_rewards: SlotRewards = ()
@@ -121,13 +124,19 @@ class Replica:
             if saved_at.get((key, 0), 0) < self.position:
                 self._delete(key, saved_at)
                 if self.settings.experiments:
-                    self.deleted[key] = entry.time
+                    self.deleted.add(key)
+                    self.outcomes.pop(key, None)
             if self.settings.model is not None:
                 self.changed_models.pop(key, None)
                 self.deleted_models.add(key)
+        for key, outcome in entry.archived:
+            if saved_at.get((key, 0), 0) < self.position:
+                self._delete(key, saved_at)
+                self.outcomes[key] = outcome
         for key, ids in entry.models:
             self.changed_models[key].update(ids)
         for key, description in entry.described:
+            self.outcomes.pop(key, None)
             if saved_at.get((key, 0), 0) < self.position:
                 description.apply_to(self.segments.setdefault(key, StoredStats(self.layout)))
                 self.unsaved.setdefault((key, 0), self.position)
@@ -136,7 +145,7 @@ class Replica:
             self.segments,
             entry.pages,
             entry.ids,
-            self.layout.widened(entry.figures),
+            self.widened(entry.figures),
             self.position,
             entry.latest,
             saved_at,
@@ -154,9 +163,20 @@ class Replica:
             if stats.name is not None:
                 self.retired.add(stats.name)
 
-    def forget_deletions(self, until: int) -> None:
-        while self.deleted and next(iter(self.deleted.values())) <= until:
-            self.deleted.popitem(last=False)
+    def widened(self, figures: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Give rows of an earlier layout today's, and any others as they are.
+
+        Before format version 3, a deployment without position weights had no figure `seen`. Its
+        decisions were all seen in full, so the count serves for both.
+        """
+        layout, named = self.layout, self.layout.figures - 1
+        counts, places = [1], [1 + named]
+        if layout.half_life:
+            counts, places = [1, 2 + named], [1 + named, 2 + 2 * named]
+        is_short = figures.shape[1] + len(counts) in (layout.width, layout.watch)
+        if is_short and "seen" in self.settings.figures:
+            figures = np.insert(figures, places, figures[:, counts], axis=1)
+        return layout.widened(figures)
 
     def test(self, key: int, arms: tuple[str, ...]) -> StoredStats | None:
         """A test's statistics, or None if the store has no test of that key with those arms."""
@@ -184,7 +204,7 @@ class Replica:
 
 
 def load(store: Store, seen: int | None) -> Replica:
-    """Read a deployment of format version 2 whole, in short reads that hold up no worker.
+    """Read a deployment of format version 2 or 3 whole, in short reads that hold up no worker.
 
     Others may save pages and drop entries meanwhile. So it reads the journal first, then the pages,
     and then the entries that came since. If it was overtaken even so, it raises OutOfDateError.
@@ -192,26 +212,19 @@ def load(store: Store, seen: int | None) -> Replica:
     """
     start, entries = store.read(partial(_read_journal, None))
     assert start.head is not None
-    keys = sorted(store.read(lambda reader: reader.keys(PAGES)), key=page_id)
     replica = Replica(start.settings, CatalogueVersion.first([0]))
     saved_at: dict[PageId, int] = {}
-    for i in range(0, len(keys), KEYS_AT_ONCE):
-        some = keys[i : i + KEYS_AT_ONCE]
-        found = store.read(partial(rows.get, table=PAGES, keys=some))
-        for key, contents in zip(some, found, strict=True):
-            if contents is not None:
-                page = Page.decode(contents)
-                is_wider = page.figures.shape[1] > replica.layout.width
-                if is_wider and not start.settings.watched and _is_watched(store):
-                    raise OutOfDateError
-                _add_page(replica, page_id(key), page, saved_at)
+    for key, contents in _read_table(store, PAGES, page_id):
+        page = Page.decode(contents)
+        is_wider = page.figures.shape[1] > replica.layout.width
+        if is_wider and _width_now(store) != replica.layout.width:
+            raise OutOfDateError
+        _add_page(replica, page_id(key), page, saved_at)
 
     if start.settings.experiments:
-        times = store.read(lambda reader: reader.timed(DELETED, FOREVER))
-        replica.deleted.update(
-            (int(key, 16), times[key]) for key in sorted(times, key=times.__getitem__)
-        )
-        del times
+        replica.deleted = {int(key, 16) for key in store.read(lambda reader: reader.keys(DELETED))}
+        for key, contents in _read_table(store, OUTCOMES, str):
+            replica.outcomes[int(key, 16)] = contents.decode()
 
     def read_rest(reader: Transaction) -> tuple[Meta, list[bytes], CatalogueVersion]:
         meta, later = _read_journal(start.head, reader)
@@ -219,7 +232,7 @@ def load(store: Store, seen: int | None) -> Replica:
 
     end, later, catalogue = store.read(read_rest)
     assert end.head is not None
-    if end.settings.watched != start.settings.watched:
+    if end.settings.layout().width != replica.layout.width:
         raise OutOfDateError
     replica.position, replica.settings = start.head.first - 1, end.settings
     replica.clocks_after = end.head.last if seen is None else seen
@@ -231,9 +244,20 @@ def load(store: Store, seen: int | None) -> Replica:
     return replica
 
 
-def _is_watched(store: Store) -> bool:
+def _read_table(
+    store: Store, table: str, order: Callable[[str], PageId | str]
+) -> Iterator[tuple[str, bytes]]:
+    """Give the keys and contents of a table's rows, which it reads a few at a time."""
+    keys = sorted(store.read(lambda reader: reader.keys(table)), key=order)
+    for i in range(0, len(keys), KEYS_AT_ONCE):
+        some = keys[i : i + KEYS_AT_ONCE]
+        found = store.read(partial(rows.get, table=table, keys=some))
+        yield from ((key, each) for key, each in zip(some, found, strict=True) if each is not None)
+
+
+def _width_now(store: Store) -> int | None:
     meta = store.read(read_meta)
-    return meta is not None and meta.settings.watched
+    return None if meta is None else meta.settings.layout().width
 
 
 def _add_page(replica: Replica, id: PageId, page: Page, saved_at: dict[PageId, int]) -> None:
@@ -241,7 +265,7 @@ def _add_page(replica: Replica, id: PageId, page: Page, saved_at: dict[PageId, i
     if page.description is not None:
         page.description.apply_to(replica.segments.setdefault(key, StoredStats(replica.layout)))
     if key in replica.segments:  # if not, it was deleted or created meanwhile: the journal tells
-        replica.rows += replica.segments[key].add(page.ids, replica.layout.widened(page.figures))
+        replica.rows += replica.segments[key].add(page.ids, replica.widened(page.figures))
         saved_at[id] = page.entry
 
 

@@ -38,9 +38,11 @@ def purge(
             if key not in store.written.get(SHARES, {}):
                 store.delete(SHARES, key)
     too_old, head.anchor = head.anchor - window - head.retention, now
+    head.spare_secrets = {key: time for key, time in head.spare_secrets.items() if time > too_old}
     if head.retention_seen < too_old:  # the worker that wanted it is gone
         head.retention, head.retention_seen = retention, now
-    for table in (NUMBERS, EARLIEST, DELETED):
+    # A deleted test is remembered for good, or the `open` before each view would start it again.
+    for table in (NUMBERS, EARLIEST) if settings.experiments else (NUMBERS, EARLIEST, DELETED):
         rewritten = store.written.get(table, {})
         keys = [key for key in store.timed(table, too_old) if key not in rewritten]
         if table == NUMBERS:

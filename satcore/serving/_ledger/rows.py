@@ -27,6 +27,8 @@ CONTEXTS = "contexts"  # the inputs of the contextual decisions that have not be
 LEARNED = "learned"  # ...and of those that just have
 HISTORY = "history"  # each segment's shares and mean over time
 DELETED = "deleted"  # when segments were deleted
+ARCHIVE = "archive"  # the figures of the finished tests that nobody views...
+OUTCOMES = "outcomes"  # ...and their shipped arms
 
 
 def _checksum(table: str, key: str, contents: bytes) -> bytes:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.worker import BITS_OF_A_SLOT
+from satcore.contextual._logged import MOST_SLOTS
 from satcore.serving._ledger.rows import Records
 
 PositionWeights: TypeAlias = Sequence[float] | Literal["learn"]
@@ -46,17 +47,24 @@ def rotated_share(setting: PositionWeights | None, rewards: SlotRewards) -> floa
     if setting != "learn":
         return 0
     most = max((first for _, first in rewards), default=0)
-    fewest = min((own for own, first in rewards if first >= most / 10), default=0)
+    # A slot that is hardly seen would take very long to get its rewards, and matters little.
+    known = (max(own, first / 4) for own, first in rewards if first >= most / 10)
+    fewest = min(known, default=0)
     return max((_REWARDS_WANTED / max(fewest, _REWARDS_WANTED)) ** 2, _LEAST_ROTATED)
 
 
 def with_observations(rewards: SlotRewards, closed: Records, family: str | None) -> SlotRewards:
-    """Add the rewards of rotated slates. A sale counts as 1, since its size is mere noise here."""
-    closed = closed.compress((closed["position"] >> BITS_OF_A_SLOT > 0) & (closed["reward"] > 0))
+    """Add the rewards of rotated slates. A sale counts as 1, since its size is mere noise here.
+
+    The last of `MOST_SLOTS` slots gets the mean of all those from there on.
+    """
+    closed = closed.compress((closed["position"] >> BITS_OF_A_SLOT > 0) & (closed["reward"] != 0))
     if not len(closed):
         return rewards
     lengths, slots = np.divmod(closed["position"].astype(np.intp), 1 << BITS_OF_A_SLOT)
-    earned = np.ones(len(closed)) if family == "revenue" else closed["reward"]
+    earned = np.ones(len(closed)) if family == "revenue" else np.abs(closed["reward"])
+    earned /= np.where(slots < MOST_SLOTS - 1, 1, lengths - (MOST_SLOTS - 1))
+    lengths, slots = lengths.clip(max=MOST_SLOTS), slots.clip(max=MOST_SLOTS - 1)
     size = max(len(rewards), int(lengths.max()))
     by_length = np.bincount(lengths - 1, earned * (slots == 0), size)
     sums = np.column_stack([np.bincount(slots, earned, size), by_length[::-1].cumsum()[::-1]])

@@ -20,7 +20,8 @@ from satcore.serving._ledger.rows import META, Records
 from satcore.serving._ledger.windows import OBSERVATION, OPEN_DECISION, defer, observations
 from satcore.serving._stores.protocol import NEVER, Transaction
 
-_TABLES = "segments", "pending", "workers", "rewards", "warm_starts"
+WORKERS = "workers"
+_TABLES = "segments", "pending", WORKERS, "rewards", "warm_starts"
 _ARM = np.dtype([("key", "<u8"), ("added_in", "<u4"), ("since", "<i8")])
 # The figures are the count, the sum, those two decayed, the decayed showings and the open ones.
 _FIGURES = np.dtype([("arm", "<u8"), ("added_in", "<u4"), ("figures", "<f8", 6)])
@@ -108,7 +109,7 @@ def migrate(store: Transaction, meta: Meta, replica: Replica, head: Head) -> Non
             save_page(store, replica, page)
     for key, value in contents("pending"):
         defer(store, f"v1-{key}", _observations(replica.catalogue, np.frombuffer(value, _PENDING)))
-    _migrate_repeats(store, contents("workers"), contents("rewards"), head.time)
+    _migrate_repeats(store, contents(WORKERS), contents("rewards"), head.time)
 
     store.delete(META, "segments")
     for table in _TABLES:

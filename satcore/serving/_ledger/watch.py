@@ -66,7 +66,8 @@ class Watcher:
             ages = settings.window if settings.experiments else np.maximum(now - closed["time"], 0)
             kept = np.exp2(-ages / settings.half_life)
             views, weights = views * kept, weights * kept
-        served = np.column_stack([views, weights * rewards, weights * rewards**2])
+        unseen = views * (0 if settings.experiments else 1 - exposures)
+        served = np.column_stack([views, weights * rewards, weights * rewards**2, unseen])
         if settings.reward_cap is not None:
             rewards = rewards.clip(max=settings.reward_cap)
         added = np.zeros((len(closed), 4))
@@ -107,6 +108,7 @@ class Watcher:
             changes, last, _ = follow(ids)
         if last != earlier:
             draft.described[key] = description._replace(last_change=last)
+            draft.head.changes += round(last.number - earlier.number)
         return ids, changes
 
     def _views_per_exposure(self, stats: StoredStats) -> float:

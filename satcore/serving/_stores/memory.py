@@ -1,5 +1,6 @@
 """The store of a single process."""
 
+import os
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -64,6 +65,11 @@ class MemoryStore(Store):
     def __init__(self) -> None:
         self._tables: defaultdict[str, _Table] = defaultdict(_Table)
         self._committing: _Transaction | None = None
+        self._random = os.urandom(32)
+
+    @property
+    def salt(self) -> bytes:
+        return b"%b%d:" % (self._random, os.getpid())  # a fork has a store of its own
 
     def __str__(self) -> str:
         return "memory"

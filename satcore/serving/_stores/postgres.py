@@ -56,11 +56,17 @@ class _Session:
 
     def __init__(self, url: str) -> None:
         timeout = conninfo_to_dict(url).get("connect_timeout", round(protocol.PATIENCE + 0.49))
+        # Without the encoding, a database whose own is SQL_ASCII would give its keys as bytes.
         self._connection = psycopg.connect(
-            url, autocommit=True, prepare_threshold=None, connect_timeout=timeout
+            url,
+            autocommit=True,
+            prepare_threshold=None,
+            connect_timeout=timeout,
+            client_encoding="utf8",
         )
         self.process, self._deadline = os.getpid(), float("inf")
         self.close = weakref.finalize(self, _close_in_own_process, self._connection, self.process)
+        self.close.atexit = False  # the sync at exit still needs the connection
 
     def execute(self, sql: str, parameters: Sequence[object] | None = None) -> list[Any]:
         self._deadline = time.monotonic() + 1.2 * protocol.PATIENCE  # after the lock's own timeout

@@ -99,9 +99,18 @@ class Transaction(ABC):
         if table in self.written:
             self.written[table].pop(key, None)
 
+    def discard_changes(self) -> None:
+        self.written.clear()
+        self.deleted.clear()
+
 
 class Store(ABC):
     """One deployment's rows. Its `str` names it in messages."""
+
+    @property
+    def salt(self) -> bytes | None:
+        """Random bytes that stand for a store that no other process can reach, or else None."""
+        return None
 
     @abstractmethod
     def transact(self, work: Callable[[Transaction], T]) -> T:

@@ -136,8 +136,7 @@ class _Transaction(Transaction):
                 changes += [place, key, row.value, "" if row.time is None else row.time]
         if not changes:
             return not self.is_outdated()
-        # A counter would repeat itself after a failover. Format version 1 needs an integer here.
-        versions = self._version, secrets.randbits(62)
+        versions = self._version, secrets.token_hex(8)  # a counter would repeat after a failover
         frees = int(self.frees_space)
         return bool(self._client.eval(_COMMIT, len(keys), *keys, *versions, frees, *changes))
 

@@ -7,7 +7,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from satcore._text import from_utf8, utf8
@@ -24,8 +24,8 @@ from satcore.serving._stores.protocol import (
 )
 
 _BUSY_WAIT = 0.1  # SQLite's own wait is deaf to Ctrl-C, so it is short and repeated
-# Rows are large and short-lived. Some builds would overwrite each deleted one with zeros.
-_TUNING = ("PRAGMA page_size = 16384", "PRAGMA secure_delete = false")
+# Rows are large. A deleted one is overwritten with zeros, since it may hold users' contexts.
+_TUNING = ("PRAGMA page_size = 16384", "PRAGMA secure_delete = true")
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS satcore_rows (
         deployment BLOB NOT NULL, shelf TEXT NOT NULL, key TEXT NOT NULL,
@@ -94,6 +94,10 @@ class SQLiteStore(Store):
         return f"sqlite:///{self._path}"
 
     def transact(self, work: Callable[[_Transaction], T]) -> T:
+        if not self._path.exists():
+            # Only the owner may read a new file. If it cannot be made, SQLite will say why.
+            with fork_guard(), suppress(OSError):
+                self._path.resolve().touch(0o600, exist_ok=False)
         return self._run(work, "rwc", (*_TUNING, "BEGIN IMMEDIATE", *_SCHEMA))
 
     def read(self, work: Callable[[_Transaction], T]) -> T:
@@ -107,6 +111,8 @@ class SQLiteStore(Store):
 
     def erase(self) -> None:
         self.transact(_Transaction.erase)
+        # Rebuilding the file drops its free pages, in which an earlier satcore left deleted rows.
+        self._run(lambda transaction: None, "rw", ("VACUUM", "BEGIN"))
 
     def _run(self, work: Callable[[_Transaction], T], mode: str, opening: Sequence[str]) -> T:
         uri, deadline = f"{self._path.as_uri()}?mode={mode}", time.monotonic() + protocol.PATIENCE

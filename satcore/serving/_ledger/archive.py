@@ -1,0 +1,95 @@
+"""Moves finished tests that nobody views out of the workers' memory, and brings them back.
+
+An archived test keeps its figures in a row that no worker loads. Workers keep only its *outcome*,
+which is enough to go on showing its shipped arm. A decision or an edit restores it.
+"""
+
+import json
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.serving.stats import StoredStats
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.journal import Changes, Page, TestPlan
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._ledger.rows import ARCHIVE, OUTCOMES
+from satcore.serving._settings import Settings
+from satcore.serving._stores.protocol import NEVER, Transaction
+
+_WEEK = 7 * 86_400_000_000
+
+
+class Outcome(NamedTuple):
+    """The shipped arm of a test, with its position and the `first_key` of the test's plan."""
+
+    arm: str
+    position: int
+    first_key: int
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        return cls(*json.loads(text))
+
+
+def archived_at(plan: TestPlan, settings: Settings) -> int:
+    """Give the time at which a finished test is archived, unless it has had a decision by then."""
+    return plan.counted_at + settings.window + _WEEK
+
+
+def decisions_of(stats: StoredStats | None) -> int:
+    """Count a test's decisions, open or closed."""
+    return 0 if stats is None else round(stats.rows(0, 1)[1][:, :2].sum())
+
+
+def store_away(draft: Draft, changed: NDArray[np.uint64]) -> None:
+    """Archive the draft's idle tests, but for those that it describes anew, or has changes for."""
+    for key in draft.idle and draft.idle.difference(changed.tolist(), draft.described):
+        if (stats := draft.stats(key)) is None or (plan := stats.test) is None:
+            continue
+        assert plan.shipped is not None
+        outcome = json.dumps(Outcome(plan.arms[plan.shipped], plan.shipped, plan.first_key))
+        contents = Page.of(stats, 0, draft.entry).encode()
+        rows.put(draft.store, ARCHIVE, f"{key:x}", zlib.compress(contents))
+        rows.put(draft.store, OUTCOMES, f"{key:x}", outcome.encode())
+        draft.delete_pages(key)
+        draft.archived[key] = outcome
+
+
+def restore(draft: Draft, key: int) -> None:
+    """Bring a test back, if it is archived."""
+    if not draft.is_archived(key):
+        return
+    page = _decode(*rows.require(draft.store, ARCHIVE, [f"{key:x}"]))
+    assert page.description is not None
+    assert page.description.test is not None
+    plan = page.description.test._replace(counted_at=NEVER, decisions=-1)
+    draft.described[key] = page.description._replace(created_in=draft.entry, test=plan)
+    segments = np.full(len(page.ids), key, np.uint64)
+    draft.warm_starts[key] = [Changes(segments, page.ids, draft.layout.widened(page.figures))]
+    draft.store.delete(ARCHIVE, f"{key:x}")
+    draft.store.delete(OUTCOMES, f"{key:x}")
+
+
+def read(replica: Replica, keys: Sequence[int], store: Transaction) -> dict[int, StoredStats]:
+    """Read the statistics of those of these tests that are still archived."""
+    found = {}
+    contents = rows.get(store, ARCHIVE, [f"{key:x}" for key in keys])
+    for key, each in zip(keys, contents, strict=True):
+        if each is not None:
+            page, found[key] = _decode(each), StoredStats(replica.layout)
+            assert page.description is not None
+            page.description.apply_to(found[key])
+            found[key].add(page.ids, replica.layout.widened(page.figures))
+    return found
+
+
+def _decode(contents: bytes) -> Page:
+    try:
+        return Page.decode(zlib.decompress(contents))
+    except zlib.error as error:
+        raise ValueError(f"an archived test is malformed: {error}") from None
