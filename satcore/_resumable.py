@@ -21,12 +21,19 @@ class Resumable:
         raise NotImplementedError
 
     def save(self, path: FilePath) -> None:
-        """Write it atomically, as JSON from which `load` resumes exactly."""
+        """Write it atomically, as JSON from which `load` resumes it."""
         body = self._describe()
         for name, value in body["options"].items():
             if callable(value):
                 raise ValueError(
                     f"a {self._KIND} with a callable {name} cannot be saved: pickle it"
+                )
+        rule = _registry[body["rule"]]
+        for method in ("select", "update"):
+            if getattr(type(self), method) is not getattr(rule, method):
+                raise ValueError(
+                    f"{type(self).__name__} has its own {method}, which a saved {self._KIND} would "
+                    "lose: pickle it"
                 )
         _state.write(path, self._KIND, body)
 

@@ -26,7 +26,7 @@ if sat_call_after_fork(count_fork):
 
 
 cdef class Stream:
-    """NumPy's SFC64, its fastest bit generator. Unless `seeded`, a forked child starts afresh."""
+    """NumPy's SFC64, its fastest bit generator. Unless `seeded`, a copy or a fork starts anew."""
 
     def __cinit__(self, seed_sequence, bint seeded):
         self.rng = sat_generator_attach(&self.generator)
@@ -60,9 +60,12 @@ cdef class Stream:
 
     @staticmethod
     def from_state(state):
+        """Resume a seeded stream. Any other starts afresh, or all its copies would draw alike."""
         cdef Stream stream = Stream(0, state["seeded"])
         a, b, c, counter = [int(word, 16) for word in state["sfc64"]]
         stream.generator.words = [a, b, c, counter]
         stream.generator.has_spare = state["spare"] is not None
         stream.generator.spare = state["spare"] or 0
+        if not stream.seeded:
+            stream.seed(None)
         return stream

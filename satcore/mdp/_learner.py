@@ -134,9 +134,9 @@ def start_kernel(
 
 
 def load(path: FilePath, *, seed: Seed = None) -> Learner:
-    """Read a learner that `save` wrote. Without `seed`, it continues with exactly the same choices.
+    """Read a learner that `save` wrote. One that was seeded continues with the same choices.
 
-    `seed` starts a new random stream; an episode under way keeps its policy. A damaged or newer
-    file raises `StateError`.
+    Any other takes a fresh random stream, and `seed` starts a given one; an episode under way keeps
+    its policy. A damaged or newer file raises `StateError`.
     """
     return load_as(Learner, path, seed)

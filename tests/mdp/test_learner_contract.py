@@ -17,7 +17,7 @@ from support_mdp import every_rule, every_variant, walk
 @every_variant
 @pytest.mark.parametrize("threshold", [0.3, 0.95])
 def test_a_copy_continues_with_the_same_choices(variant, threshold, tmp_path):
-    learner, model, state = variant.learner(threshold=threshold, seed=None), variant.model(), 0
+    learner, model, state = variant.learner(threshold=threshold, seed=0), variant.model(), 0
     for steps in (1, 2, 5, 17, 60, 300, 1):
         learner.save(tmp_path / "it.json")
         twins = [copy.deepcopy(learner), mdp.load(tmp_path / "it.json")]
