@@ -143,7 +143,7 @@ def test_a_policy_is_initialised_exactly_once():
     for call in (blank.select, blank.status, lambda: blank.update(0, 1), lambda: blank.slate(1)):
         with pytest.raises(ValueError, match="never initialised"):
             call()
-    policy = sc.UCB1(3)
+    policy = sc.UCB1(3, seed=0)
     with unchanged(policy), pytest.raises(ValueError, match="already initialised"):
         policy.__init__(5, scale=2)
 

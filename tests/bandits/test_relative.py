@@ -135,7 +135,7 @@ def test_bad_input(call, error, message):
 @every_threshold
 @every_model
 def test_a_copy_continues_with_the_same_choices(threshold, model, tmp_path):
-    policy = sc.SatThompson([f"arm {i}" for i in range(12)], threshold, **model)
+    policy = sc.SatThompson([f"arm {i}" for i in range(12)], threshold, seed=0, **model)
     for steps, removed in ((0, "arm 0"), (7, "arm 1"), (300, "arm 5")):
         play(policy, steps)
         policy.remove_arm(removed)

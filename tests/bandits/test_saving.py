@@ -22,7 +22,7 @@ def path(tmp_path):
 @every_variant
 @pytest.mark.parametrize("threshold", [0.3, 0.9])
 def test_a_copy_continues_with_the_same_choices(variant, threshold, path):
-    policy = variant.policy([f"arm {i}" for i in range(20)], threshold, seed=None)
+    policy = variant.policy([f"arm {i}" for i in range(20)], threshold, seed=0)
     for steps in (0, 7, 300):
         play(policy, steps)
         for arm in policy.arms[1:4]:  # a copy's trees are smaller, and have no history
