@@ -1,8 +1,6 @@
 """Gymnasium's toy-text environments as models, and models as environments."""
 
-import warnings
-from collections.abc import Callable
-from typing import TYPE_CHECKING, SupportsFloat, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -10,6 +8,8 @@ from satcore import _checks as check
 from satcore._extras import needs_extra
 from satcore._seeding import Seed
 from satcore.mdp._models import TabularMDP, from_entries, require_compiled
+from satcore.mdp._planning import best_gains
+from satcore.mdp._time_limit import TimeLimit
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -17,11 +17,7 @@ if TYPE_CHECKING:
 StateT = TypeVar("StateT")
 ActionT = TypeVar("ActionT")
 
-# Those that only check, record or draw; and two whose effect the model has, or is said to lack.
-_HARMLESS_WRAPPERS = {
-    *("OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo"),
-    *("HumanRendering", "RenderCollection", "Autoreset", "TimeLimit"),
-}
+_SAME_GAIN = 0.01  # the share of the best gain within which a simulation can do without a clock
 
 
 def from_gymnasium(
@@ -30,9 +26,11 @@ def from_gymnasium(
     """Read a toy-text environment, or its id, such as "FrozenLake-v1". Needs `satcore[gym]`.
 
     A transition that ends an episode restarts from the initial distribution, so the task goes on
-    for ever; time limits are ignored. A step pays its action's mean reward, without noise.
-    Each `RewardWrapper` is applied to the rewards. Any other wrapper that may change the task is
-    left out, with a warning.
+    for ever. A step pays its action's mean reward, without noise. Wrappers that map actions or
+    rewards are applied, and any other that may change the task is refused.
+
+    `solve` and `gain` cut episodes off at the environment's time limit. A simulation cannot, so it
+    refuses the model if the limit moves the best gain by over 1%.
 
     Args:
         rescale: Map the mean rewards linearly onto [0, 1], as most learners need.
@@ -51,42 +49,55 @@ def from_gymnasium(
         raise TypeError(f"{env} is no toy-text environment: it lacks P or initial_state_distrib")
     if getattr(inner, "fickle_passenger", False):
         raise ValueError("a fickle passenger's changes of mind are missing from the table P")
+    _require_stock_step(inner)
 
+    from satcore.mdp._wrappers import effects_of
+
+    shape = states, actions = len(table), len(table[0])
+    paid = {each[2] for state, action in np.ndindex(shape) for each in table[state][action]}
+    effects = effects_of(env, states, actions, list(paid))
     restarts = [(state, initial[state]) for state in np.flatnonzero(initial)]
-    rewards, entries = np.zeros((len(table), len(table[0]))), []
-    endings, changes = np.zeros_like(rewards), _reward_changes(env)
+    rewards, entries = np.zeros((states, len(effects.actions))), []
+    endings = np.zeros_like(rewards)
     for pair, (state, action) in enumerate(np.ndindex(rewards.shape)):
-        for chance, successor, reward, terminated in table[state][action]:
-            for change in changes:
-                reward = float(change(reward))
-            rewards[state, action] += chance * reward
+        for chance, successor, reward, terminated in table[state][effects.actions[action]]:
+            rewards[state, action] += chance * effects.rewards[reward]
             endings[state, action] += chance * terminated
             for target, share in restarts if terminated else [(successor, 1)]:
-                entries.append((pair, target, chance * share))
+                entries.append((pair, target, chance * share, not terminated))
     if rescale:
         rewards = (rewards - rewards.min()) / (np.ptp(rewards) or 1)
-    pairs, successors, chances = zip(*entries, strict=True)
+    pairs, successors, chances, goes_on = map(np.array, zip(*entries, strict=True))
     model = from_entries(pairs, successors, chances, rewards, "none", seed)
     model._endings = endings
+    if effects.time_limit is not None:
+        from scipy.sparse import csr_array
+
+        going_on = csr_array((chances * goes_on, (pairs, successors)), (rewards.size, states))
+        limit = TimeLimit(effects.time_limit, np.array(initial, float), going_on, rewards)
+        model._time_limit, model._needs_clock = limit, _changes_best_gain(limit, model)
     return model
 
 
-def _reward_changes(env: object) -> list[Callable[[float], SupportsFloat]]:
-    """Give the functions of an environment's reward wrappers, from the innermost on."""
-    from gymnasium import RewardWrapper, Wrapper
-
-    changes: list[Callable[[float], SupportsFloat]] = []
-    while isinstance(env, Wrapper):
-        if isinstance(env, RewardWrapper):
-            changes.insert(0, env.reward)
-        elif type(env).__name__ not in _HARMLESS_WRAPPERS:
-            warnings.warn(
-                f"the wrapper {type(env).__name__} is left out: the model has the states, actions "
-                "and rewards of the environment inside it",
-                stacklevel=3,
+def _require_stock_step(env: object) -> None:
+    """Refuse a subclass of a toy-text environment whose steps may not follow its table."""
+    own = type(env)
+    for stock in own.__mro__:
+        if stock.__module__.startswith("gymnasium.envs.toy_text") and any(
+            getattr(own, name) is not getattr(stock, name) for name in ("step", "reset")
+        ):
+            raise ValueError(
+                f"{own.__name__} has its own step or reset, which its table P may not show: put "
+                "its changes into P, or into the transitions and rewards of a TabularMDP"
             )
-        env = env.env
-    return changes
+
+
+def _changes_best_gain(limit: TimeLimit, model: TabularMDP) -> bool:
+    gain = float(limit.starts @ best_gains(model))
+    margin = _SAME_GAIN * abs(gain) + 1e-9 * np.abs(limit.rewards).max()
+    if not margin:
+        return False
+    return limit.is_beyond_reach(gain - margin) or not limit.is_beyond_reach(gain + margin)
 
 
 def to_gymnasium(model: TabularMDP, *, start: int = 0) -> "Env[int, int]":

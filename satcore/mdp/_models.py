@@ -11,6 +11,7 @@ from satcore._core.mdp.model import checked_model
 from satcore._core.mdp.world import World
 from satcore._seeding import Role, Seed, private_stream
 from satcore.mdp._allowed import stand_in, stand_in_rows, stand_ins_for
+from satcore.mdp._time_limit import TimeLimit
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray, spmatrix
@@ -120,6 +121,8 @@ class TabularMDP:
     # For a model that lacks them, as one that was pickled by satcore 0.1.0 does.
     _stand_ins: NDArray[np.intp] | None = None  # for each pair, the action that is really taken
     _endings: NDArray[np.float64] | None = None  # each pair's chance of ending an episode
+    _time_limit: TimeLimit | None = None
+    _needs_clock = False  # whether steps that never meet the time limit would be another task
 
     def __init__(
         self,
@@ -189,7 +192,7 @@ class TabularMDP:
 
     def step(self, state: SupportsIndex, action: SupportsIndex) -> tuple[float, int]:
         """Draw the reward and the next state."""
-        self._require_drawable_rewards()
+        self._require_drawable()
         if self._stand_ins is not None:
             self._require_allowed(
                 [check.whole("state", state, 0, self.n_states - 1)],
@@ -203,7 +206,13 @@ class TabularMDP:
             for state, action in pairs.T[self._stand_ins[*pairs] != pairs[1]][:1]:
                 raise ValueError(f"action {action} is not allowed in state {state}")
 
-    def _require_drawable_rewards(self) -> None:
+    def _require_drawable(self) -> None:
+        if self._needs_clock:
+            raise ValueError(
+                "the wrapper TimeLimit changes this task's best gain, and a model's steps have no "
+                "clock: step the environment itself, or make it with max_episode_steps=-1 for the "
+                "task without a limit"
+            )
         if not self._in_unit_range and self.noise == "bernoulli":
             check.reals("with noise='bernoulli', rewards", self._means, 2, 0, 1)
 
@@ -258,7 +267,7 @@ def require_compiled(model: TabularMDP) -> None:
             f"{type(model).__name__} has its own step, which a simulation would skip: call it in a "
             "loop of your own, or put its changes in the transitions and rewards"
         )
-    model._require_drawable_rewards()
+    model._require_drawable()
 
 
 def from_entries(

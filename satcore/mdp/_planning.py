@@ -19,7 +19,8 @@ class Solution:
     Attributes:
         gain: The best long-run average reward from the state.
         bias: The policy's relative values, with gain + bias = reward + P bias and bias[0] = 0. They
-            are comparable only between states that lead to the same recurrent class.
+            are comparable only between states that lead to the same recurrent class. Under a
+            time limit they compare whole episodes from each state.
         policy: An action that attains the gain.
     """
 
@@ -32,7 +33,8 @@ def solve(model: TabularMDP) -> Solution:
     """Find a policy with the best gain from every state. The model may be periodic or multichain.
 
     If several are best in a model from `from_gymnasium`, it gives one that ends its episodes. It
-    warns if it is better never to end them.
+    warns if it is better never to end them. Under a time limit the gain is exactly that of the
+    policy, which is the best that a local search finds among those that do not see the time.
 
     >>> from satcore.mdp import river_swim
     >>> solve(river_swim()).policy
@@ -43,8 +45,20 @@ def solve(model: TabularMDP) -> Solution:
     gains, bias, policy = planner.solution(model._world.model)
     if model._stand_ins is not None:
         policy = model._stand_ins[np.arange(model.n_states), policy].astype(np.int64)
+    endless: list[int] = []
     if model._endings is not None:
-        policy = _ending_episodes(model, planner, model._endings, policy)
+        policy, endless = _ending_episodes(model, planner, model._endings, policy)
+    if (limit := model._time_limit) is not None:
+        if (improved := limit.improved(policy)) is not policy:
+            policy, endless = improved, []
+        gains = np.full(model.n_states, limit.gain(policy))
+        bias = limit.surplus(policy, gains[0])
+    if endless:
+        warnings.warn(
+            f"from state {endless[0]} the policy never ends an episode, as ending one earns no "
+            "more for each step in the long run: to reach a goal, reward it more than staying",
+            stacklevel=2,
+        )
     return Solution(gains, bias - bias[0], policy)
 
 
@@ -54,20 +68,17 @@ def best_gains(model: TabularMDP) -> NDArray[np.float64]:
 
 def _ending_episodes(
     model: TabularMDP, planner: Planner, endings: NDArray[np.float64], policy: NDArray[np.int64]
-) -> NDArray[np.int64]:
-    """Keep an optimal policy that ends its episodes, or find the one that ends them most often."""
+) -> tuple[NDArray[np.int64], list[int]]:
+    """Keep an optimal policy that ends its episodes, or find the one that ends them most often.
+
+    It also lists the states from which that never ends one.
+    """
     best = planner.best_actions(model._world.model)
     counting = TabularMDP(model.transitions, endings, allowed=best)
     if not endings.any() or gain(counting, policy).all():
-        return policy
+        return policy, []
     quickest = solve(counting)
-    for state in np.flatnonzero(quickest.gain == 0)[:1]:
-        warnings.warn(
-            f"from state {state} the policy never ends an episode, as ending one earns no more for "
-            "each step in the long run: to reach a goal, reward it more than staying",
-            stacklevel=3,
-        )
-    return quickest.policy
+    return quickest.policy, np.flatnonzero(quickest.gain == 0).tolist()
 
 
 def gain(model: TabularMDP, policy: ArrayLike) -> NDArray[np.float64]:
@@ -82,4 +93,6 @@ def gain(model: TabularMDP, policy: ArrayLike) -> NDArray[np.float64]:
     if len(actions) != model.n_states:
         raise ValueError(f"the policy has {len(actions)} actions for {model.n_states} states")
     model._require_allowed(np.arange(model.n_states), actions)
+    if model._time_limit is not None:
+        return np.full(model.n_states, model._time_limit.gain(actions))
     return Chain(model.n_states).gain_of(model._world.model, actions.astype(np.int32))

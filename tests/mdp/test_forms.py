@@ -96,11 +96,6 @@ def test_reward_wrappers_apply_from_the_inside_out():
     assert mdp.solve(mdp.from_gymnasium(env)).gain[0] == pytest.approx(1 + 5 / 6)
 
 
-def test_another_wrapper_is_not_left_out_in_silence():
-    with pytest.warns(UserWarning, match="wrapper NormalizeReward is left out"):
-        mdp.from_gymnasium(gymnasium.wrappers.NormalizeReward(dry_lake()))
-
-
 @pytest.mark.parametrize("rescale", [False, True])
 def test_where_policies_tie_the_goal_is_reached(rescale):
     from gymnasium.envs.toy_text import CliffWalkingEnv
