@@ -20,6 +20,8 @@ RULES = {
     "ContextualThompson": lambda **options: sc.ContextualThompson(ARMS, **options),
     "LinUCB": lambda **options: sc.LinUCB(ARMS, **options),
 }
+# Spreads and means of numbers: a click rate, an income, a year and a time.
+UNITS = [(0.002, 0.02), (3000, 10_000), (3, 2020), (1e6, 1.8e9)]
 every_shape = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 every_rule = pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 every_family = pytest.mark.parametrize("family", ["bernoulli", "gaussian"])

@@ -1,12 +1,12 @@
 """Reads many contexts at once, in any of the forms that callers have them, as columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from reprlib import repr as brief
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.contextual.encoding import is_missing, type_of
 from satcore._memory import array_fits, read_list
 
 Context: TypeAlias = Mapping[str, object] | Sequence[object] | NDArray[np.generic]
@@ -24,11 +24,15 @@ Contexts: TypeAlias = Frame | Mapping[str, object] | Iterable[Context] | NDArray
 
 
 class Columns(NamedTuple):
-    """Some contexts. If they came without names, the columns have those of `numbered`."""
+    """Some contexts. If they came without names, the columns have those of `numbered`.
+
+    `left_out` names the columns whose every gap is a key that a row's mapping lacks.
+    """
 
     by_name: dict[str, Column]
     rows: int
     has_names: bool
+    left_out: frozenset[str] = frozenset()
 
     def row(self, row: int) -> Context:
         values = {name: column[row] for name, column in self.by_name.items()}
@@ -53,7 +57,7 @@ def columns_of(contexts: object, name: str) -> Columns:
             return _of_array(np.asarray(frame), name)
         return _named(names, [frame[each] for each in names], name)
     if isinstance(contexts, str | bytes) or not isinstance(contexts, Iterable):
-        raise TypeError(f"{name} must be a frame, dicts or a 2-D array, not {brief(contexts)}")
+        raise TypeError(f"{name} must be a frame, dicts or a 2-D array, not {type_of(contexts)}")
     rows = [row._asdict() if hasattr(row, "_asdict") else row for row in read_list(name, contexts)]
     if not any(isinstance(row, Mapping) for row in rows):
         return _of_sequences(rows, name)
@@ -62,7 +66,9 @@ def columns_of(contexts: object, name: str) -> Columns:
             raise TypeError(f"row {number} of {name} must be a mapping, as others are")
     keys = list({key: None for row in rows for key in row})
     columns = _named(keys, [[row.get(key) for row in rows] for key in keys], name)
-    return columns._replace(rows=len(rows))
+    blank = {key for row in rows for key, value in row.items() if is_missing(value)}
+    left_out = {key for key in keys if key not in blank and any(key not in row for row in rows)}
+    return columns._replace(rows=len(rows), left_out=frozenset(left_out))
 
 
 def _of_sequences(rows: list[Any], name: str) -> Columns:
@@ -88,7 +94,7 @@ def _of_array(array: NDArray[Any], name: str) -> Columns:
 def _named(names: list[Any], values: list[Any], name: str) -> Columns:
     for each in names:
         if not isinstance(each, str):
-            raise TypeError(f"a feature's name must be a str, but {name} has {brief(each)}")
+            raise TypeError(f"a feature's name must be a str, but {name} has {type_of(each)}")
     if len(set(names)) < len(names):
         repeated = next(each for each in names if names.count(each) > 1)
         raise ValueError(f"{name} has more than one column named {repeated!r}")
@@ -104,7 +110,7 @@ def _named(names: list[Any], values: list[Any], name: str) -> Columns:
 def _column(values: Any, name: str) -> Column:  # noqa: ANN401 (a column of any frame library)
     """Copy a column. Integers that a double cannot hold stay objects, as they may be ids."""
     if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
-        raise TypeError(f"{name} must have a value for each row, not be {brief(values)}")
+        raise TypeError(f"{name} must have a value for each row, not be {type_of(values)}")
     if isinstance(values, list | tuple):
         array = np.fromiter(values, object, len(values))
         return array.astype(np.float64) if set(map(type, values)) == {float} else array

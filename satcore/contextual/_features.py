@@ -1,5 +1,6 @@
 """The features of a context or an item, and how each becomes numbers."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.contextual.encoding import Encoder, category_of, is_missing, number_of
+from satcore._core.contextual.encoding import Encoder, category_of, is_missing, number_of, type_of
+from satcore._core.contextual.scaling import scaling_of
+from satcore._core.values import LARGEST
 from satcore._memory import read_list
 from satcore._state import Body
 from satcore.contextual._columns import Column, Columns, Context, Contexts, columns_of, numbered
@@ -24,15 +27,17 @@ class _Feature(NamedTuple):
     scale: float = 1.0
     limit: float = 1e12  # in scales from the centre
     categories: tuple[str, ...] | None = None
+    missing: float | None = None  # what a missing number stands for, unless that is the centre
 
 
 class Features:
     """Says what a context holds. It never changes, and `from_sample` makes one.
 
-    A number is centred and scaled, and a missing one is the centre. It is clipped at 10 scales, or
-    at twice the sample's farthest, so that one wild value cannot ruin a model. A category has a
-    weight of its own; one that is unseen or missing is "other". `Features(n)` is n numbers that
-    are scaled already, whose names are x0, x1 and so on.
+    A number is centred and scaled. It is clipped at 10 scales, or at twice the sample's farthest,
+    so that one wild value cannot ruin a model. A missing one is the centre, or 0 if the sample
+    leaves out its zeros. A category has a weight of its own, however its letters are cased; one
+    that is unseen or missing is "other". `Features(n)` is n numbers in any units, which the model
+    scales as it learns. Their names are x0, x1 and so on.
 
     >>> users = Features.from_sample([{"age": 20, "country": "de"}, {"age": 40, "country": "fr"}])
     >>> users.encode({"age": 50, "country": "fr"})  # the age; then other, de and fr
@@ -54,7 +59,7 @@ class Features:
         own = self._features
         names, categories = tuple(f.name for f in own), [f.categories for f in own]
         numbers = [f.centre for f in own], [f.scale for f in own], [f.limit for f in own]
-        return Encoder(names, *numbers, categories, subject)
+        return Encoder(names, *numbers, [f.missing for f in own], categories, subject)
 
     @classmethod
     def from_sample(cls, sample: Contexts, *, categorical: Iterable[str | int] = ()) -> Self:
@@ -80,7 +85,24 @@ class Features:
             is_name = isinstance(each, str)
             marked.add(each if is_name else names[check.whole("a column", each, 0, len(names) - 1)])
         features = cls.__new__(cls)
-        features._set_up(_fit(name, sample.by_name[name], name in marked) for name in names)
+        features._set_up(
+            _fit(name, column, name in marked, name in sample.left_out)
+            for name, column in sample.by_name.items()
+        )
+        return features
+
+    @cached_property
+    def _is_unscaled(self) -> bool:
+        """Whether these are plain numbers that no sample has described."""
+        return all(f == _Feature(f.name) for f in self._features)
+
+    def _scaled_to(self, rows: NDArray[np.float64]) -> Self:
+        """Give those of these plain numbers a centre and a scale whose values here need one."""
+        features = type(self).__new__(type(self))
+        features._set_up(
+            _Feature(name, *scaling_of(column))
+            for name, column in zip(self.names, rows.T, strict=True)
+        )
         return features
 
     @property
@@ -150,6 +172,12 @@ class Features:
             raise ValueError(f"{subject} lacks the feature {lacking[0]!r}")
         return columns
 
+    def _count_unknown(self, name: str, values: Column) -> int:
+        """Count the values of a feature with categories that are taken for "other"."""
+        own = Encoder((name,), [0], [1], [1], [None], [self.categories[name]], "the log")
+        counts = Counter(values.tolist())
+        return sum(count for value, count in counts.items() if own.encode_one([value])[1])
+
     def _widest_category(self) -> tuple[str, int] | None:
         sizes = [(name, len(known)) for name, known in self.categories.items()]
         return max(sizes, key=lambda each: each[1], default=None)
@@ -157,6 +185,7 @@ class Features:
     def _describe(self) -> list[Body]:
         return [
             {"name": f.name, "centre": f.centre, "scale": f.scale, "limit": f.limit}
+            | ({} if f.missing is None else {"missing": f.missing})
             if f.categories is None
             else {"name": f.name, "categories": list(f.categories)}
             for f in self._features
@@ -208,10 +237,12 @@ def _read_feature(saved: Body) -> _Feature:
         known = tuple(check.text("a category", each) for each in saved["categories"])
         return _Feature(name, categories=known)
     centre, scale = check.real("centre", saved["centre"]), check.positive("scale", saved["scale"])
-    return _Feature(name, centre, scale, check.positive("limit", saved["limit"]))
+    missing = check.real("missing", saved["missing"]) if "missing" in saved else None
+    return _Feature(name, centre, scale, check.positive("limit", saved["limit"]), missing=missing)
 
 
-def _fit(name: str, column: Column, is_marked: bool) -> _Feature:
+def _fit(name: str, column: Column, is_marked: bool, is_left_out: bool) -> _Feature:
+    rows = len(column)
     if column.dtype == object or is_marked:
         present = [value for value in column.tolist() if not is_missing(value)]
         texts = [value for value in present if isinstance(value, str)]
@@ -219,25 +250,40 @@ def _fit(name: str, column: Column, is_marked: bool) -> _Feature:
             return _Feature(name, categories=_categories(name, present))
         if texts:
             raise ValueError(
-                f"the feature {name!r} has both numbers and text, such as {texts[0]!r}: make that "
-                "None if it is missing, or name the feature in categorical"
+                f"the feature {name!r} has both numbers and text: make the text None if it stands "
+                "for a missing number, or name the feature in categorical"
             )
         column = np.array([number_of(value, name) for value in present])
     numbers = column[~np.isnan(column)]
     if not numbers.size:
         raise ValueError(f"the feature {name!r} has no value in the sample")
-    check.real(f"the feature {name!r}", numbers[np.abs(numbers).argmax()])
+    if np.abs(numbers).max() > LARGEST:
+        raise ValueError(f"the feature {name!r} must be a finite number within {LARGEST:g} of 0")
     centre, spread = float(numbers.mean()), float(numbers.std())
     if spread <= max(1e-12 * abs(centre), 1e-100):  # it is constant, so only its size can tell
         spread = max(abs(centre), 1.0)
     farthest = float(np.abs(numbers - centre).max()) / spread
-    return _Feature(name, centre, spread, max(2 * farthest, _LEAST_LIMIT))
+    missing = 0.0 if len(numbers) < rows and _lacks_its_zeros(numbers, is_left_out) else None
+    return _Feature(name, centre, spread, max(2 * farthest, _LEAST_LIMIT), missing=missing)
+
+
+def _lacks_its_zeros(numbers: NDArray[np.float64], is_left_out: bool) -> bool:
+    """Tell whether the gaps among a feature's numbers stand for 0, as they do in sparse data.
+
+    They do for a flag, which has only one value and would otherwise say nothing. They also do where
+    keys are left out and the numbers come close to 0 without reaching it, as counts and amounts do.
+    """
+    least = np.abs(numbers).min()
+    is_near = least == 1 or least <= numbers.std() / 2
+    return bool(least > 0 and (not np.ptp(numbers) or (is_left_out and is_near)))
 
 
 def _categories(name: str, values: list[object]) -> tuple[str, ...]:
     known = set()
     for value in values:
         if (category := category_of(value)) is None:
-            raise TypeError(f"the feature {name!r} must be text or a finite number, not {value!r}")
+            raise TypeError(
+                f"the feature {name!r} must be text or a finite number, not {type_of(value)}"
+            )
         known.add(category)
     return tuple(sorted(known))

@@ -1,5 +1,6 @@
 """Turns a log's rows into a model's inputs."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -7,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.contextual.encoding import category_of, checked_pairs, is_missing
+from satcore._core.contextual.encoding import checked_pairs, is_missing
 from satcore._core.contextual.policy import check_reward
 from satcore._core.serving.decision import column_of
 from satcore.bandits._status import ArmT_co
-from satcore.contextual._columns import Column, Columns, numbered
+from satcore.contextual._columns import Columns, numbered
 from satcore.contextual._spec import ContextualSpec, Floats
 
 MOST_SLOTS = 100
@@ -50,37 +51,38 @@ def contexts_of(log: Logged[int | str], spec: ContextualSpec, step: int = 1) -> 
     for name in spec.features.names:
         if column_of(name) in columns:
             columns[name] = columns.pop(column_of(name))
-    for name, known in spec.features.categories.items():
-        if name in columns and columns[name].dtype == object:
-            columns[name] = _respelled(columns[name], known)
     for name in numbered(spec.pair_features, "pair"):
         columns.pop(name, None)
     return Columns(columns, len(log.rewards[::step]), True)
 
 
-def _respelled(column: Column, known: Sequence[str]) -> Column:
-    """Give the category 7 to a file's text 7.0, and 1 to its True, unless those are known too."""
-    spellings = {f"{each}.0": each for each in known}
-    for word, digit in (("true", "1"), ("false", "0")):
-        spellings |= dict.fromkeys([word, word.title(), word.upper()] * (digit in known), digit)
-    spellings |= {each: each for each in known}
-    return np.fromiter((spellings.get(each, each) for each in column), object, len(column))
-
-
 def doubt_categories(log: Logged[int | str], spec: ContextualSpec) -> list[str]:
-    """Name the features with many values that the model does not know, as if they were misread."""
+    """Refuse categories that were misread as numbers, and name the features with many unknown ones.
+
+    Unknown text leaves the answer right, since the policy would meet the same text when served.
+    """
     columns, doubts = contexts_of(log, spec, len(log.rewards) // 10_000 + 1).by_name, []
     for name, categories in spec.features.categories.items():
-        column, known = columns.get(name, np.zeros(0)), {None, *categories}
-        values = [each for each in column if not is_missing(each)]
-        unknown = [each for each in map(category_of, values) if each not in known]
-        if len(unknown) > _MANY_UNKNOWN * len(values):
-            doubts.append(
-                f"the policy does not know {len(unknown) / len(values):.0%} of the values of the "
-                f"feature {name!r}, such as {unknown[0]!r}, and takes them for 'other': if they "
-                "were misread as numbers, name the feature in the reader's categorical"
+        column = columns.get(name, np.zeros(0))
+        values = np.fromiter((each for each in column if not is_missing(each)), object)
+        share = spec.features._count_unknown(name, values) / max(len(values), 1)
+        doubt = f"the policy does not know {share:.0%} of the values of the feature {name!r}"
+        way_out = "name the feature in the reader's categorical"
+        if column.dtype != object and share > _MANY_UNKNOWN:
+            raise ValueError(f"{doubt}, which were read as numbers: {way_out}")
+        if column.dtype != object and np.isin(_lost_in_reading(categories), column).any():
+            raise ValueError(
+                f"the feature {name!r} was read as numbers, which loses digits of some of its "
+                f"categories: {way_out}"
             )
+        if share > _MANY_UNKNOWN:
+            doubts.append(f"{doubt}, and takes them for 'other'")
     return doubts
+
+
+def _lost_in_reading(categories: Sequence[str]) -> list[float]:
+    """Give the numbers of the categories that do not survive as one, such as the version 1.10."""
+    return [float(each) for each in categories if re.fullmatch(r"\d+\.\d*0", each)]
 
 
 def inputs_of(log: Logged[int | str], spec: ContextualSpec) -> Floats:
@@ -103,13 +105,13 @@ def rewards_of(log: Logged[int | str], spec: ContextualSpec) -> Floats:
     return rewards
 
 
-def learning_order(log: Logged[int | str]) -> NDArray[np.int64]:
-    """Give the rows in a fixed random order.
+def learning_order(rows: int) -> NDArray[np.int64]:
+    """Give that many rows in a fixed random order.
 
-    A logistic model approximates each reward around its belief at that time. So a log that is
+    A logistic model approximates each reward around its belief at that time. So a table that is
     sorted, such as one with all the clicks last, would mislead it.
     """
-    return np.random.default_rng(0).permutation(len(log.rewards))
+    return np.random.default_rng(0).permutation(rows)
 
 
 def checked_weights(weights: object) -> tuple[float, ...]:

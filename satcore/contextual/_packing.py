@@ -17,8 +17,13 @@ Floats: TypeAlias = NDArray[np.float64]
 Places: TypeAlias = NDArray[np.intp]
 
 # The parts that a store holds. The others follow from these.
-COMMON_SUMS = "tallies", "own_prior_mean", "own_prior_variance", "prior_variance", "moments", "gram"
+COMMON_SUMS = (
+    *("tallies", "own_prior_mean", "own_prior_variance", "prior_variance", "moments", "gram"),
+    *("centres", "factors"),
+)
 BLOCK_SUMS = "moments", "gram", "cross"
+# The parts that are empty while all their numbers are these, as in a model that scales no input.
+OPTIONAL = {"centres": 0.0, "factors": 1.0}
 
 
 class _Part(NamedTuple):
@@ -44,15 +49,25 @@ class Packing:
             self.size += part.stride * (part.stride if part.kind == "symmetric" else part.rows)
 
     def parts(self, numbers: Floats) -> dict[str, Floats]:
-        return {name: numbers[places] for name, places in self._places.items()}
+        return self._parts(numbers, self.names)
+
+    def _parts(self, numbers: Floats, names: Sequence[str]) -> dict[str, Floats]:
+        parts = {name: numbers[self._places[name]] for name in names}
+        optional = [name for name in names if name in OPTIONAL]
+        if all((parts[name] == OPTIONAL[name]).all() for name in optional):
+            parts |= dict.fromkeys(optional, numbers[:0])
+        return parts
 
     def numbers(self, parts: Mapping[str, Floats]) -> Floats:
         """Lay the parts out as in memory. Those that are not given are 0."""
         numbers = np.zeros(self.size)
         for name, values in parts.items():
+            if name in OPTIONAL and not values.size:
+                numbers[self._places[name]] = OPTIONAL[name]
+                continue
             if values.shape != self._places[name].shape or not np.isfinite(values).all():
                 raise ValueError(f"its {name} does not fit its model")
-            if name.endswith("prior_variance") and not (values > 0).all():
+            if name.endswith(("prior_variance", "factors")) and not (values > 0).all():
                 raise ValueError(f"its {name} must be above 0")
             numbers[self._places[name]] = values
             if name in self._mirrors:
@@ -64,7 +79,7 @@ class Packing:
         return list(self._places)
 
     def join(self, numbers: Floats, names: Sequence[str]) -> Floats:
-        return np.concatenate([numbers[self._places[name]] for name in names])
+        return np.concatenate([*self._parts(numbers, names).values()])
 
     def split(self, joined: Floats, names: Sequence[str]) -> dict[str, Floats]:
         ends = np.cumsum([len(self._places[name]) for name in names])
@@ -84,6 +99,7 @@ def _packings(context: int, item: int, pair: int) -> tuple[Packing, Packing]:
     shared = _Part("vector", shape["shared"], shape["shared_stride"])
     own_square, shared_square = own._replace(kind="symmetric"), shared._replace(kind="symmetric")
     links = _Part("rows", shape["link"], shape["link_stride"], shape["own"])
+    by_entry = _Part("vector", shape["input"], shape["input"])
     common = {
         "tallies": _Part("vector", 4, 4),
         "own_prior_mean": own,
@@ -93,6 +109,8 @@ def _packings(context: int, item: int, pair: int) -> tuple[Packing, Packing]:
         "gram": shared_square,
         "mean": shared,
         "covariance": shared_square,
+        "centres": by_entry,
+        "factors": by_entry,
     }
     block = {
         "mean": own,

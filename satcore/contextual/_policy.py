@@ -43,18 +43,19 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
     are as for `Policy`. Every rule also takes these:
 
     Args:
-        features: From `Features.from_sample`, or a number n for n numbers that are scaled already.
+        features: From `Features.from_sample`, or a number n for n numbers in any units.
         items: Each arm's own features. With them all arms share one model, over an item's features,
             their products with the context, and an offset for each arm. Without them each arm has
             a model of its own.
         item_features: Describes the items, as `features` does a context. By default it is fitted
             to `items`.
         pair_features: How many numbers belong to one context and one arm, such as a ranker's score.
-            Their weights are shared by all arms.
+            They may have any units, and their weights are shared by all arms.
         family: "bernoulli" for rewards in [0, 1] and a logistic model, or "gaussian" for any
             rewards and a linear one.
         prior_variance: That of each weight, or None to learn it. For "gaussian" it is in units of
             the noise's variance, so the model is ridge regression with its inverse as the penalty.
+            If it is given, numbers that no sample has described are taken in their own units.
     """
 
     _KIND = "contextual policy"
@@ -84,7 +85,7 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
             rule_name(ContextualPolicy, self),
             {**own_options, "family": family, "prior_variance": prior_variance},
             checked_features("features", features),
-            item_features_of(items, item_features),
+            item_features_of(items, item_features, prior_variance is None),
             check.whole("pair_features", pair_features, 0, 1_000_000),
         )
         if not (labels := labels_of(arms)):
@@ -181,6 +182,7 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
         """Learn as `update` would from each row. A bad row, counted from 0, stops them all.
 
         `contexts` is a frame, dicts, a dict of columns or a 2-D array. `pairs` has each row's pair.
+        The rows may be in any order, since a logistic model takes them in a fixed random one.
         Ctrl-C keeps the rows that have been learned.
         """
         spec, width = self._rule, self._rule.pair_features
@@ -191,7 +193,8 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
             if len(checked) != len(inputs):
                 raise ValueError(f"there are {len(inputs)} contexts, but {len(checked)} pairs")
             inputs[:, -width:] = checked
-        self._update_many(inputs, arms, rewards, None)
+        order = _logged.learning_order(len(inputs)) if spec.bernoulli else None
+        self._update_many(inputs, arms, rewards, None, order)
 
     def warm_start(
         self, log: _logged.Logged[ArmT], *, position_weights: Sequence[float] | None = None
@@ -204,7 +207,7 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
         _logged.require_logged(log)
         weights = None if position_weights is None else _logged.checked_weights(position_weights)
         inputs, rewards = _logged.inputs_of(log, self._rule), _logged.rewards_of(log, self._rule)
-        own, rows = set(self.arms), _logged.learning_order(log)
+        own, rows = set(self.arms), _logged.learning_order(len(rewards))
         rows = rows[np.array([arm in own for arm in log.arms])[log.arm_indices[rows]]]
         if not len(rows):
             raise ValueError(f"the policy has none of the log's arms, such as {log.arms[0]!r}")
@@ -212,7 +215,7 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
         exposures = _logged.exposures_of(log, weights)[rows]
         for doubt in _logged.doubt_categories(log, self._rule):
             warnings.warn(doubt, stacklevel=2)
-        self._update_many(inputs[rows], arms, rewards[rows], exposures)
+        self._update_many(inputs[rows], arms, rewards[rows], exposures, None)
 
     def add_arm(self, arm: ArmT, features: Context | None = None) -> None:
         """Add an untried arm at the end.

@@ -7,7 +7,7 @@ import numpy as np
 from satcore import _checks as check
 from satcore._core.contextual.model import Model
 from satcore._state import Body
-from satcore.contextual._packing import Floats, Packing, packings
+from satcore.contextual._packing import OPTIONAL, Floats, Packing, packings
 from satcore.contextual._spec import ContextualSpec
 
 
@@ -45,13 +45,18 @@ def interpret(body: Body, spec: ContextualSpec) -> Model:
 
 
 def _as_lists(parts: Mapping[str, Floats]) -> Body:
-    return {name: values.tolist() for name, values in parts.items()}
+    return {
+        name: values.tolist()
+        for name, values in parts.items()
+        if values.size or name not in OPTIONAL
+    }
 
 
 def _numbers(packing: Packing, saved: Body) -> Floats:
+    given: Body = {**{name: [] for name in OPTIONAL}, **saved}
     return packing.numbers(
         {
-            name: check.reals(name, saved[name], 1, -1e300, 1e300, empty=True)
+            name: check.reals(name, given[name], 1, -1e300, 1e300, empty=True)
             for name in packing.names
         }
     )

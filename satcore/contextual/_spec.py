@@ -85,7 +85,8 @@ class ContextualSpec:
         """Make a model that has learned nothing, with an arm for each row of `items`."""
         self.require_room(*items.shape)
         sizes = 1 + self.features.width, items.shape[1], self.pair_features
-        return new_model(Model(*sizes, self.bernoulli, self.options["prior_variance"] or 0), items)
+        variance = self.options["prior_variance"] or 0
+        return new_model(Model(*sizes, self.bernoulli, variance, self.features._is_unscaled), items)
 
     def require_room(self, arms: int, item_width: int) -> None:
         """Refuse a model that is too large, with its size and the likely cause."""
@@ -119,8 +120,11 @@ class ContextualSpec:
         return "it has one for each product of a context's number and an item's, so use fewer"
 
 
-def item_features_of(items: object, item_features: object) -> Features | None:
-    """Check the two options, and fit the features to the items unless they are given."""
+def item_features_of(items: object, item_features: object, may_scale: bool) -> Features | None:
+    """Check the two options, and fit the features to the items unless they are given.
+
+    With `may_scale`, plain numbers are scaled to the items where they need it.
+    """
     if items is None:
         if item_features is not None:
             raise ValueError("item_features describes items, which is not given")
@@ -128,7 +132,10 @@ def item_features_of(items: object, item_features: object) -> Features | None:
     if not isinstance(items, Mapping):
         raise TypeError(f"items must map each arm to its features, not be a {type(items).__name__}")
     if item_features is not None:
-        return checked_features("item_features", item_features)
+        features = checked_features("item_features", item_features)
+        if may_scale and features._is_unscaled and items and features.width < WEIGHTS_LIMIT:
+            return features._scaled_to(encode_items(features, list(items), items)[:, 1:])
+        return features
     if not items:
         raise ValueError("items is empty, but each arm needs its features")
     return Features._fitted(columns_of(list(items.values()), "items"))

@@ -1,12 +1,8 @@
 """Refuses a log that would give a biased estimate or replay."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.contextual._logged import doubt_categories
-from satcore.contextual._spec import ContextualSpec
 from satcore.logs._interval import Spread, bound
 from satcore.logs._log import Log, restricted_rows
 from satcore.logs._population import Floats
@@ -29,18 +25,6 @@ def refuse_restricted(log: Log[int | str], way_out: str = "") -> None:
             f"biases the answer: judge the other rows alone, with log.unrestricted() or "
             f"--unrestricted{way_out}"
         )
-
-
-def check_categories(log: Log[int | str], spec: ContextualSpec) -> list[str]:
-    """Refuse categories that were misread as numbers, and name any others that are unknown.
-
-    Unknown text leaves the answer right, since the policy would meet the same text when served.
-    """
-    if log.features is not None:
-        numbers = {name: each for name, each in log.features.items() if each.dtype != object}
-        for doubt in doubt_categories(replace(log, features=numbers), spec):
-            raise ValueError(doubt)
-    return doubt_categories(log, spec)
 
 
 def misweighed_share(

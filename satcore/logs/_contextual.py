@@ -82,7 +82,7 @@ def judge(log: Log[int | str], policy: ContextualPolicy[Any], rewards: Floats | 
     """
     spec, inputs, (arms, model) = policy._rule, inputs_for(log, policy), policy._snapshot()
     positions, found, shares = positions_in(log, arms), np.zeros((3, len(log))), np.zeros(len(arms))
-    order = _logged.learning_order(log)
+    order = _logged.learning_order(len(log))
     folds = np.array_split(order, 1 if rewards is None else _FOLDS)
     for number, fold in enumerate(folds):
         reward_model = None
@@ -112,7 +112,7 @@ def is_fit_of(log: Log[int | str], policy: ContextualPolicy[Any], tolerance: flo
     if spec.bernoulli and not 0 <= log.rewards.min() <= log.rewards.max() <= 1:
         return False
     positions, inputs = positions_in(log, arms), inputs_for(log, policy)
-    rows = _logged.learning_order(log)
+    rows = _logged.learning_order(len(log))
     rows = rows[positions[rows] >= 0]
     models = [model]
     for part in (rows, rows[::2], rows[1::2]):

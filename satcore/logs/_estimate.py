@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from satcore import _checks as check
 from satcore import _notebook
 from satcore.bandits._policy import ArmT
+from satcore.contextual._logged import doubt_categories
 from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._amounts import FEW_AMOUNTS, Amounts, has_amounts, summarise_amounts
-from satcore.logs._biases import check_categories, misweighed_share, refuse_restricted, rows_by_cell
+from satcore.logs._biases import misweighed_share, refuse_restricted, rows_by_cell
 from satcore.logs._contextual import judge
 from satcore.logs._interval import FEW_EVENTS, Spread, allow_for_luck, bound, effective_size
 from satcore.logs._log import Log, LogWarning, require_log
@@ -102,7 +103,7 @@ def estimate(
     if largest > _LARGEST_WEIGHT:
         raise ValueError(f"a propensity of {log.propensities.min():g} is too small to divide by")
 
-    doubts = check_categories(log, target._rule) if isinstance(target, ContextualPolicy) else []
+    doubts = doubt_categories(log, target._rule) if isinstance(target, ContextualPolicy) else []
     if judged is not None or table is not None:
         refuse_restricted(log, ", or give the target as an array of each row's probability")
     elif models_rewards:

@@ -1,6 +1,5 @@
 """How much each slot of a slate is seen, from a log."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -18,9 +17,9 @@ from satcore.contextual._columns import Column, Columns
 from satcore.contextual._features import Features
 from satcore.contextual._logged import MOST_SLOTS, learning_order
 from satcore.contextual._spec import ContextualSpec, Floats
-from satcore.logs._log import Log, LogWarning, require_log
+from satcore.logs._log import Log, require_log
 
-_WIDEST = 0.25  # the standard error of a weight's logarithm, beyond which it warns
+_WIDEST = 0.25  # the standard error of a weight's logarithm, beyond which it is refused
 _STEPS = 100
 
 
@@ -91,14 +90,13 @@ def position_effects(log: Log[int | str], *, confidence: float = 0.95) -> Positi
         cells = np.unique(cells * len(log.segments) + log.segment_indices, return_inverse=True)[1]
     logarithms, variances = _fit(_rows_of(log, cells, slots, len(positions)), len(positions))
     errors = np.sqrt(variances * (log.rewards**2).sum() / log.rewards.sum())
-    if errors.max() > _WIDEST:
-        warnings.warn(
-            f"the position {positions[errors.argmax()]} has too few rewards of arms that other "
-            "slots show too: its weight is rough",
-            LogWarning,
-            stacklevel=2,
-        )
     weights, low, high = np.exp([logarithms, logarithms - z * errors, logarithms + z * errors])
+    if errors[worst := errors.argmax()] > _WIDEST:
+        raise ValueError(
+            f"the position {positions[worst]} has too few rewards of arms that other slots show "
+            f"too, so its weight could be anything from {low[worst]:.2g} to {high[worst]:.2g}: use "
+            "a longer log, or a Recommender with position_weights='learn'"
+        )
     intervals = tuple(zip(low.tolist(), high.tolist(), strict=True))
     return PositionEffects(tuple(positions.tolist()), tuple(weights.tolist()), intervals)
 
@@ -185,7 +183,7 @@ def _appeal(
     model = spec.new_model(np.zeros((len(log.arms), 0)))
     inputs = spec.features._encode_all(columns, "the log", spare=size)
     inputs[np.arange(len(log)), slots - size] = 1
-    order, arms = learning_order(log), np.asarray(log.arm_indices, np.int32)
+    order, arms = learning_order(len(log)), np.asarray(log.arm_indices, np.int32)
     clicks = log.rewards if log.rewards.max() <= 1 else np.sign(log.rewards)
     learn_rows(model, arms[order], inputs[order], clicks[order], np.ones(len(log)))
     inputs[:, -size:] = np.bincount(slots) / len(log)

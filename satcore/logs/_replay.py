@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from satcore._core.selection.replay import replay_rows
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
+from satcore.contextual._logged import doubt_categories, learning_order
 from satcore.contextual._policy import ContextualPolicy
-from satcore.logs._biases import check_categories, require_uniform
+from satcore.logs._biases import require_uniform
 from satcore.logs._contextual import positions_in, replay_contextual
 from satcore.logs._log import Log, LogWarning, refuse_unseen, require_log
 from satcore.logs._own_log import refuse_own_log
+
+_FEWEST_CHANGES = 20  # between high and low rewards, of which chance hardly ever gives under half
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +66,8 @@ def replay(
 
     The copy selects an arm at each row, in the order of their times if those were read. It sees the
     reward only if the row shows that arm, so about one row in K counts. `policy` is never changed.
-    A contextual policy needs a log with its features.
+    Rows that were sorted by their rewards are shuffled, as far as their times allow. A contextual
+    policy needs a log with its features.
 
     It refuses a log that is not uniform, and a policy that has already learned from the log.
     """
@@ -72,7 +76,7 @@ def replay(
         raise TypeError(f"policy must be a satcore policy, not a {type(policy).__name__}")
     player = deepcopy(policy)
     refuse_unseen(log, "the policy", player.arms)
-    order = None if log.times is None else np.argsort(log.times, kind="stable")
+    order = _order_of_play(log)
     require_uniform(log, order)
     if player._rule.bernoulli and not 0 <= log.rewards.min() <= log.rewards.max() <= 1:
         raise ValueError(
@@ -86,7 +90,7 @@ def replay(
     if order is not None:
         arms, rewards = arms[order], rewards[order]
     if isinstance(player, ContextualPolicy):
-        for doubt in check_categories(log, player._rule):
+        for doubt in doubt_categories(log, player._rule):
             warnings.warn(doubt, LogWarning, stacklevel=2)
         rows = np.arange(len(log)) if order is None else order
         matched, player = replay_contextual(log, player, rows, arms, rewards)
@@ -103,6 +107,24 @@ def replay(
     if isinstance(player, ContextualPolicy):
         return ContextualReplay(*found, places, player)
     return Replay(*found, places, player)
+
+
+def _order_of_play(log: Log[ArmT]) -> NDArray[np.int64] | None:
+    """Give the rows in the order of their times, or None to play them as they are."""
+    order = None if log.times is None else np.argsort(log.times, kind="stable")
+    if not _is_sorted(log.rewards if order is None else log.rewards[order]):
+        return order
+    order = learning_order(len(log))
+    return order if log.times is None else order[np.argsort(log.times[order], kind="stable")]
+
+
+def _is_sorted(rewards: NDArray[np.float64]) -> bool:
+    """Tell whether high and low rewards alternate far less often than they do in any traffic."""
+    is_high = rewards > rewards.mean()
+    high = np.count_nonzero(is_high)
+    expected = 2 * high * (len(rewards) - high) / len(rewards)
+    changes = np.count_nonzero(is_high[1:] != is_high[:-1])
+    return bool(expected >= _FEWEST_CHANGES and changes < expected / 2)
 
 
 def _replay_in_python(

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 import satcore as sc
+from satcore.contextual._logged import learning_order
 
 COLUMNS = {"age": [20, 40, None], "country": ["de", None, "fr"], "zone": [7, 7, 10]}
 ROWS = [
@@ -40,8 +41,8 @@ def test_every_form_of_a_sample_gives_the_same_features_and_the_same_updates(sam
     assert features.categories == {"country": ("de", "fr"), "zone": ("10", "7")}
     batch, single = (sc.LinUCB(1, features=features, seed=0) for _ in range(2))
     batch.update_many(sample, [0] * 3, [1, 0, 1])
-    for row, reward in zip(ROWS, [1, 0, 1], strict=True):
-        single.update(row, 0, reward)
+    for row in learning_order(3):
+        single.update(ROWS[row], 0, [1, 0, 1][row])
     assert batch._describe() == single._describe()
 
 

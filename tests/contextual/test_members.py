@@ -13,6 +13,7 @@ import pytest
 
 import satcore as sc
 from satcore import _state, contextual
+from satcore.contextual._logged import learning_order
 from support import STORED, needs_posix
 from support_contextual import (
     ARMS,
@@ -34,7 +35,7 @@ USERS = sc.Features.from_sample([{"age": 20, "country": "de"}, {"age": 40, "coun
 @every_shape
 @every_family
 def test_a_copy_continues_with_the_same_choices(rule, shape, family, tmp_path):
-    policy = rule(features=WIDTH, family=family, **shape)
+    policy = rule(features=WIDTH, family=family, seed=0, **shape)
     for steps in (0, 10, 150):
         play(policy, shape, steps)
         if steps == 10:
@@ -50,14 +51,15 @@ def test_a_copy_continues_with_the_same_choices(rule, shape, family, tmp_path):
 
 
 @every_shape
-def test_a_batch_equals_single_updates(shape):
+@every_family
+def test_a_batch_equals_single_updates(shape, family):
     rng, (one, many) = (
         np.random.default_rng(0),
-        (sc.LinUCB(ARMS, features=WIDTH, seed=0, **shape) for _ in "ab"),
+        (sc.LinUCB(ARMS, features=WIDTH, family=family, seed=0, **shape) for _ in "ab"),
     )
     contexts, arms, rewards = rng.normal(size=(80, WIDTH)), rng.choice(ARMS, 80), rng.random(80)
     pairs = request(rng, shape, arms)[1]
-    for row in range(80):
+    for row in learning_order(80) if family == "bernoulli" else range(80):
         one.update(
             contexts[row], arms[row], rewards[row], pair=None if pairs is None else pairs[row]
         )

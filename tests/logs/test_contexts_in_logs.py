@@ -55,7 +55,7 @@ def test_every_source_gives_the_same_features(name, tmp_path):
 
 def test_a_stray_text_among_numbers_is_refused_and_a_spreadsheets_error_is_missing(saved):
     path = saved("arm,reward,age,income\na,1,#DIV/0!,about 70\n" + "a,1,30,5\n" * 10)
-    with pytest.raises(ValueError, match=r"'income' is nearly all numbers.* 'about 70'.*categor"):
+    with pytest.raises(ValueError, match=r"'income' is nearly all numbers.* in 1 cell.*categor"):
         logs.read(path, features=["age", "income"])
     found = plain(logs.read(path, features=["age", "income"], categorical="income"))
     assert found == {"age": ["nan", *[30] * 10], "income": ["about 70", *["5"] * 10]}
@@ -69,9 +69,7 @@ def test_patterns_missing_numbers_and_files_that_disagree(saved):
     assert logs.read(first).features is None
     with pytest.raises(ValueError, match="there is no column 'y'"):
         logs.read([first, second], features=["y"])
-    with pytest.raises(
-        ValueError, match=r"row 2 .* feature '\{x\}' that is no finite number: 'inf'"
-    ):
+    with pytest.raises(ValueError, match=r"row 2 .* feature '\{x\}' that is no finite number$"):
         logs.read(saved("arm,reward,{x}\na,1,1\na,1,inf\n"), features=["{x}"])
 
 
@@ -102,9 +100,14 @@ def test_categories_that_look_like_numbers_reach_the_policy(values, tmp_path):
         assert started.predict([value])["a"].mean == pytest.approx(
             direct.predict([value])["a"].mean
         )
-    if isinstance(values[0], str) and values[0] != "1.10":
-        with pytest.warns(UserWarning, match="does not know 100% of the values of the feature 'f'"):
-            started.warm_start(logs.read(tmp_path / "log.csv", features=["f"]))
+    unmarked = logs.read(tmp_path / "log.csv", features=["f"])
+    if values[0] in ("1.10", "NA"):
+        with pytest.raises(ValueError, match=r"feature 'f'.* read as numbers.*categorical"):
+            started.warm_start(unmarked)
+        assert started.counts.sum() == 40
+    else:
+        started.warm_start(unmarked)
+        assert started.predict([values[0]])["a"].mean > direct.predict([values[0]])["a"].mean
 
 
 def test_real_files():
@@ -128,8 +131,8 @@ def test_real_files():
         features="user*",
     )
     assert len(shop.features) == 4 + 34
-    with pytest.warns(logs.LogWarning, match="rough"):
-        assert logs.position_effects(shop).positions == (1, 2, 3)
+    with pytest.raises(ValueError, match=r"position 3 has too few rewards.* from 0\.5\d to 3"):
+        logs.position_effects(shop)
 
 
 def means_at(ages):

@@ -1,4 +1,7 @@
-"""Turns a context, as a caller gives it, into the numbers that a model reads."""
+"""Turns a context, as a caller gives it, into the numbers that a model reads.
+
+A context may be personal data, so no message repeats a value: it names the feature and the type.
+"""
 
 import unicodedata
 from reprlib import repr as brief
@@ -20,6 +23,7 @@ from satcore._core.contextual.vectors cimport vectors
 cnp.import_array()
 
 LARGEST_ENTRY = 1e12
+cdef dict TRUTHS = {"1": "true", "true": "1", "0": "false", "false": "0"}
 
 
 cpdef bint is_missing(object value) except -1:
@@ -34,12 +38,44 @@ cpdef bint is_missing(object value) except -1:
 cpdef str category_of(object value):
     """Give a category's one spelling, in which 7, 7.0 and "7" agree; or None for no category."""
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", str.strip(value))
+        text = str.strip(value)
+        return text if text.isascii() else unicodedata.normalize("NFC", text)
     if isinstance(value, (int, np.integer, np.bool_)):
         return str(int(value))
     if isinstance(value, (float, np.floating)) and isfinite(value):
         return str(int(value)) if value == int(value) else repr(float(value))
     return None
+
+
+cdef inline str folded(str text):
+    """Give the spelling that texts share if they differ only in case or width."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+
+
+cdef dict spellings_of(dict columns):
+    """Give the column of each folded text that can mean only one of these categories.
+
+    Files write the category 7 as 7.0, and 1 as True.
+    """
+    cdef dict spellings = {}
+    for category, column in columns.items():
+        text = folded(category)
+        spellings[text] = None if text in spellings else column
+    for text, column in list(spellings.items()):
+        if text.removeprefix("-").isdecimal():
+            spellings.setdefault(f"{text}.0", column)
+        if text in TRUTHS:
+            spellings.setdefault(TRUTHS[text], column)
+    return spellings
+
+
+cpdef str type_of(object value):
+    """Say what a refused value is, without repeating it."""
+    if isinstance(value, (float, np.floating)) and not isfinite(value):
+        return "an infinite number"
+    return f"a value of type {type(value).__name__}"
 
 
 cpdef double number_of(object value, str name) except? -1:
@@ -53,7 +89,7 @@ cpdef double number_of(object value, str name) except? -1:
         return INFINITY
     except TypeError:
         pass
-    raise TypeError(f"the feature {name!r} must be a number, not {brief(value)}")
+    raise TypeError(f"the feature {name!r} must be a number, not {type_of(value)}")
 
 
 def plain_value(value):
@@ -86,12 +122,15 @@ cdef Py_ssize_t rows_of(object array) noexcept:
 
 @cython.final
 cdef class Encoder:
-    """A number becomes one centred, scaled and clipped entry, and a category a 1 among zeros."""
+    """A number becomes one centred, scaled and clipped entry, and a category a 1 among zeros.
 
-    def __cinit__(self, tuple names not None, centres, scales, limits, categories,
+    `fills` has the number that a missing one stands for, or None for its centre.
+    """
+
+    def __cinit__(self, tuple names not None, centres, scales, limits, fills, categories,
                   str subject not None):
         self.names, self.subject, self.categories, self.width = names, subject, [], 1
-        self.places = {name: place for place, name in enumerate(names)}
+        self.places = {name: i for i, name in enumerate(names)}
         self.centres, self.factors = np.array(centres, float), 1 / np.array(scales, float)
         self.limits, starts = np.fmin(np.array(limits, float), LARGEST_ENTRY), []
         for levels in categories:
@@ -102,11 +141,19 @@ cdef class Encoder:
             self.width += 1 if levels is None else 1 + len(self.categories[len(starts) - 1])
             if levels is not None and len(levels) != len(self.categories[len(starts) - 1]):
                 raise ValueError("a category is repeated")
-        if set(map(len, (self.places, starts, centres, scales, limits))) != {len(names)}:
+        if set(map(len, (self.places, starts, centres, scales, limits, fills))) != {len(names)}:
             raise ValueError("each feature needs a name of its own, a centre and a scale")
         self.starts = np.array(starts, np.intp)
         self.is_number = bytes([levels is None for levels in self.categories])
         self.all_numbers, self.last_keys = all(self.is_number), list(names)
+        self.spellings = [None if each is None else spellings_of(each) for each in self.categories]
+        blanks = np.array([levels is not None for levels in self.categories], float)
+        cdef Py_ssize_t place
+        for place, fill in enumerate(fills):
+            if fill is not None:
+                entry = (fill - self.centres[place]) * self.factors[place]
+                blanks[place] = min(max(entry, -self.limits[place]), self.limits[place])
+        self.blanks, self.any_blanks = blanks, blanks.any()
 
     cdef int encode(self, object context, double* out) except -1:
         cdef Py_ssize_t feature = 0, size = len(self.names)
@@ -125,8 +172,8 @@ cdef class Encoder:
                 self.put(feature, value, out)
                 feature += 1
             return 0
-        for feature in range(0 if self.all_numbers else size):
-            out[self.starts[feature]] = not self.is_number[feature]
+        for feature in range(size if self.any_blanks else 0):
+            out[self.starts[feature]] = self.blanks[feature]
         return self.put_all(context if type(context) is dict else dict(context), out)
 
     cdef int put_all(self, dict context, double* out) except -1:
@@ -174,7 +221,7 @@ cdef class Encoder:
             return [by_name.get(name) for name in self.names]
         is_array = isinstance(context, np.ndarray)
         if not (context.ndim == 1 if is_array else isinstance(context, (list, tuple))):
-            given = f"an array of shape {context.shape}" if is_array else brief(context)
+            given = f"an array of shape {context.shape}" if is_array else type_of(context)
             raise TypeError(f"{self.subject} must be a mapping or a 1-D array, not {given}")
         cdef Py_ssize_t size = len(self.names)
         values = context[:size + 1].tolist() if is_array else list(context[:size + 1])
@@ -197,9 +244,11 @@ cdef class Encoder:
             if category is None:
                 raise TypeError(
                     f"the feature {self.names[feature]!r} must be text or a finite number, "
-                    f"not {brief(value)}"
+                    f"not {type_of(value)}"
                 )
             column = columns.get(category)
+            if column is None:
+                column = (<dict>self.spellings[feature]).get(folded(category))
         out[self.starts[feature]] = column is None
         if column is not None:
             out[<Py_ssize_t>column] = 1
@@ -208,12 +257,12 @@ cdef class Encoder:
     cdef inline int put_number(self, Py_ssize_t feature, double value, double* out) except -1:
         cdef double entry = (value - self.centres[feature]) * self.factors[feature]
         if isnan(value):
-            entry = 0
+            entry = self.blanks[feature]
         elif not fabs(entry) <= LARGEST_ENTRY:
             limit = "finite"
             if isfinite(value):
                 limit = f"within {LARGEST_ENTRY:g} scales of its centre"
-            raise ValueError(f"the feature {self.names[feature]!r} must be {limit}, not {value}")
+            raise ValueError(f"the feature {self.names[feature]!r} must be {limit}")
         clip_all(&entry, &self.limits[feature], 1)
         out[self.starts[feature]] = entry
         return 0
@@ -288,14 +337,11 @@ def checked_pairs(pairs, Py_ssize_t width, int dimensions):
         raise ValueError(f"the policy has {width} pair_features, so it needs {name}")
     given = np.asarray(pairs)
     if given.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must be an array of numbers, not {brief(pairs)}")
+        raise TypeError(f"{name} must be an array of numbers, not of type {given.dtype.name}")
     if given.ndim != dimensions or given.shape[dimensions - 1] != width:
         rows = "rows of " * (dimensions == 2)
         raise ValueError(f"{name} must be {rows}{width} numbers, but its shape is {given.shape}")
     numbers = np.array(given, float, order="C")
     for index in np.argwhere(np.abs(numbers) > LARGEST_ENTRY)[:1].tolist():
-        raise ValueError(
-            f"{name}{index} must be finite and within {LARGEST_ENTRY:g} of 0, "
-            f"not {numbers[tuple(index)]}"
-        )
+        raise ValueError(f"{name}{index} must be finite and within {LARGEST_ENTRY:g} of 0")
     return np.nan_to_num(numbers, copy=False)

@@ -16,9 +16,11 @@ from satcore._core.contextual.model cimport (
     Shape,
     block_of,
     require_arm,
+    scaled,
     weights_stride,
 )
-from satcore._core.contextual.prior cimport fit_prior, start_prior
+from satcore._core.contextual.prior cimport fit_prior, restart_prior, start_prior
+from satcore._core.contextual.scaling cimport rescale
 from satcore._core.contextual.vectors cimport vectors
 
 # The model is solved again when its observations have grown by this share, and by at least 10; or
@@ -72,6 +74,7 @@ cdef Site learn(Model model, Arm arm, const double* input, double reward,
     cdef double* shared_step = features + shape.shared_stride
     if not model.counts[arm]:
         start_block(model, block)
+    input = scaled(model, input, shape.input, model.input_room)
     padded_copy(own, input, shape.own, stride)
     multiply(own_step, block.own.covariance, own, stride)
     cdef double own_mean = vectors.dot(block.own.mean, own, stride)
@@ -149,15 +152,22 @@ cdef inline void add_site(Model model, Arm arm, const double* own, const double*
 
 
 cdef void refit(Model model) noexcept nogil:
-    """Fit the prior unless it is fixed, and have every arm solved again."""
+    """Fit the prior unless it is fixed, and have every arm solved again.
+
+    After a change of scale the prior starts afresh, and its fit stays due.
+    """
     cdef Arm arm
+    model.unsolved_from = 0
+    memset(model.changed, True, model.size)
+    if rescale(model):
+        restart_prior(model)
+        return
     if not model.fixed_variance:
         for arm in range(model.size if model.shape.shared else 0):
             if model.counts[arm]:
                 allow_for_shared(model, arm)
         fit_prior(model)
-    model.tallies.since_refit, model.unsolved_from = 0, 0
-    memset(model.changed, True, model.size)
+    model.tallies.since_refit = 0
 
 
 cdef void allow_for_shared(Model model, Arm arm) noexcept nogil:
@@ -337,13 +347,15 @@ def add_sites(Model model not None, const Arm[::1] arms not None,
     """
     cdef Py_ssize_t row
     cdef Arm arm
+    cdef const double* input
     check_rows(model, arms, inputs)
     if sites.shape[0] != arms.shape[0] or sites.shape[1] != 4:
         raise ValueError("each row needs a site")
     for row in range(arms.shape[0]):
         arm, model.unsolved_from = arms[row], 0
-        padded_copy(model.scratch, &inputs[row, 0], model.shape.own, model.shape.own_stride)
-        add_site(model, arm, model.scratch, &inputs[row, 0], Site(sites[row, 0], sites[row, 1]))
+        input = scaled(model, &inputs[row, 0], model.shape.input, model.input_room)
+        padded_copy(model.scratch, input, model.shape.own, model.shape.own_stride)
+        add_site(model, arm, model.scratch, input, Site(sites[row, 0], sites[row, 1]))
         count_rewards(model, arm, sites[row, 2], sites[row, 3])
         model.counts[arm], model.changed[arm] = max(model.counts[arm], 1e-30), True
         PyErr_CheckSignals()

@@ -52,12 +52,17 @@ cdef class Model:
     cdef readonly Arm size
     cdef Arm capacity
 
-    cdef double* common  # one allocation, which the next five point into
+    cdef double* common  # one allocation, which the next seven point into
     cdef Tallies* tallies
     cdef double* own_prior_mean
     cdef double* own_prior_variance
     cdef double* shared_prior_variance
     cdef Gaussian shared
+    # The weights and the sums are for (entry - centre) * factor of each entry of an input.
+    cdef double* centres
+    cdef double* factors
+    cdef bint is_scaled  # whether those change any entry
+    cdef Py_ssize_t first_unscaled  # scaling.pyx fits them for the entries from this one on
     cdef readonly Py_ssize_t common_size, block_size
 
     # By arm. The block of an untried arm is all 0, and is never read.
@@ -75,6 +80,7 @@ cdef class Model:
     # until `unsolved_from` is NO_ARM.
     cdef Arm unsolved_from
     cdef double* scratch
+    cdef double* input_room
 
     cdef int reserve(self, Arm size) except -1
     cdef void append(self, const double* item) noexcept nogil
@@ -107,6 +113,20 @@ cdef inline void read_item(Model model, Arm arm, double* item, Py_ssize_t step) 
     cdef Py_ssize_t j
     for j in range(model.shape.item):
         item[j * step] = entries[j * TILE]
+
+
+cdef inline const double* scaled(Model model, const double* input, Py_ssize_t size,
+                                 double* room) noexcept nogil:
+    """Give an input's first entries as the weights take them. It may write them and four zeros."""
+    cdef Py_ssize_t j
+    if not model.is_scaled:
+        return input
+    room[0] = input[0]
+    for j in range(1, size):
+        room[j] = (input[j] - input[0] * model.centres[j]) * model.factors[j]
+    for j in range(size, size + 4):
+        room[j] = 0
+    return room
 
 
 cdef inline int require_arm(Model model, Arm arm) except -1:

@@ -34,9 +34,13 @@ cpdef Shape shape_of(Py_ssize_t context, Py_ssize_t item, Py_ssize_t pair) noexc
 @cython.final
 @cython.no_gc
 cdef class Model:
-    """It starts without arms and without a prior: `learning.new_model` gives it both."""
+    """It starts without arms and without a prior: `learning.new_model` gives it both.
 
-    def __cinit__(self, int context, int item, int pair, bint logistic, double fixed_variance):
+    Unless its prior is fixed, it scales the pair features, and with `scales_context` the context.
+    """
+
+    def __cinit__(self, int context, int item, int pair, bint logistic, double fixed_variance,
+                  bint scales_context):
         if context < 1 or item < 0 or pair < 0 or not 0 <= fixed_variance <= 1e100:
             raise ValueError("a model's sizes and its prior's variance cannot be negative")
         self.shape = shape_of(context, item, pair)
@@ -45,7 +49,7 @@ cdef class Model:
         cdef Py_ssize_t own = self.shape.own_stride, shared = self.shape.shared_stride
         self.logistic, self.fixed_variance, self.unsolved_from = logistic, fixed_variance, NO_ARM
         self.block_size = 2 * (own + own * own + self.shape.own * self.shape.link_stride)
-        self.common_size = 4 + 2 * own + 3 * shared + 2 * shared * shared
+        self.common_size = 4 + 2 * own + 3 * shared + 2 * shared * shared + 2 * self.shape.input
         self.common = allocate(self.common_size)
         self.tallies, self.own_prior_mean = <Tallies*>self.common, self.common + 4
         self.own_prior_variance = self.own_prior_mean + own
@@ -55,10 +59,20 @@ cdef class Model:
         self.shared.mean = self.shared.gram + shared * shared
         self.shared.covariance = self.shared.mean + shared
         self.scratch = allocate(solving_room(max(own, shared)) + 8 * max(own, shared))
+        self.input_room = allocate(self.shape.input + 4)
+        self.centres = self.shared.covariance + shared * shared
+        self.factors = self.centres + self.shape.input
+        cdef Py_ssize_t j
+        for j in range(self.shape.input):
+            self.factors[j] = 1
+        self.first_unscaled = 1 if scales_context else context
+        if fixed_variance:
+            self.first_unscaled = self.shape.input
 
     def __dealloc__(self):
         deallocate(self.common)
         deallocate(self.scratch)
+        deallocate(self.input_room)
         deallocate(self.counts)
 
     cdef int reserve(self, Arm size) except -1:
@@ -162,7 +176,7 @@ cdef class Model:
         """Copy it, without running any Python code."""
         cdef Model copy = Model.__new__(
             Model, self.shape.context, self.shape.item, self.shape.pair, self.logistic,
-            self.fixed_variance,
+            self.fixed_variance, self.first_unscaled == 1,
         )
         cdef Arm arm
         copy.reserve(self.size)
@@ -170,7 +184,7 @@ cdef class Model:
         for arm in range(self.size):
             copy.take_arm(arm, self, arm)
         copy.size, copy.summarised = self.size, self.summarised
-        copy.unsolved_from = self.unsolved_from
+        copy.unsolved_from, copy.is_scaled = self.unsolved_from, self.is_scaled
         return copy
 
     # The methods below are for a model that no other thread is changing.
@@ -194,6 +208,10 @@ cdef class Model:
         """Copy what the arms have in common, as it is laid out in memory."""
         return copied(self.common, self.common_size)
 
+    def scaling(self):
+        """Give the centres and the factors, in a form that can be compared."""
+        return (<const char*>self.centres)[:16 * self.shape.input]
+
     def block_numbers(self, Arm arm):
         require_arm(self, arm)
         return copied(block_of(self, arm).own.mean, self.block_size)
@@ -202,7 +220,10 @@ cdef class Model:
         if numbers.shape[0] != self.common_size:
             raise ValueError("its numbers do not fit its model")
         memcpy(self.common, &numbers[0], 8 * self.common_size)
-        self.summarised = False
+        self.summarised = self.is_scaled = False
+        cdef Py_ssize_t j
+        for j in range(self.shape.input):
+            self.is_scaled |= self.centres[j] != 0 or self.factors[j] != 1
         cdef Arm arm
         for arm in range(self.size):
             if not self.counts[arm]:

@@ -14,6 +14,7 @@ cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isnan
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from satcore._core.contextual.candidates cimport open_candidates
@@ -221,10 +222,10 @@ cdef class ContextualCore:
         return labels, np.frombuffer(found).reshape(2, size)
 
     def _update_many(self, const double[:, ::1] inputs not None, arms, rewards,
-                     const double[::1] exposures):
-        """Check every row, and then learn from each in turn."""
+                     const double[::1] exposures, const int64_t[::1] order):
+        """Check every row, and then learn from each in turn, or in the given order."""
         cdef list keys = read_keys(arms, "arms"), values = read_numbers(rewards, "reward")
-        cdef Py_ssize_t row = 0, rows = inputs.shape[0]
+        cdef Py_ssize_t step, row = 0, rows = inputs.shape[0]
         self.require_started()
         if not rows == len(keys) == len(values):
             raise ValueError(
@@ -232,7 +233,7 @@ cdef class ContextualCore:
             )
         if inputs.shape[1] != self.model.shape.input or (
             exposures is not None and exposures.shape[0] != rows
-        ):
+        ) or (order is not None and order.shape[0] != rows):
             raise ValueError("the inputs do not fit the model")
         try:
             for row in range(rows):
@@ -241,7 +242,10 @@ cdef class ContextualCore:
                     self.catalogue.find(keys[row])
         except (KeyError, ValueError) as error:
             raise at_row(error, row) from None
-        for row in range(rows):
+        for step in range(rows):
+            row = step if order is None else order[step]
+            if not 0 <= row < rows:
+                raise ValueError("the order does not fit the rows")
             PyErr_CheckSignals()
             with cython.critical_section(self):
                 self.make_ready()

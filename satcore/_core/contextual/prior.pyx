@@ -80,6 +80,21 @@ cdef void start_prior(Model model) noexcept nogil:
         model.own_prior_variance[0] = OFFSET_VARIANCE
 
 
+cdef void restart_prior(Model model) noexcept nogil:
+    """Forget a prior that was fitted to other units. The offsets get the sites' mean score."""
+    cdef double precision = 1 / OFFSET_VARIANCE, moment = 0
+    cdef Py_ssize_t j
+    cdef Arm arm
+    start_prior(model)
+    for j in range(model.shape.own):
+        model.own_prior_mean[j] = 0
+    for arm in range(0 if model.shape.item else model.size):
+        if model.counts[arm]:
+            precision += block_of(model, arm).own.gram[0]
+            moment += block_of(model, arm).own.moments[0]
+    model.own_prior_mean[0] = moment / precision
+
+
 cdef void fit_prior(Model model) noexcept nogil:
     """Take one step towards the prior under which the data are most likely.
 

@@ -8,9 +8,9 @@ cdef double DROPPED  # the mean of a candidate that is out of the running, and o
 # One request's candidates, and the posterior of each one's score. A *place* numbers a candidate.
 cdef class Scores:
     cdef void* model  # borrowed, from `open` until the request ends
-    cdef const double* context  # with its constant, and followed by four zeros
+    cdef const double* context  # scaled, with its constant, and followed by four zeros
     cdef const Arm* arms  # by place, or NULL if the candidates are all the arms
-    cdef const double* pairs
+    cdef const double* pairs  # as they were given
     cdef Arm size, padded, remaining
 
     cdef Py_ssize_t capacity, width, item
@@ -29,6 +29,7 @@ cdef class Scores:
     cdef double* spare  # six arrays of `capacity` numbers, for any step
     cdef double* tiles
     cdef double* forms
+    cdef double* context_room
 
     cdef int reserve(self, Model model, Arm size) except -1
     cdef void open(self, Model model, const double* context, const Arm* arms, Arm size,

@@ -9,7 +9,14 @@ cimport cython
 from libc.math cimport sqrt
 from libc.string cimport memmove, memset
 
-from satcore._core.contextual.model cimport Block, Shape, block_of, read_item, weights_stride
+from satcore._core.contextual.model cimport (
+    Block,
+    Shape,
+    block_of,
+    read_item,
+    scaled,
+    weights_stride,
+)
 from satcore._core.contextual.vectors cimport (
     LEAST_VARIANCE,
     TILE,
@@ -39,14 +46,15 @@ cdef class Scores:
             return 0
         cdef Py_ssize_t capacity = max(rounded_up(size + size // 8, TILE), self.capacity, TILE)
         width, item = max(rounded_up(width, 4), self.width), max(item, self.item)
-        cdef double* memory = allocate(capacity * (10 + item) + width * (2 * item + 3))
+        cdef double* memory = allocate(capacity * (10 + item) + width * (2 * item + 4))
         deallocate(self.means)
         self.capacity, self.width, self.item = capacity, width, item
         self.means, self.deviations, self.chances = memory, memory + capacity, memory + 2 * capacity
         self.places = <Arm*>(memory + 3 * capacity)
         self.pair_rows, self.spare = self.places + capacity, memory + 4 * capacity
         self.tiles = memory + 10 * capacity
-        self.forms = self.tiles + item * capacity
+        self.context_room = self.tiles + item * capacity
+        self.forms = self.context_room + width
         return 0
 
     cdef void open(self, Model model, const double* context, const Arm* arms, Arm size,
@@ -54,6 +62,7 @@ cdef class Scores:
         """Work out the means of some arms of a solved model."""
         cdef Shape* shape = &model.shape
         cdef Arm place
+        context = scaled(model, context, shape.context, self.context_room)
         self.model, self.context, self.arms, self.pairs = <void*>model, context, arms, pairs
         self.size, self.remaining, self.ruled_out = size, size, 1
         self.padded, self.has_deviations, self.untried_variance = rounded_up(size, TILE), False, -1
@@ -68,9 +77,7 @@ cdef class Scores:
             else:
                 memmove(self.means, by_place(self, model.weights, self.means), 8 * size)
         if shape.pair:
-            vectors.dots(self.spare, pairs, shape.pair, NULL if arms == NULL else self.pair_rows,
-                         size, model.shared.mean + shape.products, shape.pair)
-            vectors.add_scaled(self.means, 1, self.spare, size)
+            add_pair_means(self, model)
         for place in range(size, self.padded):
             self.means[place] = DROPPED
 
@@ -158,12 +165,34 @@ cdef void summarise_own(Scores scores, Model model) noexcept nogil:
     model.summarised = scores.arms == NULL
 
 
+cdef void add_pair_means(Scores scores, Model model) noexcept nogil:
+    """Add the pairs' effects. It scales the weights, since there are fewer of them than pairs."""
+    cdef Shape* shape = &model.shape
+    cdef const double* weights = model.shared.mean + shape.products
+    cdef double at_centres = 0
+    cdef Py_ssize_t j
+    cdef Arm place
+    if model.is_scaled:
+        for j in range(shape.pair):
+            scores.forms[j] = weights[j] * model.factors[shape.context + j]
+            at_centres += scores.forms[j] * model.centres[shape.context + j]
+        weights = scores.forms
+    vectors.dots(scores.spare, scores.pairs, shape.pair,
+                 NULL if scores.arms == NULL else scores.pair_rows, scores.size, weights,
+                 shape.pair)
+    for place in range(scores.size if at_centres else 0):
+        scores.spare[place] -= at_centres
+    vectors.add_scaled(scores.means, 1, scores.spare, scores.size)
+
+
 cdef void add_pair_variances(Scores scores, Model model) noexcept nogil:
     cdef Shape* shape = &model.shape
     cdef Py_ssize_t i, j, width = shape.pair, stride = shape.shared_stride
     cdef double* unabsorbed = scores.forms
     cdef double* form = unabsorbed + scores.width
     cdef const double* covariance = model.shared.covariance + shape.products * (stride + 1)
+    cdef const double* centres = model.centres + shape.context
+    cdef const double* factors = model.factors + shape.context
     cdef const double* pair
     cdef const double* gains
     cdef double* entries
@@ -173,6 +202,10 @@ cdef void add_pair_variances(Scores scores, Model model) noexcept nogil:
         arm, pair = arm_at(scores, place), pair_at(scores, place, width)
         gains = block_of(model, arm).gains + shape.link - width
         entries = in_tiles(scores.tiles, width, place)
+        if model.is_scaled:
+            for j in range(width):
+                unabsorbed[j] = (pair[j] - centres[j]) * factors[j]
+            pair = unabsorbed
         if shape.own > 1 and model.counts[arm]:
             for j in range(width):
                 unabsorbed[j] = pair[j]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from satcore.logs._reading import files, limits
 from satcore.logs._reading.header import LINES_SEARCHED, best_header, delimited_rows, note_above
 from satcore.logs._reading.notes import Note, counted, listed, shortened
-from satcore.logs._reading.request import Request
+from satcore.logs._reading.request import FEATURE, Request
 from satcore.logs._reading.table import Table, make_table, numbered_cells
 
 if TYPE_CHECKING:
@@ -61,7 +61,9 @@ def check_rejected_lines(table: Table) -> None:
     """Refuse a line that DuckDB could not cut into the header's fields. Call it after a whole scan.
 
     A line of nothing but delimiters is skipped. One without any, such as a footnote, is reported.
+    A line of a table with features is never quoted, since those may be personal data.
     """
+    may_quote = not any(role.startswith(FEATURE) for role in table.cells)
     rejects = table.execute(
         """SELECT line + $lines_above, error_type, left(csv_line, 1000) FROM reject_errors
            ORDER BY line"""
@@ -78,11 +80,11 @@ def check_rejected_lines(table: Table) -> None:
             continue
         problem = _REJECTIONS.get(kind, f"cannot be read ({kind.lower()})")
         hint = f"; {SECOND_TABLE}" if "COLUMNS" in kind and not re.search(r"\d", text) else ""
-        raise ValueError(f"line {line} {problem}: {shortened(text)!r}{hint}")
+        quoted = f": {shortened(text)!r}" if may_quote else ""
+        raise ValueError(f"line {line} {problem}{quoted}{hint}")
     if len(rejects) >= _REJECTS_KEPT:
         raise ValueError(f"too many lines, from line {rejects[0][0]} on, lack the header's fields")
     if footnotes:
         lines = counted(len(footnotes), "line")
-        table.notes.append(
-            Note(f"left out {lines} with one field: {listed([*footnotes.values()])}")
-        )
+        which = listed([*footnotes.values()]) if may_quote else f"first line {min(footnotes)}"
+        table.notes.append(Note(f"left out {lines} with one field: {which}"))

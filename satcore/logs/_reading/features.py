@@ -17,7 +17,7 @@ from satcore._core.serving.decision import column_of
 from satcore.logs._reading.cell import Cell, with_steps
 from satcore.logs._reading.header import Header
 from satcore.logs._reading.names import merge_spellings
-from satcore.logs._reading.notes import listed
+from satcore.logs._reading.notes import counted
 from satcore.logs._reading.numbers import NOT_MEASURED, number_steps
 from satcore.logs._reading.request import FEATURE, Field, Request
 from satcore.logs._reading.table import Table
@@ -58,13 +58,10 @@ def _with_texts(table: Table, cells: Mapping[str, Cell]) -> set[str]:
     for role, cell in cells.items():
         steps |= number_steps(f"{role}_dot", cell, ".") | number_steps(f"{role}_comma", cell, ",")
         steps[f"{role}_kind"] = _kind(role, cell)
-    tallies = ", ".join(
-        f"""histogram({role}_kind), min({cell.text}) FILTER ({role}_kind = 'text')"""
-        for role, cell in cells.items()
-    )
+    tallies = ", ".join(f"histogram({role}_kind)" for role in cells)
     (found,) = table.execute(f"SELECT {tallies} FROM {with_steps(table.relation, steps)}")
     roles = set()
-    for role, kinds, example in zip(cells, found[::2], found[1::2], strict=True):
+    for role, kinds in zip(cells, found, strict=True):
         counts = Counter(kinds)
         if counts["text"] or counts["digits"]:
             roles.add(role)
@@ -73,9 +70,9 @@ def _with_texts(table: Table, cells: Mapping[str, Cell]) -> set[str]:
             and 0 < counts["text"] * _NUMBERS_TO_A_STRAY_TEXT <= counts["number"]
         ):
             raise ValueError(
-                f"the feature {table.columns[role]!r} is nearly all numbers, but has "
-                f"{listed([example])}: blank such cells if they are missing, or else name the "
-                "feature in the categorical option"
+                f"the feature {table.columns[role]!r} is nearly all numbers, but has text in "
+                f"{counted(counts['text'], 'cell')}: blank such cells if they are missing, or else "
+                "name the feature in the categorical option"
             )
     return roles
 

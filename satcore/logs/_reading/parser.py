@@ -134,7 +134,7 @@ class Parser:
             if role.startswith(FEATURE):  # it may be missing, and may have any unit
                 name = repr(self.table.columns[role]).replace("{", "{{").replace("}", "}}")
                 problems[f'abs("{role}") > {LARGEST} AND NOT isnan("{role}")'] = (
-                    f"has a feature {name} that is no finite number: {{{role}!r}}"
+                    f"has a feature {name} that is no finite number"
                 )
                 continue
             advice = f": {self.MISSING_REWARD}" if role == "reward" else ""
