@@ -222,20 +222,24 @@ def _model_pairs(ours: Body | None, theirs: Body | None) -> dict[str, tuple[obje
     pairs: dict[str, tuple[object, object]] = {"list of features": (our_names, their_names)}
     for own, stored in zip(ours["features"], theirs["features"], strict=False):
         if own != stored:
-            shown = _brief_feature(own, stored), _brief_feature(stored, own)
+            shown = _brief_feature(own, stored, "new"), _brief_feature(stored, own, "gone")
             pairs[f"feature {own['name']!r}, as serving.read(store).features has it,"] = shown
     return pairs | {name: (ours[name], theirs[name]) for name in ours if name != "features"}
 
 
-def _brief_feature(feature: Body, other: Body) -> str:
+def _brief_feature(feature: Body, other: Body, unshared: str) -> str:
+    """Describe a feature without naming a category, which may be personal data.
+
+    It leaves out what a missing number stands for, since that does not change what a weight means.
+    """
     if "categories" not in feature:
         return (
             f"centred on {feature['centre']!r} with a scale of {feature['scale']!r} "
             f"and a limit of {feature['limit']!r}"
         )
-    own = sorted(set(feature["categories"]).difference(other.get("categories", ())))
+    own = len(set(feature["categories"]).difference(other.get("categories", ())))
     return f"one of {len(feature['categories']):,} categories" + (
-        f" with {own[0]!r}" if own else ""
+        f" ({own:,} {unshared})" if own else ""
     )
 
 

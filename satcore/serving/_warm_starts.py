@@ -97,7 +97,7 @@ def _sites_of(
     model with weights for each arm does it, since the catalogue's items may differ by then.
     """
     inputs, rewards = _logged.inputs_of(log, spec), _logged.rewards_of(log, spec)
-    order, arms = _logged.learning_order(log), np.asarray(log.arm_indices, np.int32)
+    order, arms = _logged.learning_order(len(rewards)), np.asarray(log.arm_indices, np.int32)
     model = replace(spec, item_features=None).new_model(np.zeros((len(log.arms), 0)))
     sites = np.ones((len(rewards), 4))
     sites[order, :2] = learn_rows(
@@ -111,11 +111,16 @@ def _sites_of(
 
 
 def _fewer(inputs: Floats, sites: Floats) -> tuple[Floats, Floats]:
-    """Replace one arm's sites by one for each eigenvector of their Gram matrix."""
+    """Replace one arm's sites by one for each eigenvector of their Gram matrix.
+
+    The entries are first brought to one size, or rounding in the large ones would hide the others.
+    """
     if len(inputs) <= inputs.shape[1]:
         return inputs, sites
+    sizes = np.abs(inputs).max(axis=0)
+    inputs = inputs / np.where(sizes, sizes, 1)
     precisions, directions = np.linalg.eigh((inputs * sites[:, :1]).T @ inputs)
     fewer = np.zeros((len(precisions), 4))
     fewer[:, 0], fewer[:, 1] = precisions.clip(min=0), sites[:, 1] @ inputs @ directions
     fewer[0, 2:] = sites[:, 2:].sum(axis=0)
-    return np.ascontiguousarray(directions.T), fewer
+    return np.ascontiguousarray(directions.T * sizes), fewer

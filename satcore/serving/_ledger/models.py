@@ -52,10 +52,12 @@ class SegmentModel:
         model: Only the syncing thread uses it. Requests get copies.
         time: That to which it has decayed, if there is a half-life.
         half_lives: How many it has decayed by in all.
+        scaling: That of its rows in the store. When the model's differs, all must be rewritten.
     """
 
     def __init__(self, model: Model, time: int = NEVER, half_lives: float = 0) -> None:
         self.model, self.time, self.half_lives = model, time, half_lives
+        self.scaling = model.scaling()
 
 
 class Models:
@@ -129,7 +131,10 @@ class Models:
         common, block = packings(model)
         before = common.parts(model.common_numbers())
         after = common.split(np.frombuffer(data, "<f8"), COMMON_SUMS)
+        scaling = model.scaling()
         model.put_common(common.numbers(after))
+        if model.scaling() != scaling:  # as after a failed transaction that had scaled every arm
+            ids = {*ids, *self.order.ids[model.arm_counts() > 0].tolist()}
 
         wanted = np.array(sorted(ids), np.uint32)
         positions = self.order.positions(wanted)
@@ -187,6 +192,9 @@ class Models:
             model, (common, block) = segment.model, packings(segment.model)
             learning.solve(model)
             counts = model.arm_counts()
+            if model.scaling() != segment.scaling:
+                ids.update(self.order.ids[counts > 0].tolist())
+                segment.scaling = model.scaling()
             tried = int(np.count_nonzero(counts))
             header = {"tried": tried, "time": segment.time, "half_lives": segment.half_lives}
             sums = common.join(model.common_numbers(), COMMON_SUMS)
