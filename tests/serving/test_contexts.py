@@ -338,7 +338,7 @@ def test_rows_carry_the_context_to_a_log_that_can_be_judged(clock, tmp_path):
         ["pm", None, "night"],
         [1, 0, 0],
     )
-    with pytest.warns(UserWarning, match="'night'"):
+    with pytest.warns(UserWarning, match="50% of the values of the feature 'time'"):
         policy.warm_start(log)
     assert policy.counts.sum() == 3
 
