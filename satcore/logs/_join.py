@@ -57,8 +57,8 @@ def join(
     is_matched = (owners >= 0) & (owners < size)
     matched = np.flatnonzero(is_matched)
     waits = received[matched] - times[owners[matched]]
-    warnings = check_tickets(times, received, is_matched, window)
-    warnings += check_zone(waits, window, states_zone)
+    check_tickets(times, received, is_matched, window)
+    warnings = check_zone(waits, window, states_zone)
     timely = matched[(waits < window) & (waits >= -_DAY)]
     timely = timely[np.argsort(received[timely], kind="stable")]
     pairs = owners[timely] * clicks.size + events[timely]

@@ -1,7 +1,7 @@
 """Refuses rewards that do not fit their decisions, since each missing one would count as a miss.
 
-Each check asks for more evidence than chance could give, so a small log passes. Times are in
-microseconds.
+Unless most rewards are in doubt, a check asks for more evidence than chance could give. Times are
+in microseconds.
 """
 
 import math
@@ -23,27 +23,23 @@ _NEGLIGIBLE = 0.01  # of the rewards
 
 def check_tickets(
     times: Times, received: Times, is_matched: NDArray[np.bool_], window: int
-) -> list[str]:
-    """Refuse rewards that mostly lack a decision, or warn if they are too few to tell.
+) -> None:
+    """Refuse rewards that mostly lack a decision.
 
     Rewards from before or after the decisions do not count, unless no reward matches at all.
     """
     if is_matched.any():
         is_matched = is_matched[(received >= times.min() + window) & (received <= times.max())]
     matched, size = int(is_matched.sum()), len(is_matched)
-    if 2 * matched >= size:
-        return []
-    doubt = f"only {matched:,} of {size:,} rewards have a decision's ticket"
-    if _surprise(matched, size) > _SURPRISE:
+    if 2 * matched < size:
         raise ValueError(
-            f"{doubt}: name the right column in the ticket option, or leave out the rewards of "
-            "other decisions"
+            f"only {matched:,} of {size:,} rewards have a decision's ticket: name the right column "
+            "in the ticket option, or leave out the rewards of other decisions"
         )
-    return [doubt]
 
 
 def check_zone(waits: Times, window: int, is_stated: bool) -> list[str]:
-    """Refuse waits that a wrong zone explains, or warn if they are too few to tell.
+    """Refuse waits that a wrong zone may explain, and report it if most rewards are truly late.
 
     Rewards may truly bunch an hour after their decision, so a stated zone is trusted in that.
     """
@@ -64,9 +60,12 @@ def check_zone(waits: Times, window: int, is_stated: bool) -> list[str]:
             f"all {late:,} rewards come after their decision's window: check the window, or "
             f"{way_out}"
         )
-    if 2 * (early + late) > len(waits):
-        return [f"most rewards lie outside their decision's window: check the window, or {way_out}"]
-    return []
+    if 2 * (early + late) <= len(waits):
+        return []
+    outside = f"{early + late:,} of {len(waits):,} rewards lie outside their decision's window"
+    if not is_stated and late < _FEWEST:  # too few to show a zone's shift
+        raise ValueError(f"{outside}: check the window, or {way_out}")
+    return [outside]
 
 
 def _shift(waits: Times, window: int) -> int:

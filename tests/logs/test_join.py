@@ -80,9 +80,11 @@ def test_what_a_join_refuses_or_doubts():
         joined([], DECISIONS.assign(ticket="a"))
     with pytest.raises(ValueError, match="needs the Recommender's window"):
         logs.read(DECISIONS, rewards=DECISIONS)
-    with pytest.warns(logs.LogWarning, match="timezone"):
+    with pytest.raises(ValueError, match="timezone"):
         joined([("a", 3601)])
-    with pytest.warns(logs.LogWarning, match="only 0 of 1 rewards"):
+    with pytest.warns(logs.LogWarning, match="1 of 1 rewards lie outside"):
+        joined([("a", 3601)], reward_timezone="UTC")
+    with pytest.raises(ValueError, match="only 0 of 1 rewards"):
         joined([("c", 20)])
 
 
