@@ -219,6 +219,24 @@ def test_no_message_of_a_reader_repeats_a_value(line, tmp_path):
     assert_no_echo(str(caught.value))
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("log.jsonl", f'{{"arm": "a", "reward": 1, "f": "x"}}\n["{NAME}"]', "must be an object"),
+        ("log.jsonl", f'{{"arm": "a", "reward": 1, "f": "{NAME}", "f": 1}}', "key"),
+        ("log.csv", f"a,1,{NAME}", "no header"),
+        ("log.csv", f"a,1,{NAME}\narm,reward,f\na,0,x", "above the header"),
+        ("log.tsv", "arm\treward\tf\na\t0\t4.321\na\t0\t1,234", "feature 'f'.*decimal"),
+    ],
+)
+def test_no_refusal_of_a_files_form_repeats_a_value(name, text, cause, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ValueError, match=cause) as caught:
+        logs.read(tmp_path / name, features=["f"])
+    assert_no_echo(str(caught.value))
+    assert "1,234" not in str(caught.value)
+
+
 @in_memory
 def test_no_message_about_categories_repeats_one(store, clock, tmp_path):
     served = worker(store, clock, sc.ContextualThompson(["a"], features=USERS))

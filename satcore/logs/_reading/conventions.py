@@ -9,6 +9,7 @@ from typing import NamedTuple
 from satcore.logs._reading.cell import with_steps
 from satcore.logs._reading.numbers import CURRENCY_SIGNS
 from satcore.logs._reading.parser import Parser
+from satcore.logs._reading.request import FEATURE
 
 _WHOLE_NUMBERS = ("count", "position")
 _OPEN_CELLS_FOR_EACH_SURE_ONE = 10
@@ -65,6 +66,9 @@ def _refuse_open_cell(
     for role in roles:
         condition = f"one <> other AND contains({first.table.cells[role].text}, '{mark}')"
         if row := first.first_row(condition, _both_readings(first, second, role)):
+            if role.startswith(FEATURE):
+                name = first.table.columns[role]
+                raise ValueError(f"{row} has a number in the feature {name!r}, {doubt}")
             raise ValueError(row.sentence(f"has {{{role}}}, {doubt}"))
 
 

@@ -62,6 +62,12 @@ class Header:
 
     def positions(self, request: Request) -> dict[str, int]:
         """The position of each field's column, by role. An optional one may be absent."""
+        is_data = any(re.fullmatch(r"[\d.,]+", name) for name in self.names)
+        if request.features and is_data and not self.columns_found(request):
+            # The other refusals list the names, which here would be somebody's features.
+            raise ValueError(
+                f"it has no header that names a column such as {request.features[0]!r}"
+            )
         fields = {
             role: self.position(field.column)
             for role, field in request.fields.items()
@@ -167,9 +173,10 @@ def note_above(header: Header, rows: Iterable[Header], request: Request) -> list
     ]
     shown = [" ".join(" ".join(names).split()) for names in like_data or above]
     if like_data:
+        quoted = "" if request.features else f", {listed(shown, 1)}"
         raise ValueError(
-            f"a line above the header has figures like a row's, {listed(shown, 1)}: move the "
-            "header above it, or delete that line"
+            f"a line above the header has figures like a row's{quoted}: move the header above it, "
+            "or delete that line"
         )
     text = f"left out {counted(len(above), 'line')} above the header: {listed(shown, 2)}"
     return [Note(text, warns=False)]

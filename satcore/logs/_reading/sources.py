@@ -4,6 +4,7 @@ import errno
 import glob
 import gzip
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -34,6 +35,7 @@ _OPENERS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], open_workbook),
 }
 _ARCHIVES = {".zip", ".bz2", ".xz", ".zst"}
+_NO_OBJECT = "it must be an object that has each key once"
 _READ_ERRORS = (
     ValueError,
     EOFError,
@@ -133,6 +135,8 @@ def _errors_named(title: Path | str, request: Request, folder: str = "") -> Iter
         message = str(error).splitlines()[0]
         if "maximum_object_size" in message:
             message = f"an object is longer than {limits.OBJECT_BYTES >> 20} MiB, the limit"
+        if request.features and "JSON transform" in message:  # it quotes the row's features
+            message = re.sub(r"(in (line|record/value) \d+): .*", r"\1: " + _NO_OBJECT, message)
         if folder:  # DuckDB names the copy that it was given
             message = message.replace(files.literal(Path(folder, "decoded")), Path(title).name)
         raise ValueError(f"{title}: {message}") from None
