@@ -22,7 +22,8 @@ class ContextualSatThompson(ContextualPolicy[ArmT]):
     `ContextualPolicy` describes the other options.
 
     >>> policy = ContextualSatThompson(["coat", "hat"], 0.3, features=1, seed=0)
-    >>> policy.update_many([[-1], [1]] * 20, ["coat", "hat"] * 20, [1, 1] * 20)
+    >>> arms = ["coat", "coat", "hat", "hat"] * 20
+    >>> policy.update_many([[-1], [1]] * 40, arms, [1, 0, 0, 1] * 20)
     >>> policy.select([-1]), policy.select([1])
     ('coat', 'hat')
     """
