@@ -30,6 +30,17 @@ def test_a_table_sorted_by_reward(direction):
     assert fitted(contexts[order], clicks[order])([0, 0]) == pytest.approx(expit(-3), rel=0.15)
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_sorted_table_in_parts_is_refused_and_a_rare_reward_is_not(first):
+    policy = sc.ContextualSatThompson(2, 0.05, features=0)
+    policy.update_many([[]] * 2000, [0] * 2000, [first] * 2000)
+    with pytest.raises(ValueError, match=r"sorted by reward.*in one call"):
+        policy.update_many([[]] * 100, [0] * 100, [1 - first] * 100)
+    assert policy.counts.tolist() == [2000, 0]
+    policy.update_many([[]] * 103, [0] * 3 + [1] * 100, [1 - first] * 103)
+    assert policy.counts.tolist() == [2003, 100]
+
+
 @pytest.mark.parametrize("kind", ["flag", "count", "amount"])
 def test_dicts_that_leave_out_their_zeros(kind):
     rng = np.random.default_rng(0)

@@ -13,7 +13,7 @@ from satcore._core.values import arm_label
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport isnan
+from libc.math cimport isnan, log1p
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
@@ -38,6 +38,7 @@ from satcore._core.values cimport arm_key, at_row, read_keys, read_number, read_
 
 cdef str NO_ELIGIBLE_ARM = "no arm is eligible: among is empty, or exclude removes every arm"
 cdef double LARGEST_REWARD = 1e100
+cdef double SORTED = 50  # minus the logarithm of a chance so small that only sorting explains it
 
 
 cpdef int check_reward(double reward, bint logistic) except -1:
@@ -48,6 +49,19 @@ cpdef int check_reward(double reward, bint logistic) except -1:
         )
     if not -LARGEST_REWARD <= reward <= LARGEST_REWARD:
         raise ValueError(f"a reward must be finite and within {LARGEST_REWARD} of 0, not {reward}")
+    return 0
+
+
+cdef double surprise_of(Model model, Arm arm, double reward, Py_ssize_t rows) noexcept:
+    """Measure a reward that differs from a logistic model's earlier ones, if those are all 0 or 1.
+
+    It is minus the logarithm of the chance that mixed rows put it among the new ones.
+    """
+    cdef double squares = model.tallies.squares
+    if model.logistic and (
+        (reward > 0 and not squares) or (reward < 1 and squares == model.tallies.observations)
+    ):
+        return log1p(model.counts[arm] / rows)
     return 0
 
 
@@ -235,13 +249,21 @@ cdef class ContextualCore:
             exposures is not None and exposures.shape[0] != rows
         ) or (order is not None and order.shape[0] != rows):
             raise ValueError("the inputs do not fit the model")
+        cdef double surprise = 0
         try:
             for row in range(rows):
                 check_reward(values[row], self.model.logistic)
                 with cython.critical_section(self):
-                    self.catalogue.find(keys[row])
+                    surprise += surprise_of(self.model, self.catalogue.find(keys[row]), values[row],
+                                            rows)
         except (KeyError, ValueError) as error:
             raise at_row(error, row) from None
+        if surprise > SORTED:
+            raise ValueError(
+                "the rewards so far were all alike and these are not, as in a table that is sorted "
+                "by reward and given in parts, which misleads a logistic model: give a new policy "
+                "the whole table in one call, or use update if the rewards have truly changed"
+            )
         for step in range(rows):
             row = step if order is None else order[step]
             if not 0 <= row < rows:
