@@ -28,13 +28,6 @@ class Resumable:
                 raise ValueError(
                     f"a {self._KIND} with a callable {name} cannot be saved: pickle it"
                 )
-        rule = _registry[body["rule"]]
-        for method in ("select", "update"):
-            if getattr(type(self), method) is not getattr(rule, method):
-                raise ValueError(
-                    f"{type(self).__name__} has its own {method}, which a saved {self._KIND} would "
-                    "lose: pickle it"
-                )
         _state.write(path, self._KIND, body)
 
     def __reduce__(self) -> tuple[object, ...]:

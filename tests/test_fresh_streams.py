@@ -55,12 +55,6 @@ class Own(sc.Thompson):
         return super().select()
 
 
-def test_a_subclass_that_a_file_would_change_is_not_saved(tmp_path):
-    with pytest.raises(ValueError, match=r"Own has its own select.*pickle it"):
-        Own(2).save(tmp_path / "own.json")
-    assert not list(tmp_path.iterdir())
-
-
 def test_an_evaluators_seed_governs_unseeded_templates():
     races = [
         (sc.Evaluator, sc.BernoulliBandit([0.2, 0.5]), {"a": sc.Thompson(2), "b": Own(2)}),

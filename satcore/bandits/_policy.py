@@ -221,11 +221,11 @@ def load(path: FilePath, *, arm_type: None = None, seed: Seed = None) -> Policy[
 @overload
 def load(path: FilePath, *, arm_type: type[ArmT], seed: Seed = None) -> Policy[ArmT]: ...
 def load(path: FilePath, *, arm_type: type | None = None, seed: Seed = None) -> object:
-    """Read a policy that `save` wrote. Without `seed`, it continues with exactly the same choices.
+    """Read a policy that `save` wrote.
 
-    `seed` starts a new random stream, so that workers that load one file choose independently: give
-    each its own. `arm_type=str` or `int` checks the arms, and types the result. A damaged or newer
-    file raises `StateError`.
+    One that was seeded continues with exactly the same choices, and any other takes a fresh random
+    stream. `seed` starts the stream of that seed instead. `arm_type=str` or `int` checks the arms,
+    and types the result. A damaged or newer file raises `StateError`.
     """
     require_arm_type(arm_type, None)
     policy = load_as(Policy, path, seed)

@@ -75,10 +75,10 @@ def estimate(
     missing: MissingCells = None,
     summaries: SummaryRows = None,
     combine: Annotated[
-        str, Option(help="That Recommender's: first, or sum to add up a decision's rewards.")
-    ] = "first",
+        str | None, Option(help="first for only the earliest reward; sum if each needs an event.")
+    ] = None,
     event: Annotated[
-        str | None, Option(help="For --combine sum: the column that names a reward's event.")
+        str | None, Option(help="The column that names a reward's event. Events add up.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -118,7 +118,7 @@ def estimate(
             sheet=sheet,
             missing=cast("Missing | None", missing),
             summaries=cast("Summaries | None", summaries),
-            combine=cast('Literal["first", "sum"]', combine),
+            combine=cast('Literal["first", "sum"] | None', combine),
             event=event,
         )
         notes, rows_read = [f"left out {omissions(log)}"] if omissions(log) else [], len(log)

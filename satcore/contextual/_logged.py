@@ -34,6 +34,7 @@ class Logged(Protocol[ArmT_co]):
     def positions(self) -> NDArray[np.int64] | None: ...
     @property
     def features(self) -> Mapping[str, NDArray[Any]] | None: ...
+    def _slot_weights(self) -> Sequence[float]: ...
 
 
 def require_logged(log: object) -> None:
@@ -127,6 +128,18 @@ def checked_weights(weights: object) -> tuple[float, ...]:
     if not array.all() or not 1e-6 <= (array / array[0]).min() <= (array / array[0]).max() <= 100:
         raise ValueError("each of position_weights must be from 0.000001 to 100 times the first")
     return tuple((array / array[0]).tolist())
+
+
+def own_weights(log: Logged[int | str]) -> Sequence[float] | None:
+    """Estimate the weights of a log's slots, or give None if it has only one slot."""
+    if log.positions is None or not np.ptp(log.positions):
+        return None
+    try:
+        return log._slot_weights()
+    except ValueError as error:
+        raise ValueError(
+            f"give position_weights for the log's slots, which it cannot tell by itself: {error}"
+        ) from None
 
 
 def exposures_of(log: Logged[int | str], weights: Sequence[float] | None) -> Floats:

@@ -201,11 +201,15 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
     ) -> None:
         """Learn from a log that `logs.read` gave with its `features`.
 
-        Rows of arms that the policy lacks are skipped. With `position_weights`, a row counts as far
-        as its slot is seen, and the policy predicts for the first slot.
+        Rows of arms that the policy lacks are skipped. A row counts as far as its slot is seen, and
+        the policy predicts for the first slot. By default, `position_weights` are estimated from
+        the log.
         """
         _logged.require_logged(log)
-        weights = None if position_weights is None else _logged.checked_weights(position_weights)
+        if position_weights is None:
+            weights = _logged.own_weights(log)
+        else:
+            weights = _logged.checked_weights(position_weights)
         inputs, rewards = _logged.inputs_of(log, self._rule), _logged.rewards_of(log, self._rule)
         own, rows = set(self.arms), _logged.learning_order(len(rewards))
         rows = rows[np.array([arm in own for arm in log.arms])[log.arm_indices[rows]]]

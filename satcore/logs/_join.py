@@ -34,16 +34,18 @@ def join(
     clicks: "Rows",
     firsts: NDArray[np.int64],
     events: NDArray[np.int64] | None,
+    combine: str | None,
     collected: Collected,
 ) -> Joined:
     """Give each decision its earliest reward or, with `events`, the sum of each event's earliest.
 
     `firsts` has the first row with each row's ticket: the decisions, and then the clicks. `events`
-    has the first click with each click's event.
+    has the first click with each click's event, or -1 if it has none.
     """
+    may_drop_orders = events is None and combine is None
     if events is None:
         events = np.zeros(clicks.size, np.int64)
-    elif (events < 0).any():
+    elif combine == "sum" and (events < 0).any():
         raise ValueError(f"reward {events.argmin() + 1}, counting from 1, has no event")
     size, times = decisions.size, decisions.columns["time"]
     originals, owners = firsts[:size], firsts[size:]
@@ -61,9 +63,11 @@ def join(
     warnings = check_zone(waits, window, states_zone)
     timely = matched[(waits < window) & (waits >= -_DAY)]
     timely = timely[np.argsort(received[timely], kind="stable")]
-    pairs = owners[timely] * clicks.size + events[timely]
+    pairs = owners[timely] * (clicks.size + 1) + events[timely] + 1
     counted = timely[np.unique(pairs, return_index=True)[1]]
     rewards = np.bincount(owners[counted], values[counted], size).astype(np.float64)
+    if may_drop_orders and (values > 1).any():
+        _refuse_second_amounts(timely[values[timely] != rewards[owners[timely]]])
 
     original = originals == np.arange(size)
     covered = original if since is None else original & (times >= since)
@@ -94,6 +98,15 @@ def join(
         "unmatched_rewards": clicks.size - len(matched),
     }
     return Joined(kept, rewards[kept], left_out, warnings)
+
+
+def _refuse_second_amounts(others: NDArray[np.intp]) -> None:
+    if len(others):
+        raise ValueError(
+            f"reward {others[0] + 1}, counting from 1, has another amount than its decision's "
+            "first: to add such orders up, name their column in event; or to count only the "
+            "first, give combine='first'"
+        )
 
 
 def _refuse_conflicts(decisions: "Rows", originals: NDArray[np.int64]) -> None:

@@ -37,7 +37,7 @@ class Log(Generic[ArmT_co]):
         open_rows: The decisions that a join left out because their window was still open.
         repeated_rows: Those that it left out as repeats of an earlier row.
         repeated_rewards: The rewards that came after another for the same ticket, and with
-            `combine="sum"` the same event.
+            `event` the same event.
         expired_rewards: Those that came after their window.
         unmatched_rewards: Those whose ticket no decision has.
         features: Each feature's column, by name, if any were read: doubles with NaN for a missing
@@ -111,6 +111,12 @@ class Log(Generic[ArmT_co]):
         self._require_segment(segment)
         return self._of_rows(np.asarray(self.segment_indices == self.segments.index(segment)))
 
+    def _slot_weights(self) -> tuple[float, ...]:
+        """Estimate how much each slot is seen, for a warm start, which lies in an earlier layer."""
+        from satcore.logs._positions import position_effects
+
+        return position_effects(self).weights
+
     def _of_rows(self, own: NDArray[np.bool_]) -> Self:
         rows: dict[str, Any] = {
             k: v[own] for k, v in vars(self).items() if isinstance(v, np.ndarray)
@@ -122,12 +128,14 @@ class Log(Generic[ArmT_co]):
 def restricted_rows(log: Log[int | str]) -> NDArray[np.bool_]:
     """Mark the rows on which some arm of the log could not be shown.
 
-    Unless the log says which they are, they are those after a slate's first slot. There are none
-    where every row gave each of the log's arms the same chance.
+    They are those that the log marks, and those after a slate's first slot: a rotated slate may
+    put its free pick there, where it is seen less. There are none if the log marks none, or where
+    every row gave each of the log's arms the same chance.
     """
     marked = log.restricted
-    if marked is None and log.positions is not None:
-        marked = log.positions > log.positions.min()
+    if log.positions is not None and (marked is None or marked.any()):
+        is_lower = log.positions > log.positions.min()
+        marked = is_lower if marked is None else marked | is_lower
     if marked is None or (
         log.propensities is not None
         and np.allclose(log.propensities, 1 / len(log.arms), rtol=0.01, atol=0)

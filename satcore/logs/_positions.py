@@ -95,7 +95,7 @@ def position_effects(log: Log[int | str], *, confidence: float = 0.95) -> Positi
         raise ValueError(
             f"the position {positions[worst]} has too few rewards of arms that other slots show "
             f"too, so its weight could be anything from {low[worst]:.2g} to {high[worst]:.2g}: use "
-            "a longer log, or a Recommender with position_weights='learn'"
+            "a longer log"
         )
     intervals = tuple(zip(low.tolist(), high.tolist(), strict=True))
     return PositionEffects(tuple(positions.tolist()), tuple(weights.tolist()), intervals)

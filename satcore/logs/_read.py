@@ -72,7 +72,7 @@ def read(
     sheet: str | None = None,
     missing: Missing | None = None,
     summaries: Summaries | None = None,
-    combine: Literal["first", "sum"] = "first",
+    combine: Literal["first", "sum"] | None = None,
     event: str | None = None,
     features: str | Sequence[str] | None = None,
     categorical: str | Collection[str] = (),
@@ -104,7 +104,7 @@ def read(
     sheet: str | None = None,
     missing: Missing | None = None,
     summaries: Summaries | None = None,
-    combine: Literal["first", "sum"] = "first",
+    combine: Literal["first", "sum"] | None = None,
     event: str | None = None,
     features: str | Sequence[str] | None = None,
     categorical: str | Collection[str] = (),
@@ -135,7 +135,7 @@ def read(
     sheet: str | None = None,
     missing: Missing | None = None,
     summaries: Summaries | None = None,
-    combine: Literal["first", "sum"] = "first",
+    combine: Literal["first", "sum"] | None = None,
     event: str | None = None,
     features: str | Sequence[str] | None = None,
     categorical: str | Collection[str] = (),
@@ -178,9 +178,10 @@ def read(
             Either leaves out the rows without an arm. Needed only where a source has such rows.
         summaries: Whether to "drop" or "keep" a row that may be a total. Needed only where its
             figures leave that open. With "none", no row is taken for a summary.
-        combine: The Recommender's. With "sum", a decision gets the sum of its events' rewards.
-        event: For "sum", the column of `rewards` that names the event, such as an order's number.
-            Each event counts once for a decision.
+        combine: The Recommender's. "first" takes a decision's earliest reward, even if it has
+            other amounts too, and "sum" requires every reward to name an event.
+        event: The column of `rewards` that names the event, such as an order's number. A
+            decision's events add up, and each counts once.
         features: The columns of the context: a list of names, or a pattern such as "x_*". One
             whose cells are all numbers or missing is read as numbers, and any other as text. A
             pattern leaves out the columns of the arm, the reward and the other options.
@@ -260,7 +261,9 @@ def read(
             _move_to_zone(connection, reward_timezone)
         clicks = read_rows(connection, rewards, Request(click_fields, options), notes)
         events = None if event is None else first_with_key(connection, "event")
-        joined = join(rows, clicks, first_with_key(connection, "ticket"), events, collected)
+        joined = join(
+            rows, clicks, first_with_key(connection, "ticket"), events, combine, collected
+        )
     warn([*notes, *map(Note, joined.warnings)])
     columns = {role: column[joined.source_rows] for role, column in rows.columns.items()}
     contexts = {name: column[joined.source_rows] for name, column in rows.features.items()}
@@ -282,12 +285,12 @@ def read_feature_table(
 
 
 def _check_combine(combine: object, event: str | None, rewards: Source | None) -> None:
-    if check.one_of("combine", combine, ("first", "sum")) == "first":
+    if combine is not None and check.one_of("combine", combine, ("first", "sum")) == "first":
         if event is not None:
-            raise ValueError("event is for adding up a decision's rewards: give combine='sum' too")
-    elif rewards is None:
-        raise ValueError("combine='sum' is for a join, but rewards is not given")
-    elif event is None:
+            raise ValueError("event is for adding up a decision's rewards: leave combine out")
+    elif rewards is None and (combine or event) is not None:
+        raise ValueError("combine='sum' and event are for a join, but rewards is not given")
+    elif combine == "sum" and event is None:
         raise ValueError(
             "combine='sum' needs event, the column that names each reward's event, so that a "
             "repeat counts only once"

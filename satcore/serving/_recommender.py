@@ -297,7 +297,7 @@ class Recommender(Requests[ArmT], Syncing):
         So every worker may call it at every start. Arms outside the catalogue are skipped. It takes
         totals, or a log from `logs.read`. A contextual policy needs a log with its features. Of a
         log with several segments, it takes that segment's rows. `position_weights` are those of
-        the log's slots, by default the Recommender's; if it learns them, they must be given.
+        the log's slots, by default the Recommender's; if it learns them, the log's own estimate.
         """
         self._started()
         key, segment = check.text("key", key), segment_name(segment)

@@ -35,9 +35,10 @@ class WarmStarts(NamedTuple):
             return self._of_totals(source, None, key, segment)
         _logged.require_logged(source)
         log: Any = source
+        weights = self._weights_for(log)
         if log.segment_indices is not None and len(log.segments) > 1:
             log = log._of_segment(segment)
-        exposures = _logged.exposures_of(log, self._weights_for(log))
+        exposures = _logged.exposures_of(log, weights)
         seen = np.bincount(log.arm_indices, exposures, len(log.arms)).astype(np.float64)
         edit = self._of_totals(log.totals(), seen, key, segment)
         if self.spec is None:
@@ -49,20 +50,16 @@ class WarmStarts(NamedTuple):
         return WarmModel(**vars(edit), site_keys=arm_keys[arms], inputs=inputs, sites=sites)
 
     def _weights_for(self, log: Logged[int | str]) -> Sequence[float] | None:
-        """Weights that are being learned start at 1, so they would undervalue the lower slots."""
+        """Give the weights of a log's slots.
+
+        Those that the Recommender is learning start at 1, so the log's are estimated from itself.
+        """
         own = self.settings.position_weights
         if self.weights is not None:
             if own is None:
                 raise ValueError("the log has position_weights, but the Recommender has none")
             return self.weights
-        if not isinstance(own, str):
-            return own
-        if log.positions is not None and np.ptp(log.positions):
-            raise ValueError(
-                "the slots' weights are being learned, so a log with several slots needs its own: "
-                "give position_weights=logs.position_effects(log)"
-            )
-        return None
+        return _logged.own_weights(log) if isinstance(own, str) else own
 
     def _of_totals(
         self, totals: Totals[Any] | object, seen: Floats | None, key: str, segment: str

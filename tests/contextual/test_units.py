@@ -138,7 +138,7 @@ def test_numbers_that_need_no_scaling_get_none():
 
 
 def test_a_stored_file_with_scaled_numbers_still_opens():
-    path = STORED / "v1-additions/scaled.json"
+    path = STORED / "v2/scaled.json"
     policy = contextual.load(path)
     assert policy.features.encode({}).tolist() == [-1]
     assert means_of(policy, {}, pairs=[[0.018], [0.022]]) == pytest.approx(

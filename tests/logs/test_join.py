@@ -55,7 +55,7 @@ def test_a_log_gives_the_recommenders_own_totals(tmp_path, suffix):
     assert log.unmatched_rewards == sum(click["ticket"] == "forged" for click in clicks)
     assert min(log.expired_rewards, log.repeated_rewards) > 0
     assert log.propensities.tolist() == [decisions[i]["propensity"] for i in log.source_rows]
-    assert log.restricted.tolist() == (log.positions > 0).tolist()
+    assert log.restricted.tolist() == [decisions[i]["restricted"] for i in log.source_rows]
     assert "open decisions" in repr(log)
 
 
@@ -129,6 +129,20 @@ def test_a_sum_needs_an_event_for_every_reward():
         logs.read(DECISIONS, combine="sum", **options)
     with pytest.raises(ValueError, match=r"reward 2.*no event"):
         logs.read(DECISIONS, combine="sum", event="order", **options)
+
+
+def test_by_default_a_second_order_adds_up_or_is_refused():
+    sales = {
+        "ticket": ["a"] * 3,
+        "time": [1, 2, 3],
+        "reward": [5, 95, 7],
+        "order": ["x", "y", None],
+    }
+    options = {"rewards": pd.DataFrame(sales), "window": WINDOW, "now": 99}
+    with pytest.raises(ValueError, match=r"reward 2.*another amount.*in event"):
+        logs.read(DECISIONS, **options)
+    assert logs.read(DECISIONS, event="order", **options).rewards.sum() == 107
+    assert logs.read(DECISIONS, combine="first", **options).rewards.sum() == 5
 
 
 START, DAY = 1_800_000_000, 86_400

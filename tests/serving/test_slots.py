@@ -72,6 +72,8 @@ def test_rotated_slates_have_true_propensities_and_keep_a_user_in_place(clock, p
         seen = np.mean(np.take(SEEN, first_picks.positions))
         found = logs.estimate(first_picks, {arm: 1.0}, "ipw", confidence=0.999)
         assert found.interval[0] < rate * seen < found.interval[1]
+        found = logs.estimate(logs.read(rows).unrestricted(), {arm: 1.0}, "ipw", confidence=0.999)
+        assert found.interval[0] < rate < found.interval[1]  # as in the first slot
     slates = [[each.arm for each in served.slate(3, user="same")] for _ in range(20)]
     assert slates == slates[:1] * 20
 
@@ -91,16 +93,19 @@ def test_a_warm_start_from_a_log_allows_for_its_slots(clock, policy):
 
 
 @both_kinds
-def test_a_log_needs_its_own_weights_where_they_are_being_learned(clock, policy):
-    log = logs.read(
-        serve([worker(None, clock, policy, explore=0.5, position_weights=None)], clock, 20)
-    )
+def test_by_default_a_log_is_weighed_by_its_own_slots(clock, policy):
+    rows = serve([worker(None, clock, policy, explore=0.5, position_weights=None)], clock, 20)
     served = worker(None, clock, policy, name="new")
-    with pytest.raises(ValueError, match="position_effects"):
-        served.warm_start(log, key="old")
-    served.warm_start(log, key="old", position_weights=SEEN)
+    with pytest.raises(ValueError, match="give position_weights for the log's slots"):
+        served.warm_start(logs.read(rows.head(40)), key="old")
+    for segment, weights in (("", None), ("given", SEEN)):
+        served.warm_start(logs.read(rows), key="old", segment=segment, position_weights=weights)
     served.sync()
-    for rates in learned_rates(served):
+    bare = sc.ContextualThompson(RATES, features=0)
+    bare.warm_start(logs.read(rows))
+    predicted = {arm: bare.predict([])[arm].mean for arm in "abc"}
+    given = dict(zip("abc", served.status("given").means, strict=False))
+    for rates in (*learned_rates(served), given, predicted):
         assert rates == pytest.approx({arm: RATES[arm] for arm in "abc"}, rel=0.1)
 
 
