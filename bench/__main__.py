@@ -18,6 +18,7 @@ SUITES = (
     "slow_mixing",
     "learners",
     "serving",
+    "release",
     "deployment",
     "segments",
     "fleet",

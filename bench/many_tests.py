@@ -105,7 +105,7 @@ def show_scale() -> None:
 
 def show_users() -> None:
     rng, users = np.random.default_rng(0), [f"cookie-{i}" for i in range(USERS)]
-    live = Recommender(sc.Thompson(len(ARMS)), window=86_400)
+    live = Recommender(sc.Thompson(len(ARMS)), window=86_400, sync_every=None)
     rows, earlier = [["d", "Users who change arm", "Goal"]], None
     for step, views in enumerate([1000, 10, 100, 1000, 10_000, 100_000]):
         clicks = rng.binomial(views, [0.01, 0.011, 0.012, 0.013])

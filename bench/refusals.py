@@ -114,6 +114,7 @@ def joined(
         table(received[kept] + shift * HOUR),
         np.append(np.arange(rows), owners[kept]),
         None,
+        None,
         Collected(round(window * 1e6), None, None, False),
     )
 

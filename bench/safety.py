@@ -37,7 +37,7 @@ def import_seconds(module: str, _seed: int) -> float:
 
 def main() -> None:
     policy, learner = sc.SatThompson(arm_names(20), 0.8), mdp.UCRL2(6, 2)
-    recommender = Recommender(policy, window=60, queue_limit=1000)
+    recommender = Recommender(policy, window=60, queue_limit=1000, sync_every=None)
     work: dict[str, list[Callable[[int], object]]] = {
         "Policy": [
             lambda i: policy.update(policy.select(), i % 3 / 2),

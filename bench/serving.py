@@ -16,7 +16,7 @@ from satcore.serving import Recommender, Totals
 GOALS = {200: 3, 10_000: 50}
 STAGES = ("fresh", "exploring", "satisfied")
 CALLS = 20_000
-IN_MEMORY = partial(Recommender, window=1800)
+IN_MEMORY = partial(Recommender, window=1800, sync_every=None)
 
 
 def recommender_at(

@@ -70,7 +70,7 @@ class WarmStarts(NamedTuple):
             and isinstance(totals, Totals)
             and "squares" in self.settings.figures
         ):
-            found = found._replace(amounts=np.column_stack([totals.nonzero, totals.squares]))
+            found = found._replace(amounts=np.array([totals.nonzero, totals.squares]).T)
         keys = np.fromiter(map(key_of, self.labels.plain(distinct)), np.uint64)
         figures = figures_of(found, self.settings, seen)
         return WarmStart(segment, key, keys, figures, found.unit_rewards)
