@@ -18,7 +18,7 @@ from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
 from satcore.bandits import _saving
 from satcore.bandits._rule import RuleSpec
-from satcore.bandits._status import ArmT_co, Status, assess, level_of, with_change
+from satcore.bandits._status import ArmT_co, Status, assess, level_of
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_of, decode_options
 
 ArmT = TypeVar("ArmT", bound=int | str)
@@ -164,10 +164,7 @@ class Policy(PolicyCore[ArmT], Resumable):
         They are those that the rule goes by, and so lack what it has forgotten after a change.
         """
         arms, statistics = self._snapshot()
-        found = assess(arms, statistics, self._rule.options, check.confidence(confidence))
-        if statistics.watching is None:
-            return found
-        return with_change(found, statistics.watching.last_change)
+        return assess(arms, statistics, self._rule.options, check.confidence(confidence))
 
     def __repr__(self) -> str:
         if "_rule" not in vars(self):

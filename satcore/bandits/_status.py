@@ -1,7 +1,7 @@
 """What a policy knows, with confidence intervals."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from satcore import _notebook
 from satcore._core.models.intervals import gaussian_intervals, unit_intervals
-from satcore._core.statistics import LastChange, Statistics
+from satcore._core.statistics import Statistics
 from satcore._state import Body
 from satcore.bandits._scale import checked_scale, stated_scale
 from satcore.bandits._thresholds import (
@@ -63,6 +63,7 @@ class Status(Generic[ArmT_co]):
             "satisfied" (some mean does), "unreachable" (no upper bound does) and "exploring";
             None without a threshold. For a relative one, the bounds of the arms that it follows
             are allowed for too.
+        last_change: The latest change that `detect_changes` has found, or None.
     """
 
     arms: tuple[ArmT_co, ...]
@@ -72,12 +73,7 @@ class Status(Generic[ArmT_co]):
     upper: NDArray[np.float64]
     leader: ArmT_co | None
     state: State | None
-
-    # Not a field, since it would then come before those that SegmentStatus adds.
-    @property
-    def last_change(self) -> Change[ArmT_co] | None:
-        """The latest change that `detect_changes` has found, or None."""
-        return None
+    last_change: Change[ArmT_co] | None = field(default=None, kw_only=True)
 
     def to_frame(self) -> "DataFrame":
         """Give a pandas frame with a row for each arm. Needs pandas."""
@@ -101,19 +97,7 @@ class Status(Generic[ArmT_co]):
         return _notebook.html_table(f"{self.state}: {caption}" if self.state else caption, rows)
 
 
-@dataclass(frozen=True, eq=False)
-class ChangedStatus(Status[ArmT_co]):
-    """The status of a policy that has found a change."""
-
-    last_change: Change[ArmT_co] | None = None
-
-
-def with_change(status: Status[ArmT_co], last: LastChange) -> Status[ArmT_co]:
-    if not last.number:
-        return status
-    arm = status.arms[int(last.arm)] if last.arm >= 0 else None
-    change = Change(arm, last.at, last.before, last.after, int(last.number))
-    return ChangedStatus(**vars(status), last_change=change)
+ChangedStatus = Status  # Pickles from satcore 0.2.0 give a status with a change this name.
 
 
 def intervals(statistics: Statistics, options: Body, risk: float) -> NDArray[np.float64]:
@@ -167,7 +151,15 @@ def assess(
 
     threshold = options.get("threshold")
     state = None if threshold is None else _state(threshold, arms, means, lower, upper)
-    return Status(arms, counts, means, lower, upper, leader, state)
+    change = _last_change(arms, statistics)
+    return Status(arms, counts, means, lower, upper, leader, state, last_change=change)
+
+
+def _last_change(arms: tuple[ArmT_co, ...], statistics: Statistics) -> Change[ArmT_co] | None:
+    if statistics.watching is None or not (last := statistics.watching.last_change).number:
+        return None
+    arm = arms[int(last.arm)] if last.arm >= 0 else None
+    return Change(arm, last.at, last.before, last.after, int(last.number))
 
 
 def level_of(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.bandits._status import ArmT_co, Change, Status
+from satcore.bandits._status import ArmT_co, Status
 from satcore.bandits._thresholds import Threshold
 
 
@@ -25,7 +25,6 @@ class SegmentStatus(Status[ArmT_co]):
         served_mean: Their mean reward, or NaN if there are none.
         served_interval: A confidence interval for it, which holds however often it is read.
         threshold_rule: The threshold as given: a number, a `WithinBest` or an `AboveControl`.
-        last_change: The latest change that `detect_changes` has found, or None.
         recent_count: With `detect_changes`, the latest 5,000 to 10,000 closed decisions, or all if
             there are fewer. Without, it is 0.
         recent_mean: Their mean reward, or NaN: it shows a fall that `served_mean` would hide.
@@ -41,7 +40,6 @@ class SegmentStatus(Status[ArmT_co]):
     served_mean: float
     served_interval: tuple[float, float]
     threshold_rule: Threshold | None = None
-    last_change: Change[ArmT_co] | None = None
     recent_count: float = 0.0
     recent_mean: float = math.nan
     recent_interval: tuple[float, float] = (-math.inf, math.inf)

@@ -1,6 +1,7 @@
 """Turns a segment's stored figures into the totals and the status that users read."""
 
 import math
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -105,8 +106,9 @@ class DenseStats:
         shares.flags.writeable = False
         count, mean, interval = _mean_of(served, options, confidence)
         recent = _mean_of(self._recent(watched[-1]), options, confidence)
+        change = self._change(arms) if settings.detects_changes else None
         return SegmentStatus(
-            **vars(assess(arms, statistics, options, confidence)),
+            **vars(replace(assess(arms, statistics, options, confidence), last_change=change)),
             threshold=level_of(rule, arms, statistics)
             if isinstance(rule, RelativeThreshold)
             else rule,
@@ -116,7 +118,6 @@ class DenseStats:
             served_mean=mean,
             served_interval=interval,
             threshold_rule=rule,
-            last_change=self._change(arms) if settings.detects_changes else None,
             recent_count=recent[0],
             recent_mean=recent[1],
             recent_interval=recent[2],
