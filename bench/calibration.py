@@ -48,7 +48,7 @@ def advise(truth: Truth, seed: int) -> list[tuple[float, bool]]:
     if not sums.any():
         return []
     totals = logs.Totals(tuple(range(len(counts))), counts.astype(float), sums.astype(float))
-    advice = logs.advise_threshold(totals, 1, runs=2, seed=seed, workers=1)
+    advice = logs.advise_threshold(totals, 1, runs=2, seed=seed, workers=1, served=False)
     return [(each.chance, rates.max() >= each.threshold) for each in advice.candidates]
 
 

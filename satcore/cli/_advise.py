@@ -55,8 +55,8 @@ def advise(
     summaries: SummaryRows = None,
     reward_unit: RewardUnit = None,
     served: Annotated[
-        bool, Option("--served", help="Simulate the rule as a Recommender serves it.")
-    ] = False,
+        bool, Option(help="Simulate the rule as a Recommender serves it, or as a bare policy.")
+    ] = True,
     family: Family = "bernoulli",
     nonzero: Sales = None,
     squares: Squares = None,

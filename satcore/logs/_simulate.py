@@ -67,7 +67,7 @@ def advise_threshold(
     seed: Seed = 0,
     workers: int | None = None,
     progress: Progress = False,
-    served: bool = False,
+    served: bool = True,
     family: TestFamily = "bernoulli",
     window: timedelta | float | None = None,
     traffic: Traffic | None = None,
@@ -87,7 +87,8 @@ def advise_threshold(
         workers: The number of threads; by default the usable cores.
         progress: As for `Evaluator`.
         served: Whether to simulate the rule as a `Recommender` serves it, with a Thompson draw
-            whenever no arm satisfies. Without a `window`, each reward is seen at once.
+            whenever no arm satisfies. Without a `window`, each reward is seen at once. Pass False
+            for a policy whose `select` and `update` you call yourself.
         family: "bernoulli" for rewards in [0, 1]; or "revenue" for any of 0 or more, for which the
             totals need `nonzero` and `squares`. The simulated sales are then log-normal.
         window: A Recommender's. Each run is then a rehearsal under `traffic`, with two syncs in a

@@ -81,7 +81,7 @@ def test_advice_under_a_window_expects_more_traffic_to_settle(satcore, refusal, 
     common = "advise", export, *COLUMNS, "--threshold", 0.4, "--horizon", 2000, "--runs", 5
     at_once, served = (
         json.loads(satcore(*common, "--json", *more)[1])["candidates"][0]["traffic"]
-        for more in (("--served",), ("--window", 20, "--per-second", 10))
+        for more in ((), ("--window", 20, "--per-second", 10))
     )
     assert at_once < 100 < 200 < served
     assert "together" in refusal(*common, "--window", 20)

@@ -17,7 +17,7 @@ def totals(counts, sums):
 def test_with_certain_rates_it_agrees_with_the_evaluator():
     rates = np.array([0.1, 0.3, 0.5])
     certain = totals([1e9] * 3, 1e9 * rates)
-    advice = logs.advise_threshold(certain, 3000, thresholds=[0.6, 0.2, 0.45])
+    advice = logs.advise_threshold(certain, 3000, thresholds=[0.6, 0.2, 0.45], served=False)
     low, good, high = advice.candidates
     assert [each.chance for each in advice.candidates] == [1, 1, 0]
     assert advice.threshold == 0.45
@@ -95,6 +95,8 @@ def test_the_served_rule_does_not_try_every_arm_first():
         for each in (False, True)
     )
     assert abs(served.given_up) < abs(plain.given_up)
+    default = logs.advise_threshold(totals, 25, thresholds=[1], runs=20).candidates[0]
+    assert default.given_up == served.given_up
 
 
 ADS = totals([4e4, 900, 4e4, 4e4], [560, 14, 400, 380])
