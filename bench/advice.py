@@ -22,7 +22,7 @@ def serve(threshold: float, window: float, seed: int) -> tuple[bool, float]:
     """Tell whether a Recommender ends satisfied with Bold, and give Bold's share at the end."""
     rng, now, shown = np.random.default_rng(seed), 1.8e9, []
     clicks: list[tuple[float, str]] = []
-    policy = sc.SatThompson(list(RATES), threshold, detect_changes=True)
+    policy = sc.SatThompson(list(RATES), threshold)
     with Recommender(policy, window=window, clock=lambda: now, seed=seed) as recommender:
         for step, luck in enumerate(rng.random(SERVED).tolist()):
             now += 1 / PER_SECOND

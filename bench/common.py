@@ -7,17 +7,20 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+import satcore as sc
 from satcore._text import table
 
 T = TypeVar("T")
 
 THRESHOLD = 0.8
 REPEATS = 5
+# The options of a SatThompson that does not detect changes. The first release has no other.
+NO_DETECTION: dict[str, Any] = {} if sc.__version__ == "0.1.0" else {"detect_changes": False}
 
 
 def data_file(name: str) -> Path | None:

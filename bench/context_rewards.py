@@ -106,7 +106,7 @@ def show_noise() -> None:
             arms, best = data.means.shape[1], data.means.max()
             level = share_of_best * best
             policies: dict[str, sc.Policy[int] | sc.ContextualPolicy[int]] = {
-                "plain": sc.SatThompson(arms, level),
+                "plain": sc.SatThompson(arms, level, detect_changes=False),
                 OURS: sc.ContextualSatThompson(arms, level, features=data.contexts.shape[1]),
             }
             env = sc.ContextualBandit(data.contexts, data.means)

@@ -13,7 +13,7 @@ import numpy as np
 import satcore as sc
 from bench.common import medians, show, verdict
 from bench.league import (
-    DETECTING,
+    NOT_DETECTING,
     Cell,
     Rule,
     Samples,
@@ -29,7 +29,7 @@ UNWATCHED = "SatGittins, not detecting"
 POLICIES: dict[str, Rule] = {
     "SatGittins": sc.SatGittins,
     "SatThompson": sc.SatThompson,
-    DETECTING: partial(sc.SatThompson, detect_changes=True),
+    NOT_DETECTING: partial(sc.SatThompson, detect_changes=False),
     UNWATCHED: partial(sc.SatGittins, detect_changes=False),
 }
 MORE_RUNS = 10  # than the league's, on its instances of one problem, for the sake of the worst 1%
@@ -43,10 +43,13 @@ def pairs(samples: Samples, ours: str, theirs: str) -> Iterator[tuple[Cell, Cell
 
 
 def show_against(title: str, samples: Samples) -> None:
-    """The worst 1% is the mean of those runs, and so shows a rare lock-in."""
+    """Compare with a SatThompson that does not detect changes, which suits steady rates best.
+
+    The worst 1% is the mean of those runs, and so shows a rare lock-in.
+    """
     header = ["Instance", "Threshold", "SatGittins", "SatThompson", "Ratio", "Its worst 1%"]
     rows, ratios, beyond = [[*header, "SatThompson's"]], [], 0
-    for cells in pairs(samples, "SatGittins", "SatThompson"):
+    for cells in pairs(samples, "SatGittins", NOT_DETECTING):
         ours, theirs = (mean_and_error(samples[cell]) for cell in cells)
         ratios.append(ours[0] / theirs[0])
         error = ratios[-1] * math.hypot(ours[1] / ours[0], theirs[1] / theirs[0])
@@ -63,7 +66,7 @@ def show_against(title: str, samples: Samples) -> None:
 
 def show_price(samples: Samples) -> None:
     rows = [["Policy", "Geometric mean", "Worst row", "Goal"]]
-    for ours, theirs in ((DETECTING, "SatThompson"), ("SatGittins", UNWATCHED)):
+    for ours, theirs in (("SatThompson", NOT_DETECTING), ("SatGittins", UNWATCHED)):
         ratios = [samples[a].mean() / samples[b].mean() for a, b in pairs(samples, ours, theirs)]
         mean = geometric_mean(ratios)
         rows.append([ours, f"{mean:.3f}x", f"{max(ratios):.2f}x", verdict("1.15x", mean <= 1.15)])
@@ -83,13 +86,13 @@ def round_seconds(rule: Rule, arms: int, threshold: float, top: float, seed: int
 
 
 def show_rounds() -> None:
-    header = ["Best mean", "Threshold", "Arms", "SatThompson", "Detecting", "Goal", "SatGittins"]
-    rows = [[*header, "Goal"]]
+    header = ["Best mean", "Threshold", "Arms", NOT_DETECTING, "SatThompson", "Goal"]
+    rows = [[*header, "SatGittins", "Goal"]]
     regimes = (0.9, 0.8), (0.9, 0.999), (0.04, 0.033), (0.04, 0.05)
     for (top, threshold), arms in product(regimes, (20, 1000, 100_000)):
         timed = {
             name: partial(round_seconds, POLICIES[name], arms, threshold, top)
-            for name in ("SatThompson", DETECTING, "SatGittins")
+            for name in (NOT_DETECTING, "SatThompson", "SatGittins")
         }
         base, detecting, gittins = medians(timed).values()
         rows.append(
@@ -111,7 +114,7 @@ def main() -> None:
     samples = play_all(enlarged, POLICIES)
     show_against("The league's Bernoulli rows, on which SatGittins was tuned", samples)
     show_price(samples)
-    both = {name: POLICIES[name] for name in ("SatGittins", "SatThompson")}
+    both = {name: POLICIES[name] for name in ("SatGittins", NOT_DETECTING)}
     show_against(
         "Other instances; only those with a star were used in tuning",
         play_all(held_out_instances(), both),

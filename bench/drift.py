@@ -22,8 +22,7 @@ AFTER_FALL = 30_000  # views
 
 
 def policies(arms: int) -> dict[str, sc.Policy[int]]:
-    detecting = sc.SatThompson(arms, THRESHOLD, detect_changes=True)
-    return {"SatThompson": detecting, "SatGittins": sc.SatGittins(arms, THRESHOLD)}
+    return {rule.__name__: rule(arms, THRESHOLD) for rule in (sc.SatThompson, sc.SatGittins)}
 
 
 def served(policy: sc.Policy[int], half_life: float | None = None) -> Recommender[int]:
@@ -73,7 +72,7 @@ def show_served(title: str, make: Callable[[int], Iterator[Scenario]], executor:
     columns = {}
     for scenario in make(HORIZON):
         size = scenario.env.means.shape[1]
-        plain = sc.SatThompson(size, THRESHOLD)
+        plain = sc.SatThompson(size, THRESHOLD, detect_changes=False)
         detecting = {f"{name}, detecting": served(each) for name, each in policies(size).items()}
         decaying = {f"Half-life of {h} windows": served(plain, h * WINDOW) for h in HALF_LIVES}
         results = sc.Evaluator(
@@ -104,7 +103,7 @@ def show_served(title: str, make: Callable[[int], Iterator[Scenario]], executor:
 
 def show_steady(executor: Executor) -> None:
     """Serve both policies on rates that stand still, with a hundred windows in a run."""
-    rows = [["Instance", "Threshold", "SatGittins", "SatThompson"]]
+    rows = [["Instance", "Threshold", "SatGittins", "SatThompson, not detecting"]]
     for instance in instances():
         if instance.name not in ("20 arms", "50 rates", "Captions 651"):
             continue
@@ -112,10 +111,11 @@ def show_steady(executor: Executor) -> None:
         traffic = sc.Traffic(horizon / 100 / WINDOW, TRAFFIC.click_delay)
         for level, threshold in thresholds.items():
             racers = {
-                rule.__name__: Recommender(
-                    rule(len(means), threshold), window=WINDOW, sync_every=30
+                type(policy).__name__: Recommender(policy, window=WINDOW, sync_every=30)
+                for policy in (
+                    sc.SatGittins(len(means), threshold),
+                    sc.SatThompson(len(means), threshold, detect_changes=False),
                 )
-                for rule in (sc.SatGittins, sc.SatThompson)
             }
             results = sc.Evaluator(
                 sc.BernoulliBandit(means),

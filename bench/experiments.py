@@ -84,7 +84,7 @@ def main() -> None:
         clicks = {}
         baseline = on_all_cores(partial(bare_clicks, sc.Thompson, tests, views, fades), runs)
         for name, threshold in THRESHOLDS.items():
-            make = partial(sc.SatThompson, threshold=threshold)
+            make = partial(sc.SatThompson, threshold=threshold, detect_changes=False)
             clicks[name, False] = on_all_cores(
                 partial(bare_clicks, make, tests, views, fades), runs
             )

@@ -31,7 +31,7 @@ from satcore.evaluation._summary import summarise, title, with_error
 Rule: TypeAlias = Callable[..., sc.Policy[int | str]]
 
 SHOWN = SATISFICING, REGRET = "satisficing_regret", "regret"
-DETECTING = "SatThompson, detecting"
+NOT_DETECTING = "SatThompson, not detecting"
 DRIFTING_HORIZON, DRIFTING_RUNS = 500_000, 40
 
 
@@ -47,7 +47,7 @@ Samples: TypeAlias = dict[Cell, NDArray[np.float64]]
 
 def entrants() -> dict[str, Rule]:
     found: dict[str, Rule] = {"SatGittins": sc.SatGittins, "SatThompson": sc.SatThompson}
-    return {**found, DETECTING: partial(sc.SatThompson, detect_changes=True), **rules()}
+    return {**found, NOT_DETECTING: partial(sc.SatThompson, detect_changes=False), **rules()}
 
 
 def measure_at(level: str) -> str:

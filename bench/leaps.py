@@ -7,48 +7,95 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import process_time
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import LowLevelCallable
 
 import satcore as sc
-from bench.common import at_least, in_fresh_process, medians, show, spread_means, verdict
+from bench.common import (
+    NO_DETECTION,
+    at_least,
+    in_fresh_process,
+    medians,
+    show,
+    spread_means,
+    verdict,
+)
 from satcore import logs
+from satcore.evaluation._world import World
 
 RATES, REACHABLE, OUT_OF_REACH = np.linspace(0.005, 0.04, 30), 0.033, 0.05
+UNWATCHED = "SatThompson, not detecting"
 ADVICE_HORIZON = 10**8
 VIEWS = 20_000  # of each arm, in the counts that advice starts from
+ALARM_RUNS = 2000
 INDEX_ARMS, INDEX_STEPS = 20, 1_000_000
 
 
 def timed(work: Callable[[], object]) -> float:
-    start = perf_counter()
+    start = process_time()
     work()
-    return perf_counter() - start
+    return process_time() - start
 
 
 def run_seconds(rule: str, threshold: float | None, horizon: int, runs: int, seed: int) -> float:
-    policy = getattr(sc, rule)(len(RATES), *([] if threshold is None else [threshold]))
+    name, options = ("SatThompson", NO_DETECTION) if rule == UNWATCHED else (rule, {})
+    policy = getattr(sc, name)(len(RATES), *([] if threshold is None else [threshold]), **options)
     evaluator = sc.Evaluator(sc.BernoulliBandit(RATES), horizon, runs, seed=seed, workers=1)
     return timed(partial(evaluator.run, {"it": policy})) / runs
 
 
 def show_long_runs() -> None:
     rows = [["Rule", "1,000,000 steps", "1,000,000,000 steps", "Ratio", "Goal"]]
-    for rule in ("SatThompson", "SatUCB"):
+    for rule, goal in ("SatThompson", 10), ("SatGittins", 10), (UNWATCHED, 3), ("SatUCB", 3):
         short, long = medians(
             {str(h): partial(run_seconds, rule, REACHABLE, h, 200) for h in (10**6, 10**9)}
         ).values()
         figures = f"{short * 1e3:.3f} ms", f"{long * 1e3:.3f} ms", f"{long / short:.2f}x"
-        rows.append([rule, *figures, verdict("3x", long <= 3 * short)])
+        rows.append([rule, *figures, verdict(f"{goal}x", long <= goal * short)])
     show(f"A run on {len(RATES)} click rates, with a reachable threshold", rows)
+
+
+def alarm_times(
+    policy: "sc.Policy[int]", rate: float, horizon: int, stretch: int
+) -> NDArray[np.int64]:
+    """Give each run's pulls of the first arm, which the second replaces for good after an alarm."""
+    evaluator = sc.Evaluator(sc.BernoulliBandit([rate, 1]), horizon, 1, seed=stretch, checkpoints=1)
+    world, statistics, times = evaluator._surroundings([]), policy._snapshot()[1], []
+    assert isinstance(world, World)
+    for number in range(ALARM_RUNS):
+        run = world.kernel_run(policy._rule, statistics, number)
+        run.stretch = stretch
+        while run.step < horizon:
+            run.advance()
+        times.append(run.outcome()[-1][0])
+    return np.array(times)
+
+
+def show_alarms() -> None:
+    """Make alarms common, by having the policy remember a higher mean than the arm has."""
+    rows = [["Rate", "Threshold", "Remembered", "Runs with an alarm", "Alarms over the loop's"]]
+    for rate, threshold, remembered, horizon in (
+        (0.75, 0.6, 0.95, 10_000),
+        (0.62, 0.6, 0.7, 20_000),
+        (0.045, 0.03, 0.09, 200_000),
+    ):
+        policy = sc.SatThompson(2, threshold)
+        policy.update_totals([0, 1], [10**7, 1], [10**7 * remembered, 1])
+        times = [alarm_times(policy, rate, horizon, stretch) for stretch in (1, 0)]
+        alarms = np.array([np.sum(each < horizon) for each in times])
+        ratio = alarms[0] / times[0].sum() / (alarms[1] / times[1].sum())
+        figures = f"{alarms[1] / ALARM_RUNS:.0%}", f"{ratio:.2f} ± {np.sum(1 / alarms) ** 0.5:.2f}"
+        rows.append([f"{rate:g}", f"{threshold:g}", f"{remembered:g}", *figures])
+    show("The rate of a detector's alarms in leaps, against the stepwise loop", rows, 0)
 
 
 def show_unsettled() -> None:
     rows = [["Rule", "ns a step", "The release", "Ratio", "Goal"]]
     for rule, threshold in (
-        ("SatThompson", OUT_OF_REACH),
+        (UNWATCHED, OUT_OF_REACH),
         ("SatUCB", OUT_OF_REACH),
         ("SimpleSat", OUT_OF_REACH),
         ("Thompson", None),
@@ -127,6 +174,7 @@ def show_own_index(folder: str) -> None:
 
 def main() -> None:
     show_long_runs()
+    show_alarms()
     show_unsettled()
     show_advice()
     with TemporaryDirectory() as folder:

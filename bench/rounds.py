@@ -7,6 +7,7 @@ once an arm reaches their threshold, so each is also timed with one that is out 
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from time import process_time
 
 import numpy as np
@@ -15,7 +16,16 @@ from pymab.policies import UCBPolicy
 from river.bandit import UCB
 
 import satcore as sc
-from bench.common import THRESHOLD, arm_names, at_least, medians, show, spread_means, verdict
+from bench.common import (
+    THRESHOLD,
+    arm_names,
+    at_least,
+    in_fresh_process,
+    medians,
+    show,
+    spread_means,
+    verdict,
+)
 from bench.numba_loops import ucb1_round
 
 ROUNDS = 100_000
@@ -23,6 +33,12 @@ SLOW_PEERS_ARM_VISITS = 400_000  # river and MABWiser would take hours over all 
 GOALS = {20: 25, 10_000: 150}
 OUT_OF_REACH = 0.999
 PYMAB, NUMBA = "pymab UCB", "numba UCB1, one call a round"
+AS_RELEASED: list[tuple[str, dict[str, object]]] = [
+    ("SatThompson", {"detect_changes": False}),
+    ("SatThompson", {"detect_changes": True}),
+    ("SatThompson", {"detect_changes": True, "family": "gaussian"}),
+    ("SatGittins", {}),
+]
 
 
 def draw(arms: int, rounds: int, seed: int) -> tuple[list[float], list[float], list[float]]:
@@ -118,12 +134,13 @@ def show_moving_thresholds() -> None:
 
 
 def show_peers() -> None:
+    plain = partial(sc.SatThompson, detect_changes=False)  # as no peer detects changes
     ours: dict[str, Callable[..., sc.Policy[str]]] = {
         "UCB1": sc.UCB1,
         "SatUCB, satisfied": partial(sc.SatUCB, threshold=THRESHOLD),
         "SatUCB, out of reach": partial(sc.SatUCB, threshold=OUT_OF_REACH),
-        "SatThompson, satisfied": partial(sc.SatThompson, threshold=THRESHOLD),
-        "SatThompson, out of reach": partial(sc.SatThompson, threshold=OUT_OF_REACH),
+        "SatThompson, satisfied": partial(plain, threshold=THRESHOLD),
+        "SatThompson, out of reach": partial(plain, threshold=OUT_OF_REACH),
     }
     with_goal = {"UCB1", "SatUCB, satisfied", "SatThompson, satisfied"}
     rows = [["Policy", "Arms", "ns a round", "Against numba", "Against pymab", "Goal"]]
@@ -144,6 +161,24 @@ def show_peers() -> None:
     show("select plus update from Python", rows)
 
 
+def best_round(rule: str, threshold: float, options: dict[str, object]) -> float:
+    make = partial(getattr(sc, rule), threshold=threshold, **options)
+    return min(satcore_round(make, 20, seed) for seed in range(10))
+
+
+def show_release() -> None:
+    rows = [["Policy", "Options", "Threshold", "ns a round", "In 0.2.0", "Ratio", "Goal"]]
+    for (rule, options), threshold in product(AS_RELEASED, (THRESHOLD, OUT_OF_REACH)):
+        measure = partial(in_fresh_process, best_round, rule, threshold, options)
+        turns = [(measure(), measure(released="0.2.0")) for _ in range(2)]
+        ours, theirs = map(min, zip(*turns, strict=True))
+        figures = f"{ours * 1e9:.0f}", f"{theirs * 1e9:.0f}", f"{ours / theirs:.2f}x"
+        given = ", ".join(f"{name}={value}" for name, value in options.items())
+        rows.append([rule, given, str(threshold), *figures, verdict("1.1x", ours <= 1.1 * theirs)])
+    show("The best round on 20 arms, against the release with the same options", rows, 2)
+
+
 def main() -> None:
     show_peers()
+    show_release()
     show_moving_thresholds()

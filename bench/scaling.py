@@ -29,6 +29,8 @@ def warm_sums(arms: int, seed: int) -> list[int]:
 
 def prepared(rule: Rule, arms: int, threshold: float, state: str, seed: int) -> sc.Policy[str]:
     options = {"threshold": threshold} if satisfices(rule) else {}
+    if rule is sc.SatThompson:
+        options["detect_changes"] = False  # the suite default_policy times the detector
     policy = rule(arm_names(arms), **options, seed=seed)
     if state != "fresh":
         sums = warm_sums(arms, seed) if state == "warm" else [WARM // 2] * arms

@@ -8,7 +8,16 @@ from functools import partial
 import numpy as np
 
 import satcore as sc
-from bench.common import arm_names, in_fresh_process, medians, peak_mib, show, spread_means, verdict
+from bench.common import (
+    NO_DETECTION,
+    arm_names,
+    in_fresh_process,
+    medians,
+    peak_mib,
+    show,
+    spread_means,
+    verdict,
+)
 from bench.live import STORES, Clock, fill, sqlite_store, worker
 from bench.serving import decide
 from satcore.serving import Recommender
@@ -169,7 +178,7 @@ def show_zipf() -> None:
 
 
 def policy_round(seed: int) -> float:
-    policy, means = sc.SatThompson(200, 0.8, seed=seed), spread_means(200).tolist()
+    policy, means = sc.SatThompson(200, 0.8, **NO_DETECTION, seed=seed), spread_means(200).tolist()
     uniforms = np.random.default_rng(seed).random(500_000).tolist()
     start = time.process_time()
     for uniform in uniforms:

@@ -14,6 +14,10 @@ ctypedef struct Sums:  # of some rewards
     double squares
 
 
+ctypedef struct Outcome:  # one value of an arm's rewards
+    double value, chance
+
+
 cdef class Rewards:
     # Never changes, so any number of threads may draw from it, each with its own stream.
     cdef bytes memory
@@ -27,6 +31,10 @@ cdef class Rewards:
     cdef Py_ssize_t values
     cdef Span span(self, Arm arm) noexcept nogil
     cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil
+    cdef Outcome outcome(self, Arm arm, Py_ssize_t i) noexcept nogil
+
+
+cdef int64_t draw_binomial(bitgen_t* rng, double chance, int64_t trials) noexcept nogil
 
 
 cdef inline double draw_reward(Rewards rewards, Arm arm, bitgen_t* rng) noexcept nogil:

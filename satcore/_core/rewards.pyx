@@ -40,6 +40,9 @@ cdef class Rewards:
     cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil:
         return Sums(0, 0, 0)
 
+    cdef Outcome outcome(self, Arm arm, Py_ssize_t i) noexcept nogil:
+        return Outcome(0, 0)
+
     def pull(self, arm, Stream stream not None):
         cdef Arm position = position_of(arm, self.size)
         with cython.critical_section(stream):
@@ -105,6 +108,9 @@ cdef class BernoulliRewards(Rewards):
         cdef double ones = draw_binomial(rng, self.table[arm], size)
         return Sums(ones, ones, ones)
 
+    cdef Outcome outcome(self, Arm arm, Py_ssize_t i) noexcept nogil:
+        return Outcome(i, self.table[arm] if i else 1 - self.table[arm])
+
 
 @cython.final
 cdef class GaussianRewards(Rewards):
@@ -122,14 +128,18 @@ cdef class CategoricalRewards(Rewards):
     def __cinit__(self, table):
         self.values = self.row_size // 2
 
-    cdef Span span(self, Arm arm) noexcept nogil:
+    cdef Outcome outcome(self, Arm arm, Py_ssize_t i) noexcept nogil:
         cdef const double* row = self.table + arm * self.row_size
+        return Outcome(row[self.values + i], row[i] - (row[i - 1] if i else 0))
+
+    cdef Span span(self, Arm arm) noexcept nogil:
         cdef Span span = Span(INFINITY, -INFINITY)
+        cdef Outcome outcome
         cdef Py_ssize_t i
         for i in range(self.values):
-            if row[i] > (row[i - 1] if i else 0):
-                span.lowest = min(span.lowest, row[self.values + i])
-                span.highest = max(span.highest, row[self.values + i])
+            outcome = self.outcome(arm, i)
+            if outcome.chance > 0:
+                span = Span(min(span.lowest, outcome.value), max(span.highest, outcome.value))
         return span
 
     cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil:

@@ -34,7 +34,7 @@ class Watching(NamedTuple):
     """What a rule that detects changes keeps besides. Its arms are positions, or -1 if removed."""
 
     whole: NDArray[np.float64]  # each arm's tally of all its rewards, forgotten or not
-    watches: NDArray[np.float64]  # a row for each arm, with three tallies of its latest rewards
+    watches: NDArray[np.float64]  # a row for each arm, with the three tallies of a Watch
     last_change: LastChange
 
 

@@ -102,7 +102,9 @@ def _tallies(body: Body, arms: int, unit_rewards: bool) -> NDArray[np.float64]:
 def _watching(body: Body, arms: int, unit_rewards: bool) -> Watching:
     whole = _tallies(body, arms, unit_rewards)
     latest = check.reals("latest", body["latest"], 1, -math.inf, math.inf).reshape(arms, 6)
-    check_tallies(latest.reshape(-1, 2).tolist(), unit_rewards)
+    check_tallies(latest[:, :4].reshape(-1, 2).tolist(), unit_rewards)
+    check.reals("the numbers of residuals", latest[:, 4], 1, 0, _LARGEST_COUNT)
+    check.reals("the squared residuals", latest[:, 5], 1, -1e300, 1e300)
     fields = dict(body["last_change"]).items()
     last = LastChange(**{name: check.real(name, value) for name, value in fields})
     check.real("the changed arm", last.arm, -1, arms - 1)

@@ -9,6 +9,7 @@ from satcore._core.rules.thompson import SatThompsonKernel, ThompsonKernel
 from satcore._core.selection.kernel import Kernel
 from satcore._resumable import register
 from satcore._seeding import Seed
+from satcore._state import Body
 from satcore.bandits._policy import Arms, ArmT, Policy
 from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, checked_threshold
 
@@ -85,12 +86,11 @@ class SatThompson(Policy[ArmT]):
         patience: float = DEFAULT_PATIENCE,
         prior: tuple[float, float] | None = None,
         scale: float = 1.0,
+        detect_changes: bool = True,
         seed: Seed = None,
-        detect_changes: bool = False,
     ) -> None:
         threshold, model = checked_threshold(threshold), _model(family, prior, scale)
-        if check.flag("detect_changes", detect_changes):
-            model["detect_changes"] = True  # if not, satcore 0.1.0 can still load the policy
+        model["detect_changes"] = check.flag("detect_changes", detect_changes)
         if isinstance(threshold, float) and family == "bernoulli" and not 0 <= threshold <= 1:
             raise ValueError(
                 f"a Bernoulli policy's threshold must lie in [0, 1], not {threshold}; "
@@ -102,6 +102,10 @@ class SatThompson(Policy[ArmT]):
         self._set_up(
             sat_thompson_kernel, arms, seed, threshold=threshold, patience=patience, **model
         )
+
+    def _resume(self, body: Body) -> None:
+        # A file without the option is from satcore 0.1.0 or 0.2.0, where it was off by default.
+        super()._resume({**body, "options": {"detect_changes": False, **body["options"]}})
 
 
 @register

@@ -31,7 +31,7 @@ every_model = pytest.mark.parametrize("model", MODELS, ids=str)
 
 def triplets(arms, threshold, model):
     return Triplets(
-        sc.SatThompson(arms, threshold, **model, seed=0),
+        sc.SatThompson(arms, threshold, **model, detect_changes=False, seed=0),
         RELATIVE[model["family"]](arms, threshold, **model),
         sc.Thompson(arms, **model),
     )

@@ -15,7 +15,7 @@ from twins import Triplets
 
 def triplets(arms, threshold, **options):
     return Triplets(
-        sc.SatThompson(arms, threshold, family="revenue", **options, seed=0),
+        sc.SatThompson(arms, threshold, family="revenue", detect_changes=False, **options, seed=0),
         RevenueSatThompson(arms, threshold, **options),
         sc.Thompson(arms, family="revenue", **options),
     )

@@ -11,7 +11,7 @@ import pytest
 
 import satcore as sc
 from satcore import _state
-from support import STORED, every_rule, every_variant, needs_posix, play
+from support import STORED, Variant, every_rule, every_variant, needs_posix, play
 
 
 @pytest.fixture
@@ -53,6 +53,8 @@ def test_arms_keep_their_type_and_spelling(variant, arms, path):
 def test_format_version_1_still_opens(variant):
     folder = "v1-additions" if variant.name == "SatGittins" else "v1"
     policy = sc.load(STORED / folder / f"{variant.name}.json", arm_type=str)
+    if variant.name == "SatThompson":  # which did not detect changes when it was saved
+        variant = Variant(variant.name, {"detect_changes": False})
     assert repr(policy) == repr(variant.policy(3))
     assert policy.arms == ("007", "7", "é")
     assert policy.counts.tolist() == [10, 2.5, 0]

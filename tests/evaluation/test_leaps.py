@@ -1,5 +1,7 @@
 """Leaps against the stepwise loop, in distribution."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -13,11 +15,12 @@ CHECKPOINTS = np.arange(50, HORIZON + 1, 50)
 THRESHOLD = 0.6
 BERNOULLI = sc.BernoulliBandit([0.57, 0.59, 0.6, 0.62])
 CATEGORICAL = sc.CategoricalBandit([0.1, 0.5, 1], [[8, 10, 10], [3, 3, 4], [2, 5, 4], [2, 3, 4]])
+UNWATCHED = {"detect_changes": False}
 SETTLING = [
-    Variant("SatThompson", {}),
-    Variant("SatThompson", {"family": "gaussian", "scale": 0.5}),
-    Variant("SatThompson", {"family": "revenue"}),
-    Variant("SatGittins", {"detect_changes": False}),
+    Variant("SatThompson", UNWATCHED),
+    Variant("SatThompson", {**UNWATCHED, "family": "gaussian", "scale": 0.5}),
+    Variant("SatThompson", {**UNWATCHED, "family": "revenue"}),
+    Variant("SatGittins", UNWATCHED),
     Variant("SatUCB", {}),
     Variant("SatUCB", {"exploit": "ucb"}),
     Variant("SatUCBPlus", {}),
@@ -27,6 +30,12 @@ SETTLING = [
     Variant("RiskSensitiveSat", {}),
     Variant("CandidateSat", {"scale": 0.05}),
     Variant("UncertainUCB", {"scale": 0.05}),
+]
+DETECTING = [
+    Variant("SatThompson", {}),
+    Variant("SatThompson", {"family": "gaussian"}),
+    Variant("SatThompson", {"family": "revenue"}),
+    Variant("SatGittins", {}),
 ]
 every_settling_rule = pytest.mark.parametrize("variant", SETTLING, ids=str)
 
@@ -72,9 +81,79 @@ def test_leaps_are_the_stepwise_loop_in_distribution(variant, env, delay):
     assert least_p_value(variant.policy(4, THRESHOLD), env, 1, delay=delay) > 1e-3
 
 
-@pytest.mark.parametrize("name", ["SatThompson", "SatUCB"])
-def test_a_leap_that_is_too_long_fails_that_test(name):
-    assert least_p_value(Variant(name, {}).policy(4, THRESHOLD), BERNOULLI, 30) < 1e-5
+@pytest.mark.parametrize(
+    "variant", [Variant("SatThompson", UNWATCHED), Variant("SatUCB", {})], ids=str
+)
+def test_a_leap_that_is_too_long_fails_that_test(variant):
+    assert least_p_value(variant.policy(4, THRESHOLD), BERNOULLI, 30) < 1e-5
+
+
+def test_a_detector_that_stays_quiet_leaves_the_distribution_as_it_is():
+    assert least_p_value(sc.SatThompson(4, THRESHOLD), BERNOULLI, 1) > 1e-3
+
+
+def times_of_alarm(policy, env, horizon, runs, stretch, delay):
+    """Gives each run's pulls of the first arm. The second takes over for good after an alarm."""
+    make, times = start(policy, env, 0, horizon, checkpoints=1, seed=stretch, delay=delay), []
+    for number in range(runs):
+        run = make(number)
+        run.stretch = stretch
+        while run.step < horizon:
+            run.advance()
+        times.append(run.outcome()[-1][0])
+    return np.array(times)
+
+
+def remembering(rule, threshold, mean, top=1, **options):
+    """The first arm has had that mean for long, and the second has paid `top` once."""
+    policy, total = rule(2, threshold, **options), 10**6 * mean
+    amounts = {"nonzero": [total / top, 1], "squares": [total * top, top * top]}
+    policy.update_totals([0, 1], [10**6, 1], [total, top], **amounts)
+    return policy
+
+
+def fooled_by_rare_zeros():
+    """Its scale is so small that two zeros in a row raise a false alarm."""
+    policy = remembering(sc.SatThompson, 0.6, 0.99, family="gaussian", scale=0.01)
+    policy.update_many([0] * 20_000, ([1] * 99 + [0]) * 200)
+    return policy
+
+
+# A detector that remembers too high a mean needs so little more evidence that chance supplies it.
+STEADY = sc.BernoulliBandit([0.75, 1])
+SALES = sc.CategoricalBandit([0, 1, 3], [[6, 1, 3], [0, 0, 1]])
+ALARMING = {
+    "bernoulli": (remembering(sc.SatThompson, 0.6, 0.95), STEADY, 0),
+    "gittins, delayed": (remembering(sc.SatGittins, 0.6, 0.95), STEADY, 10),
+    "revenue": (remembering(sc.SatThompson, 0.6, 2, 2, family="revenue"), SALES, 0),
+    "gaussian": (fooled_by_rare_zeros(), sc.BernoulliBandit([0.99, 1]), 0),
+}
+
+
+@pytest.mark.parametrize("case", ALARMING)
+def test_leaps_raise_alarms_as_often_as_the_stepwise_loop(case):
+    policy, env, delay = ALARMING[case]
+    leaping, stepping = (times_of_alarm(policy, env, 8000, 300, s, delay) for s in (1, 0))
+    assert 0.15 < np.mean(stepping < 8000) < 0.9
+    assert stats.ks_2samp(leaping, stepping, method="asymp").pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "threshold", "delay"),
+    [(0.9, 0.5, 0.6, 0), (0.9, 0.58, 0.6, 20), (0.006, 0.001, 0.003, 0)],
+)
+def test_a_change_is_found_as_soon_as_by_the_stepwise_loop(before, after, threshold, delay):
+    """A leaping run takes a trillion steps before the change, and a stepping one starts there."""
+    lead, horizon = 10**12, round(50 / before) + 2000
+    fresh, seasoned = sc.SatThompson(2, threshold), sc.SatThompson(2, threshold)
+    fresh.update_totals([0, 1], [10**6, 1], [10**6 * before, 1])
+    seasoned.update_totals([0, 1], [lead, 1], [lead * before, 1])
+    warm_up = horizon // 4
+    drifting = partial(sc.DriftingBandit, [[before, 1], [after, 1]])
+    leaping = times_of_alarm(fresh, drifting([0, lead]), lead + horizon, 200, 1, delay) - lead
+    stepping = times_of_alarm(seasoned, drifting([0, warm_up]), warm_up + horizon, 200, 0, delay)
+    assert 0 < np.median(leaping) < horizon
+    assert stats.ks_2samp(leaping, stepping - warm_up, method="asymp").pvalue > 0.01
 
 
 @every_settling_rule
@@ -97,7 +176,7 @@ def test_a_leap_ends_where_the_worst_rewards_would_unseat_the_arm(variant, delay
     assert pulls[0][0] > 15_000
 
 
-@every_settling_rule
+@pytest.mark.parametrize("variant", SETTLING + DETECTING, ids=str)
 @pytest.mark.parametrize("delay", [0, 100])
 def test_the_longest_horizon_is_reached_with_exact_counts(variant, delay):
     env = sc.CategoricalBandit([0, 1], [[9, 1], [1, 9]])

@@ -271,9 +271,9 @@ class SatThompson(Thompson):
         {},
         {"patience": 0.5, "prior": (2.0, 3.0)},
         {"family": "gaussian", "scale": 0.3},
-        {"detect_changes": True},
+        {"detect_changes": False},
     )
-    patience = 4
+    patience, detect_changes = 4, True
 
     def evidence(self, arm):
         m = self.m(arm)

@@ -1,6 +1,6 @@
 """Change detection, on a rule's dictionaries of counts `n` and `sums`."""
 
-from math import inf, log
+from math import inf, log, sqrt
 
 
 def bernoulli_kl(p, q):
@@ -15,24 +15,37 @@ class Detector:
 
     def __init__(self, rule):
         self.rule, self.gaussian = rule, rule.family == "gaussian"
-        self.latest, self.whole = {}, {}
+        self.latest, self.whole, self.squares = {}, {}, {}
         self.changes, self.chances, self.faller = [], 0, None
 
     def remove_arm(self, arm):
         self.latest.pop(arm, None)
         self.whole.pop(arm, None)
+        self.squares.pop(arm, None)
         self.faller = None if self.faller == arm else self.faller
 
     def shifted(self, mean, sign):
         if self.gaussian:
-            return mean + sign * 0.1 * self.rule.scale
+            return mean + sign * 0.1 * sqrt(self.variance)
         ratio = 1.25**sign
         return mean * ratio / (1 + mean * (ratio - 1))
 
     def evidence(self, count, total, mean):
         if self.gaussian:
-            return count * (total / count - mean) ** 2 / (2 * self.rule.scale**2)
+            return count * (total / count - mean) ** 2 / (2 * self.variance)
         return count * bernoulli_kl(total / count, mean)
+
+    def note_spread(self, arm, count, total):
+        """Set the variance that this arm's Gaussian rewards are taken to have."""
+        rule, squares = self.rule, self.squares.setdefault(arm, [])
+
+        def seen():
+            return max(rule.scale**2, sum(squares) / max(len(squares), 1))
+
+        if (n := rule.n[arm] - count) >= 1:
+            square = (total / count - (rule.sums[arm] - total) / n) ** 2 / (1 / count + 1 / n)
+            squares.append(min(square, 9 * seen()) if count > 1 else square)
+        self.variance = 4 * seen() - 3 * rule.scale**2
 
     def follow(self, arm, count, total):
         """The rule has just added these rewards."""
@@ -40,12 +53,13 @@ class Detector:
         self.whole[arm] = earlier[0] + count, earlier[1] + total
         if rule.n[arm] < 1 or not count:
             return
+        if self.gaussian:
+            self.note_spread(arm, count, total)
         mean, is_fixed = rule.m(arm), isinstance(rule.threshold, float | int)
         satisfies = is_fixed and mean >= rule.threshold
         level = rule.threshold if satisfies else mean
-        tests = {} if satisfies else {"risen": (self.shifted(mean, 1), 1)}
-        tests["fallen"] = self.shifted(level, -1), -1
-        tests |= {"below": (level, -1)} if satisfies else {}
+        tests = {"fallen": (self.shifted(level, -1), -1)}
+        tests |= {"below": (level, -1)} if satisfies else {"risen": (self.shifted(mean, 1), 1)}
         old, self.latest[arm], shown = self.latest.get(arm, {}), {}, []
         for name, (bar, sign) in tests.items():
             n, s = (a + b for a, b in zip(old.get(name, (0, 0)), (count, total), strict=True))

@@ -14,7 +14,9 @@ class Pool(NamedTuple):
 
 
 class RevenueSatThompson(SatThompson):
-    """Without a threshold it is Thompson."""
+    """Without a threshold it is Thompson. It does not detect changes."""
+
+    detect_changes = False
 
     def __init__(self, arms, threshold=None, **options):
         super().__init__(arms, threshold, **options)

@@ -25,7 +25,7 @@ AFTER = {"a": 0.1, "b": 0.3, "c": 0.8, "d": 0.2}
 
 
 def watching(**options):
-    return sc.SatThompson(ARMS, 0.5, detect_changes=True, **options)
+    return sc.SatThompson(ARMS, 0.5, **options)
 
 
 def serve(workers, clock, rates, windows, *segment, ledger=None, size=100, pay=None):
@@ -69,6 +69,13 @@ def test_a_fleet_leaves_a_fallen_arm_and_keeps_its_totals(
             first.counts.tolist(),
             first.last_change,
         )
+
+
+def test_a_default_recommender_drops_an_arm_that_has_died(clock):
+    recommender = serving.Recommender(sc.SatThompson(ARMS, 0.5), window=WINDOW, clock=clock, seed=0)
+    assert serve([recommender], clock, BEFORE, 20).count("a") > 90
+    assert serve([recommender], clock, AFTER | {"a": 0}, 6).count("c") > 90
+    assert recommender.status().leader == "c"
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "gaussian", "revenue"])
@@ -119,14 +126,16 @@ def test_the_recent_mean_shows_a_fall_that_the_whole_mean_hides(clock):
 @shared_stores
 def test_a_running_deployment_can_turn_it_on_and_off(store, clock, ledger, monkeypatch):
     monkeypatch.setattr(checkpoint, "LEAST_JOURNAL_BYTES", 6000)
-    plain = worker(store, clock)
+    plain = worker(store, clock, watching(detect_changes=False))
     serve([plain], clock, BEFORE, 20, ledger=ledger)
     assert np.isnan(plain.status().recent_mean)
     detecting = worker(store, clock, watching())
     serve([plain, detecting], clock, BEFORE, 2, ledger=ledger)
     assert serve([detecting], clock, AFTER, 6, ledger=ledger).count("c") > 90
     assert serving.read(store).status().last_change.arm == "a"
-    assert_exact(ledger, clock, plain, detecting, worker(store, clock))
+    assert_exact(
+        ledger, clock, plain, detecting, worker(store, clock, watching(detect_changes=False))
+    )
     assert plain.status().counts.tolist() == plain.totals().counts.tolist()
 
 

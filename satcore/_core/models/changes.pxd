@@ -2,12 +2,12 @@ from satcore._core.models.family cimport Tally
 from satcore._core.models.revenue cimport Amounts
 
 
-# The latest rewards of one arm that speak for a change. Each tally starts anew whenever its mean
-# stops doing so, which makes it a cumulative-sum test (Page 1954).
+# What is watched of one arm. The first two tallies hold its latest rewards that speak for a change.
+# Each starts anew whenever its mean stops doing so, as in a cumulative-sum test (Page 1954).
 ctypedef struct Watch:
-    Tally below   # the threshold, which the arm's mean reaches
-    Tally fallen  # well below the arm's mean, and below the threshold too
-    Tally risen   # well above the arm's mean, which does not reach the threshold
+    Tally strayed  # below the threshold if the arm's mean reaches it, and else well above that mean
+    Tally fallen   # well below the arm's mean, and below the threshold too
+    Tally spread   # of Gaussian rewards: their residuals' number, and the sum of the squares
 
 
 # The last change that was found.
@@ -42,6 +42,17 @@ cdef enum Finding:
     EVERY_ARM  # and the others have a new chance
 
 
+cdef inline void restart_tests(Watch* watch) noexcept nogil:
+    watch.strayed = watch.fallen = Tally(0, 0)
+
+
+cdef inline double count_kept(Tally latest) noexcept nogil:
+    """The rewards that showed a change count only half, as they were picked for being unusual."""
+    return max(latest.count / 2, 1.0)
+
+
 cdef Detector new_detector(object threshold, str family, double scale) except *
 cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally added, double name,
                     double now) noexcept nogil
+cdef double rewards_to_show_fall(const Detector* detector, Memory memory, Py_ssize_t arm,
+                                 double usual, double seen) noexcept nogil

@@ -8,12 +8,15 @@ If an arm that was good enough has fallen, the others get a new chance: their me
 for little. That is costly if all arms have fallen together, so three things limit it. An arm that
 was below the threshold already gives none. Nor does a fall that stays above the threshold. And if
 the same arm causes the next one, the last found nothing better, so the others keep more.
+
+Gaussian rewards are measured against their own spread where that is larger than the stated scale.
+A scale that is only a little too small would otherwise raise an alarm every few rewards.
 """
 
-from libc.math cimport NAN, isnan, log, pow
+from libc.math cimport INFINITY, NAN, isnan, log, pow, sqrt
 
 from satcore._core.models.divergence cimport sat_bernoulli_kl, sat_gaussian_kl
-from satcore._core.structures cimport likely
+from satcore._core.structures cimport likely, unlikely
 
 # Tuned on the first scenarios of `bench/drift.py`, which reports others too.
 cdef double SURPRISE = 6  # the evidence of a change, beyond the logarithm of the arm's count
@@ -22,6 +25,9 @@ cdef double SMALLEST_RATIO = 1.25  # of the odds or of revenue: no smaller chang
 cdef double SMALLEST_SHIFT = 0.1  # ...nor, of Gaussian rewards, a smaller share of their scale
 cdef double KEPT = 2  # of an arm with a new chance: the views that would earn this many successes
 cdef double KEPT_GROWTH = 16  # the factor on that for each earlier new chance from the same arm
+
+cdef double DISTRUST = 4  # the factor on a variance's excess over the scale, to allow for skew
+cdef double LARGEST_SQUARE = 9  # in variances: of a residual of totals, which may hold a change
 
 
 cdef Detector new_detector(object threshold, str family, double scale) except *:
@@ -37,31 +43,16 @@ cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally add
 
     `name` stands for the arm in the record of the change, and `now` for the time.
     """
-    cdef Watch* watch = &memory.watches[arm]
     cdef Tally tally = memory.tallies[arm]
     if tally.count < 1 or added.count <= 0:
         return NO_CHANGE
-    cdef double mean = tally.sum / tally.count, threshold = detector.threshold
-    cdef bint satisfies = mean >= threshold
-    cdef double low = shifted(detector, threshold if satisfies else mean, -1), high
-    cdef Tally* latest = NULL
-    if extend(&watch.fallen, added, low, -1) and shows(detector, memory, arm, watch.fallen, low):
-        latest = &watch.fallen
-    if satisfies:
-        watch.risen = Tally(0, 0)
-        if extend(&watch.below, added, threshold, -1) and latest == NULL:
-            if shows(detector, memory, arm, watch.below, threshold):
-                latest = &watch.below
-    elif detector.revenue:  # where one large sale would pass for a rise
-        watch.below = Tally(0, 0)
-    else:
-        watch.below, high = Tally(0, 0), shifted(detector, mean, 1)
-        if extend(&watch.risen, added, high, 1) and shows(detector, memory, arm, watch.risen, high):
-            latest = &watch.risen
+    cdef Tally* latest = showing_change(detector, memory, arm, added)
     if likely(latest == NULL):
         return NO_CHANGE
 
-    cdef bint has_lost = latest != &watch.risen and (satisfies or isnan(threshold))
+    cdef double mean = tally.sum / tally.count, threshold = detector.threshold
+    cdef bint satisfies = mean >= threshold
+    cdef bint has_lost = satisfies or (isnan(threshold) and latest == &memory.watches[arm].fallen)
     cdef Change* last = &detector.last
     last.number, last.arm, last.at = last.number + 1, name, now
     last.before, last.after = mean, mean_in_range(detector, latest[0])
@@ -69,18 +60,86 @@ cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally add
         last.chances = last.chances + 1 if last.faller == name else 1
         last.faller = name
         give_new_chances(detector, memory, arm, threshold if satisfies else mean)
-    # The latest rewards were picked for being unusual, so they count only half.
-    cdef double count = max(latest.count / 2, 1.0)
+    cdef double count = count_kept(latest[0])
     keep_only(memory, arm, Tally(count, last.after * count))
     return EVERY_ARM if has_lost else ONE_ARM
 
 
-cdef inline double shifted(const Detector* detector, double mean, int sign) noexcept nogil:
+cdef inline Tally* showing_change(const Detector* detector, Memory memory, Py_ssize_t arm,
+                                  Tally added) noexcept nogil:
+    """Add rewards to a tried arm's watch, and give its tally that shows a change, or NULL."""
+    cdef Watch* watch = &memory.watches[arm]
+    cdef Tally tally = memory.tallies[arm]
+    cdef double mean = tally.sum / tally.count, level = detector.threshold, scale = 0
+    cdef bint satisfies = mean >= level
+    if unlikely(satisfies != ((tally.sum - added.sum) / (tally.count - added.count) >= level)):
+        watch.strayed = Tally(0, 0)  # The mean has crossed the threshold, so the test turns round.
+    if not (detector.bernoulli or detector.revenue):
+        note_residual(detector, &watch.spread, tally, added)
+        scale = gaussian_scale(detector, watch.spread)
+
+    cdef double low = shifted(detector, level if satisfies else mean, -1, scale)
+    cdef Tally* latest = NULL
+    if extend(&watch.fallen, added, low, -1) and shows(detector, memory, arm, watch.fallen, low):
+        latest = &watch.fallen
+    if not satisfies:
+        if detector.revenue:  # where one large sale would pass for a rise
+            return latest
+        level = shifted(detector, mean, 1, scale)
+    if extend(&watch.strayed, added, level, -1 if satisfies else 1):
+        if latest == NULL and shows(detector, memory, arm, watch.strayed, level):
+            latest = &watch.strayed
+    return latest
+
+
+cdef inline void note_residual(const Detector* detector, Tally* spread, Tally tally,
+                               Tally added) noexcept nogil:
+    """Add the squared distance of new rewards from the earlier mean, in the unit of one reward."""
+    cdef double earlier = tally.count - added.count, stated = detector.scale * detector.scale
+    if earlier < 1:
+        return
+    cdef double excess = added.sum - added.count * (tally.sum / tally.count)
+    cdef double square = excess * excess * (tally.count / (earlier * added.count))
+    if added.count > 1:
+        square = min(square, LARGEST_SQUARE * (stated + excess_variance(detector, spread[0])))
+    spread[0] = Tally(spread.count + 1, spread.sum + square)
+
+
+cdef inline double excess_variance(const Detector* detector, Tally spread) noexcept nogil:
+    """Give how far the residuals' mean square exceeds the square of the stated scale, or 0."""
+    cdef double excess = spread.sum - detector.scale * detector.scale * spread.count
+    return excess / spread.count if excess > 0 and spread.count > 0 else 0
+
+
+cdef inline double gaussian_scale(const Detector* detector, Tally spread) noexcept nogil:
+    cdef double excess = excess_variance(detector, spread)
+    if likely(excess == 0):
+        return detector.scale
+    return sqrt(detector.scale * detector.scale + DISTRUST * excess)
+
+
+cdef double rewards_to_show_fall(const Detector* detector, Memory memory, Py_ssize_t arm,
+                                 double usual, double seen) noexcept nogil:
+    """Give the fewest rewards with the mean `seen` that can show a fall from a satisfying mean."""
+    cdef double threshold = detector.threshold
+    cdef double variance = variance_at(detector, memory, arm, threshold)
+    if not (seen < threshold and variance > 0):
+        return INFINITY
+    cdef double surprise = SURPRISE + log(memory.tallies[arm].count)
+    return max(
+        CERTAINTY / evidence(detector, Tally(1, seen), threshold, variance, threshold),
+        surprise / evidence(detector, Tally(1, seen), usual, variance, threshold),
+        1.0,
+    )
+
+
+cdef inline double shifted(const Detector* detector, double mean, int sign,
+                           double scale) noexcept nogil:
     """Give a mean after the smallest change that is looked for, upwards or downwards."""
     cdef double ratio = SMALLEST_RATIO if sign > 0 else 1 / SMALLEST_RATIO
     if detector.bernoulli:
         return mean * ratio / (1 + mean * (ratio - 1))
-    return mean * ratio if detector.revenue else mean + sign * SMALLEST_SHIFT * detector.scale
+    return mean * ratio if detector.revenue else mean + sign * SMALLEST_SHIFT * scale
 
 
 cdef inline bint extend(Tally* latest, Tally added, double level, int sign) noexcept nogil:
@@ -105,7 +164,7 @@ cdef inline double variance_at(const Detector* detector, Memory memory, Py_ssize
     if detector.bernoulli:
         return mean * (1 - mean)
     if not detector.revenue:
-        return detector.scale * detector.scale
+        return pow(gaussian_scale(detector, memory.watches[arm].spread), 2)
     cdef double total = memory.tallies[arm].sum
     return mean * memory.amounts[arm].squares / total if total > 0 else 0
 
@@ -121,20 +180,23 @@ cdef inline bint shows(const Detector* detector, Memory memory, Py_ssize_t arm, 
     cdef Tally tally = memory.tallies[arm]
     return (
         latest.count < tally.count
-        and evidence(detector, latest, level, variance / level) >= CERTAINTY
-        and evidence(detector, latest, tally.sum / tally.count, variance / level)
+        and evidence(detector, latest, level, variance, level) >= CERTAINTY
+        and evidence(detector, latest, tally.sum / tally.count, variance, level)
         >= SURPRISE + log(tally.count)
     )
 
 
-cdef double evidence(const Detector* detector, Tally latest, double mean,
-                     double sale) noexcept nogil:
-    """Give n KL(the latest mean, that mean). Revenue counts as Poisson sales of that size."""
-    cdef double seen = mean_in_range(detector, latest)
+cdef double evidence(const Detector* detector, Tally latest, double mean, double variance,
+                     double level) noexcept nogil:
+    """Give n KL(the latest mean, that mean), if rewards have that variance at that level.
+
+    Revenue counts as Poisson sales of one size.
+    """
+    cdef double seen = mean_in_range(detector, latest), sale = variance / level
     if detector.bernoulli:
         return latest.count * sat_bernoulli_kl(seen, mean)
     if not detector.revenue:
-        return latest.count * sat_gaussian_kl(seen, mean, detector.scale)
+        return latest.count * sat_gaussian_kl(seen, mean, sqrt(variance))
     return latest.count * (mean - seen + (seen * log(seen / mean) if seen > 0 else 0)) / sale
 
 
@@ -165,4 +227,4 @@ cdef void keep_only(Memory memory, Py_ssize_t arm, Tally kept) noexcept nogil:
             memory.amounts[arm].squares * share, kept.sum * (kept.sum / sales) if sales else 0
         ))
     memory.tallies[arm] = kept
-    memory.watches[arm] = Watch(Tally(0, 0), Tally(0, 0), Tally(0, 0))
+    restart_tests(&memory.watches[arm])

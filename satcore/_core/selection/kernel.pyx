@@ -47,10 +47,8 @@ cdef class Kernel:
         return NO_ARM
 
     cdef double most_at_once(self, double largest) noexcept nogil:
-        """A detector must see each reward, and revenue must stop short of a new pool."""
+        """Revenue must stop short of a new pool."""
         cdef Pool pool = self.pool
-        if self.detects_changes:
-            return 0
         if not self.revenue:
             return INFINITY
         if largest * largest > REPOOL_AFTER * pool.sales * pool.size * pool.dispersion:

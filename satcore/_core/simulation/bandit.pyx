@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t
 
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.kernel cimport Kernel
+from satcore._core.simulation.alarms cimport Hazard
 from satcore._core.simulation.leaps cimport Leap, leap
 from satcore._core.simulation.run cimport Run, count_pulls, play
 from satcore._core.stream cimport Stream
@@ -21,6 +22,7 @@ cdef enum:  # in steps, between tries to leap
 cdef class KernelRun(Run):
     cdef Kernel kernel
     cdef Leap leap  # the one that lasts until `next_try`, if it has any steps
+    cdef Hazard hazard  # of a false alarm, if the rule detects changes
     cdef int64_t next_try, pause
     cdef public double stretch  # on each leap's length: 1, but a test may ask for none or too much
 
@@ -62,7 +64,7 @@ cdef class KernelRun(Run):
             return 0
         if self.kernel.needs_prepare:
             self.kernel.prepare()
-        self.leap = leap(self.kernel, self, guess, self.stretch)
+        self.leap = leap(self.kernel, self, &self.hazard, guess, self.stretch)
         self.kernel.query.effort += 8 * CHOICE_EFFORT
         self.pause = 0 if self.leap.steps else min(2 * self.pause + SHORTEST_PAUSE, LONGEST_PAUSE)
         self.next_try = self.step + (self.leap.steps or self.pause + self.delay)
