@@ -142,6 +142,8 @@ class _Background:
         is_exiting, is_abandoned = self._is_exiting, self._is_abandoned
         if self._is_stopped or (self._is_private and (is_exiting or is_abandoned)):
             return False
+        if is_abandoned and not is_exiting and self._pause is None:
+            return self._syncer.has_work()  # which waits for the exit, as no other sync is wanted
         if is_exiting or is_abandoned:
             error = self._try_to_sync(is_last=True)
             return not is_exiting and isinstance(error, StoreError)
@@ -171,8 +173,7 @@ class _Background:
             self._thread.join()
 
     def abandon(self) -> None:
-        """End after a last sync; or at once, if the caller has taken the syncs upon itself."""
-        self._is_stopped |= self._pause is None
+        """End once the queued work has reached the store."""
         self._is_abandoned = True
         self._end()
 

@@ -184,7 +184,7 @@ class Recommender(Requests[ArmT], Syncing):
         items = self._new_items(plain, arms, features)
         self._refuse_removal(self._controls().difference(plain) & set(self._arms_to_come()))
         # Whatever the clocks say, this call comes after those that this worker knows of.
-        queued = [edit.time for _, edit in syncer.edits[:] if isinstance(edit, edits.SetArms)]
+        queued = [edit.time for *_, edit in syncer.edits[:] if isinstance(edit, edits.SetArms)]
         known = max(
             [NEVER if syncer.ledger.head is None else syncer.ledger.head.listed_at, *queued]
         )
@@ -236,7 +236,7 @@ class Recommender(Requests[ArmT], Syncing):
     def _arms_to_come(self) -> Sequence[int | str]:
         """The catalogue as this worker's queued calls would leave it."""
         arms: Sequence[int | str] = self._syncer.ledger.replica.catalogue.arms
-        for _, edit in self._syncer.edits[:]:
+        for *_, edit in self._syncer.edits[:]:
             if isinstance(edit, edits.CatalogueUpdate):
                 arms = edit.arms_after(arms)
         return arms
@@ -245,7 +245,7 @@ class Recommender(Requests[ArmT], Syncing):
         ledger = self._syncer.ledger
         with ledger.lock:
             stored = {key: stats.threshold for key, stats in ledger.replica.segments.items()}
-        for _, edit in self._syncer.edits[:]:
+        for *_, edit in self._syncer.edits[:]:
             if isinstance(edit, edits.SetThreshold | edits.DeleteSegment):
                 stored[key_of(edit.segment)] = getattr(edit, "threshold", None)
         return ledger.settings.controls(stored.values())

@@ -39,11 +39,17 @@ class SegmentStatus(Status[ArmT_co]):
     served_count: float
     served_mean: float
     served_interval: tuple[float, float]
-    threshold_rule: Threshold | None = None
-    recent_count: float = 0.0
-    recent_mean: float = math.nan
-    recent_interval: tuple[float, float] = (-math.inf, math.inf)
-    served_weight: float = 1.0
+    threshold_rule: Threshold | None
+    recent_count: float
+    recent_mean: float
+    recent_interval: tuple[float, float]
+    served_weight: float
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Open a pickle, even one from before the last five fields."""
+        recent = {"recent_count": 0.0, "recent_mean": math.nan}
+        later = {"threshold_rule": state["threshold"], "served_weight": 1.0, **recent}
+        vars(self).update({**later, "recent_interval": (-math.inf, math.inf), **state})
 
     def _columns(self) -> dict[str, NDArray[np.float64]]:
         return {**super()._columns(), "share": self.shares}
@@ -70,7 +76,11 @@ class SyncReport:
     dropped_rewards: int
     overflowed_decisions: int
     overflowed_rewards: int
-    unmatched_rewards: int = 0
+    unmatched_rewards: int
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Open a pickle, even one from before the last field."""
+        vars(self).update({"unmatched_rewards": 0, **state})
 
 
 @dataclass(frozen=True)
@@ -94,4 +104,8 @@ class Health:
     queued_rewards: int
     lost_decisions: int
     lost_rewards: int
-    clock_offset: float = 0.0
+    clock_offset: float
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Open a pickle, even one from before the last field."""
+        vars(self).update({"clock_offset": 0.0, **state})

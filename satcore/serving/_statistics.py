@@ -29,7 +29,10 @@ class DenseStats:
         """`segment` is a name, or the key of a segment that has none."""
         stats = replica.segments.get(key_of(segment) if isinstance(segment, str) else segment)
         name, catalogue = segment if isinstance(segment, str) else None, replica.catalogue
-        return cls(replica, stats, name, catalogue.arms, catalogue.records["id"])
+        found = cls(replica, stats, name, catalogue.arms, catalogue.records["id"])
+        if len(catalogue.lists.brought) and not (hidden := catalogue.rolled_back()).all():
+            found._shown = np.flatnonzero(~hidden) if hidden.any() else None
+        return found
 
     @classmethod
     def of_test(cls, replica: Replica, stats: StoredStats | None, arms: tuple[str, ...]) -> Self:
@@ -49,6 +52,7 @@ class DenseStats:
         self._is_revenue = replica.settings.family == "revenue"
         self._names = list(replica.settings.figures)
         self._last_change, self._arm_ids = None if stats is None else stats.last_change, arm_ids
+        self._shown: NDArray[np.intp] | None = None  # the arms that are served, unless all are
         wanted = np.append(arm_ids, np.uint32(ALL_ARMS))
         self._figures = np.zeros((len(wanted), self._layout.width))
         if stats is not None and stats.size:
@@ -107,8 +111,13 @@ class DenseStats:
         count, mean, interval = _mean_of(served, options, confidence)
         recent = _mean_of(self._recent(watched[-1]), options, confidence)
         change = self._change(arms) if settings.detects_changes else None
+        found = replace(assess(arms, statistics, options, confidence), last_change=change)
+        if self._shown is not None:
+            own = self._statistics(figures[self._shown], layout.recent, raw=False)
+            shown = assess(tuple(arms[i] for i in self._shown), own, options, confidence)
+            found = replace(found, leader=shown.leader, state=shown.state)
         return SegmentStatus(
-            **vars(replace(assess(arms, statistics, options, confidence), last_change=change)),
+            **vars(found),
             threshold=level_of(rule, arms, statistics)
             if isinstance(rule, RelativeThreshold)
             else rule,

@@ -17,7 +17,7 @@ from satcore.bandits._scale import stated_scale
 from satcore.serving._census import Census
 from satcore.serving._keyring import Keyring
 from satcore.serving._ledger.arm_lists import ArmList
-from satcore.serving._ledger.batch import Receipt, SyncBatch
+from satcore.serving._ledger.batch import QueuedEdit, Receipt, SyncBatch
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.ledger import Ledger
@@ -80,9 +80,10 @@ class Syncer:
     ) -> None:
         self._name, self._core, self._ledger, self._refresher = name, core, ledger, refresher
         self._keyring, self._arm_list = keyring, arm_list
-        self._catalogue: CatalogueVersion | None = None  # the one whose unknown arms are hidden
+        self._catalogue: CatalogueVersion | None = None  # that of the last sync...
+        self._hidden: list[int | str] = []  # ...and those of its arms that requests do not get
         self._states: dict[int, WorkerState] = {}
-        self.edits: list[tuple[int, Edit]] = []  # a forked child makes them too, if it syncs first
+        self.edits: list[QueuedEdit] = []  # a forked child makes them too, if it syncs first
         self._edits_numbered = 0
         self.time = 0  # the deployment's, at the last sync
         self._last_sync: float | None = None
@@ -114,7 +115,7 @@ class Syncer:
     def add_edit(self, edit: Edit) -> None:
         with self.state.edit_lock:
             self._edits_numbered += 1
-            self.edits.append((self._edits_numbered, edit))
+            self.edits.append(QueuedEdit(self.state.queue.worker, self._edits_numbered, edit))
 
     def has_work(self) -> bool:
         return bool(self.edits) or any(self.state.queue.sizes()[:2])
@@ -147,8 +148,8 @@ class Syncer:
 
     def flush(self) -> None:
         """Sync until the work that is queued now has reached the store."""
-        for _ in range(_MOST_LAST_SYNCS):
-            if self.has_work():
+        for attempt in range(_MOST_LAST_SYNCS):
+            if self.has_work() or (self.state.queue.held_rewards and not attempt):
                 self.sync()
 
     def retire(self) -> None:
@@ -183,19 +184,19 @@ class Syncer:
         assert ledger.head is not None
         too_old = self.time - ledger.settings.window - ledger.retention
         has_more = self._keyring.follow(ledger.head, too_old)
-        self._hide_unknown_arms(replica.catalogue)
+        hidden, catalogue = self._hidden, replica.catalogue
+        if self._arm_list is not None and catalogue is not self._catalogue:
+            # An old release's worker must not show the arms that a later release has brought.
+            self._arm_list.is_recorded, hidden = True, self._arm_list.unknown_arms(catalogue)
+            hidden = hidden if len(hidden) < len(catalogue.arms) else []
+            self._core.hide(self._hidden + hidden)  # until requests have the new catalogue
         changed = replica.touched | set(map(key_of, replica.retired)) if self.census else set()
-        self._refresher.refresh(self, replica, [edit for _, edit in edits])
+        self._refresher.refresh(self, replica, [each.edit for each in edits])
+        self._core.hide(hidden)
+        self._hidden, self._catalogue = hidden, catalogue
         if self.census:
             self.census.update(replica, changed, self.time)
         return report, has_more
-
-    def _hide_unknown_arms(self, catalogue: CatalogueVersion) -> None:
-        """Keep an old release's worker from showing the arms that a later release has brought."""
-        if self._arm_list is not None and catalogue is not self._catalogue:
-            self._arm_list.is_recorded, unknown = True, self._arm_list.unknown_arms(catalogue)
-            self._core.hide(unknown if len(unknown) < len(catalogue.arms) else [])
-            self._catalogue = catalogue
 
     def _report(self, state: WorkerState, batch: SyncBatch, receipt: Receipt) -> SyncReport:
         """Count and log what was lost, and what else the caller should know."""

@@ -4,7 +4,7 @@ import pytest
 
 from loopback import PostgresServer, RedisServer
 from reference.serving import Ledger
-from satcore.serving import _worker
+from satcore.serving import _lifecycle, _worker
 from satcore.serving._stores import protocol, store_at
 from support_serving import WINDOW, Clock
 
@@ -58,6 +58,8 @@ def opened_stores(monkeypatch):
 
     monkeypatch.setattr(_worker, "store_at", record)
     yield stores
+    for thread in _lifecycle._running.copy():  # or they would sync when the tests end
+        thread.stop()
     for each in stores:
         each.close()
 

@@ -1,5 +1,7 @@
 """The arms that workers are constructed with, from one release of a service to the next."""
 
+import time
+
 import pytest
 
 import satcore as sc
@@ -127,3 +129,24 @@ def test_a_new_item_is_encoded_as_the_store_encodes_items(sqlite, clock):
     assert catalogue.arms == ("ball", "drill")
     assert catalogue.items[1] == pytest.approx([1, 0, 1, 0, 3])
     assert [each.arm for each in old.slate(9, context=[])] == ["ball"]
+
+
+def test_a_worker_that_was_idle_since_an_earlier_release_removes_nothing(clock):
+    idle = release(None, clock, ["red", "old"])
+    time.sleep(0.02)  # a tick of the system's clock
+    new = release(None, clock, ["red", "new"])
+    show_and_count(new, clock)
+    assert totals_of(idle) == {"red": (1, 0), "new": (1, 0)}
+
+
+def test_after_a_rollback_by_short_lived_workers_a_hidden_arm_does_not_lead(sqlite, clock):
+    release(sqlite, clock, ["red", "restocked"]).sync()
+    with release(sqlite, clock, ["red", "new"]) as new:
+        new.warm_start(sc.Totals(["red", "new"], [500, 500], [5, 450]), key="start")
+    assert serving.read(sqlite).status().leader == "new"
+    for _ in range(arm_lists.SILENT_SYNCS + 1):
+        clock.time += 20
+        release(sqlite, clock, ["red", "restocked"]).close()
+    status = serving.read(sqlite).status()
+    assert (status.arms, status.counts.tolist()) == (("red", "new", "restocked"), [500, 500, 0])
+    assert (status.leader, status.state) == ("red", "exploring")

@@ -1,5 +1,6 @@
 """What a worker does by default: it loads before it answers, syncs, and loses nothing at exit."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -243,3 +244,26 @@ def test_a_failed_background_sync_is_logged_and_retried(outage, monkeypatch, cap
             wait_until(lambda: recommender.health().failed_syncs > 2)
         assert "has not loaded" in caplog.text
         wait_until(lambda: recommender.status().open_decisions == 1)
+
+
+def test_a_dropped_worker_that_leaves_the_syncs_to_its_caller_syncs_at_exit(sqlite):
+    plain(sqlite, sync_every=None).decide()
+    _lifecycle._sync_at_exit()
+    assert serving.read(sqlite).status().open_decisions == 1
+
+
+@needs_posix
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+def test_a_fork_does_not_repeat_an_edit_that_its_parent_has_made(sqlite):
+    recommender, (waiting, go) = plain(sqlite), os.pipe()
+    recommender.add_arms(["recalled"])
+    if (child := os.fork()) == 0:
+        os.read(waiting, 1)
+        os._exit("recalled" in recommender.arms)
+    recommender.sync()
+    recommender.remove_arms(["recalled"])
+    recommender.close()
+    os.write(go, b"!")
+    assert os.waitpid(child, 0)[1] == 0
+    for end in (waiting, go):
+        os.close(end)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import satcore as sc
-from satcore.serving import Recommender
+from satcore.serving import Recommender, _lifecycle
 from support import needs_posix
 from support_serving import ARMS, WINDOW, assert_exact, forged, sync_twice, traffic
 
@@ -150,3 +150,14 @@ def test_no_context_stays_readable_in_the_file(sqlite, clock, satcore, tmp_path)
     assert readable() == 0
     readable = serve()
     assert satcore("delete", sqlite, "--yes")[0] == readable() == 0
+
+
+def test_pending_rewards_count_if_the_store_is_back_by_the_exit(outage, clock):
+    issuer = start(outage.url, clock)
+    ticket = issuer.decide().ticket
+    with outage():
+        taker = start(outage.url, clock)
+        assert taker.reward(ticket) == "pending"
+    _lifecycle._sync_at_exit()
+    clock.time += WINDOW
+    assert start(outage.url, clock).totals().sums.sum() == 1

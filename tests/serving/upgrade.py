@@ -125,6 +125,6 @@ def test_what_it_pickled_still_opens(release, code):
         old("start(None), __import__('satcore.logs'), __import__('satcore.mdp')")
         pickled = old(f"pickle.dumps(({code})).hex()")
     loaded = pickle.loads(bytes.fromhex(pickled))
-    assert repr(loaded)
+    assert repr(loaded)  # which reads every field of a report
     if isinstance(loaded, sc.Evaluator):
         assert list(loaded.run({"a": sc.UCB1(1)})) == ["a"]

@@ -1,9 +1,11 @@
 """Keeps the catalogue in step with the lists of arms that the workers were constructed with.
 
-A list that the store has never seen comes from a new release, so its differences from the last one
-are made, once. A list that it has seen comes from an old worker or a rollback, and removes nothing.
+A new list comes from a new release, so its differences from the last one are made, once. A list
+that the store has seen, or that was made before the last one, comes from an old worker or a
+rollback, and removes nothing.
 """
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2s
 
@@ -20,7 +22,7 @@ from satcore.serving._stores.protocol import NEVER
 _MOST_SEEN = 1000  # lists
 _HEARTBEAT = 60_000_000  # how often the last list's workers say that they are there
 # A list that was seen before is taken for a rollback once the last list's workers have been silent
-# for this long, and for this many syncs, so that a clock that jumps proves nothing.
+# for this long, and for this many syncs of others, so that a jump of a clock proves nothing.
 SILENCE, SILENT_SYNCS = 300_000_000, 30
 
 FeaturesOf = Callable[[Sequence[int | str]], Mapping[int | str, object]]
@@ -32,9 +34,8 @@ class ArmList:
     def __init__(self, first: CatalogueVersion, features_of: FeaturesOf) -> None:
         self._first, self._keys, self._features_of = first, first.sorted_keys, features_of
         self._digest = blake2s(self._keys.tobytes(), digest_size=8).hexdigest()
+        self._made_at = time.time()  # which orders releases, whatever clock the deployment runs on
         self.is_recorded = False  # whether a sync has found or put it among those seen
-        self._heard = NEVER  # the last list's heartbeat, as this worker last saw it...
-        self._silent_since, self._silent_syncs = 0, 0  # ...and how long it has stood still
 
     def unknown_arms(self, catalogue: CatalogueVersion) -> list[int | str]:
         """List the arms that only other lists have brought, which this release may not know."""
@@ -42,18 +43,35 @@ class ArmList:
 
     def follow(self, draft: Draft, edits: Sequence[Edit]) -> None:
         """Make this list's changes, if it has any, before the worker's own edits."""
-        lists = draft.catalogue.lists
+        lists, head = draft.catalogue.lists, draft.head
         if not lists.seen:  # a new or a migrated deployment
             self._record(draft)
         elif lists.seen[-1] == self._digest:
-            if abs(draft.now - draft.head.list_served_at) >= _HEARTBEAT:
-                draft.head.list_served_at = draft.now
-        elif not self.is_recorded and self._digest not in lists.seen:
+            if head.unanswered_syncs or abs(draft.now - head.list_served_at) >= _HEARTBEAT:
+                head.list_served_at, head.unanswered_syncs = draft.now, 0
+        elif self.is_recorded or self._digest in lists.seen:
+            self._follow_as_old(draft)
+        else:
             if not any(isinstance(edit, SetArms) for edit in edits):
                 self._require_something_in_common(draft.catalogue)
-            self._take_over(draft, removed=np.union1d(lists.last, lists.brought))
-        elif self._is_rollback(draft):
+            if self._made_at < lists.made_at <= time.time():  # it was idle until a release later
+                seen = (self._digest, *lists.seen[1 - _MOST_SEEN :])
+                draft.catalogue = draft.catalogue.with_lists(lists._replace(seen=seen))
+                self._follow_as_old(draft)
+            else:
+                self._take_over(draft, removed=np.union1d(lists.last, lists.brought))
+
+    def _follow_as_old(self, draft: Draft) -> None:
+        """Wait while the last list's workers are there, and take over once they have gone."""
+        head = draft.head
+        head.unanswered_syncs += 1
+        if head.unanswered_syncs > SILENT_SYNCS and draft.now - head.list_served_at >= SILENCE:
             self._take_over(draft, removed=self._keys[:0])
+            if unknown := self.unknown_arms(draft.catalogue):
+                draft.warnings.append(
+                    f"after a return to an earlier list of arms, {first_few(unknown)} are not "
+                    "shown, but keep their statistics until remove_arms or a new list removes them"
+                )
         elif not self.is_recorded and (missing := self._missing(draft.catalogue)):
             draft.warnings.append(
                 f"a later list of arms has removed {first_few(missing)}, which this worker's list "
@@ -74,13 +92,6 @@ class ArmList:
         known = np.append(catalogue.lists.last, catalogue.sorted_keys)
         return _arms_of(self._first, np.setdiff1d(self._keys, known))
 
-    def _is_rollback(self, draft: Draft) -> bool:
-        if self._heard != draft.head.list_served_at:
-            self._heard, self._silent_since = draft.head.list_served_at, draft.now
-            self._silent_syncs = 0
-        self._silent_syncs += 1
-        return self._silent_syncs > SILENT_SYNCS and draft.now - self._silent_since >= SILENCE
-
     def _take_over(self, draft: Draft, removed: NDArray[np.uint64]) -> None:
         """Add the missing arms, and remove those of these keys that this list lacks."""
         before, added = draft.catalogue, self._missing(draft.catalogue)
@@ -100,9 +111,9 @@ class ArmList:
     def _record(self, draft: Draft) -> None:
         lists = draft.catalogue.lists
         seen = [digest for digest in lists.seen[1 - _MOST_SEEN :] if digest != self._digest]
-        recorded = Lists((*seen, self._digest), self._keys, lists.brought)
+        recorded = Lists((*seen, self._digest), self._keys, lists.brought, self._made_at)
         draft.catalogue = draft.catalogue.with_lists(recorded)
-        draft.head.list_served_at = draft.now
+        draft.head.list_served_at, draft.head.unanswered_syncs = draft.now, 0
 
 
 def _arms_of(catalogue: CatalogueVersion, keys: NDArray[np.uint64]) -> list[int | str]:

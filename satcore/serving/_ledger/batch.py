@@ -22,6 +22,17 @@ class Attempt(NamedTuple):
     end: int  # it carried the decisions numbered below this
 
 
+class QueuedEdit(NamedTuple):
+    """An edit, with the worker that was asked for it and its number among that worker's, from 1.
+
+    A forked child inherits it with both, so that only one of the processes makes it.
+    """
+
+    worker: int
+    number: int
+    edit: "Edit"
+
+
 @dataclass(frozen=True)
 class SyncBatch:
     """Recording a batch twice changes nothing, so a failed sync is simply repeated.
@@ -32,7 +43,7 @@ class SyncBatch:
         rewards: Its queued rewards, for any worker's decisions.
         names: Those of the decisions' segments, by key.
         shares: Those with which the decisions of tests were drawn, by number.
-        edits: Its calls such as `add_arms`, each with its number from 1.
+        edits: Its calls such as `add_arms`.
         awaited: The workers whose decisions it has rewards for that are unmatched so far.
         attempt: The earlier failed syncs, if there are any.
         inputs: Those of its decisions, one after another, if the policy is contextual.
@@ -46,7 +57,7 @@ class SyncBatch:
     rewards: Records
     names: Mapping[int, str]
     shares: Mapping[int, bytes]
-    edits: Sequence[tuple[int, "Edit"]] = ()
+    edits: Sequence[QueuedEdit] = ()
     awaited: Collection[int] = ()
     attempt: Attempt | None = None
     inputs: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))

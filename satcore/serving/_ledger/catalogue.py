@@ -26,11 +26,13 @@ class Lists(NamedTuple):
         seen: A hash of each, ending with the last list's.
         last: The keys of the last list's arms.
         brought: Those of the arms that lists have added, and that no call has named since.
+        made_at: When the worker that brought the last list was constructed, in seconds.
     """
 
     seen: tuple[str, ...] = ()
     last: NDArray[np.uint64] = np.zeros(0, np.uint64)
     brought: NDArray[np.uint64] = np.zeros(0, np.uint64)
+    made_at: float = 0.0
 
 
 class CatalogueVersion:
@@ -64,10 +66,10 @@ class CatalogueVersion:
         catalogue = cls(header["arms"], records, header["revision"], header["next_id"])
         catalogue.token = header["token"]
         if "lists" in header:  # which came with format version 3
-            seen, last, brought = header["lists"]
+            seen, last, brought, made_at = header["lists"]
             end = len(data) - 8 * (last + brought)
             keys, data = np.frombuffer(data[end:], "<u8"), data[:end]
-            catalogue.lists = Lists(tuple(seen), keys[:last], keys[last:])
+            catalogue.lists = Lists(tuple(seen), keys[:last], keys[last:], made_at)
         if header["item_features"] is not None:
             catalogue.item_features = Features._from_description(header["item_features"])
             items = np.frombuffer(data[records.nbytes :], "<f8")
@@ -85,9 +87,13 @@ class CatalogueVersion:
         names = "token", "revision", "next_id", "arms"
         header = {name: getattr(self, name) for name in names}
         header["item_features"] = self.item_features and self.item_features._describe()
-        seen, last, brought = self.lists
-        header["lists"] = seen, len(last), len(brought)
+        seen, last, brought, made_at = self.lists
+        header["lists"] = seen, len(last), len(brought), made_at
         return rows.pack(header, self.records, self.items, last, brought)
+
+    def rolled_back(self) -> NDArray[np.bool_]:
+        """Mark the arms that the last list's workers hide, since a later list brought them."""
+        return np.isin(self.records["key"], np.setdiff1d(self.lists.brought, self.lists.last))
 
     def with_lists(self, lists: Lists) -> Self:
         """Give the same revision with another record of the lists, as a new state of its row."""

@@ -29,9 +29,9 @@ class Draft:
     """
 
     def __init__(
-        self, store: Transaction, head: Head, replica: Replica, own: Settings, worker: int, now: int
+        self, store: Transaction, head: Head, replica: Replica, own: Settings, now: int
     ) -> None:
-        self.worker, self._own = worker, own
+        self._own = own
         self.store, self.head, self.now, self.entry = store, head, now, head.last + 1
         self.catalogue, self.layout = replica.catalogue, replica.layout
         self.settings = replica.settings

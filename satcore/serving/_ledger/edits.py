@@ -154,12 +154,8 @@ class DeleteSegment(SegmentEdit):
 
     def apply(self, draft: Draft) -> None:
         key = key_of(self.segment)
-        # Forked workers all inherit the call, but only the first must make it.
-        description = draft.description_or_new(key, self.segment)
-        inherited = self.next_decision[0] != draft.worker
-        if not (inherited and description.since >= self.time):
-            draft.delete(key, self.time)
-            draft.made_before[key] = self.next_decision
+        draft.delete(key, self.time)
+        draft.made_before[key] = self.next_decision
 
 
 @dataclass(frozen=True)

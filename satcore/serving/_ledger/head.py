@@ -39,6 +39,7 @@ class Head:
         losses: ...and all that was taken off, by negative rewards and by corrections.
         changes: The number of changes that have been detected.
         list_served_at: About when a worker with the last list of arms last synced.
+        unanswered_syncs: How often workers with other lists have synced since.
         secret: The deployment's own, once a worker without a secret has needed it.
         spare_secrets: Others that have signed tickets, each with the time when that was last so.
         unsigned_until: Up to this time, an earlier satcore issued tickets without a secret.
@@ -63,6 +64,7 @@ class Head:
     losses: float = 0.0
     changes: int = 0
     list_served_at: int = NEVER
+    unanswered_syncs: int = 0
     secret: str | None = field(default=None, repr=False)
     spare_secrets: Mapping[str, int] = field(default_factory=dict, repr=False)
     unsigned_until: int = NEVER

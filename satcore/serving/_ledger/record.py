@@ -64,7 +64,7 @@ class Recorder:
         self._settings, self._models = settings, models
         self._store, self._replica, self._batch, self._time = store, replica, batch, time
         self._stored_head, self._head = head, replace(head)
-        self._draft = Draft(store, self._head, replica, settings, batch.worker, time.now)
+        self._draft = Draft(store, self._head, replica, settings, time.now)
         self._numbers, self._earliest = Numbers(store), EarliestRewards(store)
         self._shares = DrawnShares(store, batch.worker, batch.shares)
 
@@ -77,7 +77,7 @@ class Recorder:
         numbers.fetch([batch.worker, *batch.awaited, *batch.rewards["worker"].tolist()])
         self._keep_secrets()
         if batch.arm_list is not None:
-            batch.arm_list.follow(draft, [edit for _, edit in batch.edits])
+            batch.arm_list.follow(draft, [each.edit for each in batch.edits])
         self._make_edits()
 
         # Only what is old on this worker's own clock is dropped, whatever another has purged.
@@ -118,7 +118,7 @@ class Recorder:
         """Keep rewards outside [0, 1] and workers that assume there are none apart."""
         values, edits = self._batch.rewards["value"], self._batch.edits
         unit_rewards = bool(((values >= 0) & (values <= 1)).all()) and all(
-            edit.unit_rewards for _, edit in edits if isinstance(edit, WarmStart)
+            edit.unit_rewards for *_, edit in edits if isinstance(edit, WarmStart)
         )
         if not unit_rewards and self._replica.settings.family == "bernoulli":
             raise MismatchError(
@@ -139,12 +139,12 @@ class Recorder:
         head.spare_secrets = {**head.spare_secrets, **spares}
 
     def _make_edits(self) -> None:
-        worker = self._batch.worker
-        edits = [each for each in self._batch.edits if each[0] > self._numbers.of(worker).edits]
-        self._draft.fetch_deletions([key for _, edit in edits for key in edit.segment_keys()])
-        for number, edit in edits:
+        numbers = self._numbers
+        edits = [each for each in self._batch.edits if each.number > numbers.of(each.worker).edits]
+        self._draft.fetch_deletions([key for each in edits for key in each.edit.segment_keys()])
+        for worker, number, edit in edits:
             edit.apply(self._draft)
-            self._numbers.to_change(worker).edits = number
+            numbers.to_change(worker).edits = number
 
     def _as_open(self, decision_ids: Records) -> Records:
         opened = np.zeros(len(decision_ids), OPEN_DECISION)
