@@ -42,6 +42,8 @@ def seal(kind: str, body: Body) -> dict[str, object]:
 def unwrap(kind: str, envelope: object) -> Body:
     if not isinstance(envelope, dict) or envelope.get("format") != "satcore":
         raise StateError("it was not saved by satcore")
+    if envelope["kind"] != kind:
+        raise StateError(f"it holds a {envelope['kind']!r}, not a {kind!r}")
     version = envelope["version"]
     if type(version) is not int or version < 1:
         raise ValueError(f"its format version is {version!r}")
@@ -50,8 +52,6 @@ def unwrap(kind: str, envelope: object) -> Body:
             f"it has format version {version}, and this satcore reads up to {VERSIONS[kind]}: "
             "upgrade to a newer satcore"
         )
-    if envelope["kind"] != kind:
-        raise StateError(f"it holds a {envelope['kind']!r}, not a {kind!r}")
     body: Body = envelope["body"]
     return body
 

@@ -48,7 +48,7 @@ def test_a_decision_enters_when_its_window_closes(store, clock):
     decision, unclicked = recommender.slate(2)
     clock.time += WINDOW - 1e-6
     assert recommender.reward(decision.ticket, 0.5) == "accepted"
-    assert recommender.sync() == SyncReport(2, 1, 0, 0, 0, 0)
+    assert recommender.sync() == SyncReport(2, 1, 0, 0, 0, 0, 0)
     assert (totals_of(recommender), recommender.status().open_decisions) == ({}, 2)
     clock.time += 1e-6
     assert recommender.reward(unclicked.ticket) == "expired"
@@ -164,7 +164,7 @@ def test_work_past_the_retention_is_dropped_and_reported(store, clock, ledger, c
     cut_off.slate(3)
     steady.sync()
     pass_retention(clock, steady)
-    assert cut_off.sync() == SyncReport(3, 1, 3, 1, 0, 0)
+    assert cut_off.sync() == SyncReport(3, 1, 3, 1, 0, 0, 0)
     assert "3 decisions and 1 rewards were past the retention" in caplog.text
     assert (cut_off.health().lost_decisions, cut_off.health().lost_rewards) == (3, 1)
     assert_exact(ledger, clock, steady, cut_off)
@@ -217,7 +217,7 @@ def test_a_full_queue_is_counted_and_flatters_no_arm(clock, caplog):
     for _ in range(25):
         assert recommender.reward(recommender.decide().ticket) == "accepted"
     assert recommender.health().queued_decisions == 10
-    assert recommender.sync() == SyncReport(10, 10, 0, 0, 15, 15)
+    assert recommender.sync() == SyncReport(10, 10, 0, 0, 15, 15, 0)
     assert "15 decisions and 15 rewards passed queue_limit" in caplog.text
     clock.time += WINDOW
     assert recommender.sync() == SyncReport(0, 0, 0, 0, 0, 0)

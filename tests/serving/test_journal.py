@@ -103,7 +103,8 @@ def test_a_load_that_other_workers_overtake(
 
 @in_memory
 def test_a_sync_writes_what_changed_and_untried_arms_cost_nothing(store, clock, opened_stores):
-    recommender, written = worker(store, clock, sc.SatThompson(50_000, 0.5)), []
+    policy = sc.SatThompson(50_000, 0.5, detect_changes=False)  # so that no page is due for saving
+    recommender, written = worker(store, clock, policy), []
     recommender.warm_start(Totals(range(20_000), [50] * 20_000, [1] * 20_000), key="start")
     recommender.sync()
     transact = opened_stores[0].transact

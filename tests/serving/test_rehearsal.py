@@ -83,9 +83,9 @@ def test_a_half_life_or_detection_helps_when_the_rates_move():
     plain, decaying, detecting = (
         race(each, env, 9000, 2, threshold=0.45).satisficing_regret[:, -1].mean()
         for each in (
+            template(sc.SatThompson(4, 0.45, detect_changes=False)),
+            template(sc.SatThompson(4, 0.45, detect_changes=False), half_life=50),
             template(sc.SatThompson(4, 0.45)),
-            template(sc.SatThompson(4, 0.45), half_life=50),
-            template(sc.SatThompson(4, 0.45, detect_changes=True)),
         )
     )
     assert max(decaying, detecting) < 0.8 * plain

@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -35,6 +36,7 @@ def test_it_shows_each_segment(store, clock, satcore):
 
 @shared_stores
 def test_its_json_is_the_recommenders_status(store, clock, satcore):
+    clock.time = time.time() + 3600  # so that the command finds the last window still open
     status = deploy(store, clock).status("sport")
     (shown,) = json.loads(satcore("status", store, "--json", "--segment", "sport")[1])["segments"]
     assert (shown["leader"], shown["open_decisions"]) == (status.leader, 1)
