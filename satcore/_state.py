@@ -42,7 +42,7 @@ def seal(kind: str, body: Body) -> dict[str, object]:
 def unwrap(kind: str, envelope: object) -> Body:
     if not isinstance(envelope, dict) or envelope.get("format") != "satcore":
         raise StateError("it was not saved by satcore")
-    if envelope["kind"] != kind:
+    if envelope.get("kind", kind) != kind:
         raise StateError(f"it holds a {envelope['kind']!r}, not a {kind!r}")
     version = envelope["version"]
     if type(version) is not int or version < 1:

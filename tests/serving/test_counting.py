@@ -220,7 +220,7 @@ def test_a_full_queue_is_counted_and_flatters_no_arm(clock, caplog):
     assert recommender.sync() == SyncReport(10, 10, 0, 0, 15, 15, 0)
     assert "15 decisions and 15 rewards passed queue_limit" in caplog.text
     clock.time += WINDOW
-    assert recommender.sync() == SyncReport(0, 0, 0, 0, 0, 0)
+    assert recommender.sync() == SyncReport(0, 0, 0, 0, 0, 0, 0)
     assert recommender.totals().counts.sum() == recommender.totals().sums.sum() == 10
     assert recommender.health().lost_decisions == 15
 
