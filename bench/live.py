@@ -127,9 +127,14 @@ def serve(
 def worker(
     url: str | None, arms: int, clock: Callable[[], float], window: float = 10
 ) -> Recommender[str]:
-    """Make a worker in the slow regime: its threshold is out of reach, so it always samples."""
+    """Make a worker in the slow regime: its threshold is out of reach, so it always samples.
+
+    The suites make and time its syncs themselves.
+    """
     policy = sc.SatThompson(arm_names(arms), 0.5)
-    return Recommender(policy, store=url, window=window, secret=SECRET, clock=clock)
+    return Recommender(
+        policy, store=url, window=window, secret=SECRET, clock=clock, sync_every=None
+    )
 
 
 def with_leaders(arms: int, seed: int) -> Totals[str]:

@@ -16,6 +16,9 @@ from satcore._memory import fits_in_memory as fits_in_memory
 
 
 def real(name: str, value: object, low: float = -LARGEST, high: float = LARGEST) -> float:
+    # A sync checks each segment's threshold, and the test for a protocol below takes 10 µs.
+    if type(value) is float and max(low, -LARGEST) <= value <= min(high, LARGEST):
+        return value
     if isinstance(value, bool | str | np.complexfloating) or not isinstance(value, SupportsFloat):
         raise TypeError(f"{name} must be a number, not {brief(value)}")
     try:

@@ -83,17 +83,18 @@ class Lifecycle:
         state = self._syncer.state
         with state.edit_lock:
             self._core.closed = True
-        with state.sync_lock:
-            try:
+        try:
+            with state.sync_lock:
                 if not self._flushed:
                     self._syncer.sync()
                     self._flushed = True
                 self._syncer.flush()
-            finally:
+            # After a failure the thread stays, so that the work can still be carried at exit.
+            if (thread := self._threads.get(state.queue.worker)) is not None:
+                thread.stop()
+        finally:
+            with state.sync_lock:
                 self._syncer.ledger.store.close()
-        # After a failure the thread stays, so that the work can still be carried at exit.
-        if (thread := self._threads.get(state.queue.worker)) is not None:
-            thread.stop()
         self._syncer.retire()
 
     def _abandon(self) -> None:

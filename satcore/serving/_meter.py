@@ -9,12 +9,14 @@ import numpy as np
 
 from satcore._core.serving.queue import COUNTER_NAMES, WorkQueue
 from satcore.serving._board import Board, board_for
+from satcore.serving._ledger.head import Head
+from satcore.serving._reports import Health
 
 # The queue keeps the first figures up to date at every request. A sync writes the others.
 _QUEUED = "queued_decisions", "queued_rewards"
 _OF_SYNCS = "lost_decisions", "lost_rewards", "syncs", "seconds_syncing", "failures"
-OF_DEPLOYMENT = "founded", "closed", "gains", "losses", "changes"  # as its head has them
-_NAMES = *COUNTER_NAMES, *_OF_SYNCS, *OF_DEPLOYMENT, "synced_at", "clock_offset"
+_OF_DEPLOYMENT = "founded", "closed", "gains", "losses", "changes"  # as its head has them
+_NAMES = *COUNTER_NAMES, *_OF_SYNCS, *_OF_DEPLOYMENT, "synced_at", "clock_offset"
 
 
 class Meter:
@@ -31,11 +33,22 @@ class Meter:
             )
         self._own, self._has_left = self._board.own, False
         self._earlier = dict(zip(_NAMES, self._own.tolist(), strict=True))  # of the seat's last
-        self.publish({"synced_at": now, "clock_offset": 0})
+        self._write({"synced_at": now, "clock_offset": 0})
         queue.count_in(self._own[: len(COUNTER_NAMES)])
 
-    def publish(self, figures: Mapping[str, float]) -> None:
-        """Write some of this worker's figures, by name."""
+    def publish(self, health: Health, syncs: tuple[int, float, int], head: Head | None) -> None:
+        """Write this worker's figures. `syncs` has their number, their seconds and the failures.
+
+        `head` is None until a sync of this process has succeeded.
+        """
+        own = health.lost_decisions, health.lost_rewards, *syncs
+        figures = dict(zip(_OF_SYNCS, own, strict=True), clock_offset=health.clock_offset)
+        if head is not None and health.last_sync is not None:
+            figures["synced_at"] = health.last_sync
+            figures |= {name: getattr(head, name) for name in _OF_DEPLOYMENT}
+        self._write(figures)
+
+    def _write(self, figures: Mapping[str, float]) -> None:
         with self._lock:
             for name, value in figures.items() if not self._has_left else ():
                 earlier = self._earlier[name] if name in _OF_SYNCS else 0
@@ -64,7 +77,7 @@ class Meter:
         found |= {name: living[name].sum() for name in _QUEUED}
         if founded := every["founded"].max(initial=0):
             # A deployment that was started afresh counts from 0 again.
-            found |= {n: every[n][every["founded"] == founded].max() for n in OF_DEPLOYMENT}
+            found |= {n: every[n][every["founded"] == founded].max() for n in _OF_DEPLOYMENT}
         found["synced_at"] = living["synced_at"].min(initial=math.inf)
         found["clock_offset"] = max(living["clock_offset"], key=abs, default=0.0)
         return {name: float(value) for name, value in found.items()}

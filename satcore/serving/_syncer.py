@@ -24,7 +24,7 @@ from satcore.serving._ledger.ledger import Ledger
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import Records, runs
 from satcore.serving._ledger.slots import rotated_share
-from satcore.serving._meter import OF_DEPLOYMENT, Meter
+from satcore.serving._meter import Meter
 from satcore.serving._reports import Health, SyncReport
 from satcore.serving._stores.protocol import FOREVER
 from satcore.serving._unmatched import UnmatchedRewards
@@ -275,22 +275,14 @@ class Syncer:
         """Write this worker's figures where its server's scrapes read them, if any are wanted."""
         if self.census is None:
             return
-        state, store, head = self.state, self._ledger.store, self._ledger.head
-        with state.edit_lock:
+        state, store = self.state, self._ledger.store
+        with state.edit_lock:  # so that older figures never overwrite newer ones
             if state.meter is None:
                 subject = None if store.salt is not None else (str(store), self._name)
                 state.meter = Meter(state.queue, subject, self.own_time())
-        health = self.health()
-        figures = {
-            "lost_decisions": health.lost_decisions,
-            "lost_rewards": health.lost_rewards,
-            "clock_offset": health.clock_offset,
-            **{name: getattr(state, name) for name in ("syncs", "seconds_syncing", "failures")},
-        }
-        if state.syncs > state.failures and head is not None and health.last_sync is not None:
-            figures["synced_at"] = health.last_sync
-            figures |= {name: getattr(head, name) for name in OF_DEPLOYMENT}
-        state.meter.publish(figures)
+            syncs = state.syncs, state.seconds_syncing, state.failures
+            head = self._ledger.head if state.syncs > state.failures else None
+            state.meter.publish(self.health(), syncs, head)
 
     def own_time(self) -> float:
         """Give the time on this worker's own clock, in seconds."""
