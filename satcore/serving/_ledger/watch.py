@@ -4,6 +4,9 @@ It runs inside the sync, on the stored figures, so all workers forget the same r
 stay whole: what a rule is to forget is kept beside them.
 """
 
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,7 +14,7 @@ from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.watching import keep_recent, watch_arms
 from satcore._core.statistics import LastChange
 from satcore.bandits._scale import stated_scale
-from satcore.serving._ledger import rows
+from satcore.bandits._thresholds import Threshold
 from satcore.serving._ledger.accumulate import Floats
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
@@ -20,6 +23,21 @@ from satcore.serving._ledger.rows import Records
 from satcore.serving._settings import TEST_FIGURES, Settings
 
 _EXPOSURE, _TESTED = TEST_FIGURES.index("exposure"), TEST_FIGURES.index("tested_count")
+_NO_CHANGE = LastChange()
+
+
+class _Observed(NamedTuple):
+    """Observations, in the order of their segments and times.
+
+    Attributes:
+        cells: For each, its segment's place among the segments, above the 32 bits of its arm's id.
+        served: What it adds to the recent mean.
+        added: What it adds to its arm's figures.
+    """
+
+    cells: NDArray[np.int64]
+    served: Floats
+    added: Floats
 
 
 class Watcher:
@@ -38,22 +56,30 @@ class Watcher:
             return []
         order = np.lexsort((closed["time"], closed["segment"]))
         closed, exposures = closed.take(order), exposures[order]
-        served, added = self._additions(closed, exposures)
-        arms = np.where(exposures > 0, closed["arm"], ALL_ARMS).astype(np.uint32)
-        keys, ids, changes = [], [], []
-        for start, end in rows.runs(closed["segment"]):
-            key, some = int(closed["segment"][start]), slice(start, end)
-            own_ids, own_changes = self._watch_segment(key, arms[some], served[some], added[some])
-            keys.append(key)
-            ids.append(own_ids)
-            changes.append(own_changes)
-        laid_out = np.zeros((sum(map(len, ids)), self._layout.width))
-        laid_out[:, self._layout.watch :] = np.concatenate(changes)
-        changed = laid_out.any(axis=1)
-        if self._layout.half_life:
-            laid_out[:, self._layout.time] = self._draft.now
-        segments = np.repeat(np.array(keys, np.uint64), list(map(len, ids)))
-        return [Changes(segments[changed], np.concatenate(ids)[changed], laid_out[changed])]
+        draft, layout = self._draft, self._layout
+        keys, segments = np.unique(closed["segment"], return_inverse=True)
+        stats = [draft.stats(key) or StoredStats(layout) for key in keys.tolist()]
+        arms = np.where(exposures > 0, closed["arm"], ALL_ARMS)
+        observed = _Observed(segments << 32 | arms, *self._additions(closed, exposures))
+        cells = np.union1d(observed.cells, np.arange(len(keys)) << 32)
+        changes, found = self._follow(keys.tolist(), stats, cells, observed)
+        if everyone := [i for i, (_, affects_all) in enumerate(found) if affects_all]:
+            # That is rare, so the arms without an observation are read only now.
+            others = [i << 32 | stats[i].rows()[0].astype(np.int64) for i in everyone]
+            cells = np.union1d(cells, np.concatenate(others))
+            changes, found = self._follow(keys.tolist(), stats, cells, observed)
+        for key, own, (last, _) in zip(keys.tolist(), stats, found, strict=True):
+            if last != (earlier := own.last_change or _NO_CHANGE):
+                description = draft.description(key)
+                assert description is not None
+                draft.described[key] = description._replace(last_change=last)
+                draft.head.changes += round(last.number - earlier.number)
+        changed = changes.any(axis=1)
+        laid_out = np.zeros((np.count_nonzero(changed), layout.width))
+        laid_out[:, layout.watch :] = changes[changed]
+        if layout.half_life:
+            laid_out[:, layout.time] = draft.now
+        return [Changes(keys[cells[changed] >> 32], cells[changed].astype(np.uint32), laid_out)]
 
     def _additions(self, closed: Records, exposures: Floats) -> tuple[Floats, Floats]:
         """Give what each observation adds to the recent mean, and to its arm's figures, by now.
@@ -76,42 +102,48 @@ class Watcher:
             added[:, 2], added[:, 3] = weights * (rewards > 0), weights * rewards**2
         return served, added
 
-    def _watch_segment(
-        self, key: int, arms: NDArray[np.uint32], served: Floats, added: Floats
-    ) -> tuple[NDArray[np.uint32], Floats]:
-        """Give the ids of the rows that may change, and the changes to their watch columns."""
-        draft, settings, layout = self._draft, self._settings, self._layout
-        description, stats = draft.description(key), draft.stats(key) or StoredStats(layout)
-        assert description is not None
-        ids = np.unique(np.append(arms, np.uint32(ALL_ARMS)))
-        if not arms.all():
-            arms, added = arms[arms != ALL_ARMS], added[arms != ALL_ARMS]
-        threshold = settings.threshold_of(description.name, description.threshold)
-        if settings.experiments and isinstance(threshold, float):
-            threshold *= self._views_per_exposure(stats)
-        rule = threshold, str(settings.family), stated_scale(settings.options)
-        earlier = description.last_change or LastChange()
+    def _follow(
+        self, keys: list[int], stats: list[StoredStats], cells: NDArray[np.int64], seen: _Observed
+    ) -> tuple[Floats, list[tuple[LastChange, bool]]]:
+        """Give the changes to those cells' watch columns, and what each segment's detector found.
 
-        def follow(ids: NDArray[np.uint32]) -> tuple[Floats, LastChange, bool]:
-            figures = stats.rows_at(ids, draft.now)
-            known, watched = np.zeros((len(ids), 4)), figures[:, layout.watch :].copy()
-            width = 4 if settings.family == "revenue" else 2
-            known[:, :width] = figures[:, self._first : self._first + width]
-            keep_recent(watched[0], served)
-            observed = ids[1:], ids[1:].searchsorted(arms), added
-            found = watch_arms(known[1:], watched[1:], *observed, *rule, earlier, draft.now)
-            return watched - figures[:, layout.watch :], *found
+        The arrays are made for all the segments at once, since a sync may have hundreds.
+        """
+        settings, now, ids = self._settings, self._draft.now, cells.astype(np.uint32)
+        spans = _spans(cells, len(keys))  # each begins with its segment's totals
+        parts = [own.rows_at(ids[span], now) for own, span in zip(stats, spans, strict=True)]
+        figures = np.concatenate(parts)
+        known, watched = np.zeros((len(cells), 4)), figures[:, self._layout.watch :].copy()
+        width = 4 if settings.family == "revenue" else 2
+        known[:, :width] = figures[:, self._first : self._first + width]
 
-        changes, last, affects_all = follow(ids)
-        if affects_all:  # which is rare, so the arms without an observation are read only now
-            ids = np.union1d(ids, stats.rows()[0])
-            changes, last, _ = follow(ids)
-        if last != earlier:
-            draft.described[key] = description._replace(last_change=last)
-            draft.head.changes += round(last.number - earlier.number)
-        return ids, changes
+        has_arm = seen.cells.astype(np.uint32) != ALL_ARMS
+        of_arms, added = seen.cells[has_arm], seen.added[has_arm]
+        places = cells.searchsorted(of_arms) - cells.searchsorted(of_arms >> 32 << 32) - 1
+        model, found = (str(settings.family), stated_scale(settings.options)), []
+        observations = _spans(seen.cells, len(keys)), _spans(of_arms, len(keys))
+        for key, own, span, every, some in zip(keys, stats, spans, *observations, strict=True):
+            keep_recent(watched[span.start], seen.served[every])
+            arms = slice(span.start + 1, span.stop)
+            figures_and_news = known[arms], watched[arms], ids[arms], places[some], added[some]
+            rule, earlier = (self._threshold(key, own), *model), own.last_change or _NO_CHANGE
+            found.append(watch_arms(*figures_and_news, *rule, earlier, now))
+        return watched - figures[:, self._layout.watch :], found
+
+    def _threshold(self, key: int, stats: StoredStats) -> Threshold | None:
+        described = self._draft.described.get(key, stats)
+        threshold = self._settings.threshold_of(described.name, described.threshold)
+        if self._settings.experiments and isinstance(threshold, float):
+            return threshold * self._views_per_exposure(stats)
+        return threshold
 
     def _views_per_exposure(self, stats: StoredStats) -> float:
         """Give the factor by which a test's rule scales its exposures."""
         figures = stats.rows(1)[1][:, 1:].sum(axis=0)
         return float(figures[_TESTED] / figures[_EXPOSURE]) if figures[_EXPOSURE] > 0 else 1.0
+
+
+def _spans(cells: NDArray[np.int64], segments: int) -> list[slice]:
+    """Give each segment's stretch of some cells, which are in the order of their segments."""
+    ends = (cells >> 32).searchsorted(np.arange(segments + 1))
+    return [slice(*span) for span in pairwise(ends.tolist())]
