@@ -69,7 +69,7 @@ def bare_round(threshold: float, detect_changes: bool) -> float:
 
 
 def costs() -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     for stage, threshold in THRESHOLDS.items():
         with tempfile.TemporaryDirectory() as folder:
             for name, store in (("memory", None), ("SQLite", f"sqlite:///{folder}/bench.db")):
