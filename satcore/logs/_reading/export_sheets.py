@@ -14,7 +14,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from python_calamine import CalamineSheet, SheetTypeEnum, SheetVisibleEnum, load_workbook
+from python_calamine import (
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+    load_workbook,
+)
 
 _MOST_CELLS = 50_000_000
 _EXACT_INTEGERS = 1e15  # a spreadsheet keeps 15 digits
@@ -31,13 +37,18 @@ def _plain(value: object) -> object:
     return value if isinstance(value, str | int | float) else str(value)
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[list[object]]:
+def _rows(workbook: CalamineWorkbook, name: str) -> Iterator[list[object]]:
     """The sheet's rows, in which a text that is merged over several rows stands in each."""
+    try:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # calamine does not read the merges of an OpenDocument file
+        sheet, merged = workbook.get_sheet_by_name(name, load_merged_cells=False), []
     if sheet.height * sheet.width > _MOST_CELLS:
         sys.exit(f"the sheet {sheet.name!r} spans more than {_MOST_CELLS:,} cells, the limit")
     rows = sheet.to_python()
     top, left = sheet.start or (0, 0)
-    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+    for (first, column), (last, _) in merged:
         covered = rows[first - top : last - top + 1] if first >= top else []
         if covered and 0 <= column - left < sheet.width:
             text = covered[0][column - left]
@@ -57,7 +68,7 @@ def main(path: str, folder: str, wanted: str | None, most_bytes: int) -> None:
         if wanted is not None and sheet.name.strip().casefold() != wanted.strip().casefold():
             continue
         with Path(folder, f"{position}.jsonl").open("w") as out:
-            for row in _rows(workbook.get_sheet_by_name(sheet.name)):
+            for row in _rows(workbook, sheet.name):
                 written += out.write(json.dumps(row) + "\n")
                 if written > most_bytes:
                     sys.exit(f"its cells hold more than {most_bytes:,} bytes, which is the limit")
