@@ -89,7 +89,7 @@ def show_copies() -> None:
     rows = [["From", "To", "MB", "Seconds", "Peak MiB", "Totals"]]
     for kinds in permutations(STORES, 2):
         with STORES[kinds[0]]() as source, STORES[kinds[1]]() as target:
-            clock = Clock()
+            clock, synced = Clock(), 0
             with Recommender(sc.UCB1(50), store=source.url, window=20, clock=clock) as recommender:
                 for batches in (4, 36):  # of 100,000 decisions, half of which stay open
                     for _ in range(batches):
@@ -99,8 +99,11 @@ def show_copies() -> None:
                         recommender.reward(decision.ticket)
                         recommender.sync()
                     seconds, size, peak = in_fresh_process(copy_cost, source.url, target.url)
-                    copied, own = serving.read(target.url).totals(), recommender.totals()
+                    # A reader counts the open decisions too, since that clock is in the past.
+                    copied, own = (serving.read(each.url).totals() for each in (target, source))
                     exact = (copied.counts == own.counts).all() and (copied.sums == own.sums).all()
+                    synced += batches
+                    exact &= (copied.counts.sum(), copied.sums.sum()) == (synced * 100_000, synced)
                     figures = f"{size:.0f}", f"{seconds:.2f}", f"{peak:.0f}"
                     rows.append([*kinds, *figures, verdict("exact", bool(exact))])
                     with closing(store_at(target.url, "default")) as opened:
