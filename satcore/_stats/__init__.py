@@ -1,0 +1,1 @@
+"""What a reward is: its family, and the metric that it measures."""

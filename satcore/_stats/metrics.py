@@ -1,0 +1,27 @@
+"""What is measured of a decision."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from satcore._stats.families import FAMILIES, Family
+
+REWARD = "reward"  # the name of the metric that a rule's threshold is for
+
+
+class Metric(NamedTuple):
+    """One thing that is measured of each decision.
+
+    Attributes:
+        name: It tells the metric's values and columns from those of others.
+        family: That of its values.
+        lower_is_better: Whether the values are harms, such as errors.
+    """
+
+    name: str
+    family: Family
+    lower_is_better: bool = False
+
+    @classmethod
+    def of_rule(cls, options: Mapping[str, Any]) -> Self:
+        """Give the reward as a rule with these options takes it."""
+        return cls(REWARD, FAMILIES[options.get("family")], options.get("lower_is_better", False))
