@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.serving._ledger.history import Period
+from satcore.serving._accumulators.history import Period
 
 WIDTH, HEIGHT = 300, 100  # of a chart's own coordinates
 

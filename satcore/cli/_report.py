@@ -19,10 +19,10 @@ from satcore.cli import _charts, _output
 from satcore.cli._options import DeploymentName, Segments, StoreURL
 from satcore.cli._segments import Segment, by_urgency, heading, segments_of
 from satcore.serving import Deployment
+from satcore.serving._accumulators.history import History
 from satcore.serving._attention import EXPLANATIONS
 from satcore.serving._deployment import read_from
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.history import History
 from satcore.serving._stores import store_at
 
 _MOST_ARMS = 8  # in a segment's table, each with a colour of its own
@@ -74,13 +74,13 @@ def report(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["text"] = lambda value: printable(str(value))
-    environment.filters["reward"] = partial(_reward, is_rate=settings.family == "bernoulli")
+    environment.filters["reward"] = partial(_reward, is_rate=settings.family.is_rate)
     source = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     page = environment.from_string(source).render(
         name=name,
         heading=heading(deployment),
         time=utc_text(deployment._time / 1e6),
-        kind="test" if settings.experiments else "segment",
+        kind="test" if settings.kind == "tests" else "segment",
         concerns=Counter(each.concern for each in segments if each.concern),
         explanations=EXPLANATIONS,
         sections=[_section(deployment, *each) for each in zip(segments, histories, strict=True)],

@@ -70,7 +70,7 @@ def segments_of(deployment: Deployment, wanted: Sequence[str] | None) -> list[Se
     for key, name in sorted(names.items(), key=lambda pair: (pair[1] is None, pair[1] or "")):
         if not wanted or name in wanted:
             status = deployment._status(key if name is None else name, 0.95)
-            is_test = replica.settings.experiments and name is not None
+            is_test = replica.settings.kind == "tests" and name is not None
             verdict = deployment.verdict(name or "") if is_test else None
             concern = concern_of(status, verdict, deployment._time / 1e6)
             found.append(Segment(key, name, status, verdict, concern))
@@ -91,7 +91,7 @@ def heading(deployment: Deployment) -> str:
     decay = f", half-life {settings.half_life / 1e6:,.15g} s" if settings.half_life else ""
     size = (
         counted(len(deployment.segments), "test")
-        if settings.experiments
+        if settings.kind == "tests"
         else f"{len(deployment.arms):,} arms"
     )
     return printable(

@@ -62,7 +62,7 @@ def status(
         print("No decision has been synced yet.")
         return
     segments = by_urgency(segments)
-    print(f"\n{_overview(segments, 'Test' if settings.experiments else 'Segment')}")
+    print(f"\n{_overview(segments, 'Test' if settings.kind == 'tests' else 'Segment')}")
     if not (details or segment or len(segments) <= _MOST_IN_DETAIL):
         print("\nFor the arms, give --segment NAME or --details.")
         return

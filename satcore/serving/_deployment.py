@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from satcore import _checks as check
+from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.serving.worker import segment_name
@@ -12,11 +13,11 @@ from satcore._text import first_few
 from satcore.bandits._totals import Totals
 from satcore.bandits._verdict.record import Verdict
 from satcore.contextual._features import Features
-from satcore.serving._ledger.experiment_stats import TestStats
-from satcore.serving._ledger.journal import TestPlan
+from satcore.serving._accumulators.experiment_stats import TestStats
+from satcore.serving._accumulators.slots import weights_of
+from satcore.serving._kinds import scheme_of
 from satcore.serving._ledger.reading import read_only
 from satcore.serving._ledger.replica import Replica
-from satcore.serving._ledger.slots import weights_of
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._statistics import DenseStats, segment_names
 from satcore.serving._stores import store_at
@@ -65,14 +66,15 @@ class Deployment:
     ) -> Verdict[str]:
         """Judge a test, as `Experiments.verdict` does."""
         stats, plan = self._test(segment_name(id))
-        return TestStats(self._replica.settings, plan, stats).verdict(self._time, slack, confidence)
+        figures = TestStats(self._replica.settings, self._replica.layout, plan, stats)
+        return figures.verdict(self._time, slack, confidence)
 
     def _status(self, segment: str | int, confidence: float) -> SegmentStatus[int | str]:
         stats = self._stats(segment)
         return stats.status(stats.arms, self._replica.settings, self._time, confidence)
 
     def _stats(self, segment: str | int) -> DenseStats:
-        if not self._replica.settings.experiments:
+        if self._replica.settings.kind != "tests":
             return DenseStats.of_segment(self._replica, segment)
         stats, plan = self._test(segment)
         return DenseStats.of_test(self._replica, stats, plan.arms)
@@ -108,8 +110,8 @@ def unknown_name(store: Store, name: str) -> ValueError:
 
 
 def read_from(store: Store, name: str) -> Deployment:
-    if (found := read_only(store, time.time_ns() // 1000)) is None:
+    if (found := read_only(store, time.time_ns() // 1000, scheme_of)) is None:
         raise unknown_name(store, name)
     replica, changed_at = found
-    arms = () if replica.settings.experiments else replica.catalogue.arms
+    arms = () if replica.settings.kind == "tests" else replica.catalogue.arms
     return Deployment(name, arms, segment_names(replica), replica, changed_at)

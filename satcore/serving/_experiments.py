@@ -10,24 +10,25 @@ from satcore import _checks as check
 from satcore import _state
 from satcore._core.selection.catalogue import Catalogue
 from satcore._core.serving.experiments import ExperimentsCore, ServedTest, TestRequests, test_name
+from satcore._core.serving.plan import MOST_ARMS_IN_TEST, TestPlan, first_key_of
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.values import read_arms
 from satcore._seeding import Seed
+from satcore._stats.families import FAMILIES, REVENUE
 from satcore.bandits._policy import checked_rule
 from satcore.bandits._thresholds import Threshold, control_of, control_position
 from satcore.bandits._totals import Totals
 from satcore.bandits._verdict.judge import TestFamily, checked_family
 from satcore.bandits._verdict.record import Verdict
-from satcore.serving._ledger import archive
+from satcore.serving._accumulators import archive
+from satcore.serving._accumulators.experiment_stats import TestStats
+from satcore.serving._experiment_edits import DeleteTest, FinishTest, OpenTest
 from satcore.serving._ledger.catalogue import CatalogueVersion
-from satcore.serving._ledger.experiment_edits import DeleteTest, FinishTest, OpenTest
-from satcore.serving._ledger.experiment_stats import TestStats
-from satcore.serving._ledger.journal import MOST_ARMS_IN_TEST, TestPlan, first_key_of
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._rules import LiveRules
 from satcore.serving._served_tests import ServedTests, ended
-from satcore.serving._settings import TEST_FIGURES, Combine, Settings
+from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats
 from satcore.serving._stores.protocol import FOREVER, NEVER
 from satcore.serving._worker import CoreOptions, SyncEvery, Syncing
@@ -86,12 +87,12 @@ class Experiments(TestRequests, Syncing):
         spec = checked_rule("SatThompson", {**rule, "detect_changes": detect_changes})
         if not 0 <= (holdout := check.real("holdout", holdout)) < 1:
             raise ValueError(f"holdout must be at least 0 and below 1, not {holdout}")
-        if reward_cap is not None and not spec.revenue:
+        if reward_cap is not None and not FAMILIES[spec.family].has_amounts:
             raise ValueError("reward_cap is for family='revenue'")
         settings = replace(
             Settings.checked(spec, window, half_life, combine),
-            figures=TEST_FIGURES,
-            experiments=True,
+            kind="tests",
+            figures=REVENUE.columns,
             reward_cap=None if reward_cap is None else check.positive("reward_cap", reward_cap),
         )
         rules = LiveRules(spec, explore, trial, options.stream)
@@ -99,7 +100,7 @@ class Experiments(TestRequests, Syncing):
         self._rules, self._tests = rules, ServedTests(self._core, settings, rules, holdout)
         self._connect(
             settings,
-            CatalogueVersion.first([""]),  # each test has arms of its own instead
+            CatalogueVersion.first([]),  # each test has a catalogue of its own
             self._tests,
             store=store,
             secret=secret,
@@ -191,7 +192,7 @@ class Experiments(TestRequests, Syncing):
         if test.ends_at == NEVER:
             plan = plan._replace(shipped=test.leader)
         with ledger.lock:
-            figures = TestStats(ledger.settings, plan, stats)
+            figures = TestStats(ledger.settings, ledger.replica.layout, plan, stats)
         return figures.verdict(self._core.now(), slack, confidence)
 
     def status(self, id: str, confidence: float = 0.95) -> SegmentStatus[str]:

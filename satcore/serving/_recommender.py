@@ -24,9 +24,9 @@ from satcore.contextual._columns import Context
 from satcore.contextual._logged import Logged, checked_weights
 from satcore.contextual._policy import ContextualPolicy, policy_of
 from satcore.contextual._spec import ContextualSpec, encode_items
+from satcore.serving._accumulators.slots import weights_of
 from satcore.serving._labels import Labels
 from satcore.serving._ledger import edits
-from satcore.serving._ledger.slots import weights_of
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats, segment_names
@@ -113,7 +113,7 @@ class Recommender(Requests[ArmT], Syncing):
             settings,
             parts.catalogue,
             parts.refresher,
-            models=parts.models,
+            learners=parts.learners,
             arm_list=parts.arm_list,
             store=store,
             secret=secret,

@@ -10,10 +10,9 @@ from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.core import RecommenderCore
 from satcore._core.serving.queue import WorkQueue
 from satcore._core.serving.segment import Segment
-from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
+from satcore.serving._columns import Columns, Layout
 from satcore.serving._labels import Labels
-from satcore.serving._ledger.accumulate import as_rows
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.edits import Edit, TrainedStart
 from satcore.serving._ledger.replica import Replica
@@ -36,8 +35,9 @@ class Refresher:
 
     def start_from(self, start: TrainedStart, arms: ArmIndex) -> None:
         """Serve what the policy has learned until the first sync, in case the store is away."""
-        stats, tried = StoredStats(self._settings.layout()), np.flatnonzero(start.figures[:, 0])
-        stats.add((tried + 1).astype(np.uint32), as_rows(stats.layout, start.figures[tried], 0))
+        layout = Layout([Columns((*self._settings.learned_columns, "count"))], None)
+        stats, tried = layout.new_stats(), np.flatnonzero(start.figures["count"])
+        stats.add((tried + 1).astype(np.uint32), start.rows(layout, 0)[tried])
         stats.unit_rewards = start.unit_rewards
         rule = self._rules.at(self._settings.threshold_of(start.segment, None))
         segment = Segment(key_of(start.segment), rule, arms, stats, 0, None)

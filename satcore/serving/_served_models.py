@@ -10,19 +10,18 @@ from satcore._core.contextual.model import Model
 from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.model_segment import ModelSegment, prepare_for_requests
-from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
+from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
+from satcore._stats.families import Floats
+from satcore.serving._accumulators.models import ArmOrder, Models
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.catalogue import UNSYNCED
 from satcore.serving._ledger.edits import Edit, TrainedModel
-from satcore.serving._ledger.models import ArmOrder, Models
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._refresh import queued_arms
 from satcore.serving._rules import ModelRules
 from satcore.serving._settings import Settings
 from satcore.serving._syncer import Syncer
-
-_COUNT_COLUMN = 1
 
 
 class ServedModels:
@@ -42,7 +41,7 @@ class ServedModels:
         self._arms = self._labels.index(order.catalogue, revision)
         self._blank = prepare_for_requests(self._models.blank())
         return self._core.start_segments(
-            partial(self._segment, self._blank, self._arms, order, None)
+            partial(self._segment, self._blank, self._arms, np.zeros((2, len(order.ids))), None)
         )
 
     def start_from(self, start: TrainedModel) -> None:
@@ -50,7 +49,13 @@ class ServedModels:
         order, model = self._models.order, self._models.blank()
         model.take_from(start.model, order.places_in(start.arm_keys))
         solve(model)
-        segment = self._segment(prepare_for_requests(model), self._arms, order, None, start.segment)
+        segment = self._segment(
+            prepare_for_requests(model),
+            self._arms,
+            np.zeros((2, len(order.ids))),
+            None,
+            start.segment,
+        )
         self._core.put_segment(start.segment, segment)
 
     def refresh(self, syncer: Syncer, replica: Replica, edits: Sequence[Edit]) -> None:
@@ -77,24 +82,27 @@ class ServedModels:
                 model = prepare_for_requests(models.segments[key].model.copy())
             else:
                 model = self._core.segment(stats.name).model
-            segment = self._segment(model, self._arms, order, stats, stats.name)
+            segment = self._segment(
+                model, self._arms, _decisions(replica, stats, order), stats.threshold, stats.name
+            )
             self._core.put_segment(stats.name, segment)
         for name, arm_keys in queued_arms(self._core.queue, replica, keys):
             self._core.count_open(self._core.segment(name), arm_keys)
         self._source = replica, order
 
     def _segment(
-        self, model: Model, arms: ArmIndex, order: ArmOrder, stats: StoredStats | None, name: str
+        self, model: Model, arms: ArmIndex, decisions: Floats, stored_threshold: object, name: str
     ) -> ModelSegment:
-        closed, open_decisions = np.zeros((2, len(order.ids)))
-        if stats is not None:
-            ids, figures = stats.rows(1)
-            positions = order.positions(ids)
-            positions, figures = positions[positions >= 0], figures[positions >= 0]
-            closed[positions] = figures[:, self._settings.figures.index("count") + _COUNT_COLUMN]
-            open_decisions[positions] = figures[:, OPEN_COLUMN]
-        threshold = self._settings.threshold_of(name, None if stats is None else stats.threshold)
-        rule = threshold, self._rules.spec.alpha
+        rule = self._settings.threshold_of(name, stored_threshold), self._rules.spec.alpha
+        closed, open_decisions = decisions
         return ModelSegment(
             key_of(name), model, arms, rule, self._rules.shares, closed, open_decisions
         )
+
+
+def _decisions(replica: Replica, stats: StoredStats, order: ArmOrder) -> Floats:
+    """Give the arms' closed decisions, and their open ones, in a model's order."""
+    (ids, figures), decisions = stats.rows(1), np.zeros((2, len(order.ids)))
+    positions, columns = order.positions(ids), replica.layout.places(["count", "open"])
+    decisions[:, positions[positions >= 0]] = figures[:, columns][positions >= 0].T
+    return decisions

@@ -8,23 +8,24 @@ import numpy as np
 
 from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.experiments import ExperimentsCore, ServedTest
+from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.segment import Segment
 from satcore._core.serving.shares import shares_of
-from satcore._core.serving.stats import Layout, StoredStats
 from satcore._core.serving.tickets import key_of
+from satcore._stats.families import REVENUE
 from satcore.bandits._thresholds import AboveControl, Threshold
-from satcore.serving._ledger.archive import Outcome, archived_at
+from satcore.serving._accumulators.archive import Outcome, archived_at
+from satcore.serving._accumulators.experiment_stats import TestStats
+from satcore.serving._columns import Columns, Layout, by_column
+from satcore.serving._experiment_edits import ArchiveTest, ExpireTest, TestEdit
 from satcore.serving._ledger.edits import Edit
-from satcore.serving._ledger.experiment_edits import ArchiveTest, ExpireTest, TestEdit
-from satcore.serving._ledger.experiment_stats import TestStats
-from satcore.serving._ledger.journal import TestPlan
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._rules import LiveRules
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import FOREVER, NEVER
 from satcore.serving._syncer import Syncer
 
-_LEARNED = Layout(4, None)  # of what a rule learns from: a count, a sum and the amounts
+_LEARNED = Layout([Columns(REVENUE.columns)], None)  # what a rule learns from
 
 
 @lru_cache(maxsize=64)
@@ -121,18 +122,16 @@ class ServedTests:
             heapq.heappush(self._expiries, (due, name))
         if plan.shipped is not None:
             return ended(self.opened(name, plan), plan.shipped)
-        figures = TestStats(self._settings, plan, stats)
+        figures = TestStats(self._settings, replica.layout, plan, stats)
         shares = self._shares(figures, self._settings.threshold_of(None, stats.threshold), now)
         return ServedTest(key, plan.first_key, plan.arms, shares, plan.expires_at, figures.leader())
 
     def _shares(self, figures: TestStats, threshold: Threshold | None, now: int) -> list[float]:
         """Ask the live rule, through a segment that is made for the purpose."""
         adjusted = figures.adjusted(now)
-        size, learned = len(adjusted.tallies), StoredStats(_LEARNED)
-        rows = np.zeros((size, _LEARNED.width))
-        rows[:, 0], rows[:, 1:3] = figures.open_decisions, adjusted.tallies
-        if adjusted.amounts is not None:
-            rows[:, 3:5], learned.unit_rewards = adjusted.amounts, False
+        size, learned = len(adjusted.tallies), _LEARNED.new_stats()
+        rows = _LEARNED.rows(size, {"open": figures.open_decisions, **by_column(adjusted)}, now)
+        learned.unit_rewards = adjusted.unit_rewards
         learned.add(np.arange(1, size + 1, dtype=np.uint32), rows)
         if isinstance(threshold, AboveControl):
             threshold = AboveControl(threshold.margin, 0)

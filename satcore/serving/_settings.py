@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias, get_args
 
 from satcore import _checks as check
-from satcore._core.serving.comparison import COMPARISON_FIGURES
-from satcore._core.serving.stats import Layout
 from satcore._state import Body, MismatchError
+from satcore._stats.families import ANY, FAMILIES, REVENUE, Family
+from satcore._stats.metrics import REWARD, Metric
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import (
     RelativeThreshold,
@@ -20,12 +20,16 @@ from satcore.bandits._thresholds import (
 )
 from satcore.contextual._logged import checked_weights
 from satcore.contextual._spec import ContextualSpec
+from satcore.serving._columns import DETECTOR, Columns, Layout, layout_of
 
 Combine: TypeAlias = Literal["first", "sum"]
+Kind: TypeAlias = Literal["plain", "contextual", "tests"]
 
-COUNT_AND_SUM = "count", "sum"
-REVENUE_FIGURES = *COUNT_AND_SUM, "nonzero", "squares"
-TEST_FIGURES = *REVENUE_FIGURES, *COMPARISON_FIGURES
+_KINDS: Mapping[Kind, str] = {
+    "plain": "a Recommender's",
+    "contextual": "a contextual Recommender's",
+    "tests": "that of Experiments",
+}
 
 
 @dataclass(frozen=True)
@@ -38,16 +42,16 @@ class Settings:
         rule: The rule's name.
         options: The rule's, less any callable.
         thresholds: Those that the constructor gave, by segment.
-        family: That of the rewards, or None while no worker's rule has assumed one.
-        figures: The names of what the accumulator keeps for each arm.
+        kind: That of the deployment, which picks its scheme in _kinds.py.
+        metrics: The name of each metric's family, by the metric's. The reward has None while no
+            worker's rule has assumed one.
+        figures: The names of the sums that are kept of the reward. They can never change.
         combine: Whether a decision gets its "first" reward, or the "sum" of its events'. With None,
             each reward says so by naming an event or not.
-        experiments: Whether the segments are the tests of Experiments.
         reward_cap: The most that one reward counts for in comparing a test's arms, or None.
         model: What a contextual model's numbers mean: its features and its prior. Else None.
         position_weights: The slots' weights, "learn", or None.
-        watched: Whether the rows have the columns for detecting changes. Once a worker has needed
-            them, a store keeps them.
+        columns: Those that the stored rows have had, ending with today's.
     """
 
     window: int
@@ -55,23 +59,24 @@ class Settings:
     rule: str
     options: Body
     thresholds: Mapping[str, Threshold]
-    family: str | None
+    kind: Kind
+    metrics: Mapping[str, str | None]
     figures: Sequence[str]
     combine: str | None = None
-    experiments: bool = False
     reward_cap: float | None = None
     model: Body | None = None
     position_weights: Sequence[float] | Literal["learn"] | None = None
-    watched: bool = False
+    columns: tuple[Columns, ...] = ()
 
     @classmethod
     def checked(
         cls, spec: RuleSpec | ContextualSpec, window: object, half_life: object, combine: object
     ) -> Self:
         """Make the settings of a constructor's arguments, without any segment's own threshold."""
-        wider = "revenue" if isinstance(spec, RuleSpec) else "gaussian"
+        family, is_plain = FAMILIES[spec.family], isinstance(spec, RuleSpec)
         combine = None if combine is None else check.one_of("combine", combine, get_args(Combine))
-        if combine == "sum" and spec.bernoulli:
+        if combine == "sum" and family.is_rate:
+            wider = "revenue" if is_plain else "gaussian"
             raise ValueError(
                 f"with combine='sum' a decision's reward can pass 1: use family={wider!r}"
             )
@@ -81,26 +86,46 @@ class Settings:
             spec.name,
             {option: value for option, value in spec.options.items() if not callable(value)},
             {},
-            spec.family,
-            REVENUE_FIGURES if spec.family == wider else COUNT_AND_SUM,
+            "plain" if is_plain else "contextual",
+            {REWARD: family.name},
+            # A contextual model states no scale, so its status needs the rewards' squares.
+            family.columns if is_plain or family.is_rate else REVENUE.columns,
             combine,
             model=None if isinstance(spec, RuleSpec) else _model_of(spec),
-            watched=bool(spec.options.get("detect_changes")),
         )
 
     def with_position_weights(self, weights: object) -> Self:
         if weights is None or (isinstance(weights, str) and weights == "learn"):
-            return replace(self, position_weights=None if weights is None else "learn").with_seen()
-        return replace(self, position_weights=checked_weights(weights)).with_seen()
+            return replace(self, position_weights=None if weights is None else "learn")
+        return replace(self, position_weights=checked_weights(weights))
 
-    def with_seen(self) -> Self:
-        """Have a Recommender's rule learn from how much each arm was seen.
-
-        The raw count then comes last. Before format version 3, only position weights brought this.
-        """
-        if self.experiments or "seen" in self.figures:
+    def with_columns(self, needed: Columns) -> Self:
+        """Give the rows these columns too, if they lack any."""
+        if self.columns and self.columns[-1].covers(needed):
             return self
-        return replace(self, figures=("seen", *self.figures[1:], "count"))
+        return replace(self, columns=(*self.columns, Columns.union([needed, *self.columns[-1:]])))
+
+    @property
+    def layout(self) -> Layout:
+        return layout_of(self.columns, self.half_life)
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.metrics[REWARD]]
+
+    @property
+    def reward(self) -> Metric:
+        return Metric.of_rule({**self.options, "family": self.family.name})
+
+    @property
+    def learned_columns(self) -> tuple[str, ...]:
+        """The figures as a rule reads them: a decision counts only as far as its slot is seen."""
+        return tuple("seen" if name == "count" else name for name in self.figures)
+
+    @property
+    def owner(self) -> str:
+        """What messages call a worker."""
+        return "Experiments" if self.kind == "tests" else "Recommender"
 
     @property
     def most_slots(self) -> int:
@@ -109,7 +134,8 @@ class Settings:
 
     @classmethod
     def decode(cls, body: Body) -> Self:
-        """Read the settings of any format version. Version 1 ended with the thresholds."""
+        """Read the settings of any format version."""
+        body = body if "kind" in body else _in_format_3(body)
         half_life, options = body["half_life"], decode_options(body["options"])
         check.real("scale", options.get("scale", 1))
         thresholds = dict(body["thresholds"]).items()
@@ -119,32 +145,29 @@ class Settings:
             check.text("rule", body["rule"]),
             options,
             {name: decode_threshold(each) for name, each in thresholds},
-            body.get("family", options.get("family")),
-            tuple(body.get("figures", COUNT_AND_SUM)),
+            body["kind"],
+            dict(body["metrics"]),
+            tuple(body["figures"]),
             body.get("combine", "first"),
-            body.get("experiments", False),
             body.get("reward_cap"),
             body.get("model"),
             body.get("position_weights"),
-            check.flag("watched", body.get("watched", False)),
+            tuple(map(Columns.decode, body["columns"])),
         )
 
     def encode(self) -> Body:
         thresholds = encode_options(self.thresholds)
         return {**vars(self), "options": encode_options(self.options), "thresholds": thresholds}
 
-    def layout(self) -> Layout:
-        return Layout(len(self.figures), self.half_life, self.watched)
-
     @property
     def adds_events(self) -> bool:
         """Whether the rewards of a decision's different events add up."""
-        return self.combine != "first" and self.family != "bernoulli"
+        return self.combine != "first" and not self.family.is_rate
 
     @property
     def detects_changes(self) -> bool:
         """Whether this rule goes by what the ledger's change detection leaves."""
-        return self.watched and bool(self.options.get("detect_changes"))
+        return bool(self.options.get("detect_changes"))
 
     def threshold_of(self, segment: str | None, stored: object) -> Threshold | None:
         """Give a segment's stored threshold if this rule can take it, or else the constructor's."""
@@ -159,7 +182,7 @@ class Settings:
     def _can_take(self, threshold: Threshold) -> bool:
         if isinstance(threshold, RelativeThreshold):
             return self.rule in ("SatThompson", "SatGittins")
-        return self.options.get("family") != "bernoulli" or 0 <= threshold <= 1
+        return Metric.of_rule(self.options).family.takes_threshold(threshold)
 
     def options_of(self, segment: str | None, stored_threshold: object) -> Body:
         threshold = self.threshold_of(segment, stored_threshold)
@@ -173,13 +196,14 @@ class Settings:
 
     def require_same_counting(self, stored: "Settings") -> None:
         """Refuse a store whose counts would mean something else than this worker's."""
+        own_family, family = self.family.name, stored.family.name
         pairs = {
-            "kind": (self._kind, stored._kind),
+            "kind": (_KINDS[self.kind], _KINDS[stored.kind]),
             "window": (_seconds(self.window), _seconds(stored.window)),
             "half_life": (_seconds(self.half_life), _seconds(stored.half_life)),
-            "family": (self.family or stored.family, stored.family or self.family),
+            "family": (own_family or family, family or own_family),
             **_model_pairs(self.model, stored.model),
-            "list of figures": (list(self.figures), list(stored.with_seen().figures)),
+            "list of figures": (list(self.figures), list(stored.figures)),
             "combine": (self.combine or stored.combine, stored.combine or self.combine),
             "reward_cap": (self.reward_cap, stored.reward_cap),
         }
@@ -190,16 +214,24 @@ class Settings:
                     "another name"
                 )
 
-    @property
-    def _kind(self) -> str:
-        if self.experiments:
-            return "that of Experiments"
-        return "a Recommender's" if self.model is None else "a contextual Recommender's"
-
     def following(self, stored: "Settings") -> Self:
         """The settings to record when this worker serves. A store keeps its first family."""
-        family, combine = stored.family or self.family, stored.combine or self.combine
-        return replace(self, family=family, combine=combine, watched=stored.watched)
+        metrics = {**stored.metrics, REWARD: stored.family.name or self.family.name}
+        combine = stored.combine or self.combine
+        return replace(self, metrics=metrics, combine=combine, columns=stored.columns)
+
+
+def _in_format_3(body: Body) -> Body:
+    """Translate the settings of format version 1, which ended with the thresholds, or of 2."""
+    sums = body.get("figures", ANY.columns)
+    plain_kind = "plain" if body.get("model") is None else "contextual"
+    return {
+        **body,
+        "kind": "tests" if body.get("experiments") else plain_kind,
+        "metrics": {REWARD: body.get("family", body["options"].get("family"))},
+        "figures": [name for name in REVENUE.columns if name in sums],
+        "columns": [(sums, (), ()), *([(sums, (), DETECTOR)] if body.get("watched") else [])],
+    }
 
 
 def _model_of(spec: ContextualSpec) -> Body:

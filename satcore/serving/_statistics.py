@@ -7,14 +7,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
+from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import Statistics
 from satcore._state import Body
+from satcore._stats.families import Floats
 from satcore.bandits._status import ArmT_co, Change, assess, intervals, level_of
 from satcore.bandits._thresholds import RelativeThreshold
 from satcore.bandits._totals import Totals
-from satcore.serving._ledger.accumulate import decay_to
+from satcore.serving._accumulators.changes import RecentBatches
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._reports import SegmentStatus
@@ -36,7 +37,9 @@ class DenseStats:
 
     @classmethod
     def of_test(cls, replica: Replica, stats: StoredStats | None, arms: tuple[str, ...]) -> Self:
-        return cls(replica, stats, None, arms, np.arange(1, len(arms) + 1, dtype=np.uint32))
+        found = cls(replica, stats, None, arms, np.arange(1, len(arms) + 1, dtype=np.uint32))
+        found._forgets = False  # A test's status has its raw counts.
+        return found
 
     def __init__(
         self,
@@ -49,8 +52,7 @@ class DenseStats:
         self.arms, self._layout, self._name = arms, replica.layout, name
         self._threshold = None if stats is None else stats.threshold
         self._unit_rewards = stats is None or stats.unit_rewards
-        self._is_revenue = replica.settings.family == "revenue"
-        self._names = list(replica.settings.figures)
+        self._family, self._forgets = replica.settings.family, True
         self._last_change, self._arm_ids = None if stats is None else stats.last_change, arm_ids
         self._shown: NDArray[np.intp] | None = None  # the arms that are served, unless all are
         wanted = np.append(arm_ids, np.uint32(ALL_ARMS))
@@ -61,31 +63,20 @@ class DenseStats:
             found = ids[places] == wanted
             self._figures[found] = figures[places[found]]
 
-    def _statistics(self, figures: NDArray[np.float64], column: int, *, raw: bool) -> Statistics:
-        """Read the figures from a column on. Rounding may have pushed them out of range.
+    def _statistics(self, figures: Floats, count: str, *, recent: bool) -> Statistics:
+        """Read the family's columns, with the column of that name for the count."""
+        columns = self._layout.places([count, *self._family.columns[1:]], recent=recent)
+        return self._family.statistics(figures[:, columns], self._unit_rewards)
 
-        Unless `raw`, a decision counts only as far as its slot is seen.
-        """
-        counts = np.maximum(figures[:, column + (self._names.index("count") if raw else 0)], 0)
-        sums, amounts = figures[:, column + 1], None
-        if self._is_revenue:
-            amounts = figures[:, column + 2 : column + 4].clip(min=0)
-            sums = sums.clip(min=0) * (amounts[:, 0] > 0)
-            amounts[sums == 0] = 0
-        elif self._unit_rewards:
-            sums = np.clip(sums, 0, counts)
-        return Statistics(np.column_stack([counts, sums]), 0, self._unit_rewards, {}, None, amounts)
-
-    def _spread(self, figures: NDArray[np.float64]) -> float:
+    def _spread(self, figures: Floats) -> float:
         """Give the standard deviation of all the rewards, for a policy that states no scale."""
-        count, total, squares = (
-            float(figures[:, self._names.index(name)].sum()) for name in ("count", "sum", "squares")
-        )
+        columns = self._layout.places(["count", "sum", "squares"], recent=True)
+        count, total, squares = figures[:, columns].sum(axis=0).tolist()
         variance = (squares - total * total / count) / (count - 1) if count >= 2 else squares
         return math.sqrt(variance) if variance > 0 else 1.0
 
     def totals(self, arms: tuple[ArmT_co, ...]) -> Totals[ArmT_co]:
-        found = self._statistics(self._figures[:-1], 1, raw=True)
+        found = self._statistics(self._figures[:-1], "count", recent=False)
         amounts = () if found.amounts is None else found.amounts.T.copy()
         return Totals(arms, *found.tallies.T.copy(), *amounts)
 
@@ -93,27 +84,28 @@ class DenseStats:
         self, arms: tuple[ArmT_co, ...], settings: Settings, now: int, confidence: float
     ) -> SegmentStatus[ArmT_co]:
         layout, figures = self._layout, self._figures.copy()
-        decay_to(layout, figures, now)
-        watched = np.zeros((len(figures), 8))
-        if settings.detects_changes and layout.watch:
-            watched, width = figures[:, layout.watch :], 4 if self._is_revenue else 2
-            if not settings.experiments:  # whose status has raw counts
-                figures[:-1, layout.recent : layout.recent + width] -= watched[:-1, :width]
+        layout.decay_to(figures, now)
+        by_arm, totals, batches = figures[:-1], figures[-1], RecentBatches()
+        if settings.detects_changes:
+            batches, width = RecentBatches.of(layout, totals), len(self._family.columns)
+            if self._forgets:
+                learned = layout.places(settings.learned_columns[:width], recent=True)
+                by_arm[:, learned] -= by_arm[:, layout.span("forgotten")][:, :width]
         options = settings.options_of(self._name, self._threshold)
-        statistics = self._statistics(figures[:-1], layout.recent, raw=False)
-        served = self._statistics(figures[-1:], layout.recent, raw=True)
-        if settings.model is not None and settings.family == "gaussian":
-            options = {**options, "scale": self._spread(figures[:-1, layout.recent :])}
+        statistics = self._statistics(by_arm, "seen", recent=True)
+        served = self._statistics(totals[None], "count", recent=True)
+        if settings.model is not None and not settings.family.is_rate:
+            options = {**options, "scale": self._spread(by_arm)}
         rule = options.get("threshold")
-        shares = figures[:-1, layout.shown] + figures[:-1, OPEN_COLUMN]
+        shares = by_arm[:, layout["shown"]] + by_arm[:, layout["open"]]
         shares /= shares.sum() or 1
         shares.flags.writeable = False
         count, mean, interval = _mean_of(served, options, confidence)
-        recent = _mean_of(self._recent(watched[-1]), options, confidence)
+        recent = _mean_of(self._recent(batches), options, confidence)
         change = self._change(arms) if settings.detects_changes else None
         found = replace(assess(arms, statistics, options, confidence), last_change=change)
         if self._shown is not None:
-            own = self._statistics(figures[self._shown], layout.recent, raw=False)
+            own = self._statistics(by_arm[self._shown], "seen", recent=True)
             shown = assess(tuple(arms[i] for i in self._shown), own, options, confidence)
             found = replace(found, leader=shown.leader, state=shown.state)
         return SegmentStatus(
@@ -122,7 +114,7 @@ class DenseStats:
             if isinstance(rule, RelativeThreshold)
             else rule,
             shares=shares,
-            open_decisions=round(figures[-1, OPEN_COLUMN]),
+            open_decisions=round(totals[layout["open"]]),
             served_count=count,
             served_mean=mean,
             served_interval=interval,
@@ -130,28 +122,28 @@ class DenseStats:
             recent_count=recent[0],
             recent_mean=recent[1],
             recent_interval=recent[2],
-            served_weight=self._served_weight(figures[-1, layout.recent], count, watched[-1]),
+            served_weight=self._served_weight(totals[layout["recent_seen"]], count, batches),
         )
 
     @staticmethod
-    def _served_weight(seen: float, count: float, watched: NDArray[np.float64]) -> float:
+    def _served_weight(seen: float, count: float, batches: RecentBatches) -> float:
         """Give the mean weight of the recent decisions' slots, if known, or else of all."""
-        recent, unseen = watched[0] + watched[3], watched[6] + watched[7]
+        recent = batches.newest_count + batches.earlier_count
+        unseen = batches.newest_unseen + batches.earlier_unseen
         if unseen and recent > 0:
             return float(1 - unseen / recent)
         return float(seen / count) if count > 0 else 1.0
 
-    def _recent(self, watched: NDArray[np.float64]) -> Statistics:
-        """Add up the two batches in the watch columns of the totals."""
-        count, total, squares = (watched[:3] + watched[3:6]).tolist()
-        count, amounts = max(count, 0), None
-        if self._is_revenue:
-            total, amounts = max(total, 0), np.array([[0, max(squares, 0)]])
-        elif self._unit_rewards:
-            total = min(max(total, 0), count)
-        return Statistics(
-            np.array([[count, total]], float), 0, self._unit_rewards, {}, None, amounts
-        )
+    def _recent(self, batches: RecentBatches) -> Statistics:
+        """Add up the two batches. They keep no count of sales, which no interval needs."""
+        sums = {
+            "count": batches.newest_count + batches.earlier_count,
+            "sum": batches.newest_sum + batches.earlier_sum,
+            "nonzero": 1.0,
+            "squares": batches.newest_squares + batches.earlier_squares,
+        }
+        row = np.array([[sums[name] for name in self._family.columns]], float)
+        return self._family.statistics(row, self._unit_rewards)
 
     def _change(self, arms: tuple[ArmT_co, ...]) -> Change[ArmT_co] | None:
         if (last := self._last_change) is None:

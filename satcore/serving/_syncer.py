@@ -14,6 +14,7 @@ from satcore._core.serving.tickets import key_of
 from satcore._core.serving.worker import WorkerCore
 from satcore._state import MismatchError
 from satcore.bandits._scale import stated_scale
+from satcore.serving._accumulators.slots import rotated_share
 from satcore.serving._census import Census
 from satcore.serving._keyring import Keyring
 from satcore.serving._ledger.arm_lists import ArmList
@@ -23,7 +24,6 @@ from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.ledger import Ledger
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import Records, runs
-from satcore.serving._ledger.slots import rotated_share
 from satcore.serving._meter import Meter
 from satcore.serving._reports import Health, SyncReport
 from satcore.serving._stores.protocol import FOREVER
@@ -242,7 +242,8 @@ class Syncer:
         arms, largest = replica.catalogue.ids_of(extremes).tolist(), 0.0
         for (key, value), arm in zip(extremes[["segment", "value"]].tolist(), arms, strict=True):
             if key in replica.segments:
-                for count, total in replica.segments[key].rows(arm, arm + 1)[1][:, 1:3].tolist():
+                figures = replica.segments[key].rows(arm, arm + 1)[1]
+                for count, total in figures[:, replica.layout.places(["seen", "sum"])].tolist():
                     largest = max(largest, abs(value - total / count) if count >= 1 else 0)
         if largest > _MOST_SCALES * scale:
             self._doubts_scale = True

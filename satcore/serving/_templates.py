@@ -14,11 +14,12 @@ from satcore.bandits._thompson import DEFAULT_PATIENCE
 from satcore.bandits._thresholds import Threshold, with_control
 from satcore.contextual import _policy as contextual
 from satcore.contextual._policy import ContextualPolicy
+from satcore.serving._accumulators.learning import LearningModels
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.arm_lists import ArmList
-from satcore.serving._ledger.catalogue import UNSYNCED, CatalogueVersion
+from satcore.serving._ledger.catalogue import ITEMS, UNSYNCED, CatalogueVersion
 from satcore.serving._ledger.edits import TrainedModel, TrainedStart
-from satcore.serving._ledger.models import Models
+from satcore.serving._ledger.scheme import Accumulator
 from satcore.serving._refresh import Refresher
 from satcore.serving._rules import LiveRules, ModelRules
 from satcore.serving._served_models import ServedModels
@@ -34,7 +35,7 @@ class Parts(NamedTuple):
     core: RecommenderCore | ModelCore
     catalogue: CatalogueVersion
     refresher: Refreshes
-    models: Models | None
+    learners: Sequence[Accumulator]
     arm_list: ArmList
     start: TrainedStart | None  # what the policy has learned, if anything
 
@@ -106,7 +107,7 @@ def _plain_parts(
         keys, figures = catalogue.records["key"].copy(), figures_of(learned, settings)
         start = TrainedStart("", _TRAINED, keys, figures, learned.unit_rewards)
         refresher.start_from(start, index)
-    return Parts(core, catalogue, refresher, None, ArmList(catalogue, lambda arms: {}), start)
+    return Parts(core, catalogue, refresher, (), ArmList(catalogue, lambda arms: {}), start)
 
 
 def _contextual_parts(
@@ -118,19 +119,17 @@ def _contextual_parts(
 ) -> Parts:
     spec, (arms, model) = rules.spec, policy._snapshot()
     catalogue = CatalogueVersion.first(labels.catalogue(arms))
-    catalogue.item_features, catalogue.items = spec.item_features, model.items()
+    if spec.item_features is not None:
+        catalogue.item_features, catalogue.attributes = spec.item_features, {ITEMS: model.items()}
     core = ModelCore(settings, *options, spec.features._encoder, spec.pair_features)
-    models = Models(spec, catalogue)
+    models = LearningModels(spec, catalogue)
     refresher, start = ServedModels(core, settings, rules, labels, models), None
     if model.arm_counts().any():
-        keys, figures = (
-            catalogue.records["key"].copy(),
-            np.zeros((len(arms), len(settings.figures))),
-        )
+        keys, figures = catalogue.records["key"].copy(), {"count": np.zeros(len(arms))}
         start = TrainedModel("", _TRAINED, keys, figures, True, model, spec.item_features)
         refresher.start_from(start)
     arm_list = ArmList(catalogue, partial(_items_of, catalogue))
-    return Parts(core, catalogue, refresher, models, arm_list, start)
+    return Parts(core, catalogue, refresher, [models], arm_list, start)
 
 
 def _items_of(catalogue: CatalogueVersion, arms: Sequence[int | str]) -> dict[int | str, object]:

@@ -15,6 +15,7 @@ from satcore.bandits._totals import Totals, statistics_of
 from satcore.contextual import _logged
 from satcore.contextual._logged import Logged
 from satcore.contextual._spec import ContextualSpec, Floats
+from satcore.serving._columns import by_column
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.edits import WarmModel, WarmStart
 from satcore.serving._settings import Settings
@@ -64,7 +65,7 @@ class WarmStarts(NamedTuple):
     def _of_totals(
         self, totals: Totals[Any] | object, seen: Floats | None, key: str, segment: str
     ) -> WarmStart:
-        distinct, found = statistics_of(totals, self.settings.family or "gaussian")
+        distinct, found = statistics_of(totals, self.settings.family.name or "gaussian")
         if (
             found.amounts is None
             and isinstance(totals, Totals)
@@ -76,13 +77,12 @@ class WarmStarts(NamedTuple):
         return WarmStart(segment, key, keys, figures, found.unit_rewards)
 
 
-def figures_of(found: Statistics, settings: Settings, seen: Floats | None = None) -> Floats:
-    """Give a row for each arm, with the figures that the settings name."""
-    counts, sums = found.tallies.T
-    columns = {"count": counts, "sum": sums, "seen": counts if seen is None else seen}
-    if found.amounts is not None:
-        columns["nonzero"], columns["squares"] = found.amounts.T
-    return np.column_stack([columns[name] for name in settings.figures])
+def figures_of(
+    found: Statistics, settings: Settings, seen: Floats | None = None
+) -> dict[str, Floats]:
+    """Give the columns that a deployment keeps of the reward."""
+    columns = {name: each for name, each in by_column(found).items() if name in settings.figures}
+    return {**columns, "seen": columns["count"] if seen is None else seen}
 
 
 def _sites_of(
@@ -102,12 +102,12 @@ def _sites_of(
     )
     sites[:, 3] = rewards**2
     by_arm = np.split(arms.argsort(kind="stable"), np.bincount(arms).cumsum()[:-1])
-    parts = [_fewer(inputs[own], sites[own]) for own in by_arm]
+    parts = [_compress_sites(inputs[own], sites[own]) for own in by_arm]
     owners = np.repeat(np.arange(len(parts)), [len(each[0]) for each in parts])
     return owners, np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
 
-def _fewer(inputs: Floats, sites: Floats) -> tuple[Floats, Floats]:
+def _compress_sites(inputs: Floats, sites: Floats) -> tuple[Floats, Floats]:
     """Replace one arm's sites by one for each eigenvector of their Gram matrix.
 
     The entries are first brought to one size, or rounding in the large ones would hide the others.

@@ -1,7 +1,7 @@
 """What a Recommender and Experiments share: their options, their syncs and their closing."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Literal, NamedTuple, Self, TypeAlias
 
@@ -14,11 +14,12 @@ from satcore._core.stream import Stream
 from satcore._seeding import Seed, entropy_from
 from satcore._text import utf8
 from satcore.serving._keyring import Keyring, read_secrets
+from satcore.serving._kinds import scheme_of
 from satcore.serving._ledger.arm_lists import ArmList
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.clock import FleetClock
 from satcore.serving._ledger.ledger import Ledger
-from satcore.serving._ledger.models import Models
+from satcore.serving._ledger.scheme import Accumulator
 from satcore.serving._lifecycle import Lifecycle
 from satcore.serving._reports import Health, SyncReport
 from satcore.serving._settings import Settings
@@ -70,7 +71,7 @@ class Syncing:
         retention: timedelta | float,
         sync_every: SyncEvery,
         clock: Callable[[], float],
-        models: Models | None = None,
+        learners: Sequence[Accumulator] = (),
         arm_list: ArmList | None = None,
     ) -> None:
         core, self._name = self._core, check.text("name", name)
@@ -83,7 +84,7 @@ class Syncing:
             catalogue,
             check.microseconds("retention", retention),
             FleetClock(core.now, core.shift_time, settings.window),
-            models,
+            scheme_of(settings, *learners),
         )
         keyring = Keyring(core, read_secrets(secret), ledger.store)
         self._own_syncer = Syncer(self._name, core, ledger, refresher, keyring, arm_list)

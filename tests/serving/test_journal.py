@@ -96,7 +96,7 @@ def test_a_load_that_other_workers_overtake(
 
     newcomer = worker(store, clock, sc.SatThompson(30, 0.5))
     load = replica.load
-    monkeypatch.setattr(replica, "load", lambda _, seen: load(Overtaken(), seen))
+    monkeypatch.setattr(replica, "load", lambda _, *rest: load(Overtaken(), *rest))
     sync_twice(newcomer, busy)
     assert everything(newcomer) == everything(busy)
 

@@ -11,7 +11,8 @@ import satcore as sc
 from satcore import serving
 from satcore._core.serving.tickets import key_of
 from satcore.serving import Experiments, Recommender
-from satcore.serving._ledger import history, rows
+from satcore.serving._accumulators import history
+from satcore.serving._ledger import rows
 from satcore.serving._stores import store_at
 from support import STORED
 from support_serving import WINDOW, Clock, experiments, forged, totals_of, worker

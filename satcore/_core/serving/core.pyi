@@ -11,10 +11,9 @@ from satcore._core.serving.live_rule import LiveRule
 from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.segment import Segment
 from satcore._core.serving.tickets import Signer
-from satcore._core.serving.worker import Worker, WorkerCore
+from satcore._core.serving.worker import Worker, WorkerCore, _Settings
 from satcore._core.stream import Stream
 from satcore.contextual._columns import Context
-from satcore.serving._settings import Settings
 
 _ArmT = TypeVar("_ArmT", bound=int | str)
 
@@ -22,7 +21,7 @@ _ArmT = TypeVar("_ArmT", bound=int | str)
 class RecommenderCore(WorkerCore):
     def __new__(
         cls,
-        settings: Settings,
+        settings: _Settings,
         signer: Signer,
         clock: Callable[[], float],
         queue_limit: int,

@@ -8,15 +8,14 @@ from satcore._core.contextual.encoding import Encoder
 from satcore._core.serving.decision import Decision
 from satcore._core.serving.model_segment import ModelSegment
 from satcore._core.serving.tickets import Signer
-from satcore._core.serving.worker import WorkerCore
+from satcore._core.serving.worker import WorkerCore, _Settings
 from satcore._core.stream import Stream
-from satcore.serving._settings import Settings
 
 @final
 class ModelCore(WorkerCore):
     def __new__(
         cls,
-        settings: Settings,
+        settings: _Settings,
         signer: Signer,
         clock: Callable[[], float],
         queue_limit: int,

@@ -1,9 +1,9 @@
 from libc.stdint cimport int64_t, uint32_t
 
 
-cdef class Layout:
-    cdef readonly Py_ssize_t width, figures, shown, recent, time, watch
-    cdef readonly double half_life
+cdef class RowShape:
+    cdef Py_ssize_t width, figures, shown, recent, time, watch
+    cdef double half_life
 
 
 # The start of a row. Its figures follow.
@@ -14,15 +14,14 @@ ctypedef struct Row:
 
 cdef enum:
     OPEN = 0  # the column of the open decisions
-    # The columns from a layout's `watch` on. In an arm's row they are the forgotten count, sum,
-    # sales and squares, and then a Watch. In the row of the totals they begin with the count, the
-    # sum and the squares of the newest decisions, and then of the batch before those; next come
-    # the parts of those two counts that were not seen, in slots below the first.
+    # The change detector's columns, from `watch` on. In an arm's row they are the forgotten count,
+    # sum, sales and squares, and then a Watch. In the row of the totals they begin with the fields
+    # of RecentBatches, in serving/_accumulators/changes.py.
     WATCH_COLUMNS = 10
 
 
 cdef class StoredStats:
-    cdef readonly Layout layout
+    cdef RowShape layout
     cdef char* block  # the rows, by ascending id
     cdef readonly Py_ssize_t size
     cdef Py_ssize_t capacity

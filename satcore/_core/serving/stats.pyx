@@ -9,45 +9,32 @@ from libc.string cimport memcpy, memmove, memset
 
 from satcore._core.workspace cimport release, resize
 
-OPEN_COLUMN = OPEN
-
 
 @cython.final
-cdef class Layout:
-    """The columns of a row, for an accumulator with that many figures, count and sum first.
+cdef class RowShape:
+    """The places of the columns that compiled code reads. serving/_columns.py names them all.
 
-    They are the open decisions, the figures, and the closed decisions without warm starts
-    (`shown`). With a half-life, `shown` decays, and is followed by decayed figures and the `time`
-    to which they have decayed. `recent` is the first of the figures that a rule learns from.
-
-    If changes are detected, the columns from `watch` on follow, and decay too. They are 0 until
-    then, so a row from before is simply shorter.
+    The `figures` that a rule learns from begin at `recent`. With a half-life, the columns from
+    `shown` on have decayed to the `time` among them. `time` and `watch` are 0 if a row lacks them.
     """
 
-    def __cinit__(self, Py_ssize_t figures, half_life, bint watched=False):
-        if not 2 <= figures <= 1000:
-            raise ValueError(f"a row cannot have {figures} figures")
-        self.figures, self.shown, self.half_life = figures, 1 + figures, half_life or 0
-        self.recent = self.shown + 1 if half_life else 1
-        self.time = self.recent + figures if half_life else 0
-        self.width = (self.time or self.shown) + 1
-        self.watch = self.width if watched else 0
-        self.width += WATCH_COLUMNS * watched
+    def __cinit__(self, Py_ssize_t width, Py_ssize_t figures, Py_ssize_t shown, Py_ssize_t recent,
+                  Py_ssize_t time, Py_ssize_t watch, double half_life):
+        ends = shown + 1, recent + figures, time + 1, watch and watch + WATCH_COLUMNS
+        if figures < 2 or min(shown, recent, time, watch) < 0 or not max(ends) <= width <= 10_000:
+            raise ValueError("its columns do not fit a row")
+        self.width, self.figures, self.shown, self.recent = width, figures, shown, recent
+        self.time, self.watch, self.half_life = time, watch, half_life
 
-    def widened(self, rows):
-        """Give rows from before changes were detected today's width, and any others as they are."""
-        if self.watch and rows.shape[1] == self.watch:
-            return np.pad(rows, [(0, 0), (0, WATCH_COLUMNS)])
-        return rows
-
-    def decay(self, rows, ages):
-        """Decay the figures of some rows that do, in place, by those microseconds."""
-        kept = np.exp2(-ages / self.half_life)[:, None]
-        rows[:, self.shown:self.time] *= kept
-        rows[:, self.time + 1:] *= kept
+    def decay_to(self, rows, now):
+        """Decay rows in place, each from its own time until `now`, if there is a half-life."""
+        if self.time:
+            kept = np.exp2(np.minimum(rows[:, self.time] - now, 0) / self.half_life)[:, None]
+            rows[:, self.shown:self.time] *= kept
+            rows[:, self.time + 1:] *= kept
 
 
-cdef void add_figures(Layout layout, double* figures, const double* change,
+cdef void add_figures(RowShape layout, double* figures, const double* change,
                       double latest) noexcept nogil:
     """Add a change to a row. Of their decaying figures, the older decay to the newer's time."""
     cdef Py_ssize_t i, time = layout.time
@@ -82,7 +69,7 @@ cdef class StoredStats:
         since: Decisions up to this time belong to a deleted segment of the same name.
     """
 
-    def __cinit__(self, Layout layout not None):
+    def __cinit__(self, RowShape layout not None):
         self.layout, self.warm_starts, self.unit_rewards = layout, (), True
         self.since = -(<int64_t>1 << 62)
 
@@ -168,8 +155,7 @@ cdef class StoredStats:
             place = self.first_from(ids[i])
             if place < self.size and row_at(self, place).id == ids[i]:
                 memcpy(&view[i, 0], figures_of(row_at(self, place)), width * sizeof(double))
-        if self.layout.time:
-            self.layout.decay(figures, np.maximum(now - figures[:, self.layout.time], 0))
+        self.layout.decay_to(figures, now)
         return figures
 
     def keep_only(self, const uint32_t[::1] living not None):

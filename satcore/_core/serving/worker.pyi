@@ -1,14 +1,31 @@
 from collections.abc import Callable
-from typing import Literal, Self, SupportsFloat
+from typing import Literal, Protocol, Self, SupportsFloat
 
 from typing_extensions import disjoint_base
 
 from satcore._core.serving.queue import WorkQueue
 from satcore._core.serving.tickets import Signer
 from satcore._core.stream import Stream
-from satcore.serving._settings import Settings
 
 BITS_OF_A_SLOT: int
+
+class _Family(Protocol):
+    is_rate: bool
+    has_amounts: bool
+
+class _Settings(Protocol):
+    @property
+    def owner(self) -> str: ...
+    @property
+    def family(self) -> _Family: ...
+    @property
+    def window(self) -> int: ...
+    @property
+    def combine(self) -> str | None: ...
+    @property
+    def adds_events(self) -> bool: ...
+    @property
+    def most_slots(self) -> int: ...
 
 def segment_name(segment: object) -> str: ...
 
@@ -20,7 +37,7 @@ class WorkerCore:
     on_first_use: Callable[[], None] | None
     def __new__(
         cls,
-        settings: Settings,
+        settings: _Settings,
         signer: Signer,
         clock: Callable[[], float],
         queue_limit: int,

@@ -46,8 +46,8 @@ cdef class WorkerCore:
 
     def __cinit__(self, settings, Signer signer not None, clock, Py_ssize_t queue_limit,
                   Stream stream not None, *_served):
-        self.owner = "Experiments" if settings.experiments else "Recommender"
-        self.bernoulli, self.revenue = settings.family == "bernoulli", settings.family == "revenue"
+        self.owner = settings.owner
+        self.bernoulli, self.revenue = settings.family.is_rate, settings.family.has_amounts
         self.adds_events, self.needs_event = settings.adds_events, settings.combine == "sum"
         self.window, self.awaits_first_use = settings.window, True
         self.signer, self.clock, self.stream, self.guard = signer, clock, stream, object()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.tickets import key_of
+from satcore._stats.families import Floats
 from satcore.contextual._features import Features
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import Records
@@ -17,6 +18,7 @@ from satcore.serving._stores.protocol import NEVER
 ARM = np.dtype([("key", "<u8"), ("id", "<u4"), ("added_in", "<u4"), ("since", "<i8")])
 UNSYNCED = 2**32 - 1  # the revision on the tickets of a worker that has not seen the store
 ALL_ARMS = 0  # the id of a segment's totals. A removed arm's decisions count only there.
+ITEMS = "items"  # the attribute that holds the features of a contextual policy's items
 
 
 class Lists(NamedTuple):
@@ -38,7 +40,8 @@ class Lists(NamedTuple):
 class CatalogueVersion:
     """The arms in their order, each with a record. An arm that is added again gets a new id.
 
-    For a policy with items, `items` has a row for each arm, encoded by `item_features`.
+    `attributes` are what the arms carry: by name, a table with a row of numbers for each arm. A row
+    that nobody has given is NaN. ITEMS are encoded by `item_features`.
     """
 
     def __init__(
@@ -48,7 +51,7 @@ class CatalogueVersion:
         self.revision, self.next_id = revision, next_id
         self.token, self.lists = rows.new_token(), Lists()
         self.item_features: Features | None = None
-        self.items: NDArray[np.float64] = np.zeros((len(records), 0))
+        self.attributes: Mapping[str, Floats] = {}
         self.by_key: NDArray[np.intp] = records["key"].argsort()
         self.sorted_keys: NDArray[np.uint64] = records["key"][self.by_key]
 
@@ -70,14 +73,28 @@ class CatalogueVersion:
             end = len(data) - 8 * (last + brought)
             keys, data = np.frombuffer(data[end:], "<u8"), data[:end]
             catalogue.lists = Lists(tuple(seen), keys[:last], keys[last:], made_at)
+        widths = header.get("attributes", {})
         if header["item_features"] is not None:
             catalogue.item_features = Features._from_description(header["item_features"])
-            items = np.frombuffer(data[records.nbytes :], "<f8")
-            catalogue.items = items.reshape(len(records), 1 + catalogue.item_features.width)
+            widths[ITEMS] = 1 + catalogue.item_features.width
+        numbers = np.frombuffer(data[records.nbytes :], "<f8")
+        table = numbers.reshape(len(records), sum(widths.values()))
+        columns = np.split(table, np.cumsum([*widths.values()], dtype=int), axis=1)
+        catalogue.attributes = dict(zip(widths, columns, strict=False))
         return catalogue.checked()
 
+    @property
+    def arm_type(self) -> str | None:
+        """The name of the arms' type, or None if each segment has a catalogue of its own."""
+        return type(self.arms[0]).__name__ if self.arms else None
+
+    @property
+    def items(self) -> Floats:
+        return self.attributes.get(ITEMS, np.zeros((len(self.arms), 0)))
+
     def checked(self) -> Self:
-        if len(self.arms) != len(self.records) or set(map(type, self.arms)) not in ({int}, {str}):
+        types = set(map(type, self.arms))
+        if len(self.arms) != len(self.records) or types not in (set(), {int}, {str}):
             raise ValueError("its catalogue is malformed")
         if not 0 < self.revision < UNSYNCED:
             raise ValueError("its catalogue's revision is out of range")
@@ -89,7 +106,9 @@ class CatalogueVersion:
         header["item_features"] = self.item_features and self.item_features._describe()
         seen, last, brought, made_at = self.lists
         header["lists"] = seen, len(last), len(brought), made_at
-        return rows.pack(header, self.records, self.items, last, brought)
+        header["attributes"] = {name: each.shape[1] for name, each in self.attributes.items()}
+        table = np.hstack([np.zeros((len(self.arms), 0)), *self.attributes.values()])
+        return rows.pack(header, self.records, table, last, brought)
 
     def rolled_back(self) -> NDArray[np.bool_]:
         """Mark the arms that the last list's workers hide, since a later list brought them."""
@@ -101,12 +120,22 @@ class CatalogueVersion:
         other.token, other.lists = rows.new_token(), lists
         return other
 
-    def followed_by(
-        self, arms: Sequence[int | str], since: int, items: Mapping[int | str, NDArray[np.float64]]
-    ) -> "CatalogueVersion":
-        """The next revision, in which the arms that stay keep their records and their items.
+    def with_attribute(self, name: str, values: Mapping[int | str, Floats]) -> Self:
+        """Give the same revision, in which those of these arms that it has carry these rows."""
+        places = [place for place, arm in enumerate(self.arms) if arm in values]
+        if not places:
+            return self
+        given = np.array([values[self.arms[place]] for place in places])
+        table = self.attributes.get(name, np.full((len(self.arms), given.shape[1]), np.nan)).copy()
+        table[places] = given
+        other = self.with_lists(self.lists)
+        other.attributes = {**self.attributes, name: table}
+        return other
 
-        If the catalogue has items, `items` has those of the new arms. They start at `since`.
+    def followed_by(self, arms: Sequence[int | str], since: int) -> "CatalogueVersion":
+        """Give the next revision, in which the arms that stay keep their records and attributes.
+
+        The new arms start at the time `since`.
         """
         known = dict(zip(self.arms, range(len(self.arms)), strict=True))
         places = np.fromiter((known.get(arm, -1) for arm in arms), np.intp, len(arms))
@@ -117,10 +146,11 @@ class CatalogueVersion:
         records["id"][new] = self.next_id + np.arange(len(new))
         records["added_in"][new], records["since"][new] = self.revision + 1, since
         following = CatalogueVersion(arms, records, self.revision + 1, self.next_id + len(new))
-        following.item_features, following.items = self.item_features, self.items[places]
-        following.lists = self.lists
-        for place in new.tolist() if self.item_features else ():
-            following.items[place] = items[arms[place]]
+        following.item_features, following.lists = self.item_features, self.lists
+        following.attributes = {
+            name: np.where(places[:, None] < 0, np.nan, table[places])
+            for name, table in self.attributes.items()
+        }
         return following
 
     def find(self, keys: NDArray[np.uint64]) -> tuple[Records, NDArray[np.bool_]]:

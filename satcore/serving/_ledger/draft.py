@@ -1,20 +1,19 @@
 """The catalogue and the segments as one transaction is changing them."""
 
-from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual.model import Model
+from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.stats import StoredStats
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.catalogue import ALL_ARMS
-from satcore.serving._ledger.clock import tolerance
+from satcore.serving._ledger.clock import Reading, tolerance
 from satcore.serving._ledger.head import Head
 from satcore.serving._ledger.journal import Changes, Description, page_key
 from satcore.serving._ledger.replica import Replica
-from satcore.serving._ledger.rows import DELETED, HISTORY, PAGES, Records
+from satcore.serving._ledger.rows import DELETED, HISTORY, PAGES
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import FOREVER, NEVER, Transaction
 
@@ -29,10 +28,11 @@ class Draft:
     """
 
     def __init__(
-        self, store: Transaction, head: Head, replica: Replica, own: Settings, now: int
+        self, store: Transaction, head: Head, replica: Replica, own: Settings, time: Reading
     ) -> None:
         self._own = own
-        self.store, self.head, self.now, self.entry = store, head, now, head.last + 1
+        self.store, self.head, self.entry = store, head, head.last + 1
+        self.now, self.latest = time.now, time.latest
         self.catalogue, self.layout = replica.catalogue, replica.layout
         self.settings = replica.settings
         self.tolerance = tolerance(replica.settings.window)
@@ -41,6 +41,7 @@ class Draft:
         self.warm_starts: dict[int, list[Changes]] = {}
         self.model_starts: dict[int, list[ModelStart]] = {}
         self.trained_models: dict[int, tuple[NDArray[np.uint64], Model]] = {}  # with its arms' keys
+        self.changed_models: dict[int, list[int]] = {}  # the ids of the rows that were written
         self.idle: set[int] = set()  # the tests to archive, unless this changes them...
         self.archived: dict[int, str] = {}  # ...and the outcomes of those that it has archived
         self.made_before: dict[int, tuple[int, int]] = {}  # a deletion's worker and next number
@@ -66,6 +67,17 @@ class Draft:
         """A segment's figures before this transaction, or None if it has none."""
         return None if key in self.deleted else self._replica.segments.get(key)
 
+    def plan(self, key: int) -> TestPlan | None:
+        """A segment's own catalogue, or None if it has none."""
+        segment = self.described.get(key) or self.stats(key)
+        return None if segment is None else segment.test
+
+    def own_rows(self, key: int) -> NDArray[np.float64]:
+        """Copy the figures of a segment with its own catalogue, with the row of each id."""
+        plan = self.plan(key)
+        assert plan is not None
+        return self.layout.dense(self.stats(key), len(plan.arms) + 1)
+
     def is_new(self, key: int) -> bool:
         """Tell whether the deployment has no figures yet, and has never deleted this segment."""
         return not self._replica.rows and self.description_or_new(key, "").since == NEVER
@@ -85,17 +97,6 @@ class Draft:
         stored = (each.threshold for each in map(self.description, keys) if each is not None)
         return self._own.controls(stored)
 
-    def arm_ids(self, decision_ids: Records) -> NDArray[np.uint32]:
-        """The id of each decision's arm, or ALL_ARMS if that is not, or no longer, in the store."""
-        if not self.settings.experiments:
-            return self.catalogue.ids_of(decision_ids)
-        keys, places = np.unique(decision_ids["segment"], return_inverse=True)
-        plans = [each and each.test for each in map(self.description, keys.tolist())]
-        ranges = [(plan.first_key, len(plan.arms)) if plan else (0, 0) for plan in plans]
-        first_keys, sizes = np.array(ranges, np.uint64).reshape(-1, 2)[places].T
-        positions = decision_ids["arm"] - first_keys  # wraps round for a key that is too low
-        return np.where(positions < sizes, positions + 1, ALL_ARMS).astype(np.uint32)
-
     def fetch_deletions(self, keys: list[int]) -> None:
         """Read when unknown segments were deleted, which saves a round trip for each."""
         known = self._replica.segments
@@ -109,7 +110,7 @@ class Draft:
     def delete(self, key: int, time: int) -> None:
         self.delete_pages(key)
         self.store.delete(HISTORY, f"{key:x}")
-        rows.put(self.store, DELETED, f"{key:x}", b"%d" % time, max(self.now, self.head.anchor))
+        rows.put(self.store, DELETED, f"{key:x}", b"%d" % time, max(self.now, self.head.next_purge))
         self.deleted.add(key)
         self._deleted_at[key] = time
         self.described.pop(key, None)
@@ -121,37 +122,13 @@ class Draft:
         for page in self._replica.pages_of(key):
             self.store.delete(PAGES, page_key(page))
 
-    def admit(self, decisions: Records, names: Mapping[int, str]) -> NDArray[np.bool_]:
-        """Create the segments that new decisions need, and tell which decisions count.
+    def created_and_deleted(
+        self, keys: NDArray[np.uint64]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Give the entry that created each segment, and the time when its name was last deleted.
 
-        One that was made before its segment was deleted does not, and does not bring it back. A
-        test is never created by a decision, and counts only those among its own arms.
+        For an unknown key, both are FOREVER.
         """
-        if self.settings.experiments:
-            since = self.lives(decisions["segment"])[1]
-            return np.asarray((self.arm_ids(decisions) != ALL_ARMS) & (decisions["time"] >= since))
-        keys = np.unique(decisions["segment"]).tolist()
-        self.fetch_deletions(keys)
-        counts = np.ones(len(decisions), bool)
-        for key in keys:
-            stats = self._replica.segments.get(key)
-            is_usual = stats is not None and stats.name is not None and stats.since == NEVER
-            if is_usual and key not in self.deleted:
-                continue
-            description = self.description_or_new(key, names[key])
-            if description.since != NEVER:
-                own = decisions["segment"] == key
-                worker, number = self.made_before.get(key, (0, 0))
-                earlier = (decisions["worker"] == worker) & (decisions["number"] < number)
-                counts[own & (earlier | (decisions["time"] < description.since))] = False
-                if not counts[own].any():
-                    continue
-            if description != self.description(key):
-                self.described[key] = description
-        return counts
-
-    def lives(self, keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Each segment's `created_in` and `since`. For an unknown key, both are FOREVER."""
         if len(keys) and (keys == keys[0]).all():
             distinct, places = keys[:1], np.zeros(len(keys), np.intp)
         else:

@@ -15,7 +15,8 @@ from satcore._core.contextual.model import Model
 from satcore._core.serving.tickets import key_of
 from satcore.contextual._features import Features
 from satcore.contextual._spec import encode_items
-from satcore.serving._ledger.accumulate import as_rows
+from satcore.serving._columns import Layout
+from satcore.serving._ledger.catalogue import ITEMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
 
@@ -68,7 +69,7 @@ def change_catalogue(
     if not arms:
         draft.warnings.append("a removal is skipped, since it would now leave no arm")
     elif arms != draft.catalogue.arms:
-        draft.catalogue = draft.catalogue.followed_by(arms, since, items)
+        draft.catalogue = draft.catalogue.followed_by(arms, since).with_attribute(ITEMS, items)
 
 
 def _with_items(
@@ -135,6 +136,17 @@ class RemoveArms(CatalogueUpdate):
 
 
 @dataclass(frozen=True)
+class SetAttribute(Edit):
+    """Gives arms a row of an attribute. They keep their statistics. It skips unknown arms."""
+
+    name: str
+    values: Mapping[int | str, NDArray[np.float64]]
+
+    def apply(self, draft: Draft) -> None:
+        draft.catalogue = draft.catalogue.with_attribute(self.name, self.values)
+
+
+@dataclass(frozen=True)
 class SetThreshold(SegmentEdit):
     threshold: object  # as JSON holds it
 
@@ -160,12 +172,16 @@ class DeleteSegment(SegmentEdit):
 
 @dataclass(frozen=True)
 class WarmStart(SegmentEdit):
-    """`figures` has a row for each of the arms' distinct keys."""
+    """`figures` has columns by name, with an entry for each of the arms' distinct keys."""
 
     key: str
     arm_keys: NDArray[np.uint64]
-    figures: NDArray[np.float64]
+    figures: Mapping[str, NDArray[np.float64]]
     unit_rewards: bool
+
+    def rows(self, layout: Layout, now: int) -> NDArray[np.float64]:
+        """Lay the figures out, with a row for each arm."""
+        return layout.rows(len(self.arm_keys), self.figures, now)
 
     def apply(self, draft: Draft) -> None:
         segment = key_of(self.segment)
@@ -185,8 +201,8 @@ class WarmStart(SegmentEdit):
             warm_starts=(*description.warm_starts, self.key),
             unit_rewards=description.unit_rewards and self.unit_rewards,
         )
-        listed &= self.figures.any(axis=1)
-        ids, added = records["id"][listed], as_rows(draft.layout, self.figures[listed], draft.now)
+        listed &= np.any([*self.figures.values()], axis=0)
+        ids, added = records["id"][listed], self.rows(draft.layout, draft.now)[listed]
         changes = Changes(np.full(len(ids), segment, np.uint64), ids, added)
         draft.warm_starts.setdefault(segment, []).append(changes)
 

@@ -1,18 +1,20 @@
 """The rows that every sync reads first: the settings, and the head, which tracks progress."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from satcore import _state
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import META
-from satcore.serving._ledger.slots import SlotRewards
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import NEVER, Transaction
 
 COPYING = "copying"  # the key of a row that is there for as long as a copy is being written
+
+# For each slot, the rewards of the rotated slates that had it: in that slot, and in their first.
+SlotRewards: TypeAlias = Sequence[Sequence[float]]
 
 
 @dataclass
@@ -29,7 +31,8 @@ class Head:
         unit_rewards: Whether no reward has left [0, 1].
         retention: The longest that a worker has asked for...
         retention_seen: ...and about when one last did.
-        anchor: A time that has come, unless a worker with an earlier clock soon says otherwise.
+        next_purge: The time up to which the next purge will go. It is lowered if a worker reports
+            an earlier clock.
         purged_through: The latest time up to which rows have been purged.
         purged_entry: The latest entry whose worker has been purged.
         slot_rewards: What the slots' weights are learned from.
@@ -54,7 +57,7 @@ class Head:
     unit_rewards: bool = True
     retention: int = 0
     retention_seen: int = NEVER
-    anchor: int = NEVER
+    next_purge: int = NEVER
     purged_through: int = NEVER
     purged_entry: int = 0
     slot_rewards: SlotRewards = ()
@@ -96,7 +99,10 @@ def read_meta(store: Transaction) -> Meta | None:
     if contents is None:
         raise ValueError("its head is missing")
     is_current = envelope["version"] == _state.VERSIONS["store"]
-    return Meta(Settings.decode(body), Head(**json.loads(contents)), body, is_current)
+    fields = json.loads(contents)
+    if not is_current:
+        fields["next_purge"] = fields.pop("anchor")
+    return Meta(Settings.decode(body), Head(**fields), body, is_current)
 
 
 def settings_text(settings: Settings) -> bytes:

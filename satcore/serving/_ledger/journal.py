@@ -4,7 +4,6 @@ A sync appends one entry, with only what it changed, and every worker reads the 
 not seen. A page holds a range of one segment's arms. Saving pages lets old entries be dropped.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -12,45 +11,15 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.stats import StoredStats
-from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import LastChange
+from satcore.serving._columns import Layout
 from satcore.serving._ledger import rows
-from satcore.serving._stores.protocol import NEVER
 
 PAGE_BITS = 10  # a page has the arms whose ids agree above these bits
-MOST_ARMS_IN_TEST = 1000
 
 PageId: TypeAlias = tuple[int, int]  # a segment's key, and the page's number in it
-
-
-class TestPlan(NamedTuple):
-    """What a segment that is a test has besides.
-
-    Attributes:
-        arms: Its arms, whose ids are their positions from 1.
-        first_key: What stands for the first arm in a ticket; the others follow. It is a hash of
-            all the arms, so a decision among other arms under the same id cannot count.
-        expires_at: A time, or FOREVER.
-        shipped: The position of the arm that it was finished with, or None.
-        counted_at: When a finished test's decisions were last counted...
-        decisions: ...and their number. If that stays the same for long, the test is archived.
-    """
-
-    arms: tuple[str, ...]
-    first_key: int
-    expires_at: int
-    shipped: int | None
-    counted_at: int = NEVER
-    decisions: int = -1
-
-    @classmethod
-    def new(cls, arms: tuple[str, ...], expires_at: int) -> Self:
-        return cls(arms, first_key_of(arms), expires_at, None)
-
-
-def first_key_of(arms: tuple[str, ...]) -> int:
-    return key_of(json.dumps(arms)) >> 1
 
 
 class Description(NamedTuple):
@@ -72,8 +41,7 @@ class Description(NamedTuple):
             description = description._replace(last_change=LastChange(*map(float, change)))
         if description.test is None:
             return description
-        plan = TestPlan(*description.test)
-        return description._replace(test=plan._replace(arms=tuple(plan.arms)))
+        return description._replace(test=TestPlan.decode(description.test))
 
     @classmethod
     def of(cls, stats: StoredStats) -> Self:
@@ -92,6 +60,26 @@ class Changes(NamedTuple):
     segments: NDArray[np.uint64]
     ids: NDArray[np.uint32]
     figures: NDArray[np.float64]
+
+
+def add_up(layout: Layout, *parts: Changes) -> Changes:
+    """Give one row for each segment and arm, in order, decayed to the latest of its times."""
+    segments, ids, figures = (np.concatenate(column) for column in zip(*parts, strict=True))
+    if not len(ids):
+        return Changes(segments, ids, figures)
+    cells = ids.astype(np.int64)
+    if (segments != segments[0]).any():
+        cells |= np.unique(segments, return_inverse=True)[1] << 32
+    order = cells.argsort(kind="stable")  # which is the fastest for long runs of one arm
+    cells, figures = cells[order], figures.take(order, axis=0)
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    if layout.half_life:
+        latest = np.maximum.reduceat(figures[:, layout["time"]], starts)
+        layout.decay_to(figures, np.repeat(latest, np.diff(starts, append=len(cells))))
+    sums = np.add.reduceat(figures, starts)
+    if layout.half_life:
+        sums[:, layout["time"]] = latest
+    return Changes(segments[order[starts]], ids[order[starts]], sums)
 
 
 @dataclass(frozen=True)

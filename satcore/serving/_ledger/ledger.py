@@ -14,10 +14,10 @@ from satcore.serving._ledger.batch import Attempt, Receipt, SyncBatch
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.clock import FleetClock
 from satcore.serving._ledger.head import Head, Meta, read_meta, write_head, write_settings
-from satcore.serving._ledger.models import Models
 from satcore.serving._ledger.record import Recorded, Recorder
 from satcore.serving._ledger.replica import News, OutOfDateError, Replica
 from satcore.serving._ledger.rows import META, NUMBERS
+from satcore.serving._ledger.scheme import Scheme
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import (
     FOREVER,
@@ -44,11 +44,11 @@ class Ledger:
         catalogue: CatalogueVersion,
         retention: int,
         clock: FleetClock,
-        models: Models | None = None,
+        scheme: Scheme,
     ) -> None:
-        self._models = models
-        self.store, self.settings, self.retention = store, settings, retention
-        self.replica = Replica(settings, catalogue)
+        self.store, self.retention, self._scheme = store, retention, scheme
+        self.settings = settings.with_columns(scheme.columns)
+        self.replica = Replica(self.settings, catalogue)
         self.has_loaded = False
         self.head: Head | None = None  # as of the last batch that was recorded
         self._clock = clock
@@ -60,8 +60,8 @@ class Ledger:
         self.lock = threading.RLock()
         self._attempt: Attempt | None = None
         self._warnings: list[str] = []
-        if self._models is not None:  # another thread may have been in the middle of changing them
-            self._models.forget()
+        for accumulator in self._scheme.accumulators:
+            accumulator.forget()
 
     def record(self, batch: SyncBatch) -> Receipt:
         """Record a batch, and bring the replica up to date with every worker's.
@@ -87,10 +87,10 @@ class Ledger:
             elif self._has_company:  # read most of their entries without holding them up
                 self._catch_up(*self.store.read(self._read_news))
             recorded = self.store.transact(partial(self._write, batch, frees_space))
-            with self.lock:
-                self.replica.apply(recorded.entries, recorded.head, recorded.catalogue)
-            if self._models is not None:
-                self._models.confirm(self.replica)
+            self._apply(News(recorded.entries, recorded.head, recorded.catalogue))
+            for accumulator in self._scheme.accumulators:
+                accumulator.confirm(self.replica)
+            self.replica.newly_deleted.clear()
         except (OutOfDateError, NoStoreError):
             self.replica.token = None
             raise OutOfDateError from None
@@ -100,15 +100,13 @@ class Ledger:
     def _load(self, frees_space: bool) -> None:
         if not self._is_set_up():
             self.store.transact(partial(self._set_up, frees_space))
-        loaded = replicas.load(self.store, self.replica.position if self.has_loaded else None)
+        seen = self.replica.position if self.has_loaded else None
+        loaded = replicas.load(self.store, seen, self._scheme.columns, self._scheme.load)
         self._require_fit(loaded.settings, loaded.catalogue)
-        if self.settings.watched and not loaded.settings.watched:
-            self.store.transact(self._add_watch_columns)
-            raise OutOfDateError
         self.replica, self.has_loaded = loaded, True
 
     def _is_set_up(self) -> bool:
-        """Tell whether the store has the deployment in today's format, without taking a turn."""
+        """Tell whether the store is ready for this worker, without taking a turn."""
         try:
             meta = self.store.read(read_meta)
         except NoStoreError:
@@ -116,73 +114,79 @@ class Ledger:
         if meta is None or not meta.is_current:
             return False
         self.settings.require_same_counting(meta.settings)
-        return True
+        return meta.settings.layout.columns.covers(self._scheme.columns)
 
     def _set_up(self, frees_space: bool, store: Transaction) -> None:
-        """Found the deployment if the store lacks it, or migrate it from an earlier format."""
+        """Found the deployment or migrate it, and give its rows this worker's columns.
+
+        Other workers notice new columns at their next sync, and load the statistics anew.
+        """
         meta = read_meta(store)
-        if meta is not None and meta.is_current:
-            return  # another worker was first
         store.frees_space = frees_space and meta is not None
+        settings = (self.settings if meta is None else meta.settings).with_columns(
+            self._scheme.columns
+        )
+        head: Head | None
         if meta is None:
-            settings, head = self.settings, self._first_head(store, self.replica.catalogue)
+            head = self._first_head(store, self.replica.catalogue)
             if self.has_loaded:
                 self._warnings = ["the store has lost this deployment, which starts afresh"]
         else:
-            settings, head = meta.settings.with_seen(), self._migrate(store, meta)
-        head.founded = self._clock.read()
+            self._require_fit(meta.settings, self._stored_catalogue(store, meta))
+            head = None if meta.is_current else self._migrate(store, meta)
         write_settings(store, settings)
-        write_head(store, head)
+        if head is not None:
+            write_head(store, replace(head, founded=self._clock.read()))
+
+    @staticmethod
+    def _stored_catalogue(store: Transaction, meta: Meta) -> CatalogueVersion:
+        if meta.head is None:
+            return version1.read_catalogue(store)
+        return CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
 
     def _first_head(self, store: Transaction, catalogue: CatalogueVersion) -> Head:
         rows.put(store, META, "catalogue", catalogue.encode())
         return Head(rows.new_token(), catalogue.token, self._clock.read())
 
     def _migrate(self, store: Transaction, meta: Meta) -> Head:
-        """Give the head of a deployment of format version 1 or 2, once this worker proves to fit.
+        """Give the head of a deployment of format version 1 or 2.
 
-        The rows of version 2 need no change, since `Replica.widened` reads them as they are.
+        The rows of version 2 need no change, since every reader takes them as they are.
         """
         if (head := meta.head) is None:
             old, _ = version1.read(store, meta)
-            self._require_fit(meta.settings, old.catalogue)
             head = self._first_head(store, old.catalogue)
             version1.migrate(store, meta, old, head)
-        else:
-            catalogue = CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
-            self._require_fit(meta.settings, catalogue)
         # The time of a worker's row is that of its latest decision, or later.
         times = store.timed(NUMBERS if meta.head else version1.WORKERS, FOREVER).values()
         head.unsigned_until = max(times, default=NEVER)
         return head
 
-    @staticmethod
-    def _add_watch_columns(store: Transaction) -> None:
-        """Have every worker load the statistics anew, into rows with room to detect changes."""
-        meta = read_meta(store)
-        if meta is not None and meta.is_current:
-            write_settings(store, replace(meta.settings, watched=True))
-
     def _require_fit(self, stored: Settings, catalogue: CatalogueVersion) -> None:
         self.settings.require_same_counting(stored)
-        ours, theirs = (type(c.arms[0]).__name__ for c in (self.replica.catalogue, catalogue))
-        if ours != theirs:
+        ours, theirs = self.replica.catalogue.arm_type, catalogue.arm_type
+        if ours is not None and ours != theirs:
             raise MismatchError(f"its arms are of type {theirs}, and the policy's of type {ours}")
 
     def _read_news(self, store: Transaction) -> tuple[Settings, News]:
         meta = read_meta(store)
         if meta is None or meta.head is None or not meta.is_current:
             raise OutOfDateError
-        if meta.settings.watched != self.replica.settings.watched:
+        if meta.settings.columns != self.replica.settings.columns:
             raise OutOfDateError
         self.settings.require_same_counting(meta.settings)
         return meta.settings, self.replica.read_news(store, meta.head)
 
     def _catch_up(self, settings: Settings, news: News) -> Head:
+        self._apply(news)
+        self.replica.settings = settings
+        return news.head
+
+    def _apply(self, news: News) -> None:
         with self.lock:
             self.replica.apply(*news)
-            self.replica.settings = settings
-        return news.head
+            for accumulator in self._scheme.accumulators:
+                accumulator.follow(self.replica)
 
     def _write(self, batch: SyncBatch, frees_space: bool, store: Transaction) -> Recorded:
         store.frees_space = frees_space
@@ -190,10 +194,10 @@ class Ledger:
         clocks, self.replica.clocks = self.replica.clocks, {}
         clocks.pop(batch.worker, None)
         self._has_company = len(clocks) > 2
-        if self._models is not None:
-            self._models.catch_up(store, self.replica)
+        for accumulator in self._scheme.accumulators:
+            accumulator.catch_up(store, self.replica)
         time = self._clock.compare(clocks)
-        recorder = Recorder(store, head, self.replica, self.settings, self._models, batch, time)
+        recorder = Recorder(store, head, self.replica, self.settings, self._scheme, batch, time)
         recorded = recorder.record(self.retention)
         if len(batch.decisions):
             entry = head.last + 1 if batch.attempt is None else batch.attempt.entry

@@ -4,35 +4,31 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from satcore._state import MismatchError
-from satcore.serving._ledger import archive, deduplicate, retention, rows, slots
-from satcore.serving._ledger.accumulate import Floats, accumulate
+from satcore.serving._ledger import deduplicate, retention, rows
 from satcore.serving._ledger.batch import Receipt, SyncBatch
-from satcore.serving._ledger.catalogue import ALL_ARMS, CatalogueVersion
+from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.checkpoint import shorten_journal
 from satcore.serving._ledger.clock import Reading
-from satcore.serving._ledger.comparison import compare_arms
-from satcore.serving._ledger.contexts import Contexts
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import WarmStart
 from satcore.serving._ledger.head import Head, settings_text, write_head, write_settings
-from satcore.serving._ledger.history import extend_histories
 from satcore.serving._ledger.journal import Changes, Entry, pages_of
-from satcore.serving._ledger.learn import Learner
-from satcore.serving._ledger.models import Models
 from satcore.serving._ledger.numbers import Numbers
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rewards import EarliestRewards
 from satcore.serving._ledger.rows import JOURNAL, META, Records
-from satcore.serving._ledger.shares import DrawnShares
-from satcore.serving._ledger.watch import Watcher
-from satcore.serving._ledger.windows import OBSERVATION, OPEN_DECISION, Windows, observations
+from satcore.serving._ledger.scheme import Observed, Scheme
+from satcore.serving._ledger.windows import (
+    NO_SEGMENT,
+    OBSERVATION,
+    OPEN_DECISION,
+    Windows,
+    observations,
+)
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import Transaction
-
-_NO_SEGMENT = 0  # the key under which a decision waits that will not count
 
 
 class Recorded(NamedTuple):
@@ -47,8 +43,7 @@ class Recorded(NamedTuple):
 class Recorder:
     """One attempt at recording a batch. The replica must be at the head, and is not changed.
 
-    The models, if the policy is contextual, must be there too, and learn in place. `settings`
-    are the worker's own.
+    `settings` are the worker's own.
     """
 
     def __init__(
@@ -57,16 +52,15 @@ class Recorder:
         head: Head,
         replica: Replica,
         settings: Settings,
-        models: Models | None,
+        scheme: Scheme,
         batch: SyncBatch,
         time: Reading,
     ) -> None:
-        self._settings, self._models = settings, models
+        self._settings, self._scheme = settings, scheme
         self._store, self._replica, self._batch, self._time = store, replica, batch, time
         self._stored_head, self._head = head, replace(head)
-        self._draft = Draft(store, self._head, replica, settings, time.now)
+        self._draft = Draft(store, self._head, replica, settings, time)
         self._numbers, self._earliest = Numbers(store), EarliestRewards(store)
-        self._shares = DrawnShares(store, batch.worker, batch.shares)
 
     def record(self, own_retention: int) -> Recorded:
         settings = self._settings
@@ -86,26 +80,20 @@ class Recorder:
         timely = batch.rewards.compress(batch.rewards["time"] > too_old)
         rewards = deduplicate.new_rewards(numbers, self._earliest, timely)
 
-        if self._replica.outcomes:
-            for key in np.union1d(decisions["segment"], rewards.late["segment"]).tolist():
-                archive.restore(draft, key)
+        counts = self._scheme.segments.admit(draft, decisions, batch.names)
         opened = self._as_open(decisions)
-        opened["position"] = decisions["position"]
-        opened["segment"][~draft.admit(decisions, batch.names)] = _NO_SEGMENT
+        opened["position"], opened["segment"][~counts] = decisions["position"], NO_SEGMENT
         windows = Windows(store, numbers, draft.entry, now - window, self._time.latest)
         windows.open(batch.worker, decisions["number"], opened, window)
         closed = windows.close(batch.worker, self._earliest, self._corrections(rewards))
+        closed = closed.compress(closed["entry"] >= draft.created_and_deleted(closed["segment"])[0])
 
-        if settings.position_weights == "learn":
-            head.slot_rewards = slots.with_observations(head.slot_rewards, closed, settings.family)
-        weights = slots.weights_of(settings.position_weights, head.slot_rewards)
-        changes = self._accumulate(settings, opened, closed, weights)
-        extend_histories(draft, changes, closed)
-        archive.store_away(draft, changes.segments)
-        if self._models is not None:
-            self._learn(self._models, decisions["number"], opened, rewards.late, weights)
-        entries = self._write(settings, changes, serves=bool(len(decisions)))
-        retention.purge(store, head, numbers, now, settings, own_retention)
+        news = decisions["number"], opened, closed, rewards.late
+        observed = Observed(draft, batch, *news, self._earliest)
+        for accumulator in self._scheme.accumulators:
+            accumulator.add(draft, observed)
+        entries = self._write(settings, observed.changes, serves=bool(len(decisions)))
+        retention.purge(draft, self._scheme, numbers, own_retention)
         if head != self._stored_head:
             write_head(store, head)
 
@@ -120,12 +108,12 @@ class Recorder:
         unit_rewards = bool(((values >= 0) & (values <= 1)).all()) and all(
             edit.unit_rewards for *_, edit in edits if isinstance(edit, WarmStart)
         )
-        if not unit_rewards and self._replica.settings.family == "bernoulli":
+        if not unit_rewards and self._replica.settings.family.is_rate:
             raise MismatchError(
                 "its family is bernoulli, but this worker has rewards outside [0, 1]: start "
                 "afresh under another name"
             )
-        if settings.family == "bernoulli" and not self._head.unit_rewards:
+        if settings.family.is_rate and not self._head.unit_rewards:
             raise MismatchError(
                 "it has rewards outside [0, 1], but this worker's family is bernoulli: use "
                 "family='gaussian', or start afresh under another name"
@@ -149,7 +137,7 @@ class Recorder:
     def _as_open(self, decision_ids: Records) -> Records:
         opened = np.zeros(len(decision_ids), OPEN_DECISION)
         opened["segment"], opened["time"] = decision_ids["segment"], decision_ids["time"]
-        opened["arm"] = self._draft.arm_ids(decision_ids)
+        opened["arm"] = self._scheme.segments.arm_ids(self._draft, decision_ids)
         opened["revision"] = decision_ids["revision"]
         return opened
 
@@ -157,10 +145,7 @@ class Recorder:
         """For each late reward, take its decision's observation back, and give it anew."""
         if not len(rewards.late):
             return np.zeros(0, OBSERVATION)
-        since = self._draft.lives(rewards.late["segment"])[1]
-        counted = rewards.late["time"] > since
-        if self._draft.settings.experiments:
-            counted &= self._draft.arm_ids(rewards.late) != ALL_ARMS
+        counted = self._scheme.segments.has_counted(self._draft, rewards.late)
         late, entry = rewards.late.compress(counted), self._draft.entry
         decisions = self._as_open(late)
         before = observations(decisions, rewards.displaced[counted], -1, entry)
@@ -169,58 +154,12 @@ class Recorder:
             each["worker"], each["corrects"] = late["worker"], True
         return rows.joined([before, after], OBSERVATION)
 
-    def _accumulate(
-        self, settings: Settings, opened: Records, closed: Records, weights: Floats | None
-    ) -> Changes:
-        draft = self._draft
-        opened = opened.compress(opened["segment"] != _NO_SEGMENT)
-        closed = closed.compress(closed["entry"] >= draft.lives(closed["segment"])[0])
-        self._count(closed)
-        outside = (closed["reward"] < 0) | (closed["reward"] > 1)
-        for key in set(closed["segment"][outside].tolist()):
-            draft.note_other_rewards(key)
-        others = [each for own in draft.warm_starts.values() for each in own]
-        seen = exposures = slots.exposures_at(weights, closed["position"])
-        if settings.experiments:
-            compared, exposures = compare_arms(draft, closed, self._shares)
-            others += compared
-        if settings.detects_changes:
-            others += Watcher(draft, settings).watch(closed, exposures)
-        return accumulate(draft.layout, settings.figures, draft.now, opened, closed, seen, others)
-
-    def _count(self, closed: Records) -> None:
-        """Add to the head's counters, which never fall."""
-        head, added = self._head, closed["reward"] * closed["weight"]
-        head.closed += max(round(closed["weight"].sum()), 0)
-        head.gains += float(added.clip(min=0).sum())
-        head.losses -= float(added.clip(max=0).sum())
-
-    def _learn(
-        self,
-        models: Models,
-        numbers: NDArray[np.int64],
-        opened: Records,
-        late: Records,
-        weights: Floats | None,
-    ) -> None:
-        """Store the inputs of the opened decisions, which have those numbers, and learn."""
-        batch, draft = self._batch, self._draft
-        inputs = batch.inputs.reshape(len(batch.decisions), models.input_width)
-        inputs = inputs[batch.decisions["number"].searchsorted(numbers)]
-        contexts = Contexts(self._store, draft.settings.window, draft.now, self._time.latest)
-        due = contexts.open_and_take_due(batch.worker, draft.entry, numbers, opened, inputs)
-        learner = Learner(draft, models, contexts, weights)
-        learner.follow_edits()
-        learner.learn(due, self._earliest, late)
-
     def _write(self, settings: Settings, changes: Changes, *, serves: bool) -> list[bytes]:
         """Write what has changed, with an entry in the journal if anything has."""
         store, head, draft, replica = self._store, self._head, self._draft, self._replica
-        kept_from = max(draft.now, head.anchor)
+        kept_from = max(draft.now, head.next_purge)
         self._numbers.write(draft.entry, kept_from)
         self._earliest.write(kept_from)
-        if serves:
-            self._shares.write(kept_from)
         if draft.catalogue is not replica.catalogue:
             rows.put(store, META, "catalogue", draft.catalogue.encode())
             head.catalogue = draft.catalogue.token
@@ -228,7 +167,6 @@ class Recorder:
             served = settings.following(replica.settings)
             if settings_text(served) != settings_text(replica.settings):
                 write_settings(store, served)
-        models = {} if self._models is None else self._models.write(store)
         if not (store.written or store.deleted):
             return []
         gone = {*draft.deleted, *draft.archived}
@@ -244,7 +182,7 @@ class Recorder:
             deleted=list(draft.deleted),
             archived=list(draft.archived.items()),
             described=list(draft.described.items()),
-            models=list(models.items()),
+            models=list(draft.changed_models.items()),
             pages=pages_of(changes),
             ids=changes.ids,
             figures=changes.figures,

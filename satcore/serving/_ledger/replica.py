@@ -6,15 +6,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from satcore._core.serving.stats import StoredStats, apply_changes
+from satcore.serving._columns import Columns
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import CatalogueVersion
-from satcore.serving._ledger.head import Head, Meta, read_meta
+from satcore.serving._ledger.head import Head, Meta, SlotRewards, read_meta
 from satcore.serving._ledger.journal import PAGE_BITS, Entry, Page, PageId, page_id
-from satcore.serving._ledger.rows import DELETED, JOURNAL, META, OUTCOMES, PAGES
-from satcore.serving._ledger.slots import SlotRewards
+from satcore.serving._ledger.rows import JOURNAL, META, PAGES
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import KEYS_AT_ONCE, Store, Transaction
 
@@ -49,16 +48,16 @@ class Replica:
         touched: The keys of the segments that have changed. Whoever uses this empties it.
         retired: The names of the segments that have been deleted; likewise.
         clocks: The latest time in each worker's entries; likewise.
-        deleted: For Experiments: the keys of the tests that have been deleted.
-        outcomes: For Experiments: those of the archived tests, by key, as their rows hold them.
+        newly_deleted: The keys of those segments. The ledger empties it after each sync.
+        deleted: The keys of the segments whose names stay taken.
+        outcomes: Those of the archived tests, by key, as their rows hold them.
         changed_models: By segment, the ids of the arms whose models' rows have changed. Whoever
             uses this empties it.
-        deleted_models: The keys of the segments that have been deleted; likewise.
         slot_rewards: The head's.
     """
 
     def __init__(self, settings: Settings, catalogue: CatalogueVersion) -> None:
-        self.settings, self.catalogue, self.layout = settings, catalogue, settings.layout()
+        self.settings, self.catalogue, self.layout = settings, catalogue, settings.layout
         self.segments: dict[int, StoredStats] = {}
         self.position = 0
         self.token: int | None = None
@@ -72,7 +71,7 @@ class Replica:
         self.deleted: set[int] = set()
         self.outcomes: dict[int, str] = {}
         self.changed_models: defaultdict[int, set[int]] = defaultdict(set)
-        self.deleted_models: set[int] = set()
+        self.newly_deleted: set[int] = set()
         self.slot_rewards: SlotRewards = ()
 
     @property
@@ -123,12 +122,9 @@ class Replica:
         for key in entry.deleted:
             if saved_at.get((key, 0), 0) < self.position:
                 self._delete(key, saved_at)
-                if self.settings.experiments:
-                    self.deleted.add(key)
-                    self.outcomes.pop(key, None)
-            if self.settings.model is not None:
-                self.changed_models.pop(key, None)
-                self.deleted_models.add(key)
+                self.outcomes.pop(key, None)
+            self.changed_models.pop(key, None)
+            self.newly_deleted.add(key)
         for key, outcome in entry.archived:
             if saved_at.get((key, 0), 0) < self.position:
                 self._delete(key, saved_at)
@@ -138,14 +134,14 @@ class Replica:
         for key, description in entry.described:
             self.outcomes.pop(key, None)
             if saved_at.get((key, 0), 0) < self.position:
-                description.apply_to(self.segments.setdefault(key, StoredStats(self.layout)))
+                description.apply_to(self.segments.setdefault(key, self.layout.new_stats()))
                 self.unsaved.setdefault((key, 0), self.position)
                 self.touched.add(key)
         self.rows += apply_changes(
             self.segments,
             entry.pages,
             entry.ids,
-            self.widened(entry.figures),
+            self.layout.widened(entry.figures),
             self.position,
             entry.latest,
             saved_at,
@@ -162,21 +158,6 @@ class Replica:
             self.rows -= stats.size
             if stats.name is not None:
                 self.retired.add(stats.name)
-
-    def widened(self, figures: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Give rows of an earlier layout today's, and any others as they are.
-
-        Before format version 3, a deployment without position weights had no figure `seen`. Its
-        decisions were all seen in full, so the count serves for both.
-        """
-        layout, named = self.layout, self.layout.figures - 1
-        counts, places = [1], [1 + named]
-        if layout.half_life:
-            counts, places = [1, 2 + named], [1 + named, 2 + 2 * named]
-        is_short = figures.shape[1] + len(counts) in (layout.width, layout.watch)
-        if is_short and "seen" in self.settings.figures:
-            figures = np.insert(figures, places, figures[:, counts], axis=1)
-        return layout.widened(figures)
 
     def test(self, key: int, arms: tuple[str, ...]) -> StoredStats | None:
         """A test's statistics, or None if the store has no test of that key with those arms."""
@@ -203,28 +184,26 @@ class Replica:
                 self.rows -= 1
 
 
-def load(store: Store, seen: int | None) -> Replica:
+def load(
+    store: Store, seen: int | None, columns: Columns, read_more: Callable[[Store, Replica], None]
+) -> Replica:
     """Read a deployment of format version 2 or 3 whole, in short reads that hold up no worker.
 
     Others may save pages and drop entries meanwhile. So it reads the journal first, then the pages,
     and then the entries that came since. If it was overtaken even so, it raises OutOfDateError.
-    Only the entries after the number `seen` count in `clocks`.
+    Only the entries after the number `seen` count in `clocks`. The replica has at least those
+    `columns`, and `read_more` reads the accumulators' own tables into it.
     """
     start, entries = store.read(partial(_read_journal, None))
     assert start.head is not None
-    replica = Replica(start.settings, CatalogueVersion.first([0]))
+    replica = Replica(start.settings.with_columns(columns), CatalogueVersion.first([]))
     saved_at: dict[PageId, int] = {}
-    for key, contents in _read_table(store, PAGES, page_id):
+    for key, contents in read_table(store, PAGES, page_id):
         page = Page.decode(contents)
-        is_wider = page.figures.shape[1] > replica.layout.width
-        if is_wider and _width_now(store) != replica.layout.width:
+        if page.figures.shape[1] > replica.layout.width and _has_more_columns(store, start):
             raise OutOfDateError
         _add_page(replica, page_id(key), page, saved_at)
-
-    if start.settings.experiments:
-        replica.deleted = {int(key, 16) for key in store.read(lambda reader: reader.keys(DELETED))}
-        for key, contents in _read_table(store, OUTCOMES, str):
-            replica.outcomes[int(key, 16)] = contents.decode()
+    read_more(store, replica)
 
     def read_rest(reader: Transaction) -> tuple[Meta, list[bytes], CatalogueVersion]:
         meta, later = _read_journal(start.head, reader)
@@ -232,9 +211,9 @@ def load(store: Store, seen: int | None) -> Replica:
 
     end, later, catalogue = store.read(read_rest)
     assert end.head is not None
-    if end.settings.layout().width != replica.layout.width:
+    if end.settings.columns != start.settings.columns:
         raise OutOfDateError
-    replica.position, replica.settings = start.head.first - 1, end.settings
+    replica.position, replica.settings = start.head.first - 1, end.settings.with_columns(columns)
     replica.clocks_after = end.head.last if seen is None else seen
     entries += later
     replica.apply(entries, end.head, catalogue, saved_at)
@@ -244,7 +223,7 @@ def load(store: Store, seen: int | None) -> Replica:
     return replica
 
 
-def _read_table(
+def read_table(
     store: Store, table: str, order: Callable[[str], PageId | str]
 ) -> Iterator[tuple[str, bytes]]:
     """Give the keys and contents of a table's rows, which it reads a few at a time."""
@@ -255,17 +234,17 @@ def _read_table(
         yield from ((key, each) for key, each in zip(some, found, strict=True) if each is not None)
 
 
-def _width_now(store: Store) -> int | None:
+def _has_more_columns(store: Store, before: Meta) -> bool:
     meta = store.read(read_meta)
-    return None if meta is None else meta.settings.layout().width
+    return meta is None or meta.settings.columns != before.settings.columns
 
 
 def _add_page(replica: Replica, id: PageId, page: Page, saved_at: dict[PageId, int]) -> None:
     key = id[0]
     if page.description is not None:
-        page.description.apply_to(replica.segments.setdefault(key, StoredStats(replica.layout)))
+        page.description.apply_to(replica.segments.setdefault(key, replica.layout.new_stats()))
     if key in replica.segments:  # if not, it was deleted or created meanwhile: the journal tells
-        replica.rows += replica.segments[key].add(page.ids, replica.widened(page.figures))
+        replica.rows += replica.segments[key].add(page.ids, replica.layout.widened(page.figures))
         saved_at[id] = page.entry
 
 

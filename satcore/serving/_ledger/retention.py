@@ -5,11 +5,11 @@ is believed only after it has stood for a while without any worker showing an ea
 """
 
 from satcore.serving._ledger.clock import tolerance
+from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.head import Head
 from satcore.serving._ledger.numbers import Numbers
-from satcore.serving._ledger.rows import DELETED, EARLIEST, NUMBERS, SHARES
-from satcore.serving._settings import Settings
-from satcore.serving._stores.protocol import Transaction
+from satcore.serving._ledger.rows import EARLIEST, NUMBERS
+from satcore.serving._ledger.scheme import Scheme
 
 _MINUTE, _HOUR = 60_000_000, 3_600_000_000
 
@@ -20,29 +20,22 @@ def note_worker(head: Head, now: int, window: int, retention: int) -> None:
         retention == head.retention and now - head.retention_seen >= window
     ):
         head.retention, head.retention_seen = retention, max(now, head.retention_seen)
-    if now < head.anchor - tolerance(window):
-        head.anchor = now
+    if now < head.next_purge - tolerance(window):
+        head.next_purge = now
 
 
-def purge(
-    store: Transaction, head: Head, numbers: Numbers, now: int, settings: Settings, retention: int
-) -> None:
-    """Purge up to the anchor if it has stood long enough, and set the next anchor."""
-    window = settings.window
-    if now - head.anchor < min(max(window, _MINUTE), _HOUR, head.retention // 4):
+def purge(draft: Draft, scheme: Scheme, numbers: Numbers, retention: int) -> None:
+    """Purge up to the head's `next_purge` if that has stood long enough, and set it anew."""
+    store, head, now, window = draft.store, draft.head, draft.now, draft.settings.window
+    if now - head.next_purge < min(max(window, _MINUTE), _HOUR, head.retention // 4):
         return
-    if (
-        settings.experiments
-    ):  # they are large, and a reward that is later still counts in the totals
-        for key in store.timed(SHARES, head.anchor - window - max(window, 10 * _MINUTE)):
-            if key not in store.written.get(SHARES, {}):
-                store.delete(SHARES, key)
-    too_old, head.anchor = head.anchor - window - head.retention, now
+    for accumulator in scheme.accumulators:
+        accumulator.purge(draft, head.next_purge)
+    too_old, head.next_purge = head.next_purge - window - head.retention, now
     head.spare_secrets = {key: time for key, time in head.spare_secrets.items() if time > too_old}
     if head.retention_seen < too_old:  # the worker that wanted it is gone
         head.retention, head.retention_seen = retention, now
-    # A deleted test is remembered for good, or the `open` before each view would start it again.
-    for table in (NUMBERS, EARLIEST) if settings.experiments else (NUMBERS, EARLIEST, DELETED):
+    for table in (NUMBERS, EARLIEST, *scheme.segments.expiring_tables):
         rewritten = store.written.get(table, {})
         keys = [key for key in store.timed(table, too_old) if key not in rewritten]
         if table == NUMBERS:

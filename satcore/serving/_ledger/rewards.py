@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from satcore._core.serving.reward_page import RewardPage
+from satcore._core.serving.tickets import key_of
+from satcore._stats.metrics import REWARD
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import EARLIEST
 from satcore.serving._stores.protocol import Transaction
@@ -30,17 +32,17 @@ class EarliestRewards:
     """The pages that one transaction reads and changes. A page must be fetched before its use.
 
     A decision's reward is the sum over its events. Unless they are to be added, all rewards have
-    the same event.
+    the same event. Each metric has pages of its own.
     """
 
-    def __init__(self, store: Transaction) -> None:
-        self._store = store
+    def __init__(self, store: Transaction, metric: str = REWARD) -> None:
+        self._store, self._suffix = store, "" if metric == REWARD else f":{key_of(metric):x}"
         self._pages: dict[_PageId, RewardPage] = {}
         self._changed: set[_PageId] = set()
 
     def fetch(self, pages: Iterable[_PageId]) -> None:
         unread = list(set(pages) - self._pages.keys())
-        found = rows.get(self._store, EARLIEST, list(map(_key, unread)))
+        found = rows.get(self._store, EARLIEST, list(map(self._key, unread)))
         for page, contents in zip(unread, found, strict=True):
             self._pages[page] = RewardPage(contents or b"")
 
@@ -63,8 +65,7 @@ class EarliestRewards:
     def write(self, time: int) -> None:
         """Write the changed pages. Their retention counts from `time`."""
         for page in self._changed:
-            rows.put(self._store, EARLIEST, _key(page), self._pages[page].contents(), time)
+            rows.put(self._store, EARLIEST, self._key(page), self._pages[page].contents(), time)
 
-
-def _key(page: _PageId) -> str:
-    return f"{page[0]:x}:{page[1]:x}"
+    def _key(self, page: _PageId) -> str:
+        return f"{page[0]:x}:{page[1]:x}{self._suffix}"

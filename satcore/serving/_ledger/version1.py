@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
+from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import ALL_ARMS, ARM, CatalogueVersion
@@ -23,7 +23,7 @@ from satcore.serving._stores.protocol import NEVER, Transaction
 WORKERS = "workers"
 _TABLES = "segments", "pending", WORKERS, "rewards", "warm_starts"
 _ARM = np.dtype([("key", "<u8"), ("added_in", "<u4"), ("since", "<i8")])
-# The figures are the count, the sum, those two decayed, the decayed showings and the open ones.
+_NAMES = "count", "sum", "recent_count", "recent_sum", "shown", "open"  # of an arm's figures
 _FIGURES = np.dtype([("arm", "<u8"), ("added_in", "<u4"), ("figures", "<f8", 6)])
 _PENDING = np.dtype(
     [
@@ -40,7 +40,7 @@ _REWARD = np.dtype([("number", "<i8"), ("time", "<i8"), ("received", "<i8"), ("v
 
 def read(store: Transaction, meta: Meta) -> tuple[Replica, int]:
     """Read the statistics, and give them with the time of their last change. It writes nothing."""
-    replica, latest = Replica(meta.settings, _read_catalogue(store)), 0
+    replica, latest = Replica(meta.settings, read_catalogue(store)), 0
     (index,) = store.get(META, ["segments"])
     keys = np.frombuffer(index or b"", "<u8").reshape(-1, 2)[:, 0].tolist()
     for key, value in zip(keys, store.get("segments", [f"{k:x}" for k in keys]), strict=True):
@@ -51,7 +51,7 @@ def read(store: Transaction, meta: Meta) -> tuple[Replica, int]:
     return replica, latest
 
 
-def _read_catalogue(store: Transaction) -> CatalogueVersion:
+def read_catalogue(store: Transaction) -> CatalogueVersion:
     header, data = rows.unpack(store.get(META, ["catalogue"])[0] or b"")
     old = np.frombuffer(data, _ARM)
     records = np.empty(len(old), ARM)
@@ -75,20 +75,20 @@ def _read_segment(replica: Replica, value: bytes) -> tuple[StoredStats, int]:
     figures = np.vstack([np.array(header["served"], float), old["figures"][order]])
     if not np.isfinite(figures).all() or not isinstance(header["name"], str | None):
         raise ValueError("a segment's figures are malformed")
-    laid_out = np.zeros((len(figures), layout.width))
-    laid_out[:, OPEN_COLUMN], laid_out[:, layout.shown] = figures[:, 5], figures[:, 4]
-    laid_out[:, 1:3] = figures[:, 0:2]
-    if layout.half_life:
-        laid_out[:, layout.recent : layout.time] = figures[:, 2:4]
-        laid_out[:, layout.time] = header["time"]
-    stats = StoredStats(layout)
+    named = dict(zip(_NAMES, figures.T, strict=True))
+    if "seen" in layout.columns.sums:
+        named |= {"seen": named["count"], "recent_seen": named["recent_count"]}
+    if not layout.half_life:
+        named = {name: each for name, each in named.items() if not name.startswith("recent_")}
+    laid_out = layout.rows(len(figures), named, header["time"])
+    stats = layout.new_stats()
     stats.name, stats.unit_rewards = header["name"], bool(header["unit_rewards"])
     stats.add(np.append(np.uint32(ALL_ARMS), ids[order]), laid_out)
     return stats, int(header["time"])
 
 
 def migrate(store: Transaction, meta: Meta, replica: Replica, head: Head) -> None:
-    """Turn the rows that `read` gave as `replica`, and all others, into those of version 2.
+    """Turn the rows that `read` gave as `replica`, and all others, into today's.
 
     The caller writes the settings, the catalogue and the head.
     """

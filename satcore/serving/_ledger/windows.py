@@ -33,6 +33,7 @@ OBSERVATION = np.dtype(
     ]
 )
 
+NO_SEGMENT = 0  # the key under which a decision waits that will not count
 SLICES = 64  # a block spans at most one such part of a window
 _MOST_IN_BLOCK = 4096
 _DEFERRED = "deferred"

@@ -2,27 +2,23 @@
 
 from dataclasses import dataclass
 
+from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.tickets import key_of
 from satcore.bandits._thresholds import Threshold, encode_threshold
-from satcore.serving._ledger import archive
+from satcore.serving._accumulators import archive
+from satcore.serving._accumulators.experiment_stats import TestStats
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import SegmentEdit
-from satcore.serving._ledger.experiment_stats import TestStats
-from satcore.serving._ledger.journal import TestPlan
 
 
 @dataclass(frozen=True)
 class TestEdit(SegmentEdit):
     """The segment's name is the test's id."""
 
-    def plan_in(self, draft: Draft) -> TestPlan | None:
-        description = draft.description(key_of(self.segment))
-        return None if description is None else description.test
-
     def ship(self, draft: Draft, plan: TestPlan, position: int) -> None:
         """Describe the test as finished with that arm, and count its decisions so far."""
         key = key_of(self.segment)
-        decisions = archive.decisions_of(draft.stats(key))
+        decisions = archive.decisions_of(draft.layout, draft.stats(key))
         plan = plan._replace(shipped=position, counted_at=draft.now, decisions=decisions)
         draft.described[key] = draft.description_or_new(key, self.segment)._replace(test=plan)
 
@@ -61,7 +57,7 @@ class FinishTest(TestEdit):
 
     def apply(self, draft: Draft) -> None:
         archive.restore(draft, key_of(self.segment))
-        plan = self.plan_in(draft)
+        plan = draft.plan(key_of(self.segment))
         if plan is not None and self.arm not in plan.arms:
             draft.warnings.append(
                 f"finish is skipped, since the stored test {self.segment!r} has no arm {self.arm!r}"
@@ -75,10 +71,10 @@ class ExpireTest(TestEdit):
     """Finishes a test with its leader, if it has really expired and no worker has done so yet."""
 
     def apply(self, draft: Draft) -> None:
-        plan = self.plan_in(draft)
+        plan = draft.plan(key_of(self.segment))
         if plan is not None and plan.shipped is None and plan.expires_at <= draft.now:
             stats = draft.stats(key_of(self.segment))
-            self.ship(draft, plan, TestStats(draft.settings, plan, stats).leader())
+            self.ship(draft, plan, TestStats(draft.settings, draft.layout, plan, stats).leader())
 
 
 @dataclass(frozen=True)
@@ -86,11 +82,11 @@ class ArchiveTest(TestEdit):
     """Archives a finished test that has long had no decision, or else counts its decisions anew."""
 
     def apply(self, draft: Draft) -> None:
-        key, plan = key_of(self.segment), self.plan_in(draft)
+        key, plan = key_of(self.segment), draft.plan(key_of(self.segment))
         if plan is None or plan.shipped is None:
             return
         if archive.archived_at(plan, draft.settings) <= draft.now:
-            if plan.decisions == archive.decisions_of(draft.stats(key)):
+            if plan.decisions == archive.decisions_of(draft.layout, draft.stats(key)):
                 draft.idle.add(key)
             else:
                 self.ship(draft, plan, plan.shipped)
@@ -100,5 +96,5 @@ class ArchiveTest(TestEdit):
 class DeleteTest(TestEdit):
     def apply(self, draft: Draft) -> None:
         archive.restore(draft, key_of(self.segment))
-        if self.plan_in(draft) is not None:
+        if draft.plan(key_of(self.segment)) is not None:
             draft.delete(key_of(self.segment), draft.now)

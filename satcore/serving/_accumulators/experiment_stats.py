@@ -5,36 +5,33 @@ from dataclasses import replace
 import numpy as np
 
 from satcore import _checks as check
-from satcore._core.serving.stats import OPEN_COLUMN, StoredStats
+from satcore._core.serving.plan import TestPlan
+from satcore._core.serving.stats import StoredStats
 from satcore._core.statistics import Statistics
 from satcore.bandits._thresholds import WithinBest, checked_slack
 from satcore.bandits._verdict.judge import DEFAULT_SLACK, compared, judge, risk_of_each
 from satcore.bandits._verdict.posterior import leader_of
 from satcore.bandits._verdict.proof import WeightedPair
 from satcore.bandits._verdict.record import Comparison, Verdict
-from satcore.serving._ledger.accumulate import decay_to
-from satcore.serving._ledger.journal import TestPlan
-from satcore.serving._settings import TEST_FIGURES, Settings
-
-_EXPOSURE, _COUNT, _GAIN = map(TEST_FIGURES.index, ("exposure", "tested_count", "gain"))
+from satcore.serving._accumulators.comparison import TESTED
+from satcore.serving._columns import Layout
+from satcore.serving._settings import Settings
 
 
 class TestStats:
     """A copy of one test's figures, with a row for each arm. `stats` is None before a sync."""
 
-    def __init__(self, settings: Settings, plan: TestPlan, stats: StoredStats | None) -> None:
-        self._settings, self._plan = settings, plan
-        self._layout = settings.layout() if stats is None else stats.layout
-        self._rows = np.zeros((len(plan.arms), self._layout.width))
-        if stats is not None:
-            ids, figures = stats.rows(1, len(plan.arms) + 1)
-            self._rows[ids - 1] = figures
+    def __init__(
+        self, settings: Settings, layout: Layout, plan: TestPlan, stats: StoredStats | None
+    ) -> None:
+        self._settings, self._layout, self._plan = settings, layout, plan
+        self._rows = layout.dense(stats, len(plan.arms) + 1)[1:]
         self._has_changed = bool(settings.detects_changes and stats and stats.last_change)
         self._threshold = settings.threshold_of(None, None if stats is None else stats.threshold)
 
     @property
     def open_decisions(self) -> list[float]:
-        return list(self._rows[:, OPEN_COLUMN].tolist())
+        return list(self._rows[:, self._layout["open"]].tolist())
 
     def adjusted(self, now: int | None = None) -> Statistics:
         """Give the statistics with exposures for counts, scaled to add up to the views.
@@ -42,22 +39,20 @@ class TestStats:
         With `now` they have decayed to that time, if there is a half-life. They lack what was
         forgotten after a change, which is known only for the decayed figures.
         """
-        layout, figures, first = self._layout, self._rows.copy(), 1 + _EXPOSURE
-        if layout.half_life and (now is not None or self._has_changed):
-            decay_to(layout, figures, figures[:, layout.time].max() if now is None else now)
-            first = layout.recent + _EXPOSURE
-        tested = figures[:, first : first + 5].clip(min=0)
-        exposure, views = tested[:, 0].sum(), tested[:, 4].sum()
+        layout, family, figures = self._layout, self._settings.family, self._rows.copy()
+        decays = bool(layout.half_life) and (now is not None or self._has_changed)
+        if decays:
+            layout.decay_to(figures, figures[:, layout["time"]].max() if now is None else now)
+        tested = figures[:, layout.places(TESTED, recent=decays)]
+        totals = figures[:, layout.places(["exposure", "tested_count"], recent=decays)]
+        exposure, views = totals.sum(axis=0).tolist()
         if self._has_changed:
-            tested = (tested[:, :4] - figures[:, layout.watch : layout.watch + 4]).clip(min=0)
-        tallies, amounts = tested[:, :2].copy(), tested[:, 2:4].copy()
-        if exposure:
-            tallies[:, 0] *= views / exposure
-        if self._settings.family == "revenue":
-            tallies[:, 1] *= amounts[:, 0] > 1e-9  # a correction may leave a rounding error
-            return Statistics(tallies, 0, False, {}, None, amounts)
-        tallies[:, 0] = tallies.max(axis=1)
-        return Statistics(tallies, 0, True, {})
+            tested -= figures[:, layout.span("forgotten")]
+        counts, sums, *_ = tested.T
+        counts *= views / exposure if exposure > 0 else 1
+        if family.is_rate:
+            np.maximum(counts, sums, out=counts)
+        return family.statistics(tested[:, : len(family.columns)], family.is_rate)
 
     def leader(self) -> int:
         """Give the position of the arm to end the test with: without a success, the control."""
@@ -67,7 +62,7 @@ class TestStats:
         if slack is None:
             rule = self._threshold
             slack = rule.slack if isinstance(rule, WithinBest) else DEFAULT_SLACK
-        plan, views = self._plan, self._rows[:, 1 + _COUNT].tolist()
+        plan, views = self._plan, self._rows[:, self._layout["tested_count"]].tolist()
         slack, confidence, adjusted = (
             checked_slack(slack),
             check.confidence(confidence),
@@ -90,7 +85,8 @@ class TestStats:
         }
 
     def _pair(self, arm: int) -> WeightedPair:
-        figures = self._rows[:, 1:]
-        sales, squares = figures[[0, arm], _EXPOSURE + 2 : _COUNT].sum(axis=0).tolist()
+        layout, both = self._layout, self._rows[[0, arm]].sum(axis=0)
+        sales, squares = both[layout.places(["tested_nonzero", "tested_squares"])].tolist()
         mean_square = squares / sales if sales >= 1 else 0
-        return WeightedPair._make([*figures[arm, _GAIN : _GAIN + 5].tolist(), mean_square])
+        weighted = self._rows[arm, layout.places(WeightedPair._fields[:-1])].tolist()
+        return WeightedPair._make([*weighted, mean_square])

@@ -1,4 +1,4 @@
-"""The part of the ledger's third step that only contextual deployments have: the models learn.
+"""Has a contextual deployment's models learn from the closed decisions.
 
 It runs inside the sync's transaction, on the models as they are at the head. So all workers learn
 one model together, and each decision enters it once.
@@ -8,19 +8,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual import learning
+from satcore.serving._accumulators.contexts import OUTCOME, Block, Contexts, holds
+from satcore.serving._accumulators.models import Models, SegmentModel
+from satcore.serving._accumulators.slots import exposures_at
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.contexts import OUTCOME, Block, Contexts, holds
 from satcore.serving._ledger.draft import Draft
-from satcore.serving._ledger.models import Models, SegmentModel
 from satcore.serving._ledger.rewards import EarliestRewards, pages_between
 from satcore.serving._ledger.rows import Records
-from satcore.serving._ledger.slots import exposures_at
+from satcore.serving._ledger.scheme import Observed
 from satcore.serving._ledger.windows import OPEN_DECISION
 from satcore.serving._stores.protocol import NEVER
 
 _DECAY_IGNORED = 1 / 32  # the half-lives after which a model decays, which rewrites all its rows
 _MOST_HALF_LIVES = 200  # at once; more would leave numbers too small for a double
 _FITS_OF_A_WARM_START = 8
+
+
+class LearningModels(Models):
+    def add(self, draft: Draft, observed: Observed) -> None:
+        """Store the inputs of the opened decisions, and learn from those that are due."""
+        batch, numbers = observed.batch, observed.numbers
+        inputs = batch.inputs.reshape(len(batch.decisions), self.input_width)
+        inputs = inputs[batch.decisions["number"].searchsorted(numbers)]
+        contexts = Contexts(draft.store, draft.settings.window, draft.now, draft.latest)
+        opened = observed.opened
+        due = contexts.open_and_take_due(batch.worker, draft.entry, numbers, opened, inputs)
+        learner = Learner(draft, self, contexts, observed.slot_weights)
+        learner.follow_edits()
+        learner.learn(due, observed.earliest, observed.late)
+        draft.changed_models = self.write(draft.store)
 
 
 class Learner:
@@ -35,7 +51,7 @@ class Learner:
         """Take up the deletions, the catalogue and the warm starts of this transaction."""
         draft, models = self._draft, self._models
         models.delete(draft.store, draft.deleted)
-        models.follow(draft.store, draft.catalogue)
+        models.use_catalogue(draft.store, draft.catalogue)
         for key, (arm_keys, trained) in draft.trained_models.items():
             sources = models.order.places_in(arm_keys)
             tried = np.flatnonzero((sources >= 0) & (trained.arm_counts()[sources] > 0))
@@ -78,7 +94,7 @@ class Learner:
     def _positions(self, decisions: Records, entries: NDArray[np.int64] | int) -> NDArray[np.int32]:
         """Give each decision's arm in its model, or -1 if its arm or its segment has gone."""
         positions = self._models.order.positions(decisions["arm"])
-        positions[entries < self._draft.lives(decisions["segment"])[0]] = -1
+        positions[entries < self._draft.created_and_deleted(decisions["segment"])[0]] = -1
         return positions
 
     def _take_back(self, block: Block) -> None:

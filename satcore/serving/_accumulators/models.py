@@ -6,7 +6,7 @@ entry in the journal names them, so that the other workers read only those.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import MODELS
+from satcore.serving._ledger.scheme import Accumulator
 from satcore.serving._stores.protocol import NEVER, Transaction
 
 COMMON = 0  # in place of an arm's id, for the row that the arms have in common
@@ -60,7 +61,7 @@ class SegmentModel:
         self.scaling = model.scaling()
 
 
-class Models:
+class Models(Accumulator):
     """A worker's models, as of its replica. A transaction changes them in place.
 
     So until `confirm`, whatever it has changed counts as out of date, and is read again.
@@ -86,7 +87,7 @@ class Models:
         previous, self._replica = self._replica, None  # so an interrupted call is redone in full
         stale = replica.changed_models
         if previous is replica:
-            for key in replica.deleted_models:
+            for key in replica.newly_deleted:
                 self.segments.pop(key, None)
             if replica.catalogue is not self.order.catalogue:
                 self._reorder(ArmOrder(replica.catalogue), self.order.ids)
@@ -104,14 +105,13 @@ class Models:
             self._read(store, key, ids)
         self.changed.clear()
         replica.changed_models.clear()
-        replica.deleted_models.clear()
+        replica.newly_deleted.clear()
         self._replica = replica
 
     def confirm(self, replica: Replica) -> None:
         """Note that the transaction has committed, and that the replica has applied its entry."""
         self.changed.clear()
         replica.changed_models.clear()
-        replica.deleted_models.clear()
         self._replica = replica
 
     def _reorder(self, order: ArmOrder, old_ids: NDArray[np.uint32]) -> None:
@@ -170,7 +170,7 @@ class Models:
             for id in (COMMON, *tried.tolist()):
                 store.delete(MODELS, _key(key, id))
 
-    def follow(self, store: Transaction, catalogue: CatalogueVersion) -> None:
+    def use_catalogue(self, store: Transaction, catalogue: CatalogueVersion) -> None:
         """Take up a catalogue that this transaction has made. Removed arms lose their rows."""
         if catalogue is self.order.catalogue:
             return
@@ -185,7 +185,7 @@ class Models:
                 self.changed.setdefault(key, set())
         self._reorder(order, self.order.ids)
 
-    def write(self, store: Transaction) -> Mapping[int, list[int]]:
+    def write(self, store: Transaction) -> dict[int, list[int]]:
         """Write the changed rows, and give their arms' ids by segment."""
         for key, ids in self.changed.items():
             segment = self.segments[key]

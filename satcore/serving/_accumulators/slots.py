@@ -11,16 +11,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.worker import BITS_OF_A_SLOT
+from satcore._stats.families import Family
 from satcore.contextual._logged import MOST_SLOTS
+from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.head import SlotRewards
 from satcore.serving._ledger.rows import Records
+from satcore.serving._ledger.scheme import Accumulator, Observed
+from satcore.serving._settings import Settings
 
 PositionWeights: TypeAlias = Sequence[float] | Literal["learn"]
-# For each slot, the rewards of the rotated slates that had it: in that slot, and in their first.
-SlotRewards: TypeAlias = Sequence[Sequence[float]]
 
 _PRIOR_REWARDS = 3.0  # that every slot starts with, so that the weights start at 1
 _REWARDS_WANTED = 500  # in every slot, up to which all slates are rotated
 _LEAST_ROTATED = 0.02
+
+
+class SlotWeights(Accumulator):
+    """Learns the weights if it should, and tells the later accumulators what each slot is worth."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._setting, self._family = settings.position_weights, settings.family
+
+    def add(self, draft: Draft, observed: Observed) -> None:
+        head, closed = draft.head, observed.closed
+        if self._setting == "learn":
+            head.slot_rewards = _with_observations(head.slot_rewards, closed, self._family)
+        observed.slot_weights = weights_of(self._setting, head.slot_rewards)
+        observed.seen = observed.exposures = exposures_at(observed.slot_weights, closed["position"])
 
 
 def weights_of(setting: PositionWeights | None, rewards: SlotRewards) -> NDArray[np.float64] | None:
@@ -53,7 +70,7 @@ def rotated_share(setting: PositionWeights | None, rewards: SlotRewards) -> floa
     return max((_REWARDS_WANTED / max(fewest, _REWARDS_WANTED)) ** 2, _LEAST_ROTATED)
 
 
-def with_observations(rewards: SlotRewards, closed: Records, family: str | None) -> SlotRewards:
+def _with_observations(rewards: SlotRewards, closed: Records, family: Family) -> SlotRewards:
     """Add the rewards of rotated slates. A sale counts as 1, since its size is mere noise here.
 
     The last of `MOST_SLOTS` slots gets the mean of all those from there on.
@@ -62,7 +79,7 @@ def with_observations(rewards: SlotRewards, closed: Records, family: str | None)
     if not len(closed):
         return rewards
     lengths, slots = np.divmod(closed["position"].astype(np.intp), 1 << BITS_OF_A_SLOT)
-    earned = np.ones(len(closed)) if family == "revenue" else np.abs(closed["reward"])
+    earned = family.successes(closed["reward"])
     earned /= np.where(slots < MOST_SLOTS - 1, 1, lengths - (MOST_SLOTS - 1))
     lengths, slots = lengths.clip(max=MOST_SLOTS), slots.clip(max=MOST_SLOTS - 1)
     size = max(len(rewards), int(lengths.max()))

@@ -7,19 +7,22 @@ which is enough to go on showing its shipped arm. A decision or an edit restores
 import json
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.stats import StoredStats
+from satcore.serving._columns import Layout
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.draft import Draft
-from satcore.serving._ledger.journal import Changes, Page, TestPlan
-from satcore.serving._ledger.replica import Replica
-from satcore.serving._ledger.rows import ARCHIVE, OUTCOMES
+from satcore.serving._ledger.journal import Changes, Page
+from satcore.serving._ledger.replica import OutOfDateError, Replica, read_table
+from satcore.serving._ledger.rows import ARCHIVE, DELETED, OUTCOMES
+from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
-from satcore.serving._stores.protocol import NEVER, Transaction
+from satcore.serving._stores.protocol import KEYS_AT_ONCE, NEVER, Store, Transaction
 
 _WEEK = 7 * 86_400_000_000
 
@@ -41,23 +44,43 @@ def archived_at(plan: TestPlan, settings: Settings) -> int:
     return plan.counted_at + settings.window + _WEEK
 
 
-def decisions_of(stats: StoredStats | None) -> int:
+def decisions_of(layout: Layout, stats: StoredStats | None) -> int:
     """Count a test's decisions, open or closed."""
-    return 0 if stats is None else round(stats.rows(0, 1)[1][:, :2].sum())
+    columns = layout.places(["open", "count"])
+    return 0 if stats is None else round(stats.rows(0, 1)[1][:, columns].sum())
 
 
-def store_away(draft: Draft, changed: NDArray[np.uint64]) -> None:
-    """Archive the draft's idle tests, but for those that it describes anew, or has changes for."""
-    for key in draft.idle and draft.idle.difference(changed.tolist(), draft.described):
-        if (stats := draft.stats(key)) is None or (plan := stats.test) is None:
-            continue
-        assert plan.shipped is not None
-        outcome = json.dumps(Outcome(plan.arms[plan.shipped], plan.shipped, plan.first_key))
-        contents = Page.of(stats, 0, draft.entry).encode()
-        rows.put(draft.store, ARCHIVE, f"{key:x}", zlib.compress(contents))
-        rows.put(draft.store, OUTCOMES, f"{key:x}", outcome.encode())
-        draft.delete_pages(key)
-        draft.archived[key] = outcome
+class Archive(Accumulator):
+    """Keeps what workers know of the tests that have left their memory, archived or deleted."""
+
+    def load(self, store: Store, replica: Replica) -> None:
+        replica.deleted = {int(key, 16) for key in store.read(lambda reader: reader.keys(DELETED))}
+        for key, contents in read_table(store, OUTCOMES, str):
+            replica.outcomes[int(key, 16)] = contents.decode()
+
+    def load_rest(self, store: Store, replica: Replica) -> None:
+        keys = list(replica.outcomes)
+        for i in range(0, len(keys), KEYS_AT_ONCE):
+            replica.segments |= store.read(partial(read, replica, keys[i : i + KEYS_AT_ONCE]))
+        if not replica.outcomes.keys() <= replica.segments.keys():
+            raise OutOfDateError  # a worker has restored one meanwhile
+
+    def follow(self, replica: Replica) -> None:
+        replica.deleted |= replica.newly_deleted
+
+    def add(self, draft: Draft, observed: Observed) -> None:
+        """Archive the draft's idle tests, but for those that this sync changes."""
+        changed = observed.changes.segments
+        for key in draft.idle and draft.idle.difference(changed.tolist(), draft.described):
+            if (stats := draft.stats(key)) is None or (plan := stats.test) is None:
+                continue
+            assert plan.shipped is not None
+            outcome = json.dumps(Outcome(plan.arms[plan.shipped], plan.shipped, plan.first_key))
+            contents = Page.of(stats, 0, draft.entry).encode()
+            rows.put(draft.store, ARCHIVE, f"{key:x}", zlib.compress(contents))
+            rows.put(draft.store, OUTCOMES, f"{key:x}", outcome.encode())
+            draft.delete_pages(key)
+            draft.archived[key] = outcome
 
 
 def restore(draft: Draft, key: int) -> None:
@@ -81,7 +104,7 @@ def read(replica: Replica, keys: Sequence[int], store: Transaction) -> dict[int,
     contents = rows.get(store, ARCHIVE, [f"{key:x}" for key in keys])
     for key, each in zip(keys, contents, strict=True):
         if each is not None:
-            page, found[key] = _decode(each), StoredStats(replica.layout)
+            page, found[key] = _decode(each), replica.layout.new_stats()
             assert page.description is not None
             page.description.apply_to(found[key])
             found[key].add(page.ids, replica.layout.widened(page.figures))

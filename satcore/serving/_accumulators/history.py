@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 
 from satcore._core.serving.stats import StoredStats
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.accumulate import decay_to
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
-from satcore.serving._ledger.journal import Changes
 from satcore.serving._ledger.rows import HISTORY
+from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
 
 MOST_PERIODS = 32
@@ -84,15 +83,15 @@ class History:
     ) -> None:
         """Add the period since the last, given some rows as they are now, with the totals first.
 
-        `least` is known of each row's traffic in the period, and serves for an arm that was not
-        followed.
+        `least` is a lower bound on each arm's traffic in the period. It serves for an arm that was
+        not followed.
         """
-        layout = settings.layout()
-        count, total = figures[0, [1 + settings.figures.index("count"), 2]].tolist()
+        layout = settings.layout
+        count, total = figures[0, layout.places(["count", "sum"])].tolist()
         if count - self.totals[0] < 1:
             return
         kept = 2 ** (min(self.taken_at - now, 0) / layout.half_life) if layout.half_life else 1
-        shown = dict(zip(ids.tolist(), figures[:, layout.shown].tolist(), strict=True))
+        shown = dict(zip(ids.tolist(), figures[:, layout["shown"]].tolist(), strict=True))
         follows_all = len(self.shown) < _MOST_FOLLOWED
         traffic = {
             arm: each - kept * self.shown.get(arm, 0) if follows_all or arm in self.shown else known
@@ -134,15 +133,21 @@ def _passes_a_mark(before: float, after: float) -> bool:
     return bool(after // spacing > before // spacing)
 
 
-def extend_histories(draft: Draft, changes: Changes, closed: rows.Records) -> None:
-    """Add a period for each segment whose closed decisions pass a mark with these changes."""
+class Histories(Accumulator):
+    def add(self, draft: Draft, observed: Observed) -> None:
+        _extend_histories(draft, observed)
+
+
+def _extend_histories(draft: Draft, observed: Observed) -> None:
+    """Add a period for each segment whose closed decisions pass a mark in this sync."""
     settings, layout = draft.settings, draft.layout
-    column, totals_id = 1 + settings.figures.index("count"), np.array([ALL_ARMS], np.uint32)
+    changes, closed = observed.changes, observed.closed
+    column, totals_id = layout["count"], np.array([ALL_ARMS], np.uint32)
     due: dict[int, tuple[StoredStats, slice]] = {}
     for start, end in rows.runs(changes.segments):
         key, added = int(changes.segments[start]), changes.figures[start, column]
         if changes.ids[start] == ALL_ARMS and added > 0:
-            stats = draft.stats(key) or StoredStats(layout)
+            stats = draft.stats(key) or layout.new_stats()
             before = stats.rows_at(totals_id, draft.now)[0, column]
             if _passes_a_mark(before, before + added):
                 due[key] = stats, slice(start, end)
@@ -156,10 +161,10 @@ def extend_histories(draft: Draft, changes: Changes, closed: rows.Records) -> No
         others = stats.rows()[0] if len(history.shown) < _MOST_FOLLOWED else list(history.shown)
         ids = np.union1d(changes.ids[own], others).astype(np.uint32)
         added = changes.figures[own].copy()
-        decay_to(layout, added, draft.now)
+        layout.decay_to(added, draft.now)
         figures, least = stats.rows_at(ids, draft.now), np.zeros(len(ids))
         places = ids.searchsorted(changes.ids[own])
         figures[places] += added
-        least[places] = added[:, layout.shown]
+        least[places] = added[:, layout["shown"]]
         history.extend(settings, draft.now, ids, figures, least)
         rows.put(draft.store, HISTORY, f"{key:x}", history.encode())

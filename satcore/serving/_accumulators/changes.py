@@ -1,0 +1,206 @@
+"""Detects changes in the arms' means, and keeps each segment's recent mean.
+
+It runs inside the sync, on the stored figures, so all workers forget the same rewards. The totals
+stay whole: what a rule is to forget is kept beside them.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.serving.stats import StoredStats
+from satcore._core.serving.watching import keep_recent, watch_arms
+from satcore._core.statistics import LastChange
+from satcore._stats.families import Floats
+from satcore.bandits._scale import stated_scale
+from satcore.bandits._thresholds import Threshold
+from satcore.serving._accumulators.comparison import TESTED
+from satcore.serving._columns import DETECTOR, Columns, Layout
+from satcore.serving._ledger.catalogue import ALL_ARMS
+from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.journal import Changes
+from satcore.serving._ledger.rows import Records
+from satcore.serving._ledger.scheme import Accumulator, Observed
+from satcore.serving._settings import Settings
+
+_NO_CHANGE = LastChange()
+
+
+class RecentBatches(NamedTuple):
+    """What the detector's columns hold in the row of a segment's totals: its latest decisions.
+
+    They are in two batches. What is *unseen* is the part of a count that lower slots have hidden.
+    """
+
+    newest_count: float = 0
+    newest_sum: float = 0
+    newest_squares: float = 0
+    earlier_count: float = 0
+    earlier_sum: float = 0
+    earlier_squares: float = 0
+    newest_unseen: float = 0
+    earlier_unseen: float = 0
+
+    @classmethod
+    def of(cls, layout: Layout, totals: Floats) -> Self:
+        return cls._make(totals[layout.span("forgotten", "watch")][: len(cls._fields)].tolist())
+
+
+class _Additions(NamedTuple):
+    """Observations, in the order of their segments and times.
+
+    Attributes:
+        cells: For each, its segment's place among the segments, above the 32 bits of its arm's id.
+        served: What it adds to the recent mean.
+        added: What it adds to its arm's figures.
+    """
+
+    cells: NDArray[np.int64]
+    served: Floats
+    added: Floats
+
+
+class ChangeDetector(Accumulator):
+    """`settings` are the syncing worker's own, whose rule detects changes."""
+
+    columns = Columns(fading=DETECTOR)
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._learned = settings, settings.learned_columns
+
+    def add(self, draft: Draft, observed: Observed) -> None:
+        """Add to the detector's columns, and describe each change.
+
+        An observation with an exposure of 0 counts only in the recent mean.
+        """
+        closed, layout = observed.closed, draft.layout
+        if not len(closed):
+            return
+        order = np.lexsort((closed["time"], closed["segment"]))
+        closed, exposures = closed.take(order), observed.exposures[order]
+        keys, segments = np.unique(closed["segment"], return_inverse=True)
+        stats = {key: draft.stats(key) or layout.new_stats() for key in keys.tolist()}
+        arms = np.where(exposures > 0, closed["arm"], ALL_ARMS)
+        added = self._additions(draft.now, closed, observed.seen[order], exposures)
+        news = _Additions(segments << 32 | arms, *added)
+        cells = np.union1d(news.cells, np.arange(len(keys)) << 32)
+        changes, found = self._follow(draft, stats, cells, news)
+        if everyone := [i for i, (_, affects_all) in enumerate(found) if affects_all]:
+            # That is rare, so the arms without an observation are read only now.
+            others = [i << 32 | stats[int(keys[i])].rows()[0].astype(np.int64) for i in everyone]
+            cells = np.union1d(cells, np.concatenate(others))
+            changes, found = self._follow(draft, stats, cells, news)
+        for (key, own), (last, _) in zip(stats.items(), found, strict=True):
+            if last != (earlier := own.last_change or _NO_CHANGE):
+                description = draft.description(key)
+                assert description is not None
+                draft.described[key] = description._replace(last_change=last)
+                draft.head.changes += round(last.number - earlier.number)
+        changed = changes.any(axis=1)
+        cells, laid_out = cells[changed], layout.rows(int(changed.sum()), {}, draft.now)
+        laid_out[:, layout.span("forgotten", "watch")] = changes[changed]
+        observed.add(Changes(keys[cells >> 32], cells.astype(np.uint32), laid_out))
+
+    def _additions(
+        self, now: int, closed: Records, seen: Floats, exposures: Floats
+    ) -> tuple[Floats, Floats]:
+        """Give what each observation adds to the recent mean, and to its arm's figures, by now.
+
+        A correction changes a reward, but is no new view.
+        """
+        settings, rewards = self._settings, closed["reward"]
+        views, weights = (closed["corrects"] == 0).astype(np.float64), closed["weight"]
+        if settings.half_life:
+            kept = np.exp2(-self._ages(now, closed) / settings.half_life)
+            views, weights = views * kept, weights * kept
+        unseen = views * (1 - seen)
+        served = np.column_stack([views, weights * rewards, weights * rewards**2, unseen])
+        if settings.reward_cap is not None:
+            rewards = rewards.clip(max=settings.reward_cap)
+        added = [
+            views * exposures,
+            weights * rewards,
+            weights * (rewards > 0),
+            weights * rewards**2,
+        ]
+        return served, np.column_stack(added) * self._is_kept
+
+    @property
+    def _is_kept(self) -> NDArray[np.bool_]:
+        """Tell which of the count, the sum, the sales and the squares the family has."""
+        return np.arange(4) < len(self._settings.family.columns)
+
+    def _ages(self, now: int, closed: Records) -> Floats:
+        """Give the time for which each observation's figures have decayed."""
+        return np.asarray(np.maximum(now - closed["time"], 0), np.float64)
+
+    def _follow(
+        self,
+        draft: Draft,
+        stats: dict[int, StoredStats],
+        cells: NDArray[np.int64],
+        news: _Additions,
+    ) -> tuple[Floats, list[tuple[LastChange, bool]]]:
+        """Give the changes to those cells' columns, and what each segment's detector has found.
+
+        The arrays are made for all the segments at once, since a sync may have hundreds.
+        """
+        settings, layout, now, ids = (
+            self._settings,
+            draft.layout,
+            draft.now,
+            cells.astype(np.uint32),
+        )
+        spans = _spans(cells, len(stats))  # each begins with its segment's totals
+        parts = [own.rows_at(ids[s], now) for own, s in zip(stats.values(), spans, strict=True)]
+        figures, known = np.concatenate(parts), np.zeros((len(cells), 4))
+        learned = layout.places(self._learned[: len(settings.family.columns)], recent=True)
+        known[:, self._is_kept] = figures[:, learned]
+        before = figures[:, layout.span("forgotten", "watch")]
+        watched = before.copy()
+
+        has_arm = news.cells.astype(np.uint32) != ALL_ARMS
+        of_arms, added = news.cells[has_arm], news.added[has_arm]
+        places = cells.searchsorted(of_arms) - cells.searchsorted(of_arms >> 32 << 32) - 1
+        model, found = (str(settings.family.name), stated_scale(settings.options)), []
+        observations = _spans(news.cells, len(stats)), _spans(of_arms, len(stats))
+        for (key, own), span, every, some in zip(stats.items(), spans, *observations, strict=True):
+            keep_recent(watched[span.start], news.served[every])
+            arms = slice(span.start + 1, span.stop)
+            figures_and_news = known[arms], watched[arms], ids[arms], places[some], added[some]
+            rule, earlier = (
+                (self._threshold(draft, key, own), *model),
+                own.last_change or _NO_CHANGE,
+            )
+            found.append(watch_arms(*figures_and_news, *rule, earlier, now))
+        return watched - before, found
+
+    def _threshold(self, draft: Draft, key: int, stats: StoredStats) -> Threshold | None:
+        described = draft.described.get(key, stats)
+        return self._settings.threshold_of(described.name, described.threshold)
+
+
+class TestChangeDetector(ChangeDetector):
+    """The same over the figures that a test's rule learns from, in which a view is an exposure."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._learned = settings, TESTED
+
+    def _ages(self, now: int, closed: Records) -> Floats:
+        return np.full(len(closed), float(self._settings.window))
+
+    def _threshold(self, draft: Draft, key: int, stats: StoredStats) -> Threshold | None:
+        """A fixed threshold is for a view, and the rule scales the exposures to the views."""
+        if not isinstance(threshold := super()._threshold(draft, key, stats), float):
+            return threshold
+        columns = draft.layout.places(["tested_count", "exposure"])
+        views, exposure = stats.rows(1)[1][:, columns].sum(axis=0).tolist()
+        return float(threshold * views / exposure) if exposure > 0 else threshold
+
+
+def _spans(cells: NDArray[np.int64], segments: int) -> list[slice]:
+    """Give each segment's stretch of some cells, which are in the order of their segments."""
+    ends = (cells >> 32).searchsorted(np.arange(segments + 1))
+    return [slice(*span) for span in pairwise(ends.tolist())]

@@ -1,0 +1,129 @@
+"""What a deployment gives the ledger: the way to its segments, and a list of accumulators."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._stats.families import Floats
+from satcore.serving._columns import Columns
+from satcore.serving._ledger.batch import SyncBatch
+from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.journal import Changes, add_up
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._ledger.rewards import EarliestRewards
+from satcore.serving._ledger.rows import Records
+from satcore.serving._stores.protocol import Store, Transaction
+
+
+class Observed:
+    """What one sync has opened and closed, and what the accumulators have made of it so far.
+
+    Attributes:
+        batch: The worker's.
+        numbers: Those of its decisions that are new to the store.
+        opened: Those decisions. One that will not count has the segment NO_SEGMENT.
+        closed: The observations that count.
+        late: The rewards that have changed closed decisions, with their new values.
+        earliest: The stored rewards.
+        slot_weights: Those of the slots, or None if all are seen alike.
+        seen: The weight of each observation's slot.
+        exposures: The views that each observation is worth to the rule.
+    """
+
+    def __init__(
+        self,
+        draft: Draft,
+        batch: SyncBatch,
+        numbers: NDArray[np.int64],
+        opened: Records,
+        closed: Records,
+        late: Records,
+        earliest: EarliestRewards,
+    ) -> None:
+        self.batch, self.numbers, self.opened = batch, numbers, opened
+        self.closed, self.late, self.earliest = closed, late, earliest
+        self.slot_weights: Floats | None = None
+        self.seen = self.exposures = np.ones(len(closed))
+        self._layout = draft.layout
+        self._parts = [each for own in draft.warm_starts.values() for each in own]
+        self._sum: Changes | None = None
+
+    def add(self, *changes: Changes) -> None:
+        self._parts += changes
+
+    @property
+    def changes(self) -> Changes:
+        """All that has been added so far, with one row for each segment and arm."""
+        if len(self._parts) != 1 or self._parts[0] is not self._sum:
+            self._sum = add_up(self._layout, *self._parts)
+            self._parts = [self._sum]
+        return self._parts[0]
+
+
+class Accumulator:
+    """Learns one thing from the closed decisions. It overrides the methods that it needs.
+
+    `columns` are those that it adds to. A store that lacks them gains them when the worker loads.
+    """
+
+    columns = Columns()
+
+    def load(self, store: Store, replica: Replica) -> None:
+        """Read its own tables into a replica that is being loaded, without holding up a worker."""
+
+    def load_rest(self, store: Store, replica: Replica) -> None:
+        """Read what workers leave in the store into a reader's replica, which must be whole."""
+
+    def follow(self, replica: Replica) -> None:
+        """Take note of the entries that the replica has just applied. It holds the lock."""
+
+    def catch_up(self, store: Transaction, replica: Replica) -> None:
+        """Read what it needs at the start of a transaction, with the replica at the head."""
+
+    def add(self, draft: Draft, observed: Observed) -> None:
+        """Add to the columns, and write its own tables. The accumulators before it have run."""
+
+    def purge(self, draft: Draft, time: int) -> None:
+        """Delete what it no longer needs, now that this time has surely come."""
+
+    def confirm(self, replica: Replica) -> None:
+        """Note that the transaction has committed, and that the replica has applied its entry."""
+
+    def forget(self) -> None:
+        """Drop what it holds in memory, which another thread may have left half changed."""
+
+
+class Segments(ABC):
+    """Leads decisions to their segments, and to their arms in those segments' catalogues."""
+
+    expiring_tables: ClassVar[tuple[str, ...]] = ()  # whose rows go after the retention
+
+    @abstractmethod
+    def arm_ids(self, draft: Draft, decision_ids: Records) -> NDArray[np.uint32]:
+        """Give the id of each decision's arm, or ALL_ARMS if its catalogue does not have it."""
+
+    @abstractmethod
+    def admit(
+        self, draft: Draft, decisions: Records, names: Mapping[int, str]
+    ) -> NDArray[np.bool_]:
+        """Make the segments of new decisions ready, and tell which of the decisions count."""
+
+    @abstractmethod
+    def has_counted(self, draft: Draft, decision_ids: Records) -> NDArray[np.bool_]:
+        """Make the segments of closed decisions ready, and tell which of them are counted there."""
+
+
+class Scheme(NamedTuple):
+    segments: Segments
+    accumulators: Sequence[Accumulator]
+
+    @property
+    def columns(self) -> Columns:
+        return Columns.union(each.columns for each in self.accumulators)
+
+    def load(self, store: Store, replica: Replica) -> None:
+        for each in self.accumulators:
+            each.load(store, replica)
