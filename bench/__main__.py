@@ -25,6 +25,7 @@ SUITES = (
     "many_tests",
     "experiments",
     "verdicts",
+    "returning_users",
     "file_verdicts",
     "file_speed",
     "revenue",

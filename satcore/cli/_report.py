@@ -121,7 +121,7 @@ def _arms(segment: Segment, places: list[int]) -> list[Arm]:
     for i in places:
         name, count, chance = str(status.arms[i]), float(status.counts[i]), None
         mean, interval = float(status.means[i]), (float(status.lower[i]), float(status.upper[i]))
-        if verdict is not None:
+        if verdict is not None and name in verdict.counts:  # A removed arm has only raw figures.
             count, chance = verdict.counts[name], rounded_chance(verdict.chance_best[name])
             mean = verdict.means[name] if verdict.leader is not None else math.nan
             interval = verdict.intervals[name]

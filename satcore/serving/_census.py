@@ -91,7 +91,7 @@ class Census:
         if stats.test is None:
             dense = DenseStats.of_segment(replica, name)
         else:
-            dense = DenseStats.of_test(replica, stats, stats.test.arms)
+            dense = DenseStats.of_test(replica, stats, stats.test)
         status = dense.status(dense.arms, self._settings, now, 0.95)
         has_ended = stats.test is not None and stats.test.shipped is not None
         state = "finished" if has_ended else status.state or "baseline"

@@ -77,7 +77,7 @@ class Deployment:
         if self._replica.settings.kind != "tests":
             return DenseStats.of_segment(self._replica, segment)
         stats, plan = self._test(segment)
-        return DenseStats.of_test(self._replica, stats, plan.arms)
+        return DenseStats.of_test(self._replica, stats, plan)
 
     def _test(self, id: str | int) -> tuple[StoredStats, TestPlan]:
         stats = self._replica.segments.get(key_of(id))

@@ -1,11 +1,12 @@
-"""The calls that open, finish and delete a test for every worker."""
+"""The calls that open, edit, finish and delete a test for every worker."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.tickets import key_of
 from satcore.bandits._thresholds import Threshold, encode_threshold
-from satcore.serving._accumulators import archive
+from satcore.serving._accumulators import archive, shares
 from satcore.serving._accumulators.experiment_stats import TestStats
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import SegmentEdit
@@ -15,12 +16,18 @@ from satcore.serving._ledger.edits import SegmentEdit
 class TestEdit(SegmentEdit):
     """The segment's name is the test's id."""
 
+    @property
+    def key(self) -> int:
+        return key_of(self.segment)
+
+    def describe(self, draft: Draft, plan: TestPlan) -> None:
+        description = draft.description_or_new(self.key, self.segment)
+        draft.described[self.key] = description._replace(test=plan)
+
     def ship(self, draft: Draft, plan: TestPlan, position: int) -> None:
         """Describe the test as finished with that arm, and count its decisions so far."""
-        key = key_of(self.segment)
-        decisions = archive.decisions_of(draft.layout, draft.stats(key))
-        plan = plan._replace(shipped=position, counted_at=draft.now, decisions=decisions)
-        draft.described[key] = draft.description_or_new(key, self.segment)._replace(test=plan)
+        count = archive.decisions_of(draft.layout, draft.stats(self.key))
+        self.describe(draft, plan._replace(shipped=position, counted_at=draft.now, decisions=count))
 
 
 @dataclass(frozen=True)
@@ -32,20 +39,54 @@ class OpenTest(TestEdit):
     length: int | None
 
     def apply(self, draft: Draft) -> None:
-        key, plan = key_of(self.segment), self.plan
+        key, plan = self.key, self.plan
         description = draft.description_or_new(key, self.segment)
-        if description.test is not None:
-            if description.test.arms != plan.arms:
-                draft.warnings.append(
-                    f"another worker opened the test {self.segment!r} first, with the arms "
-                    f"{list(description.test.arms)}: those stand, and this worker's decisions "
-                    f"among {list(plan.arms)} are left out"
-                )
-        elif not (draft.is_archived(key) or draft.was_deleted(key)):
+        if (stored := description.test) is None:
+            if draft.is_archived(key) or draft.was_deleted(key):
+                return
             if self.length is not None:  # the clock may have been ahead at the call
                 plan = plan._replace(expires_at=min(plan.expires_at, draft.now + self.length))
             threshold = None if self.threshold is None else encode_threshold(self.threshold)
             draft.described[key] = description._replace(test=plan, threshold=threshold)
+        elif stored.first_key != plan.first_key:
+            draft.warnings.append(
+                f"another worker opened the test {self.segment!r} first, with the arms "
+                f"{list(stored.arms)}: those stand, and this worker's decisions among "
+                f"{list(plan.arms)} are left out"
+            )
+        elif stored.number != plan.number:
+            shares.remember(draft, {key: [plan]})
+
+
+@dataclass(frozen=True)
+class EditArms(TestEdit):
+    """`served` is the plan by which this worker has drawn since the call."""
+
+    arms: tuple[str, ...]
+    served: TestPlan
+
+    @abstractmethod
+    def edited(self, plan: TestPlan) -> TestPlan: ...
+
+    def apply(self, draft: Draft) -> None:
+        plan = draft.plan(self.key)
+        if plan is None or plan.first_key != self.served.first_key:
+            return
+        try:
+            self.describe(draft, self.edited(plan))
+        except ValueError as error:
+            draft.warnings.append(f"no arm is added to the test {self.segment!r}: {error}")
+        shares.remember(draft, {self.key: [plan, self.served]})
+
+
+class AddTestArms(EditArms):
+    def edited(self, plan: TestPlan) -> TestPlan:
+        return plan.with_arms(self.arms)
+
+
+class RemoveTestArms(EditArms):
+    def edited(self, plan: TestPlan) -> TestPlan:
+        return plan.without_arms(self.arms)
 
 
 @dataclass(frozen=True)
@@ -56,9 +97,9 @@ class FinishTest(TestEdit):
     overrides: bool
 
     def apply(self, draft: Draft) -> None:
-        archive.restore(draft, key_of(self.segment))
-        plan = draft.plan(key_of(self.segment))
-        if plan is not None and self.arm not in plan.arms:
+        archive.restore(draft, self.key)
+        plan = draft.plan(self.key)
+        if plan is not None and self.arm not in plan.current_arms:
             draft.warnings.append(
                 f"finish is skipped, since the stored test {self.segment!r} has no arm {self.arm!r}"
             )
@@ -68,13 +109,13 @@ class FinishTest(TestEdit):
 
 @dataclass(frozen=True)
 class ExpireTest(TestEdit):
-    """Finishes a test with its leader, if it has really expired and no worker has done so yet."""
+    """Finishes a test, if it has really expired and no worker has done so yet."""
 
     def apply(self, draft: Draft) -> None:
-        plan = draft.plan(key_of(self.segment))
+        plan = draft.plan(self.key)
         if plan is not None and plan.shipped is None and plan.expires_at <= draft.now:
-            stats = draft.stats(key_of(self.segment))
-            self.ship(draft, plan, TestStats(draft.settings, draft.layout, plan, stats).leader())
+            figures = TestStats(draft.settings, draft.layout, plan, draft.stats(self.key))
+            self.ship(draft, plan, figures.at_expiry())
 
 
 @dataclass(frozen=True)
@@ -82,12 +123,12 @@ class ArchiveTest(TestEdit):
     """Archives a finished test that has long had no decision, or else counts its decisions anew."""
 
     def apply(self, draft: Draft) -> None:
-        key, plan = key_of(self.segment), draft.plan(key_of(self.segment))
+        plan = draft.plan(self.key)
         if plan is None or plan.shipped is None:
             return
         if archive.archived_at(plan, draft.settings) <= draft.now:
-            if plan.decisions == archive.decisions_of(draft.layout, draft.stats(key)):
-                draft.idle.add(key)
+            if plan.decisions == archive.decisions_of(draft.layout, draft.stats(self.key)):
+                draft.idle.add(self.key)
             else:
                 self.ship(draft, plan, plan.shipped)
 
@@ -95,6 +136,6 @@ class ArchiveTest(TestEdit):
 @dataclass(frozen=True)
 class DeleteTest(TestEdit):
     def apply(self, draft: Draft) -> None:
-        archive.restore(draft, key_of(self.segment))
-        if draft.plan(key_of(self.segment)) is not None:
-            draft.delete(key_of(self.segment), draft.now)
+        archive.restore(draft, self.key)
+        if draft.plan(self.key) is not None:
+            draft.delete(self.key, draft.now)

@@ -1,10 +1,13 @@
 """Experiments: it checks its arguments, and puts the parts together that run many tests."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+
+import numpy as np
 
 from satcore import _checks as check
 from satcore import _state
@@ -17,21 +20,33 @@ from satcore._core.values import read_arms
 from satcore._seeding import Seed
 from satcore._stats.families import FAMILIES, REVENUE
 from satcore.bandits._policy import checked_rule
-from satcore.bandits._thresholds import Threshold, control_of, control_position
+from satcore.bandits._thresholds import Threshold, control_of, control_position, is_called_control
 from satcore.bandits._totals import Totals
+from satcore.bandits._verdict import inputs
 from satcore.bandits._verdict.judge import TestFamily, checked_family
 from satcore.bandits._verdict.record import Verdict
 from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.experiment_stats import TestStats
-from satcore.serving._experiment_edits import DeleteTest, FinishTest, OpenTest
+from satcore.serving._accumulators.traffic import TestTraffic
+from satcore.serving._experiment_edits import (
+    AddTestArms,
+    DeleteTest,
+    EditArms,
+    FinishTest,
+    OpenTest,
+    RemoveTestArms,
+)
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._rules import LiveRules
-from satcore.serving._served_tests import ServedTests, ended
+from satcore.serving._served_tests import ServedTests
 from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats
-from satcore.serving._stores.protocol import FOREVER, NEVER
+from satcore.serving._stores.protocol import FOREVER, StoreError
+from satcore.serving._syncer import logger
 from satcore.serving._worker import CoreOptions, SyncEvery, Syncing
+
+_MOST_QUESTIONS = 1000
 
 
 class Experiments(TestRequests, Syncing):
@@ -97,11 +112,15 @@ class Experiments(TestRequests, Syncing):
         )
         rules = LiveRules(spec, explore, trial, options.stream)
         self._start(ExperimentsCore(settings, *options))
-        self._rules, self._tests = rules, ServedTests(self._core, settings, rules, holdout)
+        self._rules, self._tests = rules, ServedTests(self._core, settings)
+        bare_rules = LiveRules(spec, 0, 0, options.stream)
+        self._traffic = TestTraffic(settings, bare_rules, rules.shares, holdout)
+        self._asked_at: dict[tuple[str, int], float] = {}  # about arms that a test does not have
         self._connect(
             settings,
             CatalogueVersion.first([]),  # each test has a catalogue of its own
             self._tests,
+            learners=[self._traffic],
             store=store,
             secret=secret,
             name=name,
@@ -117,29 +136,116 @@ class Experiments(TestRequests, Syncing):
         _ = self._loaded
         return tuple(sorted(self._core.ids()))
 
-    def _open(self, id: object, arms: object, expires: object, threshold: object) -> None:
+    def _open(
+        self, id: object, arms: object, expires: object, threshold: object, split: object
+    ) -> None:
         """Do what `open` could not settle with one look-up."""
-        name, given, syncer = test_name(id), _checked_arms(arms), self._syncer
+        name, syncer = test_name(id), self._syncer
         own = None if threshold is None else self._rules.checked_threshold(threshold)
-        rule = self._rules.spec.threshold if own is None else own
-        control = control_position(control_of(rule), given)
-        if control and control_of(rule) is not None:
-            raise ValueError(f"the control {control_of(rule)!r} must be a test's first arm")
-        arms = (given[control], *given[:control], *given[control + 1 :])
+        given, ordered = _in_order(
+            arms, control_of(self._rules.spec.threshold if own is None else own)
+        )
         length = None if expires is None else check.microseconds("expires", expires)
-        now = self._core.now()
-        plan = TestPlan.new(arms, FOREVER if length is None else now + length)
         with syncer.state.edit_lock:
             known = self._core.test(name) or self._tests.archived(syncer, name)
             if known is None and not self._is_deleted(name):
-                edit = OpenTest(name, plan, own, length)
-                self._tests.change(syncer, edit, self._tests.opened(name, plan))
-        if known is not None and known.first_key not in map(first_key_of, (arms, given)):
-            own_arms = f"the arms {list(known.arms)}, not" if all(known.arms) else "other arms than"
-            raise ValueError(
-                f"the test {name!r} has {own_arms} {list(given)}: open the new test under "
-                "another id"
+                plan = self._new_plan(ordered, length, split)
+                test = ServedTest(key_of(name), plan, 0)
+                self._tests.change(syncer, OpenTest(name, plan, own, length), test)
+        if known is None:
+            return
+        if not any(map(known.plan.has_had, (ordered, given))):
+            known = self._edited_elsewhere(name, known, ordered)
+        if split is not None and not known.plan.edits:  # After an edit it may name other arms.
+            self._compare_split(name, known.plan, inputs.shares(split, ordered).tolist())
+        known.opened_with = given, dict(split) if isinstance(split, Mapping) else None
+
+    def _new_plan(self, arms: tuple[str, ...], length: int | None, split: object) -> TestPlan:
+        if len(arms) < 2:
+            raise _wrong_size(len(arms))
+        shares = self._traffic.first_shares(len(arms))
+        if split is not None:
+            shares = tuple(inputs.shares(split, arms).tolist())
+        expires_at = FOREVER if length is None else self._core.now() + length
+        plan = TestPlan(arms, first_key_of(arms), expires_at, None)
+        return plan._replace(shares=shares, is_fixed=split is not None)
+
+    def _edited_elsewhere(self, name: str, test: ServedTest, arms: tuple[str, ...]) -> ServedTest:
+        """Give the test if another worker has just given it these arms, and else refuse them.
+
+        It asks the store, but no more often than the worker syncs anyway.
+        """
+        question, pause = (name, first_key_of(arms)), self._lifecycle.pause or 0
+        if time.monotonic() - self._asked_at.get(question, -pause) >= pause:
+            self._sync_at_once()
+            recent = {} if len(self._asked_at) >= _MOST_QUESTIONS else self._asked_at
+            self._asked_at = recent | {question: time.monotonic()}
+        test = self._core.test(name) or test
+        if test.plan.has_had(arms):
+            return test
+        own = "other arms than"
+        if test.plan.shipped is None:
+            own = f"the arms {list(test.plan.current_arms)}, not"
+        raise ValueError(
+            f"the test {name!r} has {own} {list(arms)}: change a running test with add_arms and "
+            "remove_arms, or open a new one under another id"
+        )
+
+    def _sync_at_once(self) -> None:
+        """Do now what the background thread would do soon, if there is one and the store is up."""
+        syncer = self._syncer
+        is_shared = syncer.ledger.store.salt is None
+        if self._lifecycle.pause is not None and is_shared and not syncer.health().failed_syncs:
+            with suppress(StoreError):
+                syncer.sync()
+
+    @staticmethod
+    def _compare_split(name: str, plan: TestPlan, shares: list[float]) -> None:
+        if plan.shipped is None and not (plan.is_fixed and np.allclose(plan.shares, shares)):
+            logger.warning(
+                "the test %r keeps its shares, since only the first open sets a split",
+                name,
             )
+
+    def add_arms(self, id: str, arms: Iterable[str]) -> None:
+        """Add arms to a running test, at once on this worker, and at a sync on the others.
+
+        Each starts with an equal share of the traffic, and in a fixed split keeps it. An arm that
+        the test has already stays as it is. One that was removed comes back with its figures.
+        """
+        self._edit_arms(AddTestArms, id, _names_of(arms))
+
+    def remove_arms(self, id: str, arms: Iterable[str]) -> None:
+        """Stop showing arms of a running test, at once on this worker, and at a sync on the others.
+
+        Their users go to the other arms. They leave the verdict, but stay in `totals` and `status`.
+        Removing the control, or an arm that the test has never had, raises `ValueError`.
+        """
+        names, plan = _names_of(arms), self._with_statistics(id)[0].plan
+        if plan.arms[0] in names:
+            raise ValueError(f"{plan.arms[0]!r} is the control, so it cannot be removed")
+        if unknown := [name for name in names if name not in plan.arms]:
+            raise _no_such_arm(id, unknown[0], plan)
+        self._edit_arms(RemoveTestArms, id, names)
+
+    def _edit_arms(self, kind: type[EditArms], id: str, names: tuple[str, ...]) -> None:
+        self._core.require_ready()
+        found = self._with_statistics(id)[0]
+        with self._syncer.state.edit_lock:
+            self._core.require_test(id)
+            test = self._core.test(test_name(id)) or found
+            edit = kind(test_name(id), names, test.plan)
+            if (plan := edit.edited(test.plan)) is test.plan:
+                return
+            if self._core.now() >= test.ends_at:
+                raise ValueError(
+                    f"the test {id!r} has ended, so its arms cannot change: finish can ship "
+                    "another of them, and a new test needs another id"
+                )
+            last_arm = 0 if test.last_arm in plan.removed else test.last_arm
+            served = ServedTest(test.key, plan, last_arm)
+            self._tests.change(self._syncer, replace(edit, served=plan), served)
+        self._sync_at_once()  # so that any worker can look up the list that its `open` now gets
 
     def _is_deleted(self, name: str) -> bool:
         """Tell whether an id that this worker does not serve has been deleted."""
@@ -153,16 +259,20 @@ class Experiments(TestRequests, Syncing):
         A finished test keeps its arm, unless `ship` names another. Other workers follow at a sync.
         """
         self._core.require_ready()
-        found = self._with_statistics(id)[0]
+        found, figures = self._figures(id)
+        leader = found.plan.arms[figures.leader()] if ship is None else check.text("ship", ship)
         with self._syncer.state.edit_lock:
             self._core.require_test(id)
             test = self._core.test(test_name(id)) or found
-            if ship is not None and check.text("ship", ship) not in test.arms:
-                raise ValueError(f"the test {id!r} has no arm {ship!r}, only {list(test.arms)}")
-            position = test.leader if ship is None else test.arms.index(ship)
-            edit = FinishTest(test_name(id), test.arms[position], overrides=ship is not None)
-            if ship is not None or test.ends_at != NEVER:
-                self._tests.change(self._syncer, edit, ended(test, position))
+            plan, position = test.plan, test.last_arm
+            if ship is not None and ship not in plan.current_arms:
+                raise _no_such_arm(id, ship, plan)
+            if ship is not None or self._core.now() < test.ends_at:
+                position = plan.arms.index(leader) if leader in plan.current_arms else 0
+            edit = FinishTest(test_name(id), plan.arms[position], overrides=ship is not None)
+            if ship is not None or plan.shipped is None:
+                ended = ServedTest(test.key, plan._replace(shipped=position), position)
+                self._tests.change(self._syncer, edit, ended)
         return edit.arm
 
     def delete(self, id: str) -> None:
@@ -183,17 +293,18 @@ class Experiments(TestRequests, Syncing):
     ) -> Verdict[str]:
         """Judge a test as of the last sync, from the decisions made before it ended.
 
-        It holds when all the rates rise or fade together while the traffic shifts between the arms.
-        `slack` is by default that of the test's `WithinBest`, or else 0.1.
+        It holds when all the rates rise or fade together while the traffic shifts between the arms,
+        and when users return, if `decide` is told their `user` or `previous`. `slack` is by default
+        that of the test's `WithinBest`, or else 0.1.
         """
-        (test, stats), ledger = self._with_statistics(id), self._syncer.ledger
+        figures = self._figures(id)[1]
         self._syncer.require_all_clicks()
-        plan = TestPlan(test.arms, test.first_key, test.ends_at, None)
-        if test.ends_at == NEVER:
-            plan = plan._replace(shipped=test.leader)
-        with ledger.lock:
-            figures = TestStats(ledger.settings, ledger.replica.layout, plan, stats)
         return figures.verdict(self._core.now(), slack, confidence)
+
+    def _figures(self, id: str) -> tuple[ServedTest, TestStats]:
+        (test, stats), ledger = self._with_statistics(id), self._syncer.ledger
+        with ledger.lock:
+            return test, TestStats(ledger.settings, ledger.replica.layout, test.plan, stats)
 
     def status(self, id: str, confidence: float = 0.95) -> SegmentStatus[str]:
         """Report a test's raw counts and shares as of the last sync. `verdict` compares arms."""
@@ -209,7 +320,7 @@ class Experiments(TestRequests, Syncing):
     def _stats(self, id: str) -> tuple[tuple[str, ...], DenseStats]:
         (test, stats), ledger = self._with_statistics(id), self._syncer.ledger
         with ledger.lock:
-            return test.arms, DenseStats.of_test(ledger.replica, stats, test.arms)
+            return test.plan.arms, DenseStats.of_test(ledger.replica, stats, test.plan)
 
     def _with_statistics(self, id: str) -> tuple[ServedTest, StoredStats | None]:
         """Give a test with all its arms, and its statistics. An archived one's are read now."""
@@ -217,16 +328,16 @@ class Experiments(TestRequests, Syncing):
         test, ledger = self._core.require_test(id), syncer.ledger
         with ledger.lock:
             if test.key not in ledger.replica.outcomes:
-                return test, ledger.replica.test(test.key, test.arms)
+                return test, ledger.replica.test(test.key, test.plan.first_key)
         with syncer.state.sync_lock, _state.loading(f"the store {ledger.store}"):
             found = ledger.store.read(partial(archive.read, ledger.replica, [test.key]))
         if test.key not in found:  # another worker has restored or deleted it meanwhile
             syncer.sync()
             test = self._core.require_test(id)
-            return test, ledger.replica.test(test.key, test.arms)
+            return test, ledger.replica.test(test.key, test.plan.first_key)
         stats = found[test.key]
         assert stats.test is not None
-        return ended(self._tests.opened(id, stats.test), test.leader), stats
+        return ServedTest(test.key, stats.test, test.last_arm), stats
 
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):
@@ -235,13 +346,32 @@ class Experiments(TestRequests, Syncing):
         return f"<Experiments {self._name!r}: {tests:,} test{'s' * (tests != 1)}, in {store}>"
 
 
-def _checked_arms(arms: object) -> tuple[str, ...]:
-    if isinstance(arms, set | frozenset):
-        raise TypeError("a test's arms need an order, which a set has not: give a list")
+def _names_of(arms: object) -> tuple[str, ...]:
+    """Check arms. Those of a set are sorted, since its order differs between processes."""
     names = [check.text("a test's arm", arm) for arm in read_arms(arms)]
-    if not 2 <= len(names) <= MOST_ARMS_IN_TEST:
-        raise ValueError(
-            f"a test needs from 2 to {MOST_ARMS_IN_TEST:,} arms, but it has {len(names):,}"
+    return tuple(sorted(names) if isinstance(arms, set | frozenset) else names)
+
+
+def _in_order(arms: object, control: object) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Check a test's arms, and give them as they came, and with the control first."""
+    given, is_set = _names_of(arms), isinstance(arms, set | frozenset)
+    if not 1 <= len(given) <= MOST_ARMS_IN_TEST:
+        raise _wrong_size(len(given))
+    Catalogue(list(given))  # refuses a repeated arm
+    if is_set and control is None and not any(map(is_called_control, given)):
+        raise TypeError(
+            "a test's control is its first arm, and a set has no order: give a list, or call one "
+            "arm 'control'"
         )
-    Catalogue(list(names))  # refuses a repeated arm
-    return tuple(names)
+    first = control_position(control, given)
+    if first and control is not None and not is_set:
+        raise ValueError(f"the control {control!r} must be a test's first arm")
+    return given, (given[first], *given[:first], *given[first + 1 :])
+
+
+def _wrong_size(size: int) -> ValueError:
+    return ValueError(f"a test needs from 2 to {MOST_ARMS_IN_TEST:,} arms, but it has {size:,}")
+
+
+def _no_such_arm(id: str, arm: str, plan: TestPlan) -> ValueError:
+    return ValueError(f"the test {id!r} has no arm {arm!r}, only {list(plan.current_arms)}")

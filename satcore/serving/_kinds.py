@@ -5,13 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.serving.plan import BUCKETS, TAG_BITS
 from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.changes import ChangeDetector, TestChangeDetector
 from satcore.serving._accumulators.comparison import Comparisons
 from satcore.serving._accumulators.history import Histories
 from satcore.serving._accumulators.slots import SlotWeights
 from satcore.serving._accumulators.totals import ArmTotals
-from satcore.serving._ledger import rows
+from satcore.serving._accumulators.users import UserBuckets
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.rows import DELETED, Records
@@ -25,7 +26,7 @@ def scheme_of(settings: Settings, *learners: Accumulator) -> Scheme:
     totals, detects = ArmTotals(settings), settings.detects_changes
     if settings.kind == "tests":
         detector: list[Accumulator] = [TestChangeDetector(settings)] if detects else []
-        counting = totals, Comparisons(settings), *detector, Histories()
+        counting = totals, Comparisons(settings), UserBuckets(settings), *detector, Histories()
         return Scheme(OwnCatalogues(), (*counting, *learners, archive.Archive()))
     detector = [ChangeDetector(settings)] if detects else []
     counting = SlotWeights(settings), totals, *detector, Histories()
@@ -37,8 +38,8 @@ class SharedCatalogue(Segments):
 
     expiring_tables = (DELETED,)
 
-    def arm_ids(self, draft: Draft, decision_ids: Records) -> NDArray[np.uint32]:
-        return draft.catalogue.ids_of(decision_ids)
+    def locate(self, draft: Draft, decision_ids: Records, opened: Records) -> None:
+        opened["arm"] = draft.catalogue.ids_of(decision_ids)
 
     def admit(
         self, draft: Draft, decisions: Records, names: Mapping[int, str]
@@ -74,16 +75,9 @@ class OwnCatalogues(Segments):
     A deleted one is remembered for good, or the `open` before each view would start it again.
     """
 
-    def arm_ids(self, draft: Draft, decision_ids: Records) -> NDArray[np.uint32]:
-        order = decision_ids["segment"].argsort()
-        keys, arms = decision_ids["segment"][order], decision_ids["arm"][order].tolist()
-        found: list[int] = []
-        for start, end in rows.runs(keys):
-            plan = draft.plan(int(keys[start]))
-            found += [ALL_ARMS] * (end - start) if plan is None else plan.ids_of(arms[start:end])
-        ids = np.empty(len(found), np.uint32)
-        ids[order] = found
-        return ids
+    def locate(self, draft: Draft, decision_ids: Records, opened: Records) -> None:
+        opened["arm"], opened["bucket"] = _arms_and_buckets(draft, decision_ids)
+        opened["shares"] = decision_ids["revision"]
 
     def admit(
         self, draft: Draft, decisions: Records, names: Mapping[int, str]
@@ -93,6 +87,27 @@ class OwnCatalogues(Segments):
     def has_counted(self, draft: Draft, decision_ids: Records) -> NDArray[np.bool_]:
         for key in set(decision_ids["segment"].tolist()):
             archive.restore(draft, key)
-        deleted_at = draft.created_and_deleted(decision_ids["segment"])[1]
-        is_own = self.arm_ids(draft, decision_ids) != ALL_ARMS
-        return np.asarray(is_own & (decision_ids["time"] >= deleted_at))
+        # A test's id is never used again, so a decision's time does not matter.
+        return np.asarray(_arms_and_buckets(draft, decision_ids)[0] != ALL_ARMS)
+
+
+def _arms_and_buckets(
+    draft: Draft, decision_ids: Records
+) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    """Read the id of the arm and the user's bucket from each ticket, as `TestPlan` explains."""
+    keys, places = np.unique(decision_ids["segment"], return_inverse=True)
+    plans = list(map(draft.plan, keys.tolist()))
+    ranges = [(plan.first_key, len(plan.arms) - plan.added) if plan else (0, 0) for plan in plans]
+    first_keys, sizes = np.array(ranges, np.uint64).reshape(-1, 2)[places].T
+    buckets, tags = np.divmod(decision_ids["arm"] - first_keys, 1 << TAG_BITS)  # which may wrap
+    ids = np.where(tags < sizes, tags + 1, ALL_ARMS)
+    added = {
+        (place, tag): id
+        for place, plan in enumerate(plans)
+        if plan is not None and plan.added
+        for id, tag in enumerate(plan.tags, 1)
+    }
+    others = np.flatnonzero(tags >= sizes)
+    pairs = zip(places[others].tolist(), tags[others].tolist(), strict=True)
+    ids[others] = [added.get(pair, ALL_ARMS) for pair in pairs]
+    return ids * (buckets <= BUCKETS), buckets

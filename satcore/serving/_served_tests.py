@@ -2,37 +2,19 @@
 
 import heapq
 from collections.abc import Sequence
-from functools import lru_cache
 
-import numpy as np
-
-from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.experiments import ExperimentsCore, ServedTest
 from satcore._core.serving.plan import TestPlan
-from satcore._core.serving.segment import Segment
-from satcore._core.serving.shares import shares_of
+from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
-from satcore._stats.families import REVENUE
-from satcore.bandits._thresholds import AboveControl, Threshold
 from satcore.serving._accumulators.archive import Outcome, archived_at
 from satcore.serving._accumulators.experiment_stats import TestStats
-from satcore.serving._columns import Columns, Layout, by_column
 from satcore.serving._experiment_edits import ArchiveTest, ExpireTest, TestEdit
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.replica import Replica
-from satcore.serving._rules import LiveRules
 from satcore.serving._settings import Settings
-from satcore.serving._stores.protocol import FOREVER, NEVER
+from satcore.serving._stores.protocol import FOREVER
 from satcore.serving._syncer import Syncer
-
-_LEARNED = Layout([Columns(REVENUE.columns)], None)  # what a rule learns from
-
-
-@lru_cache(maxsize=64)
-def _positions(size: int) -> ArmIndex:
-    """A catalogue of the arms 0 to size - 1, which all the tests of that size share."""
-    numbers = np.arange(1, size + 1)
-    return ArmIndex(list(range(size)), numbers.astype(np.uint64), numbers.astype(np.uint32), 1)
 
 
 class ServedTests:
@@ -41,10 +23,8 @@ class ServedTests:
     Until then, no sync overwrites that test.
     """
 
-    def __init__(
-        self, core: ExperimentsCore, settings: Settings, rules: LiveRules, holdout: float
-    ) -> None:
-        self._core, self._settings, self._rules, self._holdout = core, settings, rules, holdout
+    def __init__(self, core: ExperimentsCore, settings: Settings) -> None:
+        self._core, self._settings = core, settings
         self._unsynced: dict[str, TestEdit] = {}  # each test's latest edit
         self._replica: Replica | None = None
         # A heap of the times at which running tests expire, and finished ones are archived.
@@ -72,17 +52,8 @@ class ServedTests:
         if name in self._unsynced:
             return None
         if outcome is not None:
-            arm, position, first_key = Outcome.decode(outcome)
-            arms = (*[""] * position, arm, "")
-            return ServedTest(key, first_key, arms, [1] * len(arms), NEVER, position)
-        if plan is None or plan.shipped is None:
-            return None
-        return ended(self.opened(name, plan), plan.shipped)
-
-    def opened(self, name: str, plan: TestPlan) -> ServedTest:
-        """Make a test that has no data. Its arms are alike, so the rule gives them equal shares."""
-        shares = self._with_holdout([1 / len(plan.arms)] * len(plan.arms))
-        return ServedTest(key_of(name), plan.first_key, plan.arms, shares, plan.expires_at, 0)
+            plan = Outcome.decode(outcome).as_plan()
+        return None if plan is None or plan.shipped is None else ServedTest(key, plan, plan.shipped)
 
     def refresh(self, syncer: Syncer, replica: Replica, edits: Sequence[Edit]) -> None:
         """Serve the tests that have changed anew; or all, after a new replica."""
@@ -101,7 +72,7 @@ class ServedTests:
                     if self._unsynced.get(edit.segment) is edit:
                         del self._unsynced[edit.segment]
         for name in names:
-            test = self._from_replica(replica, name, syncer.time)
+            test = self._from_replica(replica, name)
             with lock:
                 if name not in self._unsynced:
                     self._core.put_test(name, test)
@@ -111,7 +82,7 @@ class ServedTests:
         self._queue_expiries(syncer, replica)
         self._replica = replica
 
-    def _from_replica(self, replica: Replica, name: str, now: int) -> ServedTest | None:
+    def _from_replica(self, replica: Replica, name: str) -> ServedTest | None:
         stats = replica.segments.get(key := key_of(name))
         if stats is None or (plan := stats.test) is None:
             self._expiring.pop(name, None)
@@ -120,28 +91,16 @@ class ServedTests:
         if due != self._expiring.get(name, FOREVER):
             self._expiring[name] = due
             heapq.heappush(self._expiries, (due, name))
-        if plan.shipped is not None:
-            return ended(self.opened(name, plan), plan.shipped)
-        figures = TestStats(self._settings, replica.layout, plan, stats)
-        shares = self._shares(figures, self._settings.threshold_of(None, stats.threshold), now)
-        return ServedTest(key, plan.first_key, plan.arms, shares, plan.expires_at, figures.leader())
+        last_arm, served = self._last_arm(replica, plan, stats), self._core.test(name)
+        if served is not None and served.plan is plan and served.last_arm == last_arm:
+            return served
+        return ServedTest(key, plan, last_arm)
 
-    def _shares(self, figures: TestStats, threshold: Threshold | None, now: int) -> list[float]:
-        """Ask the live rule, through a segment that is made for the purpose."""
-        adjusted = figures.adjusted(now)
-        size, learned = len(adjusted.tallies), _LEARNED.new_stats()
-        rows = _LEARNED.rows(size, {"open": figures.open_decisions, **by_column(adjusted)}, now)
-        learned.unit_rewards = adjusted.unit_rewards
-        learned.add(np.arange(1, size + 1, dtype=np.uint32), rows)
-        if isinstance(threshold, AboveControl):
-            threshold = AboveControl(threshold.margin, 0)
-        segment = Segment(0, self._rules.at(threshold), _positions(size), learned, now, None)
-        return self._with_holdout(shares_of(segment))
-
-    def _with_holdout(self, shares: list[float]) -> list[float]:
-        shares = [share * (1 - self._holdout) for share in shares]
-        shares[0] += self._holdout
-        return shares
+    def _last_arm(self, replica: Replica, plan: TestPlan, stats: StoredStats) -> int:
+        """Give the position of the arm that a test has ended with, or would if it expired now."""
+        if plan.shipped is not None or plan.expires_at == FOREVER:
+            return plan.shipped or 0
+        return TestStats(self._settings, replica.layout, plan, stats).at_expiry()
 
     def _queue_expiries(self, syncer: Syncer, replica: Replica) -> None:
         """Have the next sync finish the tests that have expired, and archive those that are idle.
@@ -157,8 +116,3 @@ class ServedTests:
                 syncer.add_edit(ExpireTest(name) if is_running else ArchiveTest(name))
         if len(self._expiries) > 2 * len(self._expiring) + 1000:  # most have been deleted
             self._expiries = sorted((time, name) for name, time in self._expiring.items())
-
-
-def ended(test: ServedTest, shipped: int) -> ServedTest:
-    """The same test, which now gives only the arm at that position."""
-    return ServedTest(test.key, test.first_key, test.arms, [1] * len(test.arms), NEVER, shipped)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import Statistics
@@ -36,8 +37,10 @@ class DenseStats:
         return found
 
     @classmethod
-    def of_test(cls, replica: Replica, stats: StoredStats | None, arms: tuple[str, ...]) -> Self:
-        found = cls(replica, stats, None, arms, np.arange(1, len(arms) + 1, dtype=np.uint32))
+    def of_test(cls, replica: Replica, stats: StoredStats | None, plan: TestPlan) -> Self:
+        ids = np.arange(1, len(plan.arms) + 1, dtype=np.uint32)
+        found = cls(replica, stats, None, plan.arms, ids)
+        found._shown = np.array(plan.current) if plan.removed else None
         found._forgets = False  # A test's status has its raw counts.
         return found
 

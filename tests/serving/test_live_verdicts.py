@@ -168,5 +168,5 @@ def test_an_arm_called_control_is_the_control_and_harm_is_said(clock):
         serve(tests, clock, clicks_at(rng, {"new": 0.05, "Control": 0.3}), 500)
     found = tests.verdict("t")
     assert (found.control, found.comparisons["new"].outcome) == ("Control", "worse")
-    with pytest.raises(TypeError, match="a set has not"):
+    with pytest.raises(TypeError, match="a set has no order"):
         tests.open("other", {"a", "b"})

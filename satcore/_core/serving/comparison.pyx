@@ -6,8 +6,8 @@ favour the arms that had the traffic in good times. Two sets of figures avoid th
 For the rule and for advice, each view counts as its *exposure*: the level of all the rates at that
 time. The level is the recent successes over those that the arms' means so far would have given.
 
-For proof, each reward is weighed by the shares with which its arm was drawn, in the manner of the
-log-rank test (Mantel 1966). That needs no estimate of the level, so it holds however rates move.
+For proof, each reward is weighed by the shares with which its user's arm was drawn, in the manner of
+the log-rank test (Mantel 1966). That needs no estimate of the level, and holds however rates move.
 """
 
 import numpy as np
@@ -68,9 +68,12 @@ def compare(const double[:, :] known not None, const uint32_t[:] ids not None,
             levels[start:i + 1] = level
             start, successes = i + 1, 0
     for i, own in shares.items():
-        if not 0 <= i < size or <size_t>len(<bytes?>own) != (rows - 1) * sizeof(double):
+        if not 0 <= i < size or <size_t>len(<bytes?>own) > (rows - 1) * sizeof(double):
             raise ValueError("an observation's shares do not fit its test")
-        add_proof(added, ids[i], rewards[i], weights[i], <const double*><const char*>own)
+        add_proof(
+            added, ids[i], rewards[i], weights[i], <const double*><const char*>own,
+            len(<bytes>own) // sizeof(double),
+        )
     return changes, exposures
 
 
@@ -110,14 +113,17 @@ cdef double add_period(const double[:, :] known, double[:, ::1] added, const uin
 
 
 cdef void add_proof(double[:, ::1] added, Py_ssize_t id, double reward, double weight,
-                    const double* shares) noexcept:
-    """A challenger's reward counts against the control, and the control's against each of them."""
+                    const double* shares, Py_ssize_t arms) noexcept:
+    """A challenger's reward counts against the control, and the control's against each of them.
+
+    An arm that was added after these shares, or whose share is 0, takes no part.
+    """
     cdef bint is_control = id == 1
     cdef Py_ssize_t row
     cdef double both, other
-    for row in range(2 if is_control else id, added.shape[0] if is_control else id + 1):
+    for row in range(2 if is_control else id, (arms if is_control else min(id, arms)) + 1):
         both = shares[0] + shares[row - 1]
-        if both > 0:
+        if shares[row - 1] > 0:
             other = shares[row - 1 if is_control else 0] / both
             added[row, GAIN + is_control] += weight * reward * other
             added[row, GAIN_SQUARES + is_control] += weight * (reward * other) * (reward * other)

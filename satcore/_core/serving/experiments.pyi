@@ -1,34 +1,29 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import Self, final
+from typing import Protocol, Self, final
 
 from satcore._core.serving.decision import Decision
+from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.worker import Worker, WorkerCore
-from satcore.bandits._thresholds import Threshold
 
 def test_name(id: object) -> str: ...
 
+# A `WithinBest` or an `AboveControl`, whose classes lie in a later layer.
+class _RelativeThreshold(Protocol):
+    def _level(self, mean: float, /) -> float: ...
+
 @final
 class ServedTest:
-    def __new__(
-        cls,
-        key: int,
-        first_key: int,
-        arms: tuple[str, ...],
-        shares: Sequence[float],
-        ends_at: int,
-        leader: int,
-    ) -> Self: ...
+    opened_with: tuple[tuple[str, ...], Mapping[str, float] | None]
+    def __new__(cls, key: int, plan: TestPlan, last_arm: int) -> Self: ...
     @property
     def key(self) -> int: ...
     @property
-    def first_key(self) -> int: ...
-    @property
-    def arms(self) -> tuple[str, ...]: ...
+    def plan(self) -> TestPlan: ...
     @property
     def ends_at(self) -> int: ...
     @property
-    def leader(self) -> int: ...
+    def last_arm(self) -> int: ...
 
 @final
 class ExperimentsCore(WorkerCore):
@@ -47,6 +42,9 @@ class TestRequests(Worker):
         arms: Iterable[str],
         *,
         expires: timedelta | float | None = None,
-        threshold: Threshold | None = None,
+        threshold: float | _RelativeThreshold | None = None,
+        split: Mapping[str, float] | None = None,
     ) -> None: ...
-    def decide(self, id: str, *, user: str | int | None = None) -> Decision[str]: ...
+    def decide(
+        self, id: str, *, user: str | int | None = None, previous: str | None = None
+    ) -> Decision[str]: ...

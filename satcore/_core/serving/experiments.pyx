@@ -3,16 +3,23 @@
 from array import array
 from reprlib import repr as brief
 
+from satcore._core.serving import plan as plans
+from satcore._core.serving.decision import Decision
+
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from satcore._core.serving.queue cimport NO_SHARES, QueuedDecision
-from satcore._core.serving.shares cimport wins_race
-from satcore._core.serving.tickets cimport DecisionId
+from satcore._core.serving.queue cimport QueuedDecision
+from satcore._core.serving.shares cimport scramble, wins_race
+from satcore._core.serving.tickets cimport GENUINE, DecisionId, Ticket, parse_ticket
 from satcore._core.serving.worker cimport Worker, WorkerCore
 from satcore._core.stream cimport draw_uniform, follow_forks
 from satcore._core.values cimport arm_key
+
+cdef uint64_t BUCKETS = plans.BUCKETS
+cdef int TAG_BITS = plans.TAG_BITS
+cdef uint32_t NOT_DRAWN = plans.NOT_DRAWN, UNKNOWN_SHARES = plans.UNKNOWN_SHARES
 
 
 cpdef str test_name(object id):
@@ -26,28 +33,46 @@ cpdef str test_name(object id):
 cdef class ServedTest:
     """One test, as requests need it. A sync replaces it, and never changes it.
 
-    From the time `ends_at` on, it gives only the arm at the position `leader`. In a ticket an arm
-    is `first_key` plus its position.
+    From the time `ends_at` on, it gives only the arm at the position `last_arm`.
     """
 
-    cdef readonly uint64_t key, first_key
-    cdef readonly tuple arms
-    cdef bytes shares  # a double for each arm
+    cdef readonly uint64_t key
+    cdef readonly object plan
     cdef readonly int64_t ends_at
-    cdef readonly Py_ssize_t leader
+    cdef readonly Py_ssize_t last_arm
+    cdef public tuple opened_with  # the arms and the split of an `open` that has proved harmless
 
-    cdef dict entered_in  # the queue's shares, when this test last entered its own...
-    cdef uint32_t number  # ...and the number that they got there
+    cdef uint64_t first_key
+    cdef tuple arms
+    cdef bytes shares, tags  # a double and a uint64 for each arm
+    cdef frozenset removed
+    cdef uint32_t number
 
-    def __cinit__(self, uint64_t key, uint64_t first_key, tuple arms not None, shares,
-                  int64_t ends_at, Py_ssize_t leader):
-        if len(shares) != len(arms) or not 0 <= leader < len(arms) or not sum(shares) > 0:
-            raise ValueError("a test needs a share for each arm, and a leader among them")
-        self.key, self.first_key, self.arms = key, first_key, arms
-        self.shares, self.ends_at, self.leader = array("d", shares).tobytes(), ends_at, leader
+    def __cinit__(self, uint64_t key, plan, Py_ssize_t last_arm):
+        has_ended = plan.shipped is not None
+        self.key, self.plan, self.last_arm = key, plan, last_arm
+        self.ends_at = -(<int64_t>1 << 62) if has_ended else plan.expires_at
+        self.first_key, self.arms, self.number = plan.first_key, plan.arms, plan.number
+        shares = [1] * len(self.arms) if has_ended else plan.shares
+        tags = plan.tags
+        if not (len(shares) == len(tags) == len(self.arms) > last_arm >= 0 and sum(shares) > 0):
+            raise ValueError("a test needs a share for each arm, and one to end with")
+        self.shares, self.tags = array("d", shares).tobytes(), array("Q", tags).tobytes()
+        self.removed, self.opened_with = frozenset(plan.removed), (plan.current_arms, None)
 
     cdef inline double share_of(self, Py_ssize_t arm) noexcept:
         return (<const double*><const char*>self.shares)[arm]
+
+    cdef inline uint64_t tag_of(self, Py_ssize_t arm) noexcept:
+        return (<const uint64_t*><const char*>self.tags)[arm]
+
+    cdef Py_ssize_t find(self, uint64_t tag) except -2:
+        """Give the position of the arm with that tag, or -1 if the test does not have it now."""
+        cdef Py_ssize_t arm
+        for arm in range(len(self.arms)):
+            if self.tag_of(arm) == tag:
+                return -1 if arm in self.removed else arm
+        return -1
 
     cdef Py_ssize_t draw(self, double luck) noexcept:
         cdef Py_ssize_t arm, last = 0
@@ -62,9 +87,16 @@ cdef class ServedTest:
         cdef Py_ssize_t arm, winner = 0
         cdef double best = INFINITY
         for arm in range(len(self.arms)):
-            if wins_race(user, arm + 1, self.share_of(arm), &best):
+            if wins_race(user, self.tag_of(arm) + 1, self.share_of(arm), &best):
                 winner = arm
         return winner
+
+
+# What a decision says of its user.
+ctypedef struct Visit:
+    Py_ssize_t arm   # its position, or -1 while it is not known
+    uint64_t bucket  # or 0 likewise
+    uint32_t shares  # the number of those that the arm was drawn by
 
 
 @cython.final
@@ -107,70 +139,98 @@ cdef class ExperimentsCore(WorkerCore):
             ids.extend(self.tests)
         return ids
 
-    cdef object serve(self, object id, object user):
+    cdef object serve(self, object id, object user, object previous):
         self.require_ready()
         cdef str name = id if type(id) is str else test_name(id)
         cdef uint64_t user_key = 0 if user is None else self.signer.user_key(name, user)
         cdef int64_t reading = self.read_clock(), now = reading + self.offset
         cdef ServedTest test = self.require_test(name)
+        cdef Visit visit = Visit(-1, 0, test.number)
         cdef QueuedDecision queued
-        cdef Py_ssize_t arm = 0
-        cdef uint32_t number = NO_SHARES
         cdef double propensity = 1
+        if previous is not None:
+            self.recall(test, previous, &visit)
+        cdef bint is_kept = visit.arm >= 0 and now < test.ends_at
+        cdef double luck
         follow_forks(self.stream)
         with cython.critical_section(self.guard):
+            luck = draw_uniform(self.stream.rng) if user is None else 0
             if now >= test.ends_at:
-                arm = test.leader
-            else:
-                if user is None:
-                    arm = test.draw(draw_uniform(self.stream.rng))
-                else:
-                    arm = test.draw_for_user(user_key)
-                if test.entered_in is not self.work.shares:
-                    test.number = self.work.add_shares(test.shares)
-                    test.entered_in = self.work.shares
-                number, propensity = test.number, min(test.share_of(arm), 1.0)
-            queued.id = DecisionId(0, 0, now, test.key, test.first_key + arm, number)
+                visit.arm, visit.shares = test.last_arm, NOT_DRAWN
+            elif not is_kept:
+                visit.arm = test.draw(luck) if user is None else test.draw_for_user(user_key)
+                propensity = min(test.share_of(visit.arm), 1.0)
+            # A view without a user gets a bucket too, since its ticket may come back as `previous`.
+            if not visit.bucket:
+                visit.bucket = 1 + scramble(user_key + <uint64_t>(luck * 2.0 ** 53)) % BUCKETS
+            queued.id = DecisionId(
+                0, 0, now, test.key,
+                test.first_key + (visit.bucket << TAG_BITS | test.tag_of(visit.arm)), visit.shares,
+            )
             queued.position = 0
             self.work.add_decision(&queued)
-        return self.describe(&queued, test.arms[arm], propensity, name, reading, False)
+        return self.describe(&queued, test.arms[visit.arm], propensity, name, reading, is_kept)
+
+    cdef int recall(self, ServedTest test, object previous, Visit* visit) except -1:
+        """Take over what a user's earlier ticket says, if it is genuine and of this test."""
+        cdef Ticket ticket
+        if not parse_ticket(previous, &ticket):
+            if isinstance(previous, Decision):
+                raise TypeError("previous takes a decision's ticket, not the decision")
+            return 0
+        cdef uint64_t offset = ticket.id.arm - test.first_key, bucket = offset >> TAG_BITS
+        if ticket.id.segment != test.key or bucket > BUCKETS:
+            return 0
+        if self.signer.examine(&ticket) != GENUINE or ticket.id.revision == NOT_DRAWN:
+            return 0
+        visit.arm, visit.bucket = test.find(offset ^ bucket << TAG_BITS), bucket
+        if visit.arm >= 0:
+            visit.shares = ticket.id.revision if bucket else UNKNOWN_SHARES
+        return 0
 
 
 cdef object unknown_test(object id):
     return KeyError(f"there is no test {id!r}: it was never opened, or was deleted for good")
 
 
-cdef bint has_arms(ServedTest test, object arms) except -1:
-    """Tell cheaply whether these are a test's arms. False may also mean that it cannot tell."""
+cdef bint is_open(ServedTest test, object arms, object split) except -1:
+    """Tell cheaply whether `open` has nothing to do. False may also mean that it cannot tell."""
+    known_arms, known_split = test.opened_with
     if type(arms) is list:
         arms = tuple(arms)
-    return type(arms) is tuple and arms == test.arms
+    if split is not None and not (type(split) is dict and split == known_split):
+        return False
+    return type(arms) is tuple and arms == known_arms
 
 
 cdef class TestRequests(Worker):
     """Gives Experiments the methods that must not cost a Python frame."""
 
-    def open(self, id, arms, *, expires=None, threshold=None):
+    def open(self, id, arms, *, expires=None, threshold=None, split=None):
         """Start a test, unless it is known already.
 
-        The control is the arm called control, ctrl, baseline or original, or else the first.
+        The control is the arm called control, ctrl, baseline or original, or else the first. With
+        `split`, which maps each arm to its share in any unit, the shares stay fixed. At `expires`
+        the test ends with its leader if that is likely to beat the control, and else with the
+        control. `threshold` replaces the constructor's. The first call fixes those three.
 
         It takes effect at once on this worker, and at a sync elsewhere. It is cheap, so a worker
-        may call it before every `decide`. The first call fixes `expires`, the time until the test
-        is finished with its leader, and `threshold`, which replaces the constructor's. No call
-        revives a test that is finished or deleted. Other arms for a known id raise
-        `ValueError`.
+        may call it before every `decide`, with any list of arms that the test has had. Other arms
+        for a known id raise `ValueError`. No call revives a test that is finished or deleted.
         """
         cdef ExperimentsCore core = <ExperimentsCore?>self.started()
         core.require_ready()
         cdef ServedTest test = core.test(id) if type(id) is str else None
-        if test is None or not has_arms(test, arms):
-            self._open(id, arms, expires, threshold)
+        if test is None or not is_open(test, arms, split):
+            self._open(id, arms, expires, threshold, split)
 
-    def decide(self, id, *, user=None):
+    def decide(self, id, *, user=None, previous=None):
         """Choose an arm of a test, and open a window for its reward.
 
         With `user`, that user gets the same arm each time, as far as the arms' shares stay the
-        same. An unknown id raises `KeyError`.
+        same. With `previous`, any earlier ticket of that user, the arm is that ticket's for as long
+        as the test runs, and its propensity is 1. One that is invalid, or is of another test or of
+        a removed arm, is ignored. Either lets the verdict count users and not views. An unknown id
+        raises `KeyError`.
         """
-        return (<ExperimentsCore?>self.started()).serve(id, user)
+        return (<ExperimentsCore?>self.started()).serve(id, user, previous)

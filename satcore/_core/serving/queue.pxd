@@ -32,11 +32,6 @@ cdef enum:
     COUNTERS
 
 
-cdef enum:
-    SHARES_IN_PAGE = 64
-    NO_SHARES = 0  # the number for a decision that was not drawn, as its test had ended
-
-
 cdef class WorkQueue:
     cdef public uint64_t worker  # only a rehearsal sets it
     cdef Py_ssize_t limit
@@ -52,15 +47,12 @@ cdef class WorkQueue:
     cdef public int64_t started
 
     cdef dict names, copied_names  # of the queued decisions' segments, by key
-    cdef dict shares, copied_shares  # that the queued decisions of tests were drawn by, by number
-    cdef uint32_t shares_numbered
     cdef object guard
 
     # The caller holds the critical section of `guard`.
     cdef int add_decision(self, QueuedDecision* decision) except -1
     cdef int add_with_input(self, QueuedDecision* decision, const double* input,
                             Py_ssize_t width) except -1
-    cdef uint32_t add_shares(self, bytes shares) except? 0
     cdef int add_reward(self, QueuedReward* reward) except -1
     cdef int add_timed_reward(self, const QueuedReward* reward) except -1
     cdef int hold(self, const HeldReward* held) except -1

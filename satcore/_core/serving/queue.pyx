@@ -13,7 +13,6 @@ from libc.string cimport memcpy
 
 DECISION = np.dtype([*DECISION_ID.descr, ("position", "<u4")])
 REWARD = np.dtype([*DECISION_ID.descr, ("received", "<i8"), ("value", "<f8"), ("event", "<u8")])
-SHARES_IN_A_PAGE, NOT_DRAWN = SHARES_IN_PAGE, NO_SHARES
 COUNTER_NAMES = "decisions", "accepted", "expired", "invalid", "queued_decisions", "queued_rewards"
 
 cdef Py_ssize_t MOST_EXPIRED = 1 << 15
@@ -40,7 +39,6 @@ cdef class WorkQueue:
         self.inputs, self.held, self.counters = bytearray(), bytearray(), np.zeros(COUNTERS)
         self.last_received = -(<int64_t>1 << 62)
         self.names, self.copied_names = {}, {}
-        self.shares, self.copied_shares = {}, {}
 
     cdef int add_decision(self, QueuedDecision* decision) except -1:
         """Number a decision and queue it. If the queue is full, its number is negative."""
@@ -65,17 +63,6 @@ cdef class WorkQueue:
             memcpy(PyByteArray_AS_STRING(self.inputs) + queued * self.input_bytes, input,
                    self.input_bytes)
         return self.add_decision(decision)
-
-    cdef uint32_t add_shares(self, bytes shares) except? 0:
-        """Keep a test's shares for the store, and give their number.
-
-        The numbers wrap round, long after the store has purged the old ones.
-        """
-        self.shares_numbered += 1
-        self.shares_numbered += self.shares_numbered == NO_SHARES
-        if len(self.decisions) // <Py_ssize_t>sizeof(QueuedDecision) < self.limit:
-            self.shares[self.shares_numbered] = shares
-        return self.shares_numbered
 
     cdef int add_reward(self, QueuedReward* reward) except -1:
         # A clock that steps back must not make a repeat the earlier reward.
@@ -143,21 +130,14 @@ cdef class WorkQueue:
             del self.expired[:]
 
     def copy(self):
-        """The decisions, the rewards, their segments' names and their tests' shares.
-
-        They all stay until `remove`.
-        """
-        cdef dict names = {}, shares = {}
+        """Give the decisions, the rewards and their segments' names. They stay until `remove`."""
+        cdef dict names = {}
         with cython.critical_section(self.guard):
             decisions, rewards = bytes(self.decisions), bytes(self.rewards)
             PyDict_Update(self.copied_names, self.names)
-            PyDict_Update(self.copied_shares, self.shares)
             self.names.clear()
-            self.shares.clear()
-            self.names, self.shares = names, shares  # other objects, so that each is entered again
-            self.shares_numbered |= SHARES_IN_PAGE - 1  # so no page of them is ever added to
-        decisions, rewards = np.frombuffer(decisions, DECISION), np.frombuffer(rewards, REWARD)
-        return decisions, rewards, self.copied_names, self.copied_shares
+            self.names = names  # It is another object, so that each name is entered again.
+        return np.frombuffer(decisions, DECISION), np.frombuffer(rewards, REWARD), self.copied_names
 
     def copy_inputs(self, Py_ssize_t decisions):
         """Give the inputs of that many of the oldest decisions, one after another."""
@@ -167,9 +147,9 @@ cdef class WorkQueue:
 
     def remove(self, Py_ssize_t decisions, Py_ssize_t rewards):
         """Remove what the last `copy` gave: that many of the oldest decisions and rewards."""
-        cdef dict names = {}, shares = {}
+        cdef dict names = {}
         with cython.critical_section(self.guard):
-            self.copied_names, self.copied_shares = names, shares
+            self.copied_names = names
             del self.decisions[:decisions * sizeof(QueuedDecision)]
             del self.inputs[:decisions * self.input_bytes]
             del self.rewards[:rewards * sizeof(QueuedReward)]

@@ -1,5 +1,6 @@
 """What the arms' true means may be, and what that says of the leader."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -57,6 +58,13 @@ class Posteriors(NamedTuple):
         distinct, which, copies = _distinct(self.alpha + self.beta, wins)
         calculator = WinProbability(BetaFamily((0, 0), True), 5e-4)
         return calculator.of_arms(distinct, copies)[which]
+
+    def chance_better(self, arm: int, other: int) -> float:
+        """Give the chance that an arm's mean is better than another's, by their normal log odds."""
+        wins, losses = self.alpha[[arm, other]] - 0.5, self.beta[[arm, other]] - 0.5
+        own, others = np.log(wins / losses).tolist()
+        lead = (own - others) / math.sqrt(2 * (1 / wins + 1 / losses).sum())
+        return math.erfc(lead if self.lower_is_better else -lead) / 2
 
     def chance_within(self, arm: int, slack: float) -> float:
         """Give the chance that an arm's mean misses the best by no more than that share of it."""
@@ -126,8 +134,8 @@ def _distinct(first: Floats, second: Floats) -> tuple[Floats, list[int], Floats]
     rows: dict[tuple[float, float], int] = {}
     pairs = zip(first.tolist(), second.tolist(), strict=True)
     which = [rows.setdefault(pair, len(rows)) for pair in pairs]
-    return np.array(list(rows)), which, np.bincount(which).astype(np.float64)
-
-
-def leader_of(statistics: Statistics) -> int | None:
-    return Posteriors.of(statistics).leader(statistics)
+    return (
+        np.reshape(list(rows), (-1, 2)),
+        which,
+        np.bincount(np.array(which, np.intp)).astype(np.float64),
+    )

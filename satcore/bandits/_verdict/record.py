@@ -33,13 +33,14 @@ class Comparison:
 
 
 class Basis(NamedTuple):
-    """What the words of a verdict from totals say of the data that it rests on."""
+    """What the words of a verdict say of the data that it rests on."""
 
     is_from_rows: bool
     planned_shares: tuple[float, ...] | None
     split_has_changed: bool
     all_arms_met: bool  # each was shown in the same period as some other
     worth_of_a_view: float  # in independent views
+    is_live: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,9 +58,12 @@ def _findings(verdict: AnyVerdict) -> Iterator[str]:
     if verdict.split_fits is False and basis and basis.planned_shares:
         seen = _split(verdict, verdict.counts.values(), 1)
         planned = _split(verdict, basis.planned_shares, 1)
+        cause = "rows that were lost or repeated"
+        if basis.is_live:
+            cause = "an arm after which decide is called more often, as for a retry"
         yield (
             f"Nothing is proven, because the split was {seen}. The plan was {planned}, and chance "
-            "cannot explain the difference: look for rows that were lost or repeated."
+            f"cannot explain the difference: look for {cause}."
         )
         return
     if not verdict.counts[verdict.control]:
@@ -134,7 +137,9 @@ def _advice(verdict: AnyVerdict) -> str:
 
 
 def _allowances(verdict: AnyVerdict, basis: Basis) -> Iterator[str]:
-    if verdict.split_fits is not False:
+    if basis.is_live and basis.worth_of_a_view < _NEARLY_INDEPENDENT:
+        yield f"Users return, so {_worth(basis)}."
+    if verdict.split_fits or (verdict.split_fits is None and not basis.is_live):
         change = ", and it changed over time" if basis.split_has_changed else ""
         plan = ", which fits the plan" if verdict.split_fits else ""
         yield f"The split was {_split(verdict, verdict.counts.values())}{plan}{change}."
@@ -145,13 +150,16 @@ def _allowances(verdict: AnyVerdict, basis: Basis) -> Iterator[str]:
     elif basis.is_from_rows:
         yield NO_PERIODS
     if verdict.user is not None:
-        worth = f", so 100 views tell as much as {100 * basis.worth_of_a_view:.2g} independent ones"
-        worth = worth if basis.worth_of_a_view < _NEARLY_INDEPENDENT else ""
+        worth = f", so {_worth(basis)}" if basis.worth_of_a_view < _NEARLY_INDEPENDENT else ""
         yield f"{units([verdict.user])}{worth}."
     elif basis.is_from_rows:
         yield NO_USERS
     if verdict.fixed_horizon:
         yield "The lifts' intervals are for one reading, at a size that was fixed beforehand."
+
+
+def _worth(basis: Basis) -> str:
+    return f"100 views tell as much as {100 * basis.worth_of_a_view:.2g} independent ones"
 
 
 def units(columns: Iterable[str]) -> str:

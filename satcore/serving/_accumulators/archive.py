@@ -19,7 +19,7 @@ from satcore.serving._ledger import rows
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes, Page
 from satcore.serving._ledger.replica import OutOfDateError, Replica, read_table
-from satcore.serving._ledger.rows import ARCHIVE, DELETED, OUTCOMES
+from satcore.serving._ledger.rows import ARCHIVE, DELETED, OUTCOMES, SHARES
 from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import KEYS_AT_ONCE, NEVER, Store, Transaction
@@ -28,11 +28,25 @@ _WEEK = 7 * 86_400_000_000
 
 
 class Outcome(NamedTuple):
-    """The shipped arm of a test, with its position and the `first_key` of the test's plan."""
+    """The shipped arm of a test, with what its tickets and `open` need of the test's plan."""
 
     arm: str
     position: int
     first_key: int
+    is_added: bool
+    lists: Sequence[int]
+
+    @classmethod
+    def of(cls, plan: TestPlan) -> Self:
+        assert plan.shipped is not None
+        is_added = plan.shipped >= len(plan.arms) - plan.added
+        return cls(plan.arms[plan.shipped], plan.shipped, plan.first_key, is_added, plan.lists)
+
+    def as_plan(self) -> TestPlan:
+        """Give a plan in which only the shipped arm has its name."""
+        arms = (*[""] * self.position, self.arm)
+        plan = TestPlan(arms, self.first_key, NEVER, self.position)
+        return plan._replace(added=int(self.is_added), lists=tuple(self.lists))
 
     @classmethod
     def decode(cls, text: str) -> Self:
@@ -74,13 +88,14 @@ class Archive(Accumulator):
         for key in draft.idle and draft.idle.difference(changed.tolist(), draft.described):
             if (stats := draft.stats(key)) is None or (plan := stats.test) is None:
                 continue
-            assert plan.shipped is not None
-            outcome = json.dumps(Outcome(plan.arms[plan.shipped], plan.shipped, plan.first_key))
+            outcome = json.dumps(Outcome.of(plan))
             contents = Page.of(stats, 0, draft.entry).encode()
             rows.put(draft.store, ARCHIVE, f"{key:x}", zlib.compress(contents))
             rows.put(draft.store, OUTCOMES, f"{key:x}", outcome.encode())
             draft.delete_pages(key)
             draft.archived[key] = outcome
+        for key in (*draft.archived, *draft.deleted):
+            draft.store.delete(SHARES, f"{key:x}")
 
 
 def restore(draft: Draft, key: int) -> None:

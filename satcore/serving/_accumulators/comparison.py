@@ -1,20 +1,25 @@
 """Keeps the figures that compare a test's arms. _core/serving/comparison.pyx explains them."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from satcore._core.serving.comparison import COMPARISON_FIGURES, compare
-from satcore._core.serving.queue import NOT_DRAWN
-from satcore.serving._accumulators.shares import DrawnShares
+from satcore._core.serving.plan import NOT_DRAWN
+from satcore.serving._accumulators import shares
 from satcore.serving._columns import Columns
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
+from satcore.serving._ledger.rows import Records
 from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
 
 # What a test's rule learns from, in place of the count, the sum and the amounts.
 TESTED = "exposure", "tested_sum", "tested_nonzero", "tested_squares"
+
+_TEN_MINUTES = 600_000_000
 
 
 class Comparisons(Accumulator):
@@ -28,10 +33,8 @@ class Comparisons(Accumulator):
 
     def add(self, draft: Draft, observed: Observed) -> None:
         closed, layout = observed.closed, draft.layout
-        drawn = DrawnShares(draft.store, observed.batch.worker, observed.batch.shares)
-        drawn.write(max(draft.now, draft.head.next_purge))
         observed.exposures = np.zeros(len(closed))
-        tested = np.flatnonzero((closed["revision"] != NOT_DRAWN) & (closed["arm"] != ALL_ARMS))
+        tested = np.flatnonzero((closed["shares"] != NOT_DRAWN) & (closed["arm"] != ALL_ARMS))
         if not len(tested):
             return
         tested = tested[np.lexsort((closed["time"][tested], closed["segment"][tested]))]
@@ -40,17 +43,16 @@ class Comparisons(Accumulator):
         weights, corrections = closed["weight"].copy(), closed["corrects"].astype(np.uint8)
 
         rewarded = np.flatnonzero(rewards)
-        sources = closed[["worker", "revision"]][rewarded].tolist()
-        found, places = drawn.find(sources), rewarded.tolist()
+        found, places = _shares_of(draft, closed.take(rewarded)), rewarded.tolist()
         keys, changes, columns = [], [], layout.places(COMPARISON_FIGURES)
         for start, end in rows.runs(closed["segment"]):
             key = int(closed["segment"][start])
             known = draft.own_rows(key)[:, columns]
             own = range(*rewarded.searchsorted([start, end]).tolist())
-            shares = {places[i] - start: found[sources[i]] for i in own if sources[i] in found}
+            drawn = {places[i] - start: each for i in own if (each := found[i])}
             some = slice(start, end)
             news = ids[some], rewards[some], weights[some], corrections[some]
-            change, exposures = compare(known, *news, shares, self._has_amounts)
+            change, exposures = compare(known, *news, drawn, self._has_amounts)
             observed.exposures[tested[some]] = exposures
             changes.append(change)
             keys.append(key)
@@ -64,8 +66,21 @@ class Comparisons(Accumulator):
         observed.add(Changes(segments[changed], arms[changed], laid_out))
 
     def purge(self, draft: Draft, time: int) -> None:
-        """Purge shares early to save space. Later rewards miss only the proof."""
+        """Purge the shares of format version 2. A reward that is later misses only the proof."""
         window = draft.settings.window
-        for key in draft.store.timed(rows.SHARES, time - window - max(window, 600_000_000)):
-            if key not in draft.store.written.get(rows.SHARES, {}):
-                draft.store.delete(rows.SHARES, key)
+        for key in draft.store.timed(rows.SHARES, time - window - max(window, _TEN_MINUTES)):
+            draft.store.delete(rows.SHARES, key)
+
+
+def _shares_of(draft: Draft, rewarded: Records) -> list[bytes | None]:
+    """Give the shares that each observation's user was drawn by, if they are known."""
+    sources = rewarded[["segment", "shares", "bucket", "worker"]].tolist()
+    wanted = defaultdict(set)
+    for key, number, *_ in sources:
+        wanted[key].add(number)
+    sets = shares.sets_of(draft, wanted)
+    earlier = shares.of_workers(draft, [(w, n) for _, n, bucket, w in sources if not bucket])
+    return [
+        sets[key].get(number) if bucket else earlier.get((worker, number))
+        for key, number, bucket, worker in sources
+    ]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import CONTEXTS, LEARNED, Records
-from satcore.serving._ledger.windows import OPEN_DECISION, SLICES
+from satcore.serving._ledger.windows import OPEN_DECISION, SLICES, fields_in_format_2
 from satcore.serving._stores.protocol import FOREVER, Transaction
 
 # What a decision was learned with. An exposure of 0 means that it was not.
@@ -60,6 +60,7 @@ class Block(NamedTuple):
 
     def encode(self) -> bytes:
         header = {
+            "fields": rows.field_names(self.decisions),
             "entry": self.entry,
             "width": self.inputs.shape[1],
             "half_lives": list(self.half_lives.items()),
@@ -70,8 +71,10 @@ class Block(NamedTuple):
     def decode(cls, key: str, contents: bytes) -> Self:
         (worker, start, end), (header, data) = _span(key), rows.unpack(contents)
         inputs = np.frombuffer(data, "<f8", (end - start) * header["width"])
-        decisions = np.frombuffer(data, OPEN_DECISION, end - start, inputs.nbytes)
-        outcomes = np.frombuffer(data[inputs.nbytes + decisions.nbytes :], OUTCOME)
+        fields = header.get("fields") or fields_in_format_2(OPEN_DECISION)
+        last = inputs.nbytes + (end - start) * sum(OPEN_DECISION[name].itemsize for name in fields)
+        decisions = rows.records_in(data[inputs.nbytes : last], fields, OPEN_DECISION)
+        outcomes = np.frombuffer(data[last:], OUTCOME)
         inputs, half_lives = inputs.reshape(end - start, -1), dict(header["half_lives"])
         return cls(worker, start, header["entry"], decisions, inputs, outcomes, half_lives)
 

@@ -1,6 +1,8 @@
 """Turns a test's stored figures into what its rule learns from, and into its verdict."""
 
+import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,30 +10,40 @@ from satcore import _checks as check
 from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.stats import StoredStats
 from satcore._core.statistics import Statistics
+from satcore._stats.families import Floats
 from satcore.bandits._thresholds import WithinBest, checked_slack
+from satcore.bandits._verdict.allowances import Users, split_fits
 from satcore.bandits._verdict.judge import DEFAULT_SLACK, compared, judge, risk_of_each
-from satcore.bandits._verdict.posterior import leader_of
+from satcore.bandits._verdict.posterior import Posteriors
 from satcore.bandits._verdict.proof import WeightedPair
-from satcore.bandits._verdict.record import Comparison, Verdict
+from satcore.bandits._verdict.record import Basis, Comparison, Verdict
 from satcore.serving._accumulators.comparison import TESTED
+from satcore.serving._accumulators.users import Returns, effect_of_keen_users
 from satcore.serving._columns import Layout
 from satcore.serving._settings import Settings
 
+_LIKELY = 0.9  # the chance of beating the control with which a leader ships when its test expires
+
 
 class TestStats:
-    """A copy of one test's figures, with a row for each arm. `stats` is None before a sync."""
+    """A copy of one test's figures, with a row for each arm that it has now.
+
+    `stats` is None before a sync.
+    """
 
     def __init__(
         self, settings: Settings, layout: Layout, plan: TestPlan, stats: StoredStats | None
     ) -> None:
         self._settings, self._layout, self._plan = settings, layout, plan
         self._rows = layout.dense(stats, len(plan.arms) + 1)[1:]
+        if plan.removed:
+            self._rows = self._rows[plan.current]
         self._has_changed = bool(settings.detects_changes and stats and stats.last_change)
-        self._threshold = settings.threshold_of(None, None if stats is None else stats.threshold)
+        self._stored_threshold = None if stats is None else stats.threshold
 
     @property
-    def open_decisions(self) -> list[float]:
-        return list(self._rows[:, self._layout["open"]].tolist())
+    def open_decisions(self) -> Floats:
+        return self._rows[:, self._layout["open"]]
 
     def adjusted(self, now: int | None = None) -> Statistics:
         """Give the statistics with exposures for counts, scaled to add up to the views.
@@ -39,54 +51,105 @@ class TestStats:
         With `now` they have decayed to that time, if there is a half-life. They lack what was
         forgotten after a change, which is known only for the decayed figures.
         """
-        layout, family, figures = self._layout, self._settings.family, self._rows.copy()
+        layout, family, figures = self._layout, self._settings.family, self._rows
         decays = bool(layout.half_life) and (now is not None or self._has_changed)
         if decays:
+            figures = figures.copy()
             layout.decay_to(figures, figures[:, layout["time"]].max() if now is None else now)
-        tested = figures[:, layout.places(TESTED, recent=decays)]
-        totals = figures[:, layout.places(["exposure", "tested_count"], recent=decays)]
-        exposure, views = totals.sum(axis=0).tolist()
+        tested = figures[:, layout.places([*TESTED, "tested_count"], recent=decays)]
+        exposure, *_, views = tested.sum(axis=0).tolist()
         if self._has_changed:
-            tested -= figures[:, layout.span("forgotten")]
+            tested[:, : len(TESTED)] -= figures[:, layout.span("forgotten")]
         counts, sums, *_ = tested.T
         counts *= views / exposure if exposure > 0 else 1
         if family.is_rate:
             np.maximum(counts, sums, out=counts)
         return family.statistics(tested[:, : len(family.columns)], family.is_rate)
 
+    @cached_property
+    def _returns(self) -> Returns:
+        return Returns.of(self._layout, self._rows)
+
+    def _worth(self) -> Statistics:
+        """Give the independent views that would tell as much as those of the returning users."""
+        return _divided(self.adjusted(), self._returns.of_means[:, None])
+
+    def for_the_rule(self, now: int) -> Statistics:
+        """Give what the rule learns from, so that one keen user cannot win the traffic for an arm."""
+        effect = effect_of_keen_users(self._layout, self._rows)
+        return self.adjusted(now) if effect == 1 else _divided(self.adjusted(now), effect)
+
     def leader(self) -> int:
-        """Give the position of the arm to end the test with: without a success, the control."""
-        return leader_of(self.adjusted()) or 0
+        """Give the position of the verdict's leader or, without a success, of the control."""
+        return self._plan.current[self._lead(self._worth())[0]]
+
+    def at_expiry(self) -> int:
+        """Give the position of the leader if it is likely to beat the control, or else 0."""
+        if self._lead(self.adjusted())[1] < _LIKELY:  # which spares most tests the next step
+            return 0
+        leader, chance = self._lead(self._worth())
+        return self._plan.current[leader] if chance >= _LIKELY else 0
+
+    def _lead(self, statistics: Statistics) -> tuple[int, float]:
+        """Give the leader's row, and its chance of being better than the control."""
+        posteriors = Posteriors.of(statistics, self._settings.reward.lower_is_better)
+        leader = posteriors.leader(statistics) or 0
+        return leader, posteriors.chance_better(leader, 0) if leader else 0.0
 
     def verdict(self, now: int, slack: float | None, confidence: float) -> Verdict[str]:
         if slack is None:
-            rule = self._threshold
+            rule = self._settings.threshold_of(None, self._stored_threshold)
             slack = rule.slack if isinstance(rule, WithinBest) else DEFAULT_SLACK
-        plan, views = self._plan, self._rows[:, self._layout["tested_count"]].tolist()
-        slack, confidence, adjusted = (
-            checked_slack(slack),
-            check.confidence(confidence),
-            self.adjusted(),
+        slack, confidence = checked_slack(slack), check.confidence(confidence)
+        plan, returns, worth = self._plan, self._returns, self._worth()
+        arms, views = plan.current_arms, self._rows[:, self._layout["tested_count"]]
+        # A removed arm keeps its part of the risk, or pulling the losers would favour the others.
+        comparisons = self._comparisons(worth, risk_of_each(confidence, len(plan.arms)))
+        planned, fits = plan.shares if plan.is_fixed and not plan.edits else None, None
+        if planned is not None:
+            fits = split_fits(views, np.array(planned), Users(returns.of_means, returns.of_views))
+        if fits is False:
+            unknown = (-1.0, math.inf)
+            comparisons = {
+                a: Comparison(c.lift, unknown, "unproven") for a, c in comparisons.items()
+            }
+        lower = self._settings.reward.lower_is_better
+        found = judge(arms, worth, views.tolist(), arms[0], comparisons, slack, confidence, lower)
+        shipped = plan.shipped
+        if shipped is None and now >= plan.expires_at:
+            shipped = self.at_expiry()
+        worth_of_a_view = (
+            float((views / returns.of_means).sum() / views.sum()) if views.any() else 1
         )
-        comparisons = self._comparisons(adjusted, risk_of_each(confidence, len(plan.arms)))
-        found = judge(plan.arms, adjusted, views, plan.arms[0], comparisons, slack, confidence)
-        if plan.shipped is not None:
-            return replace(found, shipped=plan.arms[plan.shipped])
-        return found if now < plan.expires_at else replace(found, shipped=plan.arms[self.leader()])
+        return replace(
+            found,
+            done=found.done and fits is not False,
+            shipped=None if shipped is None else plan.arms[shipped],
+            split_fits=fits,
+            _basis=Basis(False, planned, False, True, worth_of_a_view, is_live=True),
+        )
 
-    def _comparisons(self, adjusted: Statistics, risk: float) -> dict[str, Comparison]:
-        counts, sums = adjusted.tallies.T
+    def _comparisons(self, worth: Statistics, risk: float) -> dict[str, Comparison]:
+        (counts, sums), lower = worth.tallies.T, self._settings.reward.lower_is_better
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = (sums / counts / (sums[0] / counts[0])).tolist()
         return {
-            name: compared(ratios[arm], self._pair(arm).ratio_interval(risk), lower_is_better=False)
-            for arm, name in enumerate(self._plan.arms)
+            name: compared(ratios[arm], self._pair(arm).ratio_interval(risk), lower)
+            for arm, name in enumerate(self._plan.current_arms)
             if arm
         }
 
     def _pair(self, arm: int) -> WeightedPair:
+        """Give an arm's weighted rewards and the control's, with the variance that users have."""
         layout, both = self._layout, self._rows[[0, arm]].sum(axis=0)
         sales, squares = both[layout.places(["tested_nonzero", "tested_squares"])].tolist()
-        mean_square = squares / sales if sales >= 1 else 0
         weighted = self._rows[arm, layout.places(WeightedPair._fields[:-1])].tolist()
-        return WeightedPair._make([*weighted, mean_square])
+        gain, control_gain, *spreads = weighted
+        spreads.append(squares / sales if sales >= 1 else 0)
+        effect = float(self._returns.of_sums[[0, arm]].max())
+        return WeightedPair(gain, control_gain, *(effect * each for each in spreads))
+
+
+def _divided(statistics: Statistics, effects: Floats | float) -> Statistics:
+    amounts = None if statistics.amounts is None else statistics.amounts / effects
+    return statistics._replace(tallies=statistics.tallies / effects, amounts=amounts)

@@ -2,17 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore.serving._ledger.arm_lists import ArmList
+from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.numbers import Ranges
 from satcore.serving._ledger.rows import Records
-
-if TYPE_CHECKING:
-    from satcore.serving._ledger.arm_lists import ArmList
-    from satcore.serving._ledger.edits import Edit
 
 
 class Attempt(NamedTuple):
@@ -30,7 +28,7 @@ class QueuedEdit(NamedTuple):
 
     worker: int
     number: int
-    edit: "Edit"
+    edit: Edit
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,6 @@ class SyncBatch:
         decisions: Its queued decisions, by ascending number.
         rewards: Its queued rewards, for any worker's decisions.
         names: Those of the decisions' segments, by key.
-        shares: Those with which the decisions of tests were drawn, by number.
         edits: Its calls such as `add_arms`.
         awaited: The workers whose decisions it has rewards for that are unmatched so far.
         attempt: The earlier failed syncs, if there are any.
@@ -56,12 +53,11 @@ class SyncBatch:
     decisions: Records
     rewards: Records
     names: Mapping[int, str]
-    shares: Mapping[int, bytes]
     edits: Sequence[QueuedEdit] = ()
     awaited: Collection[int] = ()
     attempt: Attempt | None = None
     inputs: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
-    arm_list: "ArmList | None" = None
+    arm_list: ArmList | None = None
     proposed_secret: str | None = field(default=None, repr=False)
     secrets: Sequence[str] = field(default=(), repr=False)
 

@@ -121,7 +121,7 @@ class Entry:
     def encode(self) -> bytes:
         header = {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
         header["sizes"] = len(self.pages), *self.figures.shape
-        return rows.pack(header, self.pages, self.figures, self.ids)
+        return rows.pack(header, self.pages, *_packed(self.figures, self.ids))
 
     @classmethod
     def decode(cls, contents: bytes) -> Self:
@@ -158,7 +158,7 @@ class Page(NamedTuple):
 
     def encode(self) -> bytes:
         header = {"entry": self.entry, "segment": self.description, "sizes": self.figures.shape}
-        return rows.pack(header, self.figures, self.ids)
+        return rows.pack(header, *_packed(self.figures, self.ids))
 
     @classmethod
     def decode(cls, contents: bytes) -> Self:
@@ -176,9 +176,26 @@ def page_id(key: str) -> PageId:
     return int(segment, 16), int(number, 16)
 
 
+def _packed(figures: NDArray[np.float64], ids: NDArray[np.uint32]) -> list[NDArray[Any]]:
+    """Give the figures and the ids to store.
+
+    If most figures are 0, those are left out, and a bit for each tells at the end which they are.
+    """
+    is_kept = figures != 0
+    if 2 * np.count_nonzero(is_kept) >= figures.size:
+        return [figures, ids]
+    return [figures[is_kept], ids, np.packbits(is_kept)]
+
+
 def _split(
     data: memoryview, size: int, width: int
 ) -> tuple[NDArray[np.uint32], NDArray[np.float64]]:
-    """The ids and the figures, of which the figures are written first."""
-    figures = np.frombuffer(data, "<f8", size * width).reshape(size, width)
-    return np.frombuffer(data[figures.nbytes :], "<u4"), figures
+    """Give the ids and the figures that `_packed` gave."""
+    if len(data) == size * (8 * width + 4):
+        figures = np.frombuffer(data, "<f8", size * width).reshape(size, width)
+        return np.frombuffer(data[figures.nbytes :], "<u4"), figures
+    bits = np.frombuffer(data[len(data) - (size * width + 7) // 8 :], np.uint8)
+    places = np.flatnonzero(np.unpackbits(bits, count=size * width).view(bool))
+    figures = np.zeros((size, width))
+    figures.ravel()[places] = np.frombuffer(data, "<f8", len(places))
+    return np.frombuffer(data, "<u4", size, 8 * len(places)), figures

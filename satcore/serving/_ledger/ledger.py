@@ -72,7 +72,7 @@ class Ledger:
             receipt = retried(self.store, partial(self._record, batch, frees_space=False))
         except StoreFullError:
             # Closing windows and purging make room, so they go on while nothing new is taken.
-            nothing = SyncBatch(batch.worker, batch.decisions[:0], batch.rewards[:0], {}, {})
+            nothing = SyncBatch(batch.worker, batch.decisions[:0], batch.rewards[:0], {})
             retried(self.store, partial(self._record, nothing, frees_space=True))
             raise
         receipt.warnings += self._warnings

@@ -72,7 +72,7 @@ def _close_windows(
     if meta is None or meta.head is None or not due or is_overtaken():
         return None
     time = max(meta.head.time, max(due.values()) + window)
-    nothing = SyncBatch(0, np.zeros(0, DECISION), np.zeros(0, REWARD), {}, {})
+    nothing = SyncBatch(0, np.zeros(0, DECISION), np.zeros(0, REWARD), {})
     reading = Reading(time, FOREVER, compared=False)
     recorder = Recorder(store, meta.head, replica, replica.settings, scheme, nothing, reading)
     try:

@@ -137,8 +137,7 @@ class Recorder:
     def _as_open(self, decision_ids: Records) -> Records:
         opened = np.zeros(len(decision_ids), OPEN_DECISION)
         opened["segment"], opened["time"] = decision_ids["segment"], decision_ids["time"]
-        opened["arm"] = self._scheme.segments.arm_ids(self._draft, decision_ids)
-        opened["revision"] = decision_ids["revision"]
+        self._scheme.segments.locate(self._draft, decision_ids, opened)
         return opened
 
     def _corrections(self, rewards: deduplicate.NewRewards) -> Records:

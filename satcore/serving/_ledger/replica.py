@@ -76,8 +76,9 @@ class Replica:
 
     @property
     def page_bytes(self) -> int:
-        """About what all the pages take."""
-        return self.rows * 8 * self.layout.width + len(self.segments) * _BYTES_OF_A_DESCRIPTION
+        """About what all the pages take, which leave out the many lasting figures that are 0."""
+        width = self.layout.width - sum(size for _, size in self.layout.columns.lasting) // 2
+        return self.rows * 8 * width + len(self.segments) * _BYTES_OF_A_DESCRIPTION
 
     def read_news(self, store: Transaction, head: Head) -> News:
         """Read what `apply` needs to bring this replica up to the head."""
@@ -159,10 +160,10 @@ class Replica:
             if stats.name is not None:
                 self.retired.add(stats.name)
 
-    def test(self, key: int, arms: tuple[str, ...]) -> StoredStats | None:
-        """A test's statistics, or None if the store has no test of that key with those arms."""
+    def test(self, key: int, first_key: int) -> StoredStats | None:
+        """A test's statistics, or None if the store has no such test that began with those arms."""
         stats = self.segments.get(key)
-        return stats if stats is not None and stats.test and stats.test.arms == arms else None
+        return stats if stats and stats.test and stats.test.first_key == first_key else None
 
     def pages_of(self, key: int) -> list[PageId]:
         """The pages of a segment that the store may have."""

@@ -21,7 +21,7 @@ JOURNAL = "journal"  # what each recent sync changed in them
 OPEN = "open"  # the decisions whose window is open
 NUMBERS = "numbers"  # which of each worker's decisions have arrived, and which are open
 EARLIEST = "earliest"  # each decision's earliest reward
-SHARES = "shares"  # those with which the recent decisions of tests were drawn
+SHARES = "shares"  # those that the users of tests were drawn by
 MODELS = "models"  # the sums of the contextual models
 CONTEXTS = "contexts"  # the inputs of the contextual decisions that have not been learned...
 LEARNED = "learned"  # ...and of those that just have
@@ -74,6 +74,21 @@ def pack(header: Body, *arrays: NDArray[Any]) -> bytes:
 def unpack(contents: bytes) -> tuple[Body, memoryview]:
     end = contents.index(b"\n")
     return json.loads(contents[:end]), memoryview(contents)[end + 1 :]
+
+
+def field_names(records: Records) -> list[str]:
+    return list(records.dtype.names or ())
+
+
+def records_in(data: memoryview, fields: Sequence[str], dtype: np.dtype[np.void]) -> Records:
+    """Read records that were stored with those of today's fields. Any other field is 0."""
+    if tuple(fields) == dtype.names:
+        return np.frombuffer(data, dtype)
+    stored = np.frombuffer(data, [(name, dtype[name]) for name in fields])
+    records = np.zeros(len(stored), dtype)
+    for name in fields:
+        records[name] = stored[name]
+    return records
 
 
 def new_token() -> int:

@@ -102,8 +102,11 @@ class Segments(ABC):
     expiring_tables: ClassVar[tuple[str, ...]] = ()  # whose rows go after the retention
 
     @abstractmethod
-    def arm_ids(self, draft: Draft, decision_ids: Records) -> NDArray[np.uint32]:
-        """Give the id of each decision's arm, or ALL_ARMS if its catalogue does not have it."""
+    def locate(self, draft: Draft, decision_ids: Records, opened: Records) -> None:
+        """Fill in the arm of each opened decision, and whatever else its ticket tells.
+
+        The arm is ALL_ARMS if its catalogue does not have it.
+        """
 
     @abstractmethod
     def admit(

@@ -16,9 +16,17 @@ from satcore.serving._ledger.rewards import EarliestRewards, pages_between
 from satcore.serving._ledger.rows import OPEN, Records
 from satcore.serving._stores.protocol import Transaction
 
-# `arm` is an id, `position` is as _core/serving/slots.pxd says, and `revision` that of the ticket.
+# `arm` is an id, and `position` is as _core/serving/slots.pxd says. A test's decision also has the
+# number of the `shares` that its user was drawn by, and that user's `bucket`.
 OPEN_DECISION = np.dtype(
-    [("segment", "<u8"), ("time", "<i8"), ("arm", "<u4"), ("position", "<u4"), ("revision", "<u4")]
+    [
+        ("segment", "<u8"),
+        ("time", "<i8"),
+        ("arm", "<u4"),
+        ("position", "<u4"),
+        ("shares", "<u4"),
+        ("bucket", "<u4"),
+    ]
 )
 # A decision with its reward. `entry` is the one that opened it. A correction is a pair of these,
 # of which the one with a `weight` of -1 takes the old reward back.
@@ -66,10 +74,29 @@ def observations(decisions: Records, rewards: object, weight: int, entry: int) -
     return joined
 
 
+def fields_in_format_2(dtype: np.dtype[np.void]) -> list[str]:
+    return [name for name in dtype.names or () if name != "bucket"]
+
+
+def _encode(records: Records, entry: int) -> bytes:
+    """A row names its records' fields, so that a later release can add one."""
+    return rows.pack({"fields": rows.field_names(records), "entry": entry}, records)
+
+
+def _decode(contents: bytes, dtype: np.dtype[np.void]) -> tuple[int, Records]:
+    """Give a row's entry and its records. In format version 2, only a block began with an entry."""
+    if contents.startswith(b'{"fields"'):
+        header, data = rows.unpack(contents)
+        return header["entry"], rows.records_in(data, header["fields"], dtype)
+    start = 8 * (dtype == OPEN_DECISION)
+    records = rows.records_in(memoryview(contents)[start:], fields_in_format_2(dtype), dtype)
+    return int.from_bytes(contents[:start], "little"), records
+
+
 def defer(store: Transaction, name: str, waiting: Records) -> None:
     """Hold observations that are joined already, until their windows close."""
     key = f"{_DEFERRED}:{name}"
-    rows.put(store, OPEN, key, waiting.tobytes(), int(waiting["time"].min()))
+    rows.put(store, OPEN, key, _encode(waiting, 0), int(waiting["time"].min()))
 
 
 class Windows:
@@ -109,14 +136,14 @@ class Windows:
             self._take(block)
         blocks += self._take_own_due(worker)
         for block in self._new.values():
-            header = np.int64(block.entry).tobytes()
-            rows.put(self._store, OPEN, block.key, header + block.decisions.tobytes(), block.latest)
+            contents = _encode(block.decisions, block.entry)
+            rows.put(self._store, OPEN, block.key, contents, block.latest)
 
         earliest.fetch(p for b in blocks for p in pages_between(b.worker, b.start, b.end))
         parts = [self._release(str(self._entry), corrections), _join(blocks, earliest)]
         for key, contents in zip(deferred, rows.require(self._store, OPEN, deferred), strict=True):
             self._store.delete(OPEN, key)
-            waiting = np.frombuffer(contents, OBSERVATION)
+            waiting = _decode(contents, OBSERVATION)[1]
             parts.append(self._release(key.partition(":")[2], waiting))
         return rows.joined(parts, OBSERVATION)
 
@@ -124,8 +151,7 @@ class Windows:
         blocks = []
         for key, contents in zip(keys, rows.require(self._store, OPEN, keys), strict=True):
             worker, start = (int(part, 16) for part in key.split(":"))
-            entry = int.from_bytes(contents[:8], "little")
-            blocks.append(_Block(worker, start, entry, np.frombuffer(contents[8:], OPEN_DECISION)))
+            blocks.append(_Block(worker, start, *_decode(contents, OPEN_DECISION)))
         return blocks
 
     def _take(self, block: _Block) -> None:

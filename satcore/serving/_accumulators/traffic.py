@@ -1,0 +1,164 @@
+"""Shares each running test's traffic among its arms. The store has the shares, so all agree.
+
+A rule changes its leader at every turn of luck while a test is young, and each change moves nearly
+all users to another arm. So at first the arms that are about level share the traffic, and an arm
+loses its share smoothly as it falls behind. The rule takes over as the successes add up.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from satcore._core.serving.arms import ArmIndex
+from satcore._core.serving.plan import TestPlan
+from satcore._core.serving.segment import Segment
+from satcore._core.serving.shares import shares_of
+from satcore._core.serving.stats import StoredStats
+from satcore._core.statistics import Statistics
+from satcore._stats.families import REVENUE, Floats
+from satcore.bandits._thresholds import AboveControl
+from satcore.serving._accumulators.experiment_stats import TestStats
+from satcore.serving._accumulators.shares import remember
+from satcore.serving._columns import Columns, Layout, by_column
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._ledger.scheme import Accumulator, Observed
+from satcore.serving._rules import LiveRules
+from satcore.serving._settings import Settings
+from satcore.serving._stores.protocol import Store, Transaction
+
+# These were tuned on half of the Upworthy tests. The `experiments` suite reports the other half.
+_STEEPNESS = 6  # An arm's share falls by e to this power for each standard error that it is behind.
+_CAUTION = 0.2  # the standard deviations that are taken off each arm's mean
+_HANDOVER = 300  # the successes at which the rule has half of the traffic
+_LEAST_MOVE = 0.02  # of the traffic: a smaller change of the shares moves users for nothing
+
+_NEWCOMERS_SUCCESSES = 10  # An added arm keeps an equal share until its views could earn these.
+_LEARNED = Layout([Columns(REVENUE.columns)], None)  # what a rule learns from
+
+
+class TestTraffic(Accumulator):
+    """`rules` neither explore nor try arms: `spread` has the shares for `explore` and `trial`."""
+
+    def __init__(
+        self, settings: Settings, rules: LiveRules, spread: tuple[float, float], holdout: float
+    ) -> None:
+        self._settings, self._rules, self._spread, self._holdout = settings, rules, spread, holdout
+        self._is_loaded_anew = False
+        self._without_shares: list[int] = []
+
+    def first_shares(self, size: int) -> tuple[float, ...]:
+        return tuple(self._with_holdout(np.full(size, 1 / size)).tolist())
+
+    def load(self, store: Store, replica: Replica) -> None:
+        self._is_loaded_anew = True
+
+    def catch_up(self, store: Transaction, replica: Replica) -> None:
+        """Find the tests that were migrated from format version 2."""
+        if self._is_loaded_anew:
+            tests = replica.segments.items()
+            self._without_shares = [key for key, s in tests if s.test and not s.test.shares]
+
+    def confirm(self, replica: Replica) -> None:
+        self._is_loaded_anew, self._without_shares = False, []
+
+    def add(self, draft: Draft, observed: Observed) -> None:
+        """Share anew the traffic of the tests that have learned something, or have been edited."""
+        changes, earlier = observed.changes, {}
+        spans = {int(changes.segments[a]): slice(a, b) for a, b in rows.runs(changes.segments)}
+        learned = set(observed.closed["segment"][observed.exposures > 0].tolist())
+        for key in {*learned, *draft.described, *self._without_shares}:
+            plan, before = draft.plan(key), draft.stats(key)
+            if plan is None or plan.is_fixed or plan.shipped is not None:
+                continue
+            if before is None and key not in learned:
+                continue
+            description, stats = draft.description(key), draft.layout.new_stats()
+            assert description is not None
+            description.apply_to(stats)
+            if before is not None:
+                stats.add(*before.rows())
+            if key in spans:
+                stats.add(changes.ids[spans[key]], changes.figures[spans[key]])
+            if (shares := self._shares(draft, plan, stats)) != plan.shares:
+                draft.described[key] = description._replace(test=plan._replace(shares=shares))
+                earlier[key] = [plan]
+        remember(draft, earlier)
+
+    def _shares(self, draft: Draft, plan: TestPlan, stats: StoredStats) -> tuple[float, ...]:
+        """Give the shares that the test should have: its present ones, if those are close."""
+        figures, current = TestStats(self._settings, draft.layout, plan, stats), plan.current
+        learned, (explore, trial) = figures.for_the_rule(draft.now), self._spread
+        counts, sums = learned.tallies.T
+        successes = sums if learned.amounts is None else learned.amounts[:, 0]
+        is_new = np.zeros(len(current), bool)
+        if plan.added and successes.any():
+            # The rule would give an untried arm nearly all the traffic for a whole window.
+            enough = min(_NEWCOMERS_SUCCESSES * counts.sum() / successes.sum(), counts.max() / 2)
+            is_new = (np.array(current) >= len(plan.arms) - plan.added) & (counts < enough)
+        shares, old = np.full(len(current), 1 / len(current)), ~is_new
+        if total := float(successes[old].sum()):
+            amounts = None if learned.amounts is None else learned.amounts[old]
+            learned = learned._replace(tallies=learned.tallies[old], amounts=amounts)
+            by_rule, own = (
+                round(total**4 / (total**4 + _HANDOVER**4), 2),
+                np.zeros(len(counts[old])),
+            )
+            if by_rule < 1:
+                own += (1 - by_rule) * self._by_gaps(learned, successes[old])
+            if by_rule > 0:
+                waiting = figures.open_decisions[old]
+                own += by_rule * self._by_rule(learned, waiting, stats.threshold, draft.now)
+            shares[old] = own * len(own) / len(shares)
+        is_settled = shares.max() > 1 - 1e-9
+        if trial and (untried := counts < 1).any():
+            shares = shares * (1 - explore - trial) + trial * untried / untried.sum()
+        else:
+            shares = shares * (1 - explore)
+        whole = np.zeros(len(plan.arms))
+        whole[current] = self._with_holdout(shares + explore / len(current))
+        if plan.shares and not is_settled and abs(whole - plan.shares).sum() < 2 * _LEAST_MOVE:
+            return plan.shares
+        return tuple(whole.tolist())
+
+    def _by_gaps(self, learned: Statistics, successes: Floats) -> Floats:
+        """Give shares that fall with each arm's distance from the best.
+
+        Every arm starts from one success at the rate of all, so that none is favoured for having
+        few views.
+        """
+        (counts, sums), amounts = learned.tallies.T, learned.amounts
+        views, total = counts.sum(), sums.sum()
+        size, mean = total / successes.sum(), total / (views + 1)
+        means = (sums + size) / (counts + size / mean)
+        means *= -1 if self._settings.reward.lower_is_better else 1
+        merits = means - _CAUTION * abs(means) / np.sqrt(successes + 1)
+        dispersion = 1 if amounts is None else amounts[:, 1].sum() / total
+        error = np.sqrt(mean * max(dispersion - mean, dispersion / 100) * len(counts) / (views + 1))
+        weights = np.exp(_STEEPNESS * (merits - merits.max()) / max(error, 1e-300))
+        return np.asarray(weights / weights.sum())
+
+    def _by_rule(self, learned: Statistics, waiting: Floats, stored: object, now: int) -> Floats:
+        """Ask the live rule, through a segment that is made for the purpose."""
+        size, stats = len(waiting), _LEARNED.new_stats()
+        stats.unit_rewards = learned.unit_rewards
+        figures = _LEARNED.rows(size, {"open": waiting, **by_column(learned)}, now)
+        stats.add(np.arange(1, size + 1, dtype=np.uint32), figures)
+        threshold = self._settings.threshold_of(None, stored)
+        if isinstance(threshold, AboveControl):
+            threshold = AboveControl(threshold.margin, 0)
+        segment = Segment(0, self._rules.at(threshold), _positions(size), stats, now, None)
+        return np.array(shares_of(segment))
+
+    def _with_holdout(self, shares: Floats) -> Floats:
+        shares = shares * (1 - self._holdout)
+        shares[0] += self._holdout
+        return shares
+
+
+@lru_cache(maxsize=64)
+def _positions(size: int) -> ArmIndex:
+    """Give a catalogue of the arms 0 to size - 1, which all the tests of that size share."""
+    numbers = np.arange(1, size + 1)
+    return ArmIndex(list(range(size)), numbers.astype(np.uint64), numbers.astype(np.uint32), 1)
