@@ -4,8 +4,7 @@ If other workers cannot know the secret, the hash's last 32 bits give way to a *
 that needs no secret. It lets them tell such a ticket from a forged or a foreign one.
 """
 
-from base64 import urlsafe_b64decode
-from binascii import b2a_base64
+from binascii import a2b_base64, b2a_base64
 from hashlib import blake2s
 from hmac import compare_digest
 from reprlib import repr as brief
@@ -34,7 +33,7 @@ cdef enum:
 GIVEN, STORED, PROVISIONAL, PRIVATE = FROM_CALLER, FROM_STORE, FROM_WORKER, FROM_MEMORY
 
 cdef Py_ssize_t TICKET_LENGTH = 80
-cdef bytes URL_SAFE = bytes.maketrans(b"+/", b"-_")
+cdef bytes URL_SAFE = bytes.maketrans(b"+/", b"-_"), STANDARD = bytes.maketrans(b"-_", b"+/")
 
 
 def key_of(name):
@@ -59,7 +58,7 @@ cdef bint parse_ticket(object text, Ticket* ticket) except -1:
     if len(plain) != TICKET_LENGTH or not plain.isascii() or "+" in plain or "/" in plain:
         return False
     try:
-        decoded = <bytes>urlsafe_b64decode(plain)
+        decoded = <bytes>a2b_base64(plain.encode("ascii").translate(STANDARD))
     except ValueError:
         return False
     if len(decoded) != sizeof(Ticket):

@@ -29,8 +29,8 @@ class Users(NamedTuple):
     of_views: float
 
     @classmethod
-    def of(cls, cells: Cells | None, size: int, buckets: int = BUCKETS) -> Self:
-        if cells is None or not (repeats := have_repeats(cells, size, buckets)).any():
+    def of(cls, cells: Cells | None, size: int) -> Self:
+        if cells is None or not (repeats := _have_repeats(cells, size)).any():
             return cls(np.ones(size), 1.0)
         of_rewards = np.where(repeats, _effects_on_rewards(cells, size), 1)
         return cls(of_rewards, _effect_on_views(cells, size))
@@ -48,15 +48,15 @@ def _by_group(cells: Cells, figures: Floats) -> Floats:
     return np.bincount(groups, figures).astype(np.float64)[groups]
 
 
-def have_repeats(cells: Cells, size: int, buckets: int) -> NDArray[np.bool_]:
+def _have_repeats(cells: Cells, size: int) -> NDArray[np.bool_]:
     """Tell for each arm whether its views share buckets more often than distinct users would.
 
     Where they do not, an estimate of the effect would only add noise, and so cost some proofs.
     """
     known = cells.counts * (cells.groups != NO_USER)
     views = cells.by_arm(known, size)
-    others_of_a_user = _ratio(cells.by_arm(known**2, size), views) - 1 - (views - 1) / buckets
-    return np.asarray(others_of_a_user > 3 * np.sqrt(2 / buckets))
+    others_of_a_user = _ratio(cells.by_arm(known**2, size), views) - 1 - (views - 1) / BUCKETS
+    return np.asarray(others_of_a_user > 3 * np.sqrt(2 / BUCKETS))
 
 
 def _effects_on_rewards(cells: Cells, size: int) -> Floats:

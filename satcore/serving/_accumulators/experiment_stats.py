@@ -75,7 +75,7 @@ class TestStats:
         return _divided(self.adjusted(), self._returns.of_means[:, None])
 
     def for_the_rule(self, now: int) -> Statistics:
-        """Give what the rule learns from, so that one keen user cannot win the traffic for an arm."""
+        """Give what the rule learns from. One keen user must not win the traffic for an arm."""
         effect = effect_of_keen_users(self._layout, self._rows)
         return self.adjusted(now) if effect == 1 else _divided(self.adjusted(now), effect)
 

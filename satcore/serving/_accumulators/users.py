@@ -10,8 +10,6 @@ import numpy as np
 
 from satcore._core.serving.plan import BUCKETS
 from satcore._stats.families import Floats
-from satcore.bandits._breakdown import NO_USER, Cells
-from satcore.bandits._verdict.allowances import Users, have_repeats
 from satcore.serving._columns import Columns, Layout
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
@@ -57,39 +55,55 @@ class Returns(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout, rows: Floats) -> Self:
-        views, sums = (rows[:, layout.span(name)] for name in ("bucket_views", "bucket_sums"))
-        columns = layout.places(["tested_count", "tested_sum", "tested_squares"])
-        count, total, squares = rows[:, columns].T[:, :, None]
-        sizes = np.divide(squares, total, out=np.zeros_like(total), where=total > 0)
-        # The views from before buckets were kept form a last group, and count as independent.
-        counts = np.hstack([views, count - views.sum(axis=1, keepdims=True)]).clip(min=0)
-        gains = np.hstack([sums, total - sums.sum(axis=1, keepdims=True)]).clip(min=0)
-        groups = np.tile([*range(BUCKETS), NO_USER], len(rows))
-        arms = np.arange(len(rows)).repeat(BUCKETS + 1)
-        cells = Cells("", groups, arms, counts.ravel(), gains.ravel(), (gains * sizes).ravel())
-        users, repeats = (
-            Users.of(cells, len(rows), BUCKETS),
-            have_repeats(cells, len(rows), BUCKETS),
-        )
-
-        spread, plain = _spreads(layout, rows)
-        own = np.divide(spread, plain, out=np.zeros(len(rows)), where=plain > 0)
-        pooled = spread.sum() / plain.sum() if plain.any() else 0
+        """Estimate them as for a file, but from far fewer buckets (Kish 1965)."""
+        views, sums, squares = _by_bucket(layout, rows)
+        counts, totals = views.sum(axis=1), sums.sum(axis=1)
+        # The views spread as widely as a view's user has views, which is the most that one adds.
+        own_visits, visits = _ratios(_spread(views), counts)
+        own_sums, of_sums = _ratios(_spread(sums), squares)
         # A few keen users show in the rewards even where the views hardly repeat.
-        of_sums = np.where(repeats | (pooled > _BEYOND_CHANCE), own.clip(min=pooled), 1)
-        of_sums = np.maximum(of_sums, users.of_rewards)
-        return cls(np.where(repeats, users.of_rewards, of_sums), of_sums, users.of_views)
+        if max(visits, of_sums) <= _BEYOND_CHANCE:
+            return cls(np.ones(len(rows)), np.ones(len(rows)), max(visits, 1))
+        means = totals / counts.clip(min=1)
+        residuals = _spread(sums - means[:, None] * views)
+        own_means, of_means = _ratios(residuals, squares - means * totals, otherwise=visits)
+        # A spread that rests on few users is uncertain, and is widened about as Student's t is.
+        most = own_visits.clip(min=visits)
+        freedom = (counts / most.clip(min=1) - 1).clip(0.5, BUCKETS - 1)
+        widening = 1 + 6 / freedom + 40 / freedom**2
+
+        def effects(own: Floats, pooled: float) -> Floats:
+            """An arm that by luck has none of the keenest users looks too steady, so it borrows."""
+            found = own.clip(min=max(pooled, 1))
+            return np.asarray(np.minimum(found * widening, np.maximum(found, most)))
+
+        return cls(effects(own_means, of_means), effects(own_sums, of_sums), 1.2 * max(visits, 1))
 
 
 def effect_of_keen_users(layout: Layout, rows: Floats) -> float:
     """Give one factor on the variance of all the arms. It is rough, but cheap enough for a sync."""
-    spread, plain = (float(each.sum()) for each in _spreads(layout, rows))
+    _, sums, squares = _by_bucket(layout, rows)
+    spread, plain = float(_spread(sums).sum()), float(squares.sum())
     return spread / plain if spread > _BEYOND_CHANCE * plain > 0 else 1.0
 
 
-def _spreads(layout: Layout, rows: Floats) -> tuple[Floats, Floats]:
-    """Give the variance of each arm's sum: between its buckets, and if views were independent."""
-    sums, total = rows[:, layout.span("bucket_sums")], rows[:, layout["tested_sum"]]
-    known = sums.sum(axis=1)
-    spread = ((sums * sums).sum(axis=1) - known * known / BUCKETS) * (BUCKETS / (BUCKETS - 1))
-    return spread, rows[:, layout["tested_squares"]] * (known / np.maximum(total, 1e-300))
+def _by_bucket(layout: Layout, rows: Floats) -> tuple[Floats, Floats, Floats]:
+    """Give each arm's views and sums by bucket, and the sum of the squares of those rewards.
+
+    The rewards from before buckets were kept are left out, and taken to be like the others.
+    """
+    views, sums = rows[:, layout.span("bucket_views")], rows[:, layout.span("bucket_sums")]
+    known = sums.sum(axis=1) / np.maximum(rows[:, layout["tested_sum"]], 1e-300)
+    return views, sums, rows[:, layout["tested_squares"]] * known.clip(0, 1)
+
+
+def _spread(by_bucket: Floats) -> Floats:
+    """Estimate the variance of each row's total."""
+    deviations = by_bucket - by_bucket.sum(axis=1, keepdims=True) / BUCKETS
+    return np.asarray((deviations * deviations).sum(axis=1) * (BUCKETS / (BUCKETS - 1)))
+
+
+def _ratios(spreads: Floats, plain: Floats, otherwise: float = 0) -> tuple[Floats, float]:
+    """Give each arm's spread over that of independent views, and the same for all together."""
+    own = np.divide(spreads, plain, out=np.zeros(len(plain)), where=plain > 1e-9 * abs(plain).max())
+    return own, float(spreads.sum() / plain.sum()) if plain.sum() > 1e-300 else otherwise
