@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 ORDERS = {
-    "satcore": "graph bandits contextual mdp bounds evaluation serving logs experiments cli",
+    "satcore": "graph bandits contextual mdp bounds evaluation serving logs _papers cli",
     "satcore._core": "models simulation.run selection rules simulation contextual serving"
     " graphs mdp",
     "satcore.serving": "_stores _settings _ledger _census _board _meter _keyring _syncer _refresh"

@@ -9,13 +9,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from satcore import _checks as check
+from satcore._papers._catalogue import EXPERIMENTS
+from satcore._papers._claims import Verdict
+from satcore._papers._experiment import Experiment
 from satcore._text import printable
 from satcore.cli import _output
 from satcore.evaluation import Results
 from satcore.evaluation._results import Recorded
-from satcore.experiments._catalogue import EXPERIMENTS
-from satcore.experiments._claims import Verdict
-from satcore.experiments._experiment import Experiment
 
 _WIDTH = 100
 
@@ -93,7 +93,7 @@ def _write(
     outcomes: Mapping[str, Results[Recorded]],
     report: Mapping[str, object],
 ) -> None:
-    from satcore.experiments import _figure
+    from satcore._papers import _figure
 
     _output.save_plot(_figure.draw(experiment, outcomes), _file(out, f"{experiment.name}.png"))
     for race, results in outcomes.items():

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from satcore.experiments._catalogue import EXPERIMENTS
-from satcore.experiments._experiment import Experiment
+from satcore._papers._catalogue import EXPERIMENTS
+from satcore._papers._experiment import Experiment
 
 
 def test_every_experiment_draws_its_figure_and_writes_its_numbers(satcore, tmp_path):

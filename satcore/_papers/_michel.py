@@ -4,16 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from satcore.bandits import (
-    UCB1,
-    BernoulliBandit,
-    EpsilonGreedy,
-    GaussianBandit,
-    SatUCBPlus,
-    Thompson,
-)
-from satcore.evaluation._bandits import Entrant
-from satcore.experiments._claims import (
+from satcore._papers._claims import (
     Rise,
     Value,
     every,
@@ -24,7 +15,16 @@ from satcore.experiments._claims import (
     settles,
     similar,
 )
-from satcore.experiments._experiment import BanditRace, Claim, Experiment, Panel
+from satcore._papers._experiment import BanditRace, Claim, Experiment, Panel
+from satcore.bandits import (
+    UCB1,
+    BernoulliBandit,
+    EpsilonGreedy,
+    GaussianBandit,
+    SatUCBPlus,
+    Thompson,
+)
+from satcore.evaluation._bandits import Entrant
 
 _MEANS = np.arange(20) / 20
 _OWN = "SatUCBPlus (Algorithm 3)"

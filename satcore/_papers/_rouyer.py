@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from satcore._papers._claims import Value, every, flat, linear, lower
+from satcore._papers._experiment import BanditRace, Claim, Experiment, Panel
 from satcore.bandits import UCB1, BernoulliBandit, SatUCB, UncertainUCB
-from satcore.experiments._claims import Value, every, flat, linear, lower
-from satcore.experiments._experiment import BanditRace, Claim, Experiment, Panel
 
 _MEANS = np.arange(8, 0, -1) / 8
 _MEASURES = ("regret", "sufficient_regret", "satisficing_regret")

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import satcore as sc
-from satcore.experiments._catalogue import EXPERIMENTS
-from satcore.experiments._claims import Value, flat, growing, linear, lower, similar
+from satcore._papers._catalogue import EXPERIMENTS
+from satcore._papers._claims import Value, flat, growing, linear, lower, similar
 
 CLAIMS = [(name, i) for name, each in EXPERIMENTS.items() for i in range(len(each.claims))]
 

@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from satcore._papers._claims import Value, every, flat, growing, lower, within
+from satcore._papers._experiment import Claim, Experiment, MDPRace, Panel
 from satcore.bounds import michel_theorem_5
-from satcore.experiments._claims import Value, every, flat, growing, lower, within
-from satcore.experiments._experiment import Claim, Experiment, MDPRace, Panel
 from satcore.mdp import (
     GOSPRL,
     PSRL,

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from satcore._papers._experiment import BanditRace, Experiment
 from satcore.evaluation import Results
 from satcore.evaluation._plot import make_logarithmic
 from satcore.evaluation._results import Recorded
 from satcore.evaluation._summary import title
-from satcore.experiments._experiment import BanditRace, Experiment
 
 _MEANINGS = {
     "regret": "reward lost against the best possible",

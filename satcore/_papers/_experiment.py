@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from satcore._papers._claims import Test
 from satcore.bandits import Bandit
 from satcore.bounds import Bound
 from satcore.evaluation import Evaluator, MDPEvaluator, Results
 from satcore.evaluation._bandits import Entrant
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Recorded
-from satcore.experiments._claims import Test
 from satcore.mdp import Learner, TabularMDP
 
 

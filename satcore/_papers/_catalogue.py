@@ -1,6 +1,6 @@
 """Every experiment, by name."""
 
-from satcore.experiments import _mdps, _michel, _rouyer
+from satcore._papers import _mdps, _michel, _rouyer
 
 EXPERIMENTS = {
     experiment.name: experiment

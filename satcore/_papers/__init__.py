@@ -1,0 +1,1 @@
+"""The papers' experiments and claims, which `satcore reproduce` runs."""
