@@ -4,7 +4,6 @@ Unix grants memory that it does not have, and kills the process once that is use
 MemoryError is not enough.
 """
 
-import ctypes
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence, Sized
@@ -37,11 +36,11 @@ def fits_in_memory(what: str, size: int) -> None:
     """Raise TooLargeError if `size` more bytes would pass the tightest limit on this process."""
     if size <= _SMALL:
         return
-    limit = min(_limits(), key=lambda each: each.room)
+    limit = min(_limits(), key=lambda each: each.room, default=_Limit("a process", sys.maxsize))
     if size > limit.room:
         raise TooLargeError(
             f"{what} would take {_amount(size)} of memory, "
-            f"and {limit.name} leaves room for {_amount(limit.room)}"
+            f"and {limit.name} leaves room for {_amount(max(0, limit.room))}"
         )
 
 
@@ -115,64 +114,25 @@ class _Limit(NamedTuple):
 
 def _limits() -> Iterator[_Limit]:
     """Give each limit on this process. On Linux, what the process already uses is taken off."""
-    if sys.platform == "win32":
-        yield _Limit("this machine", _windows_memory())
-    else:
+    import psutil
+
+    mapped = private = data = 0
+    with suppress(OSError, psutil.Error):  # A sandbox may hide /proc, which psutil reads.
+        if sys.platform == "linux":
+            used = psutil.Process().memory_info()
+            mapped, private, data = used.vms, used.rss - used.shared, used.data
+        yield _Limit("this machine", psutil.virtual_memory().total - private)
+    for size in _cgroup_limits():
+        yield _Limit("this process's cgroup (its container)", size - private)
+    if sys.platform != "win32":
         import resource
 
-        page = resource.getpagesize()
-        mapped, private, data = (pages * page for pages in _pages_in_use())
-        physical = _mac_memory() if sys.platform == "darwin" else page * os.sysconf("SC_PHYS_PAGES")
-        yield _Limit("this machine", max(0, physical - private))
-        for size in _cgroup_limits():
-            yield _Limit("this process's cgroup (its container)", max(0, size - private))
-        for name, kind, used in (
+        for name, kind, taken in (
             ("this process's RLIMIT_AS (ulimit -v)", resource.RLIMIT_AS, mapped),
             ("this process's RLIMIT_DATA (ulimit -d)", resource.RLIMIT_DATA, data),
         ):
-            size = resource.getrlimit(kind)[0]
-            if size != resource.RLIM_INFINITY:
-                yield _Limit(name, max(0, size - used))
-
-
-class _MemoryStatus(ctypes.Structure):
-    """Windows's MEMORYSTATUSEX."""
-
-    _fields_ = (
-        ("length", ctypes.c_uint32),
-        ("load", ctypes.c_uint32),
-        ("physical", ctypes.c_uint64),
-        ("free_physical", ctypes.c_uint64),
-        ("commit_limit", ctypes.c_uint64),
-        ("unused", ctypes.c_uint64 * 4),
-    )
-
-
-def _windows_memory() -> int:
-    """Give the physical memory, or the process's commit limit if that is lower."""
-    status = _MemoryStatus(length=ctypes.sizeof(_MemoryStatus))
-    if not ctypes.CDLL("kernel32").GlobalMemoryStatusEx(ctypes.pointer(status)):
-        raise OSError("Windows did not report the size of its memory")
-    return int(min(status.physical, status.commit_limit))
-
-
-def _mac_memory() -> int:
-    """Give the physical memory. Some builds of Python for macOS lack SC_PHYS_PAGES."""
-    memory = ctypes.c_uint64()
-    width = ctypes.c_size_t(ctypes.sizeof(memory))
-    if ctypes.CDLL(None).sysctlbyname(
-        b"hw.memsize", ctypes.pointer(memory), ctypes.pointer(width), None, ctypes.c_size_t(0)
-    ):
-        raise OSError("macOS did not report the size of its memory")
-    return memory.value
-
-
-def _pages_in_use() -> tuple[int, int, int]:
-    """Give the pages that are mapped, resident and private, and data. Without /proc they are 0."""
-    for line in _lines(_PROCESS / "statm"):
-        mapped, resident, shared, _, _, data, _ = map(int, line.split())
-        return mapped, resident - shared, data
-    return 0, 0, 0
+            if (size := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                yield _Limit(name, size - taken)
 
 
 def _cgroup_limits() -> Iterator[int]:

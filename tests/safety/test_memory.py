@@ -1,8 +1,6 @@
 """The memory guard sees each platform's limits, and refuses inputs that would fill the memory."""
 
-import ctypes
 import itertools
-import struct
 import sys
 from types import SimpleNamespace
 
@@ -26,55 +24,60 @@ def assert_room(size, limit):
 
 @pytest.fixture
 def unix(monkeypatch, tmp_path):
-    """Simulates a Unix with 64 GiB, no rlimits, and an empty folder for /proc/self."""
+    """Simulates a Linux with 64 GiB, none in use, no rlimits, and an empty /proc/self."""
+    machine = SimpleNamespace(total=64 * GIB, vms=0, rss=0, shared=0, data=0, limits={})
     resource = SimpleNamespace(
-        RLIMIT_AS=9,
-        RLIMIT_DATA=2,
+        RLIMIT_AS="AS",
+        RLIMIT_DATA="DATA",
         RLIM_INFINITY=-1,
-        getpagesize=lambda: PAGE,
-        getrlimit=lambda kind: (-1, -1),
+        getrlimit=lambda kind: (machine.limits.get(kind, -1), -1),
     )
     monkeypatch.setitem(sys.modules, "resource", resource)
-    monkeypatch.setattr(_memory, "sys", SimpleNamespace(platform="linux"))
-    monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": 64 * GIB // PAGE}.get, raising=False)
+    monkeypatch.setattr(_memory, "sys", SimpleNamespace(platform="linux", maxsize=sys.maxsize))
+    monkeypatch.setattr("psutil.virtual_memory", lambda: machine)
+    monkeypatch.setattr("psutil.Process.memory_info", lambda self: machine)
     monkeypatch.setattr(_memory, "_PROCESS", tmp_path)
+    return machine
 
 
-@pytest.mark.parametrize(("commit_limit", "room"), [(12 * GIB, 8 * GIB), (2 * GIB, 2 * GIB)])
-def test_windows(commit_limit, room, monkeypatch):
-    def report(status):
-        assert ctypes.string_at(status, 4) == struct.pack("I", 64)
-        filled = struct.pack("2I7Q", 64, 50, 8 * GIB, GIB, commit_limit, GIB, 2**47, 2**47, 0)
-        ctypes.memmove(status, filled, 64)
-        return 1
-
-    monkeypatch.setattr(_memory, "sys", SimpleNamespace(platform="win32"))
-    monkeypatch.setattr(
-        "ctypes.CDLL", {"kernel32": SimpleNamespace(GlobalMemoryStatusEx=report)}.get
-    )
+def test_windows(unix, monkeypatch):
+    _memory.sys.platform = "win32"
     monkeypatch.setitem(sys.modules, "resource", None)
-    monkeypatch.delattr("os.sysconf", raising=False)
-    assert_room(room, "this machine")
+    del unix.shared, unix.data
+    assert_room(64 * GIB, "this machine")
     with pytest.raises(ValueError, match="GiB of memory"):
         sc.UCB1(10**12)
 
 
-def test_macos(unix, monkeypatch):
-    def sysctlbyname(name, value, width, new_value, new_width):
-        assert (name, width[0], new_value, new_width.value) == (b"hw.memsize", 8, None, 0)
-        value[0] = 16 * GIB
-        return 0
-
-    monkeypatch.setattr(_memory, "sys", SimpleNamespace(platform="darwin"))
-    monkeypatch.setattr("ctypes.CDLL", lambda name: SimpleNamespace(sysctlbyname=sysctlbyname))
-    monkeypatch.delattr("os.sysconf")
-    assert_room(16 * GIB, "this machine")
+def test_macos(unix):
+    _memory.sys.platform, unix.vms = "darwin", 400 * GIB
+    del unix.shared, unix.data
+    assert_room(64 * GIB, "this machine")
+    unix.limits["AS"] = 16 * GIB
+    assert_room(16 * GIB, "this process's RLIMIT_AS")
 
 
-def test_what_the_process_uses_is_taken_off(unix, tmp_path):
-    pages = GIB // PAGE
-    (tmp_path / "statm").write_text(f"{9 * pages} {5 * pages} {pages} 1 0 {6 * pages} 0\n")
+def test_what_the_process_uses_is_taken_off(unix):
+    vars(unix).update(vms=9 * GIB, rss=5 * GIB, shared=GIB, data=6 * GIB)
     assert_room(60 * GIB, "this machine")
+    unix.limits["AS"] = 20 * GIB
+    assert_room(11 * GIB, "this process's RLIMIT_AS")
+    unix.limits["DATA"] = 8 * GIB
+    assert_room(2 * GIB, "this process's RLIMIT_DATA")
+
+
+@needs_linux
+def test_a_sandbox_that_hides_proc(monkeypatch, tmp_path):
+    monkeypatch.setattr("psutil.PROCFS_PATH", str(tmp_path))
+    monkeypatch.setattr(_memory, "_PROCESS", tmp_path)
+    fits_in_memory("it", 2**25)
+    monkeypatch.setattr("resource.getrlimit", lambda kind: (GIB, GIB))
+    assert_room(GIB, "this process's RLIMIT_AS")
+
+
+def test_a_small_request_does_not_import_psutil():
+    code = "import sys, satcore; satcore.UCB1(1000).select(); print('psutil' in sys.modules)"
+    assert run_python(code) == "False\n"
 
 
 V1 = "cgroup cgroup rw,cpu,memory", "4:cpu,memory:", "memory.limit_in_bytes", 2**63 - PAGE
@@ -218,8 +221,8 @@ def test_the_limit_on_items_spares_an_iterable_with_a_length(monkeypatch):
         policy.select(exclude=iter(range(99_999)))
 
 
-def test_a_saved_file_that_cannot_fit_is_not_called_damaged(unix, monkeypatch, tmp_path):
-    monkeypatch.setattr("os.sysconf", lambda name: 2**20 // PAGE)
+def test_a_saved_file_that_cannot_fit_is_not_called_damaged(unix, tmp_path):
+    unix.total = 2**20
     (tmp_path / "large.json").write_bytes(b" " * 2**24)
     with pytest.raises(sc.StateError, match=r"large\.json': reading it would take 32 MiB"):
         sc.load(tmp_path / "large.json")
