@@ -12,7 +12,7 @@ from satcore import _checks as check
 from satcore import bandits
 from satcore.bandits._thresholds import checked_slack
 from satcore.bandits._totals import Totals
-from satcore.bandits._verdict.words import AnyVerdict, paragraphs
+from satcore.bandits._verdict.words import paragraphs
 from satcore.cli import _counts, _output, _verdict_output
 from satcore.cli._options import (
     ArmColumns,
@@ -30,6 +30,7 @@ from satcore.cli._options import (
     Top,
     Trials,
 )
+from satcore.cli._verdict_output import FileVerdict
 from satcore.logs._reading.header import fold
 from satcore.logs._reading.request import AUTO
 from satcore.logs._totals import ColumnNames
@@ -105,7 +106,7 @@ def verdict(
     options = _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit)
     periods, users = (None if fold(each) == "none" else each for each in (period, user))
 
-    def judged(is_lower_better: bool | None, totals: Totals[int | str]) -> AnyVerdict:
+    def judged(is_lower_better: bool | None, totals: Totals[int | str]) -> FileVerdict:
         planned = None if shares is None else _counts.split_in(totals, shares)
         return bandits.verdict(
             totals,
@@ -152,10 +153,10 @@ def verdict(
 
 
 def _each_test(
-    tests: Mapping[str, Totals[int | str]], judged: Callable[[Totals[int | str]], AnyVerdict]
-) -> dict[str, AnyVerdict | str]:
+    tests: Mapping[str, Totals[int | str]], judged: Callable[[Totals[int | str]], FileVerdict]
+) -> dict[str, FileVerdict | str]:
     """Give each test's verdict, or why it has none. If no test has one, the first says why."""
-    found: dict[str, AnyVerdict | str] = {}
+    found: dict[str, FileVerdict | str] = {}
     with _output.progress("Judging") as report:
         for test, totals in tests.items():
             try:

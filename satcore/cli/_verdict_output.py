@@ -3,18 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import TypeAlias
 
 from satcore._text import printable, table
 from satcore.bandits._verdict import words
-from satcore.bandits._verdict.words import AnyVerdict
+from satcore.bandits._verdict.record import Verdict
 from satcore.cli import _output
 from satcore.cli._output import finite_or_none
 from satcore.logs._reading.notes import counted, listed, shortened
 
 _KINDS = "better", "worse", "unproven"
 
+FileVerdict: TypeAlias = Verdict[int | str]
 
-def document(found: AnyVerdict) -> dict[str, object]:
+
+def document(found: FileVerdict) -> dict[str, object]:
     """Give a verdict for JSON, in which a number that is not finite is null."""
     return {
         "leader": found.leader,
@@ -55,7 +58,7 @@ def document(found: AnyVerdict) -> dict[str, object]:
     }
 
 
-def arm_table(found: AnyVerdict, top: int) -> str:
+def arm_table(found: FileVerdict, top: int) -> str:
     """List the control, the arms that are proven better, and then those likeliest to be best."""
     ranked = words.ranked(found)
     interval = f"{100 * found.confidence:g}% interval"
@@ -80,7 +83,7 @@ def arm_table(found: AnyVerdict, top: int) -> str:
     return table(rows, text_columns=2)
 
 
-def tests_document(found: Mapping[str, AnyVerdict | str]) -> dict[str, object]:
+def tests_document(found: Mapping[str, FileVerdict | str]) -> dict[str, object]:
     return {
         "tests": [
             {"test": test, **({"error": each} if isinstance(each, str) else document(each))}
@@ -89,7 +92,7 @@ def tests_document(found: Mapping[str, AnyVerdict | str]) -> dict[str, object]:
     }
 
 
-def tests_text(found: Mapping[str, AnyVerdict | str], column: str, top: int) -> str:
+def tests_text(found: Mapping[str, FileVerdict | str], column: str, top: int) -> str:
     """Give a table with each test's arms against its control, and a summary of all the tests."""
     judged = {test: each for test, each in found.items() if not isinstance(each, str)}
     first = next(iter(judged.values()))
@@ -109,7 +112,7 @@ def tests_text(found: Mapping[str, AnyVerdict | str], column: str, top: int) -> 
     return "\n\n".join(part for part in parts if part)
 
 
-def _summary(judged: Mapping[str, AnyVerdict], failures: int) -> Iterator[str]:
+def _summary(judged: Mapping[str, FileVerdict], failures: int) -> Iterator[str]:
     first, tests = next(iter(judged.values())), judged.values()
     outcomes = ({each.outcome for each in test.comparisons.values()} for test in tests)
     kinds = Counter(next(kind for kind in _KINDS if kind in own) for own in outcomes)

@@ -1,15 +1,15 @@
 """Reads many contexts at once, in any of the forms that callers have them, as columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.contextual.context import Context as Context
 from satcore._core.contextual.encoding import is_missing, type_of
 from satcore._memory import array_fits, read_list
 
-Context: TypeAlias = Mapping[str, object] | Sequence[object] | NDArray[np.generic]
 Column: TypeAlias = NDArray[Any]  # of doubles, or else of objects
 
 

@@ -30,8 +30,8 @@ from satcore.evaluation._players import FromFunction, Player, from_template
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Job, play_all
-from satcore.evaluation._traffic import Served, Template, Traffic, duration
-from satcore.evaluation._world import World, columns
+from satcore.evaluation._traffic import Traffic, duration
+from satcore.evaluation._world import Served, Template, World, columns
 
 _BYTES_PER_DELAYED_REWARD = 24
 

@@ -22,8 +22,8 @@ from satcore.evaluation._levels import Levels
 from satcore.evaluation._players import Player
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._schedule import Arrays, Runnable
-from satcore.evaluation._traffic import Template, Traffic
-from satcore.evaluation._world import World
+from satcore.evaluation._traffic import Traffic
+from satcore.evaluation._world import Template, World
 
 
 class Environment(Protocol):

@@ -3,18 +3,12 @@
 import math
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from satcore import _checks as check
 from satcore._memory import array_fits
-from satcore.bandits._rule import RuleSpec
-from satcore.evaluation._schedule import Runnable
-
-if TYPE_CHECKING:
-    from satcore.evaluation._world import World
 
 _LONGEST = 1e9  # seconds, or about 30 years
 _MOST_WORKERS = 1000
@@ -98,21 +92,3 @@ def window_for(traffic: Traffic, share: float) -> float:
         raise ValueError("a window is advised from the clicks' delay: give that, or a window")
     digits = 1 - math.floor(math.log10(needed))
     return float(round((math.floor(needed * 10**digits) + 1) / 10**digits, digits))
-
-
-class Template(Protocol):
-    """What a race needs of a Recommender. It can be sent to another process."""
-
-    @property
-    def rule(self) -> RuleSpec: ...
-    @property
-    def arms(self) -> tuple[int | str, ...]: ...
-    def doubts(self, traffic: Traffic, horizon: int) -> list[str]: ...
-    def start_run(self, traffic: Traffic, world: "World", number: int) -> Runnable: ...
-
-
-@runtime_checkable
-class Served(Protocol):
-    """A Recommender. That class is in a later layer, so it is known here by this method."""
-
-    def _as_template(self) -> Template: ...

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
@@ -18,11 +18,29 @@ from satcore.bandits._rule import RuleSpec
 from satcore.evaluation._players import Player
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._schedule import Column, Runnable
-from satcore.evaluation._traffic import Template, Traffic
+from satcore.evaluation._traffic import Traffic
 
 RunArguments: TypeAlias = tuple[
     Rewards, Stream, NDArray[np.float64], NDArray[np.int64], int, int, NDArray[np.int64]
 ]
+
+
+class Template(Protocol):
+    """What a race needs of a Recommender. It can be sent to another process."""
+
+    @property
+    def rule(self) -> RuleSpec: ...
+    @property
+    def arms(self) -> tuple[int | str, ...]: ...
+    def doubts(self, traffic: Traffic, horizon: int) -> list[str]: ...
+    def start_run(self, traffic: Traffic, world: "World", number: int) -> Runnable: ...
+
+
+@runtime_checkable
+class Served(Protocol):
+    """A Recommender. That class is in a later layer, so it is known here by this method."""
+
+    def _as_template(self) -> Template: ...
 
 
 @dataclass(frozen=True)

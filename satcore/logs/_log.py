@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from satcore.bandits._breakdown import Breakdown, Cells, Floats
 from satcore.bandits._status import ArmT_co
 from satcore.bandits._totals import Totals, with_breakdown
+from satcore.logs._slots import fit_slots
 
 _MOST_PERIODS, _MOST_CELLS = 1024, 1_000_000
 
@@ -113,9 +114,8 @@ class Log(Generic[ArmT_co]):
 
     def _slot_weights(self) -> tuple[float, ...]:
         """Estimate how much each slot is seen, for a warm start, which lies in an earlier layer."""
-        from satcore.logs._positions import position_effects
-
-        return position_effects(self).weights
+        _, weights, _ = fit_slots(self, self.segment_indices)
+        return weights
 
     def _of_rows(self, own: NDArray[np.bool_]) -> Self:
         rows: dict[str, Any] = {

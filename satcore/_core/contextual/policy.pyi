@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import disjoint_base
 
+from satcore._core.contextual.context import Context
 from satcore._core.contextual.encoding import Encoder
 from satcore._core.contextual.model import Model
 from satcore._core.stream import Stream
-from satcore.contextual._columns import Context
 
 _ArmT = TypeVar("_ArmT", bound=int | str)
 

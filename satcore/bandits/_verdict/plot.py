@@ -7,8 +7,7 @@ from satcore._extras import needs_extra
 from satcore._notebook import shown_once
 from satcore._text import printable
 from satcore.bandits._verdict import words
-from satcore.bandits._verdict.record import Comparison
-from satcore.bandits._verdict.words import AnyVerdict
+from satcore.bandits._verdict.protocols import AnyComparison, AnyVerdict
 
 with needs_extra("plot"):
     from matplotlib import pyplot
@@ -65,7 +64,7 @@ def _draw_means(axes: Axes, verdict: AnyVerdict, arms: list[int | str], colours:
 
 
 def _draw_lifts(
-    axes: Axes, verdict: AnyVerdict, against: list[Comparison | None], colours: list[str]
+    axes: Axes, verdict: AnyVerdict, against: list[AnyComparison | None], colours: list[str]
 ) -> None:
     spans = {row: (each.lift, *each.interval) for row, each in enumerate(against) if each}
     _draw_intervals(axes, spans, colours, [0.0])

@@ -45,8 +45,8 @@ class WeightedPair(NamedTuple):
     def _least_ratio(self, risk: float) -> float:
         """Search, on the logarithm, for the ratio up to which all are ruled out as too low.
 
-        The root of the evidence is nearly straight near that ratio, so secants soon find it. SciPy's
-        `brentq` takes three times as long, and importing it would slow the command's start.
+        The root of the evidence is nearly straight near that ratio, so secants soon find it.
+        SciPy's `brentq` takes three times as long, and importing it would slow the command's start.
         """
         needed, low, high = math.sqrt(-math.log(risk)), -_WIDEST, _WIDEST
         if not self.mean_square > 0 or self._root_of_evidence(low) < needed:

@@ -2,13 +2,10 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
 
 from satcore._text import printable
 from satcore.bandits._breakdown import EACH_ROW
-from satcore.bandits._verdict.record import Basis, Comparison, Verdict
-
-AnyVerdict: TypeAlias = Verdict[int | str]
+from satcore.bandits._verdict.protocols import AnyBasis, AnyComparison, AnyVerdict
 
 NO_PERIODS = (
     "No column of dates was used, so the split is taken to be steady (see the period option)."
@@ -133,7 +130,7 @@ def _advice(verdict: AnyVerdict) -> str:
     return f"That is not a win, but choosing it risks little: {chance}."
 
 
-def _allowances(verdict: AnyVerdict, basis: Basis) -> Iterator[str]:
+def _allowances(verdict: AnyVerdict, basis: AnyBasis) -> Iterator[str]:
     if verdict.split_fits is not False:
         change = ", and it changed over time" if basis.split_has_changed else ""
         plan = ", which fits the plan" if verdict.split_fits else ""
@@ -200,7 +197,7 @@ def percent(lift: float) -> str:
     return f"{lift:+,.{decimals}%}"
 
 
-def lift_texts(found: Comparison) -> tuple[str, str]:
+def lift_texts(found: AnyComparison) -> tuple[str, str]:
     """Write a lift and its interval for a table. What is not known is left blank."""
     low, high = found.interval
     span = f"{percent(low)} to {percent(high)}" if low >= -1 else f"{percent(high)} or less"
