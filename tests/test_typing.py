@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 from mypy import api
@@ -53,6 +54,8 @@ assert_type(logs.replay(log, numbered).policy.select(), int)
 assert_type(logs.estimate(log, {1: 0.5, 2: 0.5}).interval, tuple[float, float])
 assert_type(logs.advise_threshold(log.totals()).threshold, float)
 logs.replay(log, named)  # type: ignore[misc]
+logs.read("a.csv", sheets="a")  # type: ignore[call-overload]
+logs.read_totals("a.csv", columns="*", missing="skip")  # type: ignore[call-overload]
 
 visitor = {"age": 31, "country": "de"}
 personal = sc.ContextualSatThompson(["a", "b"], 0.05, features=sc.Features.from_sample([visitor]))
@@ -98,3 +101,10 @@ def test_pyright_sees_exact_types():
     Path("pyrightconfig.json").write_text(json.dumps(settings))
     done = pyright("application.py")
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("function", [satcore.logs.read, satcore.logs.read_totals])
+def test_a_readers_overloads_have_all_its_keywords(function):
+    keywords = get_type_hints(sys.modules[function.__module__]._Keywords)
+    others = {"source", "arm_type", "return"}
+    assert keywords == {k: v for k, v in get_type_hints(function).items() if k not in others}

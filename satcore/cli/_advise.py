@@ -4,38 +4,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from satcore.cli import _counts, _output
-from satcore.cli._options import (
-    ArmColumns,
-    AsJson,
-    ClickDelay,
-    DecimalMark,
-    Encoding,
-    Family,
-    MissingCells,
-    RandomSeed,
-    RewardCap,
-    RewardUnit,
-    Sales,
-    Sheet,
-    Squares,
-    SummaryRows,
-    Trials,
-    Workers,
-    numbers,
-)
+from satcore.cli import _counts, _options, _output
 from satcore.evaluation import Traffic
 from satcore.logs import advise_threshold
 from satcore.logs._totals import ColumnNames
 
 
 def advise(
-    files: Annotated[list[Path], Argument(help="Counts or a log, in one file or several.")],
+    files: _options.CountFiles,
     *,
-    arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
-    count: Trials = None,
+    arm: _options.Arm = "arm",
+    count: _options.Trials = None,
     reward: Annotated[str, Option(help="The column of successes, or of revenue.")] = "reward",
     horizon: Annotated[int, Option(help="The decisions that the policy will make.")] = 100_000,
     threshold: Annotated[
@@ -45,34 +26,34 @@ def advise(
         bool, Option("--warm-start", help="The policy will start from these counts.")
     ] = False,
     runs: Annotated[int | None, Option(help="The runs of each candidate.")] = None,
-    seed: RandomSeed = 0,
+    seed: _options.RandomSeed = 0,
     plot: Annotated[Path | None, Option(help="Draw the advice into this image file.")] = None,
-    encoding: Encoding = "utf-8",
-    decimal: DecimalMark = None,
-    columns: ArmColumns = None,
-    sheet: Sheet = None,
-    missing: MissingCells = None,
-    summaries: SummaryRows = None,
-    reward_unit: RewardUnit = None,
+    encoding: _options.Encoding = "utf-8",
+    decimal: _options.DecimalMark = None,
+    columns: _options.ArmColumns = None,
+    sheet: _options.Sheet = None,
+    missing: _options.MissingCells = None,
+    summaries: _options.SummaryRows = None,
+    reward_unit: _options.RewardUnit = None,
     served: Annotated[
         bool, Option(help="Simulate the rule as a Recommender serves it, or as a bare policy.")
     ] = True,
-    family: Family = "bernoulli",
-    nonzero: Sales = None,
-    squares: Squares = None,
-    reward_cap: RewardCap = None,
+    family: _options.Family = "bernoulli",
+    nonzero: _options.Sales = None,
+    squares: _options.Squares = None,
+    reward_cap: _options.RewardCap = None,
     window: Annotated[
         float | None, Option(help="A window in seconds. By default, one is advised.")
     ] = None,
     per_second: Annotated[
         float | None, Option(help="The site's requests in a second, to rehearse serving.")
     ] = None,
-    click_delay: ClickDelay = 0.0,
-    workers: Workers = 1,
-    as_json: AsJson = False,
+    click_delay: _options.ClickDelay = 0.0,
+    workers: _options.Workers = 1,
+    as_json: _options.AsJson = False,
 ) -> None:
     """Compare thresholds for SatThompson on the arms in a file, and recommend one."""
-    candidates = numbers("--threshold", ",".join(threshold)) if threshold else None
+    candidates = _options.numbers("--threshold", ",".join(threshold)) if threshold else None
     kind = _counts.checked_family(family)
     if per_second is None and (window is not None or click_delay or workers != 1):
         raise ValueError("give --per-second together with --window, --click-delay or --workers")

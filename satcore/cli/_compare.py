@@ -21,22 +21,8 @@ from satcore.bandits import (
 from satcore.bandits._policy import rules, takes_threshold
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_position
 from satcore.bandits._totals import Totals
-from satcore.cli import _counts, _output
+from satcore.cli import _counts, _options, _output
 from satcore.cli._compare_features import read_table
-from satcore.cli._options import (
-    ArmColumns,
-    AsJson,
-    Control,
-    DecimalMark,
-    Encoding,
-    MissingCells,
-    RandomSeed,
-    RewardUnit,
-    Sheet,
-    SummaryRows,
-    Trials,
-    numbers,
-)
 from satcore.contextual import ContextualPolicy, ContextualSatThompson, Features
 from satcore.evaluation import Evaluator, Result, Results
 from satcore.evaluation._levels import Levels
@@ -65,20 +51,20 @@ def compare(
     above_control: Annotated[
         float | None, Option(help="Instead, the share by which an arm must beat the control.")
     ] = None,
-    control: Control = None,
+    control: _options.Control = None,
     arm: Annotated[str | None, Option(help="The column that names the arm.")] = None,
-    count: Trials = None,
+    count: _options.Trials = None,
     reward: Annotated[str | None, Option(help="The column of successes.")] = None,
     means: Annotated[str | None, Option(help="Rates such as 0.1,0.2, instead of a file.")] = None,
     policy: Annotated[list[str] | None, Option(help=_POLICY_HELP)] = None,
     horizon: Annotated[int, Option(help="The steps in a run.")] = 10_000,
     runs: Annotated[int, Option(help="The runs of each policy.")] = 20,
-    seed: RandomSeed = 0,
+    seed: _options.RandomSeed = 0,
     delay: Annotated[int, Option(help="The steps before a reward is seen.")] = 0,
     plot: Annotated[Path | None, Option(help="Draw the regrets into this image file.")] = None,
-    encoding: Encoding = "utf-8",
-    decimal: DecimalMark = None,
-    columns: ArmColumns = None,
+    encoding: _options.Encoding = "utf-8",
+    decimal: _options.DecimalMark = None,
+    columns: _options.ArmColumns = None,
     features: Annotated[
         list[str] | None,
         Option(help="With --columns, the columns of each row's context: a pattern, or names."),
@@ -86,11 +72,11 @@ def compare(
     categorical: Annotated[
         list[str] | None, Option(help="The features whose numbers are categories.")
     ] = None,
-    sheet: Sheet = None,
-    missing: MissingCells = None,
-    summaries: SummaryRows = None,
-    reward_unit: RewardUnit = None,
-    as_json: AsJson = False,
+    sheet: _options.Sheet = None,
+    missing: _options.MissingCells = None,
+    summaries: _options.SummaryRows = None,
+    reward_unit: _options.RewardUnit = None,
+    as_json: _options.AsJson = False,
 ) -> None:
     """Race policies on Bernoulli arms, with the rates in a file or in --means.
 
@@ -114,7 +100,7 @@ def compare(
         table = read_table(file, columns, features, categorical or [], options)
         rates, control_place = table.env.means.mean(axis=0), control_position(control, table.arms)
     elif means is not None and file is None and not (arm or count or reward or columns):
-        rates = check.reals("--means", numbers("--means", means), 1, 0, 1)
+        rates = check.reals("--means", _options.numbers("--means", means), 1, 0, 1)
         if control is not None:
             raise ValueError("--control names an arm of a file: with --means, list it first")
     elif means is None and file is not None and (columns or None not in (arm, reward)):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from satcore.cli import _output
+from satcore.cli._counts import patterns
 from satcore.contextual import ContextualBandit, Features
 from satcore.logs._read import read_feature_table
 from satcore.logs._reading.header import Header
@@ -31,7 +32,7 @@ class Table(NamedTuple):
         )
 
     def document(self) -> dict[str, object]:
-        """The same for JSON, with the notes."""
+        """Give the figures of `describe` and the notes, for JSON."""
         means = self.env.means
         return {
             "rows": len(means),
@@ -49,10 +50,10 @@ def read_table(
     options: Options,
 ) -> Table:
     """Read the file, and print what was left out."""
-    arm_patterns, feature_patterns = _patterns(columns), _patterns(features)
+    arm_patterns, feature_patterns = patterns(columns), patterns(features)
     with _output.reading():
         found, notes = read_feature_table(
-            file, [*arm_patterns, *feature_patterns], _patterns(categorical), options
+            file, [*arm_patterns, *feature_patterns], patterns(categorical), options
         )
     for note in notes:
         _output.note(note.text)
@@ -69,19 +70,13 @@ def read_table(
                 "every arm's rate, from 0 to 1, in every row"
             )
     contexts = {name: found[name] for name in names}
-    marked = _matching(names, _patterns(categorical))
+    marked = _matching(names, patterns(categorical))
     env = ContextualBandit(contexts, np.column_stack([found[arm] for arm in arms]))
     described = Features.from_sample(contexts, categorical=marked)
     return Table(env, arms, described, [note.text for note in notes])
 
 
-def _patterns(options: list[str]) -> list[str]:
-    return ",".join(options).split(",") if options else []
-
-
-def _matching(names: list[str], patterns: list[str]) -> list[str]:
+def _matching(names: list[str], wanted: list[str]) -> list[str]:
     header = Header(names)
-    places = {
-        i for each in patterns for i in header.matches_pattern(each) or [header.position(each)]
-    }
+    places = {i for each in wanted for i in header.matches_pattern(each) or [header.position(each)]}
     return [names[i] for i in sorted(places)]

@@ -1,6 +1,6 @@
 """Reads the totals that `compare`, `advise` and `verdict` start from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
@@ -16,11 +16,14 @@ from satcore.bandits._verdict.judge import TestFamily
 from satcore.cli import _output
 from satcore.logs._reading.names import merge_spellings
 from satcore.logs._reading.notes import counted, listed
-from satcore.logs._reading.request import Decimal, Missing, Options, RewardUnit, Summaries
+from satcore.logs._reading.request import Options
 from satcore.logs._totals import ColumnNames, read_sums
 
 if TYPE_CHECKING:
     from satcore.logs._reading.totals import Sums
+
+# Makes the reader's options from a command's. Those are any text, and Options checks the choices.
+options: Callable[..., Options] = Options
 
 
 def checked_family(family: str) -> TestFamily:
@@ -32,25 +35,6 @@ def without_defaults(names: ColumnNames, columns: list[str] | None) -> ColumnNam
     if columns and names.arm == "arm":
         names = replace(names, arm=None)
     return replace(names, reward=None) if columns and names.reward == "reward" else names
-
-
-def options(
-    encoding: str,
-    decimal: str | None,
-    sheet: str | None,
-    missing: str | None,
-    summaries: str | None,
-    reward_unit: str | None,
-) -> Options:
-    """Make the reader's options from a command's, which it checks."""
-    return Options(
-        encoding=encoding,
-        decimal=cast("Decimal | None", decimal),
-        sheet=sheet,
-        missing=cast("Missing | None", missing),
-        summaries=cast("Summaries | None", summaries),
-        reward_unit=cast("RewardUnit | None", reward_unit),
-    )
 
 
 def read_counts(
@@ -74,13 +58,19 @@ def read_counts(
             "each view, or name the columns of sales and of their squares with --nonzero and "
             "--squares"
         )
-    patterns = ",".join(columns).split(",") if columns else None
     with _output.reading():
-        sums = read_sums(files, names, patterns, options, reward_cap=reward_cap, family=family)
+        sums = read_sums(
+            files, names, patterns(columns) or None, options, reward_cap=reward_cap, family=family
+        )
     said = set() if said is None else said
     for note in sums.notes:
         _note_once(note.text, said)
     return sums
+
+
+def patterns(given: list[str] | None) -> list[str]:
+    """Give the columns that a repeatable option names, each time with commas between them."""
+    return ",".join(given).split(",") if given else []
 
 
 def _note_once(text: str, said: set[str]) -> None:
@@ -131,7 +121,7 @@ def rates(file: Path, sums: "Sums") -> NDArray[np.float64]:
 
 
 def describe(sums: "Sums", family: str = "bernoulli") -> str:
-    """One sentence with the grand totals, which the user can check against the file."""
+    """Give a sentence with the grand totals, which the user can check against the file."""
     tests = sums.tests.values()
     trials, earned = _grand_totals(sums)
     what = f"{earned:,.10g} successes"
@@ -144,7 +134,7 @@ def describe(sums: "Sums", family: str = "bernoulli") -> str:
 
 
 def document(sums: "Sums", family: str = "bernoulli") -> dict[str, object]:
-    """The same for JSON, with the notes."""
+    """Give the grand totals and the notes, for JSON."""
     trials, earned = _grand_totals(sums)
     return {
         "trials": trials,

@@ -11,8 +11,7 @@ from typer import Argument, Option
 from satcore import _state, contextual, logs
 from satcore._text import table
 from satcore.bandits import Policy, load
-from satcore.cli import _output
-from satcore.cli._options import AsJson, DecimalMark, Encoding, MissingCells, Sheet, SummaryRows
+from satcore.cli import _options, _output
 from satcore.contextual import ContextualPolicy
 from satcore.logs._estimate import Method
 from satcore.logs._log import omissions
@@ -39,7 +38,7 @@ def estimate(
         bool,
         Option("--unrestricted", help="Judge only the rows on which every arm could be shown."),
     ] = False,
-    arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
+    arm: _options.Arm = "arm",
     reward: Annotated[str | None, Option(help="The column of rewards, if not 'reward'.")] = None,
     propensity: Annotated[
         str | None, Option(help="The column of the arm's chance to be shown, if not 'propensity'.")
@@ -62,8 +61,8 @@ def estimate(
     ] = None,
     ticket: Annotated[str, Option(help="The column of the ticket, in both logs.")] = "ticket",
     confidence: Annotated[float, Option(help="That of the intervals.")] = 0.95,
-    encoding: Encoding = "utf-8",
-    decimal: DecimalMark = None,
+    encoding: _options.Encoding = "utf-8",
+    decimal: _options.DecimalMark = None,
     dayfirst: Annotated[
         bool | None, Option("--dayfirst/--monthfirst", help="The order in dates, if in doubt.")
     ] = None,
@@ -71,16 +70,16 @@ def estimate(
     time_format: Annotated[
         str | None, Option(help="The form of the times, such as %Y%m%d, if in doubt.")
     ] = None,
-    sheet: Sheet = None,
-    missing: MissingCells = None,
-    summaries: SummaryRows = None,
+    sheet: _options.Sheet = None,
+    missing: _options.MissingCells = None,
+    summaries: _options.SummaryRows = None,
     combine: Annotated[
         str | None, Option(help="first for only the earliest reward; sum if each needs an event.")
     ] = None,
     event: Annotated[
         str | None, Option(help="The column that names a reward's event. Events add up.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: _options.AsJson = False,
 ) -> None:
     """Estimate the mean reward that a fixed policy would have had on a log's traffic.
 

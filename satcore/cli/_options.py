@@ -1,9 +1,12 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+CountFiles = Annotated[list[Path], Argument(help="Counts or a log, in one file or several.")]
+Arm = Annotated[str, Option(help="The column that names the arm.")]
 Encoding = Annotated[str, Option(help="The file's encoding.")]
 DecimalMark = Annotated[str | None, Option(help="The file's decimal mark, if in doubt.")]
 Sheet = Annotated[str | None, Option(help="The workbook's sheet, if several have the columns.")]

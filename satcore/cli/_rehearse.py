@@ -9,26 +9,11 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from typer import Argument, Option
+from typer import Option
 
 from satcore import _checks as check
 from satcore.bandits import DriftingBandit, Policy, SatGittins, SatThompson
-from satcore.cli import _counts, _output
-from satcore.cli._options import (
-    ArmColumns,
-    AsJson,
-    ClickDelay,
-    DecimalMark,
-    Encoding,
-    MissingCells,
-    RandomSeed,
-    RewardUnit,
-    Sheet,
-    SummaryRows,
-    Trials,
-    Workers,
-    numbers,
-)
+from satcore.cli import _counts, _options, _output
 from satcore.cli._rehearsed import Rehearsed, Setting
 from satcore.evaluation import Evaluator, Traffic
 from satcore.logs._totals import ColumnNames
@@ -47,7 +32,7 @@ Listed = list[str] | None
 
 
 def rehearse(
-    files: Annotated[list[Path], Argument(help="Counts or a log, in one file or several.")],
+    files: _options.CountFiles,
     *,
     per_second: Annotated[float, Option(help="The site's requests in a second.")],
     threshold: Annotated[list[str], Option(help="Thresholds to try, such as 0.02,0.03.")],
@@ -58,8 +43,8 @@ def rehearse(
     explore: Annotated[Listed, Option(help="Exploration shares to try. By default, 0.01.")] = None,
     detect_changes: Annotated[str, Option(help="yes, no, or yes,no to try both.")] = "yes",
     policy: Annotated[str, Option(help="SatThompson or SatGittins.")] = "SatThompson",
-    click_delay: ClickDelay = 0.0,
-    workers: Workers = 1,
+    click_delay: _options.ClickDelay = 0.0,
+    workers: _options.Workers = 1,
     sync_every: Annotated[
         float | None, Option(help="In seconds. By default, a quarter of each window.")
     ] = None,
@@ -71,21 +56,21 @@ def rehearse(
         ),
     ] = None,
     change_at: Annotated[float, Option(help="The share of the run before the change.")] = 0.5,
-    arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
-    count: Trials = None,
+    arm: _options.Arm = "arm",
+    count: _options.Trials = None,
     reward: Annotated[str, Option(help="The column of successes.")] = "reward",
     horizon: Annotated[int, Option(help="The decisions in a run.")] = 200_000,
     runs: Annotated[int, Option(help="The runs of each setting.")] = 10,
-    seed: RandomSeed = 0,
+    seed: _options.RandomSeed = 0,
     plot: Annotated[Path | None, Option(help="Draw the outcome into this image file.")] = None,
-    encoding: Encoding = "utf-8",
-    decimal: DecimalMark = None,
-    columns: ArmColumns = None,
-    sheet: Sheet = None,
-    missing: MissingCells = None,
-    summaries: SummaryRows = None,
-    reward_unit: RewardUnit = None,
-    as_json: AsJson = False,
+    encoding: _options.Encoding = "utf-8",
+    decimal: _options.DecimalMark = None,
+    columns: _options.ArmColumns = None,
+    sheet: _options.Sheet = None,
+    missing: _options.MissingCells = None,
+    summaries: _options.SummaryRows = None,
+    reward_unit: _options.RewardUnit = None,
+    as_json: _options.AsJson = False,
 ) -> None:
     """Serve the rates in a file under each combination of settings, and say which earns most.
 
@@ -144,7 +129,7 @@ def _settings(
     thresholds: list[str], windows: list[str], half_lives: Listed, shares: Listed, detects: str
 ) -> list[Setting]:
     def listed(option: str, given: list[str], low: float, high: float) -> list[float]:
-        found = numbers(option, ",".join(given))
+        found = _options.numbers(option, ",".join(given))
         return sorted({check.real(option, each, low, high) for each in found})
 
     words = [word.strip().lower() for word in ",".join(half_lives or ["none"]).split(",")]

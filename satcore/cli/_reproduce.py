@@ -14,6 +14,7 @@ from satcore._papers._claims import Verdict
 from satcore._papers._experiment import Experiment
 from satcore._text import printable
 from satcore.cli import _output
+from satcore.cli._options import RandomSeed
 from satcore.evaluation import Results
 from satcore.evaluation._results import Recorded
 
@@ -27,7 +28,7 @@ def reproduce(
     *,
     out: Annotated[Path, Option(help="The folder for figures and numbers.")] = Path("figures"),
     runs: Annotated[int | None, Option(help="The runs. By default the paper's.")] = None,
-    seed: Annotated[int, Option(help="The same seed gives the same results.")] = 0,
+    seed: RandomSeed = 0,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
     """Rerun the papers' experiments, draw their figures, and say which claims hold."""

@@ -6,30 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from satcore import _checks as check
 from satcore import bandits
 from satcore.bandits._thresholds import checked_slack
 from satcore.bandits._totals import Totals
 from satcore.bandits._verdict.words import paragraphs
-from satcore.cli import _counts, _output, _verdict_output
-from satcore.cli._options import (
-    ArmColumns,
-    AsJson,
-    Control,
-    DecimalMark,
-    Encoding,
-    MissingCells,
-    RewardCap,
-    RewardUnit,
-    Sales,
-    Sheet,
-    Squares,
-    SummaryRows,
-    Top,
-    Trials,
-)
+from satcore.cli import _counts, _options, _output, _verdict_output
 from satcore.cli._verdict_output import FileVerdict
 from satcore.logs._reading.header import fold
 from satcore.logs._reading.request import AUTO
@@ -40,15 +24,15 @@ _FOUND = "By default it is found; 'none' says that there is none."
 
 
 def verdict(
-    files: Annotated[list[Path], Argument(help="Counts or a log, in one file or several.")],
+    files: _options.CountFiles,
     *,
-    arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
-    count: Trials = None,
+    arm: _options.Arm = "arm",
+    count: _options.Trials = None,
     reward: Annotated[
         list[str] | None,
         Option(help="The column of successes or of revenue, by default 'reward'. Repeatable."),
     ] = None,
-    control: Control = None,
+    control: _options.Control = None,
     period: Annotated[str, Option(help=f"The column of dates or periods. {_FOUND}")] = AUTO,
     user: Annotated[str, Option(help=f"The column that tells users apart. {_FOUND}")] = AUTO,
     by: Annotated[str | None, Option(help="The column that names each row's test.")] = None,
@@ -72,19 +56,19 @@ def verdict(
     family: Annotated[
         str | None, Option(help="bernoulli for successes, or revenue. By default the file tells.")
     ] = None,
-    nonzero: Sales = None,
-    squares: Squares = None,
-    reward_cap: RewardCap = None,
-    top: Top = 20,
+    nonzero: _options.Sales = None,
+    squares: _options.Squares = None,
+    reward_cap: _options.RewardCap = None,
+    top: _options.Top = 20,
     plot: Annotated[Path | None, Option(help="Draw the verdict into this image file.")] = None,
-    encoding: Encoding = "utf-8",
-    decimal: DecimalMark = None,
-    columns: ArmColumns = None,
-    sheet: Sheet = None,
-    missing: MissingCells = None,
-    summaries: SummaryRows = None,
-    reward_unit: RewardUnit = None,
-    as_json: AsJson = False,
+    encoding: _options.Encoding = "utf-8",
+    decimal: _options.DecimalMark = None,
+    columns: _options.ArmColumns = None,
+    sheet: _options.Sheet = None,
+    missing: _options.MissingCells = None,
+    summaries: _options.SummaryRows = None,
+    reward_unit: _options.RewardUnit = None,
+    as_json: _options.AsJson = False,
 ) -> None:
     """Say which arms are better or worse than the control, and whether the test can stop.
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from satcore.logs._reading.notes import Note, warn
 from satcore.logs._reading.request import (
     Decimal,
     Field,
+    FileKeywords,
     Missing,
     Options,
     Request,
@@ -48,69 +49,36 @@ _PROBLEMS = {
 }
 
 
+class _Keywords(FileKeywords, total=False):
+    """The keywords of `read` on which the type of its result does not depend."""
+
+    arm: str
+    reward: str | None
+    propensity: str | None
+    time: str | None
+    position: str | None
+    segment: str | None
+    restricted: str | None
+    rewards: Source | None
+    window: timedelta | float | None
+    now: datetime | float | None
+    ticket: str
+    reward_time: str | None
+    dayfirst: bool | None
+    timezone: str
+    time_format: str | None
+    combine: Literal["first", "sum"] | None
+    event: str | None
+    features: str | Sequence[str] | None
+    categorical: str | Collection[str]
+    since: datetime | float | None
+    reward_timezone: str | None
+
+
 @overload
-def read(
-    source: Source,
-    *,
-    arm: str = "arm",
-    reward: str | None = None,
-    propensity: str | None = None,
-    time: str | None = None,
-    position: str | None = None,
-    segment: str | None = None,
-    restricted: str | None = None,
-    rewards: Source | None = None,
-    window: timedelta | float | None = None,
-    now: datetime | float | None = None,
-    ticket: str = "ticket",
-    reward_time: str | None = None,
-    encoding: str = "utf-8",
-    decimal: Decimal | None = None,
-    dayfirst: bool | None = None,
-    timezone: str = "UTC",
-    time_format: str | None = None,
-    sheet: str | None = None,
-    missing: Missing | None = None,
-    summaries: Summaries | None = None,
-    combine: Literal["first", "sum"] | None = None,
-    event: str | None = None,
-    features: str | Sequence[str] | None = None,
-    categorical: str | Collection[str] = (),
-    since: datetime | float | None = None,
-    reward_timezone: str | None = None,
-) -> Log[str]: ...
+def read(source: Source, **options: Unpack[_Keywords]) -> Log[str]: ...
 @overload
-def read(
-    source: Source,
-    *,
-    arm: str = "arm",
-    reward: str | None = None,
-    propensity: str | None = None,
-    time: str | None = None,
-    position: str | None = None,
-    segment: str | None = None,
-    restricted: str | None = None,
-    rewards: Source | None = None,
-    window: timedelta | float | None = None,
-    now: datetime | float | None = None,
-    ticket: str = "ticket",
-    reward_time: str | None = None,
-    arm_type: type[ArmT],
-    encoding: str = "utf-8",
-    decimal: Decimal | None = None,
-    dayfirst: bool | None = None,
-    timezone: str = "UTC",
-    time_format: str | None = None,
-    sheet: str | None = None,
-    missing: Missing | None = None,
-    summaries: Summaries | None = None,
-    combine: Literal["first", "sum"] | None = None,
-    event: str | None = None,
-    features: str | Sequence[str] | None = None,
-    categorical: str | Collection[str] = (),
-    since: datetime | float | None = None,
-    reward_timezone: str | None = None,
-) -> Log[ArmT]: ...
+def read(source: Source, *, arm_type: type[ArmT], **options: Unpack[_Keywords]) -> Log[ArmT]: ...
 def read(
     source: Source,
     *,

@@ -4,13 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
 from satcore._state import FilePath
-
-
-class Frame(Protocol):
-    """A pandas, Polars or Arrow frame."""
-
-    @property
-    def columns(self) -> object: ...
+from satcore.contextual._columns import Frame
 
 
 class ArrowStream(Protocol):

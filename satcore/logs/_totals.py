@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Unpack, overload
 
 from satcore import _checks as check
 from satcore.bandits._policy import ArmT
@@ -12,6 +12,7 @@ from satcore.logs._reading.request import (
     AUTO,
     Decimal,
     Field,
+    FileKeywords,
     Missing,
     Options,
     Request,
@@ -57,46 +58,26 @@ class ColumnNames:
     test: str | None = None
 
 
+class _Keywords(FileKeywords, total=False):
+    """The keywords of `read_totals` on which the type of its result does not depend."""
+
+    arm: str | None
+    count: str | None
+    reward: str | None
+    columns: str | Sequence[str] | None
+    nonzero: str | None
+    squares: str | None
+    reward_cap: float | None
+    period: str | None
+    user: str | None
+    reward_unit: RewardUnit | None
+
+
+@overload
+def read_totals(source: Source, **options: Unpack[_Keywords]) -> Totals[str]: ...
 @overload
 def read_totals(
-    source: Source,
-    *,
-    arm: str | None = None,
-    count: str | None = None,
-    reward: str | None = None,
-    encoding: str = "utf-8",
-    decimal: Decimal | None = None,
-    columns: str | Sequence[str] | None = None,
-    sheet: str | None = None,
-    nonzero: str | None = None,
-    squares: str | None = None,
-    reward_cap: float | None = None,
-    period: str | None = AUTO,
-    user: str | None = AUTO,
-    missing: Missing | None = None,
-    summaries: Summaries | None = None,
-    reward_unit: RewardUnit | None = None,
-) -> Totals[str]: ...
-@overload
-def read_totals(
-    source: Source,
-    *,
-    arm: str | None = None,
-    count: str | None = None,
-    reward: str | None = None,
-    arm_type: type[ArmT],
-    encoding: str = "utf-8",
-    decimal: Decimal | None = None,
-    columns: str | Sequence[str] | None = None,
-    sheet: str | None = None,
-    nonzero: str | None = None,
-    squares: str | None = None,
-    reward_cap: float | None = None,
-    period: str | None = AUTO,
-    user: str | None = AUTO,
-    missing: Missing | None = None,
-    summaries: Summaries | None = None,
-    reward_unit: RewardUnit | None = None,
+    source: Source, *, arm_type: type[ArmT], **options: Unpack[_Keywords]
 ) -> Totals[ArmT]: ...
 def read_totals(
     source: Source,
@@ -155,15 +136,7 @@ def read_totals(
         raise TypeError("read_totals needs arm and reward, or else columns")
     if columns is not None and (arm, count, reward) != (None, None, None):
         raise TypeError("columns takes the place of arm, count and reward: give one or the other")
-    options = Options(
-        arm_type=arm_type,
-        encoding=encoding,
-        decimal=decimal,
-        sheet=sheet,
-        missing=missing,
-        summaries=summaries,
-        reward_unit=reward_unit,
-    )
+    options = Options(encoding, decimal, sheet, missing, summaries, reward_unit, arm_type=arm_type)
     names = ColumnNames(arm, count, reward, nonzero, squares, period, user)
     sums = read_sums(source, names, columns, options, reward_cap=reward_cap)
     warn(sums.notes)

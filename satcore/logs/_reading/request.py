@@ -2,8 +2,8 @@
 
 import codecs
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 from satcore import _checks as check
 
@@ -38,20 +38,31 @@ class Field(NamedTuple):
         return cls(default, kind, read_if) if column is None else cls(column, kind)
 
 
-@dataclass(frozen=True, kw_only=True)
+class FileKeywords(TypedDict, total=False):
+    """The keywords that both `read` and `read_totals` pass on to `Options`."""
+
+    encoding: str
+    decimal: Decimal | None
+    sheet: str | None
+    missing: Missing | None
+    summaries: Summaries | None
+
+
+@dataclass(frozen=True)
 class Options:
     """How the user says that a source is to be read. None leaves it to the source."""
 
-    arm_type: type = str
     encoding: str = "utf-8"
     decimal: Decimal | None = None
-    dayfirst: bool | None = None
-    timezone: str = "UTC"
-    time_format: str | None = None
     sheet: str | None = None
     missing: Missing | None = None
     summaries: Summaries | None = None
     reward_unit: RewardUnit | None = None
+    _: KW_ONLY
+    arm_type: type = str
+    dayfirst: bool | None = None
+    timezone: str = "UTC"
+    time_format: str | None = None
 
     def __post_init__(self) -> None:
         if self.arm_type not in (int, str):
