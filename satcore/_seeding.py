@@ -49,3 +49,11 @@ def private_stream(seed: Seed, role: Role) -> Stream:
 
 def seed_of_run(entropy: int, role: Role, run: int) -> "SeedSequence":
     return np.random.SeedSequence(entropy, spawn_key=(role, run))
+
+
+def stream_of_run(entropy: int, role: Role, run: int) -> Stream:
+    return Stream(seed_of_run(entropy, role, run), True)
+
+
+def generator_of_run(entropy: int, role: Role, run: int) -> "Generator":
+    return np.random.default_rng(seed_of_run(entropy, role, run))

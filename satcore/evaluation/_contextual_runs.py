@@ -14,13 +14,12 @@ from satcore._core.contextual.model import Model
 from satcore._core.contextual.simulation import CallingRun, ModelRun, PlainRun
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
-from satcore._seeding import Role, seed_of_run
-from satcore.bandits import Policy
+from satcore._seeding import Role, generator_of_run, stream_of_run
 from satcore.bandits._rule import RuleSpec
 from satcore.contextual._columns import Columns
 from satcore.contextual._policy import ContextualPolicy, policy_of, runs_compiled
 from satcore.contextual._spec import ContextualSpec, Floats
-from satcore.evaluation._players import Player, from_template
+from satcore.evaluation._players import Player, from_template, labels_of
 from satcore.evaluation._schedule import Job
 
 
@@ -50,20 +49,18 @@ class ContextualRuns:
 
     def _model_run(self, template: "_Template", inputs: Floats, number: int) -> ModelRun:
         rule = template.spec.threshold, template.spec.alpha
-        model, stream = template.model.copy(), self._stream(Role.POLICY, number)
+        model, stream = template.model.copy(), stream_of_run(self.entropy, Role.POLICY, number)
         return ModelRun(*self._arguments(number), model, *rule, inputs, stream)
 
     def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> PlainRun:
-        stream = self._stream(Role.POLICY, number)
+        stream = stream_of_run(self.entropy, Role.POLICY, number)
         return PlainRun(*self._arguments(number), rule.make_kernel(), start, stream)
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> CallingRun:
-        """Only a ContextualPolicy is given the contexts."""
-        player: Any = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
-        size, sees_contexts = self.means.shape[1], isinstance(player, ContextualPolicy)
-        labels = player.arms if isinstance(player, Policy | ContextualPolicy) else range(size)
-        if len(labels) != size:
-            raise ValueError(f"the policy has {len(labels)} arms, but the environment has {size}")
+        """Start a run that calls the policy. Only a ContextualPolicy is given the contexts."""
+        player: Any = factory(generator_of_run(self.entropy, Role.POLICY, number))
+        sees_contexts = isinstance(player, ContextualPolicy)
+        labels = labels_of(player, self.means.shape[1])
         positions = {label: position for position, label in enumerate(labels)}
 
         def context(row: int) -> list[object]:
@@ -79,11 +76,8 @@ class ContextualRuns:
 
         return CallingRun(*self._arguments(number), select, update)
 
-    def _stream(self, role: Role, number: int) -> Stream:
-        return Stream(seed_of_run(self.entropy, role, number), True)
-
     def _arguments(self, number: int) -> tuple[Floats, Floats, NDArray[np.int64], int, int, Stream]:
-        stream = self._stream(Role.ENVIRONMENT, number)
+        stream = stream_of_run(self.entropy, Role.ENVIRONMENT, number)
         return self.means, self.levels, self.steps, self.horizon, self.delay, stream
 
 

@@ -17,9 +17,10 @@ from satcore._core.mdp.simulation import LearnerRun, PythonLearnerRun
 from satcore._core.mdp.world import World
 from satcore._core.stream import Stream
 from satcore._resumable import own_rules
-from satcore._seeding import Role, Seed, seed_of_run
+from satcore._seeding import Role, Seed, generator_of_run, stream_of_run
 from satcore._state import Body
 from satcore.evaluation._plan import Plan
+from satcore.evaluation._players import FromFunction
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Column, Job, play_all
@@ -146,7 +147,8 @@ class MDPEvaluator:
                     f"that makes your own from a numpy.random.Generator, not {learner!r}"
                 )
             make_run = partial(PythonLearnerRun, **self._make_run.keywords)
-            return _OwnRuns(make_run, model._world, learner, entropy)
+            factory = FromFunction(learner, "a learner", ("select", "update", "policy"))
+            return partial(_start_own_run, make_run, model._world, factory, entropy)
         rule = type(learner)
         if rule.select is not LearnerCore.select or rule.update is not LearnerCore.update:
             raise TypeError(
@@ -174,32 +176,16 @@ def _start_run(
     entropy: int,
     number: int,
 ) -> LearnerRun:
-    own, outer = (Stream(seed_of_run(entropy, role, number), True) for role in Role)
+    own, outer = (stream_of_run(entropy, role, number) for role in Role)
     return make_run(world, outer, start_kernel(rule, own, memory))
 
 
-@dataclass
-class _OwnRuns:
-    """Starts each run with a new learner from the user's function."""
-
-    make_run: Callable[[World, Stream, OwnLearner], PythonLearnerRun]
-    world: World
-    function: Callable[[Generator], OwnLearner]
-    entropy: int
-    latest: OwnLearner | None = None
-
-    def __call__(self, number: int) -> PythonLearnerRun:
-        own, outer = (seed_of_run(self.entropy, role, number) for role in Role)
-        learner = self.function(np.random.default_rng(own))
-        for member in ("select", "update", "policy"):
-            if not hasattr(learner, member):
-                raise TypeError(
-                    f"a learner needs select, update and policy, but {learner!r} has no {member}"
-                )
-        if learner is self.latest:
-            raise ValueError(
-                "the function gave the same object twice, so one run would learn from another: "
-                "make a new one in each call"
-            )
-        self.latest = learner
-        return self.make_run(self.world, Stream(outer, True), learner)
+def _start_own_run(
+    make_run: Callable[[World, Stream, OwnLearner], PythonLearnerRun],
+    world: World,
+    factory: Callable[[Generator], OwnLearner],
+    entropy: int,
+    number: int,
+) -> PythonLearnerRun:
+    learner = factory(generator_of_run(entropy, Role.POLICY, number))
+    return make_run(world, stream_of_run(entropy, Role.ENVIRONMENT, number), learner)

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from reprlib import repr as brief
 from typing import Protocol, SupportsFloat
 
 import numpy as np
@@ -12,14 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
 from satcore._core.statistics import Statistics
-from satcore._core.stream import Stream
-from satcore._seeding import Role, seed_of_run
-from satcore.bandits import Bandit, Policy
+from satcore._seeding import Role, generator_of_run, seed_of_run, stream_of_run
+from satcore.bandits import Bandit
 from satcore.bandits._environments import is_compiled, require_rewards
 from satcore.bandits._policy import policy_from
 from satcore.bandits._rule import RuleSpec
 from satcore.evaluation._levels import Levels
-from satcore.evaluation._players import Player
+from satcore.evaluation._players import Player, labels_of, made_by
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._schedule import Arrays, Runnable
 from satcore.evaluation._traffic import Traffic
@@ -35,17 +33,7 @@ class Environment(Protocol):
 
 
 def make_environment(function: Callable[[Generator], Environment], rng: Generator) -> Environment:
-    try:
-        env = function(rng)
-    except TypeError as error:
-        error.add_note("an environment's function or class gets one argument: a NumPy Generator")
-        raise
-    for member in ("means", "pull"):
-        if not hasattr(env, member):
-            raise TypeError(
-                f"an environment needs means and pull, but {brief(env)} has no {member}"
-            )
-    return env
+    return made_by(function, rng, "an environment", ("means", "pull"))
 
 
 def size_of(function: Callable[[Generator], Environment]) -> int:
@@ -79,14 +67,13 @@ class OwnWorlds:
         if is_compiled(env := self._environment(number)):
             require_rewards(env, rule, "the policy")
             return self._world(env).kernel_run(rule, start, number)
-        stream = Stream(seed_of_run(self.entropy, Role.POLICY, number), True)
+        stream = stream_of_run(self.entropy, Role.POLICY, number)
         return _PythonRun(self, env, policy_from(rule, start, stream))
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> Runnable:
         if is_compiled(env := self._environment(number)):
             return self._world(env).python_run(factory, number)
-        rng = np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number))
-        return _PythonRun(self, env, factory(rng))
+        return _PythonRun(self, env, factory(generator_of_run(self.entropy, Role.POLICY, number)))
 
     def served_run(self, template: Template, traffic: Traffic, number: int) -> Runnable:
         if not is_compiled(env := self._environment(number)):
@@ -95,7 +82,7 @@ class OwnWorlds:
         return self._world(env).served_run(template, traffic, number)
 
     def _environment(self, number: int) -> Environment:
-        """A compiled run draws its rewards from the seed itself, so the function gets a child."""
+        """Make a run's environment from a child of its seed, as a compiled run uses the seed."""
         (seed,) = seed_of_run(self.entropy, Role.ENVIRONMENT, number).spawn(1)
         return make_environment(self.function, np.random.default_rng(seed))
 
@@ -114,12 +101,8 @@ class _PythonRun:
 
     def __init__(self, worlds: OwnWorlds, env: Environment, player: Player) -> None:
         self._worlds, self._env, self._player = worlds, env, player
-        self._labels = player.arms if isinstance(player, Policy) else tuple(range(worlds.size))
-        if len(self._labels) != worlds.size:
-            raise ValueError(
-                f"the policy has {len(self._labels)} arms, but the environment has {worlds.size}"
-            )
-        self._positions = {label: position for position, label in enumerate(self._labels)}
+        labels = labels_of(player, worlds.size)
+        self._positions: dict[object, int] = {label: i for i, label in enumerate(labels)}
         self._waiting: deque[tuple[object, float]] = deque()
         self._pulls, self._earlier_pulls = np.zeros((2, worlds.size), np.int64)
         self._gaps, self._seen = np.zeros((worlds.size, len(MEASURES))), b""

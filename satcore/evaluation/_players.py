@@ -1,16 +1,19 @@
 """Gives each run of a user's own policy a new object, with random numbers of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from random import Random
-from typing import Any, Never, Protocol, cast
+from reprlib import repr as brief
+from typing import Any, Generic, Never, Protocol, TypeVar, cast
 
 from numpy.random import Generator, SeedSequence
 
 from satcore._core.stream import Stream
 from satcore.bandits import Policy
 from satcore.contextual import ContextualPolicy
+
+T = TypeVar("T")
 
 
 class Player(Protocol):
@@ -20,19 +23,33 @@ class Player(Protocol):
     def update(self, arm: Never, reward: float, /) -> object: ...
 
 
-@dataclass
-class FromFunction:
-    function: Callable[[Generator], Player]
-    latest: Player | None = None
+def made_by(
+    function: Callable[[Generator], T], generator: Generator, kind: str, members: Sequence[str]
+) -> T:
+    """Call a user's function, and check that what it makes has the members of its `kind`."""
+    try:
+        made = function(generator)
+    except TypeError as error:
+        error.add_note(f"{kind}'s function or class gets one argument: a NumPy Generator")
+        raise
+    for member in members:
+        if not hasattr(made, member):
+            needs = f"{', '.join(members[:-1])} and {members[-1]}"
+            raise TypeError(f"{kind} needs {needs}, but {brief(made)} has no {member}")
+    return made
 
-    def __call__(self, generator: Generator) -> Player:
-        try:
-            player = self.function(generator)
-        except TypeError as error:
-            error.add_note("a policy's function or class gets one argument: a NumPy Generator")
-            raise
-        if not (hasattr(player, "select") and hasattr(player, "update")):
-            raise TypeError(f"a policy needs select and update, which {player!r} lacks")
+
+@dataclass
+class FromFunction(Generic[T]):
+    """Makes a new policy or learner for each run, by a user's function."""
+
+    function: Callable[[Generator], T]
+    kind: str = "a policy"
+    members: Sequence[str] = ("select", "update")
+    latest: T | None = None
+
+    def __call__(self, generator: Generator) -> T:
+        player = made_by(self.function, generator, self.kind, self.members)
         if player is self.latest:
             raise ValueError(
                 "the function gave the same object twice, so one run would learn from another: "
@@ -44,8 +61,16 @@ class FromFunction:
         return player
 
 
+def labels_of(player: object, size: int) -> tuple[int | str, ...]:
+    """Give what a player calls each of an environment's arms."""
+    labels = player.arms if isinstance(player, Policy | ContextualPolicy) else tuple(range(size))
+    if len(labels) != size:
+        raise ValueError(f"the policy has {len(labels)} arms, but the environment has {size}")
+    return labels
+
+
 def from_template(template: Policy[Any] | ContextualPolicy[Any], generator: Generator) -> Player:
-    """Copies of a subclass's own generators would draw the same numbers in every run."""
+    """Copy a policy for one run, with new generators, as copies would draw the same numbers."""
     replacements: dict[int, object] = {}
     for value in vars(template).values():
         if isinstance(value, Generator):

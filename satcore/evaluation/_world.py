@@ -12,10 +12,9 @@ from satcore._core.rewards import Rewards
 from satcore._core.simulation.bandit import KernelRun, PythonRun
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
-from satcore._seeding import Role, seed_of_run
-from satcore.bandits import Policy
+from satcore._seeding import Role, generator_of_run, stream_of_run
 from satcore.bandits._rule import RuleSpec
-from satcore.evaluation._players import Player
+from satcore.evaluation._players import Player, labels_of
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._schedule import Column, Runnable
 from satcore.evaluation._traffic import Traffic
@@ -64,23 +63,22 @@ class World:
         return len(self.gaps) // len(self.starts)
 
     def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> KernelRun:
-        stream = Stream(seed_of_run(self.entropy, Role.POLICY, number), True)
+        stream = stream_of_run(self.entropy, Role.POLICY, number)
         return KernelRun(*self.arguments(number), rule.make_kernel(), start, stream)
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> PythonRun:
-        player = factory(np.random.default_rng(seed_of_run(self.entropy, Role.POLICY, number)))
-        labels = player.arms if isinstance(player, Policy) else tuple(range(self.size))
-        return PythonRun(*self.arguments(number), player, labels)
+        player = factory(generator_of_run(self.entropy, Role.POLICY, number))
+        return PythonRun(*self.arguments(number), player, labels_of(player, self.size))
 
     def served_run(self, template: Template, traffic: Traffic, number: int) -> Runnable:
         return template.start_run(traffic, replace(self, delay=0), number)
 
     def arguments(self, number: int) -> RunArguments:
         """Give what every kind of run takes first."""
-        stream = Stream(seed_of_run(self.entropy, Role.ENVIRONMENT, number), True)
+        stream = stream_of_run(self.entropy, Role.ENVIRONMENT, number)
         return self.rewards, stream, self.gaps, self.steps, self.horizon, self.delay, self.starts
 
 
 def columns(checkpoints: int, arms: int) -> list[Column]:
-    """Of a run's outcome: each measure, and then the pulls."""
+    """Give the columns of a run's outcome: each measure, and then the pulls."""
     return [*[(checkpoints, np.float64)] * len(MEASURES), (arms, np.int64)]
