@@ -131,7 +131,9 @@ def wholes(
     """The same for integers. Floats will do where they are exact, as numpy.loadtxt gives them."""
     given = _array(name, values, ndim, empty).copy()
     if given.dtype.kind == "f":
-        for index in np.argwhere((given != given.round()) | (np.abs(given) >= 2**53))[:1].tolist():
+        is_inexact = (given != given.round()) | (np.abs(given) >= 2**53)
+        if is_inexact.any():
+            index = np.argwhere(is_inexact)[0].tolist()
             raise ValueError(f"{name}{index or ''} must be an integer, not {given[tuple(index)]}")
     if given.size and not low <= int(given.min()) <= int(given.max()) <= high:
         index = np.argwhere((given < low) | (given > high))[0].tolist()

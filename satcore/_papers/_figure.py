@@ -60,7 +60,7 @@ def _pulls(ax: Axes, race: BanditRace, results: Results[Recorded]) -> None:
 
 
 def _move_legend_below(ax: Axes) -> None:
-    """Where it can hide no curve."""
+    """Move the legend below the axes, where it can hide no curve."""
     old = ax.get_legend()
     ax.legend(
         title=old.get_title().get_text() if old else None,

@@ -148,7 +148,8 @@ class DriftingBandit(Bandit):
             )
         if steps[0] != 0:
             raise ValueError(f"the first phase must start at 0, not at {steps[0]}")
-        for i in np.flatnonzero(np.diff(steps) <= 0)[:1]:
+        if (out_of_order := np.diff(steps) <= 0).any():
+            i = out_of_order.argmax()
             raise ValueError(
                 f"the phases are out of order: starts[{i + 1}] is {steps[i + 1]}, "
                 f"which is not after {steps[i]}"

@@ -30,7 +30,7 @@ class Charts(NamedTuple):
 
 
 def draw(start: int, periods: Sequence[Period], arms: Sequence[int], level: float | None) -> Charts:
-    """`arms` are the ids of those to draw, and `level` is a fixed threshold."""
+    """Chart the periods for the arms with these ids. `level` is a fixed threshold, if any."""
     ends = np.maximum.accumulate([period.end - start for period in periods], dtype=np.float64)
     if ends[-1] <= 0:  # all its decisions were made at once
         ends = np.cumsum([period.decisions for period in periods])

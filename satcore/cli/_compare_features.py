@@ -63,7 +63,8 @@ def read_table(
     for arm in arms:
         if found[arm].dtype == object:
             raise ValueError(f"{file}: the arm's column {arm!r} must hold only rates from 0 to 1")
-        for row in np.flatnonzero(~((found[arm] >= 0) & (found[arm] <= 1)))[:1].tolist():
+        if not (is_rate := (found[arm] >= 0) & (found[arm] <= 1)).all():
+            row = is_rate.argmin()
             value = "a blank" if np.isnan(found[arm][row]) else f"{found[arm][row]:g}"
             raise ValueError(
                 f"{file}: row {row + 1} has {value} for the arm {arm!r}, but --features needs "

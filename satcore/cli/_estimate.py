@@ -159,7 +159,7 @@ def _load(path: Path) -> Policy[int | str] | ContextualPolicy[int | str]:
 
 
 def _read_target(texts: list[str]) -> dict[int | str, float] | list[float] | None:
-    """None stands for the uniform policy."""
+    """Read --target. None stands for the uniform policy."""
     if texts == ["uniform"]:
         return None
     try:

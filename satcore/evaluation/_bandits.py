@@ -132,7 +132,7 @@ class Evaluator:
         self._traffic = traffic
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of satcore 0.1.0 has the delay in a World, and no traffic."""
+        """Open a pickle. One of satcore 0.1.0 has the delay in a World, and no traffic."""
         if (world := state.pop("_world", None)) is not None:
             state |= {"_delay": world.delay, "_size": len(world.gaps), "_traffic": None}
         vars(self).update(state)

@@ -98,7 +98,7 @@ def make_logarithmic(ax: Axes) -> None:
 
 
 def _labels(lines: Sequence[Line2D]) -> list[str]:
-    """Given apart from the lines, or a legend would drop a name that starts with _."""
+    """Give the lines' labels. A legend that found them itself would drop any starting with _."""
     return [str(line.get_label()) for line in lines]
 
 

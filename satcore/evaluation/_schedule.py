@@ -86,7 +86,7 @@ def row_bytes(columns: Sequence[Column]) -> int:
 def play_all(
     jobs: Mapping[str, Job], plan: Plan, columns: Sequence[Column], bytes_per_worker: int = 0
 ) -> dict[str, Arrays]:
-    """For each job, one array for each column, with a row for each run."""
+    """Play every run, and give each job an array for each column, with a row for each run."""
     check.fits_in_memory(
         f"the results of {plan.runs:,} runs of each policy",
         len(jobs) * plan.runs * row_bytes(columns) + plan.workers * bytes_per_worker,

@@ -13,7 +13,7 @@ class Curve(NamedTuple):
 
 
 def summarise(runs: NDArray[np.float64]) -> Curve:
-    """`runs` has a row for each run."""
+    """Give the mean and the standard error of an array that has a row for each run."""
     if len(runs) == 1:
         return Curve(runs[0], np.full(runs.shape[1:], np.nan))
     # Relative to one run, so that equal runs have an error of exactly 0.

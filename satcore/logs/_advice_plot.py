@@ -15,7 +15,7 @@ with needs_extra("plot"):
 def draw(
     candidates: NDArray[np.float64], recommended: float, likely: float, window: float | None
 ) -> Figure:
-    """`candidates` has a row of each Candidate's fields."""
+    """Draw the advice from a table that has a row of each Candidate's fields."""
     thresholds, chances, traffic, given_up, errors = candidates.T
     figure = pyplot.figure(figsize=(12, 3.9), layout="constrained")
     reach, settle, cost = figure.subplots(1, 3, sharex=True)

@@ -61,7 +61,7 @@ def summarise_amounts(weights: NDArray[np.float64], rewards: NDArray[np.float64]
 
 
 def _extreme(shares: NDArray[np.float64], amounts: NDArray[np.float64]) -> float:
-    """How large an amount to allow for in a row of the largest weight.
+    """Give the largest amount to allow for in a row of the largest weight.
 
     `shares` are the weights over the largest. Fitting the amounts alone overstates it if most rows
     weigh little, and fitting the weighted amounts takes uneven weights for a heavy tail. So this is

@@ -29,7 +29,7 @@ class Spread(NamedTuple):
 
 
 def bound(value: float, spread: Spread, added: float, level: float) -> float:
-    """The quantile, with one more row that moves the estimate by `added`."""
+    """Give the estimate's quantile at `level`, after one more row that moves it by `added`."""
     deviation = math.sqrt(spread.squares + added**2)
     if deviation < 1e-100:
         return value

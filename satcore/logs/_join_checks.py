@@ -86,9 +86,9 @@ def check_period(
     """Refuse a stretch of decisions without any reward, where the user has not vouched for it.
 
     Args:
-        times: Those of the decisions that are kept.
-        received: Those of all the rewards.
-        waits: From each kept decision that has a reward to its first.
+        times: The times of the decisions that are kept.
+        received: The times of all the rewards.
+        waits: The time from each kept decision to its first reward, if it has one.
         has_start: Whether the user said since when the rewards were collected...
         has_end: ...and until when.
     """

@@ -49,7 +49,10 @@ class Counts:
         self._centre = math.log((sums.sum() + 0.5) / ((counts - sums).sum() + 0.5))
 
     def log_likelihood(self, particles: Floats) -> Floats:
-        """A particle is a row of parameters, scaled to be standard normal under the prior."""
+        """Give each particle's log-likelihood.
+
+        A particle is a row of parameters, scaled to be standard normal under the prior.
+        """
         main, other = self._log_joint(self._populations(particles))
         # Several times faster than numpy.logaddexp.
         either = np.maximum(main, other) + np.log(1 + np.exp(-np.abs(main - other).clip(max=50)))
@@ -57,7 +60,7 @@ class Counts:
         return total
 
     def draw_rates(self, particles: Floats, rng: np.random.Generator) -> Floats:
-        """A row for each particle."""
+        """Draw the arms' rates, with a row for each particle."""
         from scipy.special import betainc, betaincinv
 
         populations = self._populations(particles)
@@ -86,7 +89,7 @@ class Counts:
         return Populations(means * sizes, (1 - means) * sizes, log_shares, ceiling)
 
     def _log_joint(self, populations: Populations) -> Floats:
-        """Of each part and each kind of arm's counts, up to a constant."""
+        """Give the log-probability of each part with each kind of arm's counts, less a constant."""
         from scipy.special import gammaln
 
         alpha, beta, log_shares, ceiling = populations

@@ -44,15 +44,15 @@ class Posterior:
         self.means: Floats = sums_of_rates / len(self.best)
 
     def chance(self, threshold: float) -> float:
-        """That some arm's rate reaches the threshold."""
+        """Give the chance that some arm's rate reaches the threshold."""
         return float((self.best >= threshold).mean())
 
     def rates(self, draws: NDArray[np.intp]) -> Floats:
-        """A row for each of those draws."""
+        """Give a row of the arms' rates for each of those draws."""
         return self._rows(draws, self._draw_rates)
 
     def sizes(self, draws: NDArray[np.intp]) -> Floats:
-        """A row of the arms' mean sales for each of those draws."""
+        """Give a row of the arms' mean sales for each of those draws."""
         return self._rows(draws, self._draw_sizes)
 
     def _rows(self, draws: NDArray[np.intp], draw_block: Callable[[int], Floats]) -> Floats:

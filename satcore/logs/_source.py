@@ -15,7 +15,7 @@ Source: TypeAlias = FilePath | Sequence[FilePath] | Frame | ArrowStream
 
 
 def title(source: object) -> str:
-    """How a message names it."""
+    """Give the name by which a message calls a source."""
     if isinstance(source, list | tuple):
         names = ", ".join(map(str, source[:3])) or "no file"
         return f"{names}, ..." if len(source) > 3 else names

@@ -22,8 +22,8 @@ def stand_ins_for(allowed: ArrayLike, rewards: ArrayLike) -> NDArray[np.intp]:
         raise TypeError(f"allowed must be an array of booleans, not of {mask.dtype}")
     if mask.ndim != 2 or mask.shape != np.shape(rewards):
         raise ValueError(f"allowed has the shape {mask.shape}, but rewards has {np.shape(rewards)}")
-    for state in np.flatnonzero(~mask.any(axis=1))[:1]:
-        raise ValueError(f"state {state} has no allowed action")
+    if not (has_action := mask.any(axis=1)).all():
+        raise ValueError(f"state {has_action.argmin()} has no allowed action")
     return np.where(mask, np.arange(mask.shape[1]), mask.argmax(axis=1)[:, None])
 
 

@@ -92,8 +92,7 @@ def _is_by_action(transitions: object, states: int, actions: int) -> bool:
         return False
     if any(hasattr(matrix, "tocsr") for matrix in transitions):
         return True
-    is_square = all(np.shape(matrix) == (states, states) for matrix in transitions[:1])
-    return len(transitions) == actions != states and is_square
+    return len(transitions) == actions != states and np.shape(transitions[0]) == (states, states)
 
 
 class TabularMDP:
@@ -203,7 +202,8 @@ class TabularMDP:
     def _require_allowed(self, states: ArrayLike, actions: ArrayLike) -> None:
         if self._stand_ins is not None:
             pairs = np.array([states, actions])
-            for state, action in pairs.T[self._stand_ins[*pairs] != pairs[1]][:1]:
+            if (is_replaced := self._stand_ins[*pairs] != pairs[1]).any():
+                state, action = pairs[:, is_replaced.argmax()]
                 raise ValueError(f"action {action} is not allowed in state {state}")
 
     def _require_drawable(self) -> None:
@@ -278,7 +278,7 @@ def from_entries(
     noise: Noise,
     seed: Seed,
 ) -> TabularMDP:
-    """The three arrays are broadcast together, and the chances of repeated entries add up."""
+    """Make a model from three arrays that broadcast. The chances of repeated entries add up."""
     from scipy.sparse import coo_array
 
     rows, columns, values = map(np.ravel, np.broadcast_arrays(pairs, successors, chances))

@@ -342,6 +342,8 @@ def checked_pairs(pairs, Py_ssize_t width, int dimensions):
         rows = "rows of " * (dimensions == 2)
         raise ValueError(f"{name} must be {rows}{width} numbers, but its shape is {given.shape}")
     numbers = np.array(given, float, order="C")
-    for index in np.argwhere(np.abs(numbers) > LARGEST_ENTRY)[:1].tolist():
+    too_large = np.abs(numbers) > LARGEST_ENTRY
+    if too_large.any():
+        index = np.argwhere(too_large)[0].tolist()
         raise ValueError(f"{name}{index} must be finite and within {LARGEST_ENTRY:g} of 0")
     return np.nan_to_num(numbers, copy=False)

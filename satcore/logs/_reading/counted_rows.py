@@ -74,7 +74,7 @@ def note_late_rewards(parser: Parser, arms: list[Arm], are_successes: bool) -> N
 
 
 def rows_to_blame(parser: Parser, arms: list[Arm], successes: bool) -> dict[int | str, str]:
-    """For each arm with a row whose reward its count cannot explain, what to say of the first."""
+    """Describe each arm's first row whose reward is more than its count allows."""
     if not any(arm.uncounted_rows or (successes and arm.excess_rows) for arm in arms):
         return {}
     condition, problem = "count = 0 AND reward <> 0", "has a reward of {reward} but a count of 0"

@@ -78,9 +78,10 @@ class Header:
         return {f"{FEATURE}{i}": i for i in features} | fields
 
     def _feature_positions(self, request: Request, taken: set[int]) -> list[int]:
-        """In the order of the patterns, which skip the columns that are taken but for a name.
+        """Give the positions of the features' columns, in the order of their patterns.
 
-        A Recommender's log renames a feature such as "time".
+        A wildcard skips the columns that are `taken`, and an exact name does not. A name is first
+        looked for as a Recommender's log spells it, since that renames a feature such as "time".
         """
         found: list[int] = []
         for pattern in request.features:
@@ -104,7 +105,7 @@ class Header:
         return positions
 
     def number_positions(self, request: Request) -> list[int]:
-        """The positions of the columns that hold numbers. Those of features may not."""
+        """Give the positions of the columns that must hold numbers, which features need not."""
         fields, positions = request.fields, self.positions(request)
         numbers = [
             i for role, i in positions.items() if role in fields and fields[role].kind == "number"

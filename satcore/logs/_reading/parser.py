@@ -33,7 +33,7 @@ class Row(NamedTuple):
         return f"row {self.number} below the header{arm}"
 
     def sentence(self, problem: str) -> str:
-        """The row and its problem, in which {role} stands for the text of that cell."""
+        """Name the row and say its problem, in which {role} stands for that role's cell."""
         texts = {role: shortened(text) for role, text in self.texts.items()}
         return f"{self} {problem.format_map(texts)}"
 
@@ -97,7 +97,7 @@ class Parser:
         )
 
     def ignored(self) -> dict[str, str]:
-        """The conditions under which the missing option leaves out a row, and what that lacks."""
+        """Map each condition under which `missing` leaves out a row to what that row lacks."""
         cells, missing, conditions = self.table.cells, self.request.options.missing, {}
         if missing is not None and "arm" in cells:
             conditions["trim(arm, ' ' || chr(9) || chr(160)) = ''"] = "an arm"
@@ -191,7 +191,7 @@ class Parser:
         return self.relation_with({})
 
     def relation_with(self, further: Mapping[str, str]) -> str:
-        """The same, with further columns that are worked out from those of `values`."""
+        """Give `relation` with further columns, which are worked out from those of `values`."""
         table, options = self.table, self.request.options
         tests = {
             UNFIT: list(self.problems()),

@@ -88,7 +88,7 @@ class Request:
 
     Attributes:
         fields: The columns, by their role, such as "arm" or "reward".
-        options: The user's.
+        options: How the user says that it is to be read.
         problems: By role, SQL conditions that refuse a row, each with what to say of that row.
             In those words, {role} stands for the text of that role's cell.
         arm_columns: Names or patterns of columns that each hold one arm's rewards. If there are

@@ -67,7 +67,7 @@ def read_rows(
 
 
 def first_with_key(connection: "DuckDBPyConnection", role: str) -> NDArray[np.int64]:
-    """For each row read so far with a key of that role, the first with the same; -1 if blank."""
+    """Give each row the first row that has the same key in that role, or -1 if it is blank."""
     firsts = connection.sql(
         f"""SELECT CASE WHEN key <> '' THEN min(rowid) OVER (PARTITION BY key) ELSE -1 END AS first
             FROM {role}_keys ORDER BY rowid"""

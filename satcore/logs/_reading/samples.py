@@ -56,7 +56,10 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, cells: Mapping[int, Cell], *, of_two_arms: bool = False) -> Self:
-        """With `of_two_arms`, half the rows have another arm than the first, wherever they lie."""
+        """Sample the table's first rows.
+
+        With `of_two_arms`, half of the sample is the first rows that have another arm.
+        """
         roles = [table.cells.get(role, Cell("NULL")) for role in ("arm", "reward", "count")]
         texts = ", ".join(f"coalesce({cell.text}, '')" for cell in (*roles, *cells.values()))
         query, size = f"SELECT {texts} FROM {table.relation}", ROWS_SAMPLED // (1 + of_two_arms)

@@ -33,15 +33,15 @@ class Table:
     """The cells that a request asks for.
 
     Attributes:
-        connection: The one that knows the relation.
+        connection: The connection in which the relation can be queried.
         relation: SQL with a column for each of `cells` and `others`; `label`, the first other cell
             that holds a word such as "Total"; and `empty_row`. What is not used costs nothing.
-        parameters: Those of `relation`.
-        cells: By role.
+        parameters: The values of the parameters in `relation`.
+        cells: The cell of each role.
         header: The names of all the columns.
         others: By position, cells that have no role.
         columns: By role, the column's name as the table spells it.
-        format: What it came from.
+        format: The kind of source that it came from.
         arms_in_a_row: With a column for each arm, each row of the source is this many rows here.
         stated_rows: The number of rows, if the file states it.
         notes: What the reading has had to report so far.

@@ -63,7 +63,7 @@ def _microseconds(time: str) -> str:
 
 
 def _since_1970(number: str) -> str:
-    """A number of seconds; or, where those would pass the year 5000, of a smaller unit."""
+    """Give SQL for a time in seconds, or in a smaller unit if seconds pass the year 5000."""
     unit = f"""CASE WHEN {number} < 1e11 THEN 1e6 WHEN {number} < 1e14 THEN 1e3
         WHEN {number} < 1e17 THEN 1 ELSE 1e-3 END"""
     return f"try_cast({number} * {unit} AS BIGINT)"

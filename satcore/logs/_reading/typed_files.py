@@ -64,7 +64,7 @@ def open_json_lines(
 def open_parquet(
     connection: "DuckDBPyConnection", path: Path, request: Request, folder: Path
 ) -> Table:
-    """A folder named like `arm=red` adds that column, unless the file has it itself."""
+    """Open a Parquet file. A folder like `arm=red` adds that column, unless the file has it."""
     parameters: dict[str, object] = {"path": files.literal(files.unpacked(path, folder))}
     ((size, rows),) = connection.execute(
         """SELECT (SELECT coalesce(max(total_uncompressed_size), 0) FROM parquet_metadata($path)),
