@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,7 +20,8 @@ from support_serving import WINDOW, assert_exact, totals_of, worker
 ROOT = Path(__file__).parents[2]
 # It evaluates each line of its input, and prints the value or the error.
 RELEASED = """
-import json, pickle, sys
+import dataclasses, json, pickle, sys
+from collections.abc import Mapping
 import satcore as sc
 from satcore.serving import Recommender
 assert "released" in sc.__file__
@@ -30,6 +32,27 @@ def start(store, secret=None):
     worker = Recommender(policy, store=store, window=64, secret=secret, clock=lambda: now[0])
 def at(time):
     now[0] = time
+def trained(policy):
+    policy.update_totals([0, 1, 2], [40, 50, 60], [4, 30, 9])
+    return policy
+def reports():
+    start(None)
+    decision = worker.decide()
+    worker.reward(decision.ticket, 0.5)
+    worker.decide()
+    at(now[0] + 100)
+    return decision, worker.sync(), worker.health(), worker.status(), worker.totals()
+def plain(value):
+    if dataclasses.is_dataclass(value):
+        names = [each.name for each in dataclasses.fields(value) if each.name[0] != "_"]
+        value = {name: getattr(value, name) for name in names}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
 for line in sys.stdin:
     try:
         value = eval(line)
@@ -105,26 +128,53 @@ def test_a_running_deployment_is_upgraded_whole(release, store, secret, clock, l
     assert_exact(ledger, clock, new, start(), segments=("", "x"))
 
 
+# Each is code that makes an object, and code that reads plain values from it.
+PICKLED = {
+    "sc.BernoulliBandit([0.5], seed=0)": "it.means, [it.pull(0) for _ in range(30)]",
+    "sc.CategoricalBandit([0, 1], [[1, 1]], seed=0)": "it.means, [it.pull(0) for _ in range(30)]",
+    "trained(sc.Thompson(3)).status()": "it",
+    "sc.Evaluator(sc.GaussianBandit([0.5, 0.7]), 10, 3).run({'a': sc.UCB1(2)})": (
+        "str(it), vars(it['a'])"
+    ),
+    "sc.Evaluator(sc.GaussianBandit([0.5, 0.7]), 10, 3, 0.6, seed=1, delay=2)": (
+        "vars(it.run({'a': sc.UCB1(2)})['a'])"
+    ),
+    "sc.mdp.river_swim(seed=0)": (
+        "it.rewards, it.transitions.toarray(), [it.step(1, 1) for _ in range(30)]"
+    ),
+    "sc.MDPEvaluator(sc.mdp.river_swim(), 10, 3, seed=1)": (
+        "vars(it.run({'a': sc.mdp.UCRL2(6, 2)})['a'])"
+    ),
+    "sc.logs.advise_threshold(sc.logs.Totals([0, 1], [99, 99], [5, 9]), 99)": "it",
+    "reports()": "it",
+}
+
+
+def assert_has_the_values(new, old):
+    """A newer record may have further fields, but must have every one of the old."""
+    if isinstance(old, dict):
+        for name, value in old.items():
+            assert_has_the_values(field_of(new, name), value)
+    elif isinstance(old, list):
+        for own, value in zip(new, old, strict=True):
+            assert_has_the_values(own, value)
+    else:
+        assert new == old or (new != new and old != old)
+
+
+def field_of(record, name):
+    if isinstance(record, Mapping):
+        return {str(key): value for key, value in record.items()}[name]
+    return getattr(record, name)
+
+
 @every_release
-@pytest.mark.parametrize(
-    "code",
-    [
-        "sc.BernoulliBandit([0.5])",
-        "sc.CategoricalBandit([0, 1], [[1, 1]])",
-        "sc.Thompson(3).status()",
-        "sc.Evaluator(sc.GaussianBandit([0.5]), 10).run({'a': sc.UCB1(1)})",
-        "sc.Evaluator(sc.GaussianBandit([0.5]), 10)",
-        "sc.mdp.river_swim()",
-        "sc.MDPEvaluator(sc.mdp.river_swim(), 10)",
-        "sc.logs.advise_threshold(sc.logs.Totals([0, 1], [99, 99], [5, 9]), 99)",
-        "worker.decide(), worker.sync(), worker.health(), worker.status(), worker.totals()",
-    ],
-)
-def test_what_it_pickled_still_opens(release, code):
+@pytest.mark.parametrize(("code", "reading"), PICKLED.items(), ids=PICKLED)
+def test_what_it_pickled_still_opens(release, code, reading):
     with released(release) as old:
-        old("start(None), __import__('satcore.logs'), __import__('satcore.mdp')")
-        pickled = old(f"pickle.dumps(({code})).hex()")
+        old("__import__('satcore.logs'), __import__('satcore.mdp')")
+        pickled, values = old(f"(pickle.dumps(it := {code}).hex(), plain(({reading})))")
     loaded = pickle.loads(bytes.fromhex(pickled))
     assert repr(loaded)  # which reads every field of a report
-    if isinstance(loaded, sc.Evaluator):
-        assert list(loaded.run({"a": sc.UCB1(1)})) == ["a"]
+    assert values
+    assert_has_the_values(eval(reading, {"sc": sc, "it": loaded}), values)
