@@ -9,13 +9,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from satcore import _checks as check
+from satcore._papers._catalogue import EXPERIMENTS
+from satcore._papers._claims import Verdict
+from satcore._papers._experiment import Experiment
 from satcore._text import printable
 from satcore.cli import _output
+from satcore.cli._options import RandomSeed
 from satcore.evaluation import Results
 from satcore.evaluation._results import Recorded
-from satcore.experiments._catalogue import EXPERIMENTS
-from satcore.experiments._claims import Verdict
-from satcore.experiments._experiment import Experiment
 
 _WIDTH = 100
 
@@ -27,7 +28,7 @@ def reproduce(
     *,
     out: Annotated[Path, Option(help="The folder for figures and numbers.")] = Path("figures"),
     runs: Annotated[int | None, Option(help="The runs. By default the paper's.")] = None,
-    seed: Annotated[int, Option(help="The same seed gives the same results.")] = 0,
+    seed: RandomSeed = 0,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
     """Rerun the papers' experiments, draw their figures, and say which claims hold."""
@@ -93,7 +94,7 @@ def _write(
     outcomes: Mapping[str, Results[Recorded]],
     report: Mapping[str, object],
 ) -> None:
-    from satcore.experiments import _figure
+    from satcore._papers import _figure
 
     _output.save_plot(_figure.draw(experiment, outcomes), _file(out, f"{experiment.name}.png"))
     for race, results in outcomes.items():

@@ -6,30 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from satcore import _checks as check
 from satcore import bandits
 from satcore.bandits._thresholds import checked_slack
 from satcore.bandits._totals import Totals
-from satcore.bandits._verdict.words import AnyVerdict, paragraphs
-from satcore.cli import _counts, _output, _verdict_output
-from satcore.cli._options import (
-    ArmColumns,
-    AsJson,
-    Control,
-    DecimalMark,
-    Encoding,
-    MissingCells,
-    RewardCap,
-    RewardUnit,
-    Sales,
-    Sheet,
-    Squares,
-    SummaryRows,
-    Top,
-    Trials,
-)
+from satcore.bandits._verdict.words import paragraphs
+from satcore.cli import _counts, _options, _output, _verdict_output
+from satcore.cli._verdict_output import FileVerdict
 from satcore.logs._reading.header import fold
 from satcore.logs._reading.request import AUTO
 from satcore.logs._totals import ColumnNames
@@ -39,15 +24,15 @@ _FOUND = "By default it is found; 'none' says that there is none."
 
 
 def verdict(
-    files: Annotated[list[Path], Argument(help="Counts or a log, in one file or several.")],
+    files: _options.CountFiles,
     *,
-    arm: Annotated[str, Option(help="The column that names the arm.")] = "arm",
-    count: Trials = None,
+    arm: _options.Arm = "arm",
+    count: _options.Trials = None,
     reward: Annotated[
         list[str] | None,
         Option(help="The column of successes or of revenue, by default 'reward'. Repeatable."),
     ] = None,
-    control: Control = None,
+    control: _options.Control = None,
     period: Annotated[str, Option(help=f"The column of dates or periods. {_FOUND}")] = AUTO,
     user: Annotated[str, Option(help=f"The column that tells users apart. {_FOUND}")] = AUTO,
     by: Annotated[str | None, Option(help="The column that names each row's test.")] = None,
@@ -71,19 +56,19 @@ def verdict(
     family: Annotated[
         str | None, Option(help="bernoulli for successes, or revenue. By default the file tells.")
     ] = None,
-    nonzero: Sales = None,
-    squares: Squares = None,
-    reward_cap: RewardCap = None,
-    top: Top = 20,
+    nonzero: _options.Sales = None,
+    squares: _options.Squares = None,
+    reward_cap: _options.RewardCap = None,
+    top: _options.Top = 20,
     plot: Annotated[Path | None, Option(help="Draw the verdict into this image file.")] = None,
-    encoding: Encoding = "utf-8",
-    decimal: DecimalMark = None,
-    columns: ArmColumns = None,
-    sheet: Sheet = None,
-    missing: MissingCells = None,
-    summaries: SummaryRows = None,
-    reward_unit: RewardUnit = None,
-    as_json: AsJson = False,
+    encoding: _options.Encoding = "utf-8",
+    decimal: _options.DecimalMark = None,
+    columns: _options.ArmColumns = None,
+    sheet: _options.Sheet = None,
+    missing: _options.MissingCells = None,
+    summaries: _options.SummaryRows = None,
+    reward_unit: _options.RewardUnit = None,
+    as_json: _options.AsJson = False,
 ) -> None:
     """Say which arms are better or worse than the control, and whether the test can stop.
 
@@ -105,7 +90,7 @@ def verdict(
     options = _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit)
     periods, users = (None if fold(each) == "none" else each for each in (period, user))
 
-    def judged(is_lower_better: bool | None, totals: Totals[int | str]) -> AnyVerdict:
+    def judged(is_lower_better: bool | None, totals: Totals[int | str]) -> FileVerdict:
         planned = None if shares is None else _counts.split_in(totals, shares)
         return bandits.verdict(
             totals,
@@ -152,10 +137,10 @@ def verdict(
 
 
 def _each_test(
-    tests: Mapping[str, Totals[int | str]], judged: Callable[[Totals[int | str]], AnyVerdict]
-) -> dict[str, AnyVerdict | str]:
+    tests: Mapping[str, Totals[int | str]], judged: Callable[[Totals[int | str]], FileVerdict]
+) -> dict[str, FileVerdict | str]:
     """Give each test's verdict, or why it has none. If no test has one, the first says why."""
-    found: dict[str, AnyVerdict | str] = {}
+    found: dict[str, FileVerdict | str] = {}
     with _output.progress("Judging") as report:
         for test, totals in tests.items():
             try:

@@ -30,8 +30,8 @@ from satcore.evaluation._players import FromFunction, Player, from_template
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Job, play_all
-from satcore.evaluation._traffic import Served, Template, Traffic, duration
-from satcore.evaluation._world import World, columns
+from satcore.evaluation._traffic import Traffic, duration
+from satcore.evaluation._world import Served, Template, World, columns
 
 _BYTES_PER_DELAYED_REWARD = 24
 
@@ -132,7 +132,7 @@ class Evaluator:
         self._traffic = traffic
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of satcore 0.1.0 has the delay in a World, and no traffic."""
+        """Open a pickle. One of satcore 0.1.0 has the delay in a World, and no traffic."""
         if (world := state.pop("_world", None)) is not None:
             state |= {"_delay": world.delay, "_size": len(world.gaps), "_traffic": None}
         vars(self).update(state)

@@ -4,13 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
 from satcore._state import FilePath
-
-
-class Frame(Protocol):
-    """A pandas, Polars or Arrow frame."""
-
-    @property
-    def columns(self) -> object: ...
+from satcore.contextual._columns import Frame
 
 
 class ArrowStream(Protocol):
@@ -21,7 +15,7 @@ Source: TypeAlias = FilePath | Sequence[FilePath] | Frame | ArrowStream
 
 
 def title(source: object) -> str:
-    """How a message names it."""
+    """Give the name by which a message calls a source."""
     if isinstance(source, list | tuple):
         names = ", ".join(map(str, source[:3])) or "no file"
         return f"{names}, ..." if len(source) > 3 else names

@@ -11,16 +11,14 @@ import numpy as np
 
 from satcore import _checks as check
 from satcore import _state
-from satcore._core.selection.catalogue import Catalogue
 from satcore._core.serving.experiments import ExperimentsCore, ServedTest, TestRequests, test_name
-from satcore._core.serving.plan import MOST_ARMS_IN_TEST, TestPlan, first_key_of
+from satcore._core.serving.plan import TestPlan, first_key_of
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
-from satcore._core.values import read_arms
 from satcore._seeding import Seed
 from satcore._stats.families import FAMILIES, REVENUE
 from satcore.bandits._policy import checked_rule
-from satcore.bandits._thresholds import Threshold, control_of, control_position, is_called_control
+from satcore.bandits._thresholds import Threshold, control_of
 from satcore.bandits._totals import Totals
 from satcore.bandits._verdict import inputs
 from satcore.bandits._verdict.judge import TestFamily, checked_family
@@ -28,6 +26,7 @@ from satcore.bandits._verdict.record import Verdict
 from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.experiment_stats import TestStats
 from satcore.serving._accumulators.traffic import TestTraffic
+from satcore.serving._experiment_arms import in_order, names_of, no_such_arm, wrong_size
 from satcore.serving._experiment_edits import (
     AddTestArms,
     DeleteTest,
@@ -142,7 +141,7 @@ class Experiments(TestRequests, Syncing):
         """Do what `open` could not settle with one look-up."""
         name, syncer = test_name(id), self._syncer
         own = None if threshold is None else self._rules.checked_threshold(threshold)
-        given, ordered = _in_order(
+        given, ordered = in_order(
             arms, control_of(self._rules.spec.threshold if own is None else own)
         )
         length = None if expires is None else check.microseconds("expires", expires)
@@ -162,7 +161,7 @@ class Experiments(TestRequests, Syncing):
 
     def _new_plan(self, arms: tuple[str, ...], length: int | None, split: object) -> TestPlan:
         if len(arms) < 2:
-            raise _wrong_size(len(arms))
+            raise wrong_size(len(arms))
         shares = self._traffic.first_shares(len(arms))
         if split is not None:
             shares = tuple(inputs.shares(split, arms).tolist())
@@ -213,7 +212,7 @@ class Experiments(TestRequests, Syncing):
         Each starts with an equal share of the traffic, and in a fixed split keeps it. An arm that
         the test has already stays as it is. One that was removed comes back with its figures.
         """
-        self._edit_arms(AddTestArms, id, _names_of(arms))
+        self._edit_arms(AddTestArms, id, names_of(arms))
 
     def remove_arms(self, id: str, arms: Iterable[str]) -> None:
         """Stop showing arms of a running test, at once on this worker, and at a sync on the others.
@@ -221,11 +220,11 @@ class Experiments(TestRequests, Syncing):
         Their users go to the other arms. They leave the verdict, but stay in `totals` and `status`.
         Removing the control, or an arm that the test has never had, raises `ValueError`.
         """
-        names, plan = _names_of(arms), self._with_statistics(id)[0].plan
+        names, plan = names_of(arms), self._with_statistics(id)[0].plan
         if plan.arms[0] in names:
             raise ValueError(f"{plan.arms[0]!r} is the control, so it cannot be removed")
         if unknown := [name for name in names if name not in plan.arms]:
-            raise _no_such_arm(id, unknown[0], plan)
+            raise no_such_arm(id, unknown[0], plan)
         self._edit_arms(RemoveTestArms, id, names)
 
     def _edit_arms(self, kind: type[EditArms], id: str, names: tuple[str, ...]) -> None:
@@ -266,7 +265,7 @@ class Experiments(TestRequests, Syncing):
             test = self._core.test(test_name(id)) or found
             plan, position = test.plan, test.last_arm
             if ship is not None and ship not in plan.current_arms:
-                raise _no_such_arm(id, ship, plan)
+                raise no_such_arm(id, ship, plan)
             if ship is not None or self._core.now() < test.ends_at:
                 position = plan.arms.index(leader) if leader in plan.current_arms else 0
             edit = FinishTest(test_name(id), plan.arms[position], overrides=ship is not None)
@@ -344,34 +343,3 @@ class Experiments(TestRequests, Syncing):
             return object.__repr__(self)
         tests, store = len(self._core.ids()), self._syncer.ledger.store
         return f"<Experiments {self._name!r}: {tests:,} test{'s' * (tests != 1)}, in {store}>"
-
-
-def _names_of(arms: object) -> tuple[str, ...]:
-    """Check arms. Those of a set are sorted, since its order differs between processes."""
-    names = [check.text("a test's arm", arm) for arm in read_arms(arms)]
-    return tuple(sorted(names) if isinstance(arms, set | frozenset) else names)
-
-
-def _in_order(arms: object, control: object) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Check a test's arms, and give them as they came, and with the control first."""
-    given, is_set = _names_of(arms), isinstance(arms, set | frozenset)
-    if not 1 <= len(given) <= MOST_ARMS_IN_TEST:
-        raise _wrong_size(len(given))
-    Catalogue(list(given))  # refuses a repeated arm
-    if is_set and control is None and not any(map(is_called_control, given)):
-        raise TypeError(
-            "a test's control is its first arm, and a set has no order: give a list, or call one "
-            "arm 'control'"
-        )
-    first = control_position(control, given)
-    if first and control is not None and not is_set:
-        raise ValueError(f"the control {control!r} must be a test's first arm")
-    return given, (given[first], *given[:first], *given[first + 1 :])
-
-
-def _wrong_size(size: int) -> ValueError:
-    return ValueError(f"a test needs from 2 to {MOST_ARMS_IN_TEST:,} arms, but it has {size:,}")
-
-
-def _no_such_arm(id: str, arm: str, plan: TestPlan) -> ValueError:
-    return ValueError(f"the test {id!r} has no arm {arm!r}, only {list(plan.current_arms)}")

@@ -93,6 +93,7 @@ def test_the_proof_weighs_each_reward_by_its_users_first_shares(store, clock):
                 rng.choice(workers).reward(decision.ticket)
                 expected["gain" if decision.arm == "new" else "control_gain"] += other
                 expected["variance"] += other * (1 - other)
+        sync_twice(*workers)
         rng.shuffle(workers)  # the first to sync sets the shares, by its own holdout
         next_window(clock, *workers)
     assert len(set(firsts.values())) > 8

@@ -5,6 +5,7 @@ from typing import Any, Generic, Self, TypeVar, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from satcore._core.contextual.context import Context
 from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.decision import Decision
 from satcore._core.serving.live_rule import LiveRule
@@ -13,7 +14,6 @@ from satcore._core.serving.segment import Segment
 from satcore._core.serving.tickets import Signer
 from satcore._core.serving.worker import Worker, WorkerCore, _Settings
 from satcore._core.stream import Stream
-from satcore.contextual._columns import Context
 
 _ArmT = TypeVar("_ArmT", bound=int | str)
 

@@ -9,9 +9,10 @@ import numpy as np
 from satcore import _checks as check
 from satcore._core.statistics import Statistics
 from satcore.bandits._policy import ArmT
+from satcore.bandits._verdict.findings import Comparison, Outcome
 from satcore.bandits._verdict.intervals import arm_intervals
 from satcore.bandits._verdict.posterior import Posteriors
-from satcore.bandits._verdict.record import Comparison, Outcome, Verdict
+from satcore.bandits._verdict.record import Verdict
 
 TestFamily: TypeAlias = Literal["bernoulli", "revenue"]
 

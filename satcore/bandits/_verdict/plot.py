@@ -7,8 +7,7 @@ from satcore._extras import needs_extra
 from satcore._notebook import shown_once
 from satcore._text import printable
 from satcore.bandits._verdict import words
-from satcore.bandits._verdict.record import Comparison
-from satcore.bandits._verdict.words import AnyVerdict
+from satcore.bandits._verdict.findings import AnyVerdict, Comparison
 
 with needs_extra("plot"):
     from matplotlib import pyplot

@@ -2,13 +2,10 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
 
 from satcore._text import printable
 from satcore.bandits._breakdown import EACH_ROW
-from satcore.bandits._verdict.record import Basis, Comparison, Verdict
-
-AnyVerdict: TypeAlias = Verdict[int | str]
+from satcore.bandits._verdict.findings import AnyVerdict, Basis, Comparison
 
 NO_PERIODS = (
     "No column of dates was used, so the split is taken to be steady (see the period option)."

@@ -13,10 +13,11 @@ from satcore._core.statistics import Statistics
 from satcore._stats.families import Floats
 from satcore.bandits._thresholds import WithinBest, checked_slack
 from satcore.bandits._verdict.allowances import Users, split_fits
+from satcore.bandits._verdict.findings import Basis, Comparison
 from satcore.bandits._verdict.judge import DEFAULT_SLACK, compared, judge, risk_of_each
 from satcore.bandits._verdict.posterior import Posteriors
 from satcore.bandits._verdict.proof import WeightedPair
-from satcore.bandits._verdict.record import Basis, Comparison, Verdict
+from satcore.bandits._verdict.record import Verdict
 from satcore.serving._accumulators.comparison import TESTED
 from satcore.serving._accumulators.users import Returns, effect_of_keen_users
 from satcore.serving._columns import Layout

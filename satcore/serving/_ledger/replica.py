@@ -113,6 +113,8 @@ class Replica:
             self.journal_bytes -= self.entry_sizes.popleft()
         if catalogue is not self.catalogue or saved_at is not None:
             self._drop_removed_arms(catalogue)
+        if saved_at is None and not self.segments.keys() >= self.touched:
+            raise ValueError("its journal changes a segment that it lacks")
         self.catalogue, self.slot_rewards, self.token = catalogue, head.slot_rewards, head.token
 
     def _apply_entry(self, entry: Entry, saved_at: dict[PageId, int]) -> None:
