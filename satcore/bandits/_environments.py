@@ -28,12 +28,9 @@ class Bandit:
     def __init__(self) -> None:
         raise TypeError("Bandit is a base class: use one such as BernoulliBandit")
 
-    def _set_up(
-        self, rewards: Rewards, means: NDArray[np.float64], in_unit_range: bool, seed: Seed
-    ) -> None:
+    def _set_up(self, rewards: Rewards, means: NDArray[np.float64], seed: Seed) -> None:
         self._rewards = rewards
         self._means = means
-        self._in_unit_range = in_unit_range
         self._stream = private_stream(seed, Role.ENVIRONMENT)
 
     def _phase_starts(self) -> NDArray[np.int64]:
@@ -44,9 +41,9 @@ class Bandit:
         """A copy of each arm's mean reward."""
         return self._means.copy()
 
-    def _pays_revenue(self) -> bool:
-        """Tell whether no reward can be negative."""
-        return self._in_unit_range
+    def _reward_range(self) -> tuple[float, float]:
+        """Give the lowest and the highest reward."""
+        return 0, 1
 
     def pull(self, arm: int) -> float:
         """Draw a reward of the arm at that position."""
@@ -67,7 +64,7 @@ class BernoulliBandit(Bandit):
 
     def __init__(self, means: ArrayLike, *, seed: Seed = None) -> None:
         chances = check.reals("means", means, 1, 0, 1)
-        self._set_up(BernoulliRewards(chances[:, None]), chances, True, seed)
+        self._set_up(BernoulliRewards(chances[:, None]), chances, seed)
 
 
 class GaussianBandit(Bandit):
@@ -86,13 +83,12 @@ class GaussianBandit(Bandit):
             spreads = check.reals("std", std, 1, 0)
         if len(spreads) != len(centres):
             raise ValueError(f"there are {len(centres)} means but {len(spreads)} values of std")
-        in_unit_range = not spreads.any() and _in_unit_range(centres)
         rewards = GaussianRewards(np.column_stack([centres, spreads]))
-        self._set_up(rewards, centres, in_unit_range, seed)
+        self._set_up(rewards, centres, seed)
 
-    def _pays_revenue(self) -> bool:
+    def _reward_range(self) -> tuple[float, float]:
         centres, spreads = self._rewards.parameters().T
-        return not spreads.any() and bool(centres.min() >= 0)
+        return (-math.inf, math.inf) if spreads.any() else (centres.min(), centres.max())
 
 
 class CategoricalBandit(Bandit):
@@ -118,12 +114,12 @@ class CategoricalBandit(Bandit):
         table = np.hstack([cumulative / totals, np.broadcast_to(payouts, rows.shape)])
         # Summed exactly, so that a mean does not depend on the machine's BLAS.
         means = np.array([math.fsum(row) for row in (rows * payouts).tolist()]) / totals[:, 0]
-        in_unit_range = _in_unit_range(payouts[rows.any(axis=0)])
-        self._set_up(CategoricalRewards(table), means, in_unit_range, seed)
+        self._set_up(CategoricalRewards(table), means, seed)
 
-    def _pays_revenue(self) -> bool:
+    def _reward_range(self) -> tuple[float, float]:
         cumulative, payouts = np.split(self._rewards.parameters(), 2, axis=1)
-        return bool((payouts[np.diff(cumulative, prepend=0) > 0] >= 0).all())
+        paid = payouts[np.diff(cumulative, prepend=0) > 0]
+        return paid.min(), paid.max()
 
 
 class DriftingBandit(Bandit):
@@ -153,7 +149,7 @@ class DriftingBandit(Bandit):
                 f"the phases are out of order: starts[{i + 1}] is {steps[i + 1]}, "
                 f"which is not after {steps[i]}"
             )
-        self._set_up(BernoulliRewards(chances.reshape(-1, 1)), chances, True, seed)
+        self._set_up(BernoulliRewards(chances.reshape(-1, 1)), chances, seed)
         self._starts, self._steps = steps, Steps(steps)
 
     @property
@@ -182,12 +178,7 @@ def is_compiled(env: object) -> TypeGuard[Bandit]:
 
 def require_rewards(env: Bandit, rule: RuleSpec, subject: str) -> None:
     """Refuse an environment that pays rewards outside the rule's family."""
-    if (rule.bernoulli and not env._in_unit_range) or (rule.revenue and not env._pays_revenue()):
-        needed = "in [0, 1]" if rule.bernoulli else "of 0 or more"
-        raise ValueError(
-            f"{subject} needs rewards {needed}, but the environment pays others: "
-            "give it family='gaussian'"
-        )
+    rule.metric.family.require_rewards(*env._reward_range(), subject, "the environment pays")
 
 
 def require_compiled(env: object) -> None:
@@ -208,7 +199,3 @@ def require_compiled(env: object) -> None:
             f"{name} has its own pull, which a simulation would skip: give a function that makes "
             "it from a numpy.random.Generator, or give its rewards as a CategoricalBandit"
         )
-
-
-def _in_unit_range(values: NDArray[np.float64]) -> bool:
-    return bool(values.min() >= 0 and values.max() <= 1)

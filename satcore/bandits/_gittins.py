@@ -7,16 +7,15 @@ from satcore._core.rules.gittins import GittinsKernel, RelativeGittinsKernel
 from satcore._core.selection.kernel import Kernel
 from satcore._resumable import register
 from satcore._seeding import Seed
+from satcore._stats.families import BERNOULLI
 from satcore.bandits._policy import Arms, ArmT, Policy
-from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, checked_threshold
+from satcore.bandits._thresholds import RelativeThreshold, Threshold, checked_threshold
 
 
-def sat_gittins_kernel(threshold: Threshold, **_: object) -> Kernel:
+def sat_gittins_kernel(threshold: Threshold) -> Kernel:
     """Make the kernel for that kind of threshold."""
-    if isinstance(threshold, WithinBest):
-        return RelativeGittinsKernel(threshold.slack, None)
-    if isinstance(threshold, AboveControl):
-        return RelativeGittinsKernel(None, threshold.margin)
+    if isinstance(threshold, RelativeThreshold):
+        return RelativeGittinsKernel(threshold)
     return GittinsKernel(threshold)
 
 
@@ -53,20 +52,16 @@ class SatGittins(Policy[ArmT]):
         seed: Seed = None,
     ) -> None:
         threshold = checked_threshold(threshold)
-        if check.text("family", family) != "bernoulli":
+        if check.text("family", family) != BERNOULLI.name:
             raise ValueError(
                 f"SatGittins is for rewards in [0, 1]: for family={family!r}, use SatThompson"
             )
-        if isinstance(threshold, float) and not 0 <= threshold <= 1:
-            raise ValueError(
-                f"the threshold of SatGittins must lie in [0, 1], not {threshold}; "
-                "for other rewards use SatThompson"
-            )
+        BERNOULLI.require_threshold(threshold, "SatThompson")
         self._set_up(
             sat_gittins_kernel,
             arms,
             seed,
             threshold=threshold,
-            family="bernoulli",
+            family=BERNOULLI.name,
             detect_changes=check.flag("detect_changes", detect_changes),
         )

@@ -5,7 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from satcore._core.selection.kernel import Kernel
+from satcore._stats.metrics import Metric
 from satcore.bandits._thresholds import AboveControl, Threshold, control_position
+
+# The options of a rule with a family that `Kernel.assume` reads, in place of the constructor.
+_ASSUMED = "family", "prior", "scale", "detect_changes"
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,7 @@ class RuleSpec:
     Attributes:
         name: The rule's name in the registry, which is that of its policy class.
         options: The constructor's keywords, checked and in plain form.
-        kernel_type: The compiled rule, which takes the options as keywords.
+        kernel_type: The compiled rule, which takes its own options as keywords.
     """
 
     name: str
@@ -33,14 +37,19 @@ class RuleSpec:
         return self.options.get("family")
 
     @property
+    def metric(self) -> Metric:
+        """The reward, with its family as an object."""
+        return Metric.of_rule(self.options)
+
+    @property
     def bernoulli(self) -> bool:
         """Whether the rule accepts only rewards in [0, 1]."""
-        return self.family == "bernoulli"
+        return self.metric.family.is_rate
 
     @property
     def revenue(self) -> bool:
         """Whether the rule accepts only rewards of 0 or more, and needs their amounts."""
-        return self.family == "revenue"
+        return self.metric.family.has_amounts
 
     @property
     def detects_changes(self) -> bool:
@@ -57,9 +66,7 @@ class RuleSpec:
         return replace(self, options={**self.options, "threshold": threshold})
 
     def make_kernel(self) -> Kernel:
-        options = dict(self.options)
-        options.pop("detect_changes", None)
-        kernel = self.kernel_type(**options)
-        if self.detects_changes:
-            kernel.detect_changes(self.threshold, options["family"], options.get("scale", 1.0))
+        assumed = () if self.family is None else _ASSUMED
+        kernel = self.kernel_type(**{k: v for k, v in self.options.items() if k not in assumed})
+        kernel.assume(self.options)
         return kernel

@@ -64,10 +64,10 @@ def _described(watching: Watching) -> Body:
 
 def interpret(body: Body, rule: RuleSpec) -> Resumption:
     arms = read_arms(body["arms"])
-    unit_rewards = bool(body["unit_rewards"])
-    tallies = _tallies(body, len(arms), rule.bernoulli or unit_rewards)
+    unit_rewards, family = bool(body["unit_rewards"]), rule.metric.family
+    tallies = _tallies(body, len(arms), family.is_rate or unit_rewards)
     amounts = None
-    if rule.revenue:
+    if family.has_amounts:
         columns = [check.reals(name, body[name], 1, 0, 1e300) for name in _AMOUNTS]
         amounts = np.column_stack(columns)
         check_revenues(tallies.tolist(), amounts.tolist())
@@ -84,7 +84,7 @@ def interpret(body: Body, rule: RuleSpec) -> Resumption:
     residuals = Residuals._make(check.real("a residual", each, 0, math.inf) for each in saved)
     watching = None
     if rule.detects_changes:
-        watching = _watching(body["watching"], len(arms), rule.bernoulli or unit_rewards)
+        watching = _watching(body["watching"], len(arms), family.is_rate or unit_rewards)
     statistics = Statistics(tallies, total, unit_rewards, extras, residuals, amounts, watching)
     return Resumption(arms, Stream.from_state(body["stream"]), statistics)
 

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _notebook
-from satcore._core.models.intervals import gaussian_intervals, unit_intervals
 from satcore._core.statistics import Statistics
 from satcore._state import Body
-from satcore.bandits._scale import checked_scale, stated_scale
+from satcore._stats.metrics import Metric
 from satcore.bandits._thresholds import (
     AboveControl,
     RelativeThreshold,
@@ -102,38 +101,7 @@ ChangedStatus = Status  # Pickles from satcore 0.2.0 give a status with a change
 
 def intervals(statistics: Statistics, options: Body, risk: float) -> NDArray[np.float64]:
     """Give the lower and the upper bounds, under a rule's options. Each pair fails with `risk`."""
-    tallies, log_inverse_delta = statistics.tallies, -math.log(risk)
-    if statistics.amounts is not None:
-        return _revenue_intervals(tallies, statistics.amounts[:, 1], log_inverse_delta)
-    if statistics.unit_rewards and expects_unit_rewards(options):
-        return unit_intervals(tallies, log_inverse_delta)
-    return gaussian_intervals(tallies, log_inverse_delta, checked_scale(statistics, options))
-
-
-def _revenue_intervals(
-    tallies: NDArray[np.float64], squares: NDArray[np.float64], log_inverse_delta: float
-) -> NDArray[np.float64]:
-    """Treat each arm's revenue as sales of one size, twice as large as its variance implies.
-
-    That size is a sum of squares over a sum: the arm's own or all the arms', whichever is larger.
-    The factor of 2 allows for large sales that have not come yet.
-    """
-    counts, sums = tallies.T
-    if not squares.any() or not sums.any():
-        return np.array([np.zeros(len(sums)), np.full(len(sums), np.inf)])
-    own = np.divide(squares, sums, out=np.zeros(len(sums)), where=sums > 0)
-    sizes = 2 * np.maximum(own, squares.sum() / sums.sum())
-    scaled = np.column_stack([counts, np.minimum(sums / sizes, counts)])
-    bounds: NDArray[np.float64] = unit_intervals(scaled, log_inverse_delta) * sizes
-    bounds[1, counts < 1] = np.inf
-    return bounds
-
-
-def expects_unit_rewards(options: Body) -> bool:
-    """Tell whether a rule's options suit rewards in [0, 1]. A stated family settles it."""
-    if "family" in options:
-        return bool(options["family"] == "bernoulli")
-    return stated_scale(options) <= 1 and bool(0 <= options.get("threshold", 0) <= 1)
+    return Metric.of_rule(options).family.intervals(statistics, options, risk)
 
 
 def assess(

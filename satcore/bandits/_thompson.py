@@ -1,8 +1,5 @@
 """Policies that sample from a posterior."""
 
-from collections.abc import Callable
-from typing import Literal, TypeAlias, get_args
-
 from satcore import _checks as check
 from satcore._core.rules.relative import RelativeKernel
 from satcore._core.rules.thompson import SatThompsonKernel, ThompsonKernel
@@ -10,42 +7,26 @@ from satcore._core.selection.kernel import Kernel
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore._state import Body
+from satcore._stats.families import FamilyName, family_named
 from satcore.bandits._policy import Arms, ArmT, Policy
-from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, checked_threshold
-
-Family: TypeAlias = Literal["bernoulli", "gaussian", "revenue"]
+from satcore.bandits._thresholds import RelativeThreshold, Threshold, checked_threshold
 
 DEFAULT_PATIENCE = 4.0
-_STRONGEST_BETA_PRIOR = 1e15  # as many observations as a policy can hold
 
 
-def _model(family: Family, prior: tuple[float, float] | None, scale: float) -> dict[str, object]:
-    name = check.one_of("family", family, get_args(Family))
-    if prior is None:
-        prior = (0.0, 1.0) if name == "gaussian" else (1.0, 1.0)
-    try:
-        first, second = prior
-    except (TypeError, ValueError) as error:
-        pair = "(mean, std)" if name == "gaussian" else "(alpha, beta)"
-        raise type(error)(f"prior must be a pair {pair}, not {prior!r}") from None
-    if name != "gaussian":
-        first = check.positive("the prior's alpha", first, _STRONGEST_BETA_PRIOR)
-        second = check.positive("the prior's beta", second, _STRONGEST_BETA_PRIOR)
-    else:
-        first = check.real("the prior's mean", first)
-        second = check.positive("the prior's std", second)
-    return {"family": name, "prior": (first, second), "scale": check.positive("scale", scale)}
+def _model(family: object, prior: tuple[float, float] | None, scale: float) -> dict[str, object]:
+    kind = family_named(family)
+    pair = kind.checked_prior(prior)
+    return {"family": kind.name, "prior": pair, "scale": check.positive("scale", scale)}
 
 
-def sat_thompson_kernel(threshold: Threshold, patience: float, **options: object) -> Kernel:
+def sat_thompson_kernel(
+    threshold: Threshold, patience: float, tries_untried: bool = True
+) -> Kernel:
     """Make the kernel for that kind of threshold."""
-    relative: Callable[..., Kernel] = RelativeKernel
-    fixed: Callable[..., Kernel] = SatThompsonKernel
-    if isinstance(threshold, WithinBest):
-        return relative(threshold.slack, None, **options)
-    if isinstance(threshold, AboveControl):
-        return relative(None, threshold.margin, **options)
-    return fixed(threshold, patience=patience, **options)
+    if isinstance(threshold, RelativeThreshold):
+        return RelativeKernel(threshold)
+    return SatThompsonKernel(threshold, patience, tries_untried)
 
 
 @register
@@ -82,7 +63,7 @@ class SatThompson(Policy[ArmT]):
         arms: Arms[ArmT],
         threshold: Threshold,
         *,
-        family: Family = "bernoulli",
+        family: FamilyName = "bernoulli",
         patience: float = DEFAULT_PATIENCE,
         prior: tuple[float, float] | None = None,
         scale: float = 1.0,
@@ -91,13 +72,8 @@ class SatThompson(Policy[ArmT]):
     ) -> None:
         threshold, model = checked_threshold(threshold), _model(family, prior, scale)
         model["detect_changes"] = check.flag("detect_changes", detect_changes)
-        if isinstance(threshold, float) and family == "bernoulli" and not 0 <= threshold <= 1:
-            raise ValueError(
-                f"a Bernoulli policy's threshold must lie in [0, 1], not {threshold}; "
-                "for other rewards use family='gaussian', or family='revenue' for amounts"
-            )
-        if isinstance(threshold, float) and family == "revenue" and threshold < 0:
-            raise ValueError(f"a threshold for revenue must be 0 or more, not {threshold}")
+        remedy = "family='gaussian', or family='revenue' for amounts of 0 or more"
+        family_named(family).require_threshold(threshold, remedy)
         patience = check.real("patience", patience, 0)
         self._set_up(
             sat_thompson_kernel, arms, seed, threshold=threshold, patience=patience, **model
@@ -133,7 +109,7 @@ class Thompson(Policy[ArmT]):
         self,
         arms: Arms[ArmT],
         *,
-        family: Family = "bernoulli",
+        family: FamilyName = "bernoulli",
         prior: tuple[float, float] | None = None,
         scale: float = 1.0,
         seed: Seed = None,

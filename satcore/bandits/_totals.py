@@ -13,11 +13,13 @@ from satcore._notebook import frame
 from satcore.bandits._breakdown import Breakdown
 from satcore.bandits._policy import ArmT
 from satcore.bandits._status import ArmT_co
-from satcore.bandits._thompson import Family, Thompson
+from satcore.bandits._thompson import Thompson
 from satcore.bandits._thresholds import control_position
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from satcore._stats.families import FamilyName
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -95,7 +97,7 @@ def require_totals(totals: object) -> Totals[int | str]:
 def statistics_of(totals: object, family: str) -> tuple[tuple[int | str, ...], Statistics]:
     """Check totals as a policy of that family would, and add up any that repeat an arm."""
     totals = require_totals(totals)
-    policy = Thompson(dict.fromkeys(totals.arms), family=cast("Family", family))
+    policy = Thompson(dict.fromkeys(totals.arms), family=cast("FamilyName", family))
     amounts = {"nonzero": totals.nonzero, "squares": totals.squares}
     policy.update_totals(totals.arms, totals.counts, totals.sums, **amounts)
     return policy._snapshot()

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
+from satcore._stats.families import FAMILIES, TestFamily
 from satcore.bandits._thresholds import is_called_control
 from satcore.bandits._totals import Totals, control_of_totals
 from satcore.bandits._verdict.inputs import sounds_like_a_harm
-from satcore.bandits._verdict.judge import TestFamily
 from satcore.cli import _output
 from satcore.logs._reading.names import merge_spellings
 from satcore.logs._reading.notes import counted, listed
@@ -66,9 +66,9 @@ def read_counts(
     """Add up the files by arm, and print what was left out or filled in, unless it was `said`."""
     if columns and (names.arm or names.count or names.reward or names.nonzero or names.squares):
         raise ValueError("--columns takes the place of --arm, --count and --reward")
-    if family == "bernoulli" and (names.nonzero or names.squares or reward_cap is not None):
+    if FAMILIES[family].is_rate and (names.nonzero or names.squares or reward_cap is not None):
         raise ValueError("--nonzero, --squares and --reward-cap are for --family revenue")
-    if family == "revenue" and names.count and not (names.nonzero and names.squares):
+    if FAMILIES[family].has_amounts and names.count and not (names.nonzero and names.squares):
         raise ValueError(
             "totals of revenue do not tell how much the sales vary: give a file with a row for "
             "each view, or name the columns of sales and of their squares with --nonzero and "
@@ -135,7 +135,7 @@ def describe(sums: "Sums", family: str = "bernoulli") -> str:
     tests = sums.tests.values()
     trials, earned = _grand_totals(sums)
     what = f"{earned:,.10g} successes"
-    if family == "revenue":
+    if FAMILIES[family].has_amounts:
         sales = sum(each.nonzero.sum() for each in tests if each.nonzero is not None)
         what = f"a total of {earned:,.10g} from {sales:,.0f} amounts above 0"
     arms = counted(sum(len(each.arms) for each in tests), "arm")
@@ -148,7 +148,7 @@ def document(sums: "Sums", family: str = "bernoulli") -> dict[str, object]:
     trials, earned = _grand_totals(sums)
     return {
         "trials": trials,
-        "revenue" if family == "revenue" else "successes": earned,
+        "revenue" if FAMILIES[family].has_amounts else "successes": earned,
         "notes": [note.text for note in sums.notes],
     }
 

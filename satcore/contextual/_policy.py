@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import NormalDist
-from typing import Any, NamedTuple, Self, SupportsFloat, get_args, overload
+from typing import Any, NamedTuple, Self, SupportsFloat, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,11 +17,12 @@ from satcore._core.values import arm_label, read_arms
 from satcore._resumable import Resumable, call_text, load_as, rule_name, rule_named
 from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
+from satcore._stats.families import ContextualFamily, family_named
 from satcore.bandits._policy import ArmT, labels_of, require_arm_type
 from satcore.contextual import _logged, _saving
 from satcore.contextual._columns import Context, Contexts, columns_of
 from satcore.contextual._features import Features, checked_features
-from satcore.contextual._spec import ContextualSpec, Family, item_features_of
+from satcore.contextual._spec import ContextualSpec, item_features_of
 
 
 class Prediction(NamedTuple):
@@ -80,7 +81,7 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
     ) -> None:
         if prior_variance is not None:
             prior_variance = check.real("prior_variance", prior_variance, 1e-12, 1e12)
-        family = check.one_of("family", family, get_args(Family))
+        family = family_named(family, ContextualFamily).name
         spec = ContextualSpec(
             rule_name(ContextualPolicy, self),
             {**own_options, "family": family, "prior_variance": prior_variance},

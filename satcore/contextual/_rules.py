@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from satcore import _checks as check
 from satcore._resumable import register
 from satcore._seeding import Seed
+from satcore._stats.families import ContextualFamily, family_named
 from satcore.bandits._policy import Arms, ArmT
 from satcore.bandits._thresholds import RelativeThreshold
 from satcore.contextual._columns import Context
 from satcore.contextual._features import Features
 from satcore.contextual._policy import ContextualPolicy
-from satcore.contextual._spec import Family
 
 
 @register
@@ -37,7 +37,7 @@ class ContextualSatThompson(ContextualPolicy[ArmT]):
         items: Mapping[ArmT, Context] | None = None,
         item_features: Features | int | None = None,
         pair_features: int = 0,
-        family: Family = "bernoulli",
+        family: ContextualFamily = "bernoulli",
         prior_variance: float | None = None,
         seed: Seed = None,
     ) -> None:
@@ -64,7 +64,7 @@ class ContextualThompson(ContextualPolicy[ArmT]):
         items: Mapping[ArmT, Context] | None = None,
         item_features: Features | int | None = None,
         pair_features: int = 0,
-        family: Family = "bernoulli",
+        family: ContextualFamily = "bernoulli",
         prior_variance: float | None = None,
         seed: Seed = None,
     ) -> None:
@@ -95,7 +95,7 @@ class LinUCB(ContextualPolicy[ArmT]):
         items: Mapping[ArmT, Context] | None = None,
         item_features: Features | int | None = None,
         pair_features: int = 0,
-        family: Family = "bernoulli",
+        family: ContextualFamily = "bernoulli",
         prior_variance: float | None = None,
         seed: Seed = None,
     ) -> None:
@@ -107,9 +107,5 @@ def checked_level(threshold: object, family: object) -> float:
     if isinstance(threshold, RelativeThreshold):
         raise TypeError(f"a contextual policy's threshold must be a number, not {threshold}")
     level = check.real("threshold", threshold)
-    if family == "bernoulli" and not 0 <= level <= 1:
-        raise ValueError(
-            f"a Bernoulli policy's threshold must lie in [0, 1], not {level}; "
-            "for other rewards use family='gaussian'"
-        )
+    family_named(family, ContextualFamily).require_threshold(level, "family='gaussian'")
     return level

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,10 @@ from satcore._core.contextual.learning import new_model
 from satcore._core.contextual.model import WEIGHTS_LIMIT, Model, shape_of
 from satcore._memory import TooLargeError
 from satcore._state import Body
+from satcore._stats.metrics import Metric
 from satcore.contextual._columns import columns_of
 from satcore.contextual._features import Features, checked_features
 
-Family: TypeAlias = Literal["bernoulli", "gaussian"]
 Floats: TypeAlias = NDArray[np.float64]
 
 _MANY_CATEGORIES = 50
@@ -52,8 +52,13 @@ class ContextualSpec:
         return str(self.options["family"])
 
     @property
+    def metric(self) -> Metric:
+        return Metric.of_rule(self.options)
+
+    @property
     def bernoulli(self) -> bool:
-        return self.family == "bernoulli"
+        """Whether the model is logistic."""
+        return self.metric.family.is_rate
 
     @property
     def input_width(self) -> int:

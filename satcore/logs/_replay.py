@@ -78,12 +78,8 @@ def replay(
     refuse_unseen(log, "the policy", player.arms)
     order = _order_of_play(log)
     require_uniform(log, order)
-    if player._rule.bernoulli and not 0 <= log.rewards.min() <= log.rewards.max() <= 1:
-        raise ValueError(
-            "the policy needs rewards in [0, 1], but the log has others: give it family='gaussian'"
-        )
-    if player._rule.family == "revenue" and log.rewards.min() < 0:
-        raise ValueError("a revenue must be 0 or more, but the log has negative rewards")
+    family = player._rule.metric.family
+    family.require_rewards(log.rewards.min(), log.rewards.max(), "the policy", "the log has")
     refuse_own_log(log, player)
     arms = positions_in(log, player.arms)
     rewards = np.require(log.rewards, np.float64, ["C", "ALIGNED"])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import NamedTuple, TypeAlias, get_args
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,10 @@ from satcore._core.statistics import Statistics
 from satcore._core.values import LARGEST
 from satcore._memory import read_list
 from satcore._seeding import Seed
+from satcore._stats.families import TestFamily, family_named
 from satcore.bandits import SatThompson, Thompson
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._totals import Totals, statistics_of
-from satcore.bandits._verdict.judge import TestFamily
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._regret import gaps
@@ -98,7 +98,7 @@ def advise_threshold(
             sees 95% of the clicks.
     """
     totals = totals.totals() if isinstance(totals, Log) else totals
-    revenue = check.one_of("family", family, get_args(TestFamily)) == "revenue"
+    revenue = family_named(family, TestFamily).has_amounts
     observed = _read_revenue(totals) if revenue else _read(totals)
     counts, sums = observed.tallies.T
     if not sums.any():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, overload
 
 from satcore import _checks as check
+from satcore._stats.families import FAMILIES
 from satcore.bandits._policy import ArmT
 from satcore.bandits._totals import Totals
 from satcore.logs._reading.notes import warn
@@ -202,10 +203,10 @@ def read_sums(
         if count is not None:
             raise ValueError("reward_cap needs a row for each observation, so it takes no count")
     problems = dict(_PROBLEMS)
-    if family == "bernoulli":
+    if FAMILIES[family].is_rate:
         problems["reward"] = _NEGATIVE_SUCCESSES | (_SEVERAL_SUCCESSES if count is None else {})
     patterns = patterns_of("columns", columns)
     request = Request(
         fields, options, problems, patterns, reward_cap, period=names.period, user=names.user
     )
-    return add_up(source, request, family == "bernoulli")
+    return add_up(source, request, FAMILIES[family].is_rate)

@@ -10,7 +10,6 @@ from satcore._core.serving.worker import segment_name
 from satcore._core.stream import Stream
 from satcore.bandits._policy import checked_rule
 from satcore.bandits._rule import RuleSpec
-from satcore.bandits._status import expects_unit_rewards
 from satcore.bandits._thresholds import Threshold, checked_threshold, with_control
 from satcore.contextual._rules import checked_level
 from satcore.contextual._spec import ContextualSpec
@@ -58,7 +57,8 @@ class LiveRules(_Rules):
 
         def at(threshold: Threshold | None) -> LiveRule:
             rule = spec if threshold is None else spec.with_threshold(threshold)
-            return LiveRule(rule, expects_unit_rewards(rule.options), *shares, stream)
+            expects_unit_rewards = rule.metric.family.expects_unit_rewards(rule.options)
+            return LiveRule(rule, expects_unit_rewards, *shares, stream)
 
         self.at = lru_cache(maxsize=1000)(at)
 

@@ -1,5 +1,6 @@
 from satcore._core.models.family cimport Tally
 from satcore._core.models.revenue cimport Amounts
+from satcore._core.models.reward_model cimport RewardModel
 
 
 # What is watched of one arm. The first two tallies hold its latest rewards that speak for a change.
@@ -22,13 +23,12 @@ ctypedef struct Change:
 
 
 ctypedef struct Detector:
+    const RewardModel* model
     double threshold  # NaN for one that moves
-    bint bernoulli, revenue
-    double scale
     Change last
 
 
-# What a rule remembers of some arms. `amounts` is NULL but for revenue.
+# What a rule remembers of some arms. `amounts` is NULL if the model has none.
 ctypedef struct Memory:
     Tally* tallies
     Amounts* amounts
@@ -51,7 +51,7 @@ cdef inline double count_kept(Tally latest) noexcept nogil:
     return max(latest.count / 2, 1.0)
 
 
-cdef Detector new_detector(object threshold, str family, double scale) except *
+cdef Detector new_detector(const RewardModel* model, object threshold) except *
 cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally added, double name,
                     double now) noexcept nogil
 cdef double rewards_to_show_fall(const Detector* detector, Memory memory, Py_ssize_t arm,

@@ -15,7 +15,7 @@ A scale that is only a little too small would otherwise raise an alarm every few
 
 from libc.math cimport INFINITY, NAN, isnan, log, pow, sqrt
 
-from satcore._core.models.divergence cimport sat_bernoulli_kl, sat_gaussian_kl
+from satcore._core.models.reward_model cimport evidence, shifted, variance_at, views_for_success
 from satcore._core.structures cimport likely, unlikely
 
 # Tuned on the first scenarios of `bench/drift.py`, which reports others too.
@@ -30,11 +30,10 @@ cdef double DISTRUST = 4  # the factor on a variance's excess over the scale, to
 cdef double LARGEST_SQUARE = 9  # in variances: of a residual of totals, which may hold a change
 
 
-cdef Detector new_detector(object threshold, str family, double scale) except *:
-    return Detector(
-        threshold if isinstance(threshold, float) else NAN, family == "bernoulli",
-        family == "revenue", scale, Change(0, 0, 0, 0, 0, 0, 0),
-    )
+cdef Detector new_detector(const RewardModel* model, object threshold) except *:
+    """The model must outlive the detector."""
+    cdef double level = threshold if isinstance(threshold, float) else NAN
+    return Detector(model, level, Change(0, 0, 0, 0, 0, 0, 0))
 
 
 cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally added, double name,
@@ -70,24 +69,24 @@ cdef inline Tally* showing_change(const Detector* detector, Memory memory, Py_ss
     """Add rewards to a tried arm's watch, and give its tally that shows a change, or NULL."""
     cdef Watch* watch = &memory.watches[arm]
     cdef Tally tally = memory.tallies[arm]
-    cdef double mean = tally.sum / tally.count, level = detector.threshold, scale = 0
+    cdef double mean = tally.sum / tally.count, level = detector.threshold
     cdef bint satisfies = mean >= level
     if unlikely(satisfies != ((tally.sum - added.sum) / (tally.count - added.count) >= level)):
         watch.strayed = Tally(0, 0)  # The mean has crossed the threshold, so the test turns round.
-    if not (detector.bernoulli or detector.revenue):
+    if detector.model.is_normal:
         note_residual(detector, &watch.spread, tally, added)
-        scale = gaussian_scale(detector, watch.spread)
 
-    cdef double low = shifted(detector, level if satisfies else mean, -1, scale)
+    cdef double unit = unit_of(detector, memory, arm)
+    cdef double low = changed(detector, level if satisfies else mean, -1, unit)
     cdef Tally* latest = NULL
-    if extend(&watch.fallen, added, low, -1) and shows(detector, memory, arm, watch.fallen, low):
+    if extend(&watch.fallen, added, low, -1) and shows(detector, tally, watch.fallen, low, unit):
         latest = &watch.fallen
     if not satisfies:
-        if detector.revenue:  # where one large sale would pass for a rise
+        if detector.model.has_amounts:  # where one large sale would pass for a rise
             return latest
-        level = shifted(detector, mean, 1, scale)
+        level = changed(detector, mean, 1, unit)
     if extend(&watch.strayed, added, level, -1 if satisfies else 1):
-        if latest == NULL and shows(detector, memory, arm, watch.strayed, level):
+        if latest == NULL and shows(detector, tally, watch.strayed, level, unit):
             latest = &watch.strayed
     return latest
 
@@ -95,7 +94,7 @@ cdef inline Tally* showing_change(const Detector* detector, Memory memory, Py_ss
 cdef inline void note_residual(const Detector* detector, Tally* spread, Tally tally,
                                Tally added) noexcept nogil:
     """Add the squared distance of new rewards from the earlier mean, in the unit of one reward."""
-    cdef double earlier = tally.count - added.count, stated = detector.scale * detector.scale
+    cdef double earlier = tally.count - added.count, stated = pow(detector.model.scale, 2)
     if earlier < 1:
         return
     cdef double excess = added.sum - added.count * (tally.sum / tally.count)
@@ -107,39 +106,40 @@ cdef inline void note_residual(const Detector* detector, Tally* spread, Tally ta
 
 cdef inline double excess_variance(const Detector* detector, Tally spread) noexcept nogil:
     """Give how far the residuals' mean square exceeds the square of the stated scale, or 0."""
-    cdef double excess = spread.sum - detector.scale * detector.scale * spread.count
+    cdef double excess = spread.sum - pow(detector.model.scale, 2) * spread.count
     return excess / spread.count if excess > 0 and spread.count > 0 else 0
 
 
-cdef inline double gaussian_scale(const Detector* detector, Tally spread) noexcept nogil:
-    cdef double excess = excess_variance(detector, spread)
-    if likely(excess == 0):
-        return detector.scale
-    return sqrt(detector.scale * detector.scale + DISTRUST * excess)
+cdef inline double unit_of(const Detector* detector, Memory memory, Py_ssize_t arm) noexcept nogil:
+    """Give the `unit` of an arm's rewards, as reward_model.pxd means it."""
+    cdef double excess, total = memory.tallies[arm].sum, scale = detector.model.scale
+    if detector.model.has_amounts:
+        return memory.amounts[arm].squares / total if total > 0 else 0
+    if not detector.model.is_normal:
+        return 1
+    excess = excess_variance(detector, memory.watches[arm].spread)
+    return scale if likely(excess == 0) else sqrt(scale * scale + DISTRUST * excess)
 
 
 cdef double rewards_to_show_fall(const Detector* detector, Memory memory, Py_ssize_t arm,
                                  double usual, double seen) noexcept nogil:
     """Give the fewest rewards with the mean `seen` that can show a fall from a satisfying mean."""
-    cdef double threshold = detector.threshold
-    cdef double variance = variance_at(detector, memory, arm, threshold)
-    if not (seen < threshold and variance > 0):
+    cdef double threshold = detector.threshold, unit = unit_of(detector, memory, arm)
+    if not (seen < threshold and variance_at(detector.model, threshold, unit) > 0):
         return INFINITY
     cdef double surprise = SURPRISE + log(memory.tallies[arm].count)
     return max(
-        CERTAINTY / evidence(detector, Tally(1, seen), threshold, variance, threshold),
-        surprise / evidence(detector, Tally(1, seen), usual, variance, threshold),
+        CERTAINTY / evidence(detector.model, 1, seen, threshold, unit),
+        surprise / evidence(detector.model, 1, seen, usual, unit),
         1.0,
     )
 
 
-cdef inline double shifted(const Detector* detector, double mean, int sign,
-                           double scale) noexcept nogil:
+cdef inline double changed(const Detector* detector, double mean, int sign,
+                           double unit) noexcept nogil:
     """Give a mean after the smallest change that is looked for, upwards or downwards."""
     cdef double ratio = SMALLEST_RATIO if sign > 0 else 1 / SMALLEST_RATIO
-    if detector.bernoulli:
-        return mean * ratio / (1 + mean * (ratio - 1))
-    return mean * ratio if detector.revenue else mean + sign * SMALLEST_SHIFT * scale
+    return shifted(detector.model, mean, ratio, sign * SMALLEST_SHIFT * unit)
 
 
 cdef inline bint extend(Tally* latest, Tally added, double level, int sign) noexcept nogil:
@@ -155,59 +155,30 @@ cdef inline bint extend(Tally* latest, Tally added, double level, int sign) noex
 cdef inline double mean_in_range(const Detector* detector, Tally latest) noexcept nogil:
     """Where a view counts as less than 1, a mean of clicks can pass 1."""
     cdef double mean = latest.sum / latest.count
-    return min(mean, 1.0) if detector.bernoulli else mean
+    return min(mean, 1.0) if detector.model.is_rate else mean
 
 
-cdef inline double variance_at(const Detector* detector, Memory memory, Py_ssize_t arm,
-                               double mean) noexcept nogil:
-    """Give the variance of a reward of this arm, if it had that mean."""
-    if detector.bernoulli:
-        return mean * (1 - mean)
-    if not detector.revenue:
-        return pow(gaussian_scale(detector, memory.watches[arm].spread), 2)
-    cdef double total = memory.tallies[arm].sum
-    return mean * memory.amounts[arm].squares / total if total > 0 else 0
-
-
-cdef inline bint shows(const Detector* detector, Memory memory, Py_ssize_t arm, Tally latest,
-                       double level) noexcept nogil:
+cdef inline bint shows(const Detector* detector, Tally tally, Tally latest, double level,
+                       double unit) noexcept nogil:
     """Tell whether the latest rewards are clearly past a level, and clearly not the arm's usual."""
     cdef double excess = latest.sum - level * latest.count
-    cdef double variance = variance_at(detector, memory, arm, level)
+    cdef double variance = variance_at(detector.model, level, unit)
     # This bounds the first evidence from above, and spares nearly every call a logarithm.
     if likely(excess * excess < CERTAINTY * latest.count * variance) or not variance > 0:
         return False
-    cdef Tally tally = memory.tallies[arm]
+    cdef double seen = mean_in_range(detector, latest)
     return (
         latest.count < tally.count
-        and evidence(detector, latest, level, variance, level) >= CERTAINTY
-        and evidence(detector, latest, tally.sum / tally.count, variance, level)
+        and evidence(detector.model, latest.count, seen, level, unit) >= CERTAINTY
+        and evidence(detector.model, latest.count, seen, tally.sum / tally.count, unit)
         >= SURPRISE + log(tally.count)
     )
-
-
-cdef double evidence(const Detector* detector, Tally latest, double mean, double variance,
-                     double level) noexcept nogil:
-    """Give n KL(the latest mean, that mean), if rewards have that variance at that level.
-
-    Revenue counts as Poisson sales of one size.
-    """
-    cdef double seen = mean_in_range(detector, latest), sale = variance / level
-    if detector.bernoulli:
-        return latest.count * sat_bernoulli_kl(seen, mean)
-    if not detector.revenue:
-        return latest.count * sat_gaussian_kl(seen, mean, sqrt(variance))
-    return latest.count * (mean - seen + (seen * log(seen / mean) if seen > 0 else 0)) / sale
 
 
 cdef void give_new_chances(const Detector* detector, Memory memory, Py_ssize_t fallen,
                            double level) noexcept nogil:
     """Cut the other arms' counts, so that they no longer rule out that level."""
-    cdef double variance = variance_at(detector, memory, fallen, level), views = 4
-    if detector.bernoulli:
-        views = 1 / variance
-    elif detector.revenue:
-        views = variance / (level * level)
+    cdef double views = views_for_success(detector.model, level, unit_of(detector, memory, fallen))
     views = max(views * KEPT * pow(KEPT_GROWTH, detector.last.chances - 1), 1.0)
     cdef Py_ssize_t arm
     cdef Tally tally

@@ -1,4 +1,4 @@
-from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport log
 
 
 cdef extern from "satcore/divergence.h" nogil:
@@ -8,13 +8,5 @@ cdef extern from "satcore/divergence.h" nogil:
     double sat_bernoulli_upper(double p, double level)
 
 
-cdef inline double signed_evidence(double count, double mean, double threshold, bint bernoulli,
-                                   double scale) noexcept nogil:
-    """SatThompson's evidence n KL(mean, threshold), negated if the mean is below the threshold.
-
-    It is then negative even if the divergence rounds to 0, so the sign tells the cases apart.
-    """
-    cdef double evidence = min(DBL_MAX, count * (
-        sat_bernoulli_kl(mean, threshold) if bernoulli else sat_gaussian_kl(mean, threshold, scale)
-    ))
-    return -max(evidence, DBL_MIN) if mean < threshold else evidence
+cdef inline double poisson_kl(double p, double q) noexcept nogil:
+    return max(q - p + (p * log(p / q) if p > 0 else 0), 0.0)

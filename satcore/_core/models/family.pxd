@@ -25,10 +25,9 @@ ctypedef struct Posterior:
 
 
 cdef class Family:
-    cdef Belief prior
-    cdef double scale
+    cdef Belief untried  # the belief in an arm without any reward
 
-    cdef Posterior posterior(self, double count, double sum) noexcept nogil
+    cdef Posterior posterior(self, Belief belief) noexcept nogil
     # The point at a place on the family's axis, which runs over all real numbers.
     cdef Point point(self, double place) noexcept nogil
     # The logarithms of the distribution functions: of many posteriors, or at many points.

@@ -1,4 +1,4 @@
-"""The posterior of an arm's mean under each family of rewards, and its distribution function."""
+"""The distribution functions of beliefs about an arm's mean, which are normal or Beta."""
 
 cimport cython
 from libc.math cimport INFINITY, M_SQRT1_2, erfc, fabs, log, log1p
@@ -52,8 +52,7 @@ cdef inline Posterior normal_posterior(double mean, double deviation) noexcept n
 cdef class Family:
     """The base of the families. By itself it has normal posteriors, on the axis of the means."""
 
-    cdef Posterior posterior(self, double count, double sum) noexcept nogil:
-        cdef Belief belief = normal_belief(self.prior, self.scale, count, sum)
+    cdef Posterior posterior(self, Belief belief) noexcept nogil:
         return normal_posterior(belief.first, belief.second)
 
     cdef Point point(self, double place) noexcept nogil:
@@ -83,17 +82,8 @@ cdef class Family:
 
 
 @cython.final
-cdef class NormalFamily(Family):
-    """Gaussian rewards with a known standard deviation."""
-
-    def __init__(self, prior, double scale):
-        self.prior.first, self.prior.second = prior
-        self.scale = scale
-
-
-@cython.final
 cdef class BetaFamily(Family):
-    """Rewards in [0, 1], with Beta posteriors. The axis is the logit, so tiny shapes resolve.
+    """Beta posteriors. The axis is the logit, so tiny shapes resolve.
 
     A posterior with a small shape gets the exact distribution function, and any other a normal
     approximation that is about 30 times faster. `precise` says how small that is.
@@ -101,16 +91,14 @@ cdef class BetaFamily(Family):
 
     cdef double exact_below
 
-    def __init__(self, prior, bint precise):
-        self.prior.first, self.prior.second = prior
+    def __init__(self, bint precise):
         self.exact_below = 100 if precise else 1
 
     cdef inline bint is_exact(self, const Posterior* posterior) noexcept nogil:
         return min(posterior.first, posterior.second) < self.exact_below
 
-    cdef Posterior posterior(self, double count, double sum) noexcept nogil:
+    cdef Posterior posterior(self, Belief belief) noexcept nogil:
         """The range comes from Bernstein bounds on the two gamma variables whose ratio it is."""
-        cdef Belief belief = beta_belief(self.prior, count, sum)
         # The approximation loses its digits if both shapes are huge.
         cdef double shrink = min(1.0, 1e10 / min(belief.first, belief.second))
         cdef double a = max(belief.first * shrink, 1e-12), b = max(belief.second * shrink, 1e-12)

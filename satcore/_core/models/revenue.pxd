@@ -46,21 +46,7 @@ cdef inline Belief revenue_posterior(Belief prior, Pool pool, Tally tally,
     return Belief(shape, shape * SALES_IN_UNIT * (wins + losses) / (wins * size))
 
 
-cdef inline Belief revenue_belief(Belief prior, Pool pool, Tally tally,
-                                  double sales) noexcept nogil:
-    """The belief that a rule draws from: the posterior's mean, with less of its variance."""
-    cdef Belief posterior = revenue_posterior(prior, pool, tally, sales)
+cdef inline Belief sharpened(Belief posterior) noexcept nogil:
+    """Give the belief that a rule draws from: the posterior's mean, with less of its variance."""
     cdef double factor = 1 + (SHARPNESS - 1) * fmax(1 - 1 / posterior.first, 0)
     return Belief(posterior.first * factor, posterior.second * factor)
-
-
-cdef inline Belief untried_belief(Belief prior) noexcept nogil:
-    """The belief in an arm without any reward, which is the same in every pool."""
-    return revenue_belief(prior, Pool(0, 1, 1, 1), Tally(0, 0), 0)
-
-
-cdef inline Tally as_beta_tally(Belief prior, Belief belief) noexcept nogil:
-    """The tally that gives this belief in a BetaFamily whose prior is the untried belief."""
-    cdef Belief untried = untried_belief(prior)
-    cdef double wins = belief.first - untried.first
-    return Tally(wins + (belief.second - untried.second), wins)

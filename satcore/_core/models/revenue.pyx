@@ -49,9 +49,3 @@ def sale_sizes(const double[:, ::1] tallies not None, const double[:, ::1] amoun
     cdef double borrowed = POOL_WEIGHT * pool.spread
     sales = np.asarray(amounts)[:, 0] + borrowed
     return (np.asarray(tallies)[:, 1] + borrowed * pool.size) / sales, sales, pool.spread
-
-
-def untried_shapes(prior):
-    """Give the prior of the BetaFamily that serves revenue, for a prior on the chance of a sale."""
-    cdef Belief belief = untried_belief(Belief(prior[0], prior[1]))
-    return belief.first, belief.second

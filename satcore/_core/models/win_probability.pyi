@@ -9,5 +9,5 @@ from satcore._core.models.family import Family
 class WinProbability:
     def __new__(cls, family: Family, tolerance: float) -> Self: ...
     def of_arms(
-        self, tallies: NDArray[np.float64], copies: NDArray[np.float64]
+        self, beliefs: NDArray[np.float64], copies: NDArray[np.float64]
     ) -> NDArray[np.float64]: ...

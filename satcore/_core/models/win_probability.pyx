@@ -10,6 +10,7 @@ import numpy as np
 cimport cython
 from libc.math cimport INFINITY, exp, expm1, log
 
+from satcore._core.models.family cimport Belief
 from satcore._core.workspace cimport release, resize
 
 
@@ -25,15 +26,15 @@ cdef class WinProbability:
         release(self.posteriors)
         release(self.stack)
 
-    def of_arms(self, const double[:, ::1] tallies not None, const double[::1] copies not None):
-        """The chance of one arm with each tally, when there are that many copies of each."""
-        cdef Py_ssize_t i, size = tallies.shape[0]
-        if not size or copies.shape[0] != size or tallies.shape[1] != 2:
-            raise ValueError("each tally needs a count, a sum and a number of copies")
+    def of_arms(self, const double[:, ::1] beliefs not None, const double[::1] copies not None):
+        """The chance of one arm with each belief, when there are that many copies of each."""
+        cdef Py_ssize_t i, size = beliefs.shape[0]
+        if not size or copies.shape[0] != size or beliefs.shape[1] != 2:
+            raise ValueError("each belief needs two parameters and a number of copies")
         cdef double[::1] chances = np.zeros(size)
         self.reserve(size)
         for i in range(size):
-            self.posteriors[i] = self.family.posterior(tallies[i, 0], tallies[i, 1])
+            self.posteriors[i] = self.family.posterior(Belief(beliefs[i, 0], beliefs[i, 1]))
             self.posteriors[i].copies = copies[i]
         self.compute(size, &chances[0])
         return np.asarray(chances) / np.asarray(copies)

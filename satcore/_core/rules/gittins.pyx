@@ -28,7 +28,7 @@ cdef tuple SAVED = ("alpha", "beta", "fitted_at", "fitted_arms")
 
 cdef class GittinsKernel(IndexedKernel):
     def __cinit__(self):
-        self.bernoulli = self.follows_rewards = True
+        self.follows_rewards = True
         self.keep_tournament(&self.indices.tree)
         start_indices(&self.indices, 1)
 
@@ -126,9 +126,6 @@ cdef class RelativeGittinsKernel(RelativeKernel):
         self.follows_rewards = True
         self.keep_tournament(&self.indices.tree)
         start_indices(&self.indices, NAN)
-
-    def __init__(self, slack, margin):
-        RelativeKernel.__init__(self, slack, margin, "bernoulli", (1, 1), 1, False)
 
     def extras(self):
         return {**RelativeKernel.extras(self), **extras_of(&self.indices)}

@@ -1,5 +1,5 @@
 from satcore._core.rules.thompson cimport ThompsonKernel
-from satcore._core.structures cimport Arm, Line, Tournament
+from satcore._core.structures cimport Arm, Tournament
 
 
 cdef class RelativeKernel(ThompsonKernel):
@@ -14,5 +14,4 @@ cdef class RelativeKernel(ThompsonKernel):
     cdef double deviations, deviations_at  # a cache: the caution at that total
 
     cdef Arm settled_arm(self) noexcept nogil
-    cdef Line estimate(self, Arm arm) noexcept nogil
     cdef double best_rival(self, Arm leader, double deviations) noexcept nogil

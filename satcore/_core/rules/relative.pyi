@@ -4,12 +4,4 @@ from satcore._core.rules.thompson import ThompsonKernel
 
 @disjoint_base
 class RelativeKernel(ThompsonKernel):
-    def __init__(
-        self,
-        slack: float | None,
-        margin: float | None,
-        family: str,
-        prior: tuple[float, float],
-        scale: float,
-        samples: bool = True,
-    ) -> None: ...
+    def __init__(self, threshold: object, samples: bool = True) -> None: ...

@@ -6,15 +6,16 @@ the arms that set the threshold. It grows with the successes seen, so the rule i
 while a test is young, and yet no rival stays unexamined for ever.
 """
 
-from libc.math cimport INFINITY, NAN, fabs, floor, isnan, log, sqrt
+from libc.math cimport INFINITY, NAN, fabs, floor, isnan, log
 
-from satcore._core.models.family cimport Belief, Tally
-from satcore._core.models.revenue cimport revenue_posterior
-from satcore._core.rules.screening cimport belief_of
+from satcore._core.models.family cimport Tally
+from satcore._core.models.reward_model cimport estimate, successes
 from satcore._core.selection.choice cimport find_lead, pick_leader
+from satcore._core.selection.kernel cimport sales_of
 from satcore._core.structures cimport (
     NO_ARM,
     Lead,
+    Line,
     sat_line_at,
     sat_tournament_enter,
     sat_tournament_lead,
@@ -33,10 +34,9 @@ cdef class RelativeKernel(ThompsonKernel):
         self.keep_tournament(&self.rivals)
         self.keep_column(&self.successes)
 
-    def __init__(self, slack, margin, family, prior, double scale, bint samples=True):
-        ThompsonKernel.__init__(self, family, prior, scale)
-        self.slack = NAN if slack is None else slack
-        self.margin = NAN if margin is None else margin
+    def __init__(self, threshold, bint samples=True):
+        self.slack = getattr(threshold, "slack", NAN)
+        self.margin = getattr(threshold, "margin", NAN)
         self.samples = samples
 
     def extras(self):
@@ -51,37 +51,15 @@ cdef class RelativeKernel(ThompsonKernel):
         self.set_aside, self.total_successes, self.deviations_at = NO_ARM, 0, -1
         ThompsonKernel.rebuild(self)
 
-    cdef Line estimate(self, Arm arm) noexcept nogil:
-        """The posterior's mean and standard deviation, in a unit in which the second is below 1."""
-        cdef Belief belief
-        if self.revenue:
-            belief = revenue_posterior(
-                self.prior,
-                self.pool,
-                Tally(0, 0) if arm == NO_ARM else self.tallies[arm],
-                0 if arm == NO_ARM else self.amounts[arm].sales,
-            )
-            return Line(belief.first / belief.second, sqrt(belief.first) / belief.second)
-        belief = self.prior if arm == NO_ARM else belief_of(self, arm)
-        cdef double mean, size = belief.first + belief.second
-        if self.bernoulli:
-            mean = belief.first / size
-            return Line(mean, sqrt(mean * (belief.second / size) / (size + 1)))
-        return Line(belief.first / self.prior.second, belief.second / self.prior.second)
-
     cdef void update_index(self, Arm arm) noexcept nogil:
-        cdef Line line = self.estimate(arm)
-        cdef double successes = floor(
-            self.amounts[arm].sales if self.revenue
-            else self.tallies[arm].sum if self.bernoulli
-            else self.tallies[arm].count
-        )
+        cdef Line line = line_of(self, arm)
+        cdef double own = floor(successes(&self.model, self.tallies[arm], sales_of(self, arm)))
         if self.built:
             ThompsonKernel.update_index(self, arm)
         if not isnan(self.successes[arm]):
             self.total_successes -= self.successes[arm]
-        self.total_successes += successes
-        self.successes[arm] = successes
+        self.total_successes += own
+        self.successes[arm] = own
         if self.tallies[arm].count >= 1:
             sat_tournament_enter(
                 &self.candidates, arm, line.base - LEADER_DEVIATIONS * line.slope, 0
@@ -106,11 +84,11 @@ cdef class RelativeKernel(ThompsonKernel):
             bound = self.best_rival(lead.arm, self.deviations)
             level = bound - self.slack * fabs(bound)
         elif has_tried_control(self) and lead.arm != self.control:
-            bound = sat_line_at(self.estimate(self.control), self.deviations)
+            bound = sat_line_at(line_of(self, self.control), self.deviations)
             level = bound + self.margin * fabs(bound)
         else:
             return NO_ARM
-        if sat_line_at(self.estimate(lead.arm), -self.deviations) < level:
+        if sat_line_at(line_of(self, lead.arm), -self.deviations) < level:
             return NO_ARM
         return pick_leader(&self.candidates, &self.query, lead)
 
@@ -120,19 +98,23 @@ cdef class RelativeKernel(ThompsonKernel):
         cdef double bound = -INFINITY
         cdef Line line
         if self.has_absent_rivals:
-            bound = sat_line_at(self.estimate(NO_ARM), deviations)
+            bound = sat_line_at(estimate(&self.model, Tally(0, 0), 0), deviations)
         if self.query.among != NULL:
             for i in range(self.query.among_size):
                 if self.query.among[i] != leader:
-                    bound = max(bound, sat_line_at(self.estimate(self.query.among[i]), deviations))
+                    bound = max(bound, sat_line_at(line_of(self, self.query.among[i]), deviations))
             return bound
         if leader != previous:
             self.set_aside = leader
             sat_tournament_withdraw(&self.rivals, leader)
             if previous != NO_ARM and not self.query.excluded[previous]:
-                line = self.estimate(previous)
+                line = line_of(self, previous)
                 sat_tournament_enter(&self.rivals, previous, line.base, line.slope)
         return max(bound, sat_tournament_lead(&self.rivals, deviations).index)
+
+
+cdef inline Line line_of(RelativeKernel kernel, Arm arm) noexcept nogil:
+    return estimate(&kernel.model, kernel.tallies[arm], sales_of(kernel, arm))
 
 
 cdef inline bint has_tried_control(RelativeKernel kernel) noexcept nogil:

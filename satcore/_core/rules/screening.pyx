@@ -11,8 +11,9 @@ Any cut-off gives the same distribution. A good one is taken from an occasional 
 from libc.math cimport INFINITY, isinf, log, log1p, log2, sqrt
 
 from satcore._core.selection.choice cimport list_eligible, pick_largest_score
+from satcore._core.selection.kernel cimport belief_of
 from satcore._core.stream cimport random_standard_exponential, random_standard_normal
-from satcore._core.structures cimport unlikely
+from satcore._core.structures cimport likely, unlikely
 
 
 cdef enum:
@@ -63,7 +64,7 @@ cdef class ScreeningKernel(IndexedKernel):
 
 cdef inline double draw(ScreeningKernel kernel, Arm arm) noexcept nogil:
     cdef Belief belief = belief_of(kernel, arm)
-    if not kernel.gaussian:
+    if not kernel.model.is_normal:
         return sat_draw_beta(kernel.query.rng, belief)
     return belief.first + belief.second * random_standard_normal(kernel.query.rng)
 
@@ -72,13 +73,13 @@ cdef double propose(ScreeningKernel kernel, Arm arm, double best) noexcept nogil
     """The arm's draw, or -INFINITY if that is below the cut-off or the best so far."""
     cdef Belief belief = belief_of(kernel, arm)
     cdef double shortfall, past = random_standard_exponential(kernel.query.rng)
-    if not kernel.gaussian:
+    if not kernel.model.is_normal:
         past /= sat_beta_decay(belief, kernel.cutoff)
     else:
         past *= belief.second / (kernel.cutoff.level - belief.first) * belief.second
     if kernel.cutoff.level + past < best:
         return -INFINITY
-    if not kernel.gaussian:
+    if not kernel.model.is_normal:
         shortfall = sat_beta_shortfall(belief, kernel.cutoff, past)
     else:
         shortfall = (past / belief.second) * (past / belief.second) / 2
@@ -90,7 +91,7 @@ cdef double propose(ScreeningKernel kernel, Arm arm, double best) noexcept nogil
 cdef inline double hazard_of(ScreeningKernel kernel, Arm arm) noexcept nogil:
     cdef Belief belief = belief_of(kernel, arm)
     cdef double chance = (
-        sat_beta_tail(belief, kernel.cutoff) if not kernel.gaussian
+        sat_beta_tail(belief, kernel.cutoff) if not kernel.model.is_normal
         else sat_normal_tail(belief, kernel.cutoff.level)
     )
     return -log1p(-chance) if chance <= 0.5 else INFINITY
@@ -192,7 +193,7 @@ cdef void tune(ScreeningKernel kernel, Arm listed) noexcept nogil:
             rank -= 1
         top[rank] = value
         belief = belief_of(kernel, kernel.query.listed[i])
-        if not kernel.gaussian:
+        if not kernel.model.is_normal:
             belief = Belief(
                 log(belief.first / belief.second), sqrt(1 / belief.first + 1 / belief.second)
             )
@@ -201,7 +202,7 @@ cdef void tune(ScreeningKernel kernel, Arm listed) noexcept nogil:
 
 
 cdef void set_cutoff(ScreeningKernel kernel, double level) noexcept nogil:
-    if not kernel.gaussian:
+    if not kernel.model.is_normal:
         kernel.cutoff = sat_beta_cutoff(level)
     else:
         kernel.cutoff.level = min(max(level, -1e100), 1e100)  # as a saved number must be

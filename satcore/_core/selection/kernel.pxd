@@ -1,8 +1,9 @@
 from libc.stdint cimport int64_t
 
 from satcore._core.models.changes cimport Detector, Watch
-from satcore._core.models.family cimport Tally
-from satcore._core.models.revenue cimport Amounts, Pool
+from satcore._core.models.family cimport Belief, Tally
+from satcore._core.models.revenue cimport Amounts
+from satcore._core.models.reward_model cimport RewardModel, belief
 from satcore._core.selection.choice cimport EFFORT_BUDGET, Query
 from satcore._core.simulation.run cimport Run, play
 from satcore._core.stream cimport Stream
@@ -20,10 +21,9 @@ cdef class Kernel:
     cdef double total        # of the counts: the papers' t is 1 + total
     cdef bint unit_rewards   # no reward so far has left [0, 1]
 
-    # Only a rule of the revenue family has these. The pool is estimated anew now and then, as
-    # that changes every arm's index.
+    # Only if the model has amounts. Its pool is estimated anew only now and then, as that changes
+    # every arm's index.
     cdef Amounts* amounts
-    cdef Pool pool
     cdef double unpooled_sales  # since the last estimate
 
     # Only a rule that detects changes has these. Its `tallies` then lack what it has forgotten.
@@ -32,8 +32,7 @@ cdef class Kernel:
     cdef Watch* watches
     cdef Tally* whole
 
-    cdef readonly bint bernoulli  # the rule accepts only rewards in [0, 1]
-    cdef readonly bint revenue    # the rule accepts only rewards of 0 or more, and keeps amounts
+    cdef RewardModel model
     cdef Arm control              # the arm that the threshold follows, or NO_ARM
     cdef bint watches_rewards     # the rule wants before_reward() to be called
     cdef bint follows_rewards     # the rule wants after_rewards() to be called
@@ -94,8 +93,6 @@ cdef class Kernel:
     cdef bytearray copy_tallies(self)
     cdef bytearray copy_amounts(self)
     cdef bytearray copy_watching(self)
-    # Give the tallies from which family() computes the posteriors. Only revenue changes them.
-    cdef void to_family_tallies(self, Tally* tallies) noexcept nogil
     cdef int restore(self, object statistics) except -1
 
 
@@ -106,6 +103,14 @@ cdef inline void request_rebuild(Kernel kernel) noexcept nogil:
 cdef inline double mean_of(Kernel kernel, Arm arm) noexcept nogil:
     # Not a running mean, so that equal totals tie exactly.
     return kernel.tallies[arm].sum / kernel.tallies[arm].count
+
+
+cdef inline double sales_of(Kernel kernel, Arm arm) noexcept nogil:
+    return kernel.amounts[arm].sales if kernel.model.has_amounts else 0
+
+
+cdef inline Belief belief_of(Kernel kernel, Arm arm) noexcept nogil:
+    return belief(&kernel.model, kernel.tallies[arm], sales_of(kernel, arm))
 
 
 cdef inline Arm sole_satisfier(Kernel kernel, Lead lead, double level,
@@ -148,7 +153,7 @@ cdef inline void record(Kernel kernel, Arm arm, double reward,
     if unlikely(kernel.watches_rewards):
         kernel.before_reward(arm)
     accumulate(kernel, arm, 1, reward, update_index)
-    if unlikely(kernel.revenue) and reward > 0:
+    if unlikely(kernel.model.has_amounts) and reward > 0:
         kernel.add_amounts(arm, 1, reward * reward)
     if unlikely(kernel.follows_rewards):
         kernel.after_rewards(arm, Tally(1, reward))

@@ -8,7 +8,8 @@ from libc.math cimport INFINITY
 from libc.string cimport memmove, memset
 
 from satcore._core.models.changes cimport NO_CHANGE, Change, Memory, follow, new_detector
-from satcore._core.models.revenue cimport pool_of
+from satcore._core.models.revenue cimport Pool, pool_of
+from satcore._core.models.reward_model cimport ANY_REWARDS, model_of
 from satcore._core.selection.choice cimport pick_any
 
 # The growth of the sales, or of their sum of squares, after which the pool is estimated anew.
@@ -19,7 +20,7 @@ cdef class Kernel:
     """One rule, over arms known by position. It takes no lock and checks no argument."""
 
     def __cinit__(self):
-        self.unit_rewards, self.control, self.pool = True, NO_ARM, Pool(0, 1, 1, 1)
+        self.unit_rewards, self.control, self.model = True, NO_ARM, ANY_REWARDS
 
     def __dealloc__(self):
         PyMem_Free(self.tallies)
@@ -48,8 +49,8 @@ cdef class Kernel:
 
     cdef double most_at_once(self, double largest) noexcept nogil:
         """Revenue must stop short of a new pool."""
-        cdef Pool pool = self.pool
-        if not self.revenue:
+        cdef Pool pool = self.model.pool
+        if not self.model.has_amounts:
             return INFINITY
         if largest * largest > REPOOL_AFTER * pool.sales * pool.size * pool.dispersion:
             return 0
@@ -57,7 +58,7 @@ cdef class Kernel:
 
     cdef void record_leap(self, Arm arm, Tally added, Amounts amounts) noexcept nogil:
         """Record the rewards of an arm on which the rule has stayed settled."""
-        if self.revenue:
+        if self.model.has_amounts:
             self.amounts[arm].sales += amounts.sales
             self.amounts[arm].squares += amounts.squares
             self.unpooled_sales += amounts.sales
@@ -74,15 +75,15 @@ cdef class Kernel:
     def restore_extras(self, extras):
         """Takes what extras() gave."""
 
-    def family(self):
-        """The family of the posteriors that the rule draws from, or None if it draws from none."""
-
-    def detect_changes(self, threshold, str family not None, double scale):
-        """Have the rule forget an arm's past once its mean has changed."""
-        if self.capacity or (family == "revenue") != self.revenue:
-            raise ValueError("change detection is set before a kernel starts, for its own family")
-        self.detector = new_detector(threshold, family, scale)
-        self.detects_changes = self.follows_rewards = True
+    def assume(self, options):
+        """Take from a rule's options the model of its rewards, and whether to detect changes."""
+        cdef RewardModel model = model_of(options)
+        cdef Detector detector = new_detector(&self.model, options.get("threshold"))
+        cdef bint detects_changes = options.get("detect_changes", False)
+        if self.capacity:
+            raise ValueError("a kernel's model is fixed once it has started")
+        self.model, self.detector, self.detects_changes = model, detector, detects_changes
+        self.follows_rewards |= detects_changes
 
     cdef int start(self, Py_ssize_t size, Stream stream) except -1:
         if self.size:
@@ -91,7 +92,7 @@ cdef class Kernel:
             raise ValueError("a policy needs at least one arm, but arms is empty")
         self.reserve(size)
         memset(self.tallies, 0, size * sizeof(Tally))
-        if self.revenue:
+        if self.model.has_amounts:
             memset(self.amounts, 0, size * sizeof(Amounts))
         if self.detects_changes:
             memset(self.watches, 0, size * sizeof(Watch))
@@ -111,7 +112,7 @@ cdef class Kernel:
         while capacity < size:
             capacity *= 2
         self.tallies = <Tally*>resized(self.tallies, sizeof(Tally), capacity)
-        if self.revenue:
+        if self.model.has_amounts:
             self.amounts = <Amounts*>resized(self.amounts, sizeof(Amounts), capacity)
         if self.detects_changes:
             self.watches = <Watch*>resized(self.watches, sizeof(Watch), capacity)
@@ -161,7 +162,7 @@ cdef class Kernel:
         accumulate(self, arm, count, sum, any_update_index)
 
     cdef void add_amounts(self, Arm arm, double sales, double squares) noexcept nogil:
-        cdef Pool pool = self.pool
+        cdef Pool pool = self.model.pool
         self.amounts[arm].sales += sales
         self.amounts[arm].squares += squares
         self.unpooled_sales += sales
@@ -169,7 +170,7 @@ cdef class Kernel:
             self.unpooled_sales > REPOOL_AFTER * pool.sales
             or squares > REPOOL_AFTER * pool.sales * pool.size * pool.dispersion
         ):
-            self.pool, self.unpooled_sales = pool_of(self.tallies, self.amounts, self.size), 0
+            repool(self)
             request_rebuild(self)
         self.update_membership(arm)
 
@@ -181,7 +182,7 @@ cdef class Kernel:
     cdef void append(self) noexcept nogil:
         """Add an untried arm at the end. Requires reserve(size + 1)."""
         self.tallies[self.size] = Tally(0, 0)
-        if self.revenue:
+        if self.model.has_amounts:
             self.amounts[self.size] = Amounts(0, 0)
         if self.detects_changes:
             self.whole[self.size] = Tally(0, 0)
@@ -216,7 +217,7 @@ cdef class Kernel:
         return PyByteArray_FromStringAndSize(<char*>self.tallies, self.size * sizeof(Tally))
 
     cdef bytearray copy_amounts(self):
-        cdef Py_ssize_t size = self.size * sizeof(Amounts) if self.revenue else 0
+        cdef Py_ssize_t size = self.size * sizeof(Amounts) if self.model.has_amounts else 0
         return PyByteArray_FromStringAndSize(<char*>self.amounts, size)
 
     cdef bytearray copy_watching(self):
@@ -231,22 +232,19 @@ cdef class Kernel:
         memmove(memory + whole + watches, &self.detector.last, sizeof(Change))
         return copy
 
-    cdef void to_family_tallies(self, Tally* tallies) noexcept nogil:
-        memmove(tallies, self.tallies, self.size * sizeof(Tally))
-
     cdef int restore(self, object statistics) except -1:
         cdef bytes tallies = np.asarray(statistics.tallies, dtype=np.float64).tobytes()
         cdef double total = statistics.total
         cdef bint unit_rewards = statistics.unit_rewards
         cdef bytes amounts = tallies
-        if self.revenue:
+        if self.model.has_amounts:
             amounts = np.asarray(statistics.amounts, dtype=np.float64).tobytes()
         if not <size_t>len(tallies) == <size_t>len(amounts) == self.size * sizeof(Tally):
             raise ValueError(f"the statistics are not those of {self.size} arms")
         memmove(self.tallies, <char*>tallies, len(tallies))
-        if self.revenue:
+        if self.model.has_amounts:
             memmove(self.amounts, <char*>amounts, len(amounts))
-            self.pool = pool_of(self.tallies, self.amounts, self.size)
+            repool(self)
         if self.detects_changes:
             restore_watching(self, statistics.watching)
         self.restore_extras(statistics.extras)
@@ -294,10 +292,15 @@ cdef double total_of(const Tally* tallies, Arm size) noexcept nogil:
     return total
 
 
+cdef void repool(Kernel kernel) noexcept nogil:
+    kernel.model.pool = pool_of(kernel.tallies, kernel.amounts, kernel.size)
+    kernel.unpooled_sales = 0
+
+
 cdef void start_afresh(Kernel kernel) noexcept nogil:
     """After tallies have been cut or removed, derive everything from them anew."""
-    if kernel.revenue:
-        kernel.pool, kernel.unpooled_sales = pool_of(kernel.tallies, kernel.amounts, kernel.size), 0
+    if kernel.model.has_amounts:
+        repool(kernel)
     kernel.total = total_of(kernel.tallies, kernel.size)
     request_rebuild(kernel)
 

@@ -37,8 +37,8 @@ cdef inline void note_residual(PolicyCore policy, Arm arm, double count, double 
 
 
 cdef inline void observe(PolicyCore policy, Arm arm, double reward) noexcept:
-    """Record one reward. Residuals check a scale, which two of the families lack."""
-    if not (policy.kernel.bernoulli or policy.kernel.revenue):
+    """Record one reward. Residuals check a scale, which only normal rewards have."""
+    if policy.kernel.model.is_normal:
         note_residual(policy, arm, 1, reward)
     record(policy.kernel, arm, reward, any_update_index)
 

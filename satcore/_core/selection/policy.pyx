@@ -21,6 +21,8 @@ from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject
 from libc.string cimport memset
 
+from satcore._core.models.family cimport Belief
+from satcore._core.models.reward_model cimport family_of, require_reward
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.eligibility cimport (
     Eligibility,
@@ -30,13 +32,13 @@ from satcore._core.selection.eligibility cimport (
     open_eligibility,
     restrict_kernel,
 )
+from satcore._core.selection.kernel cimport belief_of
 from satcore._core.stream cimport Stream
 from satcore._core.values cimport (
     allocate_arms,
     arm_key,
     at_row,
     check_amounts,
-    check_family_reward,
     check_totals,
     read_keys,
     read_number,
@@ -86,7 +88,7 @@ cdef class PolicyCore:
         cdef double value = read_number(reward, "reward")
         cdef Arm position
         require_started(self)
-        check_family_reward(value, self.kernel.bernoulli, self.kernel.revenue)
+        require_reward(&self.kernel.model, value)
         with cython.critical_section(self):
             position = self.recent
             if PyList_GET_ITEM(self.catalogue.labels, position) != <PyObject*>arm:
@@ -144,7 +146,7 @@ cdef class PolicyCore:
         cdef list among_keys = None if among is None else read_keys(among, "among")
         cdef list excluded = [] if exclude is None else read_keys(exclude, "exclude")
         cdef list labels = [], positions = []
-        cdef bytearray chances, tallies
+        cdef bytearray chances, beliefs
         cdef double left_over
         cdef Eligibility eligible
         cdef Kernel kernel
@@ -152,8 +154,7 @@ cdef class PolicyCore:
         with cython.critical_section(self):
             make_ready(self)
             kernel = self.kernel
-            tallies = kernel.copy_tallies()
-            kernel.to_family_tallies(<Tally*>PyByteArray_AS_STRING(tallies))
+            beliefs = PyByteArray_FromStringAndSize(NULL, kernel.size * sizeof(Belief))
             chances = PyByteArray_FromStringAndSize(NULL, kernel.size * sizeof(double))
             memset(PyByteArray_AS_STRING(chances), 0, len(chances))
             open_eligibility(&eligible, self.catalogue, among_keys, excluded, 0, True, True)
@@ -167,6 +168,7 @@ cdef class PolicyCore:
                 for arm in kernel.query.among[:eligible.size]:
                     labels.append(self.catalogue.labels[arm])
                     positions.append(arm)
+                    (<Belief*>PyByteArray_AS_STRING(beliefs))[arm] = belief_of(kernel, arm)
             finally:
                 lift_restriction(kernel, &eligible)
                 close_eligibility(&eligible)
@@ -175,10 +177,10 @@ cdef class PolicyCore:
         shares = np.frombuffer(chances)[positions]
         if left_over:
             distinct, which, copies = np.unique(
-                as_rows(tallies)[positions], axis=0, return_inverse=True, return_counts=True
+                as_rows(beliefs)[positions], axis=0, return_inverse=True, return_counts=True
             )
-            wins = WinProbability(kernel.family(), 1e-4).of_arms(distinct, copies.astype(float))
-            shares += left_over * wins[which.ravel()]
+            calculator = WinProbability(family_of(&kernel.model, True), 1e-4)
+            shares += left_over * calculator.of_arms(distinct, copies.astype(float))[which.ravel()]
         return dict(zip(labels, shares.tolist()))
 
     cdef Arm* find_rows(self, list keys) except NULL:
@@ -201,7 +203,7 @@ cdef class PolicyCore:
             raise ValueError(f"there are {len(keys)} arms but {len(values)} rewards")
         try:
             for row in range(len(keys)):
-                check_family_reward(values[row], self.kernel.bernoulli, self.kernel.revenue)
+                require_reward(&self.kernel.model, values[row])
         except ValueError as error:
             raise at_row(error, row) from None
         with cython.critical_section(self):
@@ -222,13 +224,13 @@ cdef class PolicyCore:
             raise ValueError(
                 f"there are {len(keys)} arms, {len(sizes)} counts and {len(totals)} sums"
             )
-        cdef bint revenue = self.kernel.revenue
-        cdef list sales = read_amounts(nonzero, "nonzero count", len(keys)) if revenue else None
-        cdef list powers = read_amounts(squares, "square", len(keys)) if revenue else None
+        cdef bint amounts = self.kernel.model.has_amounts
+        cdef list sales = read_amounts(nonzero, "nonzero count", len(keys)) if amounts else None
+        cdef list powers = read_amounts(squares, "square", len(keys)) if amounts else None
         try:
             for row in range(len(keys)):
-                check_totals(sizes[row], totals[row], self.kernel.bernoulli)
-                if revenue:
+                check_totals(sizes[row], totals[row], self.kernel.model.is_rate)
+                if amounts:
                     check_amounts(sizes[row], totals[row], sales[row], powers[row])
                 added += PyFloat_AS_DOUBLE(sizes[row])
                 if self.kernel.total + added > MOST_OBSERVATIONS:
@@ -240,10 +242,10 @@ cdef class PolicyCore:
             self.kernel.expect_updates(len(keys))
             for row in range(len(keys)):
                 count, total = PyFloat_AS_DOUBLE(sizes[row]), PyFloat_AS_DOUBLE(totals[row])
-                if not (self.kernel.bernoulli or revenue):
+                if self.kernel.model.is_normal:
                     note_residual(self, positions[row], count, total)
                 self.kernel.record_totals(positions[row], count, total)
-                if revenue and total > 0:
+                if amounts and total > 0:
                     self.kernel.add_amounts(positions[row], sales[row], powers[row])
                 self.kernel.after_rewards(positions[row], Tally(count, total))
             PyMem_Free(positions)

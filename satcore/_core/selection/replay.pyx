@@ -5,11 +5,11 @@ from libc.stdint cimport int32_t
 
 cimport cython
 
+from satcore._core.models.reward_model cimport require_reward
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.kernel cimport Kernel
 from satcore._core.selection.policy cimport PolicyCore, make_ready, observe
 from satcore._core.structures cimport Arm, unlikely
-from satcore._core.values cimport check_family_reward
 
 
 def replay_rows(PolicyCore policy not None, const int32_t[::1] arms not None,
@@ -28,7 +28,7 @@ def replay_rows(PolicyCore policy not None, const int32_t[::1] arms not None,
                 kernel.query.effort += CHOICE_EFFORT
                 arm = kernel.choose()
                 if unlikely(arm == arms[row]):
-                    check_family_reward(rewards[row], kernel.bernoulli, kernel.revenue)
+                    require_reward(&kernel.model, rewards[row])
                     observe(policy, arm, rewards[row])
                     matched[row] = True
                 row += 1

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint32_t
 
-from satcore._core.models.family cimport Family, Point, Posterior
-from satcore._core.selection.kernel cimport Tally
+from satcore._core.models.family cimport Belief, Family, Point, Posterior
+from satcore._core.selection.kernel cimport Kernel
 from satcore._core.stream cimport bitgen_t
 from satcore._core.structures cimport Arm
 
@@ -46,9 +46,9 @@ cdef class ThompsonGrid:
 
     cdef CellChances whole, restricted
 
-    cdef int build(self, const Tally* tallies, Arm size, Arm capacity, Arm copies) except -1 nogil
+    cdef int build(self, Kernel kernel, Arm capacity, Arm copies) except -1 nogil
     # These two say whether the grid still serves. If not, it must be built anew.
-    cdef bint set_tally(self, Arm slot, Tally tally) noexcept nogil
+    cdef bint set_belief(self, Arm slot, Belief belief) noexcept nogil
     cdef bint refresh(self, Arm copies) noexcept nogil
 
     cdef void set_excluded(self, Arm slot, bint excluded) noexcept nogil

@@ -13,6 +13,7 @@ cimport cython
 from libc.math cimport INFINITY, exp, expm1
 from libc.string cimport memset
 
+from satcore._core.selection.kernel cimport belief_of
 from satcore._core.stream cimport draw_below, draw_uniform
 from satcore._core.structures cimport NO_ARM
 from satcore._core.workspace cimport release, resize
@@ -63,8 +64,9 @@ cdef class ThompsonGrid:
         release(self.nodes[0])
         release(self.logs)
 
-    cdef int build(self, const Tally* tallies, Arm size, Arm capacity, Arm copies) except -1 nogil:
-        """Cut the cells for these slots and `copies` arms without one, and fill in the rows."""
+    cdef int build(self, Kernel kernel, Arm capacity, Arm copies) except -1 nogil:
+        """Cut the cells for a kernel's slots and `copies` arms without one, and fill the rows."""
+        cdef Arm size = kernel.size
         cdef Posterior* posteriors = <Posterior*>resize(
             NULL, size + 1, sizeof(Posterior) + sizeof(double) + sizeof(Arm)
         )
@@ -74,10 +76,10 @@ cdef class ThompsonGrid:
         cdef Arm i, contenders
         try:
             self.least_tail = LEFT_OUT / capacity
-            posteriors[0], slots[0] = self.family.posterior(0, 0), NO_ARM
+            posteriors[0], slots[0] = self.family.posterior(self.family.untried), NO_ARM
             posteriors[0].copies = copies
             for i in range(size):
-                posteriors[i + 1] = self.family.posterior(tallies[i].count, tallies[i].sum)
+                posteriors[i + 1] = self.family.posterior(belief_of(kernel, i))
                 slots[i + 1] = i
             contenders = self.find_contenders(posteriors, slots, size + 1, logs, &bottom)
             self.edges = <Point*>resize(NULL, self.cells, sizeof(Point))
@@ -226,8 +228,8 @@ cdef class ThompsonGrid:
             self.draws[cell] += remaining * share
             remaining *= 1 - share
 
-    cdef bint set_tally(self, Arm slot, Tally tally) noexcept nogil:
-        cdef Posterior posterior = self.family.posterior(tally.count, tally.sum)
+    cdef bint set_belief(self, Arm slot, Belief belief) noexcept nogil:
+        cdef Posterior posterior = self.family.posterior(belief)
         cdef Arm row = self.row_of[slot]
         cdef double log_cdf
         if row == NO_ARM:

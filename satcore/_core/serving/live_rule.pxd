@@ -1,5 +1,6 @@
-from satcore._core.models.family cimport Belief, Family
+from satcore._core.models.family cimport Family
 from satcore._core.models.revenue cimport Amounts
+from satcore._core.models.reward_model cimport RewardModel
 from satcore._core.selection.kernel cimport Kernel, Tally
 from satcore._core.stream cimport Stream
 from satcore._core.structures cimport Arm
@@ -13,8 +14,7 @@ cdef class LiveRule:
     cdef double explore, trial
 
     cdef Family family  # of the Thompson draw, or None if the rule makes none
-    cdef bint bernoulli, revenue
-    cdef Belief prior  # of revenue
+    cdef RewardModel model
     cdef bint tries_untried_first
     cdef bint weighs_untried  # if so, only while no tried arm has a larger index
     cdef bint forgets  # what the ledger has marked as from before a change
@@ -23,7 +23,6 @@ cdef class LiveRule:
     cdef double threshold  # NaN for a baseline, and for a relative one
     cdef bint is_relative
     cdef object control  # the key of the arm that a relative threshold follows, or None
-    cdef double scale
     cdef bint expects_unit_rewards
 
     cdef Kernel make_kernel(self, const Tally* tallies, const Amounts* amounts, Arm size,

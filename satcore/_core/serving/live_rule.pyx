@@ -17,7 +17,6 @@ This module has the caps and the served variants of the rules. request.pyx takes
 """
 
 from satcore._core.rules.relative import RelativeKernel
-from satcore._core.rules.thompson import family_of
 
 cimport cython
 from libc.math cimport INFINITY, NAN, log, sqrt
@@ -25,9 +24,9 @@ from libc.string cimport memcpy
 
 from satcore._core.models.divergence cimport sat_bernoulli_kl
 from satcore._core.models.revenue cimport pool_of
+from satcore._core.models.reward_model cimport family_of, model_of, signed_evidence
 from satcore._core.rules.gittins cimport ServedGittinsKernel
 from satcore._core.rules.margins cimport CandidateSatKernel
-from satcore._core.rules.thompson cimport evidence_of
 from satcore._core.selection.choice cimport list_eligible, pick_any, pick_largest_score, pick_top
 from satcore._core.selection.kernel cimport mean_of
 from satcore._core.structures cimport (
@@ -61,19 +60,16 @@ cdef class LiveRule:
         self.threshold = NAN if self.is_relative else options.get("threshold", NAN)
         control = getattr(options.get("threshold"), "control", None)
         self.control = None if control is None else arm_key(control)
-        self.scale, self.expects_unit_rewards = options.get("scale", 1.0), expects_unit_rewards
-        self.bernoulli, self.revenue = rule.bernoulli, rule.revenue
+        self.model, self.expects_unit_rewards = model_of(options), expects_unit_rewards
         if rule.family is not None:
-            prior = options.get("prior", (1, 1))
-            self.family = family_of(rule.family, prior, self.scale, False)
-            self.prior.first, self.prior.second = prior
+            self.family = family_of(&self.model, False)
         self.weighs_untried = self.name == "SatGittins" and not self.is_relative
         self.tries_untried_first = self.family is None or self.weighs_untried
         self.forgets = rule.detects_changes
         self.updates_in_place = not (
             self.name == "UncertainUCB"
             or self.weighs_untried  # each observation changes the prior
-            or self.revenue  # each sale changes the pool, and so every arm's posterior
+            or self.model.has_amounts  # each sale changes the pool, and so every arm's posterior
             or options.get("epsilon", 0) is None
             or any([callable(option) for option in options.values()])
         )
@@ -89,27 +85,23 @@ cdef class LiveRule:
         if self.name == "Thompson":
             kernel = ServedThompsonKernel()
         elif self.is_relative:
-            threshold = self.options["threshold"]
-            kernel = RelativeKernel(
-                getattr(threshold, "slack", None), getattr(threshold, "margin", None),
-                self.options["family"], (self.prior.first, self.prior.second), self.scale, False,
-            )
+            kernel = RelativeKernel(self.options["threshold"], False)
         elif self.weighs_untried:
             kernel = ServedGittinsKernel(self.threshold)
         elif self.name == "SatThompson":
-            kernel = ServedSatThompsonKernel(self.threshold, self.bernoulli, self.scale)
+            kernel = ServedSatThompsonKernel(self.threshold)
         elif self.name == "CandidateSat":
             kernel = ServedCandidateSatKernel(**self.options)
         elif self.options.get("epsilon", 0) is None:  # its schedule counts the untried arms too
             kernel = self.kernel_type(min(1.0, catalogue_size / (10 * (1 + total))))
         else:
             kernel = self.kernel_type(**self.options)
-        kernel.revenue = self.revenue
+        kernel.model = self.model
         kernel.start(size, self.stream)
         memcpy(kernel.tallies, tallies, size * sizeof(Tally))
-        if self.revenue:
+        if self.model.has_amounts:
             memcpy(kernel.amounts, amounts, size * sizeof(Amounts))
-            kernel.pool = pool_of(tallies, amounts, size)
+            kernel.model.pool = pool_of(tallies, amounts, size)
         kernel.total = total
         if self.name == "UncertainUCB":
             kernel.infer_uncertain_rounds()
@@ -124,7 +116,8 @@ cdef class LiveRule:
         happens for a relative threshold or for revenue, which have no such bound.
         """
         cdef double count = tally.count
-        if count < 1 or self.revenue or not tally.sum >= self.threshold * count:
+        cdef bint has_bound = self.model.is_rate or self.model.is_normal
+        if count < 1 or not has_bound or not tally.sum >= self.threshold * count:
             return max(count, 1.0)
         cdef double mean = tally.sum / count, log_inverse_delta = log(catalogue_size / RISK)
         cdef bint proven
@@ -134,7 +127,7 @@ cdef class LiveRule:
                 >= log_inverse_delta + log(2 * sqrt(count))
             )
         else:
-            proven = count * (mean - self.threshold) >= self.scale * sqrt(
+            proven = count * (mean - self.threshold) >= self.model.scale * sqrt(
                 (count + 1) * (2 * log_inverse_delta + log(count + 1))
             )
         return INFINITY if proven else count
@@ -156,13 +149,13 @@ cdef class ServedSatThompsonKernel(Kernel):
     rule does, since each such step would take a whole window.
     """
 
-    cdef double threshold, scale
+    cdef double threshold
     cdef double* evidence  # negative for an arm that does not satisfy
     cdef Tournament tree
     cdef bint has_tree
 
-    def __cinit__(self, double threshold, bint bernoulli, double scale):
-        self.threshold, self.bernoulli, self.scale = threshold, bernoulli, scale
+    def __cinit__(self, double threshold):
+        self.threshold = threshold
 
     cdef size_t structure_bytes(self, Arm capacity) noexcept nogil:
         cdef size_t tree_bytes = sat_tournament_bytes(capacity) if capacity > MOST_SCANNED else 0
@@ -182,7 +175,7 @@ cdef class ServedSatThompsonKernel(Kernel):
         if self.tallies[arm].count < 1 or mean_of(self, arm) < self.threshold:
             self.withdraw(arm)
             return
-        self.evidence[arm] = evidence_of(self, arm, self.threshold, self.scale)
+        self.evidence[arm] = signed_evidence(&self.model, self.tallies[arm], self.threshold)
         if self.has_tree:
             sat_tournament_enter(&self.tree, arm, self.evidence[arm], 0)
 

@@ -276,7 +276,7 @@ cdef class Request:
                 self.own_table.slots[size] = slot
                 size += not self.segment.arms.excluded[arm_at(&self.segment.slots, slot)]
         self.own_table.size, self.own_table.copies = size, self.slotless
-        fill_table(&self.own_table, self.calculator, self.segment.family_tallies)
+        fill_table(&self.own_table, self.calculator, self.segment.kernel)
         self.table, self.ruled_out = &self.own_table, 0
         self.effort += 16 * <int64_t>size
         return 0

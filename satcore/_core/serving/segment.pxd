@@ -30,7 +30,6 @@ cdef class Segment:
     cdef Kernel kernel  # by slot, or None if there is none. A capped arm is excluded from it.
     cdef double* cap_left  # by slot: the decisions that the arm may still open
     cdef double* synced_cap_left  # the same, as of the last sync
-    cdef Tally* family_tallies  # by slot: the kernel's own, but for revenue
     cdef Arm control  # the arm that the threshold follows, or NO_ARM
 
     # First the tried arms, then the untried ones that are capped, then the other untried ones.

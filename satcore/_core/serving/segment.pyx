@@ -8,7 +8,7 @@ cimport cython
 from libc.math cimport exp2
 from libc.string cimport memset
 
-from satcore._core.models.revenue cimport as_beta_tally, revenue_belief
+from satcore._core.selection.kernel cimport belief_of
 from satcore._core.serving.grid cimport FEWEST_CELLS, MOST_CELLS
 from satcore._core.serving.permutation cimport move_arm, reserve_swaps
 from satcore._core.serving.stats cimport OPEN, figures_of, row_at
@@ -33,7 +33,7 @@ cdef class Segment:
         self.key, self.rule, self.arms, self.built_from, self.built_at = key, rule, arms, stats, now
         self.slots.size = self.trials.size = self.held.size = arms.size
         self.control = NO_ARM if rule.control is None else arms.catalogue.look_up(rule.control)
-        if rule.revenue and stats is not None and stats.layout.figures < 4:
+        if rule.model.has_amounts and stats is not None and stats.layout.figures < 4:
             raise ValueError("the statistics lack the amounts of revenue")
         self.unit_rewards = stats is None or stats.unit_rewards
         self.tracks_trials = rule.tries_untried_first or rule.trial > 0
@@ -77,9 +77,9 @@ cdef class Segment:
     cdef Tally tally_of(self, Row* row) noexcept nogil:
         cdef double weight = self.weight_of(row), total = self.figure_of(row, 1) * weight
         cdef double count = max(self.figure_of(row, 0) * weight, 0.0)
-        if self.rule.revenue:
+        if self.rule.model.least >= 0:
             total = max(total, 0.0)
-        if self.unit_rewards or self.rule.bernoulli:  # rounding may have pushed it out of range
+        if self.unit_rewards or self.rule.model.is_rate:  # rounding may take it out of range
             total = min(max(total, 0.0), count)
         return Tally(count, total)
 
@@ -98,7 +98,7 @@ cdef class Segment:
                     row.changed = False
                     positions[i] = self.arms.position_of_id(row.id)
                     tallies[self.size] = self.tally_of(row)
-                    if self.rule.revenue:
+                    if self.rule.model.has_amounts:
                         amounts[self.size] = self.amounts_of(row)
                     if positions[i] != NO_ARM and tallies[self.size].count > 0:
                         reserve_swaps(&self.slots, 1)
@@ -122,9 +122,7 @@ cdef class Segment:
             if self.rule.family is not None and self.size > MOST_IN_TABLE:
                 self.grid = ThompsonGrid(self.rule.family, cells)
                 with nogil:
-                    self.grid.build(
-                        self.family_tallies, self.size, self.capacity, self.arms.size - self.size
-                    )
+                    self.grid.build(kernel, self.capacity, self.arms.size - self.size)
             elif self.rule.family is not None:
                 self.table.passed = <double*>resize(NULL, self.capacity, sizeof(double))
                 refill_table(self)
@@ -134,22 +132,11 @@ cdef class Segment:
 
     cdef int make_kernel(self, const Tally* tallies, const Amounts* amounts) except -1:
         """Make the kernel, and the arrays that have an entry for each of its slots."""
-        cdef Arm slot
-        cdef bint revenue = self.rule.revenue
         self.kernel = self.rule.make_kernel(tallies, amounts, self.size, self.arms.size)
         self.kernel.control = NO_ARM if self.control == NO_ARM else slot_of(self, self.control)
         self.capacity = min(self.kernel.capacity, self.arms.size)
-        self.cap_left = <double*>resize(
-            NULL, self.capacity, 2 * sizeof(double) + revenue * sizeof(Tally)
-        )
+        self.cap_left = <double*>resize(NULL, self.capacity, 2 * sizeof(double))
         self.synced_cap_left = self.cap_left + self.capacity
-        self.family_tallies = self.kernel.tallies
-        if revenue:
-            self.family_tallies = <Tally*>(self.synced_cap_left + self.capacity)
-            for slot in range(self.size):
-                self.family_tallies[slot] = as_beta_tally(self.rule.prior, revenue_belief(
-                    self.rule.prior, self.kernel.pool, tallies[slot], amounts[slot].sales
-                ))
         return 0
 
     cdef Py_ssize_t update(self, Py_ssize_t start) except -1:
@@ -213,8 +200,9 @@ cdef class Segment:
             self.kernel.total += tally.count - old.count
             if not self.kernel.query.excluded[slot]:
                 self.kernel.update_membership(slot)
-            if self.grid is not None and not self.grid.set_tally(slot, tally):
-                outcome = UNFIT
+            if self.grid is not None:
+                if not self.grid.set_belief(slot, belief_of(self.kernel, slot)):
+                    outcome = UNFIT
         self.set_cap(arm, slot, tally, figures_of(row)[OPEN])
         return outcome
 
@@ -284,7 +272,7 @@ cdef inline bint wants_deeper_grid(Segment segment) noexcept:
 
 cdef int refill_table(Segment segment) except -1:
     segment.table.size, segment.table.copies = segment.size, segment.arms.size - segment.size
-    return fill_table(&segment.table, make_calculator(segment.rule.family), segment.family_tallies)
+    return fill_table(&segment.table, make_calculator(segment.rule.family), segment.kernel)
 
 
 cdef int build_lazy_trees(Kernel kernel) except -1 nogil:

@@ -1,5 +1,5 @@
 from satcore._core.models.win_probability cimport WinProbability
-from satcore._core.selection.kernel cimport Tally
+from satcore._core.selection.kernel cimport Kernel
 from satcore._core.stream cimport bitgen_t
 from satcore._core.structures cimport Arm
 
@@ -15,7 +15,7 @@ ctypedef struct ProbabilityTable:
 
 cdef WinProbability make_calculator(family)
 cdef int fill_table(ProbabilityTable* table, WinProbability calculator,
-                    const Tally* tallies) except -1 nogil
+                    Kernel kernel) except -1 nogil
 # In these two, NO_ARM stands for an arm without a slot.
 cdef Arm draw_from_table(const ProbabilityTable* table, bitgen_t* rng) noexcept nogil
 cdef double chance_in_table(const ProbabilityTable* table, Arm slot) noexcept nogil

@@ -3,6 +3,7 @@
 Drawing from the table makes those chances true, however roughly they were computed.
 """
 
+from satcore._core.selection.kernel cimport belief_of
 from satcore._core.stream cimport draw_uniform
 from satcore._core.structures cimport NO_ARM
 
@@ -15,17 +16,15 @@ cdef WinProbability make_calculator(family):
 
 
 cdef int fill_table(ProbabilityTable* table, WinProbability calculator,
-                    const Tally* tallies) except -1 nogil:
+                    Kernel kernel) except -1 nogil:
     """Compute the chances of a table whose other fields are set."""
     cdef Arm entry, slot
     cdef double total = 0
     calculator.reserve(table.size + 1)
     for entry in range(table.size):
         slot = table.slots[entry] if table.slots != NULL else entry
-        calculator.posteriors[entry] = calculator.family.posterior(
-            tallies[slot].count, tallies[slot].sum
-        )
-    calculator.posteriors[table.size] = calculator.family.posterior(0, 0)
+        calculator.posteriors[entry] = calculator.family.posterior(belief_of(kernel, slot))
+    calculator.posteriors[table.size] = calculator.family.posterior(calculator.family.untried)
     calculator.posteriors[table.size].copies = table.copies
     table.passed[table.size] = 0
     calculator.compute(table.size + (table.copies > 0), table.passed)

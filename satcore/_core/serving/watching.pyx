@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 from satcore._core.models.changes cimport EVERY_ARM, Detector, Memory, Watch, follow, new_detector
 from satcore._core.models.family cimport Tally
 from satcore._core.models.revenue cimport Amounts
+from satcore._core.models.reward_model cimport RewardModel, model_of
 from satcore._core.serving.stats cimport WATCH_COLUMNS
 from satcore._core.workspace cimport release, resize
 
@@ -30,7 +31,8 @@ def watch_arms(double[:, ::1] known not None, double[:, ::1] watched not None,
     """
     cdef Py_ssize_t i, arm, column, size = ids.shape[0]
     cdef bint affects_all = False
-    cdef Detector detector = new_detector(threshold, family, scale)
+    cdef RewardModel model = model_of({"family": family, "scale": scale})
+    cdef Detector detector = new_detector(&model, threshold)
     if (
         (known.shape[0], known.shape[1], added.shape[1]) != (size, 4, 4)
         or (watched.shape[0], watched.shape[1]) != (size, <int>WATCH_COLUMNS)
@@ -45,7 +47,7 @@ def watch_arms(double[:, ::1] known not None, double[:, ::1] watched not None,
     cdef Tally* tallies = <Tally*>resize(NULL, size, 2 * sizeof(Tally) + sizeof(Watch))
     cdef Amounts* amounts = <Amounts*>(tallies + size)
     cdef Memory memory = Memory(tallies, amounts, <Watch*>(amounts + size), size)
-    if not detector.revenue:
+    if not model.has_amounts:
         memory.amounts = NULL
     for arm in range(size):
         tallies[arm] = Tally(known[arm, 0] - watched[arm, 0], known[arm, 1] - watched[arm, 1])

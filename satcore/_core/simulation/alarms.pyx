@@ -190,7 +190,7 @@ cdef inline Copy copy_of(Kernel kernel, Arm arm, Watch tests) noexcept nogil:
     """Copy what the detector knows of an arm, but with those tests under way."""
     cdef Copy copy
     copy.detector, copy.tally, copy.watch = kernel.detector, kernel.tallies[arm], tests
-    copy.amounts = kernel.amounts[arm] if kernel.revenue else Amounts(0, 0)
+    copy.amounts = kernel.amounts[arm] if kernel.model.has_amounts else Amounts(0, 0)
     copy.watch.spread = kernel.watches[arm].spread
     return copy
 

@@ -141,7 +141,7 @@ cdef int64_t feed(Kernel kernel, Run run, Arm arm, double steps) noexcept nogil:
         reward = run.waiting_rewards[i]
         sums = Sums(sums.sum + reward, sums.positive + (reward > 0), sums.squares + reward * reward)
         run.waiting_rewards[i] = draw_reward(run.rewards, run.first_row + arm, run.rng)
-    if kernel.detects_changes and not (kernel.bernoulli or kernel.revenue):
+    if kernel.detects_changes and kernel.model.is_normal:
         add_spread(kernel, run, arm, steps - 1)  # the sum itself gives one more residual
     kernel.record_leap(arm, Tally(steps, sums.sum), Amounts(sums.positive, sums.squares))
     kernel.query.effort += waiting + run.rewards.values

@@ -7,6 +7,7 @@ import numpy as np
 
 from satcore import _checks as check
 from satcore._core.statistics import Statistics
+from satcore._stats.families import FAMILIES
 from satcore._text import first_few, words_in
 from satcore.bandits._breakdown import Floats
 from satcore.bandits._totals import Totals, require_totals, statistics_of
@@ -53,11 +54,12 @@ def net_statistics(totals: object, family: object) -> tuple[tuple[int | str, ...
     given = require_totals(totals)
     sums, sales, squares = given.sums, given.nonzero, given.squares
     kind = _family_of(given, family)
-    if kind == "bernoulli" and given._breakdown and ((sums >= 0) & (sums <= given.counts)).all():
+    is_rate = FAMILIES[kind].is_rate
+    if is_rate and given._breakdown and ((sums >= 0) & (sums <= given.counts)).all():
         # A reader has checked the rest, and a policy's checks would slow a file of many tests.
         tallies = np.column_stack([given.counts, sums])
         return given.arms, Statistics(tallies, float(given.counts.sum()), True, {})
-    if kind == "bernoulli" or sales is None or squares is None:
+    if is_rate or sales is None or squares is None:
         return statistics_of(given, kind)
     if not sums.shape == sales.shape == squares.shape:
         return statistics_of(given, kind)  # it says which length is wrong
@@ -87,7 +89,7 @@ def _family_of(totals: Totals[int | str], family: object) -> str:
         and bool((squares > sums + _ROUNDING * abs(sums)).any())
     )
     if family is not None:
-        if checked_family(family) == "bernoulli" and are_amounts:
+        if FAMILIES[checked_family(family)].is_rate and are_amounts:
             raise ValueError("some rewards lie outside [0, 1]: amounts need the family 'revenue'")
         return checked_family(family)
     if not (are_amounts or (found and found.has_amounts)):

@@ -2,27 +2,25 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from satcore import _checks as check
 from satcore._core.statistics import Statistics
+from satcore._stats.families import BERNOULLI, GAUSSIAN, REVENUE, family_named
+from satcore._stats.families import TestFamily as TestFamily
 from satcore.bandits._policy import ArmT
 from satcore.bandits._verdict.intervals import arm_intervals
 from satcore.bandits._verdict.posterior import Posteriors
 from satcore.bandits._verdict.record import Comparison, Outcome, Verdict
-
-TestFamily: TypeAlias = Literal["bernoulli", "revenue"]
 
 DEFAULT_SLACK = 0.1
 _FEWEST_SUCCESSES = 20  # of a leader: with fewer, a run of luck could make a test seem done
 
 
 def checked_family(family: object) -> str:
-    if family == "gaussian":
+    if family == GAUSSIAN.name:
         raise ValueError("a lift needs means above 0: for amounts, use family='revenue'")
-    return check.one_of("family", family, get_args(TestFamily))
+    return str(family_named(family, TestFamily).name)
 
 
 def risk_of_each(confidence: float, arms: int) -> float:
@@ -74,7 +72,7 @@ def judge(
         slack=slack,
         confidence=confidence,
         chance_within_slack=within,
-        family="bernoulli" if statistics.amounts is None else "revenue",
+        family=str((BERNOULLI if statistics.amounts is None else REVENUE).name),
         counts=dict(zip(arms, views, strict=True)),
         means=dict(zip(arms, means, strict=True)),
         intervals=dict(zip(arms, arm_intervals(statistics, confidence), strict=True)),

@@ -53,9 +53,9 @@ class Posteriors(NamedTuple):
         return int(np.where(counts > 0, merits, -np.inf).argmax())
 
     def chances_best(self) -> Floats:
-        wins = self.beta if self.lower_is_better else self.alpha
-        distinct, which, copies = _distinct(self.alpha + self.beta, wins)
-        calculator = WinProbability(BetaFamily((0, 0), True), 5e-4)
+        shapes = (self.beta, self.alpha) if self.lower_is_better else (self.alpha, self.beta)
+        distinct, which, copies = _distinct(*shapes)
+        calculator = WinProbability(BetaFamily(True), 5e-4)
         return calculator.of_arms(distinct, copies)[which]
 
     def chance_within(self, arm: int, slack: float) -> float:
