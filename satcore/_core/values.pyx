@@ -164,18 +164,12 @@ cdef int check_amounts(double count, double sum, double sales, double squares) e
     return 0
 
 
-def check_revenues(tallies, amounts):
-    for row, ((count, total), (sales, squares)) in enumerate(zip(tallies, amounts)):
-        try:
-            check_amounts(count, total, sales, squares)
-        except ValueError as error:
-            raise at_row(error, row) from None
-
-
-def check_tallies(tallies, bint bernoulli):
+def check_tallies(tallies, bint bernoulli, amounts=None):
     for row, (count, total) in enumerate(tallies):
         try:
             check_totals(count, total, bernoulli)
+            if amounts is not None:
+                check_amounts(count, total, amounts[row][0], amounts[row][1])
         except ValueError as error:
             raise at_row(error, row) from None
 

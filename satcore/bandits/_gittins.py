@@ -1,14 +1,17 @@
 """The policy that weighs what an arm could still teach."""
 
+from functools import partial
 from typing import Literal
 
 from satcore import _checks as check
-from satcore._core.rules.gittins import GittinsKernel, RelativeGittinsKernel
+from satcore._core.rules.gittins import GittinsKernel, RelativeGittinsKernel, ServedGittinsKernel
+from satcore._core.rules.relative import RelativeKernel
 from satcore._core.selection.kernel import Kernel
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore._stats.families import BERNOULLI
 from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._rule import RuleSpec, ServedForm
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, checked_threshold
 
 
@@ -42,6 +45,8 @@ class SatGittins(Policy[ArmT]):
     'c'
     """
 
+    _TAKES_RELATIVE = True
+
     def __init__(
         self,
         arms: Arms[ArmT],
@@ -65,3 +70,11 @@ class SatGittins(Policy[ArmT]):
             family=BERNOULLI.name,
             detect_changes=check.flag("detect_changes", detect_changes),
         )
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        """Each observation changes the prior. A relative threshold is served as SatThompson's."""
+        if isinstance(level := rule.threshold, float):
+            kernel = partial(ServedGittinsKernel, level)
+            return ServedForm(kernel, weighs_untried=True, updates_in_place=False)
+        return ServedForm(partial(RelativeKernel, level, False), tries_untried=False)

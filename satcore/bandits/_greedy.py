@@ -13,6 +13,7 @@ from satcore._core.rules.greedy import (
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._rule import RuleSpec, ServedForm
 from satcore.bandits._thresholds import fixed_threshold
 
 Potential: TypeAlias = Literal["square", "exponential"] | Callable[[float], float]
@@ -108,3 +109,7 @@ class EpsilonGreedy(Policy[ArmT]):
     ) -> None:
         chance = None if epsilon is None else check.real("epsilon", epsilon, 0, 1)
         self._set_up(EpsilonGreedyKernel, arms, seed, epsilon=chance)
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        return ServedForm(rule.new_kernel, updates_in_place=rule.options["epsilon"] is not None)

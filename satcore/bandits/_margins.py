@@ -1,10 +1,17 @@
 """Policies that judge each arm by its own margin over the threshold."""
 
+from functools import partial
+
 from satcore import _checks as check
-from satcore._core.rules.margins import CandidateSatKernel, RiskSensitiveSatKernel
+from satcore._core.rules.margins import (
+    CandidateSatKernel,
+    RiskSensitiveSatKernel,
+    ServedCandidateSatKernel,
+)
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._rule import RuleSpec, ServedForm
 from satcore.bandits._thresholds import fixed_threshold
 
 
@@ -56,3 +63,7 @@ class CandidateSat(Policy[ArmT]):
             threshold=fixed_threshold(threshold),
             scale=check.positive("scale", scale),
         )
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        return ServedForm(partial(ServedCandidateSatKernel, **rule.options))

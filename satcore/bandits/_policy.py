@@ -17,7 +17,7 @@ from satcore._resumable import Resumable, call_text, load_as, own_rules, rule_na
 from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
 from satcore.bandits import _saving
-from satcore.bandits._rule import RuleSpec
+from satcore.bandits._rule import RuleSpec, ServedForm
 from satcore.bandits._status import ArmT_co, Status, assess, level_of
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_of, decode_options
 
@@ -56,6 +56,7 @@ class Policy(PolicyCore[ArmT], Resumable):
 
     _KIND = "policy"
     _SATISFICES = True
+    _TAKES_RELATIVE = False  # thresholds, besides numbers
     _HAS_DEFAULTS = True  # for every option but the threshold
     _rule: RuleSpec
 
@@ -71,6 +72,12 @@ class Policy(PolicyCore[ArmT], Resumable):
             made.restore_extras(control)
         self._start(made, labels, private_stream(seed, Role.POLICY), None)
         self._rule = rule
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        """Declare how the rule is served. By default that is by its own kernel."""
+        runs_python = any(map(callable, rule.options.values()))
+        return ServedForm(rule.new_kernel, updates_in_place=not runs_python)
 
     @property
     def arms(self) -> tuple[ArmT, ...]:
@@ -192,6 +199,11 @@ def checked_rule(name: str, options: Body) -> RuleSpec:
 def takes_threshold(rule: type[Policy[Any]]) -> bool:
     """Tell whether a policy class satisfices, and so is made with a threshold."""
     return rule._SATISFICES
+
+
+def takes_relative(name: str) -> bool:
+    """Tell whether the rule of that name takes relative thresholds. An unknown one does not."""
+    return own_rules(Policy).get(name, Policy)._TAKES_RELATIVE
 
 
 def runs_compiled(policy: Policy[Any]) -> bool:

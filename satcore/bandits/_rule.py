@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from satcore._core.selection.kernel import Kernel
 from satcore._stats.metrics import Metric
@@ -10,6 +10,23 @@ from satcore.bandits._thresholds import AboveControl, Threshold, control_positio
 
 # The options of a rule with a family that `Kernel.assume` reads, in place of the constructor.
 _ASSUMED = "family", "prior", "scale", "detect_changes"
+
+
+class ServedForm(NamedTuple):
+    """How a rule is served, by the steps in `_core/serving/live_rule.pyx`.
+
+    Attributes:
+        new_kernel: Makes the kernel that picks among the arms under their caps.
+        tries_untried: Whether untried arms come before that pick.
+        weighs_untried: Whether they do so only while the kernel prefers them.
+        updates_in_place: Whether the kernel can take in one arm's new tally. If not, it is made
+            anew whenever a tally changes.
+    """
+
+    new_kernel: Callable[[], Kernel]
+    tries_untried: bool = True
+    weighs_untried: bool = False
+    updates_in_place: bool = True
 
 
 @dataclass(frozen=True)
@@ -65,8 +82,12 @@ class RuleSpec:
     def with_threshold(self, threshold: Threshold) -> Self:
         return replace(self, options={**self.options, "threshold": threshold})
 
-    def make_kernel(self) -> Kernel:
+    def new_kernel(self) -> Kernel:
+        """Make the kernel from its own options. It assumes nothing of the rewards yet."""
         assumed = () if self.family is None else _ASSUMED
-        kernel = self.kernel_type(**{k: v for k, v in self.options.items() if k not in assumed})
+        return self.kernel_type(**{k: v for k, v in self.options.items() if k not in assumed})
+
+    def make_kernel(self) -> Kernel:
+        kernel = self.new_kernel()
         kernel.assume(self.options)
         return kernel

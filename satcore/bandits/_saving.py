@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from satcore import _checks as check
 from satcore._core.statistics import LastChange, Residuals, Statistics, Watching
 from satcore._core.stream import Stream
-from satcore._core.values import check_revenues, check_tallies, read_arms
+from satcore._core.values import check_tallies, read_arms
 from satcore._state import Body
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import control_of, encode_options
@@ -69,8 +69,8 @@ def interpret(body: Body, rule: RuleSpec) -> Resumption:
     amounts = None
     if family.has_amounts:
         columns = [check.reals(name, body[name], 1, 0, 1e300) for name in _AMOUNTS]
-        amounts = np.column_stack(columns)
-        check_revenues(tallies.tolist(), amounts.tolist())
+        amounts = np.column_stack(columns).reshape(len(arms), 2)
+        check_tallies(tallies.tolist(), False, amounts.tolist())
     total = check.real("total", body["total"], 0)
     if not math.isclose(total, tallies[:, 0].sum(), rel_tol=1e-6):
         raise ValueError(f"its counts do not add up to {total}")

@@ -1,14 +1,22 @@
 """Policies that sample from a posterior."""
 
+from functools import partial
+
 from satcore import _checks as check
 from satcore._core.rules.relative import RelativeKernel
-from satcore._core.rules.thompson import SatThompsonKernel, ThompsonKernel
+from satcore._core.rules.thompson import (
+    SatThompsonKernel,
+    ServedSatThompsonKernel,
+    ServedThompsonKernel,
+    ThompsonKernel,
+)
 from satcore._core.selection.kernel import Kernel
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore._state import Body
 from satcore._stats.families import FamilyName, family_named
 from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._rule import RuleSpec, ServedForm
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, checked_threshold
 
 DEFAULT_PATIENCE = 4.0
@@ -58,6 +66,8 @@ class SatThompson(Policy[ArmT]):
     'b'
     """
 
+    _TAKES_RELATIVE = True
+
     def __init__(
         self,
         arms: Arms[ArmT],
@@ -78,6 +88,12 @@ class SatThompson(Policy[ArmT]):
         self._set_up(
             sat_thompson_kernel, arms, seed, threshold=threshold, patience=patience, **model
         )
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        if isinstance(level := rule.threshold, float):
+            return ServedForm(partial(ServedSatThompsonKernel, level), tries_untried=False)
+        return ServedForm(partial(RelativeKernel, level, False), tries_untried=False)
 
     def _resume(self, body: Body) -> None:
         # A file without the option is from satcore 0.1.0 or 0.2.0, where it was off by default.
@@ -115,3 +131,7 @@ class Thompson(Policy[ArmT]):
         seed: Seed = None,
     ) -> None:
         self._set_up(ThompsonKernel, arms, seed, **_model(family, prior, scale))
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        return ServedForm(ServedThompsonKernel, tries_untried=False)

@@ -8,6 +8,7 @@ from satcore._core.rules.uncertain import UncertainUCBKernel
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore.bandits._policy import Arms, ArmT, Policy
+from satcore.bandits._rule import RuleSpec, ServedForm
 from satcore.bandits._thresholds import fixed_threshold
 
 Exploit: TypeAlias = Literal["fraction", "ucb", "mean"]
@@ -153,6 +154,11 @@ class UncertainUCB(Policy[ArmT]):
             c2=check.positive("c2", c2),
             scale=check.positive("scale", scale),
         )
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        """Its clock is inferred from all the tallies."""
+        return ServedForm(rule.new_kernel, updates_in_place=False)
 
 
 @register

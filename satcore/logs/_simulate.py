@@ -98,8 +98,8 @@ def advise_threshold(
             sees 95% of the clicks.
     """
     totals = totals.totals() if isinstance(totals, Log) else totals
-    revenue = family_named(family, TestFamily).has_amounts
-    observed = _read_revenue(totals) if revenue else _read(totals)
+    kind = family_named(family, TestFamily)
+    observed = _read_revenue(totals) if kind.has_amounts else _read(totals)
     counts, sums = observed.tallies.T
     if not sums.any():
         raise ValueError("no arm has earned any reward, so the counts suggest no threshold")
@@ -114,10 +114,10 @@ def advise_threshold(
     )
     given = None
     if thresholds is not None:
-        highest = LARGEST if revenue else 1
+        highest = LARGEST if kind.has_amounts else 1
         given = check.reals("thresholds", read_list("thresholds", thresholds), 1, 0, highest)
     _require_room(plan, len(counts), 1 if given is None else len(np.unique(given)))
-    sales = SaleSizes.of(observed) if revenue else None
+    sales = SaleSizes.of(observed) if kind.has_amounts else None
     successes = sums if observed.amounts is None else observed.amounts[:, 0]
     posterior = Posterior(counts, successes, plan.entropy, sales)
     proposal = propose(posterior, seen, served or window is not None)
@@ -127,10 +127,11 @@ def advise_threshold(
     # Evenly through the draws by their best rate, so that few runs still represent them all.
     ranks = (np.arange(plan.runs) + 0.5) / plan.runs * len(posterior.best)
     draws = np.argsort(posterior.best)[ranks.astype(np.intp)]
-    truths = _Truths(posterior.rates(draws), posterior.sizes(draws) if revenue else None, sales)
+    truths = _Truths(posterior.rates(draws), posterior.sizes(draws) if sales else None, sales)
     if window is None or traffic is None:
         rules = [Thompson(1, family=family)._rule, *(_rule_at(x, served, family) for x in levels)]
-        start = observed if warm_start else _without_data(observed)
+        nothing = np.zeros((len(counts), len(kind.columns)))
+        start = observed if warm_start else kind.statistics(nothing, True)
         starters: list[_Starter] = [partial(_kernel_run, each, start) for each in rules]
     else:
         earlier = observed if warm_start else None
@@ -200,11 +201,6 @@ def _read(totals: object) -> Statistics:
             f"{sums[i]:g} from a count of {counts[i]:g}; for amounts, use family='revenue'"
         )
     return Statistics(np.column_stack([counts, sums]), float(counts.sum()), True, {})
-
-
-def _without_data(observed: Statistics) -> Statistics:
-    amounts = None if observed.amounts is None else np.zeros_like(observed.amounts)
-    return Statistics(np.zeros_like(observed.tallies), 0.0, True, {}, None, amounts)
 
 
 def _require_room(plan: Plan, arms: int, thresholds: int) -> None:

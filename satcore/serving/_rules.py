@@ -8,7 +8,8 @@ from satcore import _checks as check
 from satcore._core.serving.live_rule import LiveRule
 from satcore._core.serving.worker import segment_name
 from satcore._core.stream import Stream
-from satcore.bandits._policy import checked_rule
+from satcore._resumable import rule_named
+from satcore.bandits._policy import Policy, checked_rule
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import Threshold, checked_threshold, with_control
 from satcore.contextual._rules import checked_level
@@ -58,7 +59,8 @@ class LiveRules(_Rules):
         def at(threshold: Threshold | None) -> LiveRule:
             rule = spec if threshold is None else spec.with_threshold(threshold)
             expects_unit_rewards = rule.metric.family.expects_unit_rewards(rule.options)
-            return LiveRule(rule, expects_unit_rewards, *shares, stream)
+            form = rule_named(Policy, rule.name)._served(rule)
+            return LiveRule(rule.options, form, expects_unit_rewards, *shares, stream)
 
         self.at = lru_cache(maxsize=1000)(at)
 

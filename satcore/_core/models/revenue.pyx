@@ -36,16 +36,12 @@ cdef Pool pool_of(const Tally* tallies, const Amounts* amounts, Py_ssize_t size)
     )
 
 
-cdef Pool checked_pool(const double[:, ::1] tallies, const double[:, ::1] amounts) except *:
+def sale_sizes(const double[:, ::1] tallies not None, const double[:, ::1] amounts not None):
+    """Give each arm's shrunk mean sale, the sales that it rests on, and the spread of sales."""
     cdef Py_ssize_t size = tallies.shape[0]
     if not size or amounts.shape[0] != size or tallies.shape[1] != 2 or amounts.shape[1] != 2:
         raise ValueError("each arm needs a count, a sum, a number of sales and a sum of squares")
-    return pool_of(<const Tally*>&tallies[0, 0], <const Amounts*>&amounts[0, 0], size)
-
-
-def sale_sizes(const double[:, ::1] tallies not None, const double[:, ::1] amounts not None):
-    """Give each arm's shrunk mean sale, the sales that it rests on, and the spread of sales."""
-    cdef Pool pool = checked_pool(tallies, amounts)
+    cdef Pool pool = pool_of(<const Tally*>&tallies[0, 0], <const Amounts*>&amounts[0, 0], size)
     cdef double borrowed = POOL_WEIGHT * pool.spread
     sales = np.asarray(amounts)[:, 0] + borrowed
     return (np.asarray(tallies)[:, 1] + borrowed * pool.size) / sales, sales, pool.spread

@@ -10,12 +10,21 @@ from libc.float cimport DBL_MIN
 from libc.math cimport NAN, ceil, isnan, sqrt
 from libc.stdint cimport int64_t
 
-from satcore._core.models.family cimport beta_belief
+from satcore._core.models.family cimport Belief, Tally, beta_belief
 from satcore._core.models.gittins cimport fit_prior, index_shortfall
 from satcore._core.rules.relative cimport RelativeKernel
 from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member
+from satcore._core.selection.indexed cimport IndexedKernel
 from satcore._core.selection.kernel cimport Kernel, mean_of, request_rebuild, sole_satisfier
-from satcore._core.structures cimport NO_ARM, Arm, Lead, RankSet, sat_tournament_enter, unlikely
+from satcore._core.structures cimport (
+    NO_ARM,
+    Arm,
+    Lead,
+    RankSet,
+    Tournament,
+    sat_tournament_enter,
+    unlikely,
+)
 
 cdef double GROWTH = 1.4  # of the total count, from one fit to the next
 # At the total count t, with k arms tried, an arm with a posterior of strength n gets the horizon
@@ -26,7 +35,35 @@ cdef double HORIZON = 140
 cdef tuple SAVED = ("alpha", "beta", "fitted_at", "fitted_arms")
 
 
+cdef enum:
+    CACHED = 1024  # indices
+    FEWEST_CACHING = 100  # arms
+
+
+ctypedef struct CachedIndex:
+    Tally tally
+    double index
+
+
+ctypedef struct Fit:
+    Belief prior
+    double total  # the total count at the time
+    double arms   # how many had been tried
+
+
+# An index is kept less the threshold, and so is negative.
+ctypedef struct Indices:
+    Tournament tree  # of the tried arms
+    double threshold  # NaN for one that moves
+    Fit fit
+    double horizon  # the part that all arms share
+    double untried  # the index of every untried arm
+    CachedIndex* cache  # or NULL. In a large catalogue, most arms share a few tallies
+
+
 cdef class GittinsKernel(IndexedKernel):
+    cdef Indices indices
+
     def __cinit__(self):
         self.follows_rewards = True
         self.keep_tournament(&self.indices.tree)
@@ -83,8 +120,9 @@ cdef class ServedGittinsKernel(GittinsKernel):
     It is made anew from each sync's tallies, so that all workers have the same prior.
     """
 
-    cdef void fit(self) noexcept nogil:
-        """Call it once the tallies are in place."""
+    cdef double floor  # of the indices that are worth a try
+
+    cdef void adopt_tallies(self, Arm catalogue_size) noexcept nogil:
         cdef Arm arm
         cdef double size, mean
         refit(self, &self.indices)
@@ -99,19 +137,16 @@ cdef class ServedGittinsKernel(GittinsKernel):
                 min(mean - self.indices.threshold, 0.0) - sqrt(mean * (1 - mean) / size),
             )
 
-    cdef bint is_worth_more(self, double index) noexcept nogil:
-        return index >= self.floor
-
     cdef bint prefers_untried(self) noexcept nogil:
         """Tell whether an untried arm has a larger index than the eligible ones, and the floor."""
         cdef double untried = self.indices.untried
-        return self.is_worth_more(untried) and (
+        return untried >= self.floor and (
             find_lead(&self.indices.tree, &self.query, 0).index < untried
         )
 
     cdef Arm choose(self) noexcept nogil:
         cdef Lead lead = find_lead(&self.indices.tree, &self.query, 0)
-        if not self.is_worth_more(lead.index):
+        if not lead.index >= self.floor:
             return NO_ARM
         return pick_leader(&self.indices.tree, &self.query, lead)
 

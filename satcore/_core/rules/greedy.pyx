@@ -38,16 +38,24 @@ cdef class EpsilonGreedyKernel(GreedyKernel):
         self.decays = epsilon is None
         self.epsilon = epsilon or 0
 
+    cdef void adopt_tallies(self, Arm catalogue_size) noexcept nogil:
+        if self.decays:
+            self.decays, self.epsilon = False, scheduled_epsilon(catalogue_size, self.total)
+
     cdef Arm choose(self) noexcept nogil:
         cdef double epsilon = self.epsilon
         cdef Arm arm = pick_member(&self.untried, &self.query)
         if arm != NO_ARM:
             return arm
         if self.decays:
-            epsilon = min(1.0, self.size / (10 * (1 + self.total)))
+            epsilon = scheduled_epsilon(self.size, self.total)
         if explores(&self.query, epsilon):
             return pick_any(&self.query)
         return pick_top(&self.means, &self.query, 0)
+
+
+cdef inline double scheduled_epsilon(Arm arms, double total) noexcept nogil:
+    return min(1.0, arms / (10 * (1 + total)))
 
 
 cdef class SimpleSatKernel(GreedyKernel):

@@ -11,3 +11,6 @@ class RiskSensitiveSatKernel(IndexedKernel):
 @disjoint_base
 class CandidateSatKernel(IndexedKernel):
     def __init__(self, threshold: float, scale: float) -> None: ...
+
+@final
+class ServedCandidateSatKernel(CandidateSatKernel): ...

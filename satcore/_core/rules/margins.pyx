@@ -3,13 +3,14 @@
 cimport cython
 from libc.math cimport log, sqrt
 
-from satcore._core.selection.choice cimport find_lead, pick_member, pick_next, pick_top
+from satcore._core.selection.choice cimport find_lead, pick_any, pick_member, pick_next, pick_top
 from satcore._core.selection.indexed cimport IndexedKernel
 from satcore._core.selection.kernel cimport mean_of, sole_satisfier
 from satcore._core.structures cimport (
     NO_ARM,
     Arm,
     Lead,
+    RankSet,
     Tournament,
     sat_rank_set_member,
     sat_rank_set_put,
@@ -48,6 +49,10 @@ cdef class RiskSensitiveSatKernel(IndexedKernel):
 
 cdef class CandidateSatKernel(IndexedKernel):
     """Hüyük and Tekin 2021."""
+
+    cdef RankSet candidates
+    cdef double threshold, scale
+    cdef Arm unswept  # the arms at the end of the catalogue that the sweep has yet to pass
 
     def __cinit__(self):
         self.keep_set(&self.candidates)
@@ -97,3 +102,11 @@ cdef class CandidateSatKernel(IndexedKernel):
         if self.query.chances == NULL:
             self.unswept = 0 if arm == NO_ARM else self.size - 1 - arm
         return arm
+
+
+@cython.final
+cdef class ServedCandidateSatKernel(CandidateSatKernel):
+    """Draws a uniform arm where the plain rule sweeps, since workers share no place in a sweep."""
+
+    cdef Arm sweep_from(self, Arm start) noexcept nogil:
+        return pick_any(&self.query)

@@ -1,11 +1,10 @@
-from satcore._core.rules.thompson cimport ThompsonKernel
+from satcore._core.rules.screening cimport ScreeningKernel
 from satcore._core.structures cimport Arm, Tournament
 
 
-cdef class RelativeKernel(ThompsonKernel):
+cdef class RelativeKernel(ScreeningKernel):
     cdef double slack, margin  # one of the two is NaN
     cdef bint samples  # if it has not settled; a served kernel leaves that to its segment
-    cdef bint has_absent_rivals  # untried arms that the kernel does not hold are eligible too
 
     cdef Tournament candidates, rivals
     cdef Arm set_aside  # the last leader, which is left out of `rivals`

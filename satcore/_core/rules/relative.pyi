@@ -1,7 +1,7 @@
 from typing_extensions import disjoint_base
 
-from satcore._core.rules.thompson import ThompsonKernel
+from satcore._core.rules.screening import ScreeningKernel
 
 @disjoint_base
-class RelativeKernel(ThompsonKernel):
+class RelativeKernel(ScreeningKernel):
     def __init__(self, threshold: object, samples: bool = True) -> None: ...

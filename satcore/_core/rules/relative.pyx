@@ -28,7 +28,7 @@ cdef double FEWEST_SUCCESSES = 21  # up to which no room is asked for...
 cdef double GROWTH = 0.375  # ...and the deviations asked for each unit of ln(successes) beyond
 
 
-cdef class RelativeKernel(ThompsonKernel):
+cdef class RelativeKernel(ScreeningKernel):
     def __cinit__(self):
         self.keep_tournament(&self.candidates)
         self.keep_tournament(&self.rivals)
@@ -40,22 +40,22 @@ cdef class RelativeKernel(ThompsonKernel):
         self.samples = samples
 
     def extras(self):
-        extras = ThompsonKernel.extras(self)
+        extras = ScreeningKernel.extras(self)
         return extras if self.control == NO_ARM else {**extras, "control": self.control}
 
     def restore_extras(self, extras):
-        ThompsonKernel.restore_extras(self, extras)
+        ScreeningKernel.restore_extras(self, extras)
         self.control = extras.get("control", NO_ARM)
 
     cdef void rebuild(self) noexcept nogil:
         self.set_aside, self.total_successes, self.deviations_at = NO_ARM, 0, -1
-        ThompsonKernel.rebuild(self)
+        ScreeningKernel.rebuild(self)
 
     cdef void update_index(self, Arm arm) noexcept nogil:
         cdef Line line = line_of(self, arm)
         cdef double own = floor(successes(&self.model, self.tallies[arm], sales_of(self, arm)))
         if self.built:
-            ThompsonKernel.update_index(self, arm)
+            ScreeningKernel.update_index(self, arm)
         if not isnan(self.successes[arm]):
             self.total_successes -= self.successes[arm]
         self.total_successes += own
@@ -69,7 +69,7 @@ cdef class RelativeKernel(ThompsonKernel):
 
     cdef Arm choose(self) noexcept nogil:
         cdef Arm arm = self.settled_arm()
-        return ThompsonKernel.choose(self) if arm == NO_ARM and self.samples else arm
+        return ScreeningKernel.choose(self) if arm == NO_ARM and self.samples else arm
 
     cdef Arm settled_arm(self) noexcept nogil:
         """Pick the leader if it reaches the threshold. If arms tie for the lead, none does."""

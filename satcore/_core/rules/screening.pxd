@@ -24,5 +24,3 @@ cdef class ScreeningKernel(IndexedKernel):
 
     cdef double* hazards  # a heap of sums; infinite for an arm that is always drawn
     cdef bint built
-
-    cdef Arm pick_largest_draw(self) noexcept nogil

@@ -13,7 +13,7 @@ from libc.math cimport INFINITY, isinf, log, log1p, log2, sqrt
 from satcore._core.selection.choice cimport list_eligible, pick_largest_score
 from satcore._core.selection.kernel cimport belief_of
 from satcore._core.stream cimport random_standard_exponential, random_standard_normal
-from satcore._core.structures cimport likely, unlikely
+from satcore._core.structures cimport NO_ARM, likely, unlikely
 
 
 cdef enum:
@@ -29,9 +29,11 @@ cdef class ScreeningKernel(IndexedKernel):
         self.keep_heap(&self.hazards)
 
     def extras(self):
-        return {"cutoff": self.cutoff.level, "debt": self.work_since_tuning} if self.tuned else {}
+        own = {"cutoff": self.cutoff.level, "debt": self.work_since_tuning} if self.tuned else {}
+        return own | IndexedKernel.extras(self)
 
     def restore_extras(self, extras):
+        IndexedKernel.restore_extras(self, extras)
         if "cutoff" in extras:
             set_cutoff(self, extras["cutoff"])
             self.work_since_tuning = extras["debt"]
@@ -49,8 +51,10 @@ cdef class ScreeningKernel(IndexedKernel):
         if self.built:
             set_hazard(self, arm, 0)
 
-    cdef Arm pick_largest_draw(self) noexcept nogil:
+    cdef Arm choose(self) noexcept nogil:
         cdef Arm i, listed
+        if self.query.chances != NULL:
+            return NO_ARM
         if likely(self.tuned and self.query.among == NULL):
             if likely(self.work_since_tuning < <double>RETUNE_AFTER * self.size):
                 return pick_largest_score(&self.query, draw_screened(self))

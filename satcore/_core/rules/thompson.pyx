@@ -1,43 +1,41 @@
-"""Rules that sample from a posterior."""
+"""Rules that sample from a posterior, and their served forms, whose draws a segment makes."""
 
 cimport cython
 
-from satcore._core.models.revenue cimport Pool
 from satcore._core.models.reward_model cimport signed_evidence
-from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member
-from satcore._core.selection.kernel cimport sole_satisfier
-from satcore._core.structures cimport NO_ARM, Arm, Lead, Tournament, sat_tournament_enter
+from satcore._core.rules.screening cimport ScreeningKernel
+from satcore._core.selection.choice cimport (
+    find_lead,
+    list_eligible,
+    pick_largest_score,
+    pick_leader,
+    pick_member,
+    pick_top,
+)
+from satcore._core.selection.kernel cimport Kernel, mean_of, sole_satisfier
+from satcore._core.structures cimport (
+    NO_ARM,
+    Arm,
+    Lead,
+    Tournament,
+    sat_tournament_attach,
+    sat_tournament_bytes,
+    sat_tournament_clear,
+    sat_tournament_enter,
+    sat_tournament_withdraw,
+)
 
-cdef tuple POOL_NAMES = ("pooled_sales", "mean_sale", "spread", "dispersion", "unpooled_sales")
+
+cdef enum:
+    MOST_SCANNED = 32  # arms, for which a scan is as fast as a tree, in a third of the memory
 
 
 cdef class ThompsonKernel(ScreeningKernel):
     """Thompson 1933."""
 
-    def extras(self):
-        cdef Pool pool = self.model.pool
-        extras = ScreeningKernel.extras(self)
-        if self.model.has_amounts:
-            figures = pool.sales, pool.size, pool.spread, pool.dispersion
-            extras.update(zip(POOL_NAMES, [*figures, self.unpooled_sales]))
-        return extras
-
-    def restore_extras(self, extras):
-        ScreeningKernel.restore_extras(self, extras)
-        if self.model.has_amounts and "mean_sale" in extras:
-            sales, size, spread, dispersion, unpooled = [extras[name] for name in POOL_NAMES]
-            if min(size, spread, dispersion) < 1e-200 or min(sales, unpooled) < 0:
-                raise ValueError("its pooled sales are out of range")
-            self.model.pool, self.unpooled_sales = Pool(sales, size, spread, dispersion), unpooled
-
-    cdef Arm choose(self) noexcept nogil:
-        if self.query.chances != NULL:
-            return NO_ARM
-        return self.pick_largest_draw()
-
 
 @cython.final
-cdef class SatThompsonKernel(ThompsonKernel):
+cdef class SatThompsonKernel(ScreeningKernel):
     """Follows the evidence n KL(m, S), negated below S, and samples once that runs out."""
 
     cdef Tournament evidence
@@ -70,8 +68,70 @@ cdef class SatThompsonKernel(ThompsonKernel):
             best = find_lead(&self.evidence, &self.query, 0)  # that scan overwrote the leaders
         if best.index >= -self.patience:
             return pick_leader(&self.evidence, &self.query, best)
-        return ThompsonKernel.choose(self)
+        return ScreeningKernel.choose(self)
 
     cdef Arm settled_on(self, double* threshold) noexcept nogil:
         cdef Lead best = find_lead(&self.evidence, &self.query, 0)
         return sole_satisfier(self, best, self.threshold, threshold) if best.index >= 0 else NO_ARM
+
+
+@cython.final
+cdef class ServedThompsonKernel(Kernel):
+    """Leaves every pick to the Thompson draw."""
+
+    cdef Arm choose(self) noexcept nogil:
+        return NO_ARM
+
+
+@cython.final
+cdef class ServedSatThompsonKernel(Kernel):
+    """Plays the strongest evidence among the arms whose mean reaches the threshold, if any does.
+
+    It neither tries the untried arms in turn nor waits on an arm below the threshold, as the plain
+    rule does, since each such step would take a whole window.
+    """
+
+    cdef double threshold
+    cdef double* evidence  # negative for an arm that does not satisfy
+    cdef Tournament tree
+    cdef bint has_tree
+
+    def __cinit__(self, double threshold):
+        self.threshold = threshold
+
+    cdef size_t structure_bytes(self, Arm capacity) noexcept nogil:
+        cdef size_t tree_bytes = sat_tournament_bytes(capacity) if capacity > MOST_SCANNED else 0
+        return capacity * sizeof(double) + tree_bytes
+
+    cdef void attach_structures(self, char* memory) noexcept nogil:
+        self.evidence, self.has_tree = <double*>memory, self.capacity > MOST_SCANNED
+        if self.has_tree:
+            sat_tournament_attach(&self.tree, <char*>(self.evidence + self.capacity), self.capacity)
+
+    cdef void rebuild(self) noexcept nogil:
+        if self.has_tree:
+            sat_tournament_clear(&self.tree)
+        Kernel.rebuild(self)
+
+    cdef void update_index(self, Arm arm) noexcept nogil:
+        if self.tallies[arm].count < 1 or mean_of(self, arm) < self.threshold:
+            self.withdraw(arm)
+            return
+        self.evidence[arm] = signed_evidence(&self.model, self.tallies[arm], self.threshold)
+        if self.has_tree:
+            sat_tournament_enter(&self.tree, arm, self.evidence[arm], 0)
+
+    cdef void withdraw(self, Arm arm) noexcept nogil:
+        self.evidence[arm] = -1
+        if self.has_tree:
+            sat_tournament_withdraw(&self.tree, arm)
+
+    cdef Arm choose(self) noexcept nogil:
+        if self.has_tree:
+            return pick_top(&self.tree, &self.query, 0)
+        cdef Arm i, arm, satisfying = 0
+        for i in range(list_eligible(&self.query)):
+            arm = self.query.listed[i]
+            self.query.listed[satisfying], self.query.scores[satisfying] = arm, self.evidence[arm]
+            satisfying += self.evidence[arm] >= 0
+        return pick_largest_score(&self.query, satisfying)

@@ -75,7 +75,7 @@ cdef class UncertainUCBKernel(IndexedKernel):
         if was_untried or self.uncertain(arm):
             self.uncertain_rounds += count
 
-    def infer_uncertain_rounds(self):
+    cdef void adopt_tallies(self, Arm catalogue_size) noexcept nogil:
         """Set the clock from the totals alone, by whether each arm is uncertain now."""
         cdef Arm arm
         self.uncertain_rounds = 0

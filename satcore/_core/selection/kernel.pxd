@@ -34,6 +34,7 @@ cdef class Kernel:
 
     cdef RewardModel model
     cdef Arm control              # the arm that the threshold follows, or NO_ARM
+    cdef bint has_absent_rivals   # served: untried arms that it does not hold are eligible too
     cdef bint watches_rewards     # the rule wants before_reward() to be called
     cdef bint follows_rewards     # the rule wants after_rewards() to be called
     cdef Stream stream
@@ -78,6 +79,12 @@ cdef class Kernel:
     cdef Arm settled_on(self, double* threshold) noexcept nogil
     # How many of an arm's rewards, of up to that size, may be recorded as one sum.
     cdef double most_at_once(self, double largest) noexcept nogil
+
+    # A served kernel is given all its tallies at once. It overrides this to derive from them what
+    # the bare rule keeps up as it goes. The catalogue also has the arms that it does not hold.
+    cdef void adopt_tallies(self, Arm catalogue_size) noexcept nogil
+    # Whether a served rule that weighs untried arms would play one before its own eligible arms.
+    cdef bint prefers_untried(self) noexcept nogil
 
     # Run the simulation loop up to step `stop`. A rule whose step is very short overrides this, and
     # passes its own methods to play_until, so that the compiler can inline them.

@@ -14,6 +14,7 @@ from satcore._core.selection.choice cimport pick_any
 
 # The growth of the sales, or of their sum of squares, after which the pool is estimated anew.
 cdef double REPOOL_AFTER = 0.05
+cdef tuple POOL_NAMES = ("pooled_sales", "mean_sale", "spread", "dispersion", "unpooled_sales")
 
 
 cdef class Kernel:
@@ -47,6 +48,12 @@ cdef class Kernel:
     cdef Arm settled_on(self, double* threshold) noexcept nogil:
         return NO_ARM
 
+    cdef void adopt_tallies(self, Arm catalogue_size) noexcept nogil:
+        pass
+
+    cdef bint prefers_untried(self) noexcept nogil:
+        return True
+
     cdef double most_at_once(self, double largest) noexcept nogil:
         """Revenue must stop short of a new pool."""
         cdef Pool pool = self.model.pool
@@ -70,10 +77,17 @@ cdef class Kernel:
 
     def extras(self):
         """What the rule remembers besides the tallies, as named numbers."""
-        return {}
+        cdef Pool pool = self.model.pool
+        figures = pool.sales, pool.size, pool.spread, pool.dispersion, self.unpooled_sales
+        return dict(zip(POOL_NAMES, figures)) if self.model.has_amounts else {}
 
     def restore_extras(self, extras):
         """Takes what extras() gave."""
+        if self.model.has_amounts and "mean_sale" in extras:
+            sales, size, spread, dispersion, unpooled = [extras[name] for name in POOL_NAMES]
+            if min(size, spread, dispersion) < 1e-200 or min(sales, unpooled) < 0:
+                raise ValueError("its pooled sales are out of range")
+            self.model.pool, self.unpooled_sales = Pool(sales, size, spread, dispersion), unpooled
 
     def assume(self, options):
         """Take from a rule's options the model of its rewards, and whether to detect changes."""

@@ -7,8 +7,7 @@ from satcore._core.structures cimport Arm
 
 
 cdef class LiveRule:
-    cdef str name
-    cdef object kernel_type
+    cdef object new_kernel
     cdef dict options
     cdef Stream stream
     cdef double explore, trial
@@ -28,3 +27,10 @@ cdef class LiveRule:
     cdef Kernel make_kernel(self, const Tally* tallies, const Amounts* amounts, Arm size,
                             Arm catalogue_size)
     cdef double cap(self, Tally tally, bint unit_rewards, Arm catalogue_size) noexcept nogil
+
+
+cdef inline double mixed(double chance, double explore, double trial, Arm eligible, Arm untried,
+                         bint is_untried) noexcept nogil:
+    """Add steps 1 and 2 to an arm's chance under the others. `trial` is 0 if no arm is untried."""
+    chance = chance * (1 - (explore + trial)) + explore / eligible
+    return chance + trial / untried if is_untried else chance

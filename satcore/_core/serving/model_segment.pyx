@@ -23,6 +23,7 @@ from satcore._core.contextual.rule cimport (
 )
 from satcore._core.contextual.scores cimport DROPPED, arm_at
 from satcore._core.contextual.vectors cimport vectors
+from satcore._core.serving.live_rule cimport mixed
 from satcore._core.serving.shares cimport wins_race
 from satcore._core.stream cimport draw_below, draw_uniform
 
@@ -196,8 +197,5 @@ cdef inline double share_of(ModelSegment segment, Scores scores, Arm place, doub
                             Arm untried) noexcept nogil:
     """A candidate's share of the traffic, given its chance under the rule alone."""
     cdef double trial = segment.trial if untried else 0
-    cdef double share = chance * (1 - (segment.explore + trial))
-    share += segment.explore / scores.remaining
-    if trial and is_untried(segment, scores, place):
-        share += trial / untried
-    return min(share, 1.0)
+    cdef bint on_trial = trial > 0 and is_untried(segment, scores, place)
+    return min(mixed(chance, segment.explore, trial, scores.remaining, untried, on_trial), 1.0)

@@ -6,10 +6,9 @@ A propensity adds up the arm's chances under every step, so it is the true chanc
 cimport cython
 from libc.string cimport memset
 
-from satcore._core.rules.gittins cimport ServedGittinsKernel
-from satcore._core.rules.relative cimport RelativeKernel
 from satcore._core.selection.catalogue cimport Catalogue
 from satcore._core.selection.eligibility cimport close_eligibility, drop_arm, open_eligibility
+from satcore._core.serving.live_rule cimport mixed
 from satcore._core.serving.permutation cimport arm_at
 from satcore._core.serving.segment cimport awaits_trial, is_untried, slot_of
 from satcore._core.serving.table cimport (
@@ -158,9 +157,8 @@ cdef class Request:
             chance = 1.0 / self.eligible.size
         elif chance < 0:
             chance = self.chance_by_thompson(slot)
-        chance = chance * (1 - (explore + trial)) + explore / self.eligible.size
-        if trial and is_untried(self.segment, slot):
-            chance += trial / self.untried
+        cdef bint on_trial = trial > 0 and is_untried(self.segment, slot)
+        chance = mixed(chance, explore, trial, self.eligible.size, self.untried, on_trial)
         propensity[0] = min(chance, 1.0)
         if self.segment.size:
             self.effort += self.segment.kernel.query.effort
@@ -172,7 +170,7 @@ cdef class Request:
         if not (self.segment.rule.weighs_untried and self.segment.size):
             return self.segment.rule.tries_untried_first
         self.offer_uncapped(cap_left)
-        return (<ServedGittinsKernel>self.segment.kernel).prefers_untried()
+        return self.segment.kernel.prefers_untried()
 
     cdef bint offer_uncapped(self, const double* cap_left) noexcept nogil:
         """Point the kernel at the eligible arms under their caps, and say whether it may pick."""
@@ -192,7 +190,7 @@ cdef class Request:
             self.effort += self.eligible.size
         if not size or not self.segment.rule.is_relative:
             return size > 0
-        (<RelativeKernel>self.segment.kernel).has_absent_rivals = self.slotless > 0
+        self.segment.kernel.has_absent_rivals = self.slotless > 0
         slot = self.segment.kernel.choose()
         return slot != NO_ARM and cap_left[slot] >= 1
 

@@ -52,7 +52,6 @@ cdef class Segment:
     cdef double weight_of(self, Row* row) noexcept nogil
     cdef double figure_of(self, Row* row, Py_ssize_t column) noexcept nogil
     cdef Amounts amounts_of(self, Row* row) noexcept nogil
-    cdef int make_kernel(self, const Tally* tallies, const Amounts* amounts) except -1
     cdef int set_held(self, Arm arm, bint held) except -1 nogil
     cdef Tally tally_of(self, Row* row) noexcept nogil
     cdef int build(self, int cells) except -1

@@ -3,7 +3,6 @@ from typing import Self, final
 from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.live_rule import LiveRule
 from satcore._core.serving.stats import StoredStats
-from satcore.bandits._thresholds import Threshold
 
 @final
 class Segment:
@@ -17,7 +16,7 @@ class Segment:
         previous: Segment | None,
     ) -> Self: ...
     @property
-    def threshold(self) -> Threshold | None: ...
+    def threshold(self) -> object: ...
     @property
     def arms(self) -> ArmIndex: ...
     @property

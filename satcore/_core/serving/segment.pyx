@@ -105,8 +105,11 @@ cdef class Segment:
                         move_arm(&self.slots, positions[i], self.size)
                         self.size += 1
             if self.size:
-                self.make_kernel(tallies, amounts)
-                kernel = self.kernel
+                kernel = self.rule.make_kernel(tallies, amounts, self.size, self.arms.size)
+                kernel.control = NO_ARM if self.control == NO_ARM else slot_of(self, self.control)
+                self.kernel, self.capacity = kernel, min(kernel.capacity, self.arms.size)
+                self.cap_left = <double*>resize(NULL, self.capacity, 2 * sizeof(double))
+                self.synced_cap_left = self.cap_left + self.capacity
             with nogil:
                 if self.size:
                     kernel.prepare()
@@ -128,15 +131,6 @@ cdef class Segment:
                 refill_table(self)
         finally:
             release(tallies)
-        return 0
-
-    cdef int make_kernel(self, const Tally* tallies, const Amounts* amounts) except -1:
-        """Make the kernel, and the arrays that have an entry for each of its slots."""
-        self.kernel = self.rule.make_kernel(tallies, amounts, self.size, self.arms.size)
-        self.kernel.control = NO_ARM if self.control == NO_ARM else slot_of(self, self.control)
-        self.capacity = min(self.kernel.capacity, self.arms.size)
-        self.cap_left = <double*>resize(NULL, self.capacity, 2 * sizeof(double))
-        self.synced_cap_left = self.cap_left + self.capacity
         return 0
 
     cdef Py_ssize_t update(self, Py_ssize_t start) except -1:

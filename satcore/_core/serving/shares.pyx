@@ -4,6 +4,7 @@ Decisions since then do not count against the caps here. So workers with the sam
 the same shares, which `user=` and Experiments draw from.
 """
 
+from satcore._core.serving.live_rule cimport mixed
 from satcore._core.serving.segment cimport Segment, is_held, is_untried, slot_of
 from satcore._core.structures cimport NO_ARM
 from satcore._core.workspace cimport release, resize
@@ -65,7 +66,7 @@ cdef int fill_shares(Request request, double* shares) except -1:
         awaiting += <Arm>shares[i]
     apply_caps(request, segment.synced_cap_left)
     cdef bint by_trial = awaiting and request.prefers_untried(segment.synced_cap_left)
-    cdef bint by_rule = not by_trial and share_by_rule(request, shares)
+    cdef bint on_trial, by_rule = not by_trial and share_by_rule(request, shares)
     apply_caps(request, segment.cap_left)
     if by_trial:
         for i in range(size):
@@ -73,9 +74,8 @@ cdef int fill_shares(Request request, double* shares) except -1:
     elif not by_rule:
         share_by_thompson(request, shares)
     for i in range(size):
-        shares[i] = shares[i] * (1 - (explore + trial)) + explore / size
-        if trial and is_untried(segment, slot_of(segment, listed[i])):
-            shares[i] += trial / request.untried
+        on_trial = trial > 0 and is_untried(segment, slot_of(segment, listed[i]))
+        shares[i] = mixed(shares[i], explore, trial, size, request.untried, on_trial)
     return 0
 
 

@@ -1,5 +1,0 @@
-from satcore._core.rules.screening cimport ScreeningKernel
-
-
-cdef class ThompsonKernel(ScreeningKernel):
-    pass
