@@ -1,12 +1,5 @@
-from libc.math cimport log
-
-
 cdef extern from "satcore/divergence.h" nogil:
     double sat_bernoulli_kl(double p, double q)
     double sat_gaussian_kl(double p, double q, double scale)
     double sat_bernoulli_lower(double p, double level)
     double sat_bernoulli_upper(double p, double level)
-
-
-cdef inline double poisson_kl(double p, double q) noexcept nogil:
-    return max(q - p + (p * log(p / q) if p > 0 else 0), 0.0)

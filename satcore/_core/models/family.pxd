@@ -1,6 +1,3 @@
-from libc.math cimport sqrt
-
-
 cdef extern from "satcore/posterior.h" nogil:
     ctypedef struct Belief "sat_belief":  # (alpha, beta), or (mean, standard deviation)
         double first
@@ -41,14 +38,3 @@ cdef class Family:
 
 cdef inline Belief beta_belief(Belief prior, double count, double sum) noexcept nogil:
     return Belief(prior.first + sum, prior.second + (count - sum))
-
-
-cdef inline Belief normal_belief(Belief prior, double scale, double count,
-                                 double sum) noexcept nogil:
-    if count == 0:
-        return prior
-    cdef double from_data = count / (scale * scale)
-    cdef double precision = 1 / (prior.second * prior.second) + from_data
-    return Belief(
-        prior.first + from_data / precision * (sum / count - prior.first), 1 / sqrt(precision)
-    )

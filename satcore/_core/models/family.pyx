@@ -1,7 +1,7 @@
 """The distribution functions of beliefs about an arm's mean, which are normal or Beta."""
 
 cimport cython
-from libc.math cimport INFINITY, M_SQRT1_2, erfc, fabs, log, log1p
+from libc.math cimport INFINITY, M_SQRT1_2, erfc, fabs, log, log1p, sqrt
 
 
 cdef extern from "satcore/beta.h" nogil:

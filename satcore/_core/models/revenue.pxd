@@ -44,9 +44,3 @@ cdef inline Belief revenue_posterior(Belief prior, Pool pool, Tally tally,
     )
     cdef double shape = fmax(1 / relative_variance, fmin(prior.first, 1))
     return Belief(shape, shape * SALES_IN_UNIT * (wins + losses) / (wins * size))
-
-
-cdef inline Belief sharpened(Belief posterior) noexcept nogil:
-    """Give the belief that a rule draws from: the posterior's mean, with less of its variance."""
-    cdef double factor = 1 + (SHARPNESS - 1) * fmax(1 - 1 / posterior.first, 0)
-    return Belief(posterior.first * factor, posterior.second * factor)

@@ -1,9 +1,9 @@
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport sqrt
+from libc.math cimport fmax, log, sqrt
 
-from satcore._core.models.divergence cimport poisson_kl, sat_bernoulli_kl, sat_gaussian_kl
-from satcore._core.models.family cimport Belief, Family, Tally, beta_belief, normal_belief
-from satcore._core.models.revenue cimport Pool, revenue_posterior, sharpened
+from satcore._core.models.divergence cimport sat_bernoulli_kl, sat_gaussian_kl
+from satcore._core.models.family cimport Belief, Family, Tally, beta_belief
+from satcore._core.models.revenue cimport SHARPNESS, Pool, revenue_posterior
 from satcore._core.structures cimport Line, likely
 
 
@@ -32,15 +32,23 @@ cdef inline int require_reward(const RewardModel* model, double reward) except -
 cdef inline Belief posterior(const RewardModel* model, Tally tally, double sales) noexcept nogil:
     if likely(model.is_rate):
         return beta_belief(model.prior, tally.count, tally.sum)
-    if model.is_normal:
-        return normal_belief(model.prior, model.scale, tally.count, tally.sum)
-    return revenue_posterior(model.prior, model.pool, tally, sales)
+    if model.has_amounts:
+        return revenue_posterior(model.prior, model.pool, tally, sales)
+    if tally.count == 0:
+        return model.prior
+    cdef double from_data = tally.count / (model.scale * model.scale), mean = model.prior.first
+    cdef double precision = 1 / (model.prior.second * model.prior.second) + from_data
+    mean += from_data / precision * (tally.sum / tally.count - mean)
+    return Belief(mean, 1 / sqrt(precision))
 
 
 cdef inline Belief belief(const RewardModel* model, Tally tally, double sales) noexcept nogil:
     """Give the distribution from which a rule draws an arm's mean."""
     cdef Belief found = posterior(model, tally, sales)
-    return sharpened(found) if model.has_amounts else found
+    if not model.has_amounts:
+        return found
+    cdef double factor = 1 + (SHARPNESS - 1) * fmax(1 - 1 / found.first, 0)  # it keeps the mean
+    return Belief(found.first * factor, found.second * factor)
 
 
 cdef inline Line estimate(const RewardModel* model, Tally tally, double sales) noexcept nogil:
@@ -70,7 +78,7 @@ cdef inline double evidence(const RewardModel* model, double count, double mean,
         return count * sat_bernoulli_kl(mean, level)
     if model.is_normal:
         return count * sat_gaussian_kl(mean, level, unit)
-    return count * poisson_kl(mean, level) / unit
+    return count * max(level - mean + (mean * log(mean / level) if mean > 0 else 0), 0.0) / unit
 
 
 cdef inline double signed_evidence(const RewardModel* model, Tally tally,
