@@ -101,7 +101,9 @@ class Policy(PolicyCore[ArmT], Resumable):
         A relative threshold follows the observed means, and is NaN until it has one to follow.
         """
         rule = self._rule.threshold
-        return level_of(rule, *self._snapshot()) if isinstance(rule, RelativeThreshold) else rule
+        if not isinstance(rule, RelativeThreshold):
+            return rule
+        return level_of(rule, *self._snapshot(), self._rule.metric.lower_is_better)
 
     @property
     def threshold_rule(self) -> Threshold | None:

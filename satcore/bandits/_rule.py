@@ -9,7 +9,7 @@ from satcore._stats.metrics import Metric
 from satcore.bandits._thresholds import AboveControl, Threshold, control_position
 
 # The options of a rule with a family that `Kernel.assume` reads, in place of the constructor.
-_ASSUMED = "family", "prior", "scale", "detect_changes"
+_ASSUMED = "family", "prior", "scale", "detect_changes", "lower_is_better"
 
 
 class ServedForm(NamedTuple):

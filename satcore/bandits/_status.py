@@ -57,7 +57,8 @@ class Status(Generic[ArmT_co]):
         lower: Lower bounds on the true means. With `upper`, they hold for all arms at once,
             however often they are read. A policy widens them if its rewards contradict its `scale`.
         upper: The upper bounds.
-        leader: The tried arm with the largest lower bound, or None.
+        leader: The tried arm with the largest lower bound, or None. Where lower is better, the
+            two bounds change roles, here and in `state`.
         state: The first that applies of "confident" (some lower bound reaches the threshold),
             "satisfied" (some mean does), "unreachable" (no upper bound does) and "exploring";
             None without a threshold. For a relative one, the bounds of the arms that it follows
@@ -112,13 +113,17 @@ def assess(
     for array in (counts, means, lower, upper):
         array.flags.writeable = False
 
+    threshold, merits, worst, best = options.get("threshold"), means, lower, upper
+    if Metric.of_rule(options).lower_is_better:
+        merits, worst, best = -means, -upper, -lower
+        threshold = -threshold if isinstance(threshold, float) else threshold
+
     leader = None
     if (tried := np.flatnonzero(counts >= 1)).size:
-        leaders = tried[lower[tried] == lower[tried].max()]
-        leader = arms[leaders[means[leaders].argmax()]]
+        leaders = tried[worst[tried] == worst[tried].max()]
+        leader = arms[leaders[merits[leaders].argmax()]]
 
-    threshold = options.get("threshold")
-    state = None if threshold is None else _state(threshold, arms, means, lower, upper)
+    state = None if threshold is None else _state(threshold, arms, merits, worst, best)
     change = _last_change(arms, statistics)
     return Status(arms, counts, means, lower, upper, leader, state, last_change=change)
 
@@ -131,10 +136,14 @@ def _last_change(arms: tuple[ArmT_co, ...], statistics: Statistics) -> Change[Ar
 
 
 def level_of(
-    threshold: RelativeThreshold, arms: tuple[int | str, ...], statistics: Statistics
+    threshold: RelativeThreshold,
+    arms: tuple[int | str, ...],
+    statistics: Statistics,
+    lower_is_better: bool = False,
 ) -> float:
     """Give the level that the observed means imply, or NaN if the arms to follow are untried."""
-    return float(_levels(threshold, arms, statistics.means, others_only=False)[0])
+    sign = -1 if lower_is_better else 1
+    return sign * float(_levels(threshold, arms, sign * statistics.means, others_only=False)[0])
 
 
 def _levels(

@@ -57,8 +57,11 @@ class SatThompson(Policy[ArmT]):
             `Recommender`, or a relative threshold, turns at once.
         prior: As for `Thompson`. With a number for a threshold, it affects only the draws.
         scale: The standard deviation of Gaussian rewards.
-        detect_changes: Whether to forget an arm's past once its mean has changed. If it has fallen
-            below the threshold, the other arms also get a new chance.
+        lower_is_better: Whether the rewards are harms, such as errors or costs. A number is then
+            the most that a good enough mean may be, `WithinBest(0.1)` allows 10% above the lowest
+            mean, and `AboveControl(0.05)` asks for 5% below the control's.
+        detect_changes: Whether to forget an arm's past once its mean has changed. If it no longer
+            reaches the threshold, the other arms also get a new chance.
 
     >>> policy = SatThompson(["a", "b", "c"], threshold=0.02, seed=0)
     >>> policy.update_totals(["b"], counts=[1000], sums=[35])
@@ -77,10 +80,12 @@ class SatThompson(Policy[ArmT]):
         patience: float = DEFAULT_PATIENCE,
         prior: tuple[float, float] | None = None,
         scale: float = 1.0,
+        lower_is_better: bool = False,
         detect_changes: bool = True,
         seed: Seed = None,
     ) -> None:
         threshold, model = checked_threshold(threshold), _model(family, prior, scale)
+        model["lower_is_better"] = check.flag("lower_is_better", lower_is_better)
         model["detect_changes"] = check.flag("detect_changes", detect_changes)
         remedy = "family='gaussian', or family='revenue' for amounts of 0 or more"
         family_named(family).require_threshold(threshold, remedy)

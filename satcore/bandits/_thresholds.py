@@ -17,6 +17,7 @@ class WithinBest:
 
     Attributes:
         slack: That share, strictly between 0 and 1. With 0.1, an arm needs 90% of the best mean.
+            Where lower is better, it may have 110% of the lowest.
 
     >>> import satcore as sc
     >>> policy = sc.SatThompson(["a", "b"], sc.WithinBest(0.1))
@@ -39,7 +40,8 @@ class AboveControl:
     """A threshold of one arm's mean, plus a share of it. That arm cannot be removed.
 
     Attributes:
-        margin: That share, 0 or more. With 0.05, an arm must be 5% above the control.
+        margin: That share, 0 or more. With 0.05, an arm must be 5% above the control, or 5%
+            below it where lower is better.
         control: The arm to beat. None stands for the one called control, ctrl, baseline or
             original, in any case; or else for the first.
 

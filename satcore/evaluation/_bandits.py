@@ -26,7 +26,12 @@ from satcore.evaluation._contextual_runs import ContextualRuns
 from satcore.evaluation._levels import Levels
 from satcore.evaluation._own_environments import Environment, OwnWorlds, size_of
 from satcore.evaluation._plan import Plan
-from satcore.evaluation._players import FromFunction, Player, from_template
+from satcore.evaluation._players import (
+    FromFunction,
+    Player,
+    from_template,
+    require_higher_is_better,
+)
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Job, play_all
@@ -194,6 +199,7 @@ class Evaluator:
                     f"the policy {name!r} is contextual, so it needs a ContextualBandit"
                 )
             return world.contextual_job(name, entrant)
+        require_higher_is_better(entrant._rule, f"the policy {name!r}")
         if not runs_compiled(entrant):
             return partial(world.python_run, partial(from_template, deepcopy(entrant)))
         self._require_rewards(name, entrant._rule)
@@ -207,6 +213,7 @@ class Evaluator:
         if isinstance(world, ContextualRuns):
             raise TypeError(f"{name!r} is a Recommender, which cannot race in a ContextualBandit")
         self._require_arms(name, len(template.arms))
+        require_higher_is_better(template.rule, f"the policy {name!r}")
         self._require_rewards(name, template.rule)
         for doubt in template.doubts(self._traffic, self._plan.horizon):
             warnings.warn(f"{name!r}: {doubt}", stacklevel=3)

@@ -10,6 +10,7 @@ from numpy.random import Generator, SeedSequence
 
 from satcore._core.stream import Stream
 from satcore.bandits import Policy
+from satcore.bandits._rule import RuleSpec
 from satcore.contextual import ContextualPolicy
 
 
@@ -18,6 +19,15 @@ class Player(Protocol):
 
     def select(self) -> object: ...
     def update(self, arm: Never, reward: float, /) -> object: ...
+
+
+def require_higher_is_better(rule: RuleSpec, subject: str) -> None:
+    if rule.metric.lower_is_better:
+        raise ValueError(
+            f"{subject} has lower_is_better=True, but regret is measured from the highest mean: "
+            "race it without that option, with 1 - x for each rate and threshold x, or with -x "
+            "for each Gaussian one"
+        )
 
 
 @dataclass
@@ -41,6 +51,8 @@ class FromFunction:
         self.latest = player
         if isinstance(player, Policy | ContextualPolicy) and not player._stream_state()["seeded"]:
             _reseed(player, generator)
+        if isinstance(player, Policy):
+            require_higher_is_better(player._rule, "the policy")
         return player
 
 

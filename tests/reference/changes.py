@@ -13,6 +13,8 @@ def bernoulli_kl(p, q):
 class Detector:
     """For the Bernoulli and Gaussian families."""
 
+    sign = 1  # the direction in which a mean gets better
+
     def __init__(self, rule):
         self.rule, self.gaussian = rule, rule.family == "gaussian"
         self.latest, self.whole, self.squares = {}, {}, {}
@@ -56,10 +58,11 @@ class Detector:
         if self.gaussian:
             self.note_spread(arm, count, total)
         mean, is_fixed = rule.m(arm), isinstance(rule.threshold, float | int)
-        satisfies = is_fixed and mean >= rule.threshold
+        satisfies = is_fixed and bool(rule.reaching([arm], rule.m))
         level = rule.threshold if satisfies else mean
-        tests = {"fallen": (self.shifted(level, -1), -1)}
-        tests |= {"below": (level, -1)} if satisfies else {"risen": (self.shifted(mean, 1), 1)}
+        up, down = self.sign, -self.sign
+        tests = {"fallen": (self.shifted(level, down), down)}
+        tests |= {"below": (level, down)} if satisfies else {"risen": (self.shifted(mean, up), up)}
         old, self.latest[arm], shown = self.latest.get(arm, {}), {}, []
         for name, (bar, sign) in tests.items():
             n, s = (a + b for a, b in zip(old.get(name, (0, 0)), (count, total), strict=True))

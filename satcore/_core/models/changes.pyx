@@ -11,11 +11,19 @@ the same arm causes the next one, the last found nothing better, so the others k
 
 Gaussian rewards are measured against their own spread where that is larger than the stated scale.
 A scale that is only a little too small would otherwise raise an alarm every few rewards.
+
+Where lower is better, all of this is turned round: to fall is to get worse, and so to rise.
 """
 
 from libc.math cimport INFINITY, NAN, isnan, log, pow, sqrt
 
-from satcore._core.models.reward_model cimport evidence, shifted, variance_at, views_for_success
+from satcore._core.models.reward_model cimport (
+    evidence,
+    reaches,
+    shifted,
+    variance_at,
+    views_for_success,
+)
 from satcore._core.structures cimport likely, unlikely
 
 # Tuned on the first scenarios of `bench/drift.py`, which reports others too.
@@ -50,7 +58,7 @@ cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally add
         return NO_CHANGE
 
     cdef double mean = tally.sum / tally.count, threshold = detector.threshold
-    cdef bint satisfies = mean >= threshold
+    cdef bint satisfies = reaches(detector.model, mean, threshold)
     cdef bint has_lost = satisfies or (isnan(threshold) and latest == &memory.watches[arm].fallen)
     cdef Change* last = &detector.last
     last.number, last.arm, last.at = last.number + 1, name, now
@@ -70,22 +78,30 @@ cdef inline Tally* showing_change(const Detector* detector, Memory memory, Py_ss
     cdef Watch* watch = &memory.watches[arm]
     cdef Tally tally = memory.tallies[arm]
     cdef double mean = tally.sum / tally.count, level = detector.threshold
-    cdef bint satisfies = mean >= level
-    if unlikely(satisfies != ((tally.sum - added.sum) / (tally.count - added.count) >= level)):
+    cdef double sign = detector.model.sign
+    cdef double earlier = (tally.sum - added.sum) / (tally.count - added.count)
+    cdef bint satisfies = reaches(detector.model, mean, level)
+    if unlikely(satisfies != reaches(detector.model, earlier, level)):
         watch.strayed = Tally(0, 0)  # The mean has crossed the threshold, so the test turns round.
     if detector.model.is_normal:
         note_residual(detector, &watch.spread, tally, added)
 
     cdef double unit = unit_of(detector, memory, arm)
-    cdef double low = changed(detector, level if satisfies else mean, -1, unit)
+    cdef double low = changed(detector, level if satisfies else mean, -sign, unit)
+    cdef Tally counted = added
+    if unlikely(detector.model.has_amounts) and sign < 0:
+        # One large cost would pass for a rise, so it counts for no more than a unit.
+        unit = max(unit, 2 * low)
+        counted.sum = min(added.sum, max(added.count, 1.0) * unit)
     cdef Tally* latest = NULL
-    if extend(&watch.fallen, added, low, -1) and shows(detector, tally, watch.fallen, low, unit):
-        latest = &watch.fallen
+    if extend(&watch.fallen, counted, low, -sign):
+        if shows(detector, tally, watch.fallen, low, unit):
+            latest = &watch.fallen
     if not satisfies:
-        if detector.model.has_amounts:  # where one large sale would pass for a rise
+        if detector.model.has_amounts and sign > 0:  # where one large sale would pass for a rise
             return latest
-        level = changed(detector, mean, 1, unit)
-    if extend(&watch.strayed, added, level, -1 if satisfies else 1):
+        level, counted = changed(detector, mean, sign, unit), added
+    if extend(&watch.strayed, counted, level, -sign if satisfies else sign):
         if latest == NULL and shows(detector, tally, watch.strayed, level, unit):
             latest = &watch.strayed
     return latest
@@ -135,14 +151,14 @@ cdef double rewards_to_show_fall(const Detector* detector, Memory memory, Py_ssi
     )
 
 
-cdef inline double changed(const Detector* detector, double mean, int sign,
+cdef inline double changed(const Detector* detector, double mean, double sign,
                            double unit) noexcept nogil:
     """Give a mean after the smallest change that is looked for, upwards or downwards."""
     cdef double ratio = SMALLEST_RATIO if sign > 0 else 1 / SMALLEST_RATIO
     return shifted(detector.model, mean, ratio, sign * SMALLEST_SHIFT * unit)
 
 
-cdef inline bint extend(Tally* latest, Tally added, double level, int sign) noexcept nogil:
+cdef inline bint extend(Tally* latest, Tally added, double level, double sign) noexcept nogil:
     """Add to the latest rewards. Say whether their mean is past the level, or else empty them."""
     latest.count += added.count
     latest.sum += added.sum

@@ -1,10 +1,10 @@
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport fmax, log, sqrt
+from libc.math cimport fmax, fmin, log, sqrt
 
 from satcore._core.models.divergence cimport sat_bernoulli_kl, sat_gaussian_kl
 from satcore._core.models.family cimport Belief, Family, Tally, beta_belief
 from satcore._core.models.revenue cimport SHARPNESS, Pool, revenue_posterior
-from satcore._core.structures cimport Line, likely
+from satcore._core.structures cimport Line, likely, unlikely
 
 
 # What a rule assumes of its rewards. All arithmetic that depends on their family is in this file.
@@ -13,9 +13,16 @@ ctypedef struct RewardModel:
     bint is_normal    # they have a scale, and beliefs are normal; all other beliefs are Beta
     bint has_amounts  # they are sales of any size, so each arm has Amounts too
     double least, most  # of a reward
+    double sign  # 1, or -1 where lower is better. A mean times this is the arm's merit
     Belief prior
     double scale
     Pool pool
+
+
+cdef enum:
+    # A flat prior credits an arm with one success, so that a greedy rule gives it a fair trial.
+    # Where lower is better, the estimate takes that one back and forgives the arm one harm instead.
+    FORGIVEN = 2
 
 
 cdef RewardModel ANY_REWARDS  # the model of a rule that names no family
@@ -27,6 +34,10 @@ cdef int refuse(const RewardModel* model, double reward) except -1
 
 cdef inline int require_reward(const RewardModel* model, double reward) except -1:
     return 0 if likely(model.least <= reward <= model.most) else refuse(model, reward)
+
+
+cdef inline bint reaches(const RewardModel* model, double mean, double level) noexcept nogil:
+    return model.sign * mean >= model.sign * level
 
 
 cdef inline Belief posterior(const RewardModel* model, Tally tally, double sales) noexcept nogil:
@@ -42,9 +53,25 @@ cdef inline Belief posterior(const RewardModel* model, Tally tally, double sales
     return Belief(mean, 1 / sqrt(precision))
 
 
+cdef inline Belief mirrored(const RewardModel* model, Belief found, double sales) noexcept nogil:
+    """Turn a posterior round, so that the lowest mean gives the largest draw.
+
+    Amounts are not sharpened, and without a sale they keep the low tail of the chance of one.
+    Otherwise an arm with few rewards would all but never beat one whose costs are rare.
+    """
+    if model.is_normal:
+        return Belief(-found.first, found.second)
+    cdef double factor = 1
+    if model.has_amounts and sales < 1:
+        factor = fmin((model.prior.first + sales) / found.first, 1)
+    return Belief(found.second * factor, found.first * factor)
+
+
 cdef inline Belief belief(const RewardModel* model, Tally tally, double sales) noexcept nogil:
-    """Give the distribution from which a rule draws an arm's mean."""
+    """Give the distribution from which a rule draws an arm's merit."""
     cdef Belief found = posterior(model, tally, sales)
+    if unlikely(model.sign < 0):
+        return mirrored(model, found, sales)
     if not model.has_amounts:
         return found
     cdef double factor = 1 + (SHARPNESS - 1) * fmax(1 - 1 / found.first, 0)  # it keeps the mean
@@ -52,15 +79,16 @@ cdef inline Belief belief(const RewardModel* model, Tally tally, double sales) n
 
 
 cdef inline Line estimate(const RewardModel* model, Tally tally, double sales) noexcept nogil:
-    """Give the posterior's mean and standard deviation, in a unit that keeps the second below 1."""
+    """Give an arm's merit and its standard deviation, in a unit that keeps the second below 1."""
     cdef Belief found = posterior(model, tally, sales)
-    cdef double mean, size = found.first + found.second
+    cdef double size = found.first + found.second
+    cdef double events = found.first if likely(model.sign > 0) else FORGIVEN - found.first
     if model.is_rate:
-        mean = found.first / size
-        return Line(mean, sqrt(mean * (found.second / size) / (size + 1)))
+        return Line(events / size, sqrt(found.first / size * (found.second / size) / (size + 1)))
     if model.is_normal:
-        return Line(found.first / model.prior.second, found.second / model.prior.second)
-    return Line(found.first / found.second, sqrt(found.first) / found.second)
+        size = model.prior.second
+        return Line(model.sign * found.first / size, found.second / size)
+    return Line(events / found.second, sqrt(found.first) / found.second)
 
 
 cdef inline double successes(const RewardModel* model, Tally tally, double sales) noexcept nogil:
@@ -86,17 +114,17 @@ cdef inline double signed_evidence(const RewardModel* model, Tally tally,
     """Give the evidence that a tried arm reaches the threshold, negated if its mean does not.
 
     It is then negative even if the divergence rounds to 0, so the sign tells the cases apart.
-    Until the first sale, the size of sales is unknown, and no arm is worth waiting on.
+    Until the first sale, the size of sales is unknown, and no arm that fails is worth waiting on.
     """
     cdef double mean = tally.sum / tally.count, unit = model.scale
     if not likely(model.is_rate or model.is_normal):
-        if threshold <= 0:
+        if threshold <= 0 and model.sign > 0:
             return tally.sum
-        if model.has_amounts and model.pool.sales == 0:
-            return -DBL_MAX / 2
+        if threshold <= 0 or (model.has_amounts and model.pool.sales == 0):
+            return tally.count if model.sign < 0 and mean <= threshold else -DBL_MAX / 2
         unit = model.pool.dispersion
     cdef double found = min(DBL_MAX, evidence(model, tally.count, mean, threshold, unit))
-    return -max(found, DBL_MIN) if mean < threshold else found
+    return found if reaches(model, mean, threshold) else -max(found, DBL_MIN)
 
 
 cdef inline double variance_at(const RewardModel* model, double mean, double unit) noexcept nogil:

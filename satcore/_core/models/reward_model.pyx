@@ -5,7 +5,7 @@ from satcore._core.models.family import BetaFamily
 from satcore._core.values cimport LARGEST_REWARD, check_reward, refuse_revenue
 
 ANY_REWARDS = RewardModel(
-    False, True, False, -LARGEST_REWARD, LARGEST_REWARD, Belief(1, 1), 1, Pool(0, 1, 1, 1)
+    False, True, False, -LARGEST_REWARD, LARGEST_REWARD, 1, Belief(1, 1), 1, Pool(0, 1, 1, 1)
 )
 
 
@@ -17,6 +17,7 @@ cdef RewardModel model_of(object options) except *:
         model.is_rate, model.is_normal, model.least, model.most = True, False, 0, 1
     elif family == "revenue":
         model.has_amounts, model.is_normal, model.least = True, False, 0
+    model.sign = -1 if options.get("lower_is_better") else 1
     model.prior.first, model.prior.second = options.get("prior", (1, 1))
     model.scale = options.get("scale", 1)
     return model

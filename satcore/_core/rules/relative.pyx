@@ -3,7 +3,8 @@
 It plays the leader while that reaches the threshold with room to spare, and otherwise makes a
 Thompson draw. The room is some posterior standard deviations, taken off the leader and added to
 the arms that set the threshold. It grows with the successes seen, so the rule is nearly greedy
-while a test is young, and yet no rival stays unexamined for ever.
+while a test is young, and yet no rival stays unexamined for ever. It compares merits, which are
+the means, negated where lower is better.
 """
 
 from libc.math cimport INFINITY, NAN, fabs, floor, isnan, log

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from satcore._core.models.reward_model cimport signed_evidence
+from satcore._core.models.reward_model cimport reaches, signed_evidence
 from satcore._core.rules.screening cimport ScreeningKernel
 from satcore._core.selection.choice cimport (
     find_lead,
@@ -36,7 +36,7 @@ cdef class ThompsonKernel(ScreeningKernel):
 
 @cython.final
 cdef class SatThompsonKernel(ScreeningKernel):
-    """Follows the evidence n KL(m, S), negated below S, and samples once that runs out."""
+    """Follows the evidence n KL(m, S), negated short of S, and samples once that runs out."""
 
     cdef Tournament evidence
     cdef double threshold, patience
@@ -71,6 +71,8 @@ cdef class SatThompsonKernel(ScreeningKernel):
         return ScreeningKernel.choose(self)
 
     cdef Arm settled_on(self, double* threshold) noexcept nogil:
+        if self.model.sign < 0:  # a leap takes low rewards for the worst
+            return NO_ARM
         cdef Lead best = find_lead(&self.evidence, &self.query, 0)
         return sole_satisfier(self, best, self.threshold, threshold) if best.index >= 0 else NO_ARM
 
@@ -114,7 +116,8 @@ cdef class ServedSatThompsonKernel(Kernel):
         Kernel.rebuild(self)
 
     cdef void update_index(self, Arm arm) noexcept nogil:
-        if self.tallies[arm].count < 1 or mean_of(self, arm) < self.threshold:
+        cdef bint is_tried = self.tallies[arm].count >= 1
+        if not (is_tried and reaches(&self.model, mean_of(self, arm), self.threshold)):
             self.withdraw(arm)
             return
         self.evidence[arm] = signed_evidence(&self.model, self.tallies[arm], self.threshold)

@@ -17,12 +17,12 @@ This module has the caps. Each rule declares its served form, and request.pyx ta
 """
 
 cimport cython
-from libc.math cimport INFINITY, NAN, log, sqrt
+from libc.math cimport INFINITY, NAN, fabs, log, sqrt
 from libc.string cimport memcpy
 
 from satcore._core.models.divergence cimport sat_bernoulli_kl
 from satcore._core.models.revenue cimport pool_of
-from satcore._core.models.reward_model cimport family_of, model_of
+from satcore._core.models.reward_model cimport family_of, model_of, reaches
 from satcore._core.values cimport arm_key
 
 cdef double RISK = 0.05  # of the lower bounds that lift a cap, as in status()
@@ -67,22 +67,24 @@ cdef class LiveRule:
     cdef double cap(self, Tally tally, bint unit_rewards, Arm catalogue_size) noexcept nogil:
         """The most open decisions of an arm: as many as its closed ones, or 1.
 
-        There is no cap once its lower bound, as in intervals.pyx, reaches the threshold. That never
+        There is no cap once its worse bound, as in intervals.pyx, reaches the threshold. That never
         happens for a relative threshold or for revenue, which have no such bound.
         """
         cdef double count = tally.count
         cdef bint has_bound = self.model.is_rate or self.model.is_normal
-        if count < 1 or not has_bound or not tally.sum >= self.threshold * count:
+        cdef bint satisfies = reaches(&self.model, tally.sum, self.threshold * count)
+        if count < 1 or not (has_bound and satisfies):
             return max(count, 1.0)
         cdef double mean = tally.sum / count, log_inverse_delta = log(catalogue_size / RISK)
+        cdef double worst = 0 if self.model.sign > 0 else 1
         cdef bint proven
         if unit_rewards and self.expects_unit_rewards:
-            proven = self.threshold <= 0 or (
+            proven = reaches(&self.model, worst, self.threshold) or (
                 count * sat_bernoulli_kl(mean, self.threshold)
                 >= log_inverse_delta + log(2 * sqrt(count))
             )
         else:
-            proven = count * (mean - self.threshold) >= self.model.scale * sqrt(
+            proven = count * fabs(mean - self.threshold) >= self.model.scale * sqrt(
                 (count + 1) * (2 * log_inverse_delta + log(count + 1))
             )
         return INFINITY if proven else count

@@ -14,5 +14,6 @@ def watch_arms(
     scale: float,
     last_change: LastChange,
     now: float,
+    lower_is_better: bool = False,
 ) -> tuple[LastChange, bool]: ...
 def keep_recent(watched: NDArray[np.float64], added: NDArray[np.float64]) -> None: ...

@@ -23,7 +23,7 @@ cdef enum:
 def watch_arms(double[:, ::1] known not None, double[:, ::1] watched not None,
                const uint32_t[::1] ids not None, const Py_ssize_t[::1] places not None,
                const double[:, ::1] added not None, threshold, str family not None, double scale,
-               last_change, double now):
+               last_change, double now, bint lower_is_better=False):
     """Follow observations, in order. Give the last change, and whether one affects every arm.
 
     `known` has the count, sum, sales and squares of the arms with those ids, and is added to.
@@ -31,7 +31,9 @@ def watch_arms(double[:, ::1] known not None, double[:, ::1] watched not None,
     """
     cdef Py_ssize_t i, arm, column, size = ids.shape[0]
     cdef bint affects_all = False
-    cdef RewardModel model = model_of({"family": family, "scale": scale})
+    cdef RewardModel model = model_of(
+        {"family": family, "scale": scale, "lower_is_better": lower_is_better}
+    )
     cdef Detector detector = new_detector(&model, threshold)
     if (
         (known.shape[0], known.shape[1], added.shape[1]) != (size, 4, 4)
