@@ -148,9 +148,7 @@ cdef int check_totals(double count, double sum, bint bernoulli) except -1:
 
 
 cdef int check_amounts(double count, double sum, double sales, double squares) except -1:
-    """Check that revenues could have these totals. `check_totals` has passed the first two."""
-    if sum < 0:
-        refuse_revenue(sum)
+    """Check that revenues could have these totals. The count and the sum are already checked."""
     if not 0 <= sales <= count * (1 + ROUNDING) or (sales > 0) != (sum > 0):
         raise ValueError(
             f"a sum of {sum} from a count of {count} cannot have {sales} rewards above 0"

@@ -66,6 +66,7 @@ def interpret(body: Body, rule: RuleSpec) -> Resumption:
     arms = read_arms(body["arms"])
     unit_rewards, family = bool(body["unit_rewards"]), rule.metric.family
     tallies = _tallies(body, len(arms), family.is_rate or unit_rewards)
+    check.reals("sums", tallies[:, 1], 1, family.least, math.inf)
     amounts = None
     if family.has_amounts:
         columns = [check.reals(name, body[name], 1, 0, 1e300) for name in _AMOUNTS]

@@ -22,7 +22,7 @@ from cpython.object cimport PyObject
 from libc.string cimport memset
 
 from satcore._core.models.family cimport Belief
-from satcore._core.models.reward_model cimport family_of, require_reward
+from satcore._core.models.reward_model cimport family_of, refuse, require_reward
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.eligibility cimport (
     Eligibility,
@@ -230,6 +230,8 @@ cdef class PolicyCore:
         try:
             for row in range(len(keys)):
                 check_totals(sizes[row], totals[row], self.kernel.model.is_rate)
+                if totals[row] < 0 <= self.kernel.model.least:
+                    refuse(&self.kernel.model, totals[row])
                 if amounts:
                     check_amounts(sizes[row], totals[row], sales[row], powers[row])
                 added += PyFloat_AS_DOUBLE(sizes[row])
