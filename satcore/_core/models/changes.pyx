@@ -29,13 +29,20 @@ from satcore._core.structures cimport likely, unlikely
 # Tuned on the first scenarios of `bench/drift.py`, which reports others too.
 cdef double SURPRISE = 6  # the evidence of a change, beyond the logarithm of the arm's count
 cdef double CERTAINTY = 4  # the evidence that its latest rewards are past their level
-cdef double SMALLEST_RATIO = 1.25  # of the odds or of revenue: no smaller change is looked for...
+cdef const double SMALLEST_RATIO = 1.25  # of odds or revenue: no smaller change is looked for...
 cdef double SMALLEST_SHIFT = 0.1  # ...nor, of Gaussian rewards, a smaller share of their scale
 cdef double KEPT = 2  # of an arm with a new chance: the views that would earn this many successes
 cdef double KEPT_GROWTH = 16  # the factor on that for each earlier new chance from the same arm
 
 cdef double DISTRUST = 4  # the factor on a variance's excess over the scale, to allow for skew
 cdef double LARGEST_SQUARE = 9  # in variances: of a residual of totals, which may hold a change
+
+
+# `showing_change` is compiled once for each of these. Each copy then has one caller, and so is
+# inlined with its sign as a constant.
+ctypedef fused Sign:
+    int
+    double
 
 
 cdef Detector new_detector(const RewardModel* model, object threshold) except *:
@@ -53,7 +60,10 @@ cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally add
     cdef Tally tally = memory.tallies[arm]
     if tally.count < 1 or added.count <= 0:
         return NO_CHANGE
-    cdef Tally* latest = showing_change(detector, memory, arm, added)
+    cdef Tally* latest = (
+        showing_change(detector, memory, arm, added, <int>1) if likely(detector.model.sign > 0)
+        else showing_change(detector, memory, arm, added, <double>-1)
+    )
     if likely(latest == NULL):
         return NO_CHANGE
 
@@ -73,15 +83,14 @@ cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally add
 
 
 cdef inline Tally* showing_change(const Detector* detector, Memory memory, Py_ssize_t arm,
-                                  Tally added) noexcept nogil:
+                                  Tally added, Sign sign) noexcept nogil:
     """Add rewards to a tried arm's watch, and give its tally that shows a change, or NULL."""
     cdef Watch* watch = &memory.watches[arm]
     cdef Tally tally = memory.tallies[arm]
     cdef double mean = tally.sum / tally.count, level = detector.threshold
-    cdef double sign = detector.model.sign
     cdef double earlier = (tally.sum - added.sum) / (tally.count - added.count)
-    cdef bint satisfies = reaches(detector.model, mean, level)
-    if unlikely(satisfies != reaches(detector.model, earlier, level)):
+    cdef bint satisfies = sign * mean >= sign * level
+    if unlikely(satisfies != (sign * earlier >= sign * level)):
         watch.strayed = Tally(0, 0)  # The mean has crossed the threshold, so the test turns round.
     if detector.model.is_normal:
         note_residual(detector, &watch.spread, tally, added)
@@ -89,7 +98,7 @@ cdef inline Tally* showing_change(const Detector* detector, Memory memory, Py_ss
     cdef double unit = unit_of(detector, memory, arm)
     cdef double low = changed(detector, level if satisfies else mean, -sign, unit)
     cdef Tally counted = added
-    if unlikely(detector.model.has_amounts) and sign < 0:
+    if sign < 0 and detector.model.has_amounts:
         # One large cost would pass for a rise, so it counts for no more than a unit.
         unit = max(unit, 2 * low)
         counted.sum = min(added.sum, max(added.count, 1.0) * unit)
