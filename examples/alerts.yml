@@ -19,7 +19,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.deployment }}: the mean reward served is below the threshold."
+          summary: "{{ $labels.deployment }}: the mean reward served misses the threshold."
       - alert: SatcoreThresholdUnreachable
         expr: max by (deployment) (satcore_segments{state="unreachable"}) > 0
         for: 1h

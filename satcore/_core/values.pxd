@@ -27,8 +27,3 @@ cdef inline int check_reward(double reward, bint bernoulli) except -1:
     if bernoulli:
         return 0 if 0 <= reward <= 1 else refuse_reward(reward)
     return 0 if -LARGEST_REWARD <= reward <= LARGEST_REWARD else refuse_reward(reward)
-
-
-cdef inline int check_family_reward(double reward, bint bernoulli, bint revenue) except -1:
-    check_reward(reward, bernoulli)
-    return refuse_revenue(reward) if revenue and reward < 0 else 0

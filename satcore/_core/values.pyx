@@ -148,9 +148,7 @@ cdef int check_totals(double count, double sum, bint bernoulli) except -1:
 
 
 cdef int check_amounts(double count, double sum, double sales, double squares) except -1:
-    """Check that revenues could have these totals. `check_totals` has passed the first two."""
-    if sum < 0:
-        refuse_revenue(sum)
+    """Check that revenues could have these totals. The count and the sum are already checked."""
     if not 0 <= sales <= count * (1 + ROUNDING) or (sales > 0) != (sum > 0):
         raise ValueError(
             f"a sum of {sum} from a count of {count} cannot have {sales} rewards above 0"
@@ -164,18 +162,12 @@ cdef int check_amounts(double count, double sum, double sales, double squares) e
     return 0
 
 
-def check_revenues(tallies, amounts):
-    for row, ((count, total), (sales, squares)) in enumerate(zip(tallies, amounts)):
-        try:
-            check_amounts(count, total, sales, squares)
-        except ValueError as error:
-            raise at_row(error, row) from None
-
-
-def check_tallies(tallies, bint bernoulli):
+def check_tallies(tallies, bint bernoulli, amounts=None):
     for row, (count, total) in enumerate(tallies):
         try:
             check_totals(count, total, bernoulli)
+            if amounts is not None:
+                check_amounts(count, total, amounts[row][0], amounts[row][1])
         except ValueError as error:
             raise at_row(error, row) from None
 

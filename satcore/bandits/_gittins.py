@@ -1,22 +1,24 @@
 """The policy that weighs what an arm could still teach."""
 
+from functools import partial
 from typing import Literal
 
 from satcore import _checks as check
-from satcore._core.rules.gittins import GittinsKernel, RelativeGittinsKernel
+from satcore._core.rules.gittins import GittinsKernel, RelativeGittinsKernel, ServedGittinsKernel
+from satcore._core.rules.relative import RelativeKernel
 from satcore._core.selection.kernel import Kernel
 from satcore._resumable import register
 from satcore._seeding import Seed
+from satcore._stats.families import BERNOULLI
 from satcore.bandits._policy import Arms, ArmT, Policy
-from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, checked_threshold
+from satcore.bandits._rule import RuleSpec, ServedForm
+from satcore.bandits._thresholds import RelativeThreshold, Threshold, checked_threshold
 
 
-def sat_gittins_kernel(threshold: Threshold, **_: object) -> Kernel:
+def sat_gittins_kernel(threshold: Threshold) -> Kernel:
     """Make the kernel for that kind of threshold."""
-    if isinstance(threshold, WithinBest):
-        return RelativeGittinsKernel(threshold.slack, None)
-    if isinstance(threshold, AboveControl):
-        return RelativeGittinsKernel(None, threshold.margin)
+    if isinstance(threshold, RelativeThreshold):
+        return RelativeGittinsKernel(threshold)
     return GittinsKernel(threshold)
 
 
@@ -43,6 +45,8 @@ class SatGittins(Policy[ArmT]):
     'c'
     """
 
+    _TAKES_RELATIVE = True
+
     def __init__(
         self,
         arms: Arms[ArmT],
@@ -53,20 +57,24 @@ class SatGittins(Policy[ArmT]):
         seed: Seed = None,
     ) -> None:
         threshold = checked_threshold(threshold)
-        if check.text("family", family) != "bernoulli":
+        if check.text("family", family) != BERNOULLI.name:
             raise ValueError(
                 f"SatGittins is for rewards in [0, 1]: for family={family!r}, use SatThompson"
             )
-        if isinstance(threshold, float) and not 0 <= threshold <= 1:
-            raise ValueError(
-                f"the threshold of SatGittins must lie in [0, 1], not {threshold}; "
-                "for other rewards use SatThompson"
-            )
+        BERNOULLI.require_threshold(threshold, "SatThompson")
         self._set_up(
             sat_gittins_kernel,
             arms,
             seed,
             threshold=threshold,
-            family="bernoulli",
+            family=BERNOULLI.name,
             detect_changes=check.flag("detect_changes", detect_changes),
         )
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        """Each observation changes the prior. A relative threshold is served as SatThompson's."""
+        if isinstance(level := rule.threshold, float):
+            kernel = partial(ServedGittinsKernel, level)
+            return ServedForm(kernel, weighs_untried=True, updates_in_place=False)
+        return ServedForm(partial(RelativeKernel, level, False), tries_untried=False)

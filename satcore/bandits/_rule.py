@@ -2,10 +2,31 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from satcore._core.selection.kernel import Kernel
+from satcore._stats.metrics import Metric
 from satcore.bandits._thresholds import AboveControl, Threshold, control_position
+
+# The options of a rule with a family that `Kernel.assume` reads, in place of the constructor.
+_ASSUMED = "family", "prior", "scale", "detect_changes", "lower_is_better"
+
+
+class ServedForm(NamedTuple):
+    """How a rule is served, by the steps in `_core/serving/live_rule.pyx`.
+
+    Attributes:
+        new_kernel: Makes the kernel that picks among the arms under their caps.
+        tries_untried: Whether untried arms come before that pick.
+        weighs_untried: Whether they do so only while the kernel prefers them.
+        updates_in_place: Whether the kernel can take in one arm's new tally. If not, it is made
+            anew whenever a tally changes.
+    """
+
+    new_kernel: Callable[[], Kernel]
+    tries_untried: bool = True
+    weighs_untried: bool = False
+    updates_in_place: bool = True
 
 
 @dataclass(frozen=True)
@@ -15,7 +36,7 @@ class RuleSpec:
     Attributes:
         name: The rule's name in the registry, which is that of its policy class.
         options: The constructor's keywords, checked and in plain form.
-        kernel_type: The compiled rule, which takes the options as keywords.
+        kernel_type: The compiled rule, which takes its own options as keywords.
     """
 
     name: str
@@ -33,14 +54,9 @@ class RuleSpec:
         return self.options.get("family")
 
     @property
-    def bernoulli(self) -> bool:
-        """Whether the rule accepts only rewards in [0, 1]."""
-        return self.family == "bernoulli"
-
-    @property
-    def revenue(self) -> bool:
-        """Whether the rule accepts only rewards of 0 or more, and needs their amounts."""
-        return self.family == "revenue"
+    def metric(self) -> Metric:
+        """The reward, with its family as an object."""
+        return Metric.of_rule(self.options)
 
     @property
     def detects_changes(self) -> bool:
@@ -56,10 +72,12 @@ class RuleSpec:
     def with_threshold(self, threshold: Threshold) -> Self:
         return replace(self, options={**self.options, "threshold": threshold})
 
+    def new_kernel(self) -> Kernel:
+        """Make the kernel from its own options. It assumes nothing of the rewards yet."""
+        assumed = () if self.family is None else _ASSUMED
+        return self.kernel_type(**{k: v for k, v in self.options.items() if k not in assumed})
+
     def make_kernel(self) -> Kernel:
-        options = dict(self.options)
-        options.pop("detect_changes", None)
-        kernel = self.kernel_type(**options)
-        if self.detects_changes:
-            kernel.detect_changes(self.threshold, options["family"], options.get("scale", 1.0))
+        kernel = self.new_kernel()
+        kernel.assume(self.options)
         return kernel

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from satcore import _checks as check
 from satcore._core.statistics import LastChange, Residuals, Statistics, Watching
 from satcore._core.stream import Stream
-from satcore._core.values import check_revenues, check_tallies, read_arms
+from satcore._core.values import check_tallies, read_arms
 from satcore._state import Body
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import control_of, encode_options
@@ -64,13 +64,14 @@ def _described(watching: Watching) -> Body:
 
 def interpret(body: Body, rule: RuleSpec) -> Resumption:
     arms = read_arms(body["arms"])
-    unit_rewards = bool(body["unit_rewards"])
-    tallies = _tallies(body, len(arms), rule.bernoulli or unit_rewards)
+    unit_rewards, family = bool(body["unit_rewards"]), rule.metric.family
+    tallies = _tallies(body, len(arms), family.is_rate or unit_rewards)
+    check.reals("sums", tallies[:, 1], 1, family.least, math.inf)
     amounts = None
-    if rule.revenue:
+    if family.has_amounts:
         columns = [check.reals(name, body[name], 1, 0, 1e300) for name in _AMOUNTS]
-        amounts = np.column_stack(columns)
-        check_revenues(tallies.tolist(), amounts.tolist())
+        amounts = np.column_stack(columns).reshape(len(arms), 2)
+        check_tallies(tallies.tolist(), False, amounts.tolist())
     total = check.real("total", body["total"], 0)
     if not math.isclose(total, tallies[:, 0].sum(), rel_tol=1e-6):
         raise ValueError(f"its counts do not add up to {total}")
@@ -84,7 +85,7 @@ def interpret(body: Body, rule: RuleSpec) -> Resumption:
     residuals = Residuals._make(check.real("a residual", each, 0, math.inf) for each in saved)
     watching = None
     if rule.detects_changes:
-        watching = _watching(body["watching"], len(arms), rule.bernoulli or unit_rewards)
+        watching = _watching(body["watching"], len(arms), family.is_rate or unit_rewards)
     statistics = Statistics(tallies, total, unit_rewards, extras, residuals, amounts, watching)
     return Resumption(arms, Stream.from_state(body["stream"]), statistics)
 

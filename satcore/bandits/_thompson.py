@@ -1,51 +1,40 @@
 """Policies that sample from a posterior."""
 
-from collections.abc import Callable
-from typing import Literal, TypeAlias, get_args
+from functools import partial
 
 from satcore import _checks as check
 from satcore._core.rules.relative import RelativeKernel
-from satcore._core.rules.thompson import SatThompsonKernel, ThompsonKernel
+from satcore._core.rules.thompson import (
+    SatThompsonKernel,
+    ServedSatThompsonKernel,
+    ServedThompsonKernel,
+    ThompsonKernel,
+)
 from satcore._core.selection.kernel import Kernel
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore._state import Body
+from satcore._stats.families import FamilyName, family_named
 from satcore.bandits._policy import Arms, ArmT, Policy
-from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, checked_threshold
-
-Family: TypeAlias = Literal["bernoulli", "gaussian", "revenue"]
+from satcore.bandits._rule import RuleSpec, ServedForm
+from satcore.bandits._thresholds import RelativeThreshold, Threshold, checked_threshold
 
 DEFAULT_PATIENCE = 4.0
-_STRONGEST_BETA_PRIOR = 1e15  # as many observations as a policy can hold
 
 
-def _model(family: Family, prior: tuple[float, float] | None, scale: float) -> dict[str, object]:
-    name = check.one_of("family", family, get_args(Family))
-    if prior is None:
-        prior = (0.0, 1.0) if name == "gaussian" else (1.0, 1.0)
-    try:
-        first, second = prior
-    except (TypeError, ValueError) as error:
-        pair = "(mean, std)" if name == "gaussian" else "(alpha, beta)"
-        raise type(error)(f"prior must be a pair {pair}, not {prior!r}") from None
-    if name != "gaussian":
-        first = check.positive("the prior's alpha", first, _STRONGEST_BETA_PRIOR)
-        second = check.positive("the prior's beta", second, _STRONGEST_BETA_PRIOR)
-    else:
-        first = check.real("the prior's mean", first)
-        second = check.positive("the prior's std", second)
-    return {"family": name, "prior": (first, second), "scale": check.positive("scale", scale)}
+def _model(family: object, prior: tuple[float, float] | None, scale: float) -> dict[str, object]:
+    kind = family_named(family)
+    pair = kind.checked_prior(prior)
+    return {"family": kind.name, "prior": pair, "scale": check.positive("scale", scale)}
 
 
-def sat_thompson_kernel(threshold: Threshold, patience: float, **options: object) -> Kernel:
+def sat_thompson_kernel(
+    threshold: Threshold, patience: float, tries_untried: bool = True
+) -> Kernel:
     """Make the kernel for that kind of threshold."""
-    relative: Callable[..., Kernel] = RelativeKernel
-    fixed: Callable[..., Kernel] = SatThompsonKernel
-    if isinstance(threshold, WithinBest):
-        return relative(threshold.slack, None, **options)
-    if isinstance(threshold, AboveControl):
-        return relative(None, threshold.margin, **options)
-    return fixed(threshold, patience=patience, **options)
+    if isinstance(threshold, RelativeThreshold):
+        return RelativeKernel(threshold)
+    return SatThompsonKernel(threshold, patience, tries_untried)
 
 
 @register
@@ -68,8 +57,11 @@ class SatThompson(Policy[ArmT]):
             `Recommender`, or a relative threshold, turns at once.
         prior: As for `Thompson`. With a number for a threshold, it affects only the draws.
         scale: The standard deviation of Gaussian rewards.
-        detect_changes: Whether to forget an arm's past once its mean has changed. If it has fallen
-            below the threshold, the other arms also get a new chance.
+        lower_is_better: Whether the rewards are harms, such as errors or costs. A number is then
+            the most that a good enough mean may be, `WithinBest(0.1)` allows 10% above the lowest
+            mean, and `AboveControl(0.05)` asks for 5% below the control's.
+        detect_changes: Whether to forget an arm's past once its mean has changed. If it no longer
+            reaches the threshold, the other arms also get a new chance.
 
     >>> policy = SatThompson(["a", "b", "c"], threshold=0.02, seed=0)
     >>> policy.update_totals(["b"], counts=[1000], sums=[35])
@@ -77,31 +69,36 @@ class SatThompson(Policy[ArmT]):
     'b'
     """
 
+    _TAKES_RELATIVE = True
+
     def __init__(
         self,
         arms: Arms[ArmT],
         threshold: Threshold,
         *,
-        family: Family = "bernoulli",
+        family: FamilyName = "bernoulli",
         patience: float = DEFAULT_PATIENCE,
         prior: tuple[float, float] | None = None,
         scale: float = 1.0,
+        lower_is_better: bool = False,
         detect_changes: bool = True,
         seed: Seed = None,
     ) -> None:
         threshold, model = checked_threshold(threshold), _model(family, prior, scale)
+        model["lower_is_better"] = check.flag("lower_is_better", lower_is_better)
         model["detect_changes"] = check.flag("detect_changes", detect_changes)
-        if isinstance(threshold, float) and family == "bernoulli" and not 0 <= threshold <= 1:
-            raise ValueError(
-                f"a Bernoulli policy's threshold must lie in [0, 1], not {threshold}; "
-                "for other rewards use family='gaussian', or family='revenue' for amounts"
-            )
-        if isinstance(threshold, float) and family == "revenue" and threshold < 0:
-            raise ValueError(f"a threshold for revenue must be 0 or more, not {threshold}")
+        remedy = "family='gaussian', or family='revenue' for amounts of 0 or more"
+        family_named(family).require_threshold(threshold, remedy)
         patience = check.real("patience", patience, 0)
         self._set_up(
             sat_thompson_kernel, arms, seed, threshold=threshold, patience=patience, **model
         )
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        if isinstance(level := rule.threshold, float):
+            return ServedForm(partial(ServedSatThompsonKernel, level), tries_untried=False)
+        return ServedForm(partial(RelativeKernel, level, False), tries_untried=False)
 
     def _resume(self, body: Body) -> None:
         # A file without the option is from satcore 0.1.0 or 0.2.0, where it was off by default.
@@ -133,9 +130,13 @@ class Thompson(Policy[ArmT]):
         self,
         arms: Arms[ArmT],
         *,
-        family: Family = "bernoulli",
+        family: FamilyName = "bernoulli",
         prior: tuple[float, float] | None = None,
         scale: float = 1.0,
         seed: Seed = None,
     ) -> None:
         self._set_up(ThompsonKernel, arms, seed, **_model(family, prior, scale))
+
+    @staticmethod
+    def _served(rule: RuleSpec) -> ServedForm:
+        return ServedForm(ServedThompsonKernel, tries_untried=False)

@@ -21,6 +21,7 @@ class Segment(NamedTuple):
     status: SegmentStatus[int | str]
     verdict: Verdict[str] | None
     concern: Concern | None
+    lower_is_better: bool
 
     @property
     def label(self) -> str:
@@ -49,7 +50,11 @@ class Segment(NamedTuple):
             yield printable(f"Test {self.name!r}: ") + str(self.verdict)
         else:
             title = _TITLES.get(self.name, f"Segment {self.name!r}")
-            state = f"{status.state} at threshold {_threshold(status)}; " if status.state else ""
+            state = (
+                f"{status.state} at threshold {_threshold(status, self.lower_is_better)}; "
+                if status.state
+                else ""
+            )
             leader = "no leader yet" if self.leader is None else f"the leader is {self.leader!r}"
             yield printable(f"{title}: {state}{leader}.")
             yield from _served(status)
@@ -66,14 +71,15 @@ def segments_of(deployment: Deployment, wanted: Sequence[str] | None) -> list[Se
     if unknown := set(wanted or ()) - set(deployment.segments):
         raise ValueError(f"the deployment {deployment.name!r} has no segment {min(unknown)!r}")
     replica, found = deployment._replica, []
+    lower_is_better = replica.settings.reward.lower_is_better
     names = {key: stats.name for key, stats in replica.segments.items()}
     for key, name in sorted(names.items(), key=lambda pair: (pair[1] is None, pair[1] or "")):
         if not wanted or name in wanted:
             status = deployment._status(key if name is None else name, 0.95)
             is_test = replica.settings.kind == "tests" and name is not None
             verdict = deployment.verdict(name or "") if is_test else None
-            concern = concern_of(status, verdict, deployment._time / 1e6)
-            found.append(Segment(key, name, status, verdict, concern))
+            concern = concern_of(status, verdict, deployment._time / 1e6, lower_is_better)
+            found.append(Segment(key, name, status, verdict, concern, lower_is_better))
     return found
 
 
@@ -89,6 +95,7 @@ def by_urgency(segments: Sequence[Segment]) -> list[Segment]:
 def heading(deployment: Deployment) -> str:
     settings = deployment._replica.settings
     decay = f", half-life {settings.half_life / 1e6:,.15g} s" if settings.half_life else ""
+    direction = ", lower is better" * settings.reward.lower_is_better
     size = (
         counted(len(deployment.segments), "test")
         if settings.kind == "tests"
@@ -96,7 +103,7 @@ def heading(deployment: Deployment) -> str:
     )
     return printable(
         f"Deployment {deployment.name!r}: {settings.rule} on {size}, "
-        f"window {settings.window / 1e6:,.15g} s{decay}."
+        f"window {settings.window / 1e6:,.15g} s{decay}{direction}."
     )
 
 
@@ -125,12 +132,12 @@ def _served(status: SegmentStatus[int | str]) -> Iterator[str]:
         )
 
 
-def _threshold(status: SegmentStatus[int | str]) -> str:
+def _threshold(status: SegmentStatus[int | str], lower_is_better: bool) -> str:
     rule, level = status.threshold_rule, status.threshold
     if isinstance(rule, WithinBest):
         words = f"within {100 * rule.slack:g}% of the best"
     elif isinstance(rule, AboveControl):
-        words = f"{100 * rule.margin:g}% above {rule.control!r}"
+        words = f"{100 * rule.margin:g}% {'below' if lower_is_better else 'above'} {rule.control!r}"
     else:
         return f"{level:g}"
     return words if level is None or math.isnan(level) else f"{level:.4g} ({words})"

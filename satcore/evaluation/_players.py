@@ -11,6 +11,7 @@ from numpy.random import Generator, SeedSequence
 
 from satcore._core.stream import Stream
 from satcore.bandits import Policy
+from satcore.bandits._rule import RuleSpec
 from satcore.contextual import ContextualPolicy
 
 T = TypeVar("T")
@@ -39,6 +40,15 @@ def made_by(
     return made
 
 
+def require_higher_is_better(rule: RuleSpec, subject: str) -> None:
+    if rule.metric.lower_is_better:
+        raise ValueError(
+            f"{subject} has lower_is_better=True, but regret is measured from the highest mean: "
+            "race it without that option, with 1 - x for each rate and threshold x, or with -x "
+            "for each Gaussian one"
+        )
+
+
 @dataclass
 class FromFunction(Generic[T]):
     """Makes a new policy or learner for each run, by a user's function."""
@@ -58,6 +68,8 @@ class FromFunction(Generic[T]):
         self.latest = player
         if isinstance(player, Policy | ContextualPolicy) and not player._stream_state()["seeded"]:
             _reseed(player, generator)
+        if isinstance(player, Policy):
+            require_higher_is_better(player._rule, "the policy")
         return player
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
-from satcore.serving._attention import is_below_threshold
+from satcore.serving._attention import misses_threshold
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._settings import Settings
@@ -95,4 +95,5 @@ class Census:
         status = dense.status(dense.arms, self._settings, now, 0.95)
         has_ended = stats.test is not None and stats.test.shipped is not None
         state = "finished" if has_ended else status.state or "baseline"
-        return Entry(state, not has_ended and is_below_threshold(status)), status
+        misses = misses_threshold(status, self._settings.reward.lower_is_better)
+        return Entry(state, misses and not has_ended), status

@@ -25,7 +25,7 @@ _FAMILIES = {
     "sync_age_seconds": ("gauge", "The longest that one of its workers has gone without a sync."),
     "clock_offset_seconds": ("gauge", "The most that a worker adds to its clock, or takes off."),
     "segments": ("gauge", "Segments or tests of the whole deployment, by state."),
-    "segments_below_threshold": ("gauge", "Those that serve a mean clearly below their threshold."),
+    "segments_below_threshold": ("gauge", "Those that serve a mean that misses their threshold."),
     "changes": ("counter", "Changes that have been detected in the whole deployment."),
     "served_reward": ("summary", "The whole deployment's closed decisions, and their gains."),
     "served_loss": ("counter", "What negative and corrected rewards have taken off those gains."),

@@ -16,12 +16,12 @@ from satcore._core.serving.plan import TestPlan, first_key_of
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._seeding import Seed
-from satcore._stats.families import FAMILIES, REVENUE
+from satcore._stats.families import REVENUE, TestFamily
 from satcore.bandits._policy import checked_rule
 from satcore.bandits._thresholds import Threshold, control_of
 from satcore.bandits._totals import Totals
 from satcore.bandits._verdict import inputs
-from satcore.bandits._verdict.judge import TestFamily, checked_family
+from satcore.bandits._verdict.judge import checked_family
 from satcore.bandits._verdict.record import Verdict
 from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.experiment_stats import TestStats
@@ -51,15 +51,17 @@ _MOST_QUESTIONS = 1000
 class Experiments(TestRequests, Syncing):
     """Runs many small tests at once, each with its own arms and an end, on several workers.
 
-    Each test is a `SatThompson` that allows for rates that rise or fade together. It loads and
-    syncs as a `Recommender` does, whose options it has besides those below. One object may be
-    shared by threads, and may be forked.
+    A test has a fixed split, or else is a `SatThompson` that allows for rates that rise or fade
+    together, and moves its users gently. It loads and syncs as a `Recommender` does, whose options
+    it has besides those below. One object may be shared by threads, and may be forked.
 
     Args:
         threshold: A `WithinBest`, an `AboveControl` or a mean reward, unless `open` gives another.
         family: "bernoulli" for rewards in [0, 1], such as clicks; or "revenue".
+        lower_is_better: Whether the rewards are harms, such as errors, as for `SatThompson`.
         holdout: The share of a running test's traffic that is kept for its control. It speeds up
-            the proof that another arm is better.
+            the proof that another arm is better. It has no effect on a fixed split, nor have
+            `explore` and `trial`.
         reward_cap: For revenue: the rule and the verdict count a larger reward as this much, so
             that one huge order cannot decide a test. `totals` and `status` keep the whole amount.
         detect_changes: As for `SatThompson`. After a change, a verdict's leader and advice rest on
@@ -83,6 +85,7 @@ class Experiments(TestRequests, Syncing):
         secret: str | bytes | Sequence[str | bytes] | None = None,
         name: str = "default",
         family: TestFamily = "bernoulli",
+        lower_is_better: bool = False,
         combine: Combine | None = None,
         holdout: float = 0.0,
         reward_cap: float | None = None,
@@ -98,10 +101,11 @@ class Experiments(TestRequests, Syncing):
     ) -> None:
         options = CoreOptions.checked(name, clock, queue_limit, seed)
         rule = {"threshold": threshold, "family": checked_family(family)}
+        rule |= {"lower_is_better": lower_is_better}
         spec = checked_rule("SatThompson", {**rule, "detect_changes": detect_changes})
         if not 0 <= (holdout := check.real("holdout", holdout)) < 1:
             raise ValueError(f"holdout must be at least 0 and below 1, not {holdout}")
-        if reward_cap is not None and not FAMILIES[spec.family].has_amounts:
+        if reward_cap is not None and not spec.metric.family.has_amounts:
             raise ValueError("reward_cap is for family='revenue'")
         settings = replace(
             Settings.checked(spec, window, half_life, combine),

@@ -8,9 +8,9 @@ from satcore import _checks as check
 from satcore._core.serving.live_rule import LiveRule
 from satcore._core.serving.worker import segment_name
 from satcore._core.stream import Stream
-from satcore.bandits._policy import checked_rule
+from satcore._resumable import rule_named
+from satcore.bandits._policy import Policy, checked_rule
 from satcore.bandits._rule import RuleSpec
-from satcore.bandits._status import expects_unit_rewards
 from satcore.bandits._thresholds import Threshold, checked_threshold, with_control
 from satcore.contextual._rules import checked_level
 from satcore.contextual._spec import ContextualSpec
@@ -58,7 +58,9 @@ class LiveRules(_Rules):
 
         def at(threshold: Threshold | None) -> LiveRule:
             rule = spec if threshold is None else spec.with_threshold(threshold)
-            return LiveRule(rule, expects_unit_rewards(rule.options), *shares, stream)
+            expects_unit_rewards = rule.metric.family.expects_unit_rewards(rule.options)
+            form = rule_named(Policy, rule.name)._served(rule)
+            return LiveRule(rule.options, form, expects_unit_rewards, *shares, stream)
 
         self.at = lru_cache(maxsize=1000)(at)
 

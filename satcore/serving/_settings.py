@@ -8,6 +8,7 @@ from satcore import _checks as check
 from satcore._state import Body, MismatchError
 from satcore._stats.families import ANY, FAMILIES, REVENUE, Family
 from satcore._stats.metrics import REWARD, Metric
+from satcore.bandits._policy import takes_relative
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import (
     RelativeThreshold,
@@ -181,7 +182,7 @@ class Settings:
 
     def _can_take(self, threshold: Threshold) -> bool:
         if isinstance(threshold, RelativeThreshold):
-            return self.rule in ("SatThompson", "SatGittins")
+            return takes_relative(self.rule)
         return Metric.of_rule(self.options).family.takes_threshold(threshold)
 
     def options_of(self, segment: str | None, stored_threshold: object) -> Body:
@@ -204,6 +205,7 @@ class Settings:
             "family": (own_family or family, family or own_family),
             **_model_pairs(self.model, stored.model),
             "list of figures": (list(self.figures), list(stored.figures)),
+            "lower_is_better": (self.reward.lower_is_better, stored.reward.lower_is_better),
             "combine": (self.combine or stored.combine, stored.combine or self.combine),
             "reward_cap": (self.reward_cap, stored.reward_cap),
         }

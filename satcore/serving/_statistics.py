@@ -113,7 +113,7 @@ class DenseStats:
             found = replace(found, leader=shown.leader, state=shown.state)
         return SegmentStatus(
             **vars(found),
-            threshold=level_of(rule, arms, statistics)
+            threshold=level_of(rule, arms, statistics, settings.reward.lower_is_better)
             if isinstance(rule, RelativeThreshold)
             else rule,
             shares=shares,

@@ -13,7 +13,7 @@ from satcore._core.serving.queue import WorkQueue
 from satcore._core.serving.tickets import key_of
 from satcore._core.serving.worker import WorkerCore
 from satcore._state import MismatchError
-from satcore.bandits._scale import stated_scale
+from satcore._stats.scale import stated_scale
 from satcore.serving._accumulators.slots import rotated_share
 from satcore.serving._census import Census
 from satcore.serving._keyring import Keyring
@@ -233,10 +233,11 @@ class Syncer:
     def _check_scale(self, rewards: Records) -> None:
         """Log once if a segment's extreme rewards lie far from their arms' means."""
         outside = rewards.compress((rewards["value"] < 0) | (rewards["value"] > 1))
-        has_no_scale = "squares" in self._ledger.settings.figures
+        settings = self._ledger.settings
+        has_no_scale = "squares" in settings.figures or settings.family.least >= 0
         if self._doubts_scale or not len(outside) or has_no_scale:
             return
-        replica, scale = self._ledger.replica, stated_scale(self._ledger.settings.options)
+        replica, scale = self._ledger.replica, stated_scale(settings.options)
         outside = outside[np.lexsort((outside["value"], outside["segment"]))]
         extremes = outside[[i for start, end in runs(outside["segment"]) for i in (start, end - 1)]]
         arms, largest = replica.catalogue.ids_of(extremes).tolist(), 0.0

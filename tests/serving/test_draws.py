@@ -23,7 +23,7 @@ def exact_chances(policy, counts, sums, excluded=()):
         np.column_stack([counts, sums])[eligible], axis=0, return_inverse=True, return_counts=True
     )
     n, s = pairs.T[:, :, None]
-    if policy._rule.bernoulli:
+    if policy._rule.metric.family.is_rate:
         logits = np.concatenate([-np.geomspace(690, 9, 300), np.linspace(-9, 9, 4000)[1:-1]])
         logits = np.append(logits, np.geomspace(9, 36, 100))
         cdfs = special.betainc(first + s, second + n - s, special.expit(logits))

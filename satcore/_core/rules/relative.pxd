@@ -1,11 +1,10 @@
-from satcore._core.rules.thompson cimport ThompsonKernel
-from satcore._core.structures cimport Arm, Line, Tournament
+from satcore._core.rules.screening cimport ScreeningKernel
+from satcore._core.structures cimport Arm, Tournament
 
 
-cdef class RelativeKernel(ThompsonKernel):
+cdef class RelativeKernel(ScreeningKernel):
     cdef double slack, margin  # one of the two is NaN
     cdef bint samples  # if it has not settled; a served kernel leaves that to its segment
-    cdef bint has_absent_rivals  # untried arms that the kernel does not hold are eligible too
 
     cdef Tournament candidates, rivals
     cdef Arm set_aside  # the last leader, which is left out of `rivals`
@@ -14,5 +13,4 @@ cdef class RelativeKernel(ThompsonKernel):
     cdef double deviations, deviations_at  # a cache: the caution at that total
 
     cdef Arm settled_arm(self) noexcept nogil
-    cdef Line estimate(self, Arm arm) noexcept nogil
     cdef double best_rival(self, Arm leader, double deviations) noexcept nogil

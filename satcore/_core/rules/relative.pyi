@@ -1,15 +1,7 @@
 from typing_extensions import disjoint_base
 
-from satcore._core.rules.thompson import ThompsonKernel
+from satcore._core.rules.screening import ScreeningKernel
 
 @disjoint_base
-class RelativeKernel(ThompsonKernel):
-    def __init__(
-        self,
-        slack: float | None,
-        margin: float | None,
-        family: str,
-        prior: tuple[float, float],
-        scale: float,
-        samples: bool = True,
-    ) -> None: ...
+class RelativeKernel(ScreeningKernel):
+    def __init__(self, threshold: object, samples: bool = True) -> None: ...

@@ -1,21 +1,17 @@
-from typing import final
+from typing import Self, final
 
-from satcore._core.models.family import Family
 from satcore._core.rules.screening import ScreeningKernel
+from satcore._core.selection.kernel import Kernel
 
-def family_of(name: str, prior: tuple[float, float], scale: float, precise: bool) -> Family: ...
-
-class ThompsonKernel(ScreeningKernel):
-    def __init__(self, family: str, prior: tuple[float, float], scale: float) -> None: ...
+class ThompsonKernel(ScreeningKernel): ...
 
 @final
-class SatThompsonKernel(ThompsonKernel):
-    def __init__(
-        self,
-        threshold: float,
-        family: str,
-        patience: float,
-        prior: tuple[float, float],
-        scale: float,
-        tries_untried: bool = True,
-    ) -> None: ...
+class SatThompsonKernel(ScreeningKernel):
+    def __init__(self, threshold: float, patience: float, tries_untried: bool = True) -> None: ...
+
+@final
+class ServedThompsonKernel(Kernel): ...
+
+@final
+class ServedSatThompsonKernel(Kernel):
+    def __new__(cls, threshold: float) -> Self: ...

@@ -1,20 +1,19 @@
-from satcore._core.models.family cimport Belief, Family
+from satcore._core.models.family cimport Family
 from satcore._core.models.revenue cimport Amounts
+from satcore._core.models.reward_model cimport RewardModel
 from satcore._core.selection.kernel cimport Kernel, Tally
 from satcore._core.stream cimport Stream
 from satcore._core.structures cimport Arm
 
 
 cdef class LiveRule:
-    cdef str name
-    cdef object kernel_type
+    cdef object new_kernel
     cdef dict options
     cdef Stream stream
     cdef double explore, trial
 
     cdef Family family  # of the Thompson draw, or None if the rule makes none
-    cdef bint bernoulli, revenue
-    cdef Belief prior  # of revenue
+    cdef RewardModel model
     cdef bint tries_untried_first
     cdef bint weighs_untried  # if so, only while no tried arm has a larger index
     cdef bint forgets  # what the ledger has marked as from before a change
@@ -23,9 +22,15 @@ cdef class LiveRule:
     cdef double threshold  # NaN for a baseline, and for a relative one
     cdef bint is_relative
     cdef object control  # the key of the arm that a relative threshold follows, or None
-    cdef double scale
     cdef bint expects_unit_rewards
 
     cdef Kernel make_kernel(self, const Tally* tallies, const Amounts* amounts, Arm size,
                             Arm catalogue_size)
     cdef double cap(self, Tally tally, bint unit_rewards, Arm catalogue_size) noexcept nogil
+
+
+cdef inline double mixed(double chance, double explore, double trial, Arm eligible, Arm untried,
+                         bint is_untried) noexcept nogil:
+    """Add steps 1 and 2 to an arm's chance under the others. `trial` is 0 if no arm is untried."""
+    chance = chance * (1 - (explore + trial)) + explore / eligible
+    return chance + trial / untried if is_untried else chance

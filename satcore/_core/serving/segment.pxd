@@ -15,6 +15,11 @@ cdef enum:
     NEEDS_REBUILD = -2
 
 
+# The first figures of a row, which a rule learns from. Only a family with amounts has the last two.
+cdef enum:
+    SEEN, SUM, SALES, SQUARES
+
+
 cdef class Segment:
     cdef uint64_t key
     cdef LiveRule rule
@@ -30,7 +35,6 @@ cdef class Segment:
     cdef Kernel kernel  # by slot, or None if there is none. A capped arm is excluded from it.
     cdef double* cap_left  # by slot: the decisions that the arm may still open
     cdef double* synced_cap_left  # the same, as of the last sync
-    cdef Tally* family_tallies  # by slot: the kernel's own, but for revenue
     cdef Arm control  # the arm that the threshold follows, or NO_ARM
 
     # First the tried arms, then the untried ones that are capped, then the other untried ones.
@@ -53,7 +57,6 @@ cdef class Segment:
     cdef double weight_of(self, Row* row) noexcept nogil
     cdef double figure_of(self, Row* row, Py_ssize_t column) noexcept nogil
     cdef Amounts amounts_of(self, Row* row) noexcept nogil
-    cdef int make_kernel(self, const Tally* tallies, const Amounts* amounts) except -1
     cdef int set_held(self, Arm arm, bint held) except -1 nogil
     cdef Tally tally_of(self, Row* row) noexcept nogil
     cdef int build(self, int cells) except -1

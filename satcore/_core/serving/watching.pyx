@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 from satcore._core.models.changes cimport EVERY_ARM, Detector, Memory, Watch, follow, new_detector
 from satcore._core.models.family cimport Tally
 from satcore._core.models.revenue cimport Amounts
+from satcore._core.models.reward_model cimport RewardModel, model_of
 from satcore._core.serving.stats cimport WATCH_COLUMNS
 from satcore._core.workspace cimport release, resize
 
@@ -22,7 +23,7 @@ cdef enum:
 def watch_arms(double[:, ::1] known not None, double[:, ::1] watched not None,
                const uint32_t[::1] ids not None, const Py_ssize_t[::1] places not None,
                const double[:, ::1] added not None, threshold, str family not None, double scale,
-               last_change, double now):
+               last_change, double now, bint lower_is_better=False):
     """Follow observations, in order. Give the last change, and whether one affects every arm.
 
     `known` has the count, sum, sales and squares of the arms with those ids, and is added to.
@@ -30,7 +31,10 @@ def watch_arms(double[:, ::1] known not None, double[:, ::1] watched not None,
     """
     cdef Py_ssize_t i, arm, column, size = ids.shape[0]
     cdef bint affects_all = False
-    cdef Detector detector = new_detector(threshold, family, scale)
+    cdef RewardModel model = model_of(
+        {"family": family, "scale": scale, "lower_is_better": lower_is_better}
+    )
+    cdef Detector detector = new_detector(&model, threshold)
     if (
         (known.shape[0], known.shape[1], added.shape[1]) != (size, 4, 4)
         or (watched.shape[0], watched.shape[1]) != (size, <int>WATCH_COLUMNS)
@@ -45,7 +49,7 @@ def watch_arms(double[:, ::1] known not None, double[:, ::1] watched not None,
     cdef Tally* tallies = <Tally*>resize(NULL, size, 2 * sizeof(Tally) + sizeof(Watch))
     cdef Amounts* amounts = <Amounts*>(tallies + size)
     cdef Memory memory = Memory(tallies, amounts, <Watch*>(amounts + size), size)
-    if not detector.revenue:
+    if not model.has_amounts:
         memory.amounts = NULL
     for arm in range(size):
         tallies[arm] = Tally(known[arm, 0] - watched[arm, 0], known[arm, 1] - watched[arm, 1])

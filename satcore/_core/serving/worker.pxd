@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
+from satcore._core.models.reward_model cimport RewardModel
 from satcore._core.serving.queue cimport QueuedDecision, QueuedReward, WorkQueue
 from satcore._core.serving.slots cimport Slots
 from satcore._core.serving.tickets cimport Signer
@@ -15,7 +16,8 @@ cdef class WorkerCore:
     cdef object clock
     cdef int64_t window
     cdef Stream stream
-    cdef bint bernoulli, revenue, adds_events, needs_event
+    cdef RewardModel reward_model
+    cdef bint adds_events, needs_event
     cdef object decision_type
     cdef Py_ssize_t most_slots  # in a slate, or 0 for any number
     cdef public double rotated_share  # of the slates

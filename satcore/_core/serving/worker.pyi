@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Literal, Protocol, Self, SupportsFloat
 
 from typing_extensions import disjoint_base
@@ -9,15 +9,11 @@ from satcore._core.stream import Stream
 
 BITS_OF_A_SLOT: int
 
-class _Family(Protocol):
-    is_rate: bool
-    has_amounts: bool
-
 class _Settings(Protocol):
     @property
     def owner(self) -> str: ...
     @property
-    def family(self) -> _Family: ...
+    def options(self) -> Mapping[str, object]: ...
     @property
     def window(self) -> int: ...
     @property

@@ -15,6 +15,7 @@ from cpython.object cimport PyObject_GenericSetAttr
 from libc.math cimport fabs, llround
 from libc.string cimport memcpy
 
+from satcore._core.models.reward_model cimport model_of, require_reward
 from satcore._core.serving.queue cimport (
     ACCEPTED_REWARDS, EXPIRED_REWARDS, INVALID_REWARDS, HeldReward,
 )
@@ -24,7 +25,7 @@ from satcore._core.serving.tickets cimport (
     FORGED, GENUINE, STRAY, UNDECIDED, Finding, Ticket, identifier, parse_ticket,
 )
 from satcore._core.stream cimport draw_uniform, forks
-from satcore._core.values cimport arm_key, check_family_reward, read_number
+from satcore._core.values cimport arm_key, read_number
 
 cdef double LATEST_TIME = 9e9  # in seconds: its microseconds are still exact in a double
 cdef object allocate = object.__new__
@@ -47,7 +48,7 @@ cdef class WorkerCore:
     def __cinit__(self, settings, Signer signer not None, clock, Py_ssize_t queue_limit,
                   Stream stream not None, *_served):
         self.owner = settings.owner
-        self.bernoulli, self.revenue = settings.family.is_rate, settings.family.has_amounts
+        self.reward_model = model_of(settings.options)
         self.adds_events, self.needs_event = settings.adds_events, settings.combine == "sum"
         self.window, self.awaits_first_use = settings.window, True
         self.signer, self.clock, self.stream, self.guard = signer, clock, stream, object()
@@ -159,8 +160,9 @@ cdef class WorkerCore:
         if event is None and not self.needs_event:
             return 0
         if not self.adds_events:
-            reason = "with family='bernoulli'" if self.bernoulli else "with combine='first'"
-            remedy = "use family='revenue'" if self.bernoulli else "leave combine out"
+            is_rate = self.reward_model.is_rate
+            reason = "with family='bernoulli'" if is_rate else "with combine='first'"
+            remedy = "use family='revenue'" if is_rate else "leave combine out"
             raise ValueError(
                 f"{reason} a decision has only one reward, so a second event would be dropped: "
                 f"leave event out, or to add the events up, {remedy}"
@@ -178,7 +180,7 @@ cdef class WorkerCore:
         cdef Ticket ticket
         self.require_ready()
         reward.value = read_number(value, "reward")
-        check_family_reward(reward.value, self.bernoulli, self.revenue)
+        require_reward(&self.reward_model, reward.value)
         reward.event = self.event_key(event)
         cdef Finding finding = FORGED
         if parse_ticket(text, &ticket):

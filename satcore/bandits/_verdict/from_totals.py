@@ -10,13 +10,14 @@ import numpy as np
 
 from satcore import _checks as check
 from satcore._core.statistics import Statistics
+from satcore._stats.families import TestFamily
 from satcore.bandits._breakdown import Breakdown, Cells, Floats
 from satcore.bandits._policy import ArmT
 from satcore.bandits._thresholds import checked_slack
 from satcore.bandits._totals import Totals, control_of_totals
 from satcore.bandits._verdict import allowances, inputs
 from satcore.bandits._verdict.findings import Basis, Comparison
-from satcore.bandits._verdict.judge import DEFAULT_SLACK, TestFamily, compared, judge, risk_of_each
+from satcore.bandits._verdict.judge import DEFAULT_SLACK, compared, judge, risk_of_each
 from satcore.bandits._verdict.pairs import Pairs
 from satcore.bandits._verdict.record import Verdict
 

@@ -5,6 +5,7 @@ import textwrap
 
 from satcore._extras import needs_extra
 from satcore._notebook import shown_once
+from satcore._stats.families import FAMILIES
 from satcore._text import printable
 from satcore.bandits._verdict import words
 from satcore.bandits._verdict.findings import AnyVerdict, Comparison
@@ -57,9 +58,9 @@ def _draw_means(axes: Axes, verdict: AnyVerdict, arms: list[int | str], colours:
     rows = [i for i, arm in enumerate(arms) if verdict.counts[arm] and verdict.leader is not None]
     spans = {i: (verdict.means[arms[i]], *verdict.intervals[arms[i]]) for i in rows}
     _draw_intervals(axes, spans, colours, [])
-    measure = "Mean a view" if verdict.family == "revenue" else "Rate"
+    measure = "Rate" if FAMILIES[verdict.family].is_rate else "Mean a view"
     axes.set_xlabel(f"{measure}, with its {100 * verdict.confidence:g}% interval")
-    if verdict.family != "revenue":
+    if FAMILIES[verdict.family].is_rate:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:.4g}%"))
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from satcore._stats.families import FAMILIES
 from satcore._text import printable
 from satcore.bandits._breakdown import EACH_ROW
 from satcore.bandits._verdict.findings import AnyVerdict, Basis, Comparison
@@ -25,7 +26,8 @@ def paragraphs(verdict: AnyVerdict) -> list[str]:
     shipped, views = verdict.shipped, sum(verdict.counts.values())
     ending = [] if shipped is None else [f"The test has ended with {_name(shipped)}."]
     if verdict.leader is None:
-        success = "sale" if verdict.family == "revenue" else "click"
+        success = "click" if FAMILIES[verdict.family].is_rate else "sale"
+        success = "harm" if verdict.lower_is_better else success
         cause = f"there has been no {success} in {_views(views)}" if views else "it has no data"
         return [" ".join([*ending, f"There is no verdict{'' if ending else ' yet'}: {cause}."])]
     parts = [
@@ -103,7 +105,7 @@ def _comparison(verdict: AnyVerdict, arm: int | str, control: str) -> str:
 
 def _lead(verdict: AnyVerdict, leader: int | str) -> str:
     mean = mean_text(verdict, verdict.means[leader])
-    rate = f"{mean} a view" if verdict.family == "revenue" else f"a rate of {mean}"
+    rate = f"a rate of {mean}" if FAMILIES[verdict.family].is_rate else f"{mean} a view"
     return f"{_name(leader)} leads, with {rate} over {_views(verdict.counts[leader])}."
 
 
@@ -193,9 +195,9 @@ def _views(count: float) -> str:
 
 def mean_text(verdict: AnyVerdict, mean: float) -> str:
     """Write a rate or an amount, with enough decimals that a small one keeps its digits."""
-    shown = abs(mean if verdict.family == "revenue" else 100 * mean)
+    shown = abs(100 * mean if FAMILIES[verdict.family].is_rate else mean)
     decimals = min(max(1 - math.floor(math.log10(shown)), 2), 12) if 0 < shown < 1 else 2
-    return f"{mean:,.{decimals}f}" if verdict.family == "revenue" else f"{mean:.{decimals}%}"
+    return f"{mean:.{decimals}%}" if FAMILIES[verdict.family].is_rate else f"{mean:,.{decimals}f}"
 
 
 def percent(lift: float) -> str:

@@ -14,7 +14,7 @@ from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.watching import keep_recent, watch_arms
 from satcore._core.statistics import LastChange
 from satcore._stats.families import Floats
-from satcore.bandits._scale import stated_scale
+from satcore._stats.scale import stated_scale
 from satcore.bandits._thresholds import Threshold
 from satcore.serving._accumulators.comparison import TESTED
 from satcore.serving._columns import DETECTOR, Columns, Layout
@@ -165,6 +165,7 @@ class ChangeDetector(Accumulator):
         of_arms, added = news.cells[has_arm], news.added[has_arm]
         places = cells.searchsorted(of_arms) - cells.searchsorted(of_arms >> 32 << 32) - 1
         model, found = (str(settings.family.name), stated_scale(settings.options)), []
+        lower_is_better = settings.reward.lower_is_better
         observations = _spans(news.cells, len(stats)), _spans(of_arms, len(stats))
         for (key, own), span, every, some in zip(stats.items(), spans, *observations, strict=True):
             keep_recent(watched[span.start], news.served[every])
@@ -174,7 +175,7 @@ class ChangeDetector(Accumulator):
                 (self._threshold(draft, key, own), *model),
                 own.last_change or _NO_CHANGE,
             )
-            found.append(watch_arms(*figures_and_news, *rule, earlier, now))
+            found.append(watch_arms(*figures_and_news, *rule, earlier, now, lower_is_better))
         return watched - before, found
 
     def _threshold(self, draft: Draft, key: int, stats: StoredStats) -> Threshold | None:
