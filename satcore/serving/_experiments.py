@@ -137,7 +137,7 @@ class Experiments(TestRequests, Syncing):
     def ids(self) -> tuple[str, ...]:
         """The tests that are running, or are finished and not archived yet, sorted."""
         _ = self._loaded
-        return tuple(sorted(self._core.ids()))
+        return tuple(sorted(self._core.names()))
 
     def _open(
         self, id: object, arms: object, expires: object, threshold: object, split: object
@@ -150,7 +150,7 @@ class Experiments(TestRequests, Syncing):
         )
         length = None if expires is None else check.microseconds("expires", expires)
         with syncer.state.edit_lock:
-            known = self._core.test(name) or self._tests.archived(syncer, name)
+            known = self._core.segment(name) or self._tests.archived(syncer, name)
             if known is None and not self._is_deleted(name):
                 plan = self._new_plan(ordered, length, split)
                 test = ServedTest(key_of(name), plan, 0)
@@ -183,7 +183,7 @@ class Experiments(TestRequests, Syncing):
             self._sync_at_once()
             recent = {} if len(self._asked_at) >= _MOST_QUESTIONS else self._asked_at
             self._asked_at = recent | {question: time.monotonic()}
-        test = self._core.test(name) or test
+        test = self._core.segment(name) or test
         if test.plan.has_had(arms):
             return test
         own = "other arms than"
@@ -236,7 +236,7 @@ class Experiments(TestRequests, Syncing):
         found = self._with_statistics(id)[0]
         with self._syncer.state.edit_lock:
             self._core.require_test(id)
-            test = self._core.test(test_name(id)) or found
+            test = self._core.segment(test_name(id)) or found
             edit = kind(test_name(id), names, test.plan)
             if (plan := edit.edited(test.plan)) is test.plan:
                 return
@@ -266,7 +266,7 @@ class Experiments(TestRequests, Syncing):
         leader = found.plan.arms[figures.leader()] if ship is None else check.text("ship", ship)
         with self._syncer.state.edit_lock:
             self._core.require_test(id)
-            test = self._core.test(test_name(id)) or found
+            test = self._core.segment(test_name(id)) or found
             plan, position = test.plan, test.last_arm
             if ship is not None and ship not in plan.current_arms:
                 raise no_such_arm(id, ship, plan)
@@ -287,7 +287,7 @@ class Experiments(TestRequests, Syncing):
         self._core.require_ready()
         name = test_name(id)
         with self._syncer.state.edit_lock:
-            if self._core.test(name) is not None or not self._is_deleted(name):
+            if self._core.segment(name) is not None or not self._is_deleted(name):
                 self._core.require_test(name)
                 self._tests.change(self._syncer, DeleteTest(name), None)
 
@@ -345,5 +345,5 @@ class Experiments(TestRequests, Syncing):
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):
             return object.__repr__(self)
-        tests, store = len(self._core.ids()), self._syncer.ledger.store
+        tests, store = len(self._core.names()), self._syncer.ledger.store
         return f"<Experiments {self._name!r}: {tests:,} test{'s' * (tests != 1)}, in {store}>"

@@ -7,6 +7,7 @@ while the store is away signs with a provisional one, and later leaves that in t
 
 import secrets
 from collections.abc import Sequence
+from typing import Any
 
 from satcore._core.serving.tickets import GIVEN, PRIVATE, PROVISIONAL, STORED
 from satcore._core.serving.worker import WorkerCore
@@ -18,7 +19,7 @@ from satcore.serving._stores.protocol import NEVER, Store
 class Keyring:
     """Only the syncing thread uses it. A stored secret is a text of hexadecimal digits."""
 
-    def __init__(self, core: WorkerCore, given: list[bytes], store: Store) -> None:
+    def __init__(self, core: WorkerCore[Any], given: list[bytes], store: Store) -> None:
         self._core, self._given, self._store = core, given, store
         self._is_stored = not given and store.salt is None
         self._own = secrets.token_hex(32)  # the one that signs

@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from contextlib import suppress
+from typing import Any
 
 from satcore._core.serving.worker import WorkerCore
 from satcore.serving._stores.protocol import StoreError
@@ -24,7 +25,7 @@ class Lifecycle:
     """
 
     def __init__(
-        self, owner: object, core: WorkerCore, syncer: Syncer, pause: float | None
+        self, owner: object, core: WorkerCore[Any], syncer: Syncer, pause: float | None
     ) -> None:
         self._core, self._syncer, self.pause = core, syncer, pause
         self._threads: dict[int, _Background] = {}  # by worker: a fork leaves the parent's dead

@@ -317,7 +317,7 @@ class Recommender(Requests[ArmT], Syncing):
         if not isinstance(core, ModelCore) or not isinstance(spec, ContextualSpec):
             raise TypeError("the policy is not contextual: what it has learned is in totals")
         replica = self._loaded.ledger.replica
-        served = core.segment(segment_name(segment))
+        served = core.segment(name := segment_name(segment)) or core.new_segment(name)
         arms = served.arms.labels()
         order = np.array(sorted(range(len(arms)), key=arms.__getitem__), np.int32)
         model = spec.new_model(served.model.items()[order])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from satcore._core.serving.core import RecommenderCore
+from satcore._core.serving.plain_core import PlainCore
 from satcore._core.serving.rehearsal import RehearsalRun, VirtualClock
 from satcore._resumable import rule_named
 from satcore._seeding import Role, seed_of_run
@@ -62,7 +62,7 @@ class FleetTemplate:
         for id, seed in enumerate(seeds, 1):
             worker = self.make_worker(policy, **self.options, seed=seed, clock=clock.read)
             core = worker._core
-            assert isinstance(core, RecommenderCore)
+            assert isinstance(core, PlainCore)
             core.queue.worker = id  # a random one would decide the order of some sums
             worker._syncer.ledger.store = store
             for edit in self.edits if id == 1 else ():

@@ -18,29 +18,28 @@ from satcore.serving._labels import Labels
 from satcore.serving._ledger.catalogue import UNSYNCED
 from satcore.serving._ledger.edits import Edit, TrainedModel
 from satcore.serving._ledger.replica import Replica
-from satcore.serving._refresh import queued_arms
+from satcore.serving._refresh import Refresher, count_queued
 from satcore.serving._rules import ModelRules
 from satcore.serving._settings import Settings
 from satcore.serving._syncer import Syncer
 
 
-class ServedModels:
+class ServedModels(Refresher[ModelCore]):
     """Requests draw from copies of the ledger's models, which a sync replaces."""
 
     def __init__(
         self, core: ModelCore, settings: Settings, rules: ModelRules, labels: Labels, models: Models
     ) -> None:
-        self._core, self._settings, self._rules = core, settings, rules
-        self._labels, self._models = labels, models
-        self._source: tuple[Replica, ArmOrder] | None = None
+        super().__init__(core, settings)
+        self._rules, self._labels, self._models = rules, labels, models
         self._use_catalogue(UNSYNCED)
 
-    def _use_catalogue(self, revision: int) -> list[str]:
-        """Start new segments with the models' catalogue, and list the names of the open ones."""
+    def _use_catalogue(self, revision: int) -> None:
+        """Start new segments with the models' catalogue."""
         order = self._models.order
         self._arms = self._labels.index(order.catalogue, revision)
         self._blank = prepare_for_requests(self._models.blank())
-        return self._core.start_segments(
+        self._core.start_segments(
             partial(self._segment, self._blank, self._arms, np.zeros((2, len(order.ids))), None)
         )
 
@@ -58,37 +57,33 @@ class ServedModels:
         )
         self._core.put_segment(start.segment, segment)
 
-    def refresh(self, syncer: Syncer, replica: Replica, edits: Sequence[Edit]) -> None:
-        """Replace the segments that have changed; or all, after a new replica or catalogue."""
+    def _start_anew(self, replica: Replica) -> None:
+        self._use_catalogue(self._models.order.catalogue.revision)
+        self._models.touched |= replica.segments.keys()
+
+    def _update(
+        self, syncer: Syncer, replica: Replica, keys: set[int], edits: Sequence[Edit]
+    ) -> None:
         models, order = self._models, self._models.order
-        source, self._source = self._source, None  # so an interrupted call is redone in full
-        learned, retired = models.touched, replica.retired
-        keys = replica.touched | learned
-        replica.touched, replica.retired, models.touched = set(), set(), set()
-        if source is None or source[0] is not replica or source[1] is not order:
-            keys = learned = set(replica.segments)
-            retired = set(self._use_catalogue(order.catalogue.revision))
-        for name in retired:
-            if key_of(name) not in replica.segments:
-                self._core.put_segment(name, None)
+        learned, models.touched = models.touched, set()
+        keys |= learned
         for key in keys:
             stats = replica.segments.get(key)
             if stats is None or stats.name is None:
                 continue
+            served = self._core.segment(stats.name)
             if key not in models.segments:
                 model = self._blank
-            elif key in learned:
+            elif key in learned or served is None:
                 solve(models.segments[key].model)
                 model = prepare_for_requests(models.segments[key].model.copy())
             else:
-                model = self._core.segment(stats.name).model
+                model = served.model
             segment = self._segment(
                 model, self._arms, _decisions(replica, stats, order), stats.threshold, stats.name
             )
             self._core.put_segment(stats.name, segment)
-        for name, arm_keys in queued_arms(self._core.queue, replica, keys):
-            self._core.count_open(self._core.segment(name), arm_keys)
-        self._source = replica, order
+        count_queued(self._core, replica, keys)
 
     def _segment(
         self, model: Model, arms: ArmIndex, decisions: Floats, stored_threshold: object, name: str

@@ -12,21 +12,21 @@ from satcore.serving._accumulators.experiment_stats import TestStats
 from satcore.serving._experiment_edits import ArchiveTest, ExpireTest, TestEdit
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.replica import Replica
+from satcore.serving._refresh import Refresher
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import FOREVER
 from satcore.serving._syncer import Syncer
 
 
-class ServedTests:
+class ServedTests(Refresher[ExperimentsCore]):
     """A call such as `finish` changes a test here at once, and the store at the next sync.
 
     Until then, no sync overwrites that test.
     """
 
     def __init__(self, core: ExperimentsCore, settings: Settings) -> None:
-        self._core, self._settings = core, settings
+        super().__init__(core, settings)
         self._unsynced: dict[str, TestEdit] = {}  # each test's latest edit
-        self._replica: Replica | None = None
         # A heap of the times at which running tests expire, and finished ones are archived.
         self._expiries: list[tuple[int, str]] = []
         self._expiring: dict[str, int] = {}  # the entries of the heap that are in force
@@ -35,7 +35,7 @@ class ServedTests:
         """Queue an edit, and serve its outcome. The caller holds the syncer's edit lock."""
         syncer.add_edit(edit)
         self._unsynced[edit.segment] = edit
-        self._core.put_test(edit.segment, test)
+        self._core.put_segment(edit.segment, test)
 
     def has_unsynced_change(self, name: str) -> bool:
         return name in self._unsynced
@@ -55,15 +55,19 @@ class ServedTests:
             plan = Outcome.decode(outcome).as_plan()
         return None if plan is None or plan.shipped is None else ServedTest(key, plan, plan.shipped)
 
-    def refresh(self, syncer: Syncer, replica: Replica, edits: Sequence[Edit]) -> None:
-        """Serve the tests that have changed anew; or all, after a new replica."""
-        previous, self._replica = self._replica, None  # so an interrupted call is redone in full
-        keys, names = replica.touched, replica.retired
-        replica.touched, replica.retired = set(), set()
-        if previous is not replica:
-            keys, names = set(replica.segments), set(self._core.ids())
-            self._expiries, self._expiring = [], {}
-        names.update(name for key in keys if (name := replica.segments[key].name) is not None)
+    def _start_anew(self, replica: Replica) -> None:
+        self._expiries, self._expiring = [], {}
+
+    def _drop(self, syncer: Syncer, name: str) -> None:
+        self._expiring.pop(name, None)
+        with syncer.state.edit_lock:
+            if name not in self._unsynced:
+                self._core.put_segment(name, None)
+
+    def _update(
+        self, syncer: Syncer, replica: Replica, keys: set[int], edits: Sequence[Edit]
+    ) -> None:
+        names = {name for key in keys if (name := replica.segments[key].name) is not None}
         lock = syncer.state.edit_lock
         for edit in edits:
             if isinstance(edit, TestEdit):
@@ -75,12 +79,11 @@ class ServedTests:
             test = self._from_replica(replica, name)
             with lock:
                 if name not in self._unsynced:
-                    self._core.put_test(name, test)
+                    self._core.put_segment(name, test)
         if not self._unsynced:
             with lock:
                 self._unsynced = dict(self._unsynced)  # a dict keeps its memory when it is emptied
         self._queue_expiries(syncer, replica)
-        self._replica = replica
 
     def _from_replica(self, replica: Replica, name: str) -> ServedTest | None:
         stats = replica.segments.get(key := key_of(name))
@@ -91,7 +94,7 @@ class ServedTests:
         if due != self._expiring.get(name, FOREVER):
             self._expiring[name] = due
             heapq.heappush(self._expiries, (due, name))
-        last_arm, served = self._last_arm(replica, plan, stats), self._core.test(name)
+        last_arm, served = self._last_arm(replica, plan, stats), self._core.segment(name)
         if served is not None and served.plan is plan and served.last_arm == last_arm:
             return served
         return ServedTest(key, plan, last_arm)

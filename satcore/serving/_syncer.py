@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class Syncer:
     def __init__(
         self,
         name: str,
-        core: WorkerCore,
+        core: WorkerCore[Any],
         ledger: Ledger,
         refresher: Refreshes,
         keyring: Keyring,

@@ -1,28 +1,28 @@
 """Checks the policy that a Recommender is given, and makes the parts that depend on its kind."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from satcore._core.serving.core import RecommenderCore
 from satcore._core.serving.model_core import ModelCore
+from satcore._core.serving.plain_core import PlainCore
 from satcore.bandits import _policy as plain
 from satcore.bandits._policy import Policy
 from satcore.bandits._thompson import DEFAULT_PATIENCE
-from satcore.bandits._thresholds import Threshold, with_control
+from satcore.bandits._thresholds import with_control
 from satcore.contextual import _policy as contextual
 from satcore.contextual._policy import ContextualPolicy
 from satcore.serving._accumulators.learning import LearningModels
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.arm_lists import ArmList
-from satcore.serving._ledger.catalogue import ITEMS, UNSYNCED, CatalogueVersion
+from satcore.serving._ledger.catalogue import ITEMS, CatalogueVersion
 from satcore.serving._ledger.edits import TrainedModel, TrainedStart
 from satcore.serving._ledger.scheme import Accumulator
-from satcore.serving._refresh import Refresher
 from satcore.serving._rules import LiveRules, ModelRules
 from satcore.serving._served_models import ServedModels
+from satcore.serving._served_segments import ServedSegments
 from satcore.serving._settings import Settings
 from satcore.serving._syncer import Refreshes, logger
 from satcore.serving._warm_starts import figures_of
@@ -32,7 +32,7 @@ _TRAINED = "(what the policy has learned)"  # the key of that warm start
 
 
 class Parts(NamedTuple):
-    core: RecommenderCore | ModelCore
+    core: PlainCore | ModelCore
     catalogue: CatalogueVersion
     refresher: Refreshes
     learners: Sequence[Accumulator]
@@ -93,20 +93,12 @@ def _plain_parts(
 ) -> Parts:
     arms, learned = policy._snapshot()
     catalogue = CatalogueVersion.first(labels.catalogue(arms))
-    index = labels.index(catalogue, UNSYNCED)
-    by_segment: Mapping[str, Threshold] = settings.thresholds
-    core = RecommenderCore(
-        settings,
-        *options,
-        rules.at(rules.spec.threshold),
-        {segment: rules.at(threshold) for segment, threshold in by_segment.items()},
-        index,
-    )
-    refresher, start = Refresher(core, settings, rules, labels), None
+    core = PlainCore(settings, *options)
+    refresher, start = ServedSegments(core, settings, rules, labels, catalogue), None
     if learned.total:
         keys, figures = catalogue.records["key"].copy(), figures_of(learned, settings)
         start = TrainedStart("", _TRAINED, keys, figures, learned.unit_rewards)
-        refresher.start_from(start, index)
+        refresher.start_from(start)
     return Parts(core, catalogue, refresher, (), ArmList(catalogue, lambda arms: {}), start)
 
 

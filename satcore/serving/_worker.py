@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Syncing:
     """The members that do I/O, or report on it. A subclass calls `_connect` in its `__init__`."""
 
     @property
-    def _core(self) -> WorkerCore:
+    def _core(self) -> WorkerCore[Any]:
         raise NotImplementedError  # the compiled base has it
 
     def _connect(

@@ -91,7 +91,7 @@ def test_an_added_arm_gets_an_equal_share_until_it_has_shown_its_worth(clock):
     assert tests.verdict("t").comparisons["d"].outcome == "unproven"
     for _ in range(2):
         tests.sync()
-        plan = tests._core.test("t").plan
+        plan = tests._core.segment("t").plan
         assert (plan.shares[3], plan.shares[1]) == pytest.approx((0.25, 0.75), abs=0.02)
     for _ in range(4):
         serve(tests, clock, rates, 1500, rng)

@@ -16,3 +16,11 @@ cdef class ArmIndex:
     # These give NO_ARM for an arm that is not in this revision.
     cdef Arm position_of_key(self, uint64_t key) noexcept nogil
     cdef Arm position_of_id(self, uint32_t id) noexcept nogil
+
+
+cdef class ServedSegment:
+    cdef uint64_t key
+    cdef readonly ArmIndex arms
+    cdef dict named_in  # the queue's names, when this segment last entered its own
+
+    cdef int count_open(self, Arm arm) except -1 nogil

@@ -2,6 +2,7 @@ from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 @final
 class ArmIndex:
@@ -13,3 +14,8 @@ class ArmIndex:
         revision: int,
     ) -> Self: ...
     def labels(self) -> list[Any]: ...
+
+@disjoint_base
+class ServedSegment:
+    @property
+    def arms(self) -> ArmIndex: ...

@@ -45,3 +45,12 @@ cdef class ArmIndex:
     cdef Arm position_of_id(self, uint32_t id) noexcept nogil:
         cdef Arm place = search[uint32_t](&self.ids[0], self.size, id)
         return NO_ARM if place == NO_ARM else self.positions[place]
+
+
+@cython.no_gc
+cdef class ServedSegment:
+    """The base of what a Recommender's requests draw from."""
+
+    cdef int count_open(self, Arm arm) except -1 nogil:
+        """Count one of this worker's decisions against its arm's cap, until the next sync."""
+        return 0

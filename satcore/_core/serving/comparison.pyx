@@ -6,8 +6,8 @@ favour the arms that had the traffic in good times. Two sets of figures avoid th
 For the rule and for advice, each view counts as its *exposure*: the level of all the rates at that
 time. The level is the recent successes over those that the arms' means so far would have given.
 
-For proof, each reward is weighed by the shares with which its user's arm was drawn, in the manner of
-the log-rank test (Mantel 1966). That needs no estimate of the level, and holds however rates move.
+For proof, each reward is weighed by the shares with which its user's arm was drawn, as in the
+log-rank test (Mantel 1966). That needs no estimate of the level, so it holds however rates move.
 """
 
 import numpy as np

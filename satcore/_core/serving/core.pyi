@@ -1,35 +1,23 @@
 from collections.abc import Callable, Iterable
 from types import GenericAlias
-from typing import Any, Generic, Self, TypeVar, final
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from typing_extensions import disjoint_base
 
 from satcore._core.contextual.context import Context
-from satcore._core.serving.arms import ArmIndex
+from satcore._core.serving.arms import ServedSegment
 from satcore._core.serving.decision import Decision
-from satcore._core.serving.live_rule import LiveRule
-from satcore._core.serving.model_core import ModelCore
-from satcore._core.serving.segment import Segment
-from satcore._core.serving.tickets import Signer
-from satcore._core.serving.worker import Worker, WorkerCore, _Settings
-from satcore._core.stream import Stream
+from satcore._core.serving.worker import Worker, WorkerCore
 
 _ArmT = TypeVar("_ArmT", bound=int | str)
+_SegmentT = TypeVar("_SegmentT", bound=ServedSegment)
 
-@final
-class RecommenderCore(WorkerCore):
-    def __new__(
-        cls,
-        settings: _Settings,
-        signer: Signer,
-        clock: Callable[[], float],
-        queue_limit: int,
-        stream: Stream,
-        rule: LiveRule,
-        rules: dict[str, LiveRule],
-        arms: ArmIndex,
-    ) -> Self: ...
+@disjoint_base
+class CatalogueCore(WorkerCore[_SegmentT]):
+    @property
+    def new_segment(self) -> Callable[[str], _SegmentT]: ...
     def slate(
         self,
         size: int,
@@ -40,17 +28,14 @@ class RecommenderCore(WorkerCore):
         context: object,
         pairs: object,
     ) -> list[Decision[Any]]: ...
-    def set_arms(self, arms: ArmIndex) -> list[str]: ...
-    def segment(self, name: str) -> Segment | None: ...
-    def put_segment(self, name: str, segment: Segment | None) -> Segment | None: ...
-    def update_segment(self, segment: Segment) -> bool: ...
-    def count_open(self, segment: Segment, arm_keys: NDArray[np.uint64]) -> None: ...
+    def start_segments(self, new_segment: Callable[[str], _SegmentT]) -> None: ...
+    def count_open(self, segment: _SegmentT, arm_keys: NDArray[np.uint64]) -> None: ...
 
 class Requests(Worker, Generic[_ArmT]):
     @classmethod
     def __class_getitem__(cls, item: object) -> GenericAlias: ...
     @property
-    def _core(self) -> RecommenderCore | ModelCore: ...
+    def _core(self) -> CatalogueCore[Any]: ...
     def decide(
         self,
         segment: str = "",

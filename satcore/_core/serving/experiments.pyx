@@ -106,38 +106,16 @@ cdef class ExperimentsCore(WorkerCore):
     For any other id, a request asks the function `archived`, which gives a test or None.
     """
 
-    cdef dict tests
     cdef public object archived
-
-    def __cinit__(self):
-        self.tests = {}
-
-    cpdef ServedTest test(self, str id):
-        with cython.critical_section(self.guard):
-            return self.tests.get(id)
 
     cpdef ServedTest require_test(self, object id):
         cdef str name = test_name(id)
-        cdef ServedTest test = self.test(name)
+        cdef ServedTest test = self.segment(name)
         if test is None and self.archived is not None:
             test = self.archived(name)
         if test is None:
             raise unknown_test(id)
         return test
-
-    def put_test(self, str id not None, ServedTest test):
-        """Serve from this test. With None, the id is unknown."""
-        with cython.critical_section(self.guard):
-            previous = self.tests.pop(id, None) if test is None else self.tests.get(id)
-            if test is not None:
-                self.tests[id] = test
-        return previous
-
-    def ids(self):
-        cdef list ids = []
-        with cython.critical_section(self.guard):
-            ids.extend(self.tests)
-        return ids
 
     cdef object serve(self, object id, object user, object previous):
         self.require_ready()
@@ -220,7 +198,7 @@ cdef class TestRequests(Worker):
         """
         cdef ExperimentsCore core = <ExperimentsCore?>self.started()
         core.require_ready()
-        cdef ServedTest test = core.test(id) if type(id) is str else None
+        cdef ServedTest test = core.segment(id) if type(id) is str else None
         if test is None or not is_open(test, arms, split):
             self._open(id, arms, expires, threshold, split)
 

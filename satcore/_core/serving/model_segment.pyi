@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual.model import Model
-from satcore._core.serving.arms import ArmIndex
+from satcore._core.serving.arms import ArmIndex, ServedSegment
 
 def prepare_for_requests(model: Model) -> Model: ...
 
 @final
-class ModelSegment:
+class ModelSegment(ServedSegment):
     def __new__(
         cls,
         key: int,
@@ -22,7 +22,5 @@ class ModelSegment:
     ) -> Self: ...
     @property
     def model(self) -> Model: ...
-    @property
-    def arms(self) -> ArmIndex: ...
     @property
     def threshold(self) -> float | None: ...

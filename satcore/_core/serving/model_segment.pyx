@@ -23,6 +23,7 @@ from satcore._core.contextual.rule cimport (
 )
 from satcore._core.contextual.scores cimport DROPPED, arm_at
 from satcore._core.contextual.vectors cimport vectors
+from satcore._core.serving.arms cimport ArmIndex
 from satcore._core.serving.live_rule cimport mixed
 from satcore._core.serving.shares cimport wins_race
 from satcore._core.stream cimport draw_below, draw_uniform
@@ -44,7 +45,7 @@ def prepare_for_requests(Model model not None):
 
 
 @cython.final
-cdef class ModelSegment:
+cdef class ModelSegment(ServedSegment):
     """Its model never learns, so segments may share one. `rule` has the threshold and alpha."""
 
     def __cinit__(self, uint64_t key, Model model not None, ArmIndex arms not None, rule, shares,
@@ -58,6 +59,10 @@ cdef class ModelSegment:
         self.closed = closed
         self.synced_cap_left = np.maximum(closed, 1) - open_decisions
         self.cap_left = np.array(self.synced_cap_left)
+
+    cdef int count_open(self, Arm arm) except -1 nogil:
+        self.cap_left[arm] -= 1
+        return 0
 
     cdef Arm draw(self, Scores scores, bitgen_t* rng, double* propensity) noexcept nogil:
         list_live(self, scores, &self.cap_left[0])

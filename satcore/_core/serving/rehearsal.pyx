@@ -11,7 +11,7 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from libc.stdint cimport int64_t
 
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
-from satcore._core.serving.core cimport Pick, RecommenderCore
+from satcore._core.serving.core cimport Pick, CatalogueCore
 from satcore._core.serving.queue cimport QueuedReward
 from satcore._core.simulation.run cimport Run, play
 from satcore._core.stream cimport draw_below, random_standard_exponential
@@ -54,7 +54,7 @@ cdef class RehearsalRun(Run):
         if delay or not 0 < len(cores) == len(syncs) or not click_delays.shape[0]:
             raise ValueError("a rehearsal needs workers and delays of its own")
         self.places = np.array(places, np.intp)
-        sizes = {(<RecommenderCore?>core).arms.size for core in cores}
+        sizes = {len((<CatalogueCore?>core).new_segment("").arms.labels()) for core in cores}
         if sizes != {self.size} or not np.array_equal(np.sort(self.places), range(self.size)):
             raise ValueError("the workers do not fit the environment")
         self.cores, self.syncs, self.clock = cores, syncs, clock
@@ -78,19 +78,19 @@ cdef class RehearsalRun(Run):
     cdef int64_t decide(self) except -1:
         """Serve one request, send its click on its way, and return the effort."""
         cdef Py_ssize_t workers = len(self.cores)
-        cdef RecommenderCore core = <RecommenderCore>self.cores[draw_below(self.rng, workers)]
+        cdef CatalogueCore core = <CatalogueCore>self.cores[draw_below(self.rng, workers)]
         cdef Pick pick
         cdef QueuedReward click
         cdef double delay, value
         self.clock.now = <int64_t>(self.step * self.spacing)
         self.quiet_after = self.clock.now + core.window + 3 * workers * self.sync_spacing
-        core.decide_at("", self.clock.now, &pick)
+        cdef int64_t effort = core.decide_at("", self.clock.now, &pick)
         if pick.arm >= self.size:
             raise ValueError("the workers do not fit the environment")
         cdef Arm arm = <Arm>self.places[pick.arm]
         play(self, &arm, &value)
         if value == 0:
-            return core.request.effort
+            return effort
         if self.is_mean:
             delay = 1e6 * self.click_delays[0] * random_standard_exponential(self.rng)
         else:
@@ -100,7 +100,7 @@ cdef class RehearsalRun(Run):
             click.value, click.event = value, 0
             clicks = self.clicks[draw_below(self.rng, workers)]
             (<bytearray>clicks).extend((<char*>&click)[:sizeof(QueuedReward)])
-        return core.request.effort
+        return effort
 
     cdef int sync(self, double due) except -1:
         """Give the next worker the clicks that have reached it, and have it sync."""
@@ -109,7 +109,7 @@ cdef class RehearsalRun(Run):
         if due > self.quiet_after and idle_rounds >= 2:
             self.syncs_made += <int64_t>min(idle_rounds - 1, 1e12) * workers
             return 0
-        cdef RecommenderCore core = <RecommenderCore>self.cores[worker]
+        cdef CatalogueCore core = <CatalogueCore>self.cores[worker]
         cdef bytearray waiting = self.clicks[worker]
         cdef QueuedReward* clicks = <QueuedReward*>PyByteArray_AS_STRING(waiting)
         self.clock.now, self.syncs_made = <int64_t>due, self.syncs_made + 1

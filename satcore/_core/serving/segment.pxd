@@ -1,8 +1,6 @@
-from libc.stdint cimport uint64_t
-
 from satcore._core.models.revenue cimport Amounts
 from satcore._core.selection.kernel cimport Kernel, Tally
-from satcore._core.serving.arms cimport ArmIndex
+from satcore._core.serving.arms cimport ServedSegment
 from satcore._core.serving.grid cimport ThompsonGrid
 from satcore._core.serving.live_rule cimport LiveRule
 from satcore._core.serving.permutation cimport Permutation, index_of
@@ -20,14 +18,11 @@ cdef enum:
     SEEN, SUM, SALES, SQUARES
 
 
-cdef class Segment:
-    cdef uint64_t key
+cdef class Segment(ServedSegment):
     cdef LiveRule rule
-    cdef readonly ArmIndex arms
     cdef readonly StoredStats built_from  # or None
     cdef readonly double built_at  # the time to which its tallies have decayed
     cdef bint unit_rewards
-    cdef dict named_in  # the queue's names, when this segment last entered its own
 
     # The arms with observations come first in `slots`, and an arm's index there is its slot.
     cdef Permutation slots
@@ -50,7 +45,6 @@ cdef class Segment:
     cdef ProbabilityTable table
     cdef ThompsonGrid grid
 
-    cdef int count_open(self, Arm arm) except -1 nogil
     cdef void bar_if_capped(self, Arm slot, double left) noexcept nogil
     cdef Py_ssize_t update(self, Py_ssize_t start) except -1
 

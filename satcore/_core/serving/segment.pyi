@@ -1,11 +1,11 @@
 from typing import Self, final
 
-from satcore._core.serving.arms import ArmIndex
+from satcore._core.serving.arms import ArmIndex, ServedSegment
 from satcore._core.serving.live_rule import LiveRule
 from satcore._core.serving.stats import StoredStats
 
 @final
-class Segment:
+class Segment(ServedSegment):
     def __new__(
         cls,
         key: int,
@@ -17,8 +17,6 @@ class Segment:
     ) -> Self: ...
     @property
     def threshold(self) -> object: ...
-    @property
-    def arms(self) -> ArmIndex: ...
     @property
     def built_from(self) -> StoredStats | None: ...
     @property

@@ -6,9 +6,11 @@ changed. It is built anew when that is not enough, such as for a new catalogue.
 
 cimport cython
 from libc.math cimport exp2
+from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from satcore._core.selection.kernel cimport belief_of
+from satcore._core.serving.arms cimport ArmIndex
 from satcore._core.serving.grid cimport FEWEST_CELLS, MOST_CELLS
 from satcore._core.serving.permutation cimport move_arm, reserve_swaps
 from satcore._core.serving.stats cimport OPEN, figures_of, row_at
@@ -24,7 +26,7 @@ cdef enum:
 
 @cython.final
 @cython.no_gc
-cdef class Segment:
+cdef class Segment(ServedSegment):
     """`stats` may be None. `previous` is the segment that this one replaces, or None."""
 
     def __cinit__(self, uint64_t key, LiveRule rule not None, ArmIndex arms not None,
@@ -242,7 +244,6 @@ cdef class Segment:
         return 0
 
     cdef int count_open(self, Arm arm) except -1 nogil:
-        """Count one of this worker's decisions against its arm's cap, until the next sync."""
         cdef Arm slot = slot_of(self, arm)
         if self.rule.tries_untried_first and is_untried(self, slot):
             self.set_trial(arm, False, True)

@@ -26,6 +26,7 @@ cdef class WorkerCore:
 
     cdef object guard  # its critical section protects the queue, and all that requests draw from
     cdef WorkQueue work
+    cdef dict segments  # what requests draw from, by name
     cdef unsigned long forks_seen
     cdef public bint awaits_first_use
     cdef list hidden  # the arms that no request gets, or None
@@ -33,6 +34,7 @@ cdef class WorkerCore:
     cdef readonly int64_t offset  # from the clock's time to the deployment's
     cdef int64_t last_reading
 
+    cpdef object segment(self, str name)
     cdef int notice_fork(self) except -1
     cpdef int require_open(self) except -1
     cpdef int require_ready(self) except -1

@@ -6,6 +6,7 @@ finishes its changes in one critical section, which is all that a sync can make 
 
 from operator import attrgetter
 from reprlib import repr as brief
+from types import GenericAlias
 
 from satcore._core.serving.decision import Decision
 from satcore._core.serving.tickets import key_of
@@ -50,10 +51,14 @@ cdef class WorkerCore:
         self.owner = settings.owner
         self.reward_model = model_of(settings.options)
         self.adds_events, self.needs_event = settings.adds_events, settings.combine == "sum"
-        self.window, self.awaits_first_use = settings.window, True
+        self.window, self.awaits_first_use, self.segments = settings.window, True, {}
         self.signer, self.clock, self.stream, self.guard = signer, clock, stream, object()
         self.work, self.forks_seen = WorkQueue(queue_limit, self.guard), forks
         self.decision_type, self.most_slots = Decision, settings.most_slots
+
+    @classmethod
+    def __class_getitem__(cls, item):
+        return GenericAlias(cls, item)
 
     cdef int notice_fork(self) except -1:
         """In a new process, become a new worker: the parent keeps its own queue and its id."""
@@ -84,6 +89,25 @@ cdef class WorkerCore:
         if self.awaits_first_use and self.on_first_use is not None:
             self.on_first_use()
         return 0
+
+    cpdef object segment(self, str name):
+        """Give what the requests of that name draw from, or None."""
+        with cython.critical_section(self.guard):
+            return self.segments.get(name)
+
+    def put_segment(self, str name not None, segment):
+        """Serve from this segment. With None, the name is unknown again."""
+        with cython.critical_section(self.guard):
+            previous = self.segments.pop(name, None)
+            if segment is not None:
+                self.segments[name] = segment
+        return previous  # so that it is freed outside the critical section
+
+    def names(self):
+        cdef list names = []
+        with cython.critical_section(self.guard):
+            names.extend(self.segments)
+        return names
 
     def hide(self, list arms not None):
         """Keep these arms of the catalogue out of every request, in place of any earlier ones."""

@@ -1,0 +1,61 @@
+"""Draws the arms of a Recommender without context."""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
+from satcore._core.serving.arms cimport ServedSegment
+from satcore._core.serving.core cimport CatalogueCore, Demand, Pick, name_pick, racer
+from satcore._core.serving.request cimport Request
+from satcore._core.serving.segment cimport NEEDS_REBUILD, Segment
+from satcore._core.serving.shares cimport draw_for_user
+
+
+@cython.final
+cdef class PlainCore(CatalogueCore):
+    cdef Request request
+
+    def __cinit__(self):
+        self.request = Request()
+
+    cdef Py_ssize_t draw_picks(self, ServedSegment served, Demand* demand, Pick* picks, list among,
+                               list exclude, object context) except -1:
+        cdef Request request = self.request
+        cdef Segment segment = <Segment?>served
+        cdef Py_ssize_t made = 0
+        cdef Pick* pick
+        request.open(segment, among, exclude, demand.wanted, demand.user != NULL)
+        # Resuming costs in proportion to the arms taken: spread that over more work.
+        cdef int64_t budget = EFFORT_BUDGET + CHOICE_EFFORT * request.eligible.excluded_size
+        demand.eligible = request.eligible.size
+        try:
+            while made < demand.wanted and request.eligible.size and request.effort <= budget:
+                pick = &picks[made]
+                if demand.user == NULL:
+                    pick.arm = request.draw(&pick.propensity)
+                else:
+                    pick.arm = draw_for_user(request, racer(demand, made), &pick.propensity)
+                name_pick(pick, demand, segment, made)
+                self.work.add_decision(&pick.decision)
+                made += 1
+                if made < demand.wanted:
+                    request.drop(pick.arm)
+                    request.effort += CHOICE_EFFORT
+                segment.count_open(pick.arm)
+        finally:
+            demand.effort = request.effort
+            request.close()
+            request.segment = None
+        return made
+
+    def update_segment(self, Segment segment not None):
+        """Take in the changes to a segment's statistics. Return False if it must be rebuilt."""
+        cdef Py_ssize_t row = 0
+        while segment.built_from is not None:
+            with cython.critical_section(self.guard):
+                row = segment.update(row)
+            if row == 0 or row == NEEDS_REBUILD:
+                return row == 0
+            with nogil:  # gives waiting requests a turn
+                pass
+        return False

@@ -1,0 +1,112 @@
+"""Keeps the segments of a Recommender without context up to date."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from satcore._core.serving.arms import ArmIndex
+from satcore._core.serving.plain_core import PlainCore
+from satcore._core.serving.segment import Segment
+from satcore._core.serving.stats import StoredStats
+from satcore._core.serving.tickets import key_of
+from satcore.serving._columns import Columns, Layout
+from satcore.serving._labels import Labels
+from satcore.serving._ledger.catalogue import UNSYNCED, CatalogueVersion
+from satcore.serving._ledger.edits import Edit, TrainedStart
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._refresh import Refresher, count_queued
+from satcore.serving._rules import LiveRules
+from satcore.serving._settings import Settings
+from satcore.serving._syncer import Syncer, logger
+
+_DECAY_IGNORED = 0.01  # the half-lives after which a segment is rebuilt for its decay alone
+_ROWS_FOR_DECAY = 50_000  # that one sync rebuilds in segments that have not changed
+
+
+class ServedSegments(Refresher[PlainCore]):
+    def __init__(
+        self,
+        core: PlainCore,
+        settings: Settings,
+        rules: LiveRules,
+        labels: Labels,
+        catalogue: CatalogueVersion,
+    ) -> None:
+        super().__init__(core, settings)
+        self._rules, self._labels = rules, labels
+        self._by_age: OrderedDict[int, int] = OrderedDict()  # when each was built, if they decay
+        self._use_arms(labels.index(catalogue, UNSYNCED))
+
+    def _use_arms(self, arms: ArmIndex) -> None:
+        self._arms = arms
+        self._core.start_segments(partial(_segment, self._settings, self._rules, arms, None))
+
+    def start_from(self, start: TrainedStart) -> None:
+        """Serve what the policy has learned until the first sync, in case the store is away."""
+        layout = Layout([Columns((*self._settings.learned_columns, "count"))], None)
+        stats, tried = layout.new_stats(), np.flatnonzero(start.figures["count"])
+        stats.add((tried + 1).astype(np.uint32), start.rows(layout, 0)[tried])
+        stats.unit_rewards = start.unit_rewards
+        segment = _segment(self._settings, self._rules, self._arms, stats, start.segment)
+        self._core.put_segment(start.segment, segment)
+
+    def _start_anew(self, replica: Replica) -> None:
+        self._use_arms(self._labels.index(replica.catalogue, replica.catalogue.revision))
+        self._by_age.clear()
+        for control in self._settings.controls(()) - {None, *replica.catalogue.arms}:
+            logger.warning("the control %r is not in the catalogue, so no arm can beat it", control)
+
+    def _drop(self, syncer: Syncer, name: str) -> None:
+        super()._drop(syncer, name)
+        self._by_age.pop(key_of(name), None)
+
+    def _update(
+        self, syncer: Syncer, replica: Replica, keys: set[int], edits: Sequence[Edit]
+    ) -> None:
+        keys |= self._most_decayed(replica, syncer.time)
+        for key in keys:
+            self._refresh_segment(replica, key, self._arms, syncer.time)
+        count_queued(self._core, replica, keys)
+
+    def _has_decayed(self, built_at: float, now: int) -> bool:
+        half_life = self._settings.half_life
+        return half_life is not None and abs(now - built_at) >= _DECAY_IGNORED * half_life
+
+    def _most_decayed(self, replica: Replica, now: int) -> set[int]:
+        keys, budget = set(), _ROWS_FOR_DECAY
+        for key, built_at in self._by_age.items():
+            if budget <= 0 or not self._has_decayed(built_at, now):
+                break
+            keys.add(key)
+            budget -= replica.segments[key].size + 50  # a segment costs about 50 rows by itself
+        return keys
+
+    def _refresh_segment(self, replica: Replica, key: int, arms: ArmIndex, now: int) -> None:
+        stats = replica.segments[key]
+        if stats.name is None:
+            return
+        threshold = self._settings.threshold_of(stats.name, stats.threshold)
+        served = self._core.segment(stats.name)
+        if (
+            served is not None
+            and served.built_from is stats
+            and served.arms is arms
+            and served.threshold == threshold
+            and not self._has_decayed(served.built_at, now)
+            and self._core.update_segment(served)
+        ):
+            return
+        rebuilt = Segment(key, self._rules.at(threshold), arms, stats, now, served)
+        self._core.put_segment(stats.name, rebuilt)
+        if self._settings.half_life is not None:
+            self._by_age[key] = now
+            self._by_age.move_to_end(key)
+
+
+def _segment(
+    settings: Settings, rules: LiveRules, arms: ArmIndex, stats: StoredStats | None, name: str
+) -> Segment:
+    """Make a segment that the store does not have yet. It costs the same for any catalogue."""
+    return Segment(key_of(name), rules.at(settings.threshold_of(name, None)), arms, stats, 0, None)
