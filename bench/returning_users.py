@@ -40,7 +40,6 @@ class Outcome(NamedTuple):
 
     beats_control: bool
     stops_on_last_arm: bool
-    stops_first_on_last_arm: bool
     returns: int
     switches: int
 
@@ -85,7 +84,7 @@ def run(case: Case, seed: int) -> list[Outcome]:
     first = arms[:-1] if case.adds_an_arm else arms
     split: dict[str, Any] = {"split": dict.fromkeys(first, 1)} if case.is_fixed else {}
     sites = {f"{seed}:{i}": Site(case, tests, f"{seed}:{i}", rng) for i in range(TESTS_IN_A_JOB)}
-    proven, stops = set(), {id: list[str | None]() for id in sites}
+    proven, stopped = set(), set()
     for period in range(case.syncs):
         for id, site in sites.items():
             tests.open(id, first, **split)
@@ -97,13 +96,9 @@ def run(case: Case, seed: int) -> list[Outcome]:
         for id in sites:
             if (found := tests.verdict(id)).beats_control:
                 proven.add(id)
-            stops[id] += [found.leader] * found.done
-    return [
-        Outcome(
-            id in proven, arms[-1] in stops[id], arms[-1:] == stops[id][:1], s.returns, s.switches
-        )
-        for id, s in sites.items()
-    ]
+            if found.done and found.leader == arms[-1]:
+                stopped.add(id)
+    return [Outcome(id in proven, id in stopped, s.returns, s.switches) for id, s in sites.items()]
 
 
 def means(case: Case, tests: int = TESTS) -> Outcome:
@@ -134,34 +129,34 @@ def _switched(found: Outcome) -> float:
 
 WORSE = Case(20, lifts=(1, 0.8), views=10_000, syncs=20)
 BETTER = Case(1, lifts=(1, 1.2), views=40_000, syncs=20, rate=0.05)
-RARE = Case(1, lifts=(1, 1.5), views=40_000, syncs=20, rate=0.01)
 HEADLINES = Case(2, lifts=(0.8, 1, 1.2, 0.93), views=6_000, syncs=30, rate=0.015, holdout=0.1)
-MEASURES: dict[str, tuple[Case, Callable[[Outcome], float]]] = {
-    "can stop, on an arm that is 20% worse": (WORSE, lambda x: x.stops_on_last_arm),
-    "proof of 6% against 5%, at a view a user": (BETTER, lambda x: x.beats_control),
-    "the same, with holdout=0.25": (BETTER._replace(holdout=0.25), lambda x: x.beats_control),
-    "proof of 1.5% against 1%, at a view a user": (RARE, lambda x: x.beats_control),
-    "return visits that see another of four headlines": (HEADLINES, _switched),
+MEASURES: dict[str, tuple[Case, int, Callable[[Outcome], float]]] = {
+    "can stop, on an arm that is 20% worse": (WORSE, TESTS, lambda x: x.stops_on_last_arm),
+    "proof of 6% against 5%, at a view a user": (BETTER, 400, lambda x: x.beats_control),
+    "the same, with holdout=0.25": (BETTER._replace(holdout=0.25), 400, lambda x: x.beats_control),
+    "return visits that see another of four headlines": (HEADLINES, 300, _switched),
 }
 
 
 def measures(keeps_arm: bool = False, is_fixed: bool = False) -> dict[str, float]:
+    """Leave out the rows on which an option has no effect."""
     return {
-        name: measure(means(case._replace(keeps_arm=keeps_arm, is_fixed=is_fixed)))
-        for name, (case, measure) in MEASURES.items()
-        if not (keeps_arm and case.views_a_user == 1)
+        name: measure(means(case._replace(keeps_arm=keeps_arm, is_fixed=is_fixed), tests))
+        for name, (case, tests, measure) in MEASURES.items()
+        if case.views_a_user > 1 or not (keeps_arm or (is_fixed and case.holdout))
     }
 
 
 def main() -> None:
-    false_proofs()
     columns = {
         "0.2.0": in_fresh_process(measures, released="0.2.0"),
         "user": measures(),
         "previous": measures(keeps_arm=True),
         "A fixed split": measures(is_fixed=True),
     }
-    rows = [["Share", *columns]]
-    for name in MEASURES:
-        rows.append([name, *(f"{c[name]:.1%}" if name in c else "" for c in columns.values())])
-    show(f"Of {TESTS:,} tests each", rows)
+    rows = [["Share", "Tests", *columns]]
+    for name, (_, tests, _) in MEASURES.items():
+        shares = (f"{each[name]:.1%}" if name in each else "" for each in columns.values())
+        rows.append([name, f"{tests:,}", *shares])
+    show("Advice, power and changes of arm", rows)
+    false_proofs()
