@@ -54,15 +54,18 @@ def client_errors() -> Iterator[None]:
         raise HTTPException(422, str(error)) from None
 
 
-# A view and a click do no I/O, so they can run on the event loop.
+# A click does no I/O, nor does a view with known headlines, so they can run on the event loop.
 @app.post("/articles/{article}/view")
 async def view(
-    article: str, headlines: Annotated[list[str], Body(embed=True)], user: str | None = None
+    article: str,
+    headlines: Annotated[list[str], Body(embed=True)],
+    user: str | None = None,
+    previous: str | None = None,
 ) -> Decision[str]:
-    """Choose one of the headlines, of which the first is the original."""
+    """Choose a headline, of which the first is the original. A previous ticket keeps its own."""
     with client_errors():
         tests.open(article, headlines, expires=timedelta(days=2))
-        return tests.decide(article, user=user)
+        return tests.decide(article, user=user, previous=previous)
 
 
 @app.post("/click/{ticket}")

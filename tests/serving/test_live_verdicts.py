@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import satcore as sc
+from satcore.serving._attention import misses_threshold
 from support import assert_drawn_from, sale
-from support_serving import WINDOW, experiments, shared_stores, sync_twice, upworthy_tests
+from support_serving import WINDOW, experiments, shared_stores, sync_twice, upworthy_tests, worker
 
 
 def serve(tests, clock, reward_of, views, id="t"):
@@ -170,3 +171,39 @@ def test_an_arm_called_control_is_the_control_and_harm_is_said(clock):
     assert (found.control, found.comparisons["new"].outcome) == ("Control", "worse")
     with pytest.raises(TypeError, match="a set has no order"):
         tests.open("other", {"a", "b"})
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "revenue"])
+@pytest.mark.parametrize("threshold", [sc.WithinBest(0.1), sc.AboveControl(0.05)])
+def test_where_lower_is_better_the_least_harmful_arm_gets_the_traffic_and_ships(
+    threshold, family, clock
+):
+    tests = experiments(None, clock, threshold, family=family, lower_is_better=True, holdout=0.2)
+    rng, rates = random.Random(0), {"old": 0.1, "safer": 0.05, "worse": 0.2}
+    size = 1 if family == "bernoulli" else 30
+    tests.open("t", list(rates), expires=40 * WINDOW)
+    for _ in range(30):
+        views = serve(tests, clock, lambda arm: size * (rng.random() < rates[arm]), 600)
+    found = tests.verdict("t")
+    assert views["safer"] > 430
+    assert (found.leader, found.beats_control, found.lower_is_better) == ("safer", True, True)
+    assert found.lift == pytest.approx(-0.5, abs=0.15)
+    assert tests.status("t").leader == "safer"
+    clock.time += 10 * WINDOW
+    assert tests.decide("t").arm == "safer"
+
+
+@shared_stores
+def test_a_served_rise_in_harm_is_found_and_reported(store, clock, satcore):
+    policy = sc.SatThompson(["a", "b"], 0.1, lower_is_better=True)
+    recommender, rng = worker(store, clock, policy), random.Random(0)
+    for rates in [{"a": 0.02, "b": 0.3}] * 10 + [{"a": 0.6, "b": 0.3}] * 25:
+        views = serve(recommender, clock, clicks_at(rng, rates), 300, "")
+    status = recommender.status()
+    assert (status.last_change.arm, status.leader, status.state) == ("a", "b", "unreachable")
+    assert views["b"] > 280
+    assert misses_threshold(status, lower_is_better=True)
+    assert not misses_threshold(status, lower_is_better=False)
+    assert "lower is better" in satcore("status", store)[1]
+    with pytest.raises(sc.StateError, match="its lower_is_better is True, not False"):
+        worker(store, clock, sc.SatThompson(["a", "b"], 0.1)).sync()

@@ -15,7 +15,7 @@ import pytest
 import satcore as sc
 from satcore import serving
 from satcore.serving import Decision
-from support_serving import WINDOW, assert_exact, totals_of, worker
+from support_serving import WINDOW, assert_exact, experiments, totals_of, worker
 
 ROOT = Path(__file__).parents[2]
 # It evaluates each line of its input, and prints the value or the error.
@@ -178,3 +178,37 @@ def test_what_it_pickled_still_opens(release, code, reading):
     assert repr(loaded)  # which reads every field of a report
     assert values
     assert_has_the_values(eval(reading, {"sc": sc, "it": loaded}), values)
+
+
+@pytest.mark.parametrize("store", ["sqlite", "redis", "postgres"], indirect=True)
+def test_a_running_test_keeps_its_proof_and_its_open_decisions(store, clock):
+    """The release goes on with a twin of the test, whose proof the upgraded one must match."""
+    serve = "[(d.arm, d.ticket) for d in (both[{0}].decide('t', user=u) for u in range(*{1}))]"
+    with released("released-0.2.0") as old:
+        old(
+            "globals().update(both=[sc.serving.Experiments(sc.WithinBest(0.1), window=64, "
+            "holdout=0.3, secret='key', clock=lambda: now[0], store=each) "
+            f"for each in ({store!r}, None)])"
+        )
+        old("[each.open('t', ['old', 'new']) for each in both]")
+        for period in range(3):
+            users = 600 * period, 600 * period + 600
+            served = [old(serve.format(twin, users)) for twin in (0, 1)]
+            clicks = [[t for i, (a, t) in enumerate(s) if i % 9 < 1 + (a == "new")] for s in served]
+            old(f"[both[1].reward(ticket) for ticket in {clicks[1]}]")
+            if period < 2:
+                old(f"[both[0].reward(ticket) for ticket in {clicks[0]}]")
+                clock.time += WINDOW
+                old(f"at({clock.time})")
+            old("[each.sync() for each in both]")
+        old(f"at({clock.time + WINDOW}), both[1].sync()")
+        counts, interval = old("[(v := both[1].verdict('t')).counts, v.lift_interval]")
+    tests = experiments(store, clock)
+    assert {tests.reward(ticket) for ticket in clicks[0]} == {"accepted"}
+    clock.time += WINDOW
+    tests.sync()
+    found = tests.verdict("t")
+    assert (found.counts, found.lift_interval) == (counts, pytest.approx(interval))
+    for arm, ticket in served[0][:50]:
+        assert tests.decide("t", previous=ticket).arm == arm
+    assert tests.decide("t", user=0).propensity == pytest.approx(0.995)
