@@ -1,4 +1,4 @@
-"""A request, a sync and a bare round, against release 0.2.0 with the same options."""
+"""A request, a sync, a bare round and a simulated step, against 0.2.0 with the same options."""
 
 import tempfile
 import time
@@ -68,6 +68,47 @@ def bare_round(threshold: float, detect_changes: bool) -> float:
     return least_microseconds(play)
 
 
+def simulated_step(detect_changes: bool) -> float:
+    """The threshold is out of reach, so the run takes every step and never leaps."""
+    steps, env = 20_000, sc.BernoulliBandit(np.linspace(0.005, 0.04, 20))
+    policy = sc.SatThompson(20, 0.5, detect_changes=detect_changes)
+    evaluator = sc.Evaluator(env, steps, runs=1, seed=0)
+    return least_microseconds(lambda: evaluator.run({"it": policy}), 1) / steps
+
+
+def live_tests(tests: int, views_before: int) -> dict[str, float]:
+    """Time the decisions and syncs of that many tests, which have each had those views."""
+    now, ids, arms = [1.7e9], arm_names(tests), arm_names(4)
+    rng = np.random.default_rng(0)
+    with Experiments(sc.WithinBest(0.1), window=10, clock=lambda: now[0], seed=0) as live:
+
+        def serve_and_sync(visits: list[str]) -> None:
+            for id, luck in zip(visits, rng.random(len(visits)).tolist(), strict=True):
+                ticket = live.decide(id).ticket
+                if luck < 0.04:
+                    live.reward(ticket)
+            now[0] += 2
+            live.sync()
+
+        for id in ids:
+            live.open(id, arms, expires=86_400)
+        for _ in range(10):
+            serve_and_sync(ids * (views_before // 10))
+        visits = iter(rng.choice(ids, (10 * BURSTS, 200)).tolist())
+        what = f"{tests:,} test{'s' * (tests > 1)} of {views_before:,} views"
+        found = {
+            f"200 decisions and their sync, {what}": least_microseconds(
+                lambda: serve_and_sync(next(visits)), 10
+            )
+        }
+        if tests == 1:
+            found["decide of Experiments"] = least_microseconds(lambda: live.decide(ids[0]))
+            found["decide of Experiments, with a user"] = least_microseconds(
+                lambda: live.decide(ids[0], user="cookie")
+            )
+        return found
+
+
 def costs() -> dict[str, float]:
     found: dict[str, float] = {}
     for stage, threshold in THRESHOLDS.items():
@@ -79,9 +120,10 @@ def costs() -> dict[str, float]:
             found[f"a bare round, {stage}, detect_changes={detects}"] = bare_round(
                 threshold, detects
             )
-    with Experiments(sc.WithinBest(0.1), window=10, sync_every=None) as tests:
-        tests.open("test", arm_names(4))
-        found["decide of Experiments"] = least_microseconds(lambda: tests.decide("test"))
+    for detects in (False, True):
+        found[f"a simulated step, detect_changes={detects}"] = simulated_step(detects)
+    for sizes in ((1, 50_000), (50, 5_000), (1000, 200)):
+        found |= live_tests(*sizes)
     return found
 
 
@@ -92,7 +134,6 @@ def main() -> None:
     rows = [["Work", "µs", "0.2.0", "Ratio", "Goal"]]
     for work in sorted(turns[0][0]):
         now, before = (min(turn[side][work] for turn in turns) for side in (0, 1))
-        has_goal = work.startswith(("decide", "a bare round"))
-        goal = verdict("1.1x", now <= 1.1 * before) if has_goal else ""
+        goal = verdict("1.1x", now <= 1.1 * before)
         rows.append([work, f"{now:,.3f}", f"{before:,.3f}", f"{now / before:.2f}x", goal])
     show("Against release 0.2.0, with the same options", rows)

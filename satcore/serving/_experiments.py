@@ -131,6 +131,7 @@ class Experiments(TestRequests, Syncing):
             sync_every=sync_every,
             clock=clock,
         )
+        self._core.at_expiry = partial(self._tests.at_expiry, self._syncer)
         self._core.archived = partial(self._tests.archived, self._syncer)
 
     @property
@@ -153,7 +154,7 @@ class Experiments(TestRequests, Syncing):
             known = self._core.segment(name) or self._tests.archived(syncer, name)
             if known is None and not self._is_deleted(name):
                 plan = self._new_plan(ordered, length, split)
-                test = ServedTest(key_of(name), plan, 0)
+                test = ServedTest(key_of(name), plan)
                 self._tests.change(syncer, OpenTest(name, plan, own, length), test)
         if known is None:
             return
@@ -245,8 +246,7 @@ class Experiments(TestRequests, Syncing):
                     f"the test {id!r} has ended, so its arms cannot change: finish can ship "
                     "another of them, and a new test needs another id"
                 )
-            last_arm = 0 if test.last_arm in plan.removed else test.last_arm
-            served = ServedTest(test.key, plan, last_arm)
+            served = ServedTest(test.key, plan)
             self._tests.change(self._syncer, replace(edit, served=plan), served)
         self._sync_at_once()  # so that any worker can look up the list that its `open` now gets
 
@@ -263,19 +263,20 @@ class Experiments(TestRequests, Syncing):
         """
         self._core.require_ready()
         found, figures = self._figures(id)
-        leader = found.plan.arms[figures.leader()] if ship is None else check.text("ship", ship)
+        has_expired = self._core.now() >= found.plan.expires_at
+        chosen = found.plan.arms[figures.at_expiry() if has_expired else figures.leader()]
         with self._syncer.state.edit_lock:
             self._core.require_test(id)
-            test = self._core.segment(test_name(id)) or found
-            plan, position = test.plan, test.last_arm
-            if ship is not None and ship not in plan.current_arms:
+            plan = (self._core.segment(test_name(id)) or found).plan
+            if ship is not None and check.text("ship", ship) not in plan.current_arms:
                 raise no_such_arm(id, ship, plan)
-            if ship is not None or self._core.now() < test.ends_at:
-                position = plan.arms.index(leader) if leader in plan.current_arms else 0
+            if ship is None and plan.shipped is not None:
+                return plan.arms[plan.shipped]
+            chosen = chosen if ship is None else ship
+            position = plan.arms.index(chosen) if chosen in plan.current_arms else 0
             edit = FinishTest(test_name(id), plan.arms[position], overrides=ship is not None)
-            if ship is not None or plan.shipped is None:
-                ended = ServedTest(test.key, plan._replace(shipped=position), position)
-                self._tests.change(self._syncer, edit, ended)
+            ended = ServedTest(found.key, plan._replace(shipped=position))
+            self._tests.change(self._syncer, edit, ended)
         return edit.arm
 
     def delete(self, id: str) -> None:
@@ -340,7 +341,7 @@ class Experiments(TestRequests, Syncing):
             return test, ledger.replica.test(test.key, test.plan.first_key)
         stats = found[test.key]
         assert stats.test is not None
-        return ServedTest(test.key, stats.test, test.last_arm), stats
+        return ServedTest(test.key, stats.test), stats
 
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):

@@ -4,8 +4,6 @@ import heapq
 from collections.abc import Sequence
 
 from satcore._core.serving.experiments import ExperimentsCore, ServedTest
-from satcore._core.serving.plan import TestPlan
-from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore.serving._accumulators.archive import Outcome, archived_at
 from satcore.serving._accumulators.experiment_stats import TestStats
@@ -53,7 +51,18 @@ class ServedTests(Refresher[ExperimentsCore]):
             return None
         if outcome is not None:
             plan = Outcome.decode(outcome).as_plan()
-        return None if plan is None or plan.shipped is None else ServedTest(key, plan, plan.shipped)
+        return None if plan is None or plan.shipped is None else ServedTest(key, plan)
+
+    def at_expiry(self, syncer: Syncer, test: ServedTest) -> int:
+        """Give the position of the arm that the next sync would end an expired test with."""
+        ledger = syncer.ledger
+        with ledger.lock:
+            layout, stats = (
+                ledger.replica.layout,
+                ledger.replica.test(test.key, test.plan.first_key),
+            )
+            figures = TestStats(self._settings, layout, test.plan, stats)
+        return figures.at_expiry()
 
     def _start_anew(self, replica: Replica) -> None:
         self._expiries, self._expiring = [], {}
@@ -94,16 +103,9 @@ class ServedTests(Refresher[ExperimentsCore]):
         if due != self._expiring.get(name, FOREVER):
             self._expiring[name] = due
             heapq.heappush(self._expiries, (due, name))
-        last_arm, served = self._last_arm(replica, plan, stats), self._core.segment(name)
-        if served is not None and served.plan is plan and served.last_arm == last_arm:
-            return served
-        return ServedTest(key, plan, last_arm)
-
-    def _last_arm(self, replica: Replica, plan: TestPlan, stats: StoredStats) -> int:
-        """Give the position of the arm that a test has ended with, or would if it expired now."""
-        if plan.shipped is not None or plan.expires_at == FOREVER:
-            return plan.shipped or 0
-        return TestStats(self._settings, replica.layout, plan, stats).at_expiry()
+        served = self._core.segment(name)
+        is_the_same = served is not None and served.plan is plan and served.last_arm < 0
+        return served if is_the_same else ServedTest(key, plan)
 
     def _queue_expiries(self, syncer: Syncer, replica: Replica) -> None:
         """Have the next sync finish the tests that have expired, and archive those that are idle.

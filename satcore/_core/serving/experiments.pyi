@@ -15,7 +15,7 @@ class _RelativeThreshold(Protocol):
 @final
 class ServedTest:
     opened_with: tuple[tuple[str, ...], Mapping[str, float] | None]
-    def __new__(cls, key: int, plan: TestPlan, last_arm: int) -> Self: ...
+    def __new__(cls, key: int, plan: TestPlan) -> Self: ...
     @property
     def key(self) -> int: ...
     @property
@@ -28,6 +28,7 @@ class ServedTest:
 @final
 class ExperimentsCore(WorkerCore[ServedTest]):
     archived: Callable[[str], ServedTest | None] | None
+    at_expiry: Callable[[ServedTest], int]
     def require_test(self, id: object) -> ServedTest: ...
 
 class TestRequests(Worker):

@@ -31,9 +31,10 @@ cpdef str test_name(object id):
 @cython.final
 @cython.no_gc
 cdef class ServedTest:
-    """One test, as requests need it. A sync replaces it, and never changes it.
+    """One test, as requests need it. A sync replaces it when its plan changes.
 
-    From the time `ends_at` on, it gives only the arm at the position `last_arm`.
+    From the time `ends_at` on, it gives only the arm at the position `last_arm`. That is -1 until
+    the test is finished, or a request finds that it has expired.
     """
 
     cdef readonly uint64_t key
@@ -48,14 +49,14 @@ cdef class ServedTest:
     cdef frozenset removed
     cdef uint32_t number
 
-    def __cinit__(self, uint64_t key, plan, Py_ssize_t last_arm):
+    def __cinit__(self, uint64_t key, plan):
         has_ended = plan.shipped is not None
-        self.key, self.plan, self.last_arm = key, plan, last_arm
+        self.key, self.plan, self.last_arm = key, plan, plan.shipped if has_ended else -1
         self.ends_at = -(<int64_t>1 << 62) if has_ended else plan.expires_at
         self.first_key, self.arms, self.number = plan.first_key, plan.arms, plan.number
         shares = [1] * len(self.arms) if has_ended else plan.shares
         tags = plan.tags
-        if not (len(shares) == len(tags) == len(self.arms) > last_arm >= 0 and sum(shares) > 0):
+        if not (len(shares) == len(tags) == len(self.arms) > self.last_arm and sum(shares) > 0):
             raise ValueError("a test needs a share for each arm, and one to end with")
         self.shares, self.tags = array("d", shares).tobytes(), array("Q", tags).tobytes()
         self.removed, self.opened_with = frozenset(plan.removed), (plan.current_arms, None)
@@ -103,10 +104,11 @@ ctypedef struct Visit:
 cdef class ExperimentsCore(WorkerCore):
     """The tests that a worker serves, by id.
 
-    For any other id, a request asks the function `archived`, which gives a test or None.
+    For any other id, a request asks the function `archived`, which gives a test or None. For a
+    test that has expired since the last sync, `at_expiry` gives the position of the arm to show.
     """
 
-    cdef public object archived
+    cdef public object archived, at_expiry
 
     cpdef ServedTest require_test(self, object id):
         cdef str name = test_name(id)
@@ -128,6 +130,8 @@ cdef class ExperimentsCore(WorkerCore):
         cdef double propensity = 1
         if previous is not None:
             self.recall(test, previous, &visit)
+        if now >= test.ends_at and test.last_arm < 0:
+            test.last_arm = range(len(test.arms))[self.at_expiry(test)]
         cdef bint is_kept = visit.arm >= 0 and now < test.ends_at
         cdef double luck
         follow_forks(self.stream)

@@ -134,6 +134,13 @@ cdef class StoredStats:
             raise ValueError("its figures do not fit its arms")
         return self.add_rows(&ids[0], &changes[0, 0], len(ids), INFINITY) if len(ids) else 0
 
+    def total(self, Py_ssize_t column):
+        """Give one figure of the row of the totals, which is 0 if there is none."""
+        if not 0 <= column < self.layout.width:
+            raise IndexError(f"a row has no column {column}")
+        has_totals = self.size and row_at(self, 0).id == 0
+        return figures_of(row_at(self, 0))[column] if has_totals else 0.0
+
     def rows(self, int64_t first=0, int64_t end=1 << 32):
         """Copy the ids and the figures of the rows with ids from `first` up to `end`."""
         cdef Py_ssize_t i, start = self.first_from(first)

@@ -60,8 +60,7 @@ def archived_at(plan: TestPlan, settings: Settings) -> int:
 
 def decisions_of(layout: Layout, stats: StoredStats | None) -> int:
     """Count a test's decisions, open or closed."""
-    columns = layout.places(["open", "count"])
-    return 0 if stats is None else round(stats.rows(0, 1)[1][:, columns].sum())
+    return round(stats.total(layout["open"]) + stats.total(layout["count"])) if stats else 0
 
 
 class Archive(Accumulator):

@@ -17,6 +17,7 @@ from satcore._core.serving.stats import StoredStats
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.journal import Changes
 from satcore.serving._ledger.rows import HISTORY
 from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
@@ -127,10 +128,20 @@ def _busiest(traffic: dict[int, float], whole: float) -> dict[int, float]:
     }
 
 
-def _passes_a_mark(before: float, after: float) -> bool:
-    """The marks are a sixteenth to a thirty-second of the count apart, within limits."""
-    spacing = min(max(2 ** (math.frexp(after)[1] - 5), _SHORTEST), _LONGEST)
-    return bool(after // spacing > before // spacing)
+def passing_a_mark(draft: Draft, changes: Changes, shortest: int, longest: int) -> dict[int, slice]:
+    """Find the segments whose closed decisions pass a mark, each with its part of the changes.
+
+    The marks are a sixteenth to a thirty-second of the count apart, within those limits.
+    """
+    column, found = draft.layout["count"], {}
+    for start, end in rows.runs(changes.segments):
+        if changes.ids[start] == ALL_ARMS and (added := changes.figures[start, column]) > 0:
+            stats = draft.stats(key := int(changes.segments[start]))
+            before = 0 if stats is None else stats.total(column)
+            spacing = min(max(2 ** (math.frexp(before + added)[1] - 5), shortest), longest)
+            if (before + added) // spacing > before // spacing:
+                found[key] = slice(start, end)
+    return found
 
 
 class Histories(Accumulator):
@@ -142,17 +153,10 @@ def _extend_histories(draft: Draft, observed: Observed) -> None:
     """Add a period for each segment whose closed decisions pass a mark in this sync."""
     settings, layout = draft.settings, draft.layout
     changes, closed = observed.changes, observed.closed
-    column, totals_id = layout["count"], np.array([ALL_ARMS], np.uint32)
-    due: dict[int, tuple[StoredStats, slice]] = {}
-    for start, end in rows.runs(changes.segments):
-        key, added = int(changes.segments[start]), changes.figures[start, column]
-        if changes.ids[start] == ALL_ARMS and added > 0:
-            stats = draft.stats(key) or layout.new_stats()
-            before = stats.rows_at(totals_id, draft.now)[0, column]
-            if _passes_a_mark(before, before + added):
-                due[key] = stats, slice(start, end)
+    due = passing_a_mark(draft, changes, _SHORTEST, _LONGEST)
     found = rows.get(draft.store, HISTORY, [f"{key:x}" for key in due])
-    for (key, (stats, own)), contents in zip(due.items(), found, strict=True):
+    for (key, own), contents in zip(due.items(), found, strict=True):
+        stats = draft.stats(key) or layout.new_stats()
         if contents is None or key in draft.deleted:
             first = int(closed["time"][closed["segment"] == key].min(initial=draft.now))
             history = History(min(first, draft.now - settings.window), [], draft.now, (0, 0), {})

@@ -5,6 +5,7 @@ all users to another arm. So at first the arms that are about level share the tr
 loses its share smoothly as it falls behind. The rule takes over as the successes add up.
 """
 
+from bisect import bisect_left, bisect_right
 from functools import lru_cache
 
 import numpy as np
@@ -18,9 +19,9 @@ from satcore._core.statistics import Statistics
 from satcore._stats.families import REVENUE, Floats
 from satcore.bandits._thresholds import AboveControl
 from satcore.serving._accumulators.experiment_stats import TestStats
+from satcore.serving._accumulators.history import passing_a_mark
 from satcore.serving._accumulators.shares import remember
 from satcore.serving._columns import Columns, Layout, by_column
-from satcore.serving._ledger import rows
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.scheme import Accumulator, Observed
@@ -34,6 +35,7 @@ _CAUTION = 0.2  # the standard deviations that are taken off each arm's mean
 _HANDOVER = 300  # the successes at which the rule has half of the traffic
 _LEAST_MOVE = 0.02  # of the traffic: a smaller change of the shares moves users for nothing
 
+_VIEWS_BETWEEN = 8, 64  # the fewest and the most, before a test's shares are worked out anew
 _NEWCOMERS_SUCCESSES = 10  # An added arm keeps an equal share until its views could earn these.
 _LEARNED = Layout([Columns(REVENUE.columns)], None)  # what a rule learns from
 
@@ -64,10 +66,13 @@ class TestTraffic(Accumulator):
         self._is_loaded_anew, self._without_shares = False, []
 
     def add(self, draft: Draft, observed: Observed) -> None:
-        """Share anew the traffic of the tests that have learned something, or have been edited."""
+        """Share anew the traffic of the tests that have learned enough, changed or been edited."""
         changes, earlier = observed.changes, {}
-        spans = {int(changes.segments[a]): slice(a, b) for a, b in rows.runs(changes.segments)}
-        learned = set(observed.closed["segment"][observed.exposures > 0].tolist())
+        changed = changes.segments.tolist()
+        learned = {
+            *passing_a_mark(draft, changes, *_VIEWS_BETWEEN),
+            *observed.late["segment"].tolist(),
+        }
         for key in {*learned, *draft.described, *self._without_shares}:
             plan, before = draft.plan(key), draft.stats(key)
             if plan is None or plan.is_fixed or plan.shipped is not None:
@@ -79,8 +84,8 @@ class TestTraffic(Accumulator):
             description.apply_to(stats)
             if before is not None:
                 stats.add(*before.rows())
-            if key in spans:
-                stats.add(changes.ids[spans[key]], changes.figures[spans[key]])
+            own = slice(bisect_left(changed, key), bisect_right(changed, key))
+            stats.add(changes.ids[own], changes.figures[own])
             if (shares := self._shares(draft, plan, stats)) != plan.shares:
                 draft.described[key] = description._replace(test=plan._replace(shares=shares))
                 earlier[key] = [plan]
