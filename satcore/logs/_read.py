@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import numpy as np
@@ -24,12 +23,10 @@ from satcore.logs._reading.request import (
     Summaries,
     patterns_of,
 )
-from satcore.logs._source import Source, title
+from satcore.logs._source import Source
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-    from satcore.logs._reading.rows import Rows
+    from satcore.logs._reading.connection import Connection
 
 _LARGEST_PROPENSITY = 1.00001  # a sum of float32 shares may be rounded to just above 1
 _PROBLEMS = {
@@ -159,8 +156,8 @@ def read(
             `early_rows`. Needed only where the rewards start well after the decisions.
         reward_timezone: The zone of the times in `rewards` that state none, if not `timezone`.
     """
-    from satcore.logs._reading.connection import connected
-    from satcore.logs._reading.rows import first_with_key, read_rows
+    from satcore.logs._reading.connection import connected, set_zone
+    from satcore.logs._reading.rows import first_with_key, read_decisions, read_rows
 
     options = Options(
         arm_type=arm_type,
@@ -192,18 +189,15 @@ def read(
         raise ValueError("a join with rewards needs the Recommender's window")
     _check_combine(combine, event, rewards)
     marked = patterns_of("categorical", categorical or None)
-    request = partial(
-        Request,
-        fields,
-        options,
-        _PROBLEMS,
-        features=patterns_of("features", features),
-        categorical=marked,
-    )
+    patterns = patterns_of("features", features)
+    if rewards is None:
+        fields["reward"] = Field.named("reward", reward, "number", None)
+    else:
+        fields["ticket"] = Field(ticket, "key")
+    request = Request(fields, options, _PROBLEMS, features=patterns, categorical=marked)
     with connected(timezone) as connection:
         if rewards is None:
-            fields["reward"] = Field.named("reward", reward, "number", None)
-            rows = _read_decisions(connection, source, request(), notes)
+            rows = read_decisions(connection, source, request, notes)
             warn(notes)
             return _as_log(rows.columns, rows.names, rows.features)
 
@@ -213,8 +207,7 @@ def read(
             _moment(connection, "now", now),
             reward_timezone is not None,
         )
-        fields["ticket"] = Field(ticket, "key")
-        rows = _read_decisions(connection, source, request(), notes)
+        rows = read_decisions(connection, source, request, notes)
         click_fields = {
             "ticket": fields["ticket"],
             "time": Field.named(fields["time"].column, reward_time, "time", None),
@@ -226,7 +219,7 @@ def read(
             click_fields["event"] = Field(event, "key")
         if reward_timezone is not None:
             options = replace(options, timezone=check.text("reward_timezone", reward_timezone))
-            _move_to_zone(connection, reward_timezone)
+            set_zone(connection, reward_timezone)
         clicks = read_rows(connection, rewards, Request(click_fields, options), notes)
         events = None if event is None else first_with_key(connection, "event")
         joined = join(
@@ -245,11 +238,12 @@ def read_feature_table(
 ) -> tuple[dict[str, NDArray[Any]], list[Note]]:
     """Read some columns as features, and give them with the notes."""
     from satcore.logs._reading.connection import connected
+    from satcore.logs._reading.rows import read_decisions
 
     notes: list[Note] = []
     with connected(options.timezone) as connection:
         request = Request({}, options, features=tuple(patterns), categorical=tuple(categorical))
-        return _read_decisions(connection, source, request, notes).features, notes
+        return read_decisions(connection, source, request, notes).features, notes
 
 
 def _check_combine(combine: object, event: str | None, rewards: Source | None) -> None:
@@ -265,38 +259,13 @@ def _check_combine(combine: object, event: str | None, rewards: Source | None) -
         )
 
 
-def _moment(connection: "DuckDBPyConnection", name: str, time: object) -> int | None:
+def _moment(connection: "Connection", name: str, time: object) -> int | None:
     if time is None:
         return None
     if isinstance(time, datetime):
         ((micros,),) = connection.execute("SELECT epoch_us(?::TIMESTAMPTZ)", [str(time)]).fetchall()
         return int(micros)
     return round(check.real(f"{name}, in seconds,", time, -1e11, 1e11) * 1e6)
-
-
-def _move_to_zone(connection: "DuckDBPyConnection", timezone: str) -> None:
-    """Make the connection read times that state no zone in this one."""
-    from satcore.logs._reading.connection import connected
-
-    with connected(timezone) as other:  # which checks the name, and spells it for DuckDB
-        zone = other.execute("SELECT current_setting('TimeZone')").fetchall()[0]
-    connection.execute("SET TimeZone = ?", zone)
-
-
-def _read_decisions(
-    connection: "DuckDBPyConnection",
-    source: Source,
-    request: Request,
-    notes: list[Note],
-) -> "Rows":
-    from satcore.logs._reading.rows import read_rows
-
-    rows = read_rows(connection, source, request, notes)
-    if (propensities := rows.columns.get("propensity")) is not None:
-        np.minimum(propensities, 1, out=propensities)
-    if not rows.size:
-        raise ValueError(f"{title(source)}: there are no rows")
-    return rows
 
 
 def _as_log(

@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore.bandits._breakdown import NO_USER, Cells, Floats, Places
 from satcore.logs._reading.cell import Cell, with_steps
+from satcore.logs._reading.connection import Connection
 from satcore.logs._reading.groupings import Grouping
 from satcore.logs._reading.header import fold
 from satcore.logs._reading.times import time_steps
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _CUT_ISO, _MIDNIGHT = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:]{2,7}"), "0000-00-00 00:00:00"
 _NEARLY_ALL = 0.95
@@ -37,9 +35,7 @@ class Grouped(NamedTuple):
     figures: Floats  # of its arms
 
 
-def joined_cells(
-    connection: "DuckDBPyConnection", tables: Sequence[Grouped], kind: str
-) -> list[Cells]:
+def joined_cells(connection: Connection, tables: Sequence[Grouped], kind: str) -> list[Cells]:
     """Give the cells of each column of that kind. A table without it is one group of unknowns."""
     owns = [
         {fold(each.grouping.column): each for each in table.groups if each.grouping.kind == kind}
@@ -78,7 +74,7 @@ def by_table(tables: Sequence[Grouped]) -> list[Cells]:
     return [Cells("file", groups, arms, counts, sums, squares, is_ordered=True).regrouped(groups)]
 
 
-def _in_order(connection: "DuckDBPyConnection", keys: list[str], step: int) -> tuple[Places, bool]:
+def _in_order(connection: Connection, keys: list[str], step: int) -> tuple[Places, bool]:
     """Number some periods in order of time, and tell whether they have such an order.
 
     Only their order matters. So the day and the month go in whichever way reads more of the keys,

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from satcore._extras import needs_extra
 from satcore.logs._reading.times import zone_name
@@ -14,6 +14,7 @@ with needs_extra("data"):
     import duckdb
 
 T = TypeVar("T")
+Connection: TypeAlias = duckdb.DuckDBPyConnection
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 
@@ -22,7 +23,7 @@ on_progress: ContextVar[Callable[[float], object] | None] = ContextVar("on_progr
 
 
 @contextmanager
-def connected(timezone: str = "UTC") -> Iterator[duckdb.DuckDBPyConnection]:
+def connected(timezone: str = "UTC") -> Iterator[Connection]:
     """An empty database in memory, which never downloads an extension."""
     with TemporaryDirectory() as folder:
         config: dict[str, str | bool | int | float | list[str]] = {
@@ -35,10 +36,7 @@ def connected(timezone: str = "UTC") -> Iterator[duckdb.DuckDBPyConnection]:
             connection.execute("SET enable_progress_bar_print = false")
             # A type guessed from a sample of a pandas column could round the other rows.
             connection.execute("SET pandas_analyze_sample = 0")
-            try:
-                connection.execute("SET TimeZone = ?", [zone_name(timezone)])
-            except duckdb.Error:
-                raise ValueError(f"the timezone {timezone!r} is unknown") from None
+            set_zone(connection, timezone)
             try:
                 yield connection
             except RuntimeError as error:
@@ -47,7 +45,15 @@ def connected(timezone: str = "UTC") -> Iterator[duckdb.DuckDBPyConnection]:
                 raise
 
 
-def interruptibly(connection: duckdb.DuckDBPyConnection, query: Callable[[], T]) -> T:
+def set_zone(connection: Connection, timezone: str) -> None:
+    """Make the connection read times that state no zone in this one."""
+    try:
+        connection.execute("SET TimeZone = ?", [zone_name(timezone)])
+    except duckdb.Error:
+        raise ValueError(f"the timezone {timezone!r} is unknown") from None
+
+
+def interruptibly(connection: Connection, query: Callable[[], T]) -> T:
     """Run a query on another thread, and interrupt it if this one is interrupted.
 
     On the main thread, DuckDB may take the Ctrl-C and still wait for its workers to finish.

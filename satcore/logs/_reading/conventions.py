@@ -37,7 +37,7 @@ def _steps(parser: Parser, role: str, name: str) -> dict[str, str]:
     value = f"{name}_value"
     if role in _WHOLE_NUMBERS:
         value = f"if({value} = floor({value}), {value}, NULL)"
-    if role == "count" and parser.table.delimiter == parser.decimal == ",":
+    if role == "count" and parser.table.header.delimiter == parser.decimal == ",":
         value = rf"if(regexp_matches({name}_text, '\.\d{{3}}$'), NULL, {value})"  # "12,000"
     return parser.steps(role, name) | {name: value}
 

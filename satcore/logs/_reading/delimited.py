@@ -2,16 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from satcore.logs._reading import files, limits
+from satcore.logs._reading.connection import Connection
 from satcore.logs._reading.header import LINES_SEARCHED, best_header, delimited_rows, note_above
 from satcore.logs._reading.notes import Note, counted, listed, shortened
 from satcore.logs._reading.request import FEATURE, Request
 from satcore.logs._reading.table import Table, make_table, numbered_cells
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 SECOND_TABLE = "if a second table starts there, save each table as a file of its own"
 
@@ -28,9 +25,7 @@ _SCAN = f"""read_csv($path, delim = $delimiter, columns = $columns, auto_detect 
     store_rejects = true, rejects_limit = {_REJECTS_KEPT})"""
 
 
-def open_delimited(
-    connection: "DuckDBPyConnection", path: Path, request: Request, folder: Path
-) -> Table:
+def open_delimited(connection: Connection, path: Path, request: Request, folder: Path) -> Table:
     path = files.as_utf8(path, request.options.encoding, folder)
     lines = files.first_lines(path, LINES_SEARCHED)
     if lines and "\0" in lines[0]:

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sized
 from contextlib import suppress
 from reprlib import repr as brief
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from satcore.logs._reading.connection import interruptibly
+from satcore.logs._reading.connection import Connection, interruptibly
 from satcore.logs._reading.header import Header
 from satcore.logs._reading.request import Request
 from satcore.logs._reading.table import (
@@ -16,9 +16,6 @@ from satcore.logs._reading.table import (
     make_table,
     numbered_cells,
 )
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 
 class _Columns(NamedTuple):
@@ -36,7 +33,7 @@ class _ArrowStream:
         self.__arrow_c_stream__ = frame.__arrow_c_stream__
 
 
-def open_frame(connection: "DuckDBPyConnection", source: object, request: Request) -> Table:
+def open_frame(connection: Connection, source: object, request: Request) -> Table:
     """Give DuckDB only the columns that are asked for or searched: it refuses some other types."""
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(source, pandas.DataFrame):

@@ -200,7 +200,7 @@ class Parser:
                 f"{role}_unit IS NOT NULL" for role in self.roles("number") if role == "reward"
             ],
             DOUBTS_DECIMAL: [
-                doubts_decimal(role, table.cells[role], table.delimiter)
+                doubts_decimal(role, table.cells[role], table.header.delimiter)
                 for role in self.roles("number")
                 if options.decimal is None
             ],

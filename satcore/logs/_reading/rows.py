@@ -2,14 +2,14 @@
 
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.decision import column_of
 from satcore._memory import fits_in_memory
-from satcore.logs._reading.connection import interruptibly
+from satcore.logs._reading.connection import Connection, interruptibly
 from satcore.logs._reading.features import joined, with_feature_fields
 from satcore.logs._reading.header import fold
 from satcore.logs._reading.names import alike_notes, merge_spellings
@@ -19,9 +19,7 @@ from satcore.logs._reading.parser import SKIPPED, Parser
 from satcore.logs._reading.request import FEATURE, Request
 from satcore.logs._reading.sources import read_each
 from satcore.logs._reading.table import Table
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from satcore.logs._source import title
 
 _ROWS_SAMPLED = 100_000
 _UNKNOWN = -1
@@ -35,9 +33,7 @@ class Rows(NamedTuple):
     feature_texts: dict[str, tuple[Any, ...]]  # in one table, as `names` are
 
 
-def read_rows(
-    connection: "DuckDBPyConnection", source: object, request: Request, notes: list[Note]
-) -> Rows:
+def read_rows(connection: Connection, source: object, request: Request, notes: list[Note]) -> Rows:
     """Read every table of a source. Keys stay in the connection, for `first_with_key`."""
     fields = request.fields
     for role in (role for role, field in fields.items() if field.kind == "key"):
@@ -66,7 +62,19 @@ def read_rows(
     return rows
 
 
-def first_with_key(connection: "DuckDBPyConnection", role: str) -> NDArray[np.int64]:
+def read_decisions(
+    connection: Connection, source: object, request: Request, notes: list[Note]
+) -> Rows:
+    """Read a source that must have rows. A propensity that was rounded to above 1 becomes 1."""
+    rows = read_rows(connection, source, request, notes)
+    if (propensities := rows.columns.get("propensity")) is not None:
+        np.minimum(propensities, 1, out=propensities)
+    if not rows.size:
+        raise ValueError(f"{title(source)}: there are no rows")
+    return rows
+
+
+def first_with_key(connection: Connection, role: str) -> NDArray[np.int64]:
     """Give each row the first row that has the same key in that role, or -1 if it is blank."""
     firsts = connection.sql(
         f"""SELECT CASE WHEN key <> '' THEN min(rowid) OVER (PARTITION BY key) ELSE -1 END AS first

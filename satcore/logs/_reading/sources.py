@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from satcore._extras import needs_extra
 from satcore.logs._reading import files, limits
+from satcore.logs._reading.connection import Connection
 from satcore.logs._reading.delimited import open_delimited
 from satcore.logs._reading.frames import open_frame
 from satcore.logs._reading.header import EmptyFileError
@@ -47,7 +48,7 @@ _READ_ERRORS = (
 
 
 def read_each(
-    connection: duckdb.DuckDBPyConnection,
+    connection: Connection,
     source: object,
     request: Request,
     read: Callable[[Table], T],
@@ -104,9 +105,7 @@ def _expand(pattern: str | os.PathLike[str]) -> list[Path]:
     return found
 
 
-def _open_file(
-    connection: duckdb.DuckDBPyConnection, path: Path, request: Request, folder: Path
-) -> Table:
+def _open_file(connection: Connection, path: Path, request: Request, folder: Path) -> Table:
     """Open a file as the kind that its name gives, such as log.jsonl, log.jsonl.1 or log.csv.gz."""
     if path.suffix.lower() in _ARCHIVES:
         raise ValueError(f"{path.suffix} is not read: unpack it first")

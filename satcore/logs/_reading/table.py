@@ -6,22 +6,19 @@ Nothing from the user or the file becomes SQL: columns go by position, the rest 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore.logs._reading import limits
 from satcore.logs._reading.cell import Cell
-from satcore.logs._reading.connection import interruptibly
+from satcore.logs._reading.connection import Connection, interruptibly
 from satcore.logs._reading.header import Header
 from satcore.logs._reading.names import tidy
 from satcore.logs._reading.notes import Note
 from satcore.logs._reading.request import Request
 from satcore.logs._reading.summaries import LABEL
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 Format: TypeAlias = Literal["delimited", "workbook", "typed"]
 
@@ -47,7 +44,7 @@ class Table:
         notes: What the reading has had to report so far.
     """
 
-    connection: "DuckDBPyConnection"
+    connection: Connection
     relation: str
     parameters: Mapping[str, object]
     cells: Mapping[str, Cell]
@@ -58,10 +55,6 @@ class Table:
     arms_in_a_row: int = 1
     stated_rows: int = 0
     notes: list[Note] = field(default_factory=list)
-
-    @property
-    def delimiter(self) -> str | None:
-        return self.header.delimiter
 
     def execute(self, sql: str, **parameters: object) -> list[tuple[Any, ...]]:
         connection, given = self.connection, self._used(sql, parameters)
@@ -94,7 +87,7 @@ class Table:
 
 
 def make_table(
-    connection: "DuckDBPyConnection",
+    connection: Connection,
     scan: str,
     parameters: Mapping[str, object],
     header: Header,
@@ -156,7 +149,7 @@ def numbered_cells(scan: str, types: Sequence[str]) -> tuple[str, list[Cell]]:
 
 
 def describe(
-    connection: "DuckDBPyConnection", scan: str, parameters: Mapping[str, object]
+    connection: Connection, scan: str, parameters: Mapping[str, object]
 ) -> tuple[list[str], list[str]]:
     """The names and the types of a scan's columns."""
     columns = connection.execute(f"DESCRIBE FROM {scan}", parameters).fetchall()

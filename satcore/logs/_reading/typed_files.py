@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from satcore.logs._reading import files, limits
 from satcore.logs._reading.cell import Cell
+from satcore.logs._reading.connection import Connection
 from satcore.logs._reading.header import EmptyFileError, Header
 from satcore.logs._reading.request import Request
 from satcore.logs._reading.table import (
@@ -17,18 +17,13 @@ from satcore.logs._reading.table import (
     numbered_cells,
 )
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
 _OBJECTS_SEARCHED = 10_000
 _JSON_OPTIONS = f"""$path, format = 'auto', compression = 'uncompressed', hive_partitioning = false,
     maximum_object_size = {limits.OBJECT_BYTES}"""
 _NO_PARTITION = ("NULL", "__HIVE_DEFAULT_PARTITION__")
 
 
-def open_json_lines(
-    connection: "DuckDBPyConnection", path: Path, request: Request, folder: Path
-) -> Table:
+def open_json_lines(connection: Connection, path: Path, request: Request, folder: Path) -> Table:
     path = files.as_utf8(path, request.options.encoding, folder)
     with path.open(encoding="utf-8") as file:
         if "\0" in file.read(100):
@@ -61,9 +56,7 @@ def open_json_lines(
     return make_table(connection, scan, parameters, header, columns, request)
 
 
-def open_parquet(
-    connection: "DuckDBPyConnection", path: Path, request: Request, folder: Path
-) -> Table:
+def open_parquet(connection: Connection, path: Path, request: Request, folder: Path) -> Table:
     """Open a Parquet file. A folder like `arm=red` adds that column, unless the file has it."""
     parameters: dict[str, object] = {"path": files.literal(files.unpacked(path, folder))}
     ((size, rows),) = connection.execute(

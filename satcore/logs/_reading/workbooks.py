@@ -7,18 +7,16 @@ import sys
 import zipfile
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from satcore._extras import needs_extra
 from satcore.logs._reading import files, limits
 from satcore.logs._reading.cell import Cell
+from satcore.logs._reading.connection import Connection
 from satcore.logs._reading.header import LINES_SEARCHED, Header, best_header, note_above
 from satcore.logs._reading.notes import Note, listed
 from satcore.logs._reading.request import Request
 from satcore.logs._reading.table import Table, make_table
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _SHEETS_LISTED = 30
 _SCAN = f"""(FROM read_json($path, format = 'newline_delimited', records = false,
@@ -33,9 +31,7 @@ class _Sheet(NamedTuple):
     header: Header
 
 
-def open_workbook(
-    connection: "DuckDBPyConnection", path: Path, request: Request, folder: Path
-) -> Table:
+def open_workbook(connection: Connection, path: Path, request: Request, folder: Path) -> Table:
     """The sheet that the user named, or else the only visible one that has the columns."""
     wanted = request.options.sheet
     names = _export(files.unpacked(path, folder), folder, wanted)
