@@ -49,34 +49,19 @@ if TYPE_CHECKING:
     from satcore.graph import Cycle, max_mean_cycle
 else:
     # A server may need only the plain policies, so the rest is imported when it is first used.
-    _HOMES = {
-        **dict.fromkeys(
-            ["Evaluator", "MDPEvaluator", "MDPResult", "Result", "Results", "Traffic"], "evaluation"
-        ),
-        **dict.fromkeys(
-            [
-                "ContextualBandit",
-                "ContextualPolicy",
-                "ContextualSatThompson",
-                "ContextualThompson",
-                "Features",
-                "LinUCB",
-            ],
-            "contextual",
-        ),
-        **dict.fromkeys(["Cycle", "max_mean_cycle"], "graph"),
-    }
+    _HOMES = ("graph", "contextual", "evaluation")  # of the names above, the lightest first
     _MODULES = ("bounds", "contextual", "evaluation", "graph", "logs", "mdp", "serving")
 
     def __getattr__(name: str) -> object:
-        if name in _HOMES:
-            return getattr(import_module(f"satcore.{_HOMES[name]}"), name)
+        if name in __all__:
+            modules = (import_module(f"satcore.{home}") for home in _HOMES)
+            return next(getattr(each, name) for each in modules if name in each.__all__)
         if name in _MODULES:
             return import_module(f"satcore.{name}")
         raise AttributeError(f"module 'satcore' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES, *_MODULES})
+        return sorted({*globals(), *__all__, *_MODULES})
 
 
 __version__ = "0.2.0"
