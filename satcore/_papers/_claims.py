@@ -5,9 +5,9 @@ total that the second half of the horizon adds: 0 for a constant, about 6% for l
 and 50% for a straight line.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,16 +26,6 @@ _SIMILAR = 0.1
 class Verdict(NamedTuple):
     holds: bool
     evidence: str
-
-
-class Test(Protocol):
-    def __call__(self, outcomes: Outcomes) -> Verdict: ...
-
-
-class Quantity(Protocol):
-    @property
-    def measure(self) -> str: ...
-    def runs(self, outcomes: Outcomes) -> NDArray[np.float64]: ...
 
 
 @dataclass(frozen=True)
@@ -73,6 +63,10 @@ class Rise:
 
     def runs(self, outcomes: Outcomes) -> NDArray[np.float64]:
         return self.end.runs(outcomes) - self.start.runs(outcomes)
+
+
+Quantity: TypeAlias = Value | Rise
+Test: TypeAlias = Callable[[Outcomes], Verdict]
 
 
 def _shown(runs: NDArray[np.float64]) -> str:

@@ -1,8 +1,8 @@
 """The form in which an experiment is declared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, cast
 
 from satcore._papers._claims import Test
 from satcore.bandits import Bandit
@@ -14,38 +14,19 @@ from satcore.evaluation._results import Recorded
 from satcore.mdp import Learner, TabularMDP
 
 
-class Race(Protocol):
-    @property
-    def title(self) -> str: ...
-    @property
-    def threshold(self) -> float: ...
-    def run(self, horizon: int, runs: int, seed: int, progress: Progress) -> Results[Recorded]: ...
-
-
 @dataclass(frozen=True)
-class BanditRace:
+class Race:
+    """Policies in a bandit, or learners in an MDP."""
+
     title: str
-    env: Bandit
+    env: Bandit | TabularMDP
     threshold: float
-    policies: Mapping[str, Entrant]
+    policies: Mapping[str, Entrant | Learner]
 
     def run(self, horizon: int, runs: int, seed: int, progress: Progress) -> Results[Recorded]:
-        evaluator = Evaluator(self.env, horizon, runs, self.threshold, seed=seed, progress=progress)
-        return evaluator.run(self.policies)
-
-
-@dataclass(frozen=True)
-class MDPRace:
-    title: str
-    model: TabularMDP
-    threshold: float
-    learners: Mapping[str, Learner]
-
-    def run(self, horizon: int, runs: int, seed: int, progress: Progress) -> Results[Recorded]:
-        evaluator = MDPEvaluator(
-            self.model, horizon, runs, self.threshold, seed=seed, progress=progress
-        )
-        return evaluator.run(self.learners)
+        kind: Callable[..., Any] = Evaluator if isinstance(self.env, Bandit) else MDPEvaluator
+        evaluator = kind(self.env, horizon, runs, self.threshold, seed=seed, progress=progress)
+        return cast("Results[Recorded]", evaluator.run(self.policies))
 
 
 class Panel(NamedTuple):

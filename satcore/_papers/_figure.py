@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from satcore._papers._experiment import BanditRace, Experiment
+from satcore._papers._experiment import Experiment, Race
+from satcore.bandits import Bandit
 from satcore.evaluation import Results
 from satcore.evaluation._plot import make_logarithmic
 from satcore.evaluation._results import Recorded
@@ -35,7 +36,6 @@ def draw(experiment: Experiment, outcomes: Mapping[str, Results[Recorded]]) -> F
     for position, panel in enumerate(panels, 1):
         ax, race = figure.add_subplot(rows, columns, position), experiment.races[panel.race]
         if panel.measure == "pulls":
-            assert isinstance(race, BanditRace)
             _pulls(ax, race, outcomes[panel.race])
         else:
             outcomes[panel.race].plot(panel.measure, ax=ax, bounds=panel.bounds)
@@ -50,7 +50,8 @@ def draw(experiment: Experiment, outcomes: Mapping[str, Results[Recorded]]) -> F
     return figure
 
 
-def _pulls(ax: Axes, race: BanditRace, results: Results[Recorded]) -> None:
+def _pulls(ax: Axes, race: Race, results: Results[Recorded]) -> None:
+    assert isinstance(race.env, Bandit)
     means = race.env.means
     width = np.diff(means).min() / (len(results) + 1)
     for position, (name, pulls) in enumerate(first_pulls(results).items()):

@@ -3,7 +3,7 @@
 from functools import partial
 
 from satcore._papers._claims import Value, every, flat, growing, lower, within
-from satcore._papers._experiment import Claim, Experiment, MDPRace, Panel
+from satcore._papers._experiment import Claim, Experiment, Panel, Race
 from satcore.bounds import michel_theorem_5
 from satcore.mdp import (
     GOSPRL,
@@ -41,7 +41,7 @@ DETERMINISTIC = Experiment(
     horizon=50_000,
     runs=50,
     races={
-        "rooms": MDPRace(
+        "rooms": Race(
             "3 states, 2 actions, best gain 0.9",
             _ROOMS,
             0.7,
@@ -73,7 +73,7 @@ RIVER_SWIM = Experiment(
     horizon=300_000,
     runs=20,
     races={
-        "river": MDPRace(
+        "river": Race(
             "RiverSwim, 6 states, best gain 0.43",
             river_swim(),
             0.3,

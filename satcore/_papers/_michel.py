@@ -15,7 +15,7 @@ from satcore._papers._claims import (
     settles,
     similar,
 )
-from satcore._papers._experiment import BanditRace, Claim, Experiment, Panel
+from satcore._papers._experiment import Claim, Experiment, Panel, Race
 from satcore.bandits import (
     UCB1,
     BernoulliBandit,
@@ -60,7 +60,7 @@ FIGURE_1 = Experiment(
     horizon=100_000,
     runs=50,
     races={
-        "gaussian": BanditRace(
+        "gaussian": Race(
             "20 Gaussian arms, means 0 to 0.95", GaussianBandit(_MEANS), 0.8, _with_variants(0.8)
         )
     },
@@ -89,7 +89,7 @@ FIGURE_2 = Experiment(
     horizon=30_000,
     runs=50,
     races={
-        f"{arms}-arms": BanditRace(
+        f"{arms}-arms": Race(
             f"{arms} Bernoulli arms, means 0 to {1 - 1 / arms:g}",
             BernoulliBandit(np.arange(arms) / arms),
             0.8,
@@ -127,10 +127,10 @@ FIGURE_3 = Experiment(
     horizon=100_000,
     runs=50,
     races={
-        "Gaussian": BanditRace(
+        "Gaussian": Race(
             "20 Gaussian arms, means 0 to 0.95", GaussianBandit(_MEANS), 1.0, _with_variants(1.0)
         ),
-        "Bernoulli": BanditRace(
+        "Bernoulli": Race(
             "20 Bernoulli arms, means 0 to 0.95",
             BernoulliBandit(_MEANS),
             1.0,

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from satcore._papers._claims import Value, every, flat, linear, lower
-from satcore._papers._experiment import BanditRace, Claim, Experiment, Panel
+from satcore._papers._experiment import Claim, Experiment, Panel, Race
 from satcore.bandits import UCB1, BernoulliBandit, SatUCB, UncertainUCB
 
 _MEANS = np.arange(8, 0, -1) / 8
@@ -18,9 +18,9 @@ _NOTE = (
 _sufficient = partial(Value, measure="sufficient_regret")
 
 
-def _race(threshold: float, lowered: float = 0.0) -> BanditRace:
+def _race(threshold: float, lowered: float = 0.0) -> Race:
     level = threshold - lowered
-    return BanditRace(
+    return Race(
         f"8 Bernoulli arms, means {0.125 - lowered:g} to {1 - lowered:g}"
         + (" (not in the paper)" if lowered else ""),
         BernoulliBandit(_MEANS - lowered),
