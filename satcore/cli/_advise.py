@@ -94,10 +94,7 @@ def advise(
                 "horizon": horizon,
                 "runs": advice.runs,
                 "thompson_reward": advice.thompson_reward,
-                "candidates": [
-                    {name: _output.finite_or_none(value) for name, value in asdict(each).items()}
-                    for each in advice.candidates
-                ],
+                "candidates": [asdict(each) for each in advice.candidates],
                 **_counts.document(sums, kind),
             }
         )

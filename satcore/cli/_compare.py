@@ -234,6 +234,6 @@ def _place_among_tried(totals: Totals[int | str], control: int | str) -> int:
 def _final_regrets(result: Result) -> dict[str, object]:
     curves = {measure: summarise(getattr(result, measure)) for measure in MEASURES}
     return {
-        measure: {"mean": mean[-1], "standard_error": _output.finite_or_none(error[-1])}
+        measure: {"mean": mean[-1], "standard_error": error[-1]}
         for measure, (mean, error) in curves.items()
     }

@@ -12,7 +12,7 @@ from satcore import _state, contextual, logs
 from satcore._text import table
 from satcore.bandits import Policy, load
 from satcore.cli import _options, _output
-from satcore.contextual import ContextualPolicy
+from satcore.contextual import ContextualPolicy, Features
 from satcore.logs._estimate import Method
 from satcore.logs._log import omissions
 from satcore.logs._reading.notes import counted
@@ -88,6 +88,7 @@ def estimate(
     if target and policy is not None:
         raise ValueError("give --target or --policy, not both")
     chosen = _load(policy) if policy is not None else _read_target(target or ["uniform"])
+    features = chosen.features if isinstance(chosen, ContextualPolicy) else Features(0)
     with warnings.catch_warnings(record=True) as caught, _output.reading():
         warnings.simplefilter("always", logs.LogWarning)
         log: logs.Log[int | str] = logs.read(
@@ -105,10 +106,8 @@ def estimate(
             reward_timezone=reward_timezone,
             ticket=ticket,
             arm_type=type(chosen.arms[0]) if isinstance(chosen, Policy | ContextualPolicy) else str,
-            categorical=chosen.features.categories if isinstance(chosen, ContextualPolicy) else (),
-            features=(chosen.features.names or None)
-            if isinstance(chosen, ContextualPolicy)
-            else None,
+            categorical=features.categories,
+            features=features.names or None,
             encoding=encoding,
             decimal=cast("Decimal | None", decimal),
             dayfirst=dayfirst,
@@ -137,10 +136,7 @@ def estimate(
         _output.note(note)
     logged = float(log.rewards.mean())
     if as_json:
-        found = [
-            asdict(each) | {"interval": [*map(_output.finite_or_none, each.interval)]}
-            for each in estimates
-        ]
+        found = [asdict(each) for each in estimates]
         _output.print_json({"rows": len(log), "logged_mean": logged, "estimates": found})
         return
     rows = [["Method", "Value", f"{100 * confidence:g}% interval", "Effective size"]]

@@ -68,7 +68,9 @@ def reading() -> Iterator[None]:
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    """Print a document, with null for each number that is not finite, since JSON has none."""
+    finite = json.loads(json.dumps(document), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2))
 
 
 def finite_or_none(value: float) -> float | None:

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import TypeAlias
 
 from satcore._text import printable, table
 from satcore.bandits._verdict import words
 from satcore.bandits._verdict.record import Verdict
 from satcore.cli import _output
-from satcore.cli._output import finite_or_none
 from satcore.logs._reading.notes import counted, listed, shortened
 
 _KINDS = "better", "worse", "unproven"
@@ -18,23 +18,16 @@ FileVerdict: TypeAlias = Verdict[int | str]
 
 
 def document(found: FileVerdict) -> dict[str, object]:
-    """Give a verdict for JSON, in which a number that is not finite is null."""
+    """Give a verdict for JSON."""
     return {
         "leader": found.leader,
         "control": found.control,
         "done": found.done,
         "beats_control": found.beats_control,
-        "lift": finite_or_none(found.lift),
-        "lift_interval": [finite_or_none(bound) for bound in found.lift_interval],
-        "comparisons": {
-            arm: {
-                "lift": finite_or_none(each.lift),
-                "interval": [finite_or_none(bound) for bound in each.interval],
-                "outcome": each.outcome,
-            }
-            for arm, each in found.comparisons.items()
-        },
-        "expected_loss": finite_or_none(found.expected_loss),
+        "lift": found.lift,
+        "lift_interval": found.lift_interval,
+        "comparisons": {arm: asdict(each) for arm, each in found.comparisons.items()},
+        "expected_loss": found.expected_loss,
         "chance_within_slack": found.chance_within_slack,
         "chance_best": dict(found.chance_best),
         "slack": found.slack,
@@ -47,12 +40,7 @@ def document(found: FileVerdict) -> dict[str, object]:
         "shipped": found.shipped,
         "text": str(found),
         "arms": [
-            {
-                "arm": arm,
-                "count": count,
-                "mean": finite_or_none(found.means[arm]),
-                "interval": [finite_or_none(bound) for bound in found.intervals[arm]],
-            }
+            {"arm": arm, "count": count, "mean": found.means[arm], "interval": found.intervals[arm]}
             for arm, count in found.counts.items()
         ],
     }
