@@ -3,7 +3,7 @@
 import sys
 
 from satcore._extras import needs_extra
-from satcore._text import printable
+from satcore.cli._output import note
 
 __all__ = ["main"]
 
@@ -17,11 +17,7 @@ def main() -> None:
             from satcore.cli._app import run
         sys.exit(run())
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        note(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (ValueError, ImportError, MemoryError) as error:
-        _fail(str(error) or "there is not enough memory")
-
-
-def _fail(message: str) -> None:
-    print(f"satcore: {printable(message)}", file=sys.stderr)
+        note(str(error) or "there is not enough memory")
     sys.exit(_USAGE_ERROR)

@@ -19,17 +19,11 @@ from satcore.cli._reproduce import reproduce
 from satcore.cli._status import status
 from satcore.cli._verdict import verdict
 
+_COMMANDS = compare, advise, rehearse, verdict, estimate, reproduce, status, report, copy, delete
+
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(compare)
-app.command()(advise)
-app.command()(rehearse)
-app.command()(verdict)
-app.command()(estimate)
-app.command()(reproduce)
-app.command()(status)
-app.command()(report)
-app.command()(copy)
-app.command()(delete)
+for command in _COMMANDS:
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
