@@ -25,8 +25,7 @@ from satcore.cli import _counts, _options, _output
 from satcore.cli._compare_features import read_table
 from satcore.contextual import ContextualPolicy, ContextualSatThompson, Features
 from satcore.evaluation import Evaluator, Result, Results
-from satcore.evaluation._levels import Levels
-from satcore.evaluation._regret import MEASURES
+from satcore.evaluation._regret import MEASURES, Levels
 from satcore.evaluation._summary import summarise
 from satcore.logs._totals import ColumnNames
 

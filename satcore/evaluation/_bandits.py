@@ -21,9 +21,7 @@ from satcore.bandits._policy import runs_compiled
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import Threshold, checked_threshold
 from satcore.contextual import ContextualBandit, ContextualPolicy
-from satcore.evaluation import _regret
 from satcore.evaluation._contextual_runs import ContextualRuns
-from satcore.evaluation._levels import Levels
 from satcore.evaluation._own_environments import Environment, OwnWorlds, size_of
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._players import (
@@ -33,6 +31,7 @@ from satcore.evaluation._players import (
     require_higher_is_better,
 )
 from satcore.evaluation._progress import Progress
+from satcore.evaluation._regret import MEASURES, Levels
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Job, play_all
 from satcore.evaluation._traffic import Traffic, duration
@@ -169,15 +168,14 @@ class Evaluator:
         result = cast("Callable[..., Result]", Result)
         return Results(
             {name: result(plan.steps.copy(), *arrays) for name, arrays in outcomes.items()},
-            ("regret",) if self._threshold is None else _regret.MEASURES,
+            ("regret",) if self._threshold is None else MEASURES,
         )
 
     def _surroundings(self, catalogues: Collection[tuple[int | str, ...]]) -> Surroundings:
         env, plan, levels = self._env, self._plan, Levels(self._threshold, catalogues)
         schedule = plan.steps, plan.horizon, self._delay, plan.entropy
         if isinstance(env, ContextualBandit):
-            by_row = _regret.row_levels(env._means, levels.under(env._means))
-            return ContextualRuns(env._contexts, env._means, by_row, *schedule)
+            return ContextualRuns(env._contexts, env._means, levels.by_row(env._means), *schedule)
         if isinstance(env, Bandit):
             return World(env._rewards, levels.gaps(env.means), *schedule, env._phase_starts())
         return OwnWorlds(env, self._size, levels, *schedule)

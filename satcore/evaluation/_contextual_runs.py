@@ -10,7 +10,6 @@ import numpy as np
 from numpy.random import Generator, SeedSequence
 from numpy.typing import NDArray
 
-from satcore._core.contextual.model import Model
 from satcore._core.contextual.simulation import CallingRun, ModelRun, PlainRun
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
@@ -18,7 +17,7 @@ from satcore._seeding import Role, generator_of_run, stream_of_run
 from satcore.bandits._rule import RuleSpec
 from satcore.contextual._columns import Columns
 from satcore.contextual._policy import ContextualPolicy, policy_of, runs_compiled
-from satcore.contextual._spec import ContextualSpec, Floats
+from satcore.contextual._spec import Floats
 from satcore.evaluation._players import Player, from_template, labels_of
 from satcore.evaluation._schedule import Job
 
@@ -45,11 +44,13 @@ class ContextualRuns:
             raise type(error)(f"the policy {name!r} does not fit the contexts: {error}") from None
         if not runs_compiled(policy):
             return partial(self.python_run, partial(from_template, deepcopy(policy)))
-        return partial(self._model_run, _Template(policy), inputs)
+        # The runs copy the model as it is now. It goes to another process as a built-in policy.
+        template = policy_of(spec, *policy._snapshot(), Stream(SeedSequence(0), True))
+        return partial(self._model_run, template, inputs)
 
-    def _model_run(self, template: "_Template", inputs: Floats, number: int) -> ModelRun:
-        rule = template.spec.threshold, template.spec.alpha
-        model, stream = template.model.copy(), stream_of_run(self.entropy, Role.POLICY, number)
+    def _model_run(self, template: ContextualPolicy[Any], inputs: Floats, number: int) -> ModelRun:
+        rule = template._rule.threshold, template._rule.alpha
+        model, stream = template._snapshot()[1], stream_of_run(self.entropy, Role.POLICY, number)
         return ModelRun(*self._arguments(number), model, *rule, inputs, stream)
 
     def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> PlainRun:
@@ -79,16 +80,3 @@ class ContextualRuns:
     def _arguments(self, number: int) -> tuple[Floats, Floats, NDArray[np.int64], int, int, Stream]:
         stream = stream_of_run(self.entropy, Role.ENVIRONMENT, number)
         return self.means, self.levels, self.steps, self.horizon, self.delay, stream
-
-
-class _Template:
-    """A policy's model as of one moment. It goes to another process as a policy."""
-
-    def __init__(self, policy: ContextualPolicy[Any]) -> None:
-        self.spec: ContextualSpec = policy._rule
-        self._arms, model = policy._snapshot()
-        self.model: Model = model
-
-    def __reduce__(self) -> tuple[object, ...]:
-        policy = policy_of(self.spec, self._arms, self.model.copy(), Stream(SeedSequence(0), True))
-        return _Template, (policy,)

@@ -16,9 +16,8 @@ from satcore.bandits import Bandit
 from satcore.bandits._environments import is_compiled, require_rewards
 from satcore.bandits._policy import policy_from
 from satcore.bandits._rule import RuleSpec
-from satcore.evaluation._levels import Levels
 from satcore.evaluation._players import Player, labels_of, made_by
-from satcore.evaluation._regret import MEASURES
+from satcore.evaluation._regret import MEASURES, Levels
 from satcore.evaluation._schedule import Arrays, Runnable
 from satcore.evaluation._traffic import Traffic
 from satcore.evaluation._world import Template, World

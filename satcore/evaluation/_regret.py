@@ -1,9 +1,21 @@
-"""The regret measures of a bandit: each sums a gap of the arms played."""
+"""The regret measures of a bandit: each sums how far the arms played are below a level."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, control_position
+
 MEASURES = ("regret", "satisficing_regret", "sufficient_regret")
+
+
+def _levels(means: NDArray[np.float64], threshold: ArrayLike) -> NDArray[np.float64]:
+    """Give each row of means its level under each of MEASURES."""
+    best, thresholds = means.max(axis=1, keepdims=True), np.reshape(threshold, (-1, 1))
+    least_sufficient = np.where(means > thresholds, means, best).min(axis=1, keepdims=True)
+    return np.hstack([best, thresholds, least_sufficient])
 
 
 def gaps(means: NDArray[np.float64], threshold: ArrayLike) -> NDArray[np.float64]:
@@ -11,19 +23,42 @@ def gaps(means: NDArray[np.float64], threshold: ArrayLike) -> NDArray[np.float64
 
     If the means have a row for each phase, each with its threshold, the phases follow each other.
     """
-    means, thresholds = np.atleast_2d(means), np.reshape(threshold, (-1, 1))
-    best = means.max(axis=1, keepdims=True)
-    least_sufficient = np.where(means > thresholds, means, best).min(axis=1, keepdims=True)
-    levels: NDArray[np.float64] = np.stack([best, thresholds, least_sufficient], axis=2)
+    means = np.atleast_2d(means)
+    levels = _levels(means, threshold)[:, None]
     return (levels - means[:, :, None]).clip(min=0).reshape(-1, len(MEASURES))
 
 
-def row_levels(means: NDArray[np.float64], thresholds: ArrayLike) -> NDArray[np.float64]:
-    """For each row of a contextual environment, its level under each of MEASURES.
+@dataclass(frozen=True)
+class Levels:
+    """An evaluator's threshold, with the arms of the policies, among which a control is found."""
 
-    No level is above the row's best mean, since no policy could reach it.
-    """
-    best = means.max(axis=1)
-    satisficing = np.minimum(best, thresholds)
-    sufficient = np.where(means > satisficing[:, None], means, best[:, None]).min(axis=1)
-    return np.column_stack([best, satisficing, sufficient])
+    threshold: Threshold | None
+    catalogues: Collection[tuple[int | str, ...]] = ()
+
+    def under(self, means: NDArray[np.float64]) -> list[float]:
+        """Give the level that the threshold has under each row of true means."""
+        threshold, size = self.threshold, means.shape[1]
+        if threshold is None:
+            return list(means.max(axis=1).tolist())
+        if isinstance(threshold, WithinBest):
+            return list(map(threshold._level, means.max(axis=1).tolist()))
+        if not isinstance(threshold, AboveControl):
+            return [threshold] * len(means)
+        named = [arms for arms in self.catalogues if threshold.control in arms[:size]]
+        named = named or [tuple(range(size))]
+        positions = {control_position(threshold.control, arms) for arms in named}
+        if len(positions) > 1:
+            raise ValueError(f"the policies have the control {threshold.control!r} in other places")
+        return list(map(threshold._level, means[:, positions.pop()].tolist()))
+
+    def gaps(self, means: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Give each arm's gaps. If the means have a row for each phase, do so for each in turn."""
+        means = np.atleast_2d(means)
+        return gaps(means, self.under(means))
+
+    def by_row(self, means: NDArray[np.float64]) -> NDArray[np.float64]:
+        """For each row of a contextual environment, its level under each of MEASURES.
+
+        No level is above the row's best mean, since no policy could reach it.
+        """
+        return _levels(means, np.minimum(means.max(axis=1), self.under(means)))
