@@ -181,9 +181,7 @@ class Policy(PolicyCore[ArmT], Resumable):
         return call_text(self, f"<{len(self.arms)} arms>", self._rule.options)
 
     def _describe(self) -> Body:
-        arms, statistics = self._snapshot()
-        rule = self._rule
-        return _saving.describe(rule.name, rule.options, arms, statistics, self._stream_state())
+        return _saving.describe(self._rule, *self._snapshot(), self._stream_state())
 
     def _resume(self, body: Body) -> None:
         rule = checked_rule(body["rule"], decode_options(body["options"]))
@@ -238,15 +236,14 @@ def load(path: FilePath, *, arm_type: type | None = None, seed: Seed = None) -> 
     stream. `seed` starts the stream of that seed instead. `arm_type=str` or `int` checks the arms,
     and types the result. A damaged or newer file raises `StateError`.
     """
-    require_arm_type(arm_type, None)
-    policy = load_as(Policy, path, seed)
-    require_arm_type(arm_type, type(policy.arms[0]))
-    return policy
+    return load_policy(Policy, path, arm_type, seed)
 
 
-def require_arm_type(arm_type: object, found: type | None) -> None:
-    """Check the option of a `load`, and once they are known, the saved arms against it."""
+def load_policy(base: type[Resumable], path: FilePath, arm_type: type | None, seed: Seed) -> object:
+    """Read a saved policy of either kind, and check its arms against `arm_type`."""
     if arm_type not in (None, int, str):
         raise TypeError(f"arm_type must be int, str or None, not {arm_type!r}")
-    if found is not None and arm_type not in (None, found):
+    policy: Any = load_as(base, path, seed)
+    if arm_type not in (None, found := type(policy.arms[0])):
         raise TypeError(f"the saved arms are of type {found.__name__}, not of the arm_type given")
+    return policy

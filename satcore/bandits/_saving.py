@@ -1,8 +1,6 @@
 """A policy's state as plain values, and the checks that such values must pass."""
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,26 +17,16 @@ _LARGEST_COUNT = 2.0**53
 _AMOUNTS = "nonzero", "squares"
 
 
-class Resumption(NamedTuple):
-    arms: list[int | str]
-    stream: Stream
-    statistics: Statistics
-
-
 def describe(
-    rule: str,
-    options: Mapping[str, object],
-    arms: tuple[int | str, ...],
-    statistics: Statistics,
-    stream: Mapping[str, object],
+    rule: RuleSpec, arms: tuple[int | str, ...], statistics: Statistics, stream: Body
 ) -> Body:
     counts, sums = statistics.tallies.T.tolist()
     amounts = {}
     if statistics.amounts is not None:
         amounts = dict(zip(_AMOUNTS, statistics.amounts.T.tolist(), strict=True))
     return {
-        "rule": rule,
-        "options": encode_options(options),
+        "rule": rule.name,
+        "options": encode_options(rule.options),
         "arms": list(arms),
         "counts": counts,
         "sums": sums,
@@ -62,7 +50,7 @@ def _described(watching: Watching) -> Body:
     }
 
 
-def interpret(body: Body, rule: RuleSpec) -> Resumption:
+def interpret(body: Body, rule: RuleSpec) -> tuple[list[int | str], Stream, Statistics]:
     arms = read_arms(body["arms"])
     unit_rewards, family = bool(body["unit_rewards"]), rule.metric.family
     tallies = _tallies(body, len(arms), family.is_rate or unit_rewards)
@@ -87,7 +75,7 @@ def interpret(body: Body, rule: RuleSpec) -> Resumption:
     if rule.detects_changes:
         watching = _watching(body["watching"], len(arms), family.is_rate or unit_rewards)
     statistics = Statistics(tallies, total, unit_rewards, extras, residuals, amounts, watching)
-    return Resumption(arms, Stream.from_state(body["stream"]), statistics)
+    return arms, Stream.from_state(body["stream"]), statistics
 
 
 def _tallies(body: Body, arms: int, unit_rewards: bool) -> NDArray[np.float64]:

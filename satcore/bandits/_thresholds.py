@@ -122,7 +122,7 @@ def control_of(threshold: object) -> int | str | None:
     return threshold.control if isinstance(threshold, AboveControl) else None
 
 
-def encode_threshold(threshold: Threshold) -> object:
+def encode_threshold(threshold: object) -> object:
     """Give a threshold as JSON can hold it: a number, or the fields of a relative one."""
     return dict(vars(threshold)) if isinstance(threshold, RelativeThreshold) else threshold
 
@@ -134,10 +134,7 @@ def decode_threshold(saved: object) -> Threshold:
 
 
 def encode_options(options: Mapping[str, object]) -> dict[str, object]:
-    return {
-        name: encode_threshold(value) if isinstance(value, RelativeThreshold) else value
-        for name, value in options.items()
-    }
+    return {name: encode_threshold(value) for name, value in options.items()}
 
 
 def decode_options(saved: Mapping[str, object]) -> dict[str, object]:

@@ -10,15 +10,8 @@ from typer import Argument, Option
 
 from satcore import _checks as check
 from satcore._resumable import own_rules
-from satcore.bandits import (
-    AboveControl,
-    BernoulliBandit,
-    Policy,
-    SatGittins,
-    SatThompson,
-    WithinBest,
-)
-from satcore.bandits._policy import rules, takes_threshold
+from satcore.bandits import AboveControl, BernoulliBandit, Policy, WithinBest
+from satcore.bandits._policy import rules, takes_relative, takes_threshold
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_position
 from satcore.bandits._totals import Totals
 from satcore.cli import _counts, _options, _output
@@ -195,8 +188,8 @@ def _choose(names: list[str] | None, is_relative: bool, has_features: bool) -> l
     every: dict[str, Rule] = {**(contextual if has_features else {}), **rules()}
     fitting = [
         rule
-        for rule in every.values()
-        if not is_relative or rule in (SatGittins, SatThompson) or not _takes_threshold(rule)
+        for name, rule in every.items()
+        if not is_relative or takes_relative(name) or not _takes_threshold(rule)
     ]
     if not names:
         usual = _USUAL_WITH_FEATURES if has_features else _USUAL_POLICIES

@@ -14,11 +14,11 @@ from satcore._core.contextual.model import Model
 from satcore._core.contextual.policy import ContextualCore
 from satcore._core.stream import Stream
 from satcore._core.values import arm_label, read_arms
-from satcore._resumable import Resumable, call_text, load_as, rule_name, rule_named
+from satcore._resumable import Resumable, call_text, rule_name, rule_named
 from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
 from satcore._stats.families import ContextualFamily, family_named
-from satcore.bandits._policy import ArmT, labels_of, require_arm_type
+from satcore.bandits._policy import ArmT, labels_of, load_policy
 from satcore.contextual import _logged, _saving
 from satcore.contextual._columns import Context, Contexts, columns_of
 from satcore.contextual._features import Features, checked_features
@@ -291,7 +291,4 @@ def load(
 def load(path: FilePath, *, arm_type: type[ArmT], seed: Seed = None) -> ContextualPolicy[ArmT]: ...
 def load(path: FilePath, *, arm_type: type | None = None, seed: Seed = None) -> object:
     """Read a contextual policy that `save` wrote. The options are those of `satcore.load`."""
-    require_arm_type(arm_type, None)
-    policy = load_as(ContextualPolicy, path, seed)
-    require_arm_type(arm_type, type(policy.arms[0]))
-    return policy
+    return load_policy(ContextualPolicy, path, arm_type, seed)
