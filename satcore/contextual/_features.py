@@ -51,6 +51,12 @@ class Features:
         self._features = tuple(features)
         self._encoder = self._new_encoder("the context")
 
+    @classmethod
+    def _of(cls, features: Iterable[_Feature]) -> Self:
+        made = cls.__new__(cls)
+        made._set_up(features)
+        return made
+
     @cached_property
     def _item_encoder(self) -> Encoder:
         return self._new_encoder("an item")
@@ -84,12 +90,10 @@ class Features:
                 raise ValueError(f"categorical names {each!r}, which the sample lacks")
             is_name = isinstance(each, str)
             marked.add(each if is_name else names[check.whole("a column", each, 0, len(names) - 1)])
-        features = cls.__new__(cls)
-        features._set_up(
+        return cls._of(
             _fit(name, column, name in marked, name in sample.left_out)
             for name, column in sample.by_name.items()
         )
-        return features
 
     @cached_property
     def _is_unscaled(self) -> bool:
@@ -98,12 +102,10 @@ class Features:
 
     def _scaled_to(self, rows: NDArray[np.float64]) -> Self:
         """Give those of these plain numbers a centre and a scale whose values here need one."""
-        features = type(self).__new__(type(self))
-        features._set_up(
+        return self._of(
             _Feature(name, *scaling_of(column))
             for name, column in zip(self.names, rows.T, strict=True)
         )
-        return features
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -178,10 +180,6 @@ class Features:
         counts = Counter(values.tolist())
         return sum(count for value, count in counts.items() if own.encode_one([value])[1])
 
-    def _widest_category(self) -> tuple[str, int] | None:
-        sizes = [(name, len(known)) for name, known in self.categories.items()]
-        return max(sizes, key=lambda each: each[1], default=None)
-
     def _describe(self) -> list[Body]:
         return [
             {"name": f.name, "centre": f.centre, "scale": f.scale, "limit": f.limit}
@@ -193,9 +191,7 @@ class Features:
 
     @classmethod
     def _from_description(cls, saved: Sequence[Body]) -> Self:
-        features = cls.__new__(cls)
-        features.__setstate__({"features": saved})
-        return features
+        return cls._of(map(_read_feature, saved))
 
     def __getstate__(self) -> Body:
         return {"features": self._describe()}

@@ -39,7 +39,7 @@ class Packing:
     def __init__(self, parts: Mapping[str, _Part]) -> None:
         self._places: dict[str, Places] = {}
         self._mirrors: dict[str, Places] = {}  # the upper triangle of a symmetric part
-        self.size = 0
+        self.names, self.size = list(parts), 0
         for name, part in parts.items():
             rows, columns = np.indices((part.rows, part.size)).reshape(2, -1)
             if part.kind == "symmetric":
@@ -48,10 +48,8 @@ class Packing:
             self._places[name] = self.size + rows * part.stride + columns
             self.size += part.stride * (part.stride if part.kind == "symmetric" else part.rows)
 
-    def parts(self, numbers: Floats) -> dict[str, Floats]:
-        return self._parts(numbers, self.names)
-
-    def _parts(self, numbers: Floats, names: Sequence[str]) -> dict[str, Floats]:
+    def parts(self, numbers: Floats, names: Sequence[str] | None = None) -> dict[str, Floats]:
+        names = self.names if names is None else names
         parts = {name: numbers[self._places[name]] for name in names}
         optional = [name for name in names if name in OPTIONAL]
         if all((parts[name] == OPTIONAL[name]).all() for name in optional):
@@ -74,12 +72,8 @@ class Packing:
                 numbers[self._mirrors[name]] = values
         return numbers
 
-    @property
-    def names(self) -> Sequence[str]:
-        return list(self._places)
-
     def join(self, numbers: Floats, names: Sequence[str]) -> Floats:
-        return np.concatenate([*self._parts(numbers, names).values()])
+        return np.concatenate([*self.parts(numbers, names).values()])
 
     def split(self, joined: Floats, names: Sequence[str]) -> dict[str, Floats]:
         ends = np.cumsum([len(self._places[name]) for name in names])

@@ -112,9 +112,9 @@ class ContextualSpec:
             raise TooLargeError(f"{error}: {self._cause_of_size()}") from None
 
     def _cause_of_size(self) -> str:
-        both = (self.features, self.item_features)
-        widest = [found for each in both if each and (found := each._widest_category())]
-        name, categories = max(widest, key=lambda each: each[1], default=("", 0))
+        both = filter(None, (self.features, self.item_features))
+        sizes = [(name, len(known)) for each in both for name, known in each.categories.items()]
+        name, categories = max(sizes, key=lambda each: each[1], default=("", 0))
         if categories >= _MANY_CATEGORIES:
             return (
                 f"the feature {name!r} has {categories:,} categories, so leave it out if it is an "

@@ -1,7 +1,6 @@
 """Which thresholds to try, and which of them to recommend."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,17 +15,13 @@ _WORTHWHILE = 0.005  # ...by this share of the reward
 _APART = 0.975  # the confidence that a candidate earns less, below which it ties
 
 
-class Proposal(NamedTuple):
-    thresholds: list[float]
-    usual: float  # the one among them to take, unless the runs show a better
-
-
-def propose(posterior: Posterior, seen: float, served: bool) -> Proposal:
+def propose(posterior: Posterior, seen: float, served: bool) -> list[float]:
     """Give thresholds from safe to unlikely, with as few digits as keep them apart.
 
-    They are for a policy that sees only the share `seen` of the rewards. The usual one is high,
-    so that no mediocre arm reaches it. A served policy keeps exploring until it is sure of an arm,
-    so its threshold is safer, and at most halfway from the runner-up to the best arm.
+    They are for a policy that sees only the share `seen` of the rewards. Before them comes the
+    usual one, to be taken unless the runs show a better. It is high, so that no mediocre arm
+    reaches it. A served policy keeps exploring until it is sure of an arm, so its threshold is
+    safer, and at most halfway from the runner-up to the best arm.
     """
     levels = np.quantile(posterior.best, 1 - _CHANCES)
     room = max(levels[0] - np.median(posterior.means), 0.1 * levels[0])
@@ -34,8 +29,7 @@ def propose(posterior: Posterior, seen: float, served: bool) -> Proposal:
     step = seen * max((levels[3] - levels[1]) / 5, 1e-6 * levels[3])
     digits = -math.floor(math.log10(max(step, 1e-15)))
     every = usual, *(levels[0] - [room / 2, room / 5]), *levels
-    rounded = [round(float(seen * level), digits) for level in every]
-    return Proposal(rounded, rounded[0])
+    return [round(float(seen * level), digits) for level in every]
 
 
 def recommend(

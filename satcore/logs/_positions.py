@@ -1,6 +1,6 @@
 """How much each slot of a slate is seen, from a log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import overload
 
@@ -30,9 +30,6 @@ class PositionEffects(Sequence[float]):
     def __getitem__(self, index: slice) -> Sequence[float]: ...
     def __getitem__(self, index: int | slice) -> float | Sequence[float]:
         return self.weights[index]
-
-    def __iter__(self) -> Iterator[float]:
-        return iter(self.weights)
 
     def __len__(self) -> int:
         return len(self.weights)

@@ -120,8 +120,8 @@ def advise_threshold(
     sales = SaleSizes.of(observed) if kind.has_amounts else None
     successes = sums if observed.amounts is None else observed.amounts[:, 0]
     posterior = Posterior(counts, successes, plan.entropy, sales)
-    proposal = propose(posterior, seen, served or window is not None)
-    levels = sorted(set(proposal.thresholds if given is None else given.tolist()))
+    proposed = propose(posterior, seen, served or window is not None)
+    levels = sorted(set(proposed if given is None else given.tolist()))
     needed = [level / seen for level in levels]  # the true rates that reach them in the window
 
     # Evenly through the draws by their best rate, so that few runs still represent them all.
@@ -154,7 +154,7 @@ def advise_threshold(
         )
     earned = float((horizon * best - baseline[0]).mean())
     regrets = np.column_stack([regret for regret, _ in outcomes])
-    threshold, tied = recommend(candidates, regrets, proposal.usual, earned)
+    threshold, tied = recommend(candidates, regrets, proposed[0], earned)
     found = tuple(candidates), totals, posterior.means, horizon, runs, earned
     return Advice(threshold, *found, window=window, seen=seen, tied=tied)
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping
 from reprlib import repr as brief
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from satcore import _checks as check
+from satcore._stats.families import Floats
 from satcore.bandits._policy import ArmT, Policy
 from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._log import Log, refuse_unseen
@@ -22,12 +23,11 @@ _NEVER_ROUNDING = 0.05  # an uneven split this far from 1 is refused, however ma
 _NEGLIGIBLE = 1e-9
 
 
-class Resolved(NamedTuple):
-    by_row: NDArray[np.float64]  # the caller's own to overwrite
-    table: NDArray[np.float64] | None  # by segment and arm, unless only `by_row` was given
+def resolve(log: Log[int | str], target: object) -> tuple[Floats, Floats | None]:
+    """Give the target's probability of each row, in an array that the caller may overwrite.
 
-
-def resolve(log: Log[int | str], target: object) -> Resolved:
+    It also gives the table by segment and arm, unless the target has only each row's probability.
+    """
     if not isinstance(target, Mapping | Policy):
         if isinstance(target, str) or not hasattr(target, "__len__"):
             raise TypeError(f"target must be a mapping, a policy or an array, not {brief(target)}")
@@ -36,12 +36,12 @@ def resolve(log: Log[int | str], target: object) -> Resolved:
         if len(by_row) != len(log):
             joined = "" if log.source_rows is None else "; index it with log.source_rows"
             raise ValueError(f"target has {len(by_row):,} rows, and the log {len(log):,}{joined}")
-        return Resolved(by_row, None)
+        return by_row, None
     if isinstance(target, Policy) or not any(
         isinstance(each, Mapping | Policy) for each in target.values()
     ):
         chances = _chances(log, target, "the target")
-        return Resolved(chances[log.arm_indices], np.tile(chances, (len(log.segments), 1)))
+        return chances[log.arm_indices], np.tile(chances, (len(log.segments), 1))
     for segment in log.segments:
         if segment not in target:
             hint = ": name the log's segment column" if log.segment_indices is None else ""
@@ -49,17 +49,17 @@ def resolve(log: Log[int | str], target: object) -> Resolved:
     table = np.array(
         [_chances(log, target[name], f"the target for {name!r}") for name in log.segments]
     )
-    return Resolved(at_rows(log, table), table)
+    return at_rows(log, table), table
 
 
-def at_rows(log: Log[int | str], table: NDArray[np.float64]) -> NDArray[np.float64]:
+def at_rows(log: Log[int | str], table: Floats) -> Floats:
     """Each row's entry in a table by segment and arm."""
     segments = 0 if log.segment_indices is None else log.segment_indices
-    entries: NDArray[np.float64] = table[segments, log.arm_indices]
+    entries: Floats = table[segments, log.arm_indices]
     return entries
 
 
-def _chances(log: Log[int | str], target: object, name: str) -> NDArray[np.float64]:
+def _chances(log: Log[int | str], target: object, name: str) -> Floats:
     if isinstance(target, Policy):
         target = target.probabilities()
     if not isinstance(target, Mapping):

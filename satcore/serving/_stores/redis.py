@@ -74,14 +74,13 @@ return 1
 
 
 class _Transaction(Transaction):
+    """Making one begins it: it reads the version that its commit must still find."""
+
     def __init__(self, client: redis.Redis, prefix: str) -> None:
         super().__init__()
         self._client: Any = client  # its replies are typed for asyncio as well
         self._prefix = prefix
         self._keys = [prefix + "changes", prefix + "keys"]
-        self._version = b""
-
-    def begin(self) -> None:
         self._version, lost = self._client.eval(_BEGIN, 2, *self._keys)
         if lost:
             raise StateError(
@@ -183,16 +182,13 @@ class RedisStore(Store):
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         with self._connected() as client:
-            transaction = _Transaction(client, self._prefix)
-            transaction.begin()
-            return work(transaction)
+            return work(_Transaction(client, self._prefix))
 
     def transact(self, work: Callable[[Transaction], T]) -> T:
         with self._connected() as client:
             for attempt in range(_ATTEMPTS):
                 with self._locked(client, _FIRST_LOCK * 2**attempt):
                     transaction = _Transaction(client, self._prefix)
-                    transaction.begin()
                     try:
                         result = work(transaction)
                     except ValueError:

@@ -23,7 +23,6 @@ class ServerURL:
         ):
             raise self.malformed()
         self.scheme, self.path, self._place = parts.scheme, parts.path, place
-        self.base = url.partition("?")[0]
         self.options = parse_qsl(parts.query, keep_blank_values=True)
         secrets = [value for name, value in self.options if "password" in name]
         self._secrets = [*secrets, parts.password or "", unquote(parts.password or "")]
