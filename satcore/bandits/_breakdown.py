@@ -5,7 +5,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+from satcore._stats.families import Floats as Floats
+
 Places: TypeAlias = NDArray[np.intp]
 
 BUCKETS = 1024  # of users: their spread then gives the variance to within about 4%

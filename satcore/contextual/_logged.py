@@ -11,9 +11,10 @@ from satcore import _checks as check
 from satcore._core.contextual.encoding import checked_pairs, is_missing
 from satcore._core.contextual.policy import check_reward
 from satcore._core.serving.decision import column_of
+from satcore._stats.families import Floats
 from satcore.bandits._status import ArmT_co
 from satcore.contextual._columns import Columns, numbered
-from satcore.contextual._spec import ContextualSpec, Floats
+from satcore.contextual._spec import ContextualSpec
 
 MOST_SLOTS = 100
 _MANY_UNKNOWN = 0.2

@@ -6,15 +6,13 @@ symmetric matrix is its lower triangle, row by row. docs/saving.md lists the par
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from satcore._core.contextual.model import Model, shape_of
-
-Floats: TypeAlias = NDArray[np.float64]
-Places: TypeAlias = NDArray[np.intp]
+from satcore._stats.families import Floats
+from satcore.bandits._breakdown import Places
 
 # The parts that a store holds. The others follow from these.
 COMMON_SUMS = (

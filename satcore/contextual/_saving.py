@@ -7,7 +7,8 @@ import numpy as np
 from satcore import _checks as check
 from satcore._core.contextual.model import Model
 from satcore._state import Body
-from satcore.contextual._packing import OPTIONAL, Floats, Packing, packings
+from satcore._stats.families import Floats
+from satcore.contextual._packing import OPTIONAL, Packing, packings
 from satcore.contextual._spec import ContextualSpec
 
 

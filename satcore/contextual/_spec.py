@@ -2,21 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore._core.contextual.learning import new_model
 from satcore._core.contextual.model import WEIGHTS_LIMIT, Model, shape_of
 from satcore._memory import TooLargeError
 from satcore._state import Body
+from satcore._stats.families import Floats as Floats
 from satcore._stats.metrics import Metric
 from satcore.contextual._columns import columns_of
 from satcore.contextual._features import Features, checked_features
-
-Floats: TypeAlias = NDArray[np.float64]
 
 _MANY_CATEGORIES = 50
 

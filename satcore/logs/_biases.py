@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._stats.families import Floats
 from satcore.logs._interval import Spread, bound
 from satcore.logs._log import Log, restricted_rows
-from satcore.logs._population import Floats
 
 _ROUNDING = 0.01  # by which propensities that are meant to be equal may differ
 _FALSE_ALARMS = 1e-6  # the share of sound logs that one test refuses

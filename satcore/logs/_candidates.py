@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from satcore._stats.families import Floats
 from satcore.evaluation._summary import summarise
 from satcore.logs._advice import LIKELY, Candidate
-from satcore.logs._population import Floats
 from satcore.logs._shrinkage import Posterior
 
 _CHANCES = np.array([0.99, 0.95, 0.85, 0.5, 0.2, 0.05])

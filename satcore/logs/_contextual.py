@@ -11,10 +11,11 @@ from satcore._core.contextual.learning import learn_rows
 from satcore._core.contextual.logged import judge_rows, predict_rows, replay_rows
 from satcore._core.contextual.model import Model
 from satcore._core.stream import Stream
+from satcore._stats.families import Floats
 from satcore.bandits._policy import ArmT
 from satcore.contextual import _logged
 from satcore.contextual._policy import ContextualPolicy, runs_compiled
-from satcore.contextual._spec import ContextualSpec, Floats
+from satcore.contextual._spec import ContextualSpec
 from satcore.logs._log import Log, refuse_unseen
 
 _FOLDS = 5

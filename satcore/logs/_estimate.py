@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore import _notebook
+from satcore._stats.families import Floats
 from satcore.bandits._policy import ArmT
 from satcore.contextual._logged import doubt_categories
 from satcore.contextual._policy import ContextualPolicy
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Method: TypeAlias = Literal["ipw", "snipw", "dm", "dr"]
-Floats: TypeAlias = NDArray[np.float64]
 
 _FEW_ROWS = 100
 _LARGEST_WEIGHT = 1e50  # whose cube is still finite

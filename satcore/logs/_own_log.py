@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._stats.families import Floats
 from satcore.bandits._policy import Policy
 from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._contextual import is_fit_of
 from satcore.logs._interval import FEW_EVENTS
 from satcore.logs._log import Log
-from satcore.logs._population import Floats
 
 _FALSE_ALARMS = 1e-4  # the share of independent policies that are refused
 _CLOSE = 0.7  # of the disagreement that chance gives: above it, few rows are shared

@@ -5,12 +5,11 @@ so that a few may stand apart. Both shapes matter, since the question is always 
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+from satcore._stats.families import Floats
 
 # The mean and the deviation of each parameter, before any data. Rates are in log-odds.
 _PRIOR = np.array(

@@ -9,7 +9,7 @@ import numpy as np
 from satcore._core.models.revenue import sale_sizes
 from satcore._core.rewards import CategoricalRewards
 from satcore._core.statistics import Statistics
-from satcore.logs._population import Floats
+from satcore._stats.families import Floats
 
 _CLASSES = 24  # of a simulated sale's size
 

@@ -9,8 +9,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._stats.families import Floats
 from satcore.logs._interval import effective_size
-from satcore.logs._population import PARAMETERS, Counts, Floats
+from satcore.logs._population import PARAMETERS, Counts
 from satcore.logs._sale_sizes import SaleSizes
 
 _PARTICLES, _MOVES = 256, 4

@@ -16,7 +16,7 @@ from satcore._core.statistics import Statistics
 from satcore._core.values import LARGEST
 from satcore._memory import read_list
 from satcore._seeding import Seed
-from satcore._stats.families import TestFamily, family_named
+from satcore._stats.families import Floats, TestFamily, family_named
 from satcore.bandits import SatThompson, Thompson
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._totals import Totals, statistics_of
@@ -30,7 +30,6 @@ from satcore.evaluation._world import World, columns
 from satcore.logs._advice import Advice, Candidate
 from satcore.logs._candidates import propose, recommend
 from satcore.logs._log import Log
-from satcore.logs._population import Floats
 from satcore.logs._sale_sizes import SaleSizes
 from satcore.logs._shrinkage import Posterior
 

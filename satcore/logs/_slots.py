@@ -10,10 +10,11 @@ from satcore import _checks as check
 from satcore._core.contextual.encoding import is_missing
 from satcore._core.contextual.learning import learn_rows
 from satcore._core.contextual.logged import predict_rows
+from satcore._stats.families import Floats
 from satcore.contextual._columns import Column, Columns
 from satcore.contextual._features import Features
 from satcore.contextual._logged import MOST_SLOTS, Logged, learning_order
-from satcore.contextual._spec import ContextualSpec, Floats
+from satcore.contextual._spec import ContextualSpec
 
 _WIDEST = 0.25  # the standard error of a weight's logarithm, beyond which it is refused
 _STEPS = 100

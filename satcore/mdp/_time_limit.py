@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
+from satcore._stats.families import Floats
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Floats: TypeAlias = NDArray[np.float64]
 Actions: TypeAlias = NDArray[np.int64]
 
 _TOLERANCE = 1e-10  # of the largest reward
