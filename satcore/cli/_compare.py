@@ -10,23 +10,15 @@ from typer import Argument, Option
 
 from satcore import _checks as check
 from satcore._resumable import own_rules
-from satcore.bandits import (
-    AboveControl,
-    BernoulliBandit,
-    Policy,
-    SatGittins,
-    SatThompson,
-    WithinBest,
-)
-from satcore.bandits._policy import rules, takes_threshold
+from satcore.bandits import AboveControl, BernoulliBandit, Policy, WithinBest
+from satcore.bandits._policy import rules, takes_relative, takes_threshold
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_position
 from satcore.bandits._totals import Totals
 from satcore.cli import _counts, _options, _output
 from satcore.cli._compare_features import read_table
 from satcore.contextual import ContextualPolicy, ContextualSatThompson, Features
 from satcore.evaluation import Evaluator, Result, Results
-from satcore.evaluation._levels import Levels
-from satcore.evaluation._regret import MEASURES
+from satcore.evaluation._regret import MEASURES, Levels
 from satcore.evaluation._summary import summarise
 from satcore.logs._totals import ColumnNames
 
@@ -196,8 +188,8 @@ def _choose(names: list[str] | None, is_relative: bool, has_features: bool) -> l
     every: dict[str, Rule] = {**(contextual if has_features else {}), **rules()}
     fitting = [
         rule
-        for rule in every.values()
-        if not is_relative or rule in (SatGittins, SatThompson) or not _takes_threshold(rule)
+        for name, rule in every.items()
+        if not is_relative or takes_relative(name) or not _takes_threshold(rule)
     ]
     if not names:
         usual = _USUAL_WITH_FEATURES if has_features else _USUAL_POLICIES
@@ -234,6 +226,6 @@ def _place_among_tried(totals: Totals[int | str], control: int | str) -> int:
 def _final_regrets(result: Result) -> dict[str, object]:
     curves = {measure: summarise(getattr(result, measure)) for measure in MEASURES}
     return {
-        measure: {"mean": mean[-1], "standard_error": _output.finite_or_none(error[-1])}
+        measure: {"mean": mean[-1], "standard_error": error[-1]}
         for measure, (mean, error) in curves.items()
     }

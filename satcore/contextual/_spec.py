@@ -2,21 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore._core.contextual.learning import new_model
 from satcore._core.contextual.model import WEIGHTS_LIMIT, Model, shape_of
 from satcore._memory import TooLargeError
 from satcore._state import Body
+from satcore._stats.families import Floats as Floats
 from satcore._stats.metrics import Metric
 from satcore.contextual._columns import columns_of
 from satcore.contextual._features import Features, checked_features
-
-Floats: TypeAlias = NDArray[np.float64]
 
 _MANY_CATEGORIES = 50
 
@@ -112,9 +110,9 @@ class ContextualSpec:
             raise TooLargeError(f"{error}: {self._cause_of_size()}") from None
 
     def _cause_of_size(self) -> str:
-        both = (self.features, self.item_features)
-        widest = [found for each in both if each and (found := each._widest_category())]
-        name, categories = max(widest, key=lambda each: each[1], default=("", 0))
+        both = filter(None, (self.features, self.item_features))
+        sizes = [(name, len(known)) for each in both for name, known in each.categories.items()]
+        name, categories = max(sizes, key=lambda each: each[1], default=("", 0))
         if categories >= _MANY_CATEGORIES:
             return (
                 f"the feature {name!r} has {categories:,} categories, so leave it out if it is an "
