@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._stats.families import Floats as Floats
+from satcore._stats.families import Floats
 
 Places: TypeAlias = NDArray[np.intp]
 

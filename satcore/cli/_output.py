@@ -1,7 +1,6 @@
 """What the commands share in writing their results."""
 
 import json
-import math
 import sys
 import textwrap
 import time
@@ -71,10 +70,6 @@ def print_json(document: object) -> None:
     """Print a document, with null for each number that is not finite, since JSON has none."""
     finite = json.loads(json.dumps(document), parse_constant=lambda _: None)
     print(json.dumps(finite, indent=2))
-
-
-def finite_or_none(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
 
 
 def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:

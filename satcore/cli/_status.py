@@ -13,7 +13,7 @@ from satcore._text import printable, table
 from satcore.bandits._thresholds import encode_threshold
 from satcore.cli import _verdict_output
 from satcore.cli._options import DeploymentName, Segments, StoreURL
-from satcore.cli._output import finite_or_none, paragraph, print_json
+from satcore.cli._output import paragraph, print_json
 from satcore.cli._segments import Segment, by_urgency, heading, interval_text, segments_of
 from satcore.serving import SegmentStatus
 from satcore.serving._deployment import read_from
@@ -107,20 +107,20 @@ def _document(segment: Segment) -> dict[str, object]:
         "segment": segment.name,
         "attention": segment.concern,
         "state": status.state,
-        "threshold": None if status.threshold is None else finite_or_none(status.threshold),
+        "threshold": status.threshold,
         "threshold_rule": None if rule is None else encode_threshold(rule),
         "leader": status.leader,
         "open_decisions": status.open_decisions,
         "served_count": status.served_count,
-        "served_mean": finite_or_none(status.served_mean),
-        "served_interval": [finite_or_none(bound) for bound in status.served_interval],
+        "served_mean": status.served_mean,
+        "served_interval": list(status.served_interval),
         "served_weight": status.served_weight,
         "recent_count": status.recent_count,
-        "recent_mean": finite_or_none(status.recent_mean),
-        "recent_interval": [finite_or_none(bound) for bound in status.recent_interval],
+        "recent_mean": status.recent_mean,
+        "recent_interval": list(status.recent_interval),
         "last_change": status.last_change and asdict(status.last_change),
         "arms": [
-            {"arm": arm, **{key: finite_or_none(column[i]) for key, column in columns.items()}}
+            {"arm": arm, **{key: column[i] for key, column in columns.items()}}
             for i, arm in enumerate(status.arms)
         ],
         **({} if verdict is None else {"verdict": _verdict_output.document(verdict)}),

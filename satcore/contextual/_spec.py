@@ -11,7 +11,7 @@ from satcore._core.contextual.learning import new_model
 from satcore._core.contextual.model import WEIGHTS_LIMIT, Model, shape_of
 from satcore._memory import TooLargeError
 from satcore._state import Body
-from satcore._stats.families import Floats as Floats
+from satcore._stats.families import Floats
 from satcore._stats.metrics import Metric
 from satcore.contextual._columns import columns_of
 from satcore.contextual._features import Features, checked_features

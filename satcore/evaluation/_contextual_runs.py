@@ -14,10 +14,10 @@ from satcore._core.contextual.simulation import CallingRun, ModelRun, PlainRun
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 from satcore._seeding import Role, generator_of_run, stream_of_run
+from satcore._stats.families import Floats
 from satcore.bandits._rule import RuleSpec
 from satcore.contextual._columns import Columns
 from satcore.contextual._policy import ContextualPolicy, policy_of, runs_compiled
-from satcore.contextual._spec import Floats
 from satcore.evaluation._players import Player, from_template, labels_of
 from satcore.evaluation._schedule import Job
 

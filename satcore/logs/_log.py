@@ -8,7 +8,8 @@ from typing import Any, Generic, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.bandits._breakdown import Breakdown, Cells, Floats
+from satcore._stats.families import Floats
+from satcore.bandits._breakdown import Breakdown, Cells
 from satcore.bandits._status import ArmT_co
 from satcore.bandits._totals import Totals, with_breakdown
 from satcore.logs._slots import fit_slots

@@ -15,8 +15,9 @@ from satcore.serving._accumulators.totals import ArmTotals
 from satcore.serving._accumulators.users import UserBuckets
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
-from satcore.serving._ledger.rows import DELETED, Records
+from satcore.serving._ledger.rows import DELETED, Records, grouped
 from satcore.serving._ledger.scheme import Accumulator, Scheme, Segments
+from satcore.serving._ledger.windows import NO_SEGMENT
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import NEVER
 
@@ -45,7 +46,7 @@ class SharedCatalogue(Segments):
         self, draft: Draft, decisions: Records, names: Mapping[int, str]
     ) -> NDArray[np.bool_]:
         """A decision from before its segment was deleted neither counts nor brings it back."""
-        keys = np.unique(decisions["segment"]).tolist()
+        keys = grouped(decisions["segment"])[0].tolist()
         draft.fetch_deletions(keys)
         counts = np.ones(len(decisions), bool)
         for key in keys:
@@ -78,6 +79,7 @@ class OwnCatalogues(Segments):
     def locate(self, draft: Draft, decision_ids: Records, opened: Records) -> None:
         opened["arm"], opened["bucket"] = _arms_and_buckets(draft, decision_ids)
         opened["shares"] = decision_ids["revision"]
+        opened["segment"][opened["arm"] == ALL_ARMS] = NO_SEGMENT
 
     def admit(
         self, draft: Draft, decisions: Records, names: Mapping[int, str]
@@ -87,15 +89,14 @@ class OwnCatalogues(Segments):
     def has_counted(self, draft: Draft, decision_ids: Records) -> NDArray[np.bool_]:
         for key in set(decision_ids["segment"].tolist()):
             archive.restore(draft, key)
-        # A test's id is never used again, so a decision's time does not matter.
-        return np.asarray(_arms_and_buckets(draft, decision_ids)[0] != ALL_ARMS)
+        return np.ones(len(decision_ids), bool)  # A test's id is never used again.
 
 
 def _arms_and_buckets(
     draft: Draft, decision_ids: Records
 ) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
     """Read the id of the arm and the user's bucket from each ticket, as `TestPlan` explains."""
-    keys, places = np.unique(decision_ids["segment"], return_inverse=True)
+    keys, places = grouped(decision_ids["segment"])
     plans = list(map(draft.plan, keys.tolist()))
     ranges = [(plan.first_key, len(plan.arms) - plan.added) if plan else (0, 0) for plan in plans]
     first_keys, sizes = np.array(ranges, np.uint64).reshape(-1, 2)[places].T
@@ -107,7 +108,8 @@ def _arms_and_buckets(
         if plan is not None and plan.added
         for id, tag in enumerate(plan.tags, 1)
     }
-    others = np.flatnonzero(tags >= sizes)
-    pairs = zip(places[others].tolist(), tags[others].tolist(), strict=True)
-    ids[others] = [added.get(pair, ALL_ARMS) for pair in pairs]
+    if added:
+        others = np.flatnonzero(tags >= sizes)
+        pairs = zip(places[others].tolist(), tags[others].tolist(), strict=True)
+        ids[others] = [added.get(pair, ALL_ARMS) for pair in pairs]
     return ids * (buckets <= BUCKETS), buckets

@@ -1,11 +1,13 @@
 """A deployment's configuration, as the store records it."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Literal, Self, TypeAlias, get_args
 
 from satcore import _checks as check
-from satcore._state import Body, MismatchError
+from satcore._state import Body, MismatchError, seal
 from satcore._stats.families import ANY, FAMILIES, REVENUE, Family
 from satcore._stats.metrics import REWARD, Metric
 from satcore.bandits._policy import takes_relative
@@ -156,9 +158,12 @@ class Settings:
             tuple(map(Columns.decode, body["columns"])),
         )
 
-    def encode(self) -> Body:
-        thresholds = encode_options(self.thresholds)
-        return {**vars(self), "options": encode_options(self.options), "thresholds": thresholds}
+    @cached_property
+    def text(self) -> bytes:
+        """The row. It is JSON in every format version, so an old worker learns why to stop."""
+        body = {each.name: getattr(self, each.name) for each in fields(self)}
+        body |= {name: encode_options(body[name]) for name in ("options", "thresholds")}
+        return json.dumps(seal("store", body), sort_keys=True).encode()
 
     @property
     def adds_events(self) -> bool:

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from satcore._core.contextual.learning import learn_rows
 from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import Statistics
+from satcore._stats.families import Floats
 from satcore.bandits._totals import Totals, statistics_of
 from satcore.contextual import _logged
 from satcore.contextual._logged import Logged
-from satcore.contextual._spec import ContextualSpec, Floats
+from satcore.contextual._spec import ContextualSpec
 from satcore.serving._columns import by_column
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.edits import WarmModel, WarmStart

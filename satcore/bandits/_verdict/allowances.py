@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.bandits._breakdown import BUCKETS, NO_USER, Cells, Floats
+from satcore._stats.families import Floats
+from satcore.bandits._breakdown import BUCKETS, NO_USER, Cells
 
 _TAIL = 0.001  # at which Student's t is compared with the normal, since proofs lie about there
 _UNITS_AN_ARM = 100  # in a period, so that comparing within periods loses at most 0.5% of the data

@@ -10,8 +10,8 @@ import numpy as np
 
 from satcore import _checks as check
 from satcore._core.statistics import Statistics
-from satcore._stats.families import TestFamily
-from satcore.bandits._breakdown import Breakdown, Cells, Floats
+from satcore._stats.families import Floats, TestFamily
+from satcore.bandits._breakdown import Breakdown, Cells
 from satcore.bandits._policy import ArmT
 from satcore.bandits._thresholds import checked_slack
 from satcore.bandits._totals import Totals, control_of_totals

@@ -7,9 +7,8 @@ import numpy as np
 
 from satcore import _checks as check
 from satcore._core.statistics import Statistics
-from satcore._stats.families import FAMILIES
+from satcore._stats.families import FAMILIES, Floats
 from satcore._text import first_few, words_in
-from satcore.bandits._breakdown import Floats
 from satcore.bandits._totals import Totals, require_totals, statistics_of
 from satcore.bandits._verdict.judge import checked_family
 

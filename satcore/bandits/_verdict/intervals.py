@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from satcore._core.statistics import Statistics
-from satcore.bandits._breakdown import Floats
+from satcore._stats.families import Floats
 
 Limited: TypeAlias = tuple[Floats, Floats, Floats]  # means, and their lower and upper limits
 

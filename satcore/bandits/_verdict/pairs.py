@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from satcore._core.statistics import Statistics
-from satcore.bandits._breakdown import Cells, Floats
+from satcore._stats.families import Floats
+from satcore.bandits._breakdown import Cells
 from satcore.bandits._verdict.intervals import dispersions, mean_limits, ratio_limits
 from satcore.bandits._verdict.proof import WeightedPair
 

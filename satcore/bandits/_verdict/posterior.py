@@ -8,7 +8,7 @@ import numpy as np
 from satcore._core.models.family import BetaFamily
 from satcore._core.models.win_probability import WinProbability
 from satcore._core.statistics import Statistics
-from satcore.bandits._breakdown import Floats
+from satcore._stats.families import Floats
 from satcore.bandits._verdict.intervals import dispersions
 
 _REVENUE_UNIT = 1e4  # times the largest mean: at such small values a Beta is a gamma distribution

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.bandits._breakdown import NO_USER, Cells, Floats, Places
+from satcore._stats.families import Floats
+from satcore.bandits._breakdown import NO_USER, Cells, Places
 from satcore.logs._reading.cell import Cell, with_steps
 from satcore.logs._reading.connection import Connection
 from satcore.logs._reading.groupings import Grouping

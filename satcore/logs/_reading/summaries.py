@@ -14,7 +14,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.bandits._breakdown import Floats, Places
+from satcore._stats.families import Floats
+from satcore.bandits._breakdown import Places
 from satcore.bandits._thresholds import is_called_control
 
 Mask: TypeAlias = NDArray[np.bool_]

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._stats.families import Floats
 from satcore._text import words_in
-from satcore.bandits._breakdown import Breakdown, Cells, Floats, Places
+from satcore.bandits._breakdown import Breakdown, Cells, Places
 from satcore.bandits._totals import Totals, with_breakdown
 from satcore.logs._reading import breakdowns, counted_rows
 from satcore.logs._reading.breakdowns import Grouped, Groups

@@ -21,7 +21,7 @@ from satcore.serving._columns import DETECTOR, Columns, Layout
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
-from satcore.serving._ledger.rows import Records
+from satcore.serving._ledger.rows import Records, grouped
 from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
 
@@ -80,7 +80,7 @@ class ChangeDetector(Accumulator):
             return
         order = np.lexsort((closed["time"], closed["segment"]))
         closed, exposures = closed.take(order), observed.exposures[order]
-        keys, segments = np.unique(closed["segment"], return_inverse=True)
+        keys, segments = grouped(closed["segment"])
         stats = {key: draft.stats(key) or layout.new_stats() for key in keys.tolist()}
         arms = np.where(exposures > 0, closed["arm"], ALL_ARMS)
         added = self._additions(draft.now, closed, observed.seen[order], exposures)

@@ -25,6 +25,7 @@ from satcore.serving._settings import Settings
 MOST_PERIODS = 32
 _MOST_SHARES = 8  # in a period
 _MOST_FOLLOWED = 32  # arms, whose traffic so far is kept to tell the next period's
+_MARKS = 16  # new periods, while the count doubles
 _SHORTEST, _LONGEST = 256, 1 << 17  # a new period, in decisions
 
 
@@ -128,17 +129,20 @@ def _busiest(traffic: dict[int, float], whole: float) -> dict[int, float]:
     }
 
 
-def passing_a_mark(draft: Draft, changes: Changes, shortest: int, longest: int) -> dict[int, slice]:
+def passing_a_mark(
+    draft: Draft, changes: Changes, marks: int, shortest: int, longest: int
+) -> dict[int, slice]:
     """Find the segments whose closed decisions pass a mark, each with its part of the changes.
 
-    The marks are a sixteenth to a thirty-second of the count apart, within those limits.
+    There are that many marks while a count doubles, unless they would be closer together than
+    `shortest`, or further apart than `longest`.
     """
     column, found = draft.layout["count"], {}
     for start, end in rows.runs(changes.segments):
         if changes.ids[start] == ALL_ARMS and (added := changes.figures[start, column]) > 0:
             stats = draft.stats(key := int(changes.segments[start]))
             before = 0 if stats is None else stats.total(column)
-            spacing = min(max(2 ** (math.frexp(before + added)[1] - 5), shortest), longest)
+            spacing = min(max(2 ** (math.frexp(before + added)[1] - 1) / marks, shortest), longest)
             if (before + added) // spacing > before // spacing:
                 found[key] = slice(start, end)
     return found
@@ -153,7 +157,7 @@ def _extend_histories(draft: Draft, observed: Observed) -> None:
     """Add a period for each segment whose closed decisions pass a mark in this sync."""
     settings, layout = draft.settings, draft.layout
     changes, closed = observed.changes, observed.closed
-    due = passing_a_mark(draft, changes, _SHORTEST, _LONGEST)
+    due = passing_a_mark(draft, changes, _MARKS, _SHORTEST, _LONGEST)
     found = rows.get(draft.store, HISTORY, [f"{key:x}" for key in due])
     for (key, own), contents in zip(due.items(), found, strict=True):
         stats = draft.stats(key) or layout.new_stats()

@@ -35,7 +35,10 @@ _CAUTION = 0.2  # the standard deviations that are taken off each arm's mean
 _HANDOVER = 300  # the successes at which the rule has half of the traffic
 _LEAST_MOVE = 0.02  # of the traffic: a smaller change of the shares moves users for nothing
 
-_VIEWS_BETWEEN = 8, 64  # the fewest and the most, before a test's shares are worked out anew
+# A test's shares are worked out anew each time its views grow by about 1%, within these limits.
+_MARKS, _FEWEST_VIEWS, _MOST_VIEWS = 64, 8, 1024
+_MOST_VIEWS_WITH_DECAY = 64  # where the count says little of what the rule still knows
+
 _NEWCOMERS_SUCCESSES = 10  # An added arm keeps an equal share until its views could earn these.
 _LEARNED = Layout([Columns(REVENUE.columns)], None)  # what a rule learns from
 
@@ -69,10 +72,9 @@ class TestTraffic(Accumulator):
         """Share anew the traffic of the tests that have learned enough, changed or been edited."""
         changes, earlier = observed.changes, {}
         changed = changes.segments.tolist()
-        learned = {
-            *passing_a_mark(draft, changes, *_VIEWS_BETWEEN),
-            *observed.late["segment"].tolist(),
-        }
+        most = _MOST_VIEWS_WITH_DECAY if draft.layout.half_life else _MOST_VIEWS
+        grown = passing_a_mark(draft, changes, _MARKS, _FEWEST_VIEWS, most)
+        learned = {*grown, *observed.late["segment"].tolist()}
         for key in {*learned, *draft.described, *self._without_shares}:
             plan, before = draft.plan(key), draft.stats(key)
             if plan is None or plan.is_fixed or plan.shipped is not None:

@@ -13,6 +13,7 @@ from satcore._stats.families import Floats
 from satcore.serving._columns import Columns, Layout
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
+from satcore.serving._ledger.rows import grouped
 from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import NEVER
@@ -31,7 +32,7 @@ class UserBuckets(Accumulator):
         closed = closed.compress((observed.exposures > 0) & (closed["bucket"] > 0))
         if not len(closed):
             return
-        keys, segments = np.unique(closed["segment"], return_inverse=True)
+        keys, segments = grouped(closed["segment"])
         cells, rows = np.unique(segments << 32 | closed["arm"], return_inverse=True)
         added, buckets = layout.rows(len(cells), {}, NEVER), closed["bucket"] - 1
         rewards = closed["reward"] if self._cap is None else closed["reward"].clip(max=self._cap)

@@ -129,11 +129,8 @@ class Draft:
 
         For an unknown key, both are FOREVER.
         """
-        if len(keys) and (keys == keys[0]).all():
-            distinct, places = keys[:1], np.zeros(len(keys), np.intp)
-        else:
-            distinct, places = np.unique(keys, return_inverse=True)
-        found = map(self.description, distinct.tolist())
+        distinct, places = rows.grouped(keys)
+        found = (self.described.get(key) or self.stats(key) for key in distinct.tolist())
         pairs = [(FOREVER, FOREVER) if d is None else (d.created_in, d.since) for d in found]
         created_in, since = np.array(pairs, np.int64).reshape(-1, 2).T.take(places, axis=1)
         return created_in, since

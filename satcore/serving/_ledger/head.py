@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from satcore import _state
@@ -89,29 +90,33 @@ def read_meta(store: Transaction) -> Meta | None:
         if head is not None:
             raise ValueError("its settings are missing")
         return None
-    envelope = json.loads(text)
-    body = _state.unwrap("store", envelope)
-    if envelope["version"] == 1 and head is None:
-        return Meta(Settings.decode(body), None, body, False)
-    if envelope != {**_state.seal("store", body), "version": max(envelope["version"], 2)}:
+    settings, body, version = _read_settings(text)
+    if version == 1 and head is None:
+        return Meta(settings, None, body, False)
+    if version == 1:
         raise ValueError("its settings do not match their checksum")
     contents = rows.verified(META, "head", head)
     if contents is None:
         raise ValueError("its head is missing")
-    is_current = envelope["version"] == _state.VERSIONS["store"]
+    is_current = version == _state.VERSIONS["store"]
     fields = json.loads(contents)
     if not is_current:
         fields["next_purge"] = fields.pop("anchor")
-    return Meta(Settings.decode(body), Head(**fields), body, is_current)
+    return Meta(settings, Head(**fields), body, is_current)
 
 
-def settings_text(settings: Settings) -> bytes:
-    """The row is plain JSON in every format version, so that an older worker learns why to stop."""
-    return json.dumps(_state.seal("store", settings.encode()), sort_keys=True).encode()
+@lru_cache(maxsize=16)
+def _read_settings(text: bytes) -> tuple[Settings, _state.Body, int]:
+    """Give the settings, their body and its format version. Every sync reads the same again."""
+    envelope = json.loads(text)
+    body, version = _state.unwrap("store", envelope), envelope["version"]
+    if version > 1 and envelope != {**_state.seal("store", body), "version": version}:
+        raise ValueError("its settings do not match their checksum")
+    return Settings.decode(body), body, version
 
 
 def write_settings(store: Transaction, settings: Settings) -> None:
-    store.put(META, "settings", settings_text(settings))
+    store.put(META, "settings", settings.text)
 
 
 def write_head(store: Transaction, head: Head) -> None:

@@ -68,8 +68,7 @@ def add_up(layout: Layout, *parts: Changes) -> Changes:
     if not len(ids):
         return Changes(segments, ids, figures)
     cells = ids.astype(np.int64)
-    if (segments != segments[0]).any():
-        cells |= np.unique(segments, return_inverse=True)[1] << 32
+    cells |= rows.grouped(segments)[1] << 32
     order = cells.argsort(kind="stable")  # which is the fastest for long runs of one arm
     cells, figures = cells[order], figures.take(order, axis=0)
     starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))

@@ -13,7 +13,7 @@ from satcore.serving._ledger.checkpoint import shorten_journal
 from satcore.serving._ledger.clock import Reading
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import WarmStart
-from satcore.serving._ledger.head import Head, settings_text, write_head, write_settings
+from satcore.serving._ledger.head import Head, write_head, write_settings
 from satcore.serving._ledger.journal import Changes, Entry, pages_of
 from satcore.serving._ledger.numbers import Numbers
 from satcore.serving._ledger.replica import Replica
@@ -162,9 +162,10 @@ class Recorder:
         if draft.catalogue is not replica.catalogue:
             rows.put(store, META, "catalogue", draft.catalogue.encode())
             head.catalogue = draft.catalogue.token
-        if serves:  # a worker that only looks on must not change the recorded rule
+        # A worker that only looks on must not change the recorded rule.
+        if serves and settings.text != replica.settings.text:
             served = settings.following(replica.settings)
-            if settings_text(served) != settings_text(replica.settings):
+            if served.text != replica.settings.text:
                 write_settings(store, served)
         if not (store.written or store.deleted):
             return []

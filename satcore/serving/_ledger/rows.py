@@ -4,7 +4,9 @@ import json
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -105,5 +107,12 @@ def runs(*labels: NDArray[Any]) -> Iterator[tuple[int, int]]:
     """The start and the end of each run of entries in which none of the labels changes."""
     if not len(labels[0]):
         return iter(())
-    changes = np.logical_or.reduce([each[1:] != each[:-1] for each in labels])
-    return pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(labels[0])])
+    changes = reduce(or_, [each[1:] != each[:-1] for each in labels])
+    return pairwise([0, *(changes.nonzero()[0] + 1).tolist(), len(labels[0])])
+
+
+def grouped(keys: NDArray[np.uint64]) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+    """Give the distinct keys in order, and each key's place among them. One key is found fast."""
+    if len(keys) and (keys == keys[0]).all():
+        return keys[:1], np.zeros(len(keys), np.intp)
+    return np.unique(keys, return_inverse=True)

@@ -105,7 +105,8 @@ class Segments(ABC):
     def locate(self, draft: Draft, decision_ids: Records, opened: Records) -> None:
         """Fill in the arm of each opened decision, and whatever else its ticket tells.
 
-        The arm is ALL_ARMS if its catalogue does not have it.
+        The arm is ALL_ARMS if its catalogue no longer has it. A decision that does not belong to
+        its segment at all is given NO_SEGMENT.
         """
 
     @abstractmethod
