@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.tickets import key_of
 from satcore.bandits._thresholds import Threshold, encode_threshold
-from satcore.serving._accumulators import archive, shares
+from satcore.serving._accumulators import archive, earlier_shares
 from satcore.serving._accumulators.experiment_stats import TestStats
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import SegmentEdit
@@ -55,7 +55,11 @@ class OpenTest(TestEdit):
                 f"{list(plan.arms)} are left out"
             )
         elif stored.number != plan.number:
-            shares.remember(draft, {key: [plan]})
+            if plan.is_fixed and not (stored.edits or stored.has_split(plan.shares)):
+                draft.warnings.append(
+                    f"another worker opened the test {self.segment!r} first, and its shares stand"
+                )
+            earlier_shares.remember(draft, {key: [plan]})
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class EditArms(TestEdit):
             self.describe(draft, self.edited(plan))
         except ValueError as error:
             draft.warnings.append(f"no arm is added to the test {self.segment!r}: {error}")
-        shares.remember(draft, {self.key: [plan, self.served]})
+        earlier_shares.remember(draft, {self.key: [plan, self.served]})
 
 
 class AddTestArms(EditArms):
@@ -99,12 +103,17 @@ class FinishTest(TestEdit):
     def apply(self, draft: Draft) -> None:
         archive.restore(draft, self.key)
         plan = draft.plan(self.key)
-        if plan is not None and self.arm not in plan.current_arms:
+        if plan is not None and self.arm not in plan.arms:
             draft.warnings.append(
                 f"finish is skipped, since the stored test {self.segment!r} has no arm {self.arm!r}"
             )
         elif plan is not None and (plan.shipped is None or self.overrides):
-            self.ship(draft, plan, plan.arms.index(self.arm))
+            if is_removed := self.arm not in plan.current_arms:
+                draft.warnings.append(
+                    f"the test {self.segment!r} ends with its control, since another worker has "
+                    f"removed the arm {self.arm!r}"
+                )
+            self.ship(draft, plan, 0 if is_removed else plan.arms.index(self.arm))
 
 
 @dataclass(frozen=True)

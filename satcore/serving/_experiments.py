@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-
-import numpy as np
 
 from satcore import _checks as check
 from satcore import _state
@@ -26,6 +23,7 @@ from satcore.bandits._verdict.record import Verdict
 from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.experiment_stats import TestStats
 from satcore.serving._accumulators.traffic import TestTraffic
+from satcore.serving._early_syncs import EarlySyncs
 from satcore.serving._experiment_arms import in_order, names_of, no_such_arm, wrong_size
 from satcore.serving._experiment_edits import (
     AddTestArms,
@@ -41,11 +39,9 @@ from satcore.serving._rules import LiveRules
 from satcore.serving._served_tests import ServedTests
 from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats
-from satcore.serving._stores.protocol import FOREVER, StoreError
+from satcore.serving._stores.protocol import FOREVER
 from satcore.serving._syncer import logger
 from satcore.serving._worker import CoreOptions, SyncEvery, Syncing
-
-_MOST_QUESTIONS = 1000
 
 
 class Experiments(TestRequests, Syncing):
@@ -118,7 +114,6 @@ class Experiments(TestRequests, Syncing):
         self._rules, self._tests = rules, ServedTests(self._core, settings)
         bare_rules = LiveRules(spec, 0, 0, options.stream)
         self._traffic = TestTraffic(settings, bare_rules, rules.shares, holdout)
-        self._asked_at: dict[tuple[str, int], float] = {}  # about arms that a test does not have
         self._connect(
             settings,
             CatalogueVersion.first([]),  # each test has a catalogue of its own
@@ -131,6 +126,8 @@ class Experiments(TestRequests, Syncing):
             sync_every=sync_every,
             clock=clock,
         )
+        self._early_syncs = EarlySyncs(self._syncer, self._lifecycle.pause)
+        self._core.ask_store = self._early_syncs.ask
         self._core.at_expiry = partial(self._tests.at_expiry, self._syncer)
         self._core.archived = partial(self._tests.archived, self._syncer)
 
@@ -160,7 +157,8 @@ class Experiments(TestRequests, Syncing):
             return
         if not any(map(known.plan.has_had, (ordered, given))):
             known = self._edited_elsewhere(name, known, ordered)
-        if split is not None and not known.plan.edits:  # After an edit it may name other arms.
+        # After an edit, the split may name other arms.
+        if split is not None and not known.plan.edits and known.plan.shipped is None:
             self._compare_split(name, known.plan, inputs.shares(split, ordered).tolist())
         known.opened_with = given, dict(split) if isinstance(split, Mapping) else None
 
@@ -175,15 +173,8 @@ class Experiments(TestRequests, Syncing):
         return plan._replace(shares=shares, is_fixed=split is not None)
 
     def _edited_elsewhere(self, name: str, test: ServedTest, arms: tuple[str, ...]) -> ServedTest:
-        """Give the test if another worker has just given it these arms, and else refuse them.
-
-        It asks the store, but no more often than the worker syncs anyway.
-        """
-        question, pause = (name, first_key_of(arms)), self._lifecycle.pause or 0
-        if time.monotonic() - self._asked_at.get(question, -pause) >= pause:
-            self._sync_at_once()
-            recent = {} if len(self._asked_at) >= _MOST_QUESTIONS else self._asked_at
-            self._asked_at = recent | {question: time.monotonic()}
+        """Give the test if another worker has just given it these arms, and else refuse them."""
+        self._early_syncs.ask(name, first_key_of(arms))
         test = self._core.segment(name) or test
         if test.plan.has_had(arms):
             return test
@@ -195,17 +186,9 @@ class Experiments(TestRequests, Syncing):
             "remove_arms, or open a new one under another id"
         )
 
-    def _sync_at_once(self) -> None:
-        """Do now what the background thread would do soon, if there is one and the store is up."""
-        syncer = self._syncer
-        is_shared = syncer.ledger.store.salt is None
-        if self._lifecycle.pause is not None and is_shared and not syncer.health().failed_syncs:
-            with suppress(StoreError):
-                syncer.sync()
-
     @staticmethod
     def _compare_split(name: str, plan: TestPlan, shares: list[float]) -> None:
-        if plan.shipped is None and not (plan.is_fixed and np.allclose(plan.shares, shares)):
+        if not plan.has_split(shares):
             logger.warning(
                 "the test %r keeps its shares, since only the first open sets a split",
                 name,
@@ -248,7 +231,7 @@ class Experiments(TestRequests, Syncing):
                 )
             served = ServedTest(test.key, plan)
             self._tests.change(self._syncer, replace(edit, served=plan), served)
-        self._sync_at_once()  # so that any worker can look up the list that its `open` now gets
+        self._early_syncs.sync()  # so that any worker can look up the list that its `open` now gets
 
     def _is_deleted(self, name: str) -> bool:
         """Tell whether an id that this worker does not serve has been deleted."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.serving.plan import BUCKETS, TAG_BITS
+from satcore._core.serving.plan import BUCKET_SHIFT, BUCKETS, MOST_VISITS, TAG_BITS
 from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.changes import ChangeDetector, TestChangeDetector
 from satcore.serving._accumulators.comparison import Comparisons
@@ -77,7 +77,12 @@ class OwnCatalogues(Segments):
     """
 
     def locate(self, draft: Draft, decision_ids: Records, opened: Records) -> None:
-        opened["arm"], opened["bucket"] = _arms_and_buckets(draft, decision_ids)
+        ids, offsets = _arms_and_offsets(draft, decision_ids)
+        opened["bucket"], opened["visits"] = (
+            offsets >> BUCKET_SHIFT,
+            offsets >> TAG_BITS & MOST_VISITS,
+        )
+        opened["arm"] = ids * (opened["bucket"] <= BUCKETS)
         opened["shares"] = decision_ids["revision"]
         opened["segment"][opened["arm"] == ALL_ARMS] = NO_SEGMENT
 
@@ -92,15 +97,16 @@ class OwnCatalogues(Segments):
         return np.ones(len(decision_ids), bool)  # A test's id is never used again.
 
 
-def _arms_and_buckets(
+def _arms_and_offsets(
     draft: Draft, decision_ids: Records
 ) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
-    """Read the id of the arm and the user's bucket from each ticket, as `TestPlan` explains."""
+    """Read each ticket's offset, which plan.py explains, and find the id of its arm."""
     keys, places = grouped(decision_ids["segment"])
     plans = list(map(draft.plan, keys.tolist()))
     ranges = [(plan.first_key, len(plan.arms) - plan.added) if plan else (0, 0) for plan in plans]
     first_keys, sizes = np.array(ranges, np.uint64).reshape(-1, 2)[places].T
-    buckets, tags = np.divmod(decision_ids["arm"] - first_keys, 1 << TAG_BITS)  # which may wrap
+    offsets = decision_ids["arm"] - first_keys  # which wraps round for a key that is too low
+    tags = offsets & (1 << TAG_BITS) - 1
     ids = np.where(tags < sizes, tags + 1, ALL_ARMS)
     added = {
         (place, tag): id
@@ -112,4 +118,4 @@ def _arms_and_buckets(
         others = np.flatnonzero(tags >= sizes)
         pairs = zip(places[others].tolist(), tags[others].tolist(), strict=True)
         ids[others] = [added.get(pair, ALL_ARMS) for pair in pairs]
-    return ids * (buckets <= BUCKETS), buckets
+    return ids, offsets

@@ -66,7 +66,7 @@ def test_open_is_harmless_with_any_list_that_the_test_has_had(store, clock):
 
 
 @shared_stores
-def test_a_worker_that_has_not_synced_takes_the_new_list_at_once(store):
+def test_a_worker_that_has_not_synced_takes_a_new_list_and_a_new_arms_ticket(store):
     options = {"window": WINDOW, "store": store, "sync_every": 3600}
     with Experiments(0.1, **options) as editor, Experiments(0.1, **options) as server:
         editor.open("t", ARMS)
@@ -74,6 +74,9 @@ def test_a_worker_that_has_not_synced_takes_the_new_list_at_once(store):
         editor.add_arms("t", ["d"])
         server.open("t", [*ARMS, "d"])
         assert "d" in shares_of(server)
+        editor.add_arms("t", ["e"])
+        ticket = next(d for d in iter(lambda: editor.decide("t"), None) if d.arm == "e").ticket
+        assert server.decide("t", previous=ticket).arm == "e"
         syncs = server._syncer.state.syncs
         for _ in range(5):
             with pytest.raises(ValueError, match="has the arms"):
@@ -97,6 +100,37 @@ def test_an_added_arm_gets_an_equal_share_until_it_has_shown_its_worth(clock):
         serve(tests, clock, rates, 1500, rng)
     assert tests.verdict("t").leader == "d"
     assert shares_of(tests)["d"] > 0.95
+
+
+def test_an_added_arm_that_does_harm_loses_its_share_at_once(clock):
+    tests, rates = experiments(None, clock, lower_is_better=True), dict.fromkeys(ARMS, 0.001)
+    tests.open("t", ARMS)
+    serve(tests, clock, rates, 20_000)
+    tests.add_arms("t", ["d"])
+    serve(tests, clock, {**rates, "d": 0.5}, 400)
+    assert shares_of(tests).get("d", 0) < 0.01
+
+
+def test_an_added_arm_is_new_only_once_however_its_figures_decay(clock):
+    tests, rng = experiments(None, clock, half_life=2 * WINDOW), random.Random(0)
+    tests.open("t", ["a", "b"])
+    tests.add_arms("t", ["dud"])
+    for _ in range(30):
+        serve(tests, clock, {"a": 0.1, "b": 0.1, "dud": 0}, 500, rng)
+    assert totals_of(tests, "t")["dud"][0] < 700
+    clock.time += 1050 * 2 * WINDOW  # when the successes are too few for a double to divide by
+    serve(tests, clock, dict.fromkeys(["a", "b", "dud"], 0), 100)
+    assert sum(shares_of(tests).values()) == pytest.approx(1)
+
+
+def test_a_worker_whose_split_loses_a_race_says_so(clock, caplog):
+    first, second = experiments(None, clock), experiments(None, clock)
+    first.open("t", ARMS)
+    second.open("t", ARMS, split={"a": 8, "b": 1, "c": 1})
+    with caplog.at_level(logging.WARNING, "satcore.serving"):
+        sync_twice(first, second)
+    assert "its shares stand" in caplog.text
+    assert shares_of(second) == pytest.approx(dict.fromkeys(ARMS, 1 / 3))
 
 
 def test_a_fixed_split_makes_room_and_moves_only_the_users_that_it_must(clock):
@@ -137,13 +171,14 @@ def test_a_removed_leader_never_ships_and_keeps_its_totals(store, clock, satcore
     assert shares_of(tests) == {"a": 1}
 
 
-def test_an_arm_that_is_pulled_while_another_worker_ships_it_is_not_shown(store, clock):
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_arm_that_is_pulled_while_another_worker_ships_it_is_not_shown(order, store, clock):
     first, second = experiments(store, clock), experiments(store, clock)
     first.open("t", ARMS)
     sync_twice(first, second)
     first.finish("t", ship="b")
     second.remove_arms("t", ["b"])
-    sync_twice(first, second)
+    sync_twice(*(first, second)[::order])
     assert shares_of(first) == shares_of(second) == {"a": 1}
 
 
@@ -177,7 +212,7 @@ def test_an_archived_test_ships_its_added_arm_and_knows_its_lists(store, clock):
     joiner = experiments(store, clock)
     assert joiner.ids == ()
     for arms in (ARMS, [*ARMS, "d"]):
-        joiner.open("t", arms)
+        joiner.open("t", arms, split=dict.fromkeys(ARMS, 1))
     with pytest.raises(ValueError, match="has ended"):
         joiner.add_arms("t", ["e"])
     joiner.reward(joiner.decide("t").ticket)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import satcore as sc
 from satcore import serving
 from satcore._core.serving.tickets import key_of
-from satcore.serving._accumulators import shares as stored_shares
+from satcore.serving._accumulators import earlier_shares
 from support import assert_drawn_from
 from support_serving import WINDOW, Clock, experiments, forged, shared_stores, sync_twice
 
@@ -103,8 +103,8 @@ def test_the_proof_weighs_each_reward_by_its_users_first_shares(store, clock):
 
 
 def test_users_whose_shares_are_no_longer_kept_still_count_in_the_totals(clock, monkeypatch):
-    monkeypatch.setattr(stored_shares, "_MOST_SHARES", 0)
-    monkeypatch.setattr(stored_shares, "_FEWEST_SETS", 1)
+    monkeypatch.setattr(earlier_shares, "_MOST_SHARES", 0)
+    monkeypatch.setattr(earlier_shares, "_FEWEST_SETS", 1)
     tests = experiments(None, clock)
     tests.open("t", ARMS)
     ticket = ticket_of(tests, "new")
@@ -211,16 +211,57 @@ def test_a_later_split_is_logged_once_and_changes_nothing(clock, caplog):
     assert (caplog.text.count("keeps its shares"), tests.decide("t").propensity) == (1, 0.5)
 
 
-def test_views_that_do_not_fit_a_fixed_split_prove_nothing(clock):
+@pytest.mark.parametrize(("new_rate", "outcome"), [(0.3, "unproven"), (0.5, "better")])
+def test_an_arm_whose_users_have_more_views_must_win_by_the_view_too(new_rate, outcome, clock):
     tests, rng = experiments(None, clock), random.Random(0)
     tests.open("t", ARMS, split=EVEN)
     for user in range(4000):
-        for _ in range(1 + (tests.decide("t", user=user).arm == "new")):  # as a retry would
-            tests.reward(tests.decide("t", user=user).ticket, rng.random() < 0.3)
+        for _ in range(2):
+            decision = tests.decide("t", user=user)
+            tests.reward(
+                decision.ticket, rng.random() < {"old": 0.3, "new": new_rate}[decision.arm]
+            )
+            if decision.arm == "old":
+                break
     next_window(clock, tests)
     found = tests.verdict("t")
-    assert (found.split_fits, found.beats_control, found.done) == (False, False, False)
-    assert "decide is called more often" in str(found)
+    assert (found.split_fits, found.comparisons["new"].outcome) == (None, outcome)
+    assert "one arm's users have more of them" in str(found)
+
+
+def test_the_users_of_a_removed_arm_are_drawn_anew_by_the_shares(clock):
+    """Their first race would favour the added arm, since the control has lost it already."""
+    tests = experiments(None, clock)
+    tests.open("t", ARMS, split=EVEN)
+    firsts = {user: tests.decide("t", user=user) for user in range(4000)}
+    tests.add_arms("t", ["corrected"])
+    tests.remove_arms("t", ["new"])
+    again = [
+        tests.decide("t", user=u, previous=d.ticket) for u, d in firsts.items() if d.arm == "new"
+    ]
+    assert_drawn_from([each.arm for each in again], {"old": 0.5, "corrected": 0.5})
+
+
+@pytest.mark.parametrize("split", [None, EVEN])
+def test_an_arm_does_not_win_by_getting_the_first_visits(split, clock):
+    """First visits earn five times as much, and nearly all of the added arm's views are such."""
+    tests, rng, tickets = experiments(None, clock), random.Random(0), []
+    tests.open("t", ARMS, split=split, expires=20 * WINDOW)
+    for period in range(20):
+        if period == 16:
+            tests.add_arms("t", ["worse"])
+        for _ in range(3000):
+            if is_first := not tickets or rng.random() < 0.3:
+                tickets.append(None)
+            user = -1 if is_first else rng.randrange(len(tickets))
+            decision = tests.decide("t", previous=tickets[user])
+            tickets[user], rate = decision.ticket, 0.2 if is_first else 0.04
+            if rng.random() < rate * (0.8 if decision.arm == "worse" else 1):
+                tests.reward(decision.ticket)
+        next_window(clock, tests)
+    found = tests.verdict("t")
+    assert found.comparisons["worse"].lift == pytest.approx(-0.2, abs=0.15)
+    assert found.shipped in ARMS
 
 
 def test_young_tests_move_few_returning_users(clock):

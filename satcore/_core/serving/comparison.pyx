@@ -5,6 +5,8 @@ favour the arms that had the traffic in good times. Two sets of figures avoid th
 
 For the rule and for advice, each view counts as its *exposure*: the level of all the rates at that
 time. The level is the recent successes over those that the arms' means so far would have given.
+Users who keep their arm with `previous` leave the newer arms more of the first visits, which often
+earn more. So the visits fall into classes by their number, and each class has a level of its own.
 
 For proof, each reward is weighed by the shares with which its user's arm was drawn, as in the
 log-rank test (Mantel 1966). That needs no estimate of the level, so it holds however rates move.
@@ -13,7 +15,8 @@ log-rank test (Mantel 1966). That needs no estimate of the level, so it holds ho
 import numpy as np
 
 from libc.math cimport exp
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint16_t, uint32_t
+from libc.string cimport memset
 
 # The columns. The first five are those of the decisions made before the test ended. The next five
 # compare a challenger with the control; _verdict/proof.py explains them. The last two are only in
@@ -23,23 +26,39 @@ COMPARISON_FIGURES = (
     "gain", "control_gain", "gain_squares", "control_gain_squares", "variance",
     "recent_successes", "expected_successes",
 )
+# Those two follow for each later class of visits: the second, the next two, the next four...
+LATER_VISITS = "later_visits", COLUMNS - EXPECTED - 1
 
 
 cdef enum:
     EXPOSURE, SUM, NONZERO, SQUARES, COUNT
     GAIN, CONTROL_GAIN, GAIN_SQUARES, CONTROL_GAIN_SQUARES, VARIANCE
     RECENT, EXPECTED
-    COLUMNS
+    CLASSES = 8
+    COLUMNS = RECENT + 2 * CLASSES
 
 # In successes. A shorter memory follows the rates sooner, but mistakes more luck for a change.
 cdef double MEMORY = 200
 cdef double PERIOD = 30  # in which the level is taken to stand still
 cdef double FEWEST = 10  # before which the means cannot tell what to expect
+cdef double BORROWED = 5  # the weight that a later class gives to the level of the class before it
+
+
+ctypedef struct Levels:
+    double of_class[CLASSES]
+
+
+cdef inline int class_of(unsigned earlier_visits) noexcept:
+    cdef int found = 0
+    while earlier_visits >> found and found < CLASSES - 1:
+        found += 1
+    return found
 
 
 def compare(const double[:, :] known not None, const uint32_t[:] ids not None,
             const double[:] rewards not None, const double[:] weights not None,
-            const unsigned char[:] corrections not None, dict shares not None, bint revenue):
+            const unsigned char[:] corrections not None, const uint16_t[:] visits not None,
+            dict shares not None, bint revenue):
     """Give the changes to `known`, and each observation's exposure.
 
     `known` has a row of totals, and then one for each arm.
@@ -48,25 +67,41 @@ def compare(const double[:, :] known not None, const uint32_t[:] ids not None,
     bytes, by the index of each observation with a reward. One that it lacks adds nothing to the
     proof, which leaves that fair. A correction changes a reward, but is no new view.
     """
-    cdef Py_ssize_t i, start = 0, size = ids.shape[0], rows = known.shape[0]
-    cdef double level, successes = 0
-    if known.shape[1] != COLUMNS or not size == len(rewards) == len(weights) == len(corrections):
+    cdef Py_ssize_t i, j, start = 0, size = ids.shape[0], rows = known.shape[0]
+    cdef double success, successes = 0
+    cdef double of_class[CLASSES]
+    cdef Levels levels
+    if known.shape[1] != COLUMNS or not (
+        size == len(rewards) == len(weights) == len(corrections) == len(visits)
+    ):
         raise ValueError("the figures do not fit the observations")
     for i in range(size):
         if not 0 < ids[i] < rows:
             raise ValueError("an observation names no arm of its test")
     changes, exposures = np.zeros((rows, COLUMNS)), np.empty(size)
     cdef double[:, ::1] added = changes
-    cdef double[::1] levels = exposures
+    cdef double[::1] exposure_view = exposures
+    memset(of_class, 0, sizeof(of_class))
     for i in range(size):
-        successes += weights[i] * ((rewards[i] > 0) if revenue else rewards[i])
-        if successes >= PERIOD or i == size - 1:
-            level = add_period(
-                known, added, ids, rewards, weights, corrections, start, i + 1, successes,
-                NONZERO if revenue else SUM,
-            )
-            levels[start:i + 1] = level
-            start, successes = i + 1, 0
+        success = weights[i] * ((rewards[i] > 0) if revenue else rewards[i])
+        successes += success
+        of_class[class_of(visits[i])] += success
+        if successes < PERIOD and i < size - 1:
+            continue
+        levels = levels_of_period(
+            known, added, ids, corrections, visits, start, i + 1, of_class,
+            NONZERO if revenue else SUM,
+        )
+        for j in range(start, i + 1):
+            exposure_view[j] = levels.of_class[class_of(visits[j])]
+            if not corrections[j]:
+                added[ids[j], EXPOSURE] += exposure_view[j]
+                added[ids[j], COUNT] += 1
+            added[ids[j], SUM] += weights[j] * rewards[j]
+            added[ids[j], NONZERO] += weights[j] * (rewards[j] > 0)
+            added[ids[j], SQUARES] += weights[j] * rewards[j] * rewards[j]
+        start, successes = i + 1, 0
+        memset(of_class, 0, sizeof(of_class))
     for i, own in shares.items():
         if not 0 <= i < size or <size_t>len(<bytes?>own) > (rows - 1) * sizeof(double):
             raise ValueError("an observation's shares do not fit its test")
@@ -77,39 +112,40 @@ def compare(const double[:, :] known not None, const uint32_t[:] ids not None,
     return changes, exposures
 
 
-cdef double add_period(const double[:, :] known, double[:, ::1] added, const uint32_t[:] ids,
-                       const double[:] rewards, const double[:] weights,
-                       const unsigned char[:] corrections, Py_ssize_t start, Py_ssize_t end,
-                       double successes, int success_column) noexcept:
-    """Add the observations of one period, and return its level."""
-    cdef Py_ssize_t i, row
-    cdef double earlier = 0, exposure = 0, expected = 0, kept, level
+cdef Levels levels_of_period(const double[:, :] known, double[:, ::1] added, const uint32_t[:] ids,
+                             const unsigned char[:] corrections, const uint16_t[:] visits,
+                             Py_ssize_t start, Py_ssize_t end, const double* successes,
+                             int success_column) noexcept:
+    """Take one period's successes, by class, into the recent ones, and give each class's level."""
+    cdef Py_ssize_t i, row, column
+    cdef double earlier = 0, exposure = 0, kept, recent, usual, initial
+    cdef double expected[CLASSES]
+    cdef Levels levels
+    memset(expected, 0, sizeof(expected))
     for row in range(1, known.shape[0]):
         earlier += known[row, success_column] + added[row, success_column]
         exposure += known[row, EXPOSURE] + added[row, EXPOSURE]
-    cdef double recent = MEMORY + known[0, RECENT] + added[0, RECENT]
-    cdef double usual = MEMORY + known[0, EXPECTED] + added[0, EXPECTED]
-    if earlier >= FEWEST and exposure > 0:
-        for i in range(start, end):
-            row = ids[i]
-            if not corrections[i]:  # each arm's mean so far, shrunk by one success to the overall
-                expected += (known[row, success_column] + added[row, success_column] + 1) / (
-                    known[row, EXPOSURE] + added[row, EXPOSURE] + exposure / earlier
-                )
-        kept = exp(-max(successes, 0.0) / MEMORY)
-        recent, usual = max(recent * kept + successes, 1.0), usual * kept + expected
-        added[0, RECENT] = recent - MEMORY - known[0, RECENT]
-        added[0, EXPECTED] = usual - MEMORY - known[0, EXPECTED]
-    level = min(max(recent / max(usual, 1e-6), 1e-6), 1e6)
-    for i in range(start, end):
+    cdef bint can_tell = earlier >= FEWEST and exposure > 0
+    for i in range(start, end if can_tell else start):
         row = ids[i]
-        if not corrections[i]:
-            added[row, EXPOSURE] += level
-            added[row, COUNT] += 1
-        added[row, SUM] += weights[i] * rewards[i]
-        added[row, NONZERO] += weights[i] * (rewards[i] > 0)
-        added[row, SQUARES] += weights[i] * rewards[i] * rewards[i]
-    return level
+        if not corrections[i]:  # each arm's mean so far, shrunk by one success to the overall
+            expected[class_of(visits[i])] += (
+                (known[row, success_column] + added[row, success_column] + 1)
+                / (known[row, EXPOSURE] + added[row, EXPOSURE] + exposure / earlier)
+            )
+    for i in range(CLASSES):
+        column, initial = RECENT + 2 * i, 0 if i else MEMORY
+        recent = initial + known[0, column] + added[0, column]
+        usual = initial + known[0, column + 1] + added[0, column + 1]
+        if can_tell and (expected[i] or successes[i]):
+            kept = exp(-max(successes[i], 0.0) / MEMORY)
+            recent, usual = max(recent * kept + successes[i], i == 0), usual * kept + expected[i]
+            added[0, column] = recent - initial - known[0, column]
+            added[0, column + 1] = usual - initial - known[0, column + 1]
+        if i:
+            recent, usual = recent + BORROWED, usual + BORROWED / levels.of_class[i - 1]
+        levels.of_class[i] = min(max(recent / max(usual, 1e-6), 1e-6), 1e6)
+    return levels
 
 
 cdef void add_proof(double[:, ::1] added, Py_ssize_t id, double reward, double weight,

@@ -29,6 +29,7 @@ class ServedTest:
 class ExperimentsCore(WorkerCore[ServedTest]):
     archived: Callable[[str], ServedTest | None] | None
     at_expiry: Callable[[ServedTest], int]
+    ask_store: Callable[[str, int], None]
     def require_test(self, id: object) -> ServedTest: ...
 
 class TestRequests(Worker):

@@ -17,8 +17,8 @@ from satcore._core.serving.worker cimport Worker, WorkerCore
 from satcore._core.stream cimport draw_uniform, follow_forks
 from satcore._core.values cimport arm_key
 
-cdef uint64_t BUCKETS = plans.BUCKETS
-cdef int TAG_BITS = plans.TAG_BITS
+cdef uint64_t BUCKETS = plans.BUCKETS, MOST_VISITS = plans.MOST_VISITS
+cdef int BUCKET_SHIFT = plans.BUCKET_SHIFT, TAG_BITS = plans.TAG_BITS
 cdef uint32_t NOT_DRAWN = plans.NOT_DRAWN, UNKNOWN_SHARES = plans.UNKNOWN_SHARES
 
 
@@ -67,12 +67,12 @@ cdef class ServedTest:
     cdef inline uint64_t tag_of(self, Py_ssize_t arm) noexcept:
         return (<const uint64_t*><const char*>self.tags)[arm]
 
-    cdef Py_ssize_t find(self, uint64_t tag) except -2:
-        """Give the position of the arm with that tag, or -1 if the test does not have it now."""
+    cdef Py_ssize_t find(self, uint64_t tag) noexcept:
+        """Give the position of the arm with that tag, or -1 if the test has never had it."""
         cdef Py_ssize_t arm
         for arm in range(len(self.arms)):
             if self.tag_of(arm) == tag:
-                return -1 if arm in self.removed else arm
+                return arm
         return -1
 
     cdef Py_ssize_t draw(self, double luck) noexcept:
@@ -95,9 +95,11 @@ cdef class ServedTest:
 
 # What a decision says of its user.
 ctypedef struct Visit:
-    Py_ssize_t arm   # its position, or -1 while it is not known
-    uint64_t bucket  # or 0 likewise
-    uint32_t shares  # the number of those that the arm was drawn by
+    Py_ssize_t arm    # its position, or -1 while it is not known
+    uint64_t bucket   # or 0 likewise
+    uint64_t earlier  # the visits before this one on which the user had this arm
+    uint32_t shares   # the number of those that the arm was drawn by
+    uint64_t racer    # the user's hash, if there is a user
 
 
 @cython.final
@@ -106,9 +108,10 @@ cdef class ExperimentsCore(WorkerCore):
 
     For any other id, a request asks the function `archived`, which gives a test or None. For a
     test that has expired since the last sync, `at_expiry` gives the position of the arm to show.
+    For a ticket with an arm that this worker does not know, `ask_store` gets the id and the tag.
     """
 
-    cdef public object archived, at_expiry
+    cdef public object archived, at_expiry, ask_store
 
     cpdef ServedTest require_test(self, object id):
         cdef str name = test_name(id)
@@ -125,50 +128,62 @@ cdef class ExperimentsCore(WorkerCore):
         cdef uint64_t user_key = 0 if user is None else self.signer.user_key(name, user)
         cdef int64_t reading = self.read_clock(), now = reading + self.offset
         cdef ServedTest test = self.require_test(name)
-        cdef Visit visit = Visit(-1, 0, test.number)
+        cdef Visit visit = Visit(-1, 0, 0, 0, user_key)
         cdef QueuedDecision queued
         cdef double propensity = 1
         if previous is not None:
-            self.recall(test, previous, &visit)
+            test = self.recall(name, test, previous, &visit)
         if now >= test.ends_at and test.last_arm < 0:
             test.last_arm = range(len(test.arms))[self.at_expiry(test)]
         cdef bint is_kept = visit.arm >= 0 and now < test.ends_at
         cdef double luck
+        cdef uint64_t offset
         follow_forks(self.stream)
         with cython.critical_section(self.guard):
             luck = draw_uniform(self.stream.rng) if user is None else 0
             if now >= test.ends_at:
                 visit.arm, visit.shares = test.last_arm, NOT_DRAWN
             elif not is_kept:
-                visit.arm = test.draw(luck) if user is None else test.draw_for_user(user_key)
-                propensity = min(test.share_of(visit.arm), 1.0)
+                visit.arm = test.draw(luck) if user is None else test.draw_for_user(visit.racer)
+                visit.shares, propensity = test.number, min(test.share_of(visit.arm), 1.0)
             # A view without a user gets a bucket too, since its ticket may come back as `previous`.
             if not visit.bucket:
                 visit.bucket = 1 + scramble(user_key + <uint64_t>(luck * 2.0 ** 53)) % BUCKETS
-            queued.id = DecisionId(
-                0, 0, now, test.key,
-                test.first_key + (visit.bucket << TAG_BITS | test.tag_of(visit.arm)), visit.shares,
-            )
+            offset = visit.bucket << BUCKET_SHIFT | visit.earlier << TAG_BITS
+            offset |= test.tag_of(visit.arm)
+            queued.id = DecisionId(0, 0, now, test.key, test.first_key + offset, visit.shares)
             queued.position = 0
             self.work.add_decision(&queued)
         return self.describe(&queued, test.arms[visit.arm], propensity, name, reading, is_kept)
 
-    cdef int recall(self, ServedTest test, object previous, Visit* visit) except -1:
-        """Take over what a user's earlier ticket says, if it is genuine and of this test."""
+    cdef ServedTest recall(self, str name, ServedTest test, object previous, Visit* visit):
+        """Take over what a user's earlier ticket says, if it is genuine and of this test.
+
+        It gives the test, which is a newer one if the ticket has an arm that was just added.
+        """
         cdef Ticket ticket
         if not parse_ticket(previous, &ticket):
             if isinstance(previous, Decision):
                 raise TypeError("previous takes a decision's ticket, not the decision")
-            return 0
-        cdef uint64_t offset = ticket.id.arm - test.first_key, bucket = offset >> TAG_BITS
-        if ticket.id.segment != test.key or bucket > BUCKETS:
-            return 0
-        if self.signer.examine(&ticket) != GENUINE or ticket.id.revision == NOT_DRAWN:
-            return 0
-        visit.arm, visit.bucket = test.find(offset ^ bucket << TAG_BITS), bucket
-        if visit.arm >= 0:
+            return test
+        cdef uint64_t offset = ticket.id.arm - test.first_key
+        cdef uint64_t bucket = offset >> BUCKET_SHIFT, tag = offset % (<uint64_t>1 << TAG_BITS)
+        if ticket.id.segment != test.key or bucket > BUCKETS or ticket.id.revision == NOT_DRAWN:
+            return test
+        if self.signer.examine(&ticket) != GENUINE:
+            return test
+        if test.find(tag) < 0:
+            self.ask_store(name, tag)
+            test = self.require_test(name)
+        cdef Py_ssize_t arm = test.find(tag)
+        visit.bucket = bucket
+        if arm < 0 or arm in test.removed:
+            # The other arms have lost this user's race already, so a fair draw needs a new one.
+            visit.racer ^= scramble(tag + scramble(ticket.id.revision))
+        else:
+            visit.arm, visit.earlier = arm, min((offset >> TAG_BITS & MOST_VISITS) + 1, MOST_VISITS)
             visit.shares = ticket.id.revision if bucket else UNKNOWN_SHARES
-        return 0
+        return test
 
 
 cdef object unknown_test(object id):

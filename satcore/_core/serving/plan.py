@@ -1,6 +1,7 @@
 """A test's own catalogue, and the course of its life."""
 
 import json
+import math
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -11,9 +12,10 @@ from satcore._core.serving.tickets import key_of
 MOST_ARMS_IN_TEST = 1000
 BUCKETS = 32  # of users. They are numbered from 1, and a ticket of format version 2 has 0.
 
-# In place of an arm's key, a test's ticket has the plan's `first_key` plus an offset. That has the
-# user's bucket in its top byte, and below it the arm's *tag*.
-TAG_BITS = 56
+# In place of an arm's key, a test's ticket has the plan's `first_key` plus an offset. From the top,
+# that has a byte for the user's bucket, a byte for their earlier visits that `previous` has linked
+# to this one, and the arm's *tag*.
+BUCKET_SHIFT, TAG_BITS, MOST_VISITS = 56, 48, 255
 
 # In place of a revision, it has the number of the shares that its user was drawn by, or else these.
 NOT_DRAWN = 0  # The test had ended.
@@ -84,6 +86,9 @@ class TestPlan(NamedTuple):
     def has_had(self, arms: tuple[str, ...]) -> bool:
         """Tell whether it began with these arms, or has had them, in any order, since an edit."""
         return first_key_of(arms) == self.first_key or _hash_of(arms) in self.lists
+
+    def has_split(self, shares: Sequence[float]) -> bool:
+        return self.is_fixed and all(map(math.isclose, self.shares, shares))
 
     def with_arms(self, names: Iterable[str]) -> Self:
         """Add arms, or bring removed ones back. Each takes an equal share from the others."""

@@ -57,12 +57,9 @@ def _findings(verdict: AnyVerdict) -> Iterator[str]:
     if verdict.split_fits is False and basis and basis.planned_shares:
         seen = _split(verdict, verdict.counts.values(), 1)
         planned = _split(verdict, basis.planned_shares, 1)
-        cause = "rows that were lost or repeated"
-        if basis.is_live:
-            cause = "an arm after which decide is called more often, as for a retry"
         yield (
             f"Nothing is proven, because the split was {seen}. The plan was {planned}, and chance "
-            f"cannot explain the difference: look for {cause}."
+            "cannot explain the difference: look for rows that were lost or repeated."
         )
         return
     if not verdict.counts[verdict.control]:
@@ -138,6 +135,11 @@ def _advice(verdict: AnyVerdict) -> str:
 def _allowances(verdict: AnyVerdict, basis: Basis) -> Iterator[str]:
     if basis.is_live and basis.worth_of_a_view < _NEARLY_INDEPENDENT:
         yield f"Users return, so {_worth(basis)}."
+    if basis.is_live and basis.planned_shares and not verdict.split_fits:
+        yield (
+            f"The views were {_split(verdict, verdict.counts.values(), 1)}, so one arm's users "
+            "have more of them. Each interval holds both for a view and for a user."
+        )
     if verdict.split_fits or (verdict.split_fits is None and not basis.is_live):
         change = ", and it changed over time" if basis.split_has_changed else ""
         plan = ", which fits the plan" if verdict.split_fits else ""

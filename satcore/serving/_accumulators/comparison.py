@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from satcore._core.serving.comparison import COMPARISON_FIGURES, compare
+from satcore._core.serving.comparison import COMPARISON_FIGURES, LATER_VISITS, compare
 from satcore._core.serving.plan import NOT_DRAWN
-from satcore.serving._accumulators import shares
+from satcore.serving._accumulators import earlier_shares
 from satcore.serving._columns import Columns
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import ALL_ARMS
@@ -25,7 +25,7 @@ _TEN_MINUTES = 600_000_000
 class Comparisons(Accumulator):
     """It also sets each observation's exposure, which is 0 if its test had ended."""
 
-    columns = Columns(COMPARISON_FIGURES)
+    columns = Columns(COMPARISON_FIGURES, lasting=(LATER_VISITS,))
 
     def __init__(self, settings: Settings) -> None:
         self._cap = np.inf if settings.reward_cap is None else settings.reward_cap
@@ -44,14 +44,16 @@ class Comparisons(Accumulator):
 
         rewarded = np.flatnonzero(rewards)
         found, places = _shares_of(draft, closed.take(rewarded)), rewarded.tolist()
-        keys, changes, columns = [], [], layout.places(COMPARISON_FIGURES)
+        keys, changes, visits = [], [], closed["visits"].copy()
+        later = layout.span("later_visits")
+        columns = np.array([*layout.places(COMPARISON_FIGURES), *range(later.start, later.stop)])
         for start, end in rows.runs(closed["segment"]):
             key = int(closed["segment"][start])
             known = draft.own_rows(key)[:, columns]
             own = range(*rewarded.searchsorted([start, end]).tolist())
             drawn = {places[i] - start: each for i in own if (each := found[i])}
             some = slice(start, end)
-            news = ids[some], rewards[some], weights[some], corrections[some]
+            news = ids[some], rewards[some], weights[some], corrections[some], visits[some]
             change, exposures = compare(known, *news, drawn, self._has_amounts)
             observed.exposures[tested[some]] = exposures
             changes.append(change)
@@ -61,8 +63,9 @@ class Comparisons(Accumulator):
         segments = np.repeat(np.array(keys, np.uint64), sizes)
         arms = np.concatenate([np.arange(size, dtype=np.uint32) for size in sizes])
         changed = added.any(axis=1)
-        named = dict(zip(COMPARISON_FIGURES, added[changed].T, strict=True))
+        named = dict(zip(COMPARISON_FIGURES, added[changed].T, strict=False))
         laid_out = layout.rows(int(changed.sum()), named, draft.now - draft.settings.window)
+        laid_out[:, later] = added[changed, len(COMPARISON_FIGURES) :]
         observed.add(Changes(segments[changed], arms[changed], laid_out))
 
     def purge(self, draft: Draft, time: int) -> None:
@@ -78,8 +81,10 @@ def _shares_of(draft: Draft, rewarded: Records) -> list[bytes | None]:
     wanted = defaultdict(set)
     for key, number, *_ in sources:
         wanted[key].add(number)
-    sets = shares.sets_of(draft, wanted)
-    earlier = shares.of_workers(draft, [(w, n) for _, n, bucket, w in sources if not bucket])
+    sets = earlier_shares.sets_of(draft, wanted)
+    earlier = earlier_shares.of_workers(
+        draft, [(w, n) for _, n, bucket, w in sources if not bucket]
+    )
     return [
         sets[key].get(number) if bucket else earlier.get((worker, number))
         for key, number, bucket, worker in sources

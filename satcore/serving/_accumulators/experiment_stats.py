@@ -1,10 +1,10 @@
 """Turns a test's stored figures into what its rule learns from, and into its verdict."""
 
-import math
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore._core.serving.plan import TestPlan
@@ -23,6 +23,7 @@ from satcore.serving._accumulators.users import Returns, effect_of_keen_users
 from satcore.serving._columns import Layout
 from satcore.serving._settings import Settings
 
+_FEW = 10  # successes, until which an added arm keeps an equal share
 _LIKELY = 0.9  # the chance of beating the control with which a leader ships when its test expires
 
 
@@ -80,16 +81,28 @@ class TestStats:
         effect = effect_of_keen_users(self._layout, self._rows)
         return self.adjusted(now) if effect == 1 else _divided(self.adjusted(now), effect)
 
+    def newcomers(self) -> NDArray[np.bool_]:
+        """Mark the added arms that have neither had a few successes, nor the views for those."""
+        plan, layout = self._plan, self._layout
+        if not plan.added:
+            return np.zeros(len(self._rows), bool)
+        success = "tested_nonzero" if self._settings.family.has_amounts else "tested_sum"
+        views, successes = self._rows[:, layout.places(["tested_count", success])].T
+        enough = min(_FEW * views.sum() / max(successes.sum(), 1), views.max() / 2)
+        is_added = np.array(plan.current) >= len(plan.arms) - plan.added
+        return np.asarray(is_added & (views < enough) & (successes < _FEW))
+
     def leader(self) -> int:
         """Give the position of the verdict's leader or, without a success, of the control."""
         return self._plan.current[self._lead(self._worth())[0]]
 
     def at_expiry(self) -> int:
         """Give the position of the leader if it is likely to beat the control, or else 0."""
-        if self._lead(self.adjusted())[1] < _LIKELY:  # which spares most tests the next step
-            return 0
         leader, chance = self._lead(self._worth())
-        return self._plan.current[leader] if chance >= _LIKELY else 0
+        # The proof's own estimate rests on no model of the levels, so it must not disagree.
+        gain, control_gain = self._rows[leader, self._layout.places(["gain", "control_gain"])]
+        agrees = (gain < control_gain) == self._settings.reward.lower_is_better
+        return self._plan.current[leader] if chance >= _LIKELY and agrees else 0
 
     def _lead(self, statistics: Statistics) -> tuple[int, float]:
         """Give the leader's row, and its chance of being better than the control."""
@@ -104,16 +117,14 @@ class TestStats:
         slack, confidence = checked_slack(slack), check.confidence(confidence)
         plan, returns, worth = self._plan, self._returns, self._worth()
         arms, views = plan.current_arms, self._rows[:, self._layout["tested_count"]]
+        planned = plan.shares if plan.is_fixed and not plan.edits else None
+        users = Users(returns.of_means, returns.of_views)
+        fits = planned is not None and split_fits(views, np.array(planned), users)
+        # The test draws its users itself, so views that do not fit mean that some come more often.
+        visits = np.ones(len(arms)) if planned is None or fits else (views + 1) / planned
         # A removed arm keeps its part of the risk, or pulling the losers would favour the others.
-        comparisons = self._comparisons(worth, risk_of_each(confidence, len(plan.arms)))
-        planned, fits = plan.shares if plan.is_fixed and not plan.edits else None, None
-        if planned is not None:
-            fits = split_fits(views, np.array(planned), Users(returns.of_means, returns.of_views))
-        if fits is False:
-            unknown = (-1.0, math.inf)
-            comparisons = {
-                a: Comparison(c.lift, unknown, "unproven") for a, c in comparisons.items()
-            }
+        risk = risk_of_each(confidence, len(plan.arms))
+        comparisons = self._comparisons(worth, risk, (visits / visits[0]).tolist())
         lower = self._settings.reward.lower_is_better
         found = judge(arms, worth, views.tolist(), arms[0], comparisons, slack, confidence, lower)
         shipped = plan.shipped
@@ -124,21 +135,26 @@ class TestStats:
         )
         return replace(
             found,
-            done=found.done and fits is not False,
             shipped=None if shipped is None else plan.arms[shipped],
-            split_fits=fits,
+            split_fits=fits or None,
             _basis=Basis(False, planned, False, True, worth_of_a_view, is_live=True),
         )
 
-    def _comparisons(self, worth: Statistics, risk: float) -> dict[str, Comparison]:
-        (counts, sums), lower = worth.tallies.T, self._settings.reward.lower_is_better
+    def _comparisons(
+        self, worth: Statistics, risk: float, visits: list[float]
+    ) -> dict[str, Comparison]:
+        """`visits` are each arm's views a user, over the control's.
+
+        The pairs compare what a user brings, so an interval is widened to hold for a view too.
+        """
+        (counts, sums), found = worth.tallies.T, {}
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = (sums / counts / (sums[0] / counts[0])).tolist()
-        return {
-            name: compared(ratios[arm], self._pair(arm).ratio_interval(risk), lower)
-            for arm, name in enumerate(self._plan.current_arms)
-            if arm
-        }
+        for arm, name in enumerate(self._plan.current_arms[1:], 1):
+            low, high = self._pair(arm).ratio_interval(risk)
+            bounds = low / max(visits[arm], 1), high / min(visits[arm], 1)
+            found[name] = compared(ratios[arm], bounds, self._settings.reward.lower_is_better)
+        return found
 
     def _pair(self, arm: int) -> WeightedPair:
         """Give an arm's weighted rewards and the control's, with the variance that users have."""

@@ -18,9 +18,9 @@ from satcore._core.serving.stats import StoredStats
 from satcore._core.statistics import Statistics
 from satcore._stats.families import REVENUE, Floats
 from satcore.bandits._thresholds import AboveControl
+from satcore.serving._accumulators.earlier_shares import remember
 from satcore.serving._accumulators.experiment_stats import TestStats
 from satcore.serving._accumulators.history import passing_a_mark
-from satcore.serving._accumulators.shares import remember
 from satcore.serving._columns import Columns, Layout, by_column
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.replica import Replica
@@ -39,7 +39,7 @@ _LEAST_MOVE = 0.02  # of the traffic: a smaller change of the shares moves users
 _MARKS, _FEWEST_VIEWS, _MOST_VIEWS = 64, 8, 1024
 _MOST_VIEWS_WITH_DECAY = 64  # where the count says little of what the rule still knows
 
-_NEWCOMERS_SUCCESSES = 10  # An added arm keeps an equal share until its views could earn these.
+_NEXT_TO_NONE = 1e-100  # successes, to which old ones can decay
 _LEARNED = Layout([Columns(REVENUE.columns)], None)  # what a rule learns from
 
 
@@ -99,13 +99,10 @@ class TestTraffic(Accumulator):
         learned, (explore, trial) = figures.for_the_rule(draft.now), self._spread
         counts, sums = learned.tallies.T
         successes = sums if learned.amounts is None else learned.amounts[:, 0]
-        is_new = np.zeros(len(current), bool)
-        if plan.added and successes.any():
-            # The rule would give an untried arm nearly all the traffic for a whole window.
-            enough = min(_NEWCOMERS_SUCCESSES * counts.sum() / successes.sum(), counts.max() / 2)
-            is_new = (np.array(current) >= len(plan.arms) - plan.added) & (counts < enough)
+        is_new = figures.newcomers()
+        # The rule would give a new arm nearly all the traffic for a whole window.
         shares, old = np.full(len(current), 1 / len(current)), ~is_new
-        if total := float(successes[old].sum()):
+        if (total := float(successes[old].sum())) > _NEXT_TO_NONE:
             amounts = None if learned.amounts is None else learned.amounts[old]
             learned = learned._replace(tallies=learned.tallies[old], amounts=amounts)
             by_rule, own = (

@@ -17,7 +17,7 @@ from satcore.serving._ledger.rows import OPEN, Records
 from satcore.serving._stores.protocol import Transaction
 
 # `arm` is an id, and `position` is as _core/serving/slots.pxd says. A test's decision also has the
-# number of the `shares` that its user was drawn by, and that user's `bucket`.
+# number of the `shares` that its user was drawn by, and that user's `bucket` and earlier `visits`.
 OPEN_DECISION = np.dtype(
     [
         ("segment", "<u8"),
@@ -25,7 +25,8 @@ OPEN_DECISION = np.dtype(
         ("arm", "<u4"),
         ("position", "<u4"),
         ("shares", "<u4"),
-        ("bucket", "<u4"),
+        ("bucket", "<u2"),
+        ("visits", "<u2"),
     ]
 )
 # A decision with its reward. `entry` is the one that opened it. A correction is a pair of these,
@@ -75,7 +76,7 @@ def observations(decisions: Records, rewards: object, weight: int, entry: int) -
 
 
 def fields_in_format_2(dtype: np.dtype[np.void]) -> list[str]:
-    return [name for name in dtype.names or () if name != "bucket"]
+    return [name for name in dtype.names or () if name not in ("bucket", "visits")]
 
 
 def _encode(records: Records, entry: int) -> bytes:
