@@ -41,7 +41,7 @@ cdef enum:
 cdef double MEMORY = 200
 cdef double PERIOD = 30  # in which the level is taken to stand still
 cdef double FEWEST = 10  # before which the means cannot tell what to expect
-cdef double BORROWED = 5  # the weight that a later class gives to the level of the class before it
+cdef double BORROWED = 1  # the weight that a later class gives to the level of the class before it
 
 
 ctypedef struct Levels:
@@ -118,7 +118,7 @@ cdef Levels levels_of_period(const double[:, :] known, double[:, ::1] added, con
                              int success_column) noexcept:
     """Take one period's successes, by class, into the recent ones, and give each class's level."""
     cdef Py_ssize_t i, row, column
-    cdef double earlier = 0, exposure = 0, kept, recent, usual, initial
+    cdef double earlier = 0, exposure = 0, kept, recent, usual, initial, rate
     cdef double expected[CLASSES]
     cdef Levels levels
     memset(expected, 0, sizeof(expected))
@@ -126,18 +126,24 @@ cdef Levels levels_of_period(const double[:, :] known, double[:, ::1] added, con
         earlier += known[row, success_column] + added[row, success_column]
         exposure += known[row, EXPOSURE] + added[row, EXPOSURE]
     cdef bint can_tell = earlier >= FEWEST and exposure > 0
-    for i in range(start, end if can_tell else start):
+    for i in range(start, end):
         row = ids[i]
-        if not corrections[i]:  # each arm's mean so far, shrunk by one success to the overall
-            expected[class_of(visits[i])] += (
-                (known[row, success_column] + added[row, success_column] + 1)
-                / (known[row, EXPOSURE] + added[row, EXPOSURE] + exposure / earlier)
-            )
+        if corrections[i]:
+            continue
+        # It is each arm's mean so far, shrunk by one success to the overall.
+        expected[class_of(visits[i])] += 1 if not can_tell else (
+            (known[row, success_column] + added[row, success_column] + 1)
+            / (known[row, EXPOSURE] + added[row, EXPOSURE] + exposure / earlier)
+        )
+    if not can_tell:  # The first visits then set the unit, in which their level is 1.
+        rate = (earlier + max(successes[0], 0.0) + 0.5) / (exposure + expected[0] + 1)
+        for i in range(CLASSES):
+            expected[i] *= rate
     for i in range(CLASSES):
         column, initial = RECENT + 2 * i, 0 if i else MEMORY
         recent = initial + known[0, column] + added[0, column]
         usual = initial + known[0, column + 1] + added[0, column + 1]
-        if can_tell and (expected[i] or successes[i]):
+        if (can_tell or i) and (expected[i] or successes[i]):
             kept = exp(-max(successes[i], 0.0) / MEMORY)
             recent, usual = max(recent * kept + successes[i], i == 0), usual * kept + expected[i]
             added[0, column] = recent - initial - known[0, column]
