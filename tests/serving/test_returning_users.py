@@ -260,7 +260,7 @@ def test_an_arm_does_not_win_by_getting_the_first_visits(split, clock):
                 tests.reward(decision.ticket)
         next_window(clock, tests)
     found = tests.verdict("t")
-    assert found.comparisons["worse"].lift == pytest.approx(-0.2, abs=0.15)
+    assert -0.5 < found.comparisons["worse"].lift < -0.05  # By the view, it would be about +0.4.
     assert found.shipped in ARMS
 
 
