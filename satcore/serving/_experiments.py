@@ -97,8 +97,8 @@ class Experiments(TestRequests, Syncing):
     ) -> None:
         options = CoreOptions.checked(name, clock, queue_limit, seed)
         rule = {"threshold": threshold, "family": checked_family(family)}
-        rule |= {"lower_is_better": lower_is_better}
-        spec = checked_rule("SatThompson", {**rule, "detect_changes": detect_changes})
+        flags = {"lower_is_better": lower_is_better, "detect_changes": detect_changes}
+        spec = checked_rule("SatThompson", {**rule, **flags})
         if not 0 <= (holdout := check.real("holdout", holdout)) < 1:
             raise ValueError(f"holdout must be at least 0 and below 1, not {holdout}")
         if reward_cap is not None and not spec.metric.family.has_amounts:
@@ -143,9 +143,8 @@ class Experiments(TestRequests, Syncing):
         """Do what `open` could not settle with one look-up."""
         name, syncer = test_name(id), self._syncer
         own = None if threshold is None else self._rules.checked_threshold(threshold)
-        given, ordered = in_order(
-            arms, control_of(self._rules.spec.threshold if own is None else own)
-        )
+        rule = self._rules.spec.threshold if own is None else own
+        given, ordered = in_order(arms, control_of(rule))
         length = None if expires is None else check.microseconds("expires", expires)
         with syncer.state.edit_lock:
             known = self._core.segment(name) or self._tests.archived(syncer, name)
@@ -158,8 +157,9 @@ class Experiments(TestRequests, Syncing):
         if not any(map(known.plan.has_had, (ordered, given))):
             known = self._edited_elsewhere(name, known, ordered)
         # After an edit, the split may name other arms.
-        if split is not None and not known.plan.edits and known.plan.shipped is None:
-            self._compare_split(name, known.plan, inputs.shares(split, ordered).tolist())
+        can_compare = split is not None and not known.plan.edits and known.plan.shipped is None
+        if can_compare and not known.plan.has_split(inputs.shares(split, ordered).tolist()):
+            logger.warning("the test %r keeps its shares: only the first open sets a split", name)
         known.opened_with = given, dict(split) if isinstance(split, Mapping) else None
 
     def _new_plan(self, arms: tuple[str, ...], length: int | None, split: object) -> TestPlan:
@@ -185,14 +185,6 @@ class Experiments(TestRequests, Syncing):
             f"the test {name!r} has {own} {list(arms)}: change a running test with add_arms and "
             "remove_arms, or open a new one under another id"
         )
-
-    @staticmethod
-    def _compare_split(name: str, plan: TestPlan, shares: list[float]) -> None:
-        if not plan.has_split(shares):
-            logger.warning(
-                "the test %r keeps its shares, since only the first open sets a split",
-                name,
-            )
 
     def add_arms(self, id: str, arms: Iterable[str]) -> None:
         """Add arms to a running test, at once on this worker, and at a sync on the others.

@@ -150,29 +150,27 @@ def passing_a_mark(
 
 class Histories(Accumulator):
     def add(self, draft: Draft, observed: Observed) -> None:
-        _extend_histories(draft, observed)
-
-
-def _extend_histories(draft: Draft, observed: Observed) -> None:
-    """Add a period for each segment whose closed decisions pass a mark in this sync."""
-    settings, layout = draft.settings, draft.layout
-    changes, closed = observed.changes, observed.closed
-    due = passing_a_mark(draft, changes, _MARKS, _SHORTEST, _LONGEST)
-    found = rows.get(draft.store, HISTORY, [f"{key:x}" for key in due])
-    for (key, own), contents in zip(due.items(), found, strict=True):
-        stats = draft.stats(key) or layout.new_stats()
-        if contents is None or key in draft.deleted:
-            first = int(closed["time"][closed["segment"] == key].min(initial=draft.now))
-            history = History(min(first, draft.now - settings.window), [], draft.now, (0, 0), {})
-        else:
-            history = History.decode(contents)
-        others = stats.rows()[0] if len(history.shown) < _MOST_FOLLOWED else list(history.shown)
-        ids = np.union1d(changes.ids[own], others).astype(np.uint32)
-        added = changes.figures[own].copy()
-        layout.decay_to(added, draft.now)
-        figures, least = stats.rows_at(ids, draft.now), np.zeros(len(ids))
-        places = ids.searchsorted(changes.ids[own])
-        figures[places] += added
-        least[places] = added[:, layout["shown"]]
-        history.extend(settings, draft.now, ids, figures, least)
-        rows.put(draft.store, HISTORY, f"{key:x}", history.encode())
+        """Add a period for each segment whose closed decisions pass a mark in this sync."""
+        settings, layout = draft.settings, draft.layout
+        changes, closed = observed.changes, observed.closed
+        due = passing_a_mark(draft, changes, _MARKS, _SHORTEST, _LONGEST)
+        found = rows.get(draft.store, HISTORY, [f"{key:x}" for key in due])
+        for (key, own), contents in zip(due.items(), found, strict=True):
+            stats = draft.stats(key) or layout.new_stats()
+            if contents is None or key in draft.deleted:
+                first = int(closed["time"][closed["segment"] == key].min(initial=draft.now))
+                history = History(
+                    min(first, draft.now - settings.window), [], draft.now, (0, 0), {}
+                )
+            else:
+                history = History.decode(contents)
+            others = stats.rows()[0] if len(history.shown) < _MOST_FOLLOWED else list(history.shown)
+            ids = np.union1d(changes.ids[own], others).astype(np.uint32)
+            added = changes.figures[own].copy()
+            layout.decay_to(added, draft.now)
+            figures, least = stats.rows_at(ids, draft.now), np.zeros(len(ids))
+            places = ids.searchsorted(changes.ids[own])
+            figures[places] += added
+            least[places] = added[:, layout["shown"]]
+            history.extend(settings, draft.now, ids, figures, least)
+            rows.put(draft.store, HISTORY, f"{key:x}", history.encode())

@@ -105,10 +105,8 @@ class TestTraffic(Accumulator):
         if (total := float(successes[old].sum())) > _NEXT_TO_NONE:
             amounts = None if learned.amounts is None else learned.amounts[old]
             learned = learned._replace(tallies=learned.tallies[old], amounts=amounts)
-            by_rule, own = (
-                round(total**4 / (total**4 + _HANDOVER**4), 2),
-                np.zeros(len(counts[old])),
-            )
+            by_rule = round(total**4 / (total**4 + _HANDOVER**4), 2)
+            own = np.zeros(len(learned.tallies))
             if by_rule < 1:
                 own += (1 - by_rule) * self._by_gaps(learned, successes[old])
             if by_rule > 0:
