@@ -30,9 +30,9 @@ from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import Store, Transaction
 
 # These were tuned on half of the Upworthy tests. The `experiments` suite reports the other half.
-_STEEPNESS = 6  # An arm's share falls by e to this power for each standard error that it is behind.
-_CAUTION = 0.2  # the standard deviations that are taken off each arm's mean
-_HANDOVER = 300  # the successes at which the rule has half of the traffic
+_STEEPNESS = 3  # An arm's share falls by e to this power for each standard error that it is behind.
+_CAUTION = 0.55  # the standard deviations that are taken off each arm's mean
+_HANDOVER = 90, 135  # the successes between which the rule takes the traffic over
 _LEAST_MOVE = 0.02  # of the traffic: a smaller change of the shares moves users for nothing
 
 # A test's shares are worked out anew each time its views grow by about 1%, within these limits.
@@ -105,7 +105,7 @@ class TestTraffic(Accumulator):
         if (total := float(successes[old].sum())) > _NEXT_TO_NONE:
             amounts = None if learned.amounts is None else learned.amounts[old]
             learned = learned._replace(tallies=learned.tallies[old], amounts=amounts)
-            by_rule = round(total**4 / (total**4 + _HANDOVER**4), 2)
+            by_rule = float(np.interp(total, _HANDOVER, (0, 1)))
             own = np.zeros(len(learned.tallies))
             if by_rule < 1:
                 own += (1 - by_rule) * self._by_gaps(learned, successes[old])
