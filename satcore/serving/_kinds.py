@@ -103,7 +103,7 @@ def _arms_and_offsets(
     """Read each ticket's offset, which plan.py explains, and find the id of its arm."""
     keys, places = grouped(decision_ids["segment"])
     plans = list(map(draft.plan, keys.tolist()))
-    ranges = [(plan.first_key, len(plan.arms) - plan.added) if plan else (0, 0) for plan in plans]
+    ranges = [(plan.first_key, plan.first_added) if plan else (0, 0) for plan in plans]
     first_keys, sizes = np.array(ranges, np.uint64).reshape(-1, 2)[places].T
     offsets = decision_ids["arm"] - first_keys  # which wraps round for a key that is too low
     tags = offsets & (1 << TAG_BITS) - 1

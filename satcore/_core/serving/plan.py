@@ -61,6 +61,11 @@ class TestPlan(NamedTuple):
         return cls._make(tuple(each) if isinstance(each, list) else each for each in cls(*fields))
 
     @property
+    def first_added(self) -> int:
+        """The position from which its arms have been added since it began."""
+        return len(self.arms) - self.added
+
+    @property
     def current(self) -> list[int]:
         """The positions of the arms that it has now."""
         removed = set(self.removed)
@@ -73,9 +78,8 @@ class TestPlan(NamedTuple):
     @property
     def tags(self) -> list[int]:
         """Each arm's tag: its position or, since two workers may add at once, its name's hash."""
-        first = len(self.arms) - self.added
-        hashes = (key_of(arm) >> 64 - TAG_BITS for arm in self.arms[first:])
-        return [*range(first), *hashes]
+        hashes = (key_of(arm) >> 64 - TAG_BITS for arm in self.arms[self.first_added :])
+        return [*range(self.first_added), *hashes]
 
     @property
     def number(self) -> int:

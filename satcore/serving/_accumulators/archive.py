@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
     @classmethod
     def of(cls, plan: TestPlan) -> Self:
         assert plan.shipped is not None
-        is_added = plan.shipped >= len(plan.arms) - plan.added
+        is_added = plan.shipped >= plan.first_added
         return cls(plan.arms[plan.shipped], plan.shipped, plan.first_key, is_added, plan.lists)
 
     def as_plan(self) -> TestPlan:

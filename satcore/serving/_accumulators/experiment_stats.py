@@ -89,7 +89,7 @@ class TestStats:
         success = "tested_nonzero" if self._settings.family.has_amounts else "tested_sum"
         views, successes = self._rows[:, layout.places(["tested_count", success])].T
         enough = min(_FEW * views.sum() / max(successes.sum(), 1), views.max() / 2)
-        is_added = np.array(plan.current) >= len(plan.arms) - plan.added
+        is_added = np.array(plan.current) >= plan.first_added
         return np.asarray(is_added & (views < enough) & (successes < _FEW))
 
     def leader(self) -> int:

@@ -123,9 +123,6 @@ class Ledger:
         """
         meta = read_meta(store)
         store.frees_space = frees_space and meta is not None
-        settings = (self.settings if meta is None else meta.settings).with_columns(
-            self._scheme.columns
-        )
         head: Head | None
         if meta is None:
             head = self._first_head(store, self.replica.catalogue)
@@ -134,7 +131,8 @@ class Ledger:
         else:
             self._require_fit(meta.settings, self._stored_catalogue(store, meta))
             head = None if meta.is_current else self._migrate(store, meta)
-        write_settings(store, settings)
+        settings = self.settings if meta is None else meta.settings
+        write_settings(store, settings.with_columns(self._scheme.columns))
         if head is not None:
             write_head(store, replace(head, founded=self._clock.read()))
 
