@@ -14,6 +14,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.deployment }}: a worker has lost decisions or rewards."
+      - alert: SatcoreStoreDamaged
+        expr: max by (deployment) (satcore_damaged_rows) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.deployment }}: rows of the store were damaged. Run satcore check."
       - alert: SatcoreBelowThreshold
         expr: max by (deployment) (satcore_segments_below_threshold) > 0
         for: 15m

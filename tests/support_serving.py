@@ -119,8 +119,8 @@ def lose_next_reply(store, fault):
     """The store's next transaction commits, and then raises."""
     transact = store.transact
 
-    def lose_reply(work):
-        transact(work)
+    def lose_reply(*arguments, **options):
+        transact(*arguments, **options)
         del store.transact
         raise fault
 

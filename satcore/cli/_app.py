@@ -9,6 +9,7 @@ import typer
 
 import satcore
 from satcore.cli._advise import advise
+from satcore.cli._check import check
 from satcore.cli._compare import compare
 from satcore.cli._copy import copy
 from satcore.cli._delete import delete
@@ -19,7 +20,10 @@ from satcore.cli._reproduce import reproduce
 from satcore.cli._status import status
 from satcore.cli._verdict import verdict
 
-_COMMANDS = compare, advise, rehearse, verdict, estimate, reproduce, status, report, copy, delete
+_COMMANDS = (
+    *(compare, advise, rehearse, verdict, estimate, reproduce),
+    *(status, report, check, copy, delete),
+)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in _COMMANDS:

@@ -1,5 +1,7 @@
 """Options that several commands take."""
 
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +44,7 @@ Workers = Annotated[int, Option(help="The number of workers that serve the site.
 Top = Annotated[int, Option(help="The most arms in a table. 0 is all.")]
 StoreURL = Annotated[str, Argument(help="The store's URL.", envvar="SATCORE_STORE")]
 DeploymentName = Annotated[str, Option(help="The deployment's name.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
 Segments = Annotated[
     list[str] | None, Option(help="A segment or test. Repeatable; by default all.")
 ]
@@ -54,3 +57,12 @@ def numbers(option: str, text: str) -> list[float]:
         return [float(number) for number in text.split(",")]
     except ValueError:
         raise ValueError(f"{option} takes numbers such as 0.1,0.2, not {text!r}") from None
+
+
+def agrees(verb: str, question: str) -> bool:
+    """Ask at the terminal whether to do what that verb names."""
+    if sys.stdin is None or not sys.stdin.isatty():
+        raise ValueError(f"there is no terminal to ask at: to {verb} without asking, give --yes")
+    with suppress(EOFError):
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    return False

@@ -26,6 +26,7 @@ _FAMILIES = {
     "clock_offset_seconds": ("gauge", "The most that a worker adds to its clock, or takes off."),
     "segments": ("gauge", "Segments or tests of the whole deployment, by state."),
     "segments_below_threshold": ("gauge", "Those that serve a mean that misses their threshold."),
+    "damaged_rows": ("gauge", "Rows that were damaged or missing, until check --repair is run."),
     "changes": ("counter", "Changes that have been detected in the whole deployment."),
     "served_reward": ("summary", "The whole deployment's closed decisions, and their gains."),
     "served_loss": ("counter", "What negative and corrected rewards have taken off those gains."),
@@ -95,6 +96,7 @@ def _of_server(worker: Syncing) -> Iterator[_Sample]:
     yield "sync_age_seconds", "", {}, max(syncer.own_time() - figures["synced_at"], 0)
     yield "clock_offset_seconds", "", {}, figures["clock_offset"]
     if "founded" in figures:
+        yield "damaged_rows", "", {}, figures["damaged"]
         yield "changes", "_total", {}, figures["changes"]
         yield "served_reward", "_count", {}, figures["closed"]
         yield "served_reward", "_sum", {}, figures["gains"]

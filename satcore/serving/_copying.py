@@ -1,4 +1,4 @@
-"""Copies a deployment from one store to another, row by row, in either format version.
+"""Copies a deployment from one store to another, row by row, in any format version; or deletes it.
 
 The rows first go to a temporary file. So the source is held only briefly, the two stores are never
 held at once, and memory does not grow with them.
@@ -13,11 +13,13 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from satcore import _state
+from satcore.serving._checking import inspect
 from satcore.serving._deployment import unknown_name
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.head import COPYING, read_meta
+from satcore.serving._ledger.head import COPYING, DELETING, read_meta
 from satcore.serving._ledger.rows import META
 from satcore.serving._stores.protocol import (
+    ERASED,
     KEYS_AT_ONCE,
     NoStoreError,
     Row,
@@ -45,7 +47,7 @@ def holds_any(store: Store) -> bool:
 
 
 def _holds_any(store: Transaction) -> bool:
-    return bool(store.keys(META))
+    return bool(rows.keys(store, META))
 
 
 def copy(source: Store, target: Store, name: str) -> int:
@@ -55,6 +57,10 @@ def copy(source: Store, target: Store, name: str) -> int:
     """
     if holds_any(target):
         raise _refusal(target, name)
+    if found := inspect(source, name).unmended:
+        raise _state.StateError(
+            f"cannot copy {source}: {found[0]}; satcore check says more, and can repair it"
+        )
     with TemporaryFile() as spool:
         with _state.loading(f"the store {source}"):
             is_there = _spool_snapshot(source, spool)
@@ -62,7 +68,7 @@ def copy(source: Store, target: Store, name: str) -> int:
             raise unknown_name(source, name)
         size, token = spool.tell(), os.urandom(8)
         try:
-            if not target.transact(partial(_begin, token)):
+            if not target.transact(partial(_begin, token), sets_up=True):
                 raise _refusal(target, name)
             last: _Rows = []
             for batch in _batches(spool, size):
@@ -78,12 +84,25 @@ def copy(source: Store, target: Store, name: str) -> int:
     return size
 
 
+def delete(store: Store) -> None:
+    """Delete a deployment in short steps, and leave a mark, so that no worker restores it."""
+
+    def begin(transaction: Transaction) -> None:
+        transaction.frees_space = True
+        transaction.put(ERASED, "token", os.urandom(8))
+        transaction.put(META, DELETING, b"")
+        transaction.delete(META, "settings")  # so that no more batches are appended
+
+    store.transact(begin, sets_up=True)
+    store.erase()
+
+
 def _refusal(target: Store, name: str) -> ValueError:
     return ValueError(f"{target} already holds a deployment named {name!r}: delete that first")
 
 
 def _is_last(row: tuple[str, str, Row]) -> bool:
-    return row[0] == META and row[1] in _LAST
+    return row[0] in (META, rows.manifest_of(META)) and row[1] in _LAST
 
 
 def _spool_snapshot(source: Store, spool: IO[bytes]) -> bool:
@@ -102,8 +121,11 @@ def _spool(spool: IO[bytes], source: Transaction) -> bool:
     if (meta := read_meta(source)) is None:
         return False
     for table, key, row in source.scan():
-        if meta.head is not None and (table, key) != (META, "settings"):
-            rows.verified(table, key, row.value)
+        if table == ERASED:
+            continue
+        has_checksum = meta.head is not None and (table, key) != (META, "settings")
+        if has_checksum and rows.verified(table, key, row.value) is None:
+            raise ValueError(rows.Damage(table, key, False, None))
         spool.write(json.dumps([table, key, row.time, len(row.value)]).encode() + b"\n" + row.value)
     return True
 

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 
+from satcore.serving._ledger.crowding import Effort
 from satcore.serving._stores.protocol import StoreError
 from satcore.serving._syncer import Syncer
 
@@ -22,7 +23,7 @@ class EarlySyncs:
         is_shared = syncer.ledger.store.salt is None
         if self._pause is not None and is_shared and not syncer.health().failed_syncs:
             with suppress(StoreError):
-                syncer.sync()
+                syncer.sync(Effort.LEAST)
 
     def ask(self, name: str, arms: int) -> None:
         """Sync to learn of a test's arms with that hash, but no more often than the thread does."""

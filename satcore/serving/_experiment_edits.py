@@ -10,6 +10,7 @@ from satcore.serving._accumulators import archive, earlier_shares
 from satcore.serving._accumulators.experiment_stats import TestStats
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import SegmentEdit
+from satcore.serving._ledger.replica import Replica
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class TestEdit(SegmentEdit):
     @property
     def key(self) -> int:
         return key_of(self.segment)
+
+    def stored_plan(self, replica: Replica) -> TestPlan | None:
+        stats = replica.segments.get(self.key)
+        return None if stats is None else stats.test
 
     def describe(self, draft: Draft, plan: TestPlan) -> None:
         description = draft.description_or_new(self.key, self.segment)
@@ -37,6 +42,13 @@ class OpenTest(TestEdit):
     plan: TestPlan
     threshold: Threshold | None
     length: int | None
+
+    def is_made(self, replica: Replica) -> bool:
+        plan, stored = self.plan, self.stored_plan(replica)
+        return stored is not None and (stored.first_key, stored.number) == (
+            plan.first_key,
+            plan.number,
+        )
 
     def apply(self, draft: Draft) -> None:
         key, plan = self.key, self.plan
@@ -100,6 +112,12 @@ class FinishTest(TestEdit):
     arm: str
     overrides: bool
 
+    def is_made(self, replica: Replica) -> bool:
+        plan = self.stored_plan(replica)
+        if plan is None or plan.shipped is None:
+            return False
+        return plan.arms[plan.shipped] == self.arm or not self.overrides
+
     def apply(self, draft: Draft) -> None:
         archive.restore(draft, self.key)
         plan = draft.plan(self.key)
@@ -120,6 +138,12 @@ class FinishTest(TestEdit):
 class ExpireTest(TestEdit):
     """Finishes a test, if it has really expired and no worker has done so yet."""
 
+    can_wait = True
+
+    def is_made(self, replica: Replica) -> bool:
+        plan = self.stored_plan(replica)
+        return plan is None or plan.shipped is not None
+
     def apply(self, draft: Draft) -> None:
         plan = draft.plan(self.key)
         if plan is not None and plan.shipped is None and plan.expires_at <= draft.now:
@@ -129,7 +153,17 @@ class ExpireTest(TestEdit):
 
 @dataclass(frozen=True)
 class ArchiveTest(TestEdit):
-    """Archives a finished test that has long had no decision, or else counts its decisions anew."""
+    """Archives a finished test that has long had no decision, or else counts its decisions anew.
+
+    `counted_at` is when they had last been counted.
+    """
+
+    counted_at: int
+    can_wait = True
+
+    def is_made(self, replica: Replica) -> bool:
+        plan = self.stored_plan(replica)
+        return plan is None or plan.counted_at != self.counted_at
 
     def apply(self, draft: Draft) -> None:
         plan = draft.plan(self.key)

@@ -34,6 +34,7 @@ from satcore.serving._experiment_edits import (
     RemoveTestArms,
 )
 from satcore.serving._ledger.catalogue import CatalogueVersion
+from satcore.serving._ledger.crowding import Effort
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._rules import LiveRules
 from satcore.serving._served_tests import ServedTests
@@ -311,7 +312,7 @@ class Experiments(TestRequests, Syncing):
         with syncer.state.sync_lock, _state.loading(f"the store {ledger.store}"):
             found = ledger.store.read(partial(archive.read, ledger.replica, [test.key]))
         if test.key not in found:  # another worker has restored or deleted it meanwhile
-            syncer.sync()
+            syncer.sync(Effort.LEAST)
             test = self._core.require_test(id)
             return test, ledger.replica.test(test.key, test.plan.first_key)
         stats = found[test.key]

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from satcore._core.serving.worker import WorkerCore
+from satcore.serving._ledger.crowding import Effort
 from satcore.serving._stores.protocol import StoreError
 from satcore.serving._syncer import Syncer, logger
 
@@ -51,7 +52,7 @@ class Lifecycle:
             return
         thread = self.start()
         if not state.has_tried.is_set() and store.salt is not None:
-            self._syncer.sync()  # a store in memory is never away
+            self._syncer.sync(Effort.MOST)  # a store in memory is never away
         elif not state.has_tried.is_set() and thread is not None:
             state.has_tried.wait(thread.sync_at_once() + FIRST_WAIT - time.monotonic())
 
@@ -87,7 +88,7 @@ class Lifecycle:
         try:
             with state.sync_lock:
                 if not self._flushed:
-                    self._syncer.sync()
+                    self._syncer.sync(Effort.USUAL)
                     self._flushed = True
                 self._syncer.flush()
             # After a failure the thread stays, so that the work can still be carried at exit.
@@ -160,7 +161,7 @@ class _Background:
                 with self._syncer.state.sync_lock:
                     self._syncer.ledger.store.close()
             else:
-                self._syncer.sync()
+                self._syncer.sync(Effort.USUAL)
         except Exception as error:
             unforeseen = not isinstance(error, OSError | ValueError)
             outcome = "" if self._is_exiting else ", and will be retried"
@@ -184,7 +185,7 @@ class _Background:
             self._wake.set()
 
     def begin_exit(self) -> None:
-        self._is_exiting = True
+        self._is_exiting = self._syncer.state.is_leaving = True
         self._end()
 
     def await_exit(self, deadline: float) -> None:

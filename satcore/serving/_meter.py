@@ -16,7 +16,7 @@ from satcore.serving._reports import Health
 _QUEUED = "queued_decisions", "queued_rewards"
 _OF_SYNCS = "lost_decisions", "lost_rewards", "syncs", "seconds_syncing", "failures"
 _OF_DEPLOYMENT = "founded", "closed", "gains", "losses", "changes"  # as its head has them
-_NAMES = *COUNTER_NAMES, *_OF_SYNCS, *_OF_DEPLOYMENT, "synced_at", "clock_offset"
+_NAMES = *COUNTER_NAMES, *_OF_SYNCS, *_OF_DEPLOYMENT, "damaged", "synced_at", "clock_offset"
 
 
 class Meter:
@@ -45,7 +45,7 @@ class Meter:
         figures = dict(zip(_OF_SYNCS, own, strict=True), clock_offset=health.clock_offset)
         if head is not None and health.last_sync is not None:
             figures["synced_at"] = health.last_sync
-            figures |= {name: getattr(head, name) for name in _OF_DEPLOYMENT}
+            figures |= {name: getattr(head, name) for name in (*_OF_DEPLOYMENT, "damaged")}
         self._write(figures)
 
     def _write(self, figures: Mapping[str, float]) -> None:
@@ -78,6 +78,7 @@ class Meter:
         if founded := every["founded"].max(initial=0):
             # A deployment that was started afresh counts from 0 again.
             found |= {n: every[n][every["founded"] == founded].max() for n in _OF_DEPLOYMENT}
+        found["damaged"] = living["damaged"].max(initial=0)
         found["synced_at"] = living["synced_at"].min(initial=math.inf)
         found["clock_offset"] = max(living["clock_offset"], key=abs, default=0.0)
         return {name: float(value) for name, value in found.items()}

@@ -1,7 +1,7 @@
 """The Recommender: it checks its arguments, and puts a worker's parts together."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
@@ -14,7 +14,6 @@ from satcore import _checks as check
 from satcore._core.serving.core import Requests
 from satcore._core.serving.decision import Decision
 from satcore._core.serving.model_core import ModelCore
-from satcore._core.serving.tickets import key_of
 from satcore._core.serving.worker import segment_name
 from satcore._seeding import Role, Seed, private_stream
 from satcore.bandits._policy import ArmT, Policy
@@ -27,6 +26,7 @@ from satcore.contextual._spec import ContextualSpec, encode_items
 from satcore.serving._accumulators.slots import weights_of
 from satcore.serving._labels import Labels
 from satcore.serving._ledger import edits
+from satcore.serving._pending import Pending
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats, segment_names
@@ -122,6 +122,7 @@ class Recommender(Requests[ArmT], Syncing):
             sync_every=sync_every,
             clock=clock,
         )
+        self._pending = Pending(self._syncer)
         if parts.start is not None:
             self._starting_edits[parts.start.key] = parts.start
             self._syncer.add_edit(parts.start)
@@ -182,7 +183,8 @@ class Recommender(Requests[ArmT], Syncing):
         self._started()
         plain, now, syncer = self._labels.catalogue(arms), self._core.now(), self._syncer
         items = self._new_items(plain, arms, features)
-        self._refuse_removal(self._controls().difference(plain) & set(self._arms_to_come()))
+        with syncer.state.edit_lock:
+            self._refuse_removal(self._pending.arms().keys() & self._pending.controls() - {*plain})
         # Whatever the clocks say, this call comes after those that this worker knows of.
         queued = [edit.time for *_, edit in syncer.edits[:] if isinstance(edit, edits.SetArms)]
         known = max(
@@ -200,7 +202,9 @@ class Recommender(Requests[ArmT], Syncing):
         """
         self._started()
         plain = self._listed(arms)
-        self._syncer.add_edit(edits.AddArms(plain, features=self._new_items(plain, arms, features)))
+        self._syncer.add_edit(
+            edits.ChangeArms(plain, features=self._new_items(plain, arms, features))
+        )
 
     def _new_items(
         self, plain: list[int | str], arms: object, features: object
@@ -215,8 +219,9 @@ class Recommender(Requests[ArmT], Syncing):
         given = arms if features is None and isinstance(arms, Mapping) else features
         if not isinstance(given, Mapping | None):
             raise TypeError(f"features must map arms to theirs, not be a {type(given).__name__}")
-        given, known = given or {}, set(self._arms_to_come() if ledger.has_loaded else ())
-        needed = [arm for arm in plain if arm in given or arm not in known]
+        with self._syncer.state.edit_lock:
+            given, known = given or {}, self._pending.arms() if ledger.replica.is_loaded else ()
+            needed = [arm for arm in plain if arm in given or arm not in known]
         encode_items(described, needed, given)
         return {arm: copy(given[arm]) for arm in needed}
 
@@ -227,33 +232,19 @@ class Recommender(Requests[ArmT], Syncing):
         keeps at least one arm, and any control.
         """
         self._started()
-        removal = edits.RemoveArms(frozenset(self._listed(arms)))
-        self._refuse_removal(self._controls() & removal.arms)
-        if self._syncer.ledger.has_loaded and not removal.arms_after(self._arms_to_come()):
-            raise ValueError("a catalogue needs at least one arm, but this would remove them all")
-        self._syncer.add_edit(removal)
-
-    def _arms_to_come(self) -> Sequence[int | str]:
-        """The catalogue as this worker's queued calls would leave it."""
-        arms: Sequence[int | str] = self._syncer.ledger.replica.catalogue.arms
-        for *_, edit in self._syncer.edits[:]:
-            if isinstance(edit, edits.CatalogueUpdate):
-                arms = edit.arms_after(arms)
-        return arms
-
-    def _controls(self) -> set[int | str | None]:
-        ledger = self._syncer.ledger
-        with ledger.lock:
-            stored = {key: stats.threshold for key, stats in ledger.replica.segments.items()}
-        for *_, edit in self._syncer.edits[:]:
-            if isinstance(edit, edits.SetThreshold | edits.DeleteSegment):
-                stored[key_of(edit.segment)] = getattr(edit, "threshold", None)
-        return ledger.settings.controls(stored.values())
+        removed, syncer = frozenset(self._listed(arms)), self._syncer
+        with syncer.state.edit_lock:
+            self._refuse_removal(self._pending.controls() & removed)
+            if syncer.ledger.replica.is_loaded and self._pending.arms().keys() <= removed:
+                raise ValueError(
+                    "a catalogue needs at least one arm, but this would remove them all"
+                )
+            syncer.add_edit(edits.ChangeArms(removed=removed))
 
     @staticmethod
-    def _refuse_removal(controls: set[int | str | None]) -> None:
+    def _refuse_removal(controls: Set[int | str | None]) -> None:
         if controls:
-            raise ValueError(f"{controls.pop()!r} is the control, so it cannot be removed")
+            raise ValueError(f"{next(iter(controls))!r} is the control, so it cannot be removed")
 
     def _listed(self, arms: object) -> list[int | str]:
         if isinstance(arms, int | np.integer):  # which a constructor takes for a number of arms
@@ -269,7 +260,8 @@ class Recommender(Requests[ArmT], Syncing):
         stored = None
         if threshold is not None:
             checked = self._rules.checked_threshold(threshold)
-            stored = encode_threshold(with_control(checked, self._arms_to_come()))
+            with self._syncer.state.edit_lock:
+                stored = encode_threshold(with_control(checked, list(self._pending.arms())))
         self._syncer.add_edit(edit := edits.SetThreshold(segment_name(segment), stored))
         if not edit.segment:
             self._starting_edits[None] = edit

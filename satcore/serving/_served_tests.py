@@ -108,16 +108,19 @@ class ServedTests(Refresher[ExperimentsCore]):
         return served if is_the_same else ServedTest(key, plan)
 
     def _queue_expiries(self, syncer: Syncer, replica: Replica) -> None:
-        """Have the next sync finish the tests that have expired, and archive those that are idle.
+        """Have this worker's next fold finish the expired tests, and archive the idle ones.
 
-        This sync has counted all that was due, and has checked this worker's clock.
+        By now, this worker's clock has been checked.
         """
-        while self._expiries and self._expiries[0][0] <= syncer.time:
+        while self._expiries and self._expiries[0][0] <= syncer.proven_time:
             time, name = heapq.heappop(self._expiries)
             if self._expiring.get(name) == time:
                 del self._expiring[name]
                 plan = replica.segments[key_of(name)].test
-                is_running = plan is not None and plan.shipped is None
-                syncer.add_edit(ExpireTest(name) if is_running else ArchiveTest(name))
+                assert plan is not None
+                is_running = plan.shipped is None
+                syncer.add_edit(
+                    ExpireTest(name) if is_running else ArchiveTest(name, plan.counted_at)
+                )
         if len(self._expiries) > 2 * len(self._expiring) + 1000:  # most have been deleted
             self._expiries = sorted((time, name) for name, time in self._expiring.items())

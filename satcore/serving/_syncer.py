@@ -3,30 +3,28 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any, Protocol
-
-import numpy as np
 
 from satcore._core.serving.queue import WorkQueue
 from satcore._core.serving.tickets import key_of
 from satcore._core.serving.worker import WorkerCore
 from satcore._state import MismatchError
-from satcore._stats.scale import stated_scale
 from satcore.serving._accumulators.slots import rotated_share
 from satcore.serving._census import Census
 from satcore.serving._keyring import Keyring
 from satcore.serving._ledger.arm_lists import ArmList
 from satcore.serving._ledger.batch import QueuedEdit, Receipt, SyncBatch
 from satcore.serving._ledger.catalogue import CatalogueVersion
+from satcore.serving._ledger.crowding import Effort
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.ledger import Ledger
 from satcore.serving._ledger.replica import Replica
-from satcore.serving._ledger.rows import Records, runs
 from satcore.serving._meter import Meter
 from satcore.serving._reports import Health, SyncReport
 from satcore.serving._stores.protocol import FOREVER
+from satcore.serving._switching import yielding_soon
 from satcore.serving._unmatched import UnmatchedRewards
 
 logger = logging.getLogger("satcore.serving")
@@ -37,7 +35,7 @@ _SEVERAL_WORKERS = (
 )
 _FEW_STRAYS = 20  # tickets, as when one worker hands over to the next
 _MOST_LAST_SYNCS = 10  # a sync can queue edits, and other threads may go on serving
-_MOST_SCALES = 10  # between a reward and its arm's mean, if the policy's scale is right
+_BETWEEN_FOLDS = 0.01  # the seconds in which others can take a turn while a backlog drains
 
 
 @dataclass
@@ -49,6 +47,7 @@ class WorkerState:
     sync_lock: threading.RLock = field(default_factory=threading.RLock)
     edit_lock: threading.RLock = field(default_factory=threading.RLock)
     syncing: bool = False
+    is_leaving: bool = False  # whether the process is exiting, and so leaves any backlog
     has_tried: threading.Event = field(default_factory=threading.Event)  # a sync has ended
     mismatch: MismatchError | None = None  # why the store refuses this worker, if it does
     meter: Meter | None = None  # kept only once metrics have been asked for
@@ -58,7 +57,8 @@ class WorkerState:
     failures: int = 0
     seconds_syncing: float = 0.0
     dropped: tuple[int, int] = (0, 0)
-    reported_overflow: tuple[int, int] = (0, 0)
+    reported_losses: tuple[int, ...] = (0, 0, 0, 0)  # those, and what has overflowed
+    made: list[Edit] = field(default_factory=list)  # the edits that requests have yet to follow
 
 
 class Refreshes(Protocol):
@@ -84,11 +84,10 @@ class Syncer:
         self._hidden: list[int | str] = []  # ...and those of its arms that requests do not get
         self._states: dict[int, WorkerState] = {}
         self.edits: list[QueuedEdit] = []  # a forked child makes them too, if it syncs first
-        self._edits_numbered = 0
-        self.time = 0  # the deployment's, at the last sync
+        self._edits_numbered = self.edits_made = 0
+        self.time = self.proven_time = 0  # those of the last sync's receipt
         self._last_sync: float | None = None
         self._offset = 0
-        self._doubts_scale = False
         self.census: Census | None = None  # kept only once metrics have been asked for
         self._set_rotated_share()
 
@@ -118,9 +117,11 @@ class Syncer:
             self.edits.append(QueuedEdit(self.state.queue.worker, self._edits_numbered, edit))
 
     def has_work(self) -> bool:
-        return bool(self.edits) or any(self.state.queue.sizes()[:2])
+        return any(not each.edit.can_wait for each in self.edits) or any(
+            self.state.queue.sizes()[:2]
+        )
 
-    def sync(self) -> SyncReport:
+    def sync(self, effort: Effort) -> SyncReport:
         state = self.state
         with state.sync_lock:
             if state.syncing:  # from a signal handler, perhaps
@@ -129,10 +130,9 @@ class Syncer:
             try:
                 state.syncing = True
                 state.failed_syncs += 1
-                report, has_more = self._sync(state)
-                if has_more:
-                    both = zip(astuple(report), astuple(self._sync(state)[0]), strict=True)
-                    report = SyncReport(*map(sum, both))
+                with yielding_soon():
+                    reports = list(self._passes(state, effort))
+                report = SyncReport(*map(sum, zip(*map(astuple, reports), strict=True)))
                 state.failed_syncs, state.mismatch = 0, None
             except MismatchError as error:
                 state.mismatch = MismatchError(*error.args)  # without the frames that it would hold
@@ -143,6 +143,7 @@ class Syncer:
                 state.failures += bool(state.failed_syncs)
                 state.seconds_syncing += time.perf_counter() - start
                 state.has_tried.set()
+                self._ledger.store.rest()
                 self.publish_metrics()
             return report
 
@@ -150,7 +151,7 @@ class Syncer:
         """Sync until the work that is queued now has reached the store."""
         for attempt in range(_MOST_LAST_SYNCS):
             if self.has_work() or (self.state.queue.held_rewards and not attempt):
-                self.sync()
+                self.sync(Effort.LEAST)
 
     def retire(self) -> None:
         """Free this worker's seat among the metrics, and log the rewards that stay unchecked."""
@@ -161,11 +162,44 @@ class Syncer:
         if state.meter is not None:
             state.meter.leave()
 
-    def _sync(self, state: WorkerState) -> tuple[SyncReport, bool]:
+    def _passes(self, state: WorkerState, effort: Effort) -> Iterator[SyncReport]:
+        """Sync once, and again for as long as a backlog from before the start is left."""
+        report, receipt, has_more = self._sync(state, effort)
+        yield report
+        start = receipt.time
+        while has_more or (receipt.backlog_from <= start and effort and not state.is_leaving):
+            if not has_more and self._ledger.store.salt is None:
+                state.has_tried.set()  # The first answer need not wait for the rest.
+                time.sleep(_BETWEEN_FOLDS)
+            report, receipt, has_more = *self._sync(state, effort)[:2], False
+            yield report
+
+    def _carry(self, state: WorkerState, batch: SyncBatch, effort: Effort) -> Receipt:
+        """Record a batch part by part, and give the last part's receipt."""
+        ledger, queue, unmatched = self._ledger, state.queue, state.unmatched
+        for part in batch.parts(ledger.most, len(ledger.replica.catalogue.arms)):
+            receipt = ledger.record(replace(part, awaited=unmatched.workers), effort)
+            queue.remove(len(part.decisions), len(part.rewards))
+            if made := {each[:2] for each in part.edits} - {
+                each[:2] for each in receipt.edits_left
+            }:
+                with state.edit_lock:
+                    state.made += [each.edit for each in part.edits if each[:2] in made]
+                    self.edits[:] = [each for each in self.edits if each[:2] not in made]
+                    self.edits_made += len(made)
+            decisions, rewards = state.dropped
+            state.dropped = decisions + receipt.dropped_decisions, rewards + receipt.dropped_rewards
+            unmatched.update(receipt.arrived, receipt.unmatched, receipt.time)
+            for warning in receipt.warnings:
+                logger.warning("%s", warning)
+        queue.forget_names()
+        return receipt
+
+    def _sync(self, state: WorkerState, effort: Effort) -> tuple[SyncReport, Receipt, bool]:
         """Sync once, and tell also whether new secrets have left more to carry at once."""
         self._core.now()  # a faulty clock raises here, and is not taken for a damaged store
         queue, edits = state.queue, self.edits[:]
-        batch = SyncBatch(queue.worker, *queue.copy(), edits, state.unmatched.workers)
+        batch = SyncBatch(queue.worker, self._ledger.retention, *queue.copy(), edits)
         batch = replace(
             batch,
             inputs=queue.copy_inputs(len(batch.decisions)),
@@ -173,10 +207,9 @@ class Syncer:
             proposed_secret=self._keyring.proposal,
             secrets=self._keyring.for_the_store(),
         )
-        receipt = self._ledger.record(batch)
-        queue.remove(len(batch.decisions), len(batch.rewards))
-        del self.edits[: len(edits)]
-        self.time, self._last_sync = receipt.time, (receipt.time - self._core.offset) / 1e6
+        receipt = self._carry(state, batch, effort)
+        self.time, self.proven_time = receipt.time, receipt.proven_time
+        self._last_sync = (receipt.time - self._core.offset) / 1e6
         queue.started = queue.started or receipt.time
         report = self._report(state, batch, receipt)
         self._set_rotated_share()
@@ -191,25 +224,23 @@ class Syncer:
             hidden = hidden if len(hidden) < len(catalogue.arms) else []
             self._core.hide(self._hidden + hidden)  # until requests have the new catalogue
         changed = replica.touched | set(map(key_of, replica.retired)) if self.census else set()
-        self._refresher.refresh(self, replica, [each.edit for each in edits])
+        self._refresher.refresh(self, replica, state.made)
+        state.made = []
         self._core.hide(hidden)
         self._hidden, self._catalogue = hidden, catalogue
         if self.census:
             self.census.update(replica, changed, self.time)
-        return report, has_more
+        return report, receipt, has_more
 
     def _report(self, state: WorkerState, batch: SyncBatch, receipt: Receipt) -> SyncReport:
         """Count and log what was lost, and what else the caller should know."""
-        dropped = receipt.dropped_decisions, receipt.dropped_rewards
-        overflow, reported = state.queue.sizes()[2:], state.reported_overflow
-        overflowed = overflow[0] - reported[0], overflow[1] - reported[1]
-        state.reported_overflow = overflow
-        state.dropped = state.dropped[0] + dropped[0], state.dropped[1] + dropped[1]
+        losses = *state.dropped, *state.queue.sizes()[2:]
+        new = [now - before for now, before in zip(losses, state.reported_losses, strict=True)]
+        dropped, overflowed, state.reported_losses = new[:2], new[2:], losses
         for lost, why in ((dropped, "were past the retention"), (overflowed, "passed queue_limit")):
             if any(lost):
                 logger.warning("%d decisions and %d rewards %s, and are lost", *lost, why)
-        unmatched = state.unmatched.update(receipt.arrived, receipt.unmatched, receipt.time)
-        if unmatched:
+        if unmatched := state.unmatched.count_lost(receipt.settled_time):
             logger.warning(
                 "%d rewards are left out, since their decisions have not reached the store",
                 unmatched,
@@ -217,42 +248,13 @@ class Syncer:
         if state.queue.strays and not state.has_reported_strays:
             state.has_reported_strays = True
             logger.error("a ticket is invalid, since %s", _SEVERAL_WORKERS)
-        for warning in receipt.warnings:
-            logger.warning("%s", warning)
         if self._core.offset != self._offset:
             self._offset = self._core.offset
             logger.warning(
-                "this worker's clock differs from the others' by %.0f s, and it follows theirs",
+                "this worker's clock differs from the deployment's by %.0f s, and it follows that",
                 -self._offset / 1e6,
             )
-        self._check_scale(batch.rewards)
-        return SyncReport(
-            len(batch.decisions), len(batch.rewards), *dropped, *overflowed, unmatched
-        )
-
-    def _check_scale(self, rewards: Records) -> None:
-        """Log once if a segment's extreme rewards lie far from their arms' means."""
-        outside = rewards.compress((rewards["value"] < 0) | (rewards["value"] > 1))
-        settings = self._ledger.settings
-        has_no_scale = "squares" in settings.figures or settings.family.least >= 0
-        if self._doubts_scale or not len(outside) or has_no_scale:
-            return
-        replica, scale = self._ledger.replica, stated_scale(settings.options)
-        outside = outside[np.lexsort((outside["value"], outside["segment"]))]
-        extremes = outside[[i for start, end in runs(outside["segment"]) for i in (start, end - 1)]]
-        arms, largest = replica.catalogue.ids_of(extremes).tolist(), 0.0
-        for (key, value), arm in zip(extremes[["segment", "value"]].tolist(), arms, strict=True):
-            if key in replica.segments:
-                figures = replica.segments[key].rows(arm, arm + 1)[1]
-                for count, total in figures[:, replica.layout.places(["seen", "sum"])].tolist():
-                    largest = max(largest, abs(value - total / count) if count >= 1 else 0)
-        if largest > _MOST_SCALES * scale:
-            self._doubts_scale = True
-            logger.warning(
-                "a reward lies %.3g from its arm's mean, but the policy's scale is %g, so the "
-                "intervals of status are too narrow: use a policy with a scale of about %.2g",
-                *(largest, scale, largest / 2),
-            )
+        return SyncReport(*[len(batch.decisions), len(batch.rewards), *new, unmatched])
 
     def require_all_clicks(self) -> None:
         """Refuse to judge arms if many clicks have shown that others go to other workers."""

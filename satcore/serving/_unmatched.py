@@ -25,21 +25,28 @@ class UnmatchedRewards:
     def workers(self) -> Collection[int]:
         return list(self._waiting)
 
-    def update(self, arrived: Mapping[int, Ranges], new: Records, now: int) -> int:
-        """Take in what a sync found, and return the number of rewards that are newly lost."""
+    def update(self, arrived: Mapping[int, Ranges], new: Records, now: int) -> None:
+        """Take in what a part of a sync has found."""
         for worker, numbers in arrived.items():
             waiting = self._waiting[worker]
             matched = numbers.holds(waiting["number"])
             self.lost -= int(np.count_nonzero(waiting["is_lost"][matched]))
             self._waiting[worker] = waiting[~matched]
+            if matched.all():
+                del self._waiting[worker]
         for worker in set(new["worker"].tolist()):
             self._add(worker, new[new["worker"] == worker], now)
+
+    def count_lost(self, settled: int) -> int:
+        """Give the number that are newly lost, now that the store has all from before that time."""
         newly_lost = 0
         for worker, waiting in list(self._waiting.items()):
-            due = ~waiting["is_lost"] & (waiting["time"] <= now - self._window)
+            due = ~waiting["is_lost"] & (waiting["time"] <= settled - self._window)
             waiting["is_lost"] |= due
             newly_lost += int(np.count_nonzero(due))
-            self._waiting[worker] = waiting[waiting["time"] > now - self._window - self._retention]
+            self._waiting[worker] = waiting[
+                waiting["time"] > settled - self._window - self._retention
+            ]
             if not len(self._waiting[worker]):
                 del self._waiting[worker]
         self.lost += newly_lost

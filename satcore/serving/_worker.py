@@ -18,6 +18,7 @@ from satcore.serving._kinds import scheme_of
 from satcore.serving._ledger.arm_lists import ArmList
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.clock import FleetClock
+from satcore.serving._ledger.crowding import Effort
 from satcore.serving._ledger.ledger import Ledger
 from satcore.serving._ledger.scheme import Accumulator
 from satcore.serving._lifecycle import Lifecycle
@@ -83,7 +84,7 @@ class Syncing:
             settings,
             catalogue,
             check.microseconds("retention", retention),
-            FleetClock(core.now, core.shift_time, settings.window),
+            FleetClock(core, settings.window, is_given=clock is not _SYSTEM_CLOCK),
             scheme_of(settings, *learners),
         )
         keyring = Keyring(core, read_secrets(secret), ledger.store)
@@ -116,10 +117,10 @@ class Syncing:
         """Carry the queued work to the store, and serve from what all workers have brought there.
 
         A background thread does this by default. If it raises `StoreError`, the work stays queued
-        and serving goes on. `StateError` means that the store is damaged, is newer, or holds a
-        deployment that this worker does not fit, such as one with another window.
+        and serving goes on. `StateError` means that the deployment has been deleted, is beyond
+        repair, is newer, or does not fit this worker, as when it has another window.
         """
-        return self._started().sync()
+        return self._started().sync(Effort.MOST)
 
     def health(self) -> Health:
         """Report this worker's queue, losses, syncs and clock."""

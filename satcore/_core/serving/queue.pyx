@@ -146,15 +146,19 @@ cdef class WorkQueue:
         return np.frombuffer(inputs)
 
     def remove(self, Py_ssize_t decisions, Py_ssize_t rewards):
-        """Remove what the last `copy` gave: that many of the oldest decisions and rewards."""
-        cdef dict names = {}
+        """Remove that many of the oldest decisions and rewards, which the last `copy` gave."""
         with cython.critical_section(self.guard):
-            self.copied_names = names
             del self.decisions[:decisions * sizeof(QueuedDecision)]
             del self.inputs[:decisions * self.input_bytes]
             del self.rewards[:rewards * sizeof(QueuedReward)]
             self.counters[<int>QUEUED_DECISIONS] = len(self.decisions) // sizeof(QueuedDecision)
             self.counters[<int>QUEUED_REWARDS] = len(self.rewards) // sizeof(QueuedReward)
+
+    def forget_names(self):
+        """Drop the names that `copy` gave, once all the decisions that it gave have been removed."""
+        cdef dict names = {}
+        with cython.critical_section(self.guard):
+            self.copied_names, names = names, self.copied_names
 
     def sizes(self):
         """How many decisions and rewards are queued, and how many of each have ever overflowed."""

@@ -17,12 +17,12 @@ from satcore._core.serving.stats import StoredStats
 from satcore.serving._columns import Layout
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.draft import Draft
-from satcore.serving._ledger.journal import Changes, Page
-from satcore.serving._ledger.replica import OutOfDateError, Replica, read_table
+from satcore.serving._ledger.journal import Changes, Page, loss_of
+from satcore.serving._ledger.replica import Replica, read_table
 from satcore.serving._ledger.rows import ARCHIVE, DELETED, OUTCOMES, SHARES
 from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
-from satcore.serving._stores.protocol import KEYS_AT_ONCE, NEVER, Store, Transaction
+from satcore.serving._stores.protocol import KEYS_AT_ONCE, NEVER, OutOfDateError, Store, Transaction
 
 _WEEK = 7 * 86_400_000_000
 
@@ -67,15 +67,17 @@ class Archive(Accumulator):
     """Keeps what workers know of the tests that have left their memory, archived or deleted."""
 
     def load(self, store: Store, replica: Replica) -> None:
-        replica.deleted = {int(key, 16) for key in store.read(lambda reader: reader.keys(DELETED))}
-        for key, contents in read_table(store, OUTCOMES, str):
+        keys = store.read(partial(rows.keys, table=DELETED))
+        replica.deleted = {int(key, 16) for key in keys if rows.is_number(key)}
+        for key, contents in read_table(store, replica, OUTCOMES):
             replica.outcomes[int(key, 16)] = contents.decode()
 
     def load_rest(self, store: Store, replica: Replica) -> None:
         keys = list(replica.outcomes)
         for i in range(0, len(keys), KEYS_AT_ONCE):
             replica.segments |= store.read(partial(read, replica, keys[i : i + KEYS_AT_ONCE]))
-        if not replica.outcomes.keys() <= replica.segments.keys():
+        absent = [f"{key:x}" for key in keys if key not in replica.segments]
+        if absent and None in store.read(partial(rows.get, table=OUTCOMES, keys=absent)):
             raise OutOfDateError  # a worker has restored one meanwhile
 
     def follow(self, replica: Replica) -> None:
@@ -88,28 +90,32 @@ class Archive(Accumulator):
             if (stats := draft.stats(key)) is None or (plan := stats.test) is None:
                 continue
             outcome = json.dumps(Outcome.of(plan))
-            contents = Page.of(stats, 0, draft.entry).encode()
-            rows.put(draft.store, ARCHIVE, f"{key:x}", zlib.compress(contents))
+            page = Page.of(stats, 0, draft.entry)
+            contents, loss = page.encode(), loss_of(draft.layout, page.ids, page.figures)
+            whole, stand_in = zlib.compress(contents), zlib.compress(rows.header_of(contents))
+            rows.put(draft.store, ARCHIVE, f"{key:x}", whole, None, loss, stand_in)
             rows.put(draft.store, OUTCOMES, f"{key:x}", outcome.encode())
             draft.delete_pages(key)
             draft.archived[key] = outcome
         for key in (*draft.archived, *draft.deleted):
-            draft.store.delete(SHARES, f"{key:x}")
+            rows.delete(draft.store, SHARES, f"{key:x}")
 
 
 def restore(draft: Draft, key: int) -> None:
-    """Bring a test back, if it is archived."""
-    if not draft.is_archived(key):
+    """Bring a test back, if it is archived. One of which only the outcome is left stays so."""
+    if not draft.is_archived(key) or not (
+        contents := rows.get(draft.store, ARCHIVE, [f"{key:x}"])[0]
+    ):
         return
-    page = _decode(*rows.require(draft.store, ARCHIVE, [f"{key:x}"]))
+    page = _decode(contents)
     assert page.description is not None
     assert page.description.test is not None
     plan = page.description.test._replace(counted_at=NEVER, decisions=-1)
     draft.described[key] = page.description._replace(created_in=draft.entry, test=plan)
     segments = np.full(len(page.ids), key, np.uint64)
     draft.warm_starts[key] = [Changes(segments, page.ids, draft.layout.widened(page.figures))]
-    draft.store.delete(ARCHIVE, f"{key:x}")
-    draft.store.delete(OUTCOMES, f"{key:x}")
+    rows.delete(draft.store, ARCHIVE, f"{key:x}")
+    rows.delete(draft.store, OUTCOMES, f"{key:x}")
 
 
 def read(replica: Replica, keys: Sequence[int], store: Transaction) -> dict[int, StoredStats]:
@@ -122,6 +128,7 @@ def read(replica: Replica, keys: Sequence[int], store: Transaction) -> dict[int,
             assert page.description is not None
             page.description.apply_to(found[key])
             found[key].add(page.ids, replica.layout.widened(page.figures))
+    replica.damage |= store.damage
     return found
 
 

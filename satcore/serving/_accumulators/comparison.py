@@ -15,6 +15,7 @@ from satcore.serving._ledger.journal import Changes
 from satcore.serving._ledger.rows import Records
 from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
+from satcore.serving._stores.protocol import KEYS_AT_ONCE
 
 # What a test's rule learns from, in place of the count, the sum and the amounts.
 TESTED = "exposure", "tested_sum", "tested_nonzero", "tested_squares"
@@ -71,7 +72,9 @@ class Comparisons(Accumulator):
     def purge(self, draft: Draft, time: int) -> None:
         """Purge the shares of format version 2. A reward that is later misses only the proof."""
         window = draft.settings.window
-        for key in draft.store.timed(rows.SHARES, time - window - max(window, _TEN_MINUTES)):
+        for key in draft.store.timed(
+            rows.SHARES, time - window - max(window, _TEN_MINUTES), most=KEYS_AT_ONCE
+        ):
             draft.store.delete(rows.SHARES, key)
 
 

@@ -71,8 +71,10 @@ def _read(draft: Draft, keys: list[int]) -> dict[int, Sets]:
     """Read the tests' rows, as this transaction has left them so far."""
     names, written = [f"{key:x}" for key in keys], draft.store.written.get(SHARES, {})
     return {
-        key: _decode(rows.verified(SHARES, name, written[name].value if name in written else value))
-        for key, name, value in zip(keys, names, draft.store.get(SHARES, names), strict=True)
+        key: _decode(
+            rows.verified(SHARES, name, written[name].value) if name in written else stored
+        )
+        for key, name, stored in zip(keys, names, rows.get(draft.store, SHARES, names), strict=True)
     }
 
 

@@ -17,6 +17,7 @@ from satcore._text import first_few
 from satcore.serving._ledger.catalogue import CatalogueVersion, Lists
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import Edit, SetArms, change_catalogue
+from satcore.serving._ledger.head import Head
 from satcore.serving._stores.protocol import NEVER
 
 _MOST_SEEN = 1000  # lists
@@ -40,6 +41,15 @@ class ArmList:
     def unknown_arms(self, catalogue: CatalogueVersion) -> list[int | str]:
         """List the arms that only other lists have brought, which this release may not know."""
         return _arms_of(catalogue, np.setdiff1d(catalogue.lists.brought, self._keys))
+
+    def is_known(self, catalogue: CatalogueVersion) -> bool:
+        """Tell whether the store has seen this list, so that it has no changes to make."""
+        seen = catalogue.lists.seen
+        return bool(seen) and (self.is_recorded or self._digest in seen)
+
+    def owes_heartbeat(self, catalogue: CatalogueVersion, head: Head, now: int) -> bool:
+        """Tell whether this is the last list, and its workers should say that they are there."""
+        return catalogue.lists.seen[-1] == self._digest and now - head.list_served_at >= _HEARTBEAT
 
     def follow(self, draft: Draft, edits: Sequence[Edit]) -> None:
         """Make this list's changes, if it has any, before the worker's own edits."""

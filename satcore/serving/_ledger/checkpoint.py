@@ -4,31 +4,37 @@ from itertools import islice
 
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.head import Head
-from satcore.serving._ledger.journal import Page, PageId, page_key
+from satcore.serving._ledger.journal import Page, PageId, loss_of, page_key
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import JOURNAL, PAGES
-from satcore.serving._stores.protocol import Transaction
+from satcore.serving._stores.protocol import KEYS_AT_ONCE, Transaction
 
 # The journal is kept as large as the pages, and at least this. A worker that lags by more than
 # that does better to load the pages.
 LEAST_JOURNAL_BYTES = 2 << 20
+# A busy fleet could turn that over between two syncs of one worker, so entries that are this young
+# may make it this many times as large.
+_YOUNG, _MOST_GROWTH = 10_000_000, 8
 _LEAST_BUDGET = 4000
 
 
 def shorten_journal(
-    store: Transaction, head: Head, replica: Replica, gone: set[int], appended: int
+    store: Transaction, head: Head, replica: Replica, gone: set[int], appended: int, now: int
 ) -> list[PageId]:
     """Save the pages that the oldest entries need, drop those entries, and list the pages.
 
-    It saves about twice as many bytes as the sync appends, so the journal shrinks, and no sync
+    It saves about twice as many bytes as the fold appends, so the journal shrinks, and no fold
     writes much more than it changed. The replica must be at the head.
     """
-    excess = replica.journal_bytes - max(LEAST_JOURNAL_BYTES, replica.page_bytes)
-    first = head.first
-    for size in islice(replica.entry_sizes, max(0, len(replica.entry_sizes) - 1)):
-        if excess <= 0:
+    usual, first, total = (
+        max(LEAST_JOURNAL_BYTES, replica.page_bytes),
+        head.first,
+        replica.journal_bytes,
+    )
+    for size, time in islice(replica.entries, min(max(0, len(replica.entries) - 1), KEYS_AT_ONCE)):
+        if total <= usual * (_MOST_GROWTH if abs(now - time) < _YOUNG else 1):
             break
-        first, excess = first + 1, excess - size
+        first, total = first + 1, total - size
     saved: list[PageId] = []
     budget = max(2 * appended, _LEAST_BUDGET)
     for page, changed_in in replica.unsaved.items():
@@ -41,7 +47,7 @@ def shorten_journal(
             budget -= save_page(store, replica, page)
             saved.append(page)
     for number in range(head.first, first):
-        store.delete(JOURNAL, f"{number:x}")
+        rows.delete(store, JOURNAL, f"{number:x}")
     head.first = first
     return saved
 
@@ -51,7 +57,8 @@ def save_page(store: Transaction, replica: Replica, id: PageId) -> int:
     page = Page.of(replica.segments[id[0]], id[1], replica.position)
     contents = page.encode()
     if len(page.ids) or page.description is not None:
-        rows.put(store, PAGES, page_key(id), contents)
+        loss = loss_of(replica.layout, page.ids, page.figures)
+        rows.put(store, PAGES, page_key(id), contents, None, loss, rows.header_of(contents))
     else:
-        store.delete(PAGES, page_key(id))
+        rows.delete(store, PAGES, page_key(id))
     return len(contents)

@@ -20,33 +20,38 @@ class NewRewards(NamedTuple):
 
     late: Records  # a reward of each closed decision whose value changes, with the new value
     displaced: NDArray[np.float64]  # the value with which each of those decisions was counted
-    unmatched: Records  # those whose decisions have not arrived
+    unmatched: list[int]  # the places of those whose decisions have not arrived
 
 
 def new_decisions(
     numbers: Numbers, batch: SyncBatch, too_old: int, purged_entry: int
-) -> tuple[Records, int]:
-    """Note the batch's decisions as arrived. Return the new ones, and how many were dropped.
+) -> tuple[slice | NDArray[np.bool_], int]:
+    """Note the batch's decisions as arrived. Return which are new, and how many were dropped.
 
     One made by `too_old` is dropped, since its reward may have been purged. So is one that a failed
     sync may have recorded, if the proof of that may have been purged since.
     """
-    decisions = batch.decisions
-    if not len(decisions):
-        return decisions, 0
-    unseen = ~numbers.of(batch.worker).arrived.holds(decisions["number"])
-    doubtful = decisions["time"] <= too_old
-    if batch.attempt is not None and batch.attempt.entry <= purged_entry:
-        doubtful |= decisions["number"] < batch.attempt.end
-    new = decisions.compress(unseen & ~doubtful)
-    if len(new):
-        own = numbers.to_change(batch.worker)
-        own.latest = max(own.latest, int(new["time"].max()))
-        for start, end in runs(new["number"] - np.arange(len(new))):
-            first = int(new["number"][start])
-            own.arrived.add(first, first + end - start)
-            own.open.add(first, first + end - start)
-    return new, int(np.count_nonzero(unseen & doubtful))
+    own, times, numbered = (
+        numbers.of(batch.worker),
+        *(batch.decisions[n] for n in ("time", "number")),
+    )
+    attempt, first = batch.attempt, int(numbered[0])
+    unproven_to = attempt.end if attempt is not None and attempt.entry <= purged_entry else 0
+    new: slice | NDArray[np.bool_] = slice(None)
+    spans, dropped = [(first, first + len(times))], 0  # A queue numbers them without gaps.
+    if first < max([unproven_to, *own.arrived.bounds[-1:]]) or times.min() <= too_old:
+        unseen, doubtful = (
+            ~own.arrived.holds(numbered),
+            (times <= too_old) | (numbered < unproven_to),
+        )
+        new, dropped = unseen & ~doubtful, int(np.count_nonzero(unseen & doubtful))
+        spans = [(first + start, first + end) for start, end in runs(new) if new[start]]
+    if spans:
+        numbers.to_change(batch.worker).latest = max(own.latest, int(times[new].max()))
+    for span in spans:
+        own.arrived.add(*span)
+        own.open.add(*span)
+    return new, dropped
 
 
 def new_rewards(numbers: Numbers, earliest: EarliestRewards, rewards: Records) -> NewRewards:
@@ -60,11 +65,11 @@ def new_rewards(numbers: Numbers, earliest: EarliestRewards, rewards: Records) -
         maker = numbers.of(worker)
         if number not in maker.arrived:
             unmatched.append(i)
-        elif number not in maker.open and (worker, number) not in closed:
-            closed[worker, number] = i, earliest.of(worker, number)
+        elif number not in maker.open and earliest.is_whole(worker, number):
+            closed.setdefault((worker, number), (i, earliest.of(worker, number)))
         earliest.offer(*offer)
     changes = [(i, old, earliest.of(*decision)) for decision, (i, old) in closed.items()]
     changes = [(i, old, new) for i, old, new in changes if new != old]
     late = rewards[[i for i, _, _ in changes]]
     late["value"] = [new for _, _, new in changes]
-    return NewRewards(late, np.array([old for _, old, _ in changes]), rewards[unmatched])
+    return NewRewards(late, np.array([old for _, old, _ in changes]), unmatched)

@@ -109,7 +109,7 @@ class Draft:
 
     def delete(self, key: int, time: int) -> None:
         self.delete_pages(key)
-        self.store.delete(HISTORY, f"{key:x}")
+        rows.delete(self.store, HISTORY, f"{key:x}")
         rows.put(self.store, DELETED, f"{key:x}", b"%d" % time, max(self.now, self.head.next_purge))
         self.deleted.add(key)
         self._deleted_at[key] = time
@@ -120,7 +120,7 @@ class Draft:
 
     def delete_pages(self, key: int) -> None:
         for page in self._replica.pages_of(key):
-            self.store.delete(PAGES, page_key(page))
+            rows.delete(self.store, PAGES, page_key(page))
 
     def created_and_deleted(
         self, keys: NDArray[np.uint64]

@@ -4,9 +4,10 @@ An edit applies to the deployment as it is then, so edits on different workers a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +20,25 @@ from satcore.serving._columns import Layout
 from satcore.serving._ledger.catalogue import ITEMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
+from satcore.serving._ledger.replica import Replica
 
 
 class Edit(ABC):
+    """A worker takes a turn for an edit, unless that is made already or `can_wait` for its next."""
+
+    can_wait: ClassVar[bool] = False
+
     @abstractmethod
     def apply(self, draft: Draft) -> None: ...
+
+    @property
+    def size(self) -> int:
+        """What it costs, in rows of figures."""
+        return 50
+
+    def is_made(self, replica: Replica) -> bool:
+        """Tell whether it would surely change nothing, as when every worker makes the same call."""
+        return False
 
     def segment_keys(self) -> list[int]:
         """The keys of the segments that it names."""
@@ -45,12 +60,16 @@ class CatalogueUpdate(Edit):
     features: Mapping[int | str, object] = field(default_factory=dict, kw_only=True)
 
     @abstractmethod
-    def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]: ...
+    def change(self, arms: dict[int | str, None]) -> None:
+        """Change a catalogue's arms, which are the keys, in place."""
 
     def apply(self, draft: Draft) -> None:
-        change_catalogue(draft, self.arms_after(draft.catalogue.arms), self.features, draft.now)
+        arms, named = dict.fromkeys(draft.catalogue.arms), dict[int | str, None]()
+        self.change(arms)
+        change_catalogue(draft, list(arms), self.features, draft.now)
         # An arm that a call names is known to the application, whichever list has brought it.
-        lists, named = draft.catalogue.lists, self.arms_after(())
+        self.change(named)
+        lists = draft.catalogue.lists
         if len(lists.brought) and len(named):
             brought = np.setdiff1d(lists.brought, np.fromiter(map(key_of, named), np.uint64))
             if len(brought) < len(lists.brought):
@@ -108,8 +127,9 @@ class SetArms(CatalogueUpdate):
     arms: Sequence[int | str]
     time: int
 
-    def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]:
-        return self.arms
+    def change(self, arms: dict[int | str, None]) -> None:
+        arms.clear()
+        arms.update(dict.fromkeys(self.arms))
 
     def apply(self, draft: Draft) -> None:
         """The latest call wins. One that is dated in the future had a wrong clock, and yields."""
@@ -120,19 +140,62 @@ class SetArms(CatalogueUpdate):
 
 
 @dataclass(frozen=True)
-class AddArms(CatalogueUpdate):
-    arms: Sequence[int | str]
+class ChangeArms(CatalogueUpdate):
+    """Removes some arms, and adds others at the end."""
 
-    def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]:
-        return list(dict.fromkeys([*arms, *self.arms]))
+    added: Sequence[int | str] = ()
+    removed: frozenset[int | str] = frozenset()
+
+    def change(self, arms: dict[int | str, None]) -> None:
+        for arm in self.removed:
+            arms.pop(arm, None)
+        arms.update(dict.fromkeys(self.added))
+
+    def is_made(self, replica: Replica) -> bool:
+        added, removed = (
+            np.fromiter(map(key_of, e), np.uint64) for e in (self.added, self.removed)
+        )
+        catalogue = replica.catalogue
+        is_named = not np.isin(added, catalogue.lists.brought).any()
+        is_there, stays = catalogue.find(added)[1], catalogue.find(removed)[1]
+        return bool(is_named and is_there.all() and not stays.any())
 
 
-@dataclass(frozen=True)
-class RemoveArms(CatalogueUpdate):
-    arms: frozenset[int | str]
+def merged(edits: Sequence[Edit]) -> Iterator[tuple[Edit, int]]:
+    """Give the edits with neighbouring `ChangeArms` as one, each with how many it stands for.
 
-    def arms_after(self, arms: Sequence[int | str]) -> Sequence[int | str]:
-        return [arm for arm in arms if arm not in self.arms]
+    Each change of a catalogue costs time in proportion to its size. An arm that is removed and
+    added again must start afresh, so that takes two changes.
+    """
+    start = 0
+    while start < len(edits):
+        added: dict[int | str, None] = {}
+        features: dict[int | str, object] = {}
+        removed, end = set[int | str](), start
+        while end < len(edits) and isinstance(edit := edits[end], ChangeArms):
+            if not removed.isdisjoint(edit.added):
+                break
+            edit.change(added)
+            removed |= edit.removed
+            features.update(
+                {arm: each for arm, each in edit.features.items() if arm not in features}
+            )
+            end += 1
+        if end > start + 1:
+            yield ChangeArms(list(added), frozenset(removed), features=features), end - start
+        else:
+            yield edits[start], 1
+        start = max(end, start + 1)
+
+
+def first_part(edits: Sequence[Edit], most: int, arms: int) -> int:
+    """Count the first edits that together cost about `most`, given the catalogue's size."""
+    count = 0
+    for edit, own in merged(edits):
+        if most <= 0:
+            break
+        count, most = count + own, most - edit.size - arms * isinstance(edit, CatalogueUpdate)
+    return count
 
 
 @dataclass(frozen=True)
@@ -149,6 +212,10 @@ class SetAttribute(Edit):
 @dataclass(frozen=True)
 class SetThreshold(SegmentEdit):
     threshold: object  # as JSON holds it
+
+    def is_made(self, replica: Replica) -> bool:
+        stats = replica.segments.get(key_of(self.segment))
+        return stats is not None and bool(stats.threshold == self.threshold)
 
     def apply(self, draft: Draft) -> None:
         key = key_of(self.segment)
@@ -178,6 +245,14 @@ class WarmStart(SegmentEdit):
     arm_keys: NDArray[np.uint64]
     figures: Mapping[str, NDArray[np.float64]]
     unit_rewards: bool
+
+    @property
+    def size(self) -> int:
+        return super().size + len(self.arm_keys)
+
+    def is_made(self, replica: Replica) -> bool:
+        stats = replica.segments.get(key_of(self.segment))
+        return stats is not None and self.key in stats.warm_starts
 
     def rows(self, layout: Layout, now: int) -> NDArray[np.float64]:
         """Lay the figures out, with a row for each arm."""
@@ -215,6 +290,10 @@ class WarmModel(WarmStart):
     inputs: NDArray[np.float64]
     sites: NDArray[np.float64]
 
+    @property
+    def size(self) -> int:
+        return super().size + len(self.sites)
+
     def apply(self, draft: Draft) -> None:
         segment = key_of(self.segment)
         used_before = draft.description_or_new(segment, self.segment).warm_starts
@@ -228,6 +307,9 @@ class WarmModel(WarmStart):
 @dataclass(frozen=True)
 class TrainedStart(WarmStart):
     """What the constructor's policy has learned. A deployment that has learned more ignores it."""
+
+    def is_made(self, replica: Replica) -> bool:
+        return bool(replica.rows)
 
     def apply(self, draft: Draft) -> None:
         if draft.is_new(key_of(self.segment)):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -12,7 +13,8 @@ from satcore.serving._ledger.rows import META
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import NEVER, Transaction
 
-COPYING = "copying"  # the key of a row that is there for as long as a copy is being written
+# The keys of the rows that are there for as long as a copy is being written, or a deletion made.
+COPYING, DELETING = "copying", "deleting"
 
 # For each slot, the rewards of the rotated slates that had it: in that slot, and in their first.
 SlotRewards: TypeAlias = Sequence[Sequence[float]]
@@ -47,6 +49,11 @@ class Head:
         secret: The deployment's own, once a worker without a secret has needed it.
         spare_secrets: Others that have signed tickets, each with the time when that was last so.
         unsigned_until: Up to this time, an earlier satcore issued tickets without a secret.
+        lineage: Tells this deployment from another that was founded under its name. It is 0 for
+            one that was migrated.
+        crowded_until: The time up to which the deployment counts as crowded.
+        damaged: The number of rows that have been mended since the last `check --repair`.
+        repairs: How often the statistics have been mended, after which every worker loads anew.
     """
 
     token: int
@@ -72,6 +79,10 @@ class Head:
     secret: str | None = field(default=None, repr=False)
     spare_secrets: Mapping[str, int] = field(default_factory=dict, repr=False)
     unsigned_until: int = NEVER
+    lineage: int = 0
+    crowded_until: int = NEVER
+    damaged: int = 0
+    repairs: int = 0
 
 
 class Meta(NamedTuple):
@@ -83,11 +94,15 @@ class Meta(NamedTuple):
 
 def read_meta(store: Transaction) -> Meta | None:
     """Read the settings and the head, or give None if the store has no such deployment."""
-    text, head, copying = store.get(META, ["settings", "head", COPYING])
+    text, head, copying, deleting = store.get(META, ["settings", "head", COPYING, DELETING])
     if copying is not None:
         raise _state.StateError("a copy into it has not finished: wait for that, or delete it")
+    if deleting is not None:
+        raise _state.StateError("its deletion has not finished: wait for that, or delete it again")
+    text = _whole_settings(store, text)
+    contents = rows.verified(META, "head", head) or rows.get(store, META, ["head"])[0]
     if text is None:
-        if head is not None:
+        if head is not None or contents is not None:
             raise ValueError("its settings are missing")
         return None
     settings, body, version = _read_settings(text)
@@ -95,14 +110,25 @@ def read_meta(store: Transaction) -> Meta | None:
         return Meta(settings, None, body, False)
     if version == 1:
         raise ValueError("its settings do not match their checksum")
-    contents = rows.verified(META, "head", head)
     if contents is None:
-        raise ValueError("its head is missing")
+        raise ValueError("its head is damaged or missing")
     is_current = version == _state.VERSIONS["store"]
     fields = json.loads(contents)
     if not is_current:
         fields["next_purge"] = fields.pop("anchor")
     return Meta(settings, Head(**fields), body, is_current)
+
+
+def _whole_settings(store: Transaction, text: bytes | None) -> bytes | None:
+    """Give the settings' row if it is sound and of today's format, and else its stand-in if any."""
+    with suppress(ValueError, KeyError, TypeError):
+        if text is not None and _read_settings(text)[2] == _state.VERSIONS["store"]:
+            return text
+    (manifest,) = store.get(rows.manifest_of(META), ["settings"])
+    if (stand_in := rows.read_manifest(META, "settings", manifest)[1]) in (None, text):
+        return text
+    store.damage.add((META, "settings"))
+    return stand_in
 
 
 @lru_cache(maxsize=16)
@@ -116,7 +142,8 @@ def _read_settings(text: bytes) -> tuple[Settings, _state.Body, int]:
 
 
 def write_settings(store: Transaction, settings: Settings) -> None:
-    store.put(META, "settings", settings.text)
+    rows.put(store, META, "settings", settings.text)
+    store.put(META, "settings", settings.text)  # without a checksum, so that any release reads it
 
 
 def write_head(store: Transaction, head: Head) -> None:

@@ -1,6 +1,6 @@
 """The statistics in the store: pages of them, and a journal of the changes since.
 
-A sync appends one entry, with only what it changed, and every worker reads the entries that it has
+A fold appends one entry, with only what it changed, and every worker reads the entries that it has
 not seen. A page holds a range of one segment's arms. Saving pages lets old entries be dropped.
 """
 
@@ -16,6 +16,8 @@ from satcore._core.serving.stats import StoredStats
 from satcore._core.statistics import LastChange
 from satcore.serving._columns import Layout
 from satcore.serving._ledger import rows
+from satcore.serving._ledger.rows import Loss
+from satcore.serving._stores.protocol import FOREVER
 
 PAGE_BITS = 10  # a page has the arms whose ids agree above these bits
 
@@ -83,11 +85,12 @@ def add_up(layout: Layout, *parts: Changes) -> Changes:
 
 @dataclass(frozen=True)
 class Entry:
-    """What one sync changed, in the order in which it is applied.
+    """What one fold changed, in the order in which it is applied.
 
     Attributes:
         token: Marks the journal up to here.
         previous: The token of the entry before, so that a store that lost entries is noticed.
+            Both are 0 in a blank entry, which stands in for one that is lost.
         worker: The id of the worker that wrote it.
         time: That worker's.
         compared: Whether that worker had had a chance to compare its clock with the others'.
@@ -127,11 +130,28 @@ class Entry:
         header, data = rows.unpack(contents)
         fields = {"archived": [], **header}  # format version 2 had no archive
         pages, size, width = fields.pop("sizes")
+        pages *= bool(data)
         fields["pages"] = np.frombuffer(data, "<u8", 3 * pages).reshape(pages, 3)
         fields["ids"], fields["figures"] = _split(data[24 * pages :], size, width)
         fields["saved"] = [(key, number) for key, number in fields["saved"]]
         fields["described"] = [(key, Description.decode(each)) for key, each in fields["described"]]
         return cls(**fields)
+
+
+BLANK_ENTRY = rows.pack(
+    {
+        **dict.fromkeys(["token", "previous", "worker", "time", "compared"], 0),
+        **dict.fromkeys(["saved", "deleted", "described", "models"], ()),
+        "latest": FOREVER,
+        "sizes": (0, 0, 0),
+    }
+)
+
+
+def loss_of(layout: Layout, ids: NDArray[np.uint32], figures: NDArray[np.float64]) -> Loss:
+    """Count the decisions in these rows: by the arms' or by the totals', whichever have more."""
+    counts = np.bincount(ids == 0, figures[:, layout["count"]].clip(min=0), 2)
+    return Loss(int(np.ceil(counts.max())))
 
 
 def pages_of(changes: Changes) -> NDArray[np.uint64]:
@@ -189,7 +209,8 @@ def _packed(figures: NDArray[np.float64], ids: NDArray[np.uint32]) -> list[NDArr
 def _split(
     data: memoryview, size: int, width: int
 ) -> tuple[NDArray[np.uint32], NDArray[np.float64]]:
-    """Give the ids and the figures that `_packed` gave."""
+    """Give the ids and the figures that `_packed` gave. A stand-in has only a header, so none."""
+    size *= bool(data)
     if len(data) == size * (8 * width + 4):
         figures = np.frombuffer(data, "<f8", size * width).reshape(size, width)
         return np.frombuffer(data[figures.nbytes :], "<u4"), figures

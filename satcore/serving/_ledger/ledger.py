@@ -1,41 +1,36 @@
-"""One worker's link to the store: it sets the store up, keeps a replica, and records batches."""
+"""Records one worker's batches. It folds them, or leaves them in the inbox for another to fold."""
 
-import threading
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
-from satcore import _state
-from satcore._state import MismatchError
-from satcore.serving._ledger import replica as replicas
-from satcore.serving._ledger import rows, version1
+from satcore.serving._ledger import crowding, inbox
 from satcore.serving._ledger.batch import Attempt, Receipt, SyncBatch
 from satcore.serving._ledger.catalogue import CatalogueVersion
-from satcore.serving._ledger.clock import FleetClock
-from satcore.serving._ledger.head import Head, Meta, read_meta, write_head, write_settings
+from satcore.serving._ledger.clock import FleetClock, Reading
+from satcore.serving._ledger.crowding import Effort
+from satcore.serving._ledger.edits import first_part
+from satcore.serving._ledger.head import Head
+from satcore.serving._ledger.link import Link
+from satcore.serving._ledger.numbers import Numbers, Ranges
 from satcore.serving._ledger.record import Recorded, Recorder
-from satcore.serving._ledger.replica import News, OutOfDateError, Replica
-from satcore.serving._ledger.rows import META, NUMBERS
+from satcore.serving._ledger.replica import LostWritesError, News
+from satcore.serving._ledger.rows import DamageError
 from satcore.serving._ledger.scheme import Scheme
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import (
     FOREVER,
-    NEVER,
-    NoStoreError,
     Store,
-    StoreError,
+    StoreBusyError,
     StoreFullError,
     Transaction,
 )
 
-T = TypeVar("T")
-
-_LOADS = 5  # that may be overtaken in a row
+_BRIEFLY = 0.2  # the seconds for which one of a few workers waits, to see its own work at once
 
 
-class Ledger:
-    """One thread at a time may record. Any thread may read `replica` while it holds `lock`."""
+class Ledger(Link):
+    """`most` is the number of decisions, of rewards or of edited rows that a transaction takes."""
 
     def __init__(
         self,
@@ -46,169 +41,138 @@ class Ledger:
         clock: FleetClock,
         scheme: Scheme,
     ) -> None:
-        self.store, self.retention, self._scheme = store, retention, scheme
-        self.settings = settings.with_columns(scheme.columns)
-        self.replica = Replica(self.settings, catalogue)
-        self.has_loaded = False
+        super().__init__(store, settings, catalogue, clock, scheme)
+        self.retention, self.most = retention, scheme.most_decisions
         self.head: Head | None = None  # as of the last batch that was recorded
-        self._clock = clock
-        self._has_company = False
-        self.become_new_worker()
+        self._has_company, self._appended = False, 0
 
     def become_new_worker(self) -> None:
-        """Drop what a forked child must not inherit."""
-        self.lock = threading.RLock()
+        super().become_new_worker()
         self._attempt: Attempt | None = None
-        self._warnings: list[str] = []
-        for accumulator in self._scheme.accumulators:
-            accumulator.forget()
 
-    def record(self, batch: SyncBatch) -> Receipt:
-        """Record a batch, and bring the replica up to date with every worker's.
+    def record(self, batch: SyncBatch, effort: Effort) -> Receipt:
+        """Record one part of a batch, and bring the replica up to date with the store.
 
         After a StoreError it may or may not be recorded, and must be brought again.
         """
         try:
-            receipt = retried(self.store, partial(self._record, batch, frees_space=False))
+            receipt = self.loaded(partial(self._record, batch, effort))
         except StoreFullError:
             # Closing windows and purging make room, so they go on while nothing new is taken.
-            nothing = SyncBatch(batch.worker, batch.decisions[:0], batch.rewards[:0], {})
-            retried(self.store, partial(self._record, nothing, frees_space=True))
+            nothing = SyncBatch(batch.worker, batch.retention)
+            with suppress(StoreBusyError):
+                if not self.restoring:
+                    self.loaded(partial(self._fold, nothing, 0, frees=True), frees_space=True)
             raise
-        receipt.warnings += self._warnings
-        self._attempt, self._warnings = None, []
+        receipt.warnings[:0] = self.warnings
+        self._attempt, self.warnings, self.head = None, [], self.replica.head
         return receipt
 
-    def _record(self, batch: SyncBatch, *, frees_space: bool) -> Receipt:
+    def _record(self, batch: SyncBatch, effort: Effort) -> Receipt:
+        self._restore(SyncBatch(batch.worker, batch.retention))
+        if not (self._has_company or self._is_crowded()):
+            with suppress(StoreBusyError):
+                return self._fold(batch, _BRIEFLY)
+        # Reading the others' entries first keeps a fold short, and tells whether one is needed.
+        arrived = self.store.read(partial(self._follow_awaited, batch))
+        if self._needs_turn(batch):
+            return self._fold(batch, None)
+        with suppress(StoreBusyError):
+            if not self._is_crowded():
+                return self._fold(batch, _BRIEFLY)
+            if self._should_fold(batch, effort):
+                return self._fold(batch, 0)
+        return self._append(batch, arrived)
+
+    def _restore(self, nothing: SyncBatch) -> None:
+        """Put back what the store has lost, once it has closed all that the copy had closed."""
+        while self.restoring:
+            time = self.restored_time
+            while self._fold(nothing, None, closes_by=time).backlog_from <= time:
+                pass
+            while self.restoring:
+                part = self.restoring[: first_part(self.restoring, self.most, 0)]
+                self._fold(replace(nothing, repairs=part), None, closes_by=time)
+                del self.restoring[: len(part)]
+
+    def _is_crowded(self) -> bool:
+        return crowding.is_crowded(self.replica.head, self._clock.read(), self.settings.window)
+
+    def _follow_awaited(self, batch: SyncBatch, store: Transaction) -> dict[int, Ranges]:
+        self.follow(store)
+        (numbers := Numbers(store)).fetch(batch.awaited)
+        return {worker: numbers.of(worker).arrived for worker in batch.awaited}
+
+    def _needs_turn(self, batch: SyncBatch) -> bool:
+        """Tell whether the batch has more than another worker could take from the inbox."""
+        replica, head, family = self.replica, self.replica.head, self.settings.family
+        return (
+            any(not (edit.can_wait or edit.is_made(replica)) for *_, edit in batch.edits)
+            or (batch.arm_list is not None and not batch.arm_list.is_known(replica.catalogue))
+            or (head.secret is None and batch.proposed_secret is not None)
+            or (family.is_rate if not head.unit_rewards else not batch.has_unit_rewards())
+            or bool(len(batch.decisions) and family.name and not replica.settings.family.name)
+        )
+
+    def _should_fold(self, batch: SyncBatch, effort: Effort) -> bool:
+        head, lists, now = self.replica.head, batch.arm_list, self._clock.read()
+        return effort > Effort.LEAST and (
+            (self.head is not None and self.head.last == head.last)
+            or (effort == Effort.MOST and not len(batch.decisions) + len(batch.rewards))
+            or (lists is not None and lists.owes_heartbeat(self.replica.catalogue, head, now))
+        )
+
+    def _read_time(self, worker: int) -> Reading:
+        clocks, self.replica.clocks = self.replica.clocks, {}
+        clocks.pop(worker, None)
+        self._has_company = len(clocks) > 2
+        return self._clock.compare(clocks, self.replica.head.time)
+
+    def _note_attempt(self, batch: SyncBatch) -> None:
+        if len(batch.decisions):
+            entry = self.replica.head.last + 1 if self._attempt is None else self._attempt.entry
+            self._attempt = Attempt(entry, int(batch.decisions["number"][-1]) + 1)
+
+    def _fold(
+        self,
+        batch: SyncBatch,
+        patience: float | None,
+        *,
+        closes_by: int = FOREVER,
+        frees: bool = False,
+    ) -> Receipt:
         batch = replace(batch, attempt=self._attempt)
-        try:
-            if self.replica.token is None:
-                self._load(frees_space)
-            elif self._has_company:  # read most of their entries without holding them up
-                self._catch_up(*self.store.read(self._read_news))
-            recorded = self.store.transact(partial(self._write, batch, frees_space))
-            self._apply(News(recorded.entries, recorded.head, recorded.catalogue))
-            for accumulator in self._scheme.accumulators:
-                accumulator.confirm(self.replica)
-            self.replica.newly_deleted.clear()
-        except (OutOfDateError, NoStoreError):
-            self.replica.token = None
-            raise OutOfDateError from None
-        self.head = recorded.head
+
+        def work(store: Transaction) -> Recorded:
+            store.frees_space = frees
+            self.follow(store)
+            time = self._read_time(batch.worker)
+            recorder = Recorder(store, self.replica, self.settings, self._scheme, batch, time)
+            recorded = recorder.record(self.most, closes_by)
+            DamageError.raise_any(store)
+            self._note_attempt(batch)
+            return recorded
+
+        recorded = self.store.transact(work, patience)
+        self.apply(News(recorded.entries, recorded.head, recorded.catalogue))
+        for accumulator in self._scheme.accumulators:
+            accumulator.confirm(self.replica)
+        self.replica.newly_deleted.clear()
         return recorded.receipt
 
-    def _load(self, frees_space: bool) -> None:
-        if not self._is_set_up():
-            self.store.transact(partial(self._set_up, frees_space))
-        seen = self.replica.position if self.has_loaded else None
-        loaded = replicas.load(self.store, seen, self._scheme.columns, self._scheme.load)
-        self._require_fit(loaded.settings, loaded.catalogue)
-        self.replica, self.has_loaded = loaded, True
-
-    def _is_set_up(self) -> bool:
-        """Tell whether the store is ready for this worker, without taking a turn."""
-        try:
-            meta = self.store.read(read_meta)
-        except NoStoreError:
-            return False
-        if meta is None or not meta.is_current:
-            return False
-        self.settings.require_same_counting(meta.settings)
-        return meta.settings.layout.columns.covers(self._scheme.columns)
-
-    def _set_up(self, frees_space: bool, store: Transaction) -> None:
-        """Found the deployment or migrate it, and give its rows this worker's columns.
-
-        Other workers notice new columns at their next sync, and load the statistics anew.
-        """
-        meta = read_meta(store)
-        store.frees_space = frees_space and meta is not None
-        head: Head | None
-        if meta is None:
-            head = self._first_head(store, self.replica.catalogue)
-            if self.has_loaded:
-                self._warnings = ["the store has lost this deployment, which starts afresh"]
-        else:
-            self._require_fit(meta.settings, self._stored_catalogue(store, meta))
-            head = None if meta.is_current else self._migrate(store, meta)
-        settings = self.settings if meta is None else meta.settings
-        write_settings(store, settings.with_columns(self._scheme.columns))
-        if head is not None:
-            write_head(store, replace(head, founded=self._clock.read()))
-
-    @staticmethod
-    def _stored_catalogue(store: Transaction, meta: Meta) -> CatalogueVersion:
-        if meta.head is None:
-            return version1.read_catalogue(store)
-        return CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
-
-    def _first_head(self, store: Transaction, catalogue: CatalogueVersion) -> Head:
-        rows.put(store, META, "catalogue", catalogue.encode())
-        return Head(rows.new_token(), catalogue.token, self._clock.read())
-
-    def _migrate(self, store: Transaction, meta: Meta) -> Head:
-        """Give the head of a deployment of format version 1 or 2.
-
-        The rows of version 2 need no change, since every reader takes them as they are.
-        """
-        if (head := meta.head) is None:
-            old, _ = version1.read(store, meta)
-            head = self._first_head(store, old.catalogue)
-            version1.migrate(store, meta, old, head)
-        # The time of a worker's row is that of its latest decision, or later.
-        times = store.timed(NUMBERS if meta.head else version1.WORKERS, FOREVER).values()
-        head.unsigned_until = max(times, default=NEVER)
-        return head
-
-    def _require_fit(self, stored: Settings, catalogue: CatalogueVersion) -> None:
-        self.settings.require_same_counting(stored)
-        ours, theirs = self.replica.catalogue.arm_type, catalogue.arm_type
-        if ours is not None and ours != theirs:
-            raise MismatchError(f"its arms are of type {theirs}, and the policy's of type {ours}")
-
-    def _read_news(self, store: Transaction) -> tuple[Settings, News]:
-        meta = read_meta(store)
-        if meta is None or meta.head is None or not meta.is_current:
-            raise OutOfDateError
-        if meta.settings.columns != self.replica.settings.columns:
-            raise OutOfDateError
-        self.settings.require_same_counting(meta.settings)
-        return meta.settings, self.replica.read_news(store, meta.head)
-
-    def _catch_up(self, settings: Settings, news: News) -> Head:
-        self._apply(news)
-        self.replica.settings = settings
-        return news.head
-
-    def _apply(self, news: News) -> None:
-        with self.lock:
-            self.replica.apply(*news)
-            for accumulator in self._scheme.accumulators:
-                accumulator.follow(self.replica)
-
-    def _write(self, batch: SyncBatch, frees_space: bool, store: Transaction) -> Recorded:
-        store.frees_space = frees_space
-        head = self._catch_up(*self._read_news(store))
-        clocks, self.replica.clocks = self.replica.clocks, {}
-        clocks.pop(batch.worker, None)
-        self._has_company = len(clocks) > 2
-        for accumulator in self._scheme.accumulators:
-            accumulator.catch_up(store, self.replica)
-        time = self._clock.compare(clocks)
-        recorder = Recorder(store, head, self.replica, self.settings, self._scheme, batch, time)
-        recorded = recorder.record(self.retention)
-        if len(batch.decisions):
-            entry = head.last + 1 if batch.attempt is None else batch.attempt.entry
-            self._attempt = Attempt(entry, int(batch.decisions["number"][-1]) + 1)
-        return recorded
-
-
-def retried(store: Store, work: Callable[[], T]) -> T:
-    """Run work that other workers may overtake, and name the store in what it finds damaged."""
-    with _state.loading(f"the store {store}"):
-        for _ in range(_LOADS):
-            try:
-                return work()
-            except OutOfDateError:
-                continue
-    raise StoreError(f"cannot use {store}: it keeps changing while it is read")
+    def _append(self, batch: SyncBatch, arrived: dict[int, Ranges]) -> Receipt:
+        """Leave the batch in the inbox. Its rewards count as unmatched until a later sync tells."""
+        head, time = self.replica.head, self._read_time(batch.worker)
+        secrets = [each for each in batch.secrets if each != head.secret]
+        if len(batch.decisions) or len(batch.rewards) or secrets:
+            left = replace(batch, attempt=self._attempt, secrets=secrets)
+            self._note_attempt(batch)
+            self._appended += 1
+            if not inbox.append(self.store, left, self._appended, time.now):
+                raise LostWritesError
+        receipt = Receipt(time.now, batch.rewards, arrived)
+        receipt.proven_time = time.now if time.is_proven else min(time.now, head.time)
+        receipt.settled_time = min(time.now, head.time) - crowding.LATELY
+        waiting = (each for each in batch.edits if each.edit.can_wait)
+        receipt.edits_left = [each for each in waiting if not each.edit.is_made(self.replica)]
+        return receipt

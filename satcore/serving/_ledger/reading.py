@@ -3,21 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
-from satcore._core.serving.queue import DECISION, REWARD
 from satcore.serving._ledger import replica as replicas
-from satcore.serving._ledger import version1
+from satcore.serving._ledger import rows, version1
 from satcore.serving._ledger.batch import SyncBatch
 from satcore.serving._ledger.clock import Reading
 from satcore.serving._ledger.head import read_meta
-from satcore.serving._ledger.ledger import retried
+from satcore.serving._ledger.link import retried
 from satcore.serving._ledger.record import Recorded, Recorder
-from satcore.serving._ledger.replica import OutOfDateError, Replica
-from satcore.serving._ledger.rows import OPEN
+from satcore.serving._ledger.replica import Replica
+from satcore.serving._ledger.rows import INBOX, OPEN
 from satcore.serving._ledger.scheme import Scheme
 from satcore.serving._settings import Settings
-from satcore.serving._stores.protocol import FOREVER, Store, Transaction
+from satcore.serving._stores.protocol import FOREVER, OutOfDateError, Store, Transaction
 
 
 def read_only(
@@ -25,7 +22,8 @@ def read_only(
 ) -> tuple[Replica, int] | None:
     """Give a deployment with the time of its last change, or None if the store has none such.
 
-    The windows that have closed by `now` count, even if no worker was left to close them.
+    The windows that have closed by now count, even if no worker was left to close them. `now` is
+    for a store without a clock. It does without any damaged rows, which the replica lists.
     """
     return retried(store, partial(_read, store, now, scheme_of))
 
@@ -58,29 +56,32 @@ def _read(
 def _close_windows(
     replica: Replica, scheme: Scheme, now: int, store: Transaction
 ) -> Recorded | None:
-    """Work out the sync that would close the windows that are due, without committing it.
+    """Work out the fold that would take all that waits, without committing it.
 
-    It gives None if none is due, or if a worker has synced meanwhile and so closes them itself.
+    It gives None if nothing waits, or if a worker has folded meanwhile and so does that itself.
     """
 
     def is_overtaken() -> bool:
         meta = read_meta(store)
         return meta is None or meta.head is None or meta.head.token != replica.token
 
-    meta, window = read_meta(store), replica.settings.window
-    due = store.timed(OPEN, now - window)
-    if meta is None or meta.head is None or not due or is_overtaken():
+    window, now = replica.settings.window, store.time or now
+    waiting = rows.timed(store, OPEN, now - window, most=1) | rows.timed(
+        store, INBOX, FOREVER, most=1
+    )
+    if not waiting or is_overtaken():
         return None
-    time = max(meta.head.time, max(due.values()) + window)
-    nothing = SyncBatch(0, np.zeros(0, DECISION), np.zeros(0, REWARD), {})
-    reading = Reading(time, FOREVER, compared=False)
-    recorder = Recorder(store, meta.head, replica, replica.settings, scheme, nothing, reading)
+    nothing = SyncBatch(0, replica.head.retention)
+    reading = Reading(max(now, replica.head.time), FOREVER, compared=False, is_proven=False)
     try:
-        recorded = recorder.record(meta.head.retention)
-    except ValueError:
+        recorded = Recorder(store, replica, replica.settings, scheme, nothing, reading).record(
+            FOREVER
+        )
+    except (ValueError, KeyError):
         if is_overtaken():  # the rows only seemed damaged, as they differed in age
             return None
         raise
-    finally:
-        store.discard_changes()
-    return None if is_overtaken() else recorded
+    if is_overtaken():
+        return None
+    replica.damage |= store.damage
+    return recorded

@@ -1,4 +1,8 @@
-"""Records one batch, in one transaction: deduplicate, window, accumulate and write."""
+"""One fold: a transaction that deduplicates, windows, accumulates and writes some batches.
+
+They are the worker's own, and those of the inbox. Each step takes only so much, and leaves the
+rest to the next fold.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,29 +10,25 @@ from typing import NamedTuple
 import numpy as np
 
 from satcore._state import MismatchError
-from satcore.serving._ledger import deduplicate, retention, rows
+from satcore._stats.families import Floats
+from satcore.serving._ledger import crowding, deduplicate, inbox, retention, rows
 from satcore.serving._ledger.batch import Receipt, SyncBatch
+from satcore.serving._ledger.blocks import OBSERVATION, Block
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.checkpoint import shorten_journal
 from satcore.serving._ledger.clock import Reading
 from satcore.serving._ledger.draft import Draft
-from satcore.serving._ledger.edits import WarmStart
+from satcore.serving._ledger.edits import merged
 from satcore.serving._ledger.head import Head, write_head, write_settings
-from satcore.serving._ledger.journal import Changes, Entry, pages_of
+from satcore.serving._ledger.journal import Entry, loss_of, pages_of
 from satcore.serving._ledger.numbers import Numbers
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rewards import EarliestRewards
 from satcore.serving._ledger.rows import JOURNAL, META, Records
 from satcore.serving._ledger.scheme import Observed, Scheme
-from satcore.serving._ledger.windows import (
-    NO_SEGMENT,
-    OBSERVATION,
-    OPEN_DECISION,
-    Windows,
-    observations,
-)
+from satcore.serving._ledger.windows import NO_SEGMENT, Windows
 from satcore.serving._settings import Settings
-from satcore.serving._stores.protocol import Transaction
+from satcore.serving._stores.protocol import FOREVER, Transaction
 
 
 class Recorded(NamedTuple):
@@ -41,7 +41,7 @@ class Recorded(NamedTuple):
 
 
 class Recorder:
-    """One attempt at recording a batch. The replica must be at the head, and is not changed.
+    """One attempt at a fold. The replica must be at the head, and is not changed.
 
     `settings` are the worker's own.
     """
@@ -49,7 +49,6 @@ class Recorder:
     def __init__(
         self,
         store: Transaction,
-        head: Head,
         replica: Replica,
         settings: Settings,
         scheme: Scheme,
@@ -58,124 +57,158 @@ class Recorder:
     ) -> None:
         self._settings, self._scheme = settings, scheme
         self._store, self._replica, self._batch, self._time = store, replica, batch, time
-        self._stored_head, self._head = head, replace(head)
+        self._head = replace(replica.head)
         self._draft = Draft(store, self._head, replica, settings, time)
         self._numbers, self._earliest = Numbers(store), EarliestRewards(store)
+        self._receipt = Receipt(time.now, batch.rewards[:0], warnings=self._draft.warnings)
 
-    def record(self, own_retention: int) -> Recorded:
-        settings = self._settings
-        store, head, batch, draft = self._store, self._head, self._batch, self._draft
-        now, window, numbers = self._time.now, settings.window, self._numbers
-        self._check_rewards(settings)
-        retention.note_worker(head, now, window, own_retention)
-        numbers.fetch([batch.worker, *batch.awaited, *batch.rewards["worker"].tolist()])
-        self._keep_secrets()
-        if batch.arm_list is not None:
-            batch.arm_list.follow(draft, [each.edit for each in batch.edits])
+    def record(self, most: int, closes_by: int = FOREVER) -> Recorded:
+        """Take in about `most` decisions, and close as many, of those whose windows end by then."""
+        store, head, own, draft = self._store, self._head, self._batch, self._draft
+        window, numbers, receipt = self._settings.window, self._numbers, self._receipt
+        self._check_rewards()
+        others, waiting_from = inbox.take(store, max(most - len(own.decisions), most // 2))
+        batches = [*others, own]
+        rewarded = rows.joined([each.rewards for each in batches], own.rewards.dtype)["worker"]
+        numbers.fetch([*(each.worker for each in batches), *own.awaited, *rewarded.tolist()])
+        retention.note_worker(head, draft.now, window, max(each.retention for each in batches))
+        self._keep_secrets(batches)
         self._make_edits()
 
-        # Only what is old on this worker's own clock is dropped, whatever another has purged.
-        too_old = min(head.purged_through, now - window - own_retention)
-        decisions, dropped = deduplicate.new_decisions(numbers, batch, too_old, head.purged_entry)
-        timely = batch.rewards.compress(batch.rewards["time"] > too_old)
-        rewards = deduplicate.new_rewards(numbers, self._earliest, timely)
-
-        counts = self._scheme.segments.admit(draft, decisions, batch.names)
-        opened = self._as_open(decisions)
-        opened["position"], opened["segment"][~counts] = decisions["position"], NO_SEGMENT
-        windows = Windows(store, numbers, draft.entry, now - window, self._time.latest)
-        windows.open(batch.worker, decisions["number"], opened, window)
-        closed = windows.close(batch.worker, self._earliest, self._corrections(rewards))
+        opened = self._open(batches)
+        late, displaced = self._take_rewards(batches)
+        due = min(draft.now, waiting_from - 1, closes_by) - window
+        windows = Windows(store, draft.entry, window, due, self._time.latest, most)
+        blocks, closed = windows.advance(
+            opened, _corrections(late, displaced), numbers, self._earliest
+        )
         closed = closed.compress(closed["entry"] >= draft.created_and_deleted(closed["segment"])[0])
+        if not self._time.is_proven:  # Then time goes on only as far as the decisions show.
+            shown = int(closed["time"].max(initial=head.time - window)) + window
+            draft.now = receipt.proven_time = min(draft.now, max(head.time, shown))
 
-        news = decisions["number"], opened, closed, rewards.late
-        observed = Observed(draft, batch, *news, self._earliest)
+        observed = Observed(
+            draft, opened.decisions, blocks, closed, late, displaced, self._earliest
+        )
         for accumulator in self._scheme.accumulators:
             accumulator.add(draft, observed)
-        entries = self._write(settings, observed.changes, serves=bool(len(decisions)))
-        retention.purge(draft, self._scheme, numbers, own_retention)
-        if head != self._stored_head:
+        entries = self._write(observed, [each.worker for each in others])
+        receipt.backlog_from = min(waiting_from, windows.left_from)
+        if (
+            receipt.backlog_from == closes_by == FOREVER
+        ):  # Else a waiting decision may need its rows.
+            retention.purge(draft, self._scheme, numbers, own.retention)
+        if head != self._replica.head:
             write_head(store, head)
-
-        arrived = {worker: numbers.of(worker).arrived for worker in batch.awaited}
-        lost = dropped, len(batch.rewards) - len(timely)
-        receipt = Receipt(now, rewards.unmatched, arrived, *lost, draft.warnings)
+        receipt.arrived = {worker: numbers.of(worker).arrived for worker in own.awaited}
+        receipt.settled_time = min(receipt.time, waiting_from)
         return Recorded(receipt, head, draft.catalogue, entries)
 
-    def _check_rewards(self, settings: Settings) -> None:
+    def _check_rewards(self) -> None:
         """Keep rewards outside [0, 1] and workers that assume there are none apart."""
-        values, edits = self._batch.rewards["value"], self._batch.edits
-        unit_rewards = bool(((values >= 0) & (values <= 1)).all()) and all(
-            edit.unit_rewards for *_, edit in edits if isinstance(edit, WarmStart)
-        )
+        unit_rewards = self._batch.has_unit_rewards()
         if not unit_rewards and self._replica.settings.family.is_rate:
             raise MismatchError(
                 "its family is bernoulli, but this worker has rewards outside [0, 1]: start "
                 "afresh under another name"
             )
-        if settings.family.is_rate and not self._head.unit_rewards:
+        if self._settings.family.is_rate and not self._head.unit_rewards:
             raise MismatchError(
                 "it has rewards outside [0, 1], but this worker's family is bernoulli: use "
                 "family='gaussian', or start afresh under another name"
             )
         self._head.unit_rewards &= unit_rewards
 
-    def _keep_secrets(self) -> None:
-        head, batch = self._head, self._batch
-        head.secret = head.secret or batch.proposed_secret
-        spares = {secret: self._draft.now for secret in batch.secrets if secret != head.secret}
+    def _keep_secrets(self, batches: list[SyncBatch]) -> None:
+        head, now = self._head, self._draft.now
+        head.secret = head.secret or self._batch.proposed_secret
+        spares = {each: now for batch in batches for each in batch.secrets if each != head.secret}
         head.spare_secrets = {**head.spare_secrets, **spares}
 
     def _make_edits(self) -> None:
-        numbers = self._numbers
-        edits = [each for each in self._batch.edits if each.number > numbers.of(each.worker).edits]
-        self._draft.fetch_deletions([key for each in edits for key in each.edit.segment_keys()])
-        for worker, number, edit in edits:
-            edit.apply(self._draft)
+        batch, draft, numbers = self._batch, self._draft, self._numbers
+        if batch.arm_list is not None:
+            batch.arm_list.follow(draft, [each.edit for each in batch.edits])
+        queued = [each for each in batch.edits if each.number > numbers.of(each.worker).edits]
+        edits = [*batch.repairs, *(edit for edit, _ in merged([each.edit for each in queued]))]
+        draft.fetch_deletions([key for edit in edits for key in edit.segment_keys()])
+        for edit in edits:
+            edit.apply(draft)
+        for worker, number, _ in queued:
             numbers.to_change(worker).edits = number
 
-    def _as_open(self, decision_ids: Records) -> Records:
-        opened = np.zeros(len(decision_ids), OPEN_DECISION)
-        opened["segment"], opened["time"] = decision_ids["segment"], decision_ids["time"]
-        self._scheme.segments.locate(self._draft, decision_ids, opened)
-        return opened
+    def _too_old(self, batch: SyncBatch) -> int:
+        """Only what is old on this worker's own clock is dropped, whatever another has purged."""
+        by_clock = self._draft.now - self._settings.window - batch.retention
+        return min(self._head.purged_through, by_clock)
 
-    def _corrections(self, rewards: deduplicate.NewRewards) -> Records:
-        """For each late reward, take its decision's observation back, and give it anew."""
-        if not len(rewards.late):
-            return np.zeros(0, OBSERVATION)
-        counted = self._scheme.segments.has_counted(self._draft, rewards.late)
-        late, entry = rewards.late.compress(counted), self._draft.entry
-        decisions = self._as_open(late)
-        before = observations(decisions, rewards.displaced[counted], -1, entry)
-        after = observations(decisions, late["value"], 1, entry)
-        for each in (before, after):
-            each["worker"], each["corrects"] = late["worker"], True
-        return rows.joined([before, after], OBSERVATION)
+    def _open(self, batches: list[SyncBatch]) -> Block:
+        """Give the decisions that are new to the store, and make their segments ready."""
+        parts, inputs, names = [self._batch.decisions[:0]], [], dict[int, str]()
+        for batch in (each for each in batches if len(each.decisions)):
+            new, dropped = deduplicate.new_decisions(
+                self._numbers, batch, self._too_old(batch), self._head.purged_entry
+            )
+            parts.append(batch.decisions[new])
+            inputs.append(batch.inputs.reshape(len(batch.decisions), -1)[new])
+            names.update(batch.names)
+            self._receipt.dropped_decisions += dropped
+        decisions = rows.joined(parts, parts[0].dtype)
+        counts = self._scheme.segments.admit(self._draft, decisions, names)
+        opened = self._as_observations(decisions)
+        opened["position"], opened["segment"][~counts] = decisions["position"], NO_SEGMENT
+        return Block(opened, np.concatenate(inputs or [np.zeros((0, 0))]))
 
-    def _write(self, settings: Settings, changes: Changes, *, serves: bool) -> list[bytes]:
+    def _take_rewards(self, batches: list[SyncBatch]) -> tuple[Records, Floats]:
+        """Keep the rewards. Give the closed decisions whose value changes, and their old values."""
+        parts = [each.rewards for each in batches]
+        rewards = rows.joined(parts, parts[0].dtype)
+        too_old = np.repeat(list(map(self._too_old, batches)), list(map(len, parts)))
+        timely = np.flatnonzero(rewards["time"] > too_old)
+        self._receipt.dropped_rewards = len(rewards) - len(timely)
+        new = deduplicate.new_rewards(self._numbers, self._earliest, rewards.take(timely))
+        unmatched = timely[new.unmatched]
+        self._receipt.unmatched = rewards.take(
+            unmatched[unmatched >= len(rewards) - len(parts[-1])]
+        )
+        if not len(new.late):
+            return np.zeros(0, OBSERVATION), new.displaced
+        counted = self._scheme.segments.has_counted(self._draft, new.late)
+        late = self._as_observations(new.late.compress(counted))
+        late["reward"], late["corrects"] = new.late["value"][counted], True
+        return late, new.displaced[counted]
+
+    def _as_observations(self, decision_ids: Records) -> Records:
+        found = np.zeros(len(decision_ids), OBSERVATION)
+        for field in ("segment", "time", "worker", "number"):
+            found[field] = decision_ids[field]
+        found["weight"], found["entry"] = 1, self._draft.entry
+        self._scheme.segments.locate(self._draft, decision_ids, found)
+        return found
+
+    def _write(self, observed: Observed, other_workers: list[int]) -> list[bytes]:
         """Write what has changed, with an entry in the journal if anything has."""
         store, head, draft, replica = self._store, self._head, self._draft, self._replica
-        kept_from = max(draft.now, head.next_purge)
+        kept_from, changes = max(self._time.now, head.next_purge), observed.changes
         self._numbers.write(draft.entry, kept_from)
         self._earliest.write(kept_from)
         if draft.catalogue is not replica.catalogue:
             rows.put(store, META, "catalogue", draft.catalogue.encode())
             head.catalogue = draft.catalogue.token
         # A worker that only looks on must not change the recorded rule.
-        if serves and settings.text != replica.settings.text:
-            served = settings.following(replica.settings)
+        if len(self._batch.decisions) and self._settings.text != replica.settings.text:
+            served = self._settings.following(replica.settings)
             if served.text != replica.settings.text:
                 write_settings(store, served)
-        if not (store.written or store.deleted):
+        if not (store.written or store.deleted or draft.described or len(changes.ids)):
             return []
         gone = {*draft.deleted, *draft.archived}
-        saved = shorten_journal(store, head, replica, gone, changes.figures.nbytes)
+        saved = shorten_journal(store, head, replica, gone, changes.figures.nbytes, draft.now)
         entry = Entry(
             token=rows.new_token(),
             previous=head.token,
             worker=self._batch.worker,
-            time=draft.now,
+            time=self._time.now,
             compared=self._time.compared,
             latest=self._time.latest,
             saved=saved,
@@ -187,7 +220,16 @@ class Recorder:
             ids=changes.ids,
             figures=changes.figures,
         )
-        contents = entry.encode()
-        rows.put(store, JOURNAL, f"{draft.entry:x}", contents)
+        contents, corrected = entry.encode(), int(observed.closed["corrects"].sum()) // 2
+        loss = loss_of(draft.layout, changes.ids, changes.figures)._replace(rewards=corrected)
+        rows.put(store, JOURNAL, f"{draft.entry:x}", contents, None, loss, rows.header_of(contents))
         head.token, head.last, head.time = entry.token, draft.entry, draft.now
+        crowding.note_workers(head, replica, other_workers)
         return [contents]
+
+
+def _corrections(late: Records, displaced: Floats) -> Records:
+    """For each late reward, take its decision's observation back, and give it anew."""
+    before = late.copy()
+    before["reward"], before["weight"] = displaced, -1
+    return rows.joined([before, late], OBSERVATION)

@@ -12,17 +12,26 @@ from satcore.serving._columns import Columns
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.head import Head, Meta, SlotRewards, read_meta
-from satcore.serving._ledger.journal import PAGE_BITS, Entry, Page, PageId, page_id
-from satcore.serving._ledger.rows import JOURNAL, META, PAGES
+from satcore.serving._ledger.journal import (
+    BLANK_ENTRY,
+    PAGE_BITS,
+    Entry,
+    Page,
+    PageId,
+    page_id,
+    page_key,
+)
+from satcore.serving._ledger.rows import JOURNAL, META, PAGES, Place
 from satcore.serving._settings import Settings
-from satcore.serving._stores.protocol import KEYS_AT_ONCE, Store, Transaction
+from satcore.serving._stores.protocol import KEYS_AT_ONCE, OutOfDateError, Store, Transaction
 
+CROWD = 16  # workers, as crowding.py counts them
 _LEAST_ENTRY_BYTES = 2000  # what reading an entry costs, however short it is
 _BYTES_OF_A_DESCRIPTION = 100
 
 
-class OutOfDateError(Exception):
-    """The journal does not continue from this replica, so another must be loaded."""
+class LostWritesError(OutOfDateError):
+    """The store no longer has all the entries that this replica has applied."""
 
 
 class News(NamedTuple):
@@ -53,7 +62,10 @@ class Replica:
         outcomes: Those of the archived tests, by key, as their rows hold them.
         changed_models: By segment, the ids of the arms whose models' rows have changed. Whoever
             uses this empties it.
-        slot_rewards: The head's.
+        head: The store's, as of that entry.
+        is_loaded: Whether it has come from the store at all.
+        writers: The time of the latest entry of each of the last few workers to write one.
+        damage: The rows that were found damaged or missing while it was loaded.
     """
 
     def __init__(self, settings: Settings, catalogue: CatalogueVersion) -> None:
@@ -62,7 +74,7 @@ class Replica:
         self.position = 0
         self.token: int | None = None
         self.unsaved: dict[PageId, int] = {}
-        self.entry_sizes: deque[int] = deque()  # of those that the journal still has
+        self.entries: deque[tuple[int, int]] = deque()  # the journal's, each with its size and time
         self.journal_bytes = self.rows = 0
         self.touched: set[int] = set()
         self.retired: set[str] = set()
@@ -72,7 +84,13 @@ class Replica:
         self.outcomes: dict[int, str] = {}
         self.changed_models: defaultdict[int, set[int]] = defaultdict(set)
         self.newly_deleted: set[int] = set()
-        self.slot_rewards: SlotRewards = ()
+        self.head, self.is_loaded = Head(0, catalogue.token, 0), False
+        self.writers: dict[int, int] = {}
+        self.damage: set[Place] = set()
+
+    @property
+    def slot_rewards(self) -> SlotRewards:
+        return self.head.slot_rewards
 
     @property
     def page_bytes(self) -> int:
@@ -82,7 +100,9 @@ class Replica:
 
     def read_news(self, store: Transaction, head: Head) -> News:
         """Read what `apply` needs to bring this replica up to the head."""
-        if self.token is None or not head.first - 1 <= self.position <= head.last:
+        if self.position > head.last:
+            raise LostWritesError
+        if self.token is None or self.position < head.first - 1:
             raise OutOfDateError
         entries = _read_entries(store, self.position + 1, head.last)
         catalogue = self.catalogue
@@ -101,25 +121,29 @@ class Replica:
         token, self.token = self.token, None
         for contents in entries:
             entry = Entry.decode(contents)
-            if token is not None and entry.previous != token:
-                raise OutOfDateError
+            if token and entry.previous not in (0, token):
+                raise LostWritesError
             self.position, token = self.position + 1, entry.token
             self._apply_entry(entry, {} if saved_at is None else saved_at)
-            self.entry_sizes.append(max(len(contents), _LEAST_ENTRY_BYTES))
-            self.journal_bytes += self.entry_sizes[-1]
-        if token not in (None, head.token):
-            raise OutOfDateError
-        while len(self.entry_sizes) > head.last + 1 - head.first:
-            self.journal_bytes -= self.entry_sizes.popleft()
+            self.entries.append((max(len(contents), _LEAST_ENTRY_BYTES), entry.time))
+            self.journal_bytes += self.entries[-1][0]
+        if token and token != head.token:
+            raise LostWritesError
+        while len(self.entries) > head.last + 1 - head.first:
+            self.journal_bytes -= self.entries.popleft()[0]
         if catalogue is not self.catalogue or saved_at is not None:
             self._drop_removed_arms(catalogue)
         if saved_at is None and not self.segments.keys() >= self.touched:
-            raise ValueError("its journal changes a segment that it lacks")
-        self.catalogue, self.slot_rewards, self.token = catalogue, head.slot_rewards, head.token
+            raise OutOfDateError  # Loading will tell which page is missing.
+        self.catalogue, self.head, self.token = catalogue, head, head.token
 
     def _apply_entry(self, entry: Entry, saved_at: dict[PageId, int]) -> None:
         if entry.compared and self.position > self.clocks_after:
             self.clocks[entry.worker] = entry.time
+        self.writers.pop(entry.worker, None)
+        self.writers[entry.worker] = entry.time
+        if len(self.writers) > CROWD:
+            del self.writers[next(iter(self.writers))]
         for page in entry.saved:
             self.unsaved.pop(page, None)
         for key in entry.deleted:
@@ -144,7 +168,7 @@ class Replica:
             self.segments,
             entry.pages,
             entry.ids,
-            self.layout.widened(entry.figures),
+            self.layout.widened(entry.figures) if len(entry.ids) else entry.figures,
             self.position,
             entry.latest,
             saved_at,
@@ -195,13 +219,15 @@ def load(
     Others may save pages and drop entries meanwhile. So it reads the journal first, then the pages,
     and then the entries that came since. If it was overtaken even so, it raises OutOfDateError.
     Only the entries after the number `seen` count in `clocks`. The replica has at least those
-    `columns`, and `read_more` reads the accumulators' own tables into it.
+    `columns`, and `read_more` reads the accumulators' own tables into it. It does without the rows
+    that are damaged, and notes them in the replica.
     """
-    start, entries = store.read(partial(_read_journal, None))
+    start, entries, damage = store.read(partial(_read_journal, None))
     assert start.head is not None
     replica = Replica(start.settings.with_columns(columns), CatalogueVersion.first([]))
     saved_at: dict[PageId, int] = {}
-    for key, contents in read_table(store, PAGES, page_id):
+    replica.damage = damage | {(table, "") for table in store.read(lambda own: own.lost_tables())}
+    for key, contents in read_table(store, replica, PAGES):
         page = Page.decode(contents)
         if page.figures.shape[1] > replica.layout.width and _has_more_columns(store, start):
             raise OutOfDateError
@@ -209,31 +235,47 @@ def load(
     read_more(store, replica)
 
     def read_rest(reader: Transaction) -> tuple[Meta, list[bytes], CatalogueVersion]:
-        meta, later = _read_journal(start.head, reader)
-        return meta, later, CatalogueVersion.decode(*rows.require(reader, META, ["catalogue"]))
+        meta, later, _ = _read_journal(start.head, reader)
+        catalogue = CatalogueVersion.decode(*rows.require(reader, META, ["catalogue"]))
+        if meta.head is None or catalogue.token != meta.head.catalogue:
+            raise OutOfDateError
+        replica.damage |= reader.damage
+        return meta, later, catalogue
 
     end, later, catalogue = store.read(read_rest)
     assert end.head is not None
-    if end.settings.columns != start.settings.columns:
+    if end.settings.columns != start.settings.columns or end.head.repairs != start.head.repairs:
         raise OutOfDateError
     replica.position, replica.settings = start.head.first - 1, end.settings.with_columns(columns)
     replica.clocks_after = end.head.last if seen is None else seen
     entries += later
     replica.apply(entries, end.head, catalogue, saved_at)
-    replica.clocks_after = 0
-    if not replica.touched <= replica.segments.keys():
-        raise ValueError("a segment's first page is missing")
+    replica.clocks_after, replica.is_loaded = 0, True
+    # A page of format version 2 has no manifest until it is saved again. Until then, only the
+    # journal can show that a segment's first page is missing.
+    for first in ((key, 0) for key in replica.touched):
+        stats = replica.segments.get(first[0])
+        if stats is None or (stats.created_in < start.head.first and first not in saved_at):
+            replica.damage.add((PAGES, page_key(first)))
+    if end.head.lineage == 0:
+        listed = set(store.read(lambda reader: reader.keys(rows.manifest_of(PAGES))))
+        for id in (id for id in saved_at if page_key(id) not in listed):
+            replica.unsaved.setdefault(id, replica.position)
     return replica
 
 
-def read_table(
-    store: Store, table: str, order: Callable[[str], PageId | str]
-) -> Iterator[tuple[str, bytes]]:
-    """Give the keys and contents of a table's rows, which it reads a few at a time."""
-    keys = sorted(store.read(lambda reader: reader.keys(table)), key=order)
+def read_table(store: Store, replica: Replica, table: str) -> Iterator[tuple[str, bytes]]:
+    """Give the keys and contents of a table's rows, in order. It reads a few at a time."""
+
+    def read(keys: list[str], reader: Transaction) -> list[bytes | None]:
+        found = rows.get(reader, table, keys)
+        replica.damage |= reader.damage
+        return found
+
+    keys = sorted(store.read(partial(rows.keys, table=table)), key=lambda key: (len(key), key))
     for i in range(0, len(keys), KEYS_AT_ONCE):
         some = keys[i : i + KEYS_AT_ONCE]
-        found = store.read(partial(rows.get, table=table, keys=some))
+        found = store.read(partial(read, some))
         yield from ((key, each) for key, each in zip(some, found, strict=True) if each is not None)
 
 
@@ -247,12 +289,15 @@ def _add_page(replica: Replica, id: PageId, page: Page, saved_at: dict[PageId, i
     if page.description is not None:
         page.description.apply_to(replica.segments.setdefault(key, replica.layout.new_stats()))
     if key in replica.segments:  # if not, it was deleted or created meanwhile: the journal tells
-        replica.rows += replica.segments[key].add(page.ids, replica.layout.widened(page.figures))
+        if len(page.ids):
+            replica.rows += replica.segments[key].add(
+                page.ids, replica.layout.widened(page.figures)
+            )
         saved_at[id] = page.entry
 
 
-def _read_journal(after: Head | None, store: Transaction) -> tuple[Meta, list[bytes]]:
-    """The head, and the entries up to it: all of them, or those after an earlier head."""
+def _read_journal(after: Head | None, store: Transaction) -> tuple[Meta, list[bytes], set[Place]]:
+    """Give the head, the entries up to it (all, or those after an earlier head), and any damage."""
     meta = read_meta(store)
     if meta is None or meta.head is None:
         raise OutOfDateError
@@ -260,17 +305,17 @@ def _read_journal(after: Head | None, store: Transaction) -> tuple[Meta, list[by
     entries = _read_entries(store, head.first if after is None else after.last + 1, head.last)
     if after is not None:
         link = Entry.decode(entries[0]).previous if entries else head.token
-        if link != after.token:
+        if link not in (0, after.token):
             raise OutOfDateError
-    return meta, entries
+    return meta, entries, store.damage
 
 
 def _read_entries(store: Transaction, first: int, last: int) -> list[bytes]:
-    found = rows.get(store, JOURNAL, [f"{number:x}" for number in range(first, last + 1)])
-    entries = [contents for contents in found if contents is not None]
-    if len(entries) < len(found):
+    keys = [f"{number:x}" for number in range(first, last + 1)]
+    found = rows.get(store, JOURNAL, keys)
+    if None in found:
         meta = read_meta(store)
-        if meta and meta.head and meta.head.first <= first and last <= meta.head.last:
-            raise ValueError("an entry of its journal is missing")
-        raise OutOfDateError
-    return entries
+        if not (meta and meta.head and meta.head.first <= first and last <= meta.head.last):
+            raise OutOfDateError
+        store.damage |= {(JOURNAL, key) for key, each in zip(keys, found, strict=True) if not each}
+    return [contents or BLANK_ENTRY for contents in found]

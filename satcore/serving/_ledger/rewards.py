@@ -4,6 +4,7 @@ They are kept in pages of one worker's neighbouring numbers. A reward is kept wh
 decision has arrived, but only a decision can make it count.
 """
 
+import struct
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
@@ -11,10 +12,12 @@ from satcore._core.serving.reward_page import RewardPage
 from satcore._core.serving.tickets import key_of
 from satcore._stats.metrics import REWARD
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.rows import EARLIEST
+from satcore.serving._ledger.rows import EARLIEST, Loss
 from satcore.serving._stores.protocol import Transaction
 
 _PAGE_BITS = 10
+# A page that stands in for a lost one has a reward for the number -1, which no decision has.
+_STAND_IN = struct.pack("<qQqd", -1, 0, 0, 1)
 
 _PageId: TypeAlias = tuple[int, int]  # a worker, and a page's number
 
@@ -55,6 +58,10 @@ class EarliestRewards:
     def of(self, worker: int, number: int) -> float:
         return self._pages[page_of(worker, number)].totals(number, number + 1).get(number, 0.0)
 
+    def is_whole(self, worker: int, number: int) -> bool:
+        """Tell whether a decision's page has all its rewards, and so can tell a repeat."""
+        return not self._pages[page_of(worker, number)].totals(-1, 0)
+
     def between(self, worker: int, start: int, end: int) -> dict[int, float]:
         """The rewards of the rewarded decisions from `start` up to `end`, by number."""
         found = {}
@@ -65,7 +72,9 @@ class EarliestRewards:
     def write(self, time: int) -> None:
         """Write the changed pages. Their retention counts from `time`."""
         for page in self._changed:
-            rows.put(self._store, EARLIEST, self._key(page), self._pages[page].contents(), time)
+            contents = self._pages[page].contents()
+            loss = Loss(0, len(contents) // len(_STAND_IN))
+            rows.put(self._store, EARLIEST, self._key(page), contents, time, loss, _STAND_IN)
 
     def _key(self, page: _PageId) -> str:
         return f"{page[0]:x}:{page[1]:x}{self._suffix}"

@@ -9,24 +9,26 @@ from numpy.typing import NDArray
 
 from satcore._stats.families import Floats
 from satcore.serving._columns import Columns
-from satcore.serving._ledger.batch import SyncBatch
+from satcore.serving._ledger.blocks import Block
 from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.journal import Changes, add_up
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rewards import EarliestRewards
-from satcore.serving._ledger.rows import Records
+from satcore.serving._ledger.rows import Damage, Place, Records
 from satcore.serving._stores.protocol import Store, Transaction
 
 
 class Observed:
-    """What one sync has opened and closed, and what the accumulators have made of it so far.
+    """What one fold has opened and closed, and what the accumulators have made of it so far.
 
     Attributes:
-        batch: The worker's.
-        numbers: Those of its decisions that are new to the store.
-        opened: Those decisions. One that will not count has the segment NO_SEGMENT.
+        opened: The decisions that are new to the store. One that will not count has the segment
+            NO_SEGMENT.
+        blocks: The decisions that have closed, with their inputs, even if they do not count.
         closed: The observations that count.
-        late: The rewards that have changed closed decisions, with their new values.
+        late: The closed decisions whose rewards have changed, with their new values.
+        displaced: The values that those had.
         earliest: The stored rewards.
         slot_weights: Those of the slots, or None if all are seen alike.
         seen: The weight of each observation's slot.
@@ -36,15 +38,15 @@ class Observed:
     def __init__(
         self,
         draft: Draft,
-        batch: SyncBatch,
-        numbers: NDArray[np.int64],
         opened: Records,
+        blocks: list[Block],
         closed: Records,
         late: Records,
+        displaced: Floats,
         earliest: EarliestRewards,
     ) -> None:
-        self.batch, self.numbers, self.opened = batch, numbers, opened
-        self.closed, self.late, self.earliest = closed, late, earliest
+        self.opened, self.blocks, self.closed = opened, blocks, closed
+        self.late, self.displaced, self.earliest = late, displaced, earliest
         self.slot_weights: Floats | None = None
         self.seen = self.exposures = np.ones(len(closed))
         self._layout = draft.layout
@@ -67,9 +69,11 @@ class Accumulator:
     """Learns one thing from the closed decisions. It overrides the methods that it needs.
 
     `columns` are those that it adds to. A store that lacks them gains them when the worker loads.
+    `most_decisions` is how many it can take in one short transaction.
     """
 
     columns = Columns()
+    most_decisions = 40_000
 
     def load(self, store: Store, replica: Replica) -> None:
         """Read its own tables into a replica that is being loaded, without holding up a worker."""
@@ -81,7 +85,7 @@ class Accumulator:
         """Take note of the entries that the replica has just applied. It holds the lock."""
 
     def catch_up(self, store: Transaction, replica: Replica) -> None:
-        """Read what it needs at the start of a transaction, with the replica at the head."""
+        """Read what it keeps beside the replica, which has just reached the head."""
 
     def add(self, draft: Draft, observed: Observed) -> None:
         """Add to the columns, and write its own tables. The accumulators before it have run."""
@@ -91,6 +95,17 @@ class Accumulator:
 
     def confirm(self, replica: Replica) -> None:
         """Note that the transaction has committed, and that the replica has applied its entry."""
+
+    def mend(self, store: Transaction, places: Sequence[Place]) -> list[Damage]:
+        """Make its tables agree again, after those of these rows that were damaged have gone.
+
+        It lists any further damage that it has found.
+        """
+        return []
+
+    def restoring(self) -> Sequence[Edit]:
+        """List the edits that put back what it keeps in memory, if the store has less."""
+        return ()
 
     def forget(self) -> None:
         """Drop what it holds in memory, which another thread may have left half changed."""
@@ -127,6 +142,10 @@ class Scheme(NamedTuple):
     @property
     def columns(self) -> Columns:
         return Columns.union(each.columns for each in self.accumulators)
+
+    @property
+    def most_decisions(self) -> int:
+        return min(each.most_decisions for each in self.accumulators)
 
     def load(self, store: Store, replica: Replica) -> None:
         for each in self.accumulators:

@@ -10,6 +10,7 @@ from satcore import _checks as check
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore.serving._ledger import rows
+from satcore.serving._ledger.blocks import OBSERVATION, OPEN_DECISION, observations
 from satcore.serving._ledger.catalogue import ALL_ARMS, ARM, CatalogueVersion
 from satcore.serving._ledger.checkpoint import save_page
 from satcore.serving._ledger.head import Head, Meta
@@ -17,7 +18,7 @@ from satcore.serving._ledger.numbers import Numbers, Ranges
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rewards import EarliestRewards, page_of
 from satcore.serving._ledger.rows import META, Records
-from satcore.serving._ledger.windows import OBSERVATION, OPEN_DECISION, defer, observations
+from satcore.serving._ledger.windows import defer
 from satcore.serving._stores.protocol import NEVER, Transaction
 
 WORKERS = "workers"
@@ -122,8 +123,8 @@ def _observations(catalogue: CatalogueVersion, pending: Records) -> Records:
     decisions = np.zeros(len(pending), OPEN_DECISION)
     decisions["segment"], decisions["time"] = pending["segment"], pending["time"]
     decisions["arm"] = _ids(catalogue, pending)
-    zeros = observations(decisions.compress(pending["count"] == 0), 0, -1, 0)
-    return rows.joined([observations(decisions, pending["sum"], 1, 0), zeros], OBSERVATION)
+    zeros = observations(decisions.compress(pending["count"] == 0), 0, -1)
+    return rows.joined([observations(decisions, pending["sum"], 1), zeros], OBSERVATION)
 
 
 def _migrate_repeats(

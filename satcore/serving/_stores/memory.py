@@ -3,9 +3,9 @@
 import os
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from satcore.serving._stores.protocol import FOREVER, Row, Store, T, Transaction, fork_guard
+from satcore.serving._stores.protocol import ERASED, META, Row, Store, T, Transaction, fork_guard
 
 
 class _Table:
@@ -40,10 +40,14 @@ class _Transaction(Transaction):
         rows = self._tables[table].rows
         return [rows[key].value if key in rows else None for key in keys]
 
-    def timed(self, table: str, until: int, after: int = FOREVER) -> dict[str, int]:
-        by_time = self._tables[table].by_time
-        end, start = bisect_left(by_time, (until + 1,)), bisect_left(by_time, (after + 1,))
-        return {key: time for time, key in by_time[:end] + by_time[start:]}
+    def fetch_times(
+        self, tables: Sequence[str], until: int, after: int, most: int
+    ) -> Iterator[tuple[str, int]]:
+        for table in tables:
+            by_time = self._tables[table].by_time
+            end, start = bisect_left(by_time, (until + 1,)), bisect_left(by_time, (after + 1,))
+            found = by_time[: min(end, most)] + by_time[start : start + most]
+            yield from ((key, time) for time, key in found)
 
     def keys(self, table: str) -> list[str]:
         return list(self._tables[table].rows)
@@ -74,7 +78,13 @@ class MemoryStore(Store):
     def __str__(self) -> str:
         return "memory"
 
-    def transact(self, work: Callable[[Transaction], T]) -> T:
+    def transact(
+        self,
+        work: Callable[[Transaction], T],
+        patience: float | None = None,
+        *,
+        sets_up: bool = False,
+    ) -> T:
         with fork_guard():
             self._commit()  # finishes one that Ctrl-C cut short
             transaction = _Transaction(self._tables)
@@ -88,13 +98,22 @@ class MemoryStore(Store):
             self._commit()
             return work(_Transaction(self._tables))
 
+    def append(self, key: str, rows: Mapping[str, Row]) -> bool:
+        def put(transaction: Transaction) -> bool:
+            exists = transaction.get(META, ["settings"]) != [None]
+            for table in rows if exists else ():
+                transaction.put(table, key, *rows[table])
+            return exists
+
+        return MemoryStore.transact(self, put)
+
     def deployments(self) -> list[str]:
         return []  # it knows no names
 
     def erase(self) -> None:
         with fork_guard():
             self._committing = None
-            self._tables.clear()
+            self._tables = defaultdict(_Table, {ERASED: self._tables[ERASED]})
 
     def _commit(self) -> None:
         if self._committing is not None:

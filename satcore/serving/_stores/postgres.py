@@ -1,4 +1,7 @@
-"""A store on PostgreSQL. Workers take turns, in order of arrival, under an advisory lock."""
+"""A store on PostgreSQL. All the changes of a transaction are one statement.
+
+So the server holds no lock while it waits for a worker, which may have been lost.
+"""
 
 import os
 import selectors
@@ -6,7 +9,7 @@ import socket
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import blake2s
 from typing import Any
@@ -14,25 +17,24 @@ from urllib.parse import quote
 
 from satcore._extras import needs_extra
 from satcore._text import from_utf8, utf8
-from satcore.serving._stores import protocol
+from satcore.serving._stores import protocol, turns
 from satcore.serving._stores.protocol import (
-    FOREVER,
+    ERASED,
     KEYS_AT_ONCE,
+    META,
     ROWS_AT_ONCE,
     NoStoreError,
     Row,
-    Store,
     StoreError,
-    T,
-    Transaction,
 )
+from satcore.serving._stores.turns import TURN, Change, SharedStore, SharedTransaction
 from satcore.serving._stores.urls import ServerURL
 
 with needs_extra("postgres"):
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 
-_LONGEST_STALL = 60_000  # in milliseconds: how long a frozen worker can keep the lock
+_LONGEST_STALL = 10_000  # in milliseconds: how long a frozen worker can keep others from setting up
 _SCHEMA = """
     SELECT pg_advisory_xact_lock(hashtext('satcore_rows'));
     CREATE TABLE IF NOT EXISTS satcore_rows (
@@ -41,11 +43,35 @@ _SCHEMA = """
     CREATE INDEX IF NOT EXISTS satcore_ranks ON satcore_rows (deployment, shelf, rank)
         WHERE rank IS NOT NULL"""
 _IN_TABLE = "FROM satcore_rows WHERE deployment = %s AND shelf = %s"
-_DELETE = """DELETE FROM satcore_rows WHERE deployment = %s AND shelf = %s AND key = ANY(%s)"""
-_WRITE = """INSERT INTO satcore_rows SELECT %s, * FROM unnest(
-        %b::text[], %b::text[], %b::bigint[], %b::bytea[])
-    ON CONFLICT (deployment, shelf, key)
-    DO UPDATE SET rank = excluded.rank, value = excluded.value"""
+_NOW = "(extract(epoch FROM clock_timestamp()) * 1e6)::bigint"
+_TURN = f"deployment = %(name)s AND shelf = '{TURN}' AND key = ''"
+_FIRST_TURN = f"""INSERT INTO satcore_rows
+    VALUES (%(name)s, '{TURN}', '', {_NOW} + %(lease)s, %(new)s) ON CONFLICT DO NOTHING RETURNING 1"""
+_NEXT_TURN = f"""UPDATE satcore_rows SET rank = {_NOW} + %(lease)s, value = %(new)s WHERE {_TURN}
+    AND EXISTS (SELECT FROM satcore_rows WHERE {_TURN} AND value = %(old)s FOR UPDATE SKIP LOCKED)
+    RETURNING 1"""
+_IS_THERE = f"""SELECT FROM satcore_rows
+    WHERE deployment = %(name)s AND shelf = '{META}' AND key = 'settings'"""
+# It makes the changes if the condition gives a row. Each row to delete is looked up by itself,
+# since the planner could otherwise choose to scan a large table.
+_CHANGE = """WITH allowed AS ({condition}),
+    deleted AS (DELETE FROM satcore_rows WHERE EXISTS (SELECT FROM allowed) AND ctid = ANY(ARRAY(
+        SELECT (SELECT ctid FROM satcore_rows
+            WHERE deployment = %(name)s AND shelf = old_shelf AND key = old_key)
+        FROM unnest(%(old_shelves)b::text[], %(old_keys)b::text[]) AS old(old_shelf, old_key)))),
+    written AS (INSERT INTO satcore_rows SELECT %(name)s, * FROM unnest(
+            %(shelves)b::text[], %(keys)b::text[], %(ranks)b::bigint[], %(values)b::bytea[])
+        WHERE EXISTS (SELECT FROM allowed)
+        ON CONFLICT (deployment, shelf, key)
+        DO UPDATE SET rank = excluded.rank, value = excluded.value)
+    SELECT count(*) FROM allowed"""
+# A worker that is lost in the last bytes of its statement leaves the version's row locked.
+_END_LOST_SESSION = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE backend_xid = (SELECT xmax FROM satcore_rows WHERE {_TURN}) AND usename = current_user
+    AND wait_event = 'ClientRead'
+    AND clock_timestamp() - state_change > %(lease)s * interval '1 s'"""
+_IS_SCARCE = """SELECT 2 * sum(numbackends) > current_setting('max_connections')::int
+    FROM pg_stat_database"""
 
 
 class _Session:
@@ -65,20 +91,40 @@ class _Session:
             client_encoding="utf8",
         )
         self.process, self._deadline = os.getpid(), float("inf")
+        self._lock = threading.Lock()  # A lease is renewed from another thread.
+        self.is_scarce: bool | None = None  # whether over half of the server's connections are used
         self.close = weakref.finalize(self, _close_in_own_process, self._connection, self.process)
         self.close.atexit = False  # the sync at exit still needs the connection
 
-    def execute(self, sql: str, parameters: Sequence[object] | None = None) -> list[Any]:
-        self._deadline = time.monotonic() + 1.2 * protocol.PATIENCE  # after the lock's own timeout
-        try:
-            cursor = self._connection.execute(sql.encode(), parameters, binary=bool(parameters))
-            return cursor.fetchall() if cursor.description else []
-        except psycopg.OperationalError:
-            if time.monotonic() > self._deadline:
-                raise psycopg.OperationalError("timeout: the server is silent") from None
-            raise
-        finally:
-            self._deadline = float("inf")
+    def execute(
+        self, sql: str, parameters: Sequence[object] | Mapping[str, object] | None = None
+    ) -> list[Any]:
+        with self._lock:
+            self._deadline = time.monotonic() + 1.2 * protocol.PATIENCE  # after a lock's timeout
+            try:
+                cursor = self._connection.execute(sql.encode(), parameters, binary=bool(parameters))
+                return cursor.fetchall() if cursor.description else []
+            except psycopg.OperationalError:
+                if time.monotonic() > self._deadline:
+                    raise psycopg.OperationalError("timeout: the server is silent") from None
+                raise
+            finally:
+                self._deadline = float("inf")
+
+    def change(self, condition: str, changes: Sequence[Change], **parameters: object) -> bool:
+        """Make the changes if that statement gives a row, and tell whether it has."""
+        deleted = [(table, key) for table, key, row in changes if row is None]
+        written = [(table, key, row.time, row.value) for table, key, row in changes if row]
+        for names, rows in (
+            (("old_shelves", "old_keys"), deleted),
+            (("shelves", "keys", "ranks", "values"), written),
+        ):
+            parameters |= {name: [row[i] for row in rows] for i, name in enumerate(names)}
+        return bool(self.execute(_CHANGE.format(condition=condition), parameters)[0][0])
+
+    @property
+    def is_idle(self) -> bool:
+        return self._connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
 
     def has_ended(self) -> bool:
         """Whether the server has hung up, as in a restart: an idle one has nothing else to say."""
@@ -115,20 +161,43 @@ def _close_in_own_process(connection: psycopg.Connection[Any], process: int) -> 
         _inherited.append(connection)  # closing it would end the parent's session
 
 
-class _Transaction(Transaction):
+class _Transaction(SharedTransaction):
     def __init__(self, session: _Session, deployment: bytes) -> None:
+        self._session, self._execute, self._deployment = session, session.execute, deployment
         super().__init__()
-        self._execute, self._deployment = session.execute, deployment
+
+    def _look(self) -> tuple[bytes, bool, int]:
+        query = f"SELECT value, rank, {_NOW} FROM (SELECT) AS one LEFT JOIN satcore_rows ON {_TURN}"
+        ((version, end, now),) = self._execute(query, {"name": self._deployment})
+        # A lease that is too long was taken before the server's clock was set back.
+        return version or b"", 0 < (end or 0) - now < 2e6 * turns.LEASE, now
+
+    def _swap(self, old: bytes, new: bytes, lease: float, changes: Sequence[Change]) -> bool:
+        name, length = self._deployment, round(lease * 1e6) or protocol.NEVER
+        turn = _NEXT_TURN if old else _FIRST_TURN
+        if self._session.change(turn, changes, name=name, old=old, new=new, lease=length):
+            return True
+        if not self.is_outdated():
+            self._execute(_END_LOST_SESSION, {"name": name, "lease": turns.LEASE})
+        return False
 
     def fetch(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         query = f"SELECT key, value {_IN_TABLE} AND key = ANY(%s)"
         found = dict(self._execute(query, (self._deployment, table, list(keys))))
         return [found.get(key) for key in keys]
 
-    def timed(self, table: str, until: int, after: int = FOREVER) -> dict[str, int]:
-        select = f"SELECT key, rank {_IN_TABLE} AND rank"
-        parameters = self._deployment, table, until, self._deployment, table, after
-        return dict(self._execute(f"{select} <= %s UNION ALL {select} > %s", parameters))
+    def fetch_times(
+        self, tables: Sequence[str], until: int, after: int, most: int
+    ) -> list[tuple[str, int]]:
+        ranges = [("<=", until), *[(">", after)] * (after != protocol.FOREVER)]
+        selects, parameters = [], []
+        for table in tables:
+            for sign, end in ranges:
+                selects += [
+                    f"(SELECT key, rank {_IN_TABLE} AND rank {sign} %s ORDER BY 2 LIMIT %s)"
+                ]
+                parameters += [self._deployment, table, end, most]
+        return self._execute(" UNION ALL ".join(selects), parameters)
 
     def keys(self, table: str) -> list[str]:
         found = self._execute(f"SELECT key {_IN_TABLE}", (self._deployment, table))
@@ -139,32 +208,15 @@ class _Transaction(Transaction):
             WHERE deployment = %s AND (deployment, shelf, key) > (%s, %s, %s)
             ORDER BY deployment, shelf, key LIMIT %s"""
         name, table, key = self._deployment, "", ""
+        self._execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         while found := self._execute(query, (name, name, table, key, ROWS_AT_ONCE)):
             for table, key, value, rank in found:
-                yield table, key, Row(value, rank)
-
-    def deployments(self) -> list[str]:
-        found = self._execute("SELECT DISTINCT deployment FROM satcore_rows WHERE shelf = 'meta'")
-        return [from_utf8(name) for (name,) in found]
-
-    def erase(self) -> None:
-        self._execute("DELETE FROM satcore_rows WHERE deployment = %s", (self._deployment,))
-
-    def commit(self) -> None:
-        for table, keys in self.deleted.items():
-            self._execute(_DELETE, (self._deployment, table, keys))
-        rows = [
-            (table, key, row.time, row.value)
-            for table, written in self.written.items()
-            for key, row in written.items()
-        ]
-        for start in range(0, len(rows), KEYS_AT_ONCE):
-            columns = map(list, zip(*rows[start : start + KEYS_AT_ONCE], strict=True))
-            self._execute(_WRITE, (self._deployment, *columns))
+                if table != TURN:
+                    yield table, key, Row(value, rank)
         self._execute("COMMIT")
 
 
-class PostgresStore(Store):
+class PostgresStore(SharedStore):
     def __init__(self, url: str, deployment: str) -> None:
         self._url = ServerURL(url, "postgresql://user:password@host:port/database")
         if not _parses(url):
@@ -177,53 +229,73 @@ class PostgresStore(Store):
     def __str__(self) -> str:
         return str(self._url)
 
-    def transact(self, work: Callable[[_Transaction], T]) -> T:
-        # Each statement must see what was committed before the lock was granted.
-        opening = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
-            SET LOCAL lock_timeout = {round(protocol.PATIENCE * 1000)};
-            SET LOCAL idle_in_transaction_session_timeout = {_LONGEST_STALL};
-            SELECT pg_advisory_xact_lock({self._lock})"""
+    @contextmanager
+    def _connected(self) -> Iterator[_Session]:
+        """Any failure closes the session, which rolls back whatever it had begun."""
         try:
-            return self._run(work, opening)
-        except NoStoreError:
-            return self._run(work, f"{opening}; {_SCHEMA}")
-
-    def read(self, work: Callable[[_Transaction], T]) -> T:
-        return self._run(work, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-
-    def deployments(self) -> list[str]:
-        return self.read(_Transaction.deployments)
-
-    def erase(self) -> None:
-        self.transact(_Transaction.erase)
-
-    def _run(self, work: Callable[[_Transaction], T], opening: str) -> T:
-        try:
-            with self._begun(opening) as session:
-                transaction = _Transaction(session, self._deployment)
-                result = work(transaction)
-                transaction.commit()
-                return result
+            session = self._session
+            if session is None or session.process != os.getpid() or session.has_ended():
+                self.close()
+                session = self._session = _Session(self._address)
+            with session.watched():
+                if session.is_scarce is None:
+                    session.is_scarce = session.execute(_IS_SCARCE)[0][0]
+                yield session
         except psycopg.errors.UndefinedTable:
+            self.close()
             raise NoStoreError(f"cannot use {self}: no worker has synced with it yet") from None
         except psycopg.Error as error:
+            self.close()
             cause = self._url.without_secrets(" ".join(str(error).split()))
             raise StoreError(f"cannot use {self}: {cause}") from None
+        except BaseException:
+            if self._session is None or not self._session.is_idle:
+                self.close()
+            raise
 
     @contextmanager
-    def _begun(self, opening: str) -> Iterator[_Session]:
-        """Begin a transaction. Any failure closes the session, which rolls it back."""
-        session = self._session
-        if session is None or session.process != os.getpid() or session.has_ended():
+    def _begun(self, *, sets_up: bool) -> Iterator[_Transaction]:
+        with self._connected() as session:
+            if sets_up:  # Earlier releases take turns under this lock.
+                session.execute(
+                    f"""BEGIN ISOLATION LEVEL READ COMMITTED;
+                    SET LOCAL lock_timeout = {round(protocol.PATIENCE * 1000)};
+                    SET LOCAL idle_in_transaction_session_timeout = {_LONGEST_STALL};
+                    SELECT pg_advisory_xact_lock({self._lock})"""
+                )
+                if session.execute("SELECT to_regclass('satcore_rows') IS NULL")[0][0]:
+                    session.execute(_SCHEMA)
+            yield _Transaction(session, self._deployment)
+            if sets_up:
+                session.execute("COMMIT")
+
+    def append(self, key: str, rows: Mapping[str, Row]) -> bool:
+        changes = [(table, key, row) for table, row in rows.items()]
+        with self._connected() as session:
+            return session.change(_IS_THERE, changes, name=self._deployment)
+
+    def deployments(self) -> list[str]:
+        with self._connected() as session:
+            query = "SELECT DISTINCT deployment FROM satcore_rows WHERE shelf = %s"
+            return [from_utf8(name) for (name,) in session.execute(query, (META,))]
+
+    def erase(self) -> None:
+        # Each step goes on from the last one's key, so that it need not pass the dead rows.
+        step = f"""WITH deleted AS (DELETE FROM satcore_rows WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM satcore_rows WHERE deployment = %s AND shelf NOT IN (%s, %s)
+                AND (deployment, shelf, key) > (%s, %s, %s)
+                ORDER BY deployment, shelf, key LIMIT {KEYS_AT_ONCE})) RETURNING shelf, key)
+            SELECT shelf, key FROM deleted ORDER BY shelf DESC, key DESC LIMIT 1"""
+        name = self._deployment
+        with self._connected() as session:
+            for kept in (META, ERASED):
+                last = [("", "")]
+                while last:
+                    last = session.execute(step, (name, kept, ERASED, name, *last[0]))
+
+    def rest(self) -> None:
+        if self._session is not None and self._session.is_scarce:
             self.close()
-            session = self._session = _Session(self._address)
-        try:
-            with session.watched():
-                session.execute(opening)
-                yield session
-        except BaseException:
-            self.close()
-            raise
 
     def close(self) -> None:
         session, self._session = self._session, None

@@ -1,32 +1,28 @@
 """A store on Redis or Valkey. A table is a hash, and its rows' times are a sorted set.
 
-A script commits a transaction, if nothing has changed since it began. Workers also take turns
-under a lock, only so that their work is seldom wasted.
+Only writing runs a script, so a reader needs no right but to read.
 """
 
 import os
 import re
-import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes, urlencode
 
 from satcore._extras import needs_extra
-from satcore._state import StateError
 from satcore._text import from_utf8, utf8
 from satcore.serving._stores import protocol
 from satcore.serving._stores.protocol import (
-    FOREVER,
+    ERASED,
+    META,
     ROWS_AT_ONCE,
     Row,
-    Store,
     StoreChangedError,
     StoreError,
     StoreFullError,
-    T,
-    Transaction,
 )
+from satcore.serving._stores.turns import Change, SharedStore, SharedTransaction
 from satcore.serving._stores.urls import ServerURL
 
 with needs_extra("redis"):
@@ -34,78 +30,116 @@ with needs_extra("redis"):
     from redis.backoff import NoBackoff
     from redis.retry import Retry
 
-_FIRST_LOCK = 1.0  # in seconds: how long a killed worker holds up the others
-_SECONDS_BETWEEN_TRIES = 0.02  # at the lock
-_ATTEMPTS = 6
 _KEYS_IN_SCAN = 1000
+# The key "clock" expires at this time, in milliseconds. Its time to live tells the server's time,
+# even to a user who may not run TIME.
+_END_OF_TIME = 7_258_118_400_000
 
-# The field "" keeps an emptied table's keys in being, and "keys" lists them, so that a lost key
-# shows. This gives the version, and the name of a lost key if there is one.
-_BEGIN = """
-for _, key in ipairs(redis.call('SMEMBERS', KEYS[2])) do
-    if redis.call('EXISTS', key) == 0 then return {'', key} end
-end
-return {redis.call('GET', KEYS[1]) or '', ''}
-"""
-# KEYS: the version, the list of keys, and each changed table's hash and sorted set. ARGV: the old
-# and the new version, whether it frees space, and for each change a table, key, value and time.
-_COMMIT = """
-if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
--- A full server refuses a script's first write, unless that is a deletion.
-if ARGV[3] == '1' then redis.call('DEL', KEYS[1]) end
-redis.call('SET', KEYS[1], ARGV[2])
+# KEYS: the version, the lease, the clock, the count of appends, the list of keys, and each changed
+# table's hash and sorted set. ARGV: three arguments of the script's own, and then for each change
+# a table, key, value and time.
+# The field "" keeps an emptied table's keys in being, so a listed key that lacks it has been lost.
+_WRITE = """
 for i = 4, #ARGV, 4 do
     local rows, times = KEYS[tonumber(ARGV[i])], KEYS[ARGV[i] + 1]
     local key, value, time = ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
-    if time == 'deleted' then
+    if key == '' then
+        redis.call('SREM', KEYS[5], rows, times)
+    elseif time == 'deleted' then
         redis.call('HDEL', rows, key)
         redis.call('ZREM', times, key)
     else
         redis.call('HSET', rows, key, value)
-        if redis.call('SADD', KEYS[2], rows) == 1 then redis.call('HSET', rows, '', '') end
+        if redis.call('SADD', KEYS[5], rows) == 1 then redis.call('HSET', rows, '', '') end
         if time ~= '' then
             redis.call('ZADD', times, time, key)
-            if redis.call('SADD', KEYS[2], times) == 1 then redis.call('ZADD', times, 'inf', '') end
+            if redis.call('SADD', KEYS[5], times) == 1 then redis.call('ZADD', times, 'inf', '') end
         end
     end
 end
 return 1
 """
+# Its arguments are the old and the new version, and the lease in milliseconds. A full server
+# refuses a script's first write unless that is a deletion, so a lease of -1 is one of 0 that frees.
+_SWAP = f"""
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+if ARGV[3] ~= '0' then redis.call('DEL', KEYS[2]) end
+redis.call('SET', KEYS[1], ARGV[2])
+if tonumber(ARGV[3]) > 0 then
+    redis.call('SET', KEYS[2], '', 'PX', ARGV[3])
+else
+    redis.call('DEL', KEYS[2])
+end
+if redis.call('SETNX', KEYS[3], '') == 1 then redis.call('PEXPIREAT', KEYS[3], '{_END_OF_TIME}') end
+{_WRITE}"""
+# Its first table is META.
+_APPEND = f"""
+if redis.call('HEXISTS', KEYS[6], 'settings') == 0 then return 0 end
+redis.call('INCR', KEYS[4])
+{_WRITE}"""
 
 
-class _Transaction(Transaction):
-    """Making one begins it: it reads the version that its commit must still find."""
+def _run(
+    client: redis.Redis, prefix: str, script: str, own: Sequence[Any], changes: Sequence[Change]
+) -> bool:
+    """Run a script that makes these changes if it can, and tell whether it has."""
+    keys = [prefix + name for name in ("changes", "turn", "clock", "appends", "keys")]
+    places, arguments = {}, [*own]
+    for table in dict.fromkeys([META, *(table for table, _, _ in changes)]):
+        places[table] = b"%d" % (len(keys) + 1)
+        keys += [prefix + table, f"{prefix}{table}:ranks"]
+    for table, key, row in changes:
+        if row is None:
+            arguments += [places[table], key, b"", b"deleted"]
+        else:
+            arguments += [places[table], key, row.value, b"" if row.time is None else row.time]
+    return bool(client.eval(script, len(keys), *keys, *arguments))
 
+
+class _Transaction(SharedTransaction):
     def __init__(self, client: redis.Redis, prefix: str) -> None:
-        super().__init__()
         self._client: Any = client  # its replies are typed for asyncio as well
         self._prefix = prefix
-        self._keys = [prefix + "changes", prefix + "keys"]
-        self._version, lost = self._client.eval(_BEGIN, 2, *self._keys)
-        if lost:
-            raise StateError(
-                f"it is damaged (its key {lost.decode()} is gone, perhaps evicted): restore it, or "
-                "start afresh under another name"
-            )
+        super().__init__()
 
-    def is_outdated(self) -> bool:
-        return bool((self._client.get(self._keys[0]) or b"") != self._version)
+    def _look(self) -> tuple[bytes, bool, int | None]:
+        with self._client.pipeline(transaction=False) as asked:
+            asked.mget(self._prefix + "changes", self._prefix + "turn")
+            (version, lease), left = asked.pttl(self._prefix + "clock").execute()
+        return version or b"", lease is not None, 1000 * (_END_OF_TIME - left) if left > 0 else None
+
+    def _swap(self, old: bytes, new: bytes, lease: float, changes: Sequence[Change]) -> bool:
+        milliseconds = round(1000 * lease) or -(self.frees_space or not changes)
+        return _run(self._client, self._prefix, _SWAP, (old, new, milliseconds), changes)
 
     def fetch(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         values: list[bytes | None] = self._client.hmget(self._prefix + table, keys)
         return values
 
-    def timed(self, table: str, until: int, after: int = FOREVER) -> dict[str, int]:
-        times = f"{self._prefix}{table}:ranks"
-        with self._client.pipeline(transaction=False) as both:
-            both.zrangebyscore(times, "-inf", until, withscores=True)
-            both.zrangebyscore(times, f"({after}", "(inf", withscores=True)
-            return {key.decode(): int(time) for found in both.execute() for key, time in found}
+    def fetch_times(
+        self, tables: Sequence[str], until: int, after: int, most: int
+    ) -> list[tuple[str, int]]:
+        with self._client.pipeline(transaction=False) as asked:
+            for times in (f"{self._prefix}{table}:ranks" for table in tables):
+                asked.zrangebyscore(times, "-inf", until, 0, most, withscores=True)
+                if after != protocol.FOREVER:
+                    asked.zrangebyscore(times, f"({after}", "(inf", 0, most, withscores=True)
+            return [(key.decode(), int(time)) for found in asked.execute() for key, time in found]
 
     def keys(self, table: str) -> list[str]:
         return [key.decode() for key in self._client.hkeys(self._prefix + table) if key]
 
+    def lost_tables(self) -> set[str]:
+        names = [name.decode() for name in self._client.smembers(self._prefix + "keys")]
+        with self._client.pipeline(transaction=False) as asked:
+            for name in names:
+                (asked.zscore if name.endswith(":ranks") else asked.hget)(name, "")
+            lost = [name for name, mark in zip(names, asked.execute(), strict=True) if mark is None]
+        return {name.removeprefix(self._prefix).removesuffix(":ranks") for name in lost}
+
     def scan(self) -> Iterator[tuple[str, str, Row]]:
+        marks = self._prefix + "changes", self._prefix + "appends"
+        before = self._client.mget(marks)
         for name in self._client.scan_iter(self._prefix + "*", _KEYS_IN_SCAN, "hash"):
             table, cursor = name.decode().removeprefix(self._prefix), None
             while cursor != 0:
@@ -117,30 +151,13 @@ class _Transaction(Transaction):
                     times = asked.execute()
                 for (key, value), time in zip(found.items(), times, strict=True):
                     yield table, key.decode(), Row(value, None if time is None else int(time))
-                if self.is_outdated():
+                if self._client.mget(marks) != before:
                     raise StoreChangedError
-        if self.is_outdated():
+        if self._client.mget(marks) != before:
             raise StoreChangedError
 
-    def commit(self) -> bool:
-        """Make the changes, unless another worker has made any. Return whether it did."""
-        keys: list[str] = [*self._keys]
-        changes: list[object] = []
-        for table in {*self.deleted, *self.written}:
-            place = len(keys) + 1
-            keys += [self._prefix + table, f"{self._prefix}{table}:ranks"]
-            for key in self.deleted[table]:
-                changes += [place, key, "", "deleted"]
-            for key, row in self.written[table].items():
-                changes += [place, key, row.value, "" if row.time is None else row.time]
-        if not changes:
-            return not self.is_outdated()
-        versions = self._version, secrets.token_hex(8)  # a counter would repeat after a failover
-        frees = int(self.frees_space)
-        return bool(self._client.eval(_COMMIT, len(keys), *keys, *versions, frees, *changes))
 
-
-class RedisStore(Store):
+class RedisStore(SharedStore):
     def __init__(self, url: str, deployment: str) -> None:
         self._url = parsed = ServerURL(url, "redis://:password@host:port/db")
         if parsed.scheme != "unix" and not re.fullmatch(r"/?\d*/?", parsed.path):
@@ -180,44 +197,15 @@ class RedisStore(Store):
                 f"cannot use {self}: {self._url.without_secrets(str(error))}"
             ) from None
 
-    def read(self, work: Callable[[Transaction], T]) -> T:
-        with self._connected() as client:
-            return work(_Transaction(client, self._prefix))
-
-    def transact(self, work: Callable[[Transaction], T]) -> T:
-        with self._connected() as client:
-            for attempt in range(_ATTEMPTS):
-                with self._locked(client, _FIRST_LOCK * 2**attempt):
-                    transaction = _Transaction(client, self._prefix)
-                    try:
-                        result = work(transaction)
-                    except ValueError:
-                        if transaction.is_outdated():
-                            continue  # the rows only seemed damaged, as they differed in age
-                        raise
-                    if transaction.commit():
-                        return result
-        raise StoreError(f"cannot use {self}: other workers keep changing it")
-
     @contextmanager
-    def _locked(self, client: redis.Redis, seconds: float) -> Iterator[None]:
-        lock = client.lock(
-            self._prefix + "turn", seconds, _SECONDS_BETWEEN_TRIES, True, protocol.PATIENCE
-        )
-        held = False
-        with suppress(redis.OutOfMemoryError):  # a full server must still be able to drain
-            held = lock.acquire()
-            if not held:
-                raise StoreError(f"cannot use {self}: other workers keep it busy")
-        try:
-            yield
-        except (redis.ConnectionError, redis.TimeoutError):
-            held = False  # it expires, and another call would double the wait
-            raise
-        finally:
-            if held:
-                with suppress(redis.RedisError):
-                    lock.release()
+    def _begun(self, *, sets_up: bool) -> Iterator[_Transaction]:
+        with self._connected() as client:  # Earlier releases heed the same version and lease.
+            yield _Transaction(client, self._prefix)
+
+    def append(self, key: str, rows: Mapping[str, Row]) -> bool:
+        changes = [(table, key, row) for table, row in rows.items()]
+        with self._connected() as client:
+            return _run(client, self._prefix, _APPEND, ("", "", ""), changes)
 
     def deployments(self) -> list[str]:
         with self._connected() as client:
@@ -225,9 +213,9 @@ class RedisStore(Store):
         return [from_utf8(unquote_to_bytes(key[len("satcore:{") : -len("}:meta")])) for key in keys]
 
     def erase(self) -> None:
-        with self._connected() as client, self._locked(client, _FIRST_LOCK * 2**_ATTEMPTS):
+        with self._connected() as client:  # The server frees the keys in the background.
             keys = set(client.scan_iter(self._prefix + "*", _KEYS_IN_SCAN))
-            if keys := keys - {f"{self._prefix}turn".encode()}:
+            if keys := keys - {f"{self._prefix}{ERASED}".encode()}:
                 client.unlink(*keys)
 
     def close(self) -> None:
