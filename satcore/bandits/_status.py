@@ -106,9 +106,14 @@ def intervals(statistics: Statistics, options: Body, risk: float) -> NDArray[np.
 
 
 def assess(
-    arms: tuple[ArmT_co, ...], statistics: Statistics, options: Body, confidence: float
+    arms: tuple[ArmT_co, ...],
+    statistics: Statistics,
+    options: Body,
+    confidence: float,
+    left_out: int = 0,
 ) -> Status[ArmT_co]:
-    lower, upper = intervals(statistics, options, (1 - confidence) / len(arms))
+    """Judge the arms. Their intervals share the risk with `left_out` more, which are untried."""
+    lower, upper = intervals(statistics, options, (1 - confidence) / (len(arms) + left_out))
     counts, means = statistics.counts, statistics.means
     for array in (counts, means, lower, upper):
         array.flags.writeable = False

@@ -66,10 +66,13 @@ def reading() -> Iterator[None]:
             on_progress.reset(token)
 
 
+def json_text(document: object) -> str:
+    """Write a document, with null for each number that is not finite, since JSON has none."""
+    return json.dumps(json.loads(json.dumps(document), parse_constant=lambda _: None), indent=2)
+
+
 def print_json(document: object) -> None:
-    """Print a document, with null for each number that is not finite, since JSON has none."""
-    finite = json.loads(json.dumps(document), parse_constant=lambda _: None)
-    print(json.dumps(finite, indent=2))
+    print(json_text(document))
 
 
 def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:

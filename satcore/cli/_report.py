@@ -8,7 +8,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-import numpy as np
 from typer import Option
 
 from satcore import _state
@@ -17,7 +16,7 @@ from satcore._text import printable, utc_text
 from satcore.bandits._verdict.words import rounded_chance
 from satcore.cli import _charts, _output
 from satcore.cli._options import DeploymentName, Segments, StoreURL
-from satcore.cli._segments import Segment, by_urgency, heading, segments_of
+from satcore.cli._segments import Segment, busiest_first, by_urgency, heading, segments_of
 from satcore.serving import Deployment
 from satcore.serving._accumulators.history import History
 from satcore.serving._attention import EXPLANATIONS
@@ -64,7 +63,7 @@ def report(
     _output.require_writable(out)
     with closing(store_at(store, name)) as opened:
         deployment = read_from(opened, name)
-        segments = by_urgency(segments_of(deployment, segment))
+        segments = by_urgency(segments_of(deployment, segment, _MOST_ARMS))
         keys = [f"{each.key:x}" for each in segments]
         with _state.loading(f"the store {opened}"):
             found = opened.read(partial(rows.get, table=rows.HISTORY, keys=keys))
@@ -99,17 +98,12 @@ def _reward(value: float, *, is_rate: bool) -> str:
 
 def _section(deployment: Deployment, segment: Segment, history: History | None) -> Section:
     replica, status = deployment._replica, segment.status
-    is_other = np.array([arm != segment.leader for arm in status.arms])
-    places = np.lexsort((-status.shares, is_other))[:_MOST_ARMS].tolist()
+    places = busiest_first(status, segment.leader)[:_MOST_ARMS].tolist()
     arms = _arms(segment, places)
     if history is None:
         return Section(segment, arms, None, None)
     periods = history.up_to(replica.settings, replica.segments[segment.key], deployment._time)
-    if segment.verdict is None:
-        ids = replica.catalogue.records["id"][places].tolist()
-    else:
-        ids = [place + 1 for place in places]
-    rule = status.threshold_rule
+    ids, rule = segment.arm_ids[places].tolist(), status.threshold_rule
     level = rule * status.served_weight if isinstance(rule, float) else None
     start, end = (utc_text(time / 1e6)[:16] for time in (history.start, periods[-1].end))
     return Section(segment, arms, _charts.draw(history.start, periods, ids, level), (start, end))

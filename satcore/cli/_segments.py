@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from satcore._text import printable, utc_text
 from satcore.bandits import AboveControl, Verdict, WithinBest
 from satcore.logs._reading.notes import counted
@@ -14,7 +17,11 @@ _TITLES = {"": "The default segment", None: "A segment known only from its rewar
 
 
 class Segment(NamedTuple):
-    """A segment has no name if a store of format version 1 knew it only from rewards."""
+    """A segment has no name if a store of format version 1 knew it only from rewards.
+
+    Its status leaves out most of the arms that it has never shown, so that many segments of a large
+    catalogue fit in memory. `arm_ids` are those of the status's arms, and `size` counts all arms.
+    """
 
     key: int
     name: str | None
@@ -22,6 +29,8 @@ class Segment(NamedTuple):
     verdict: Verdict[str] | None
     concern: Concern | None
     lower_is_better: bool
+    arm_ids: NDArray[np.uint32]
+    size: int
 
     @property
     def label(self) -> str:
@@ -66,8 +75,13 @@ class Segment(NamedTuple):
             )
 
 
-def segments_of(deployment: Deployment, wanted: Sequence[str] | None) -> list[Segment]:
-    """Judge the wanted segments, by default all, in the order of their names."""
+def segments_of(
+    deployment: Deployment, wanted: Sequence[str] | None, spare: int = 1
+) -> list[Segment]:
+    """Judge the wanted segments, by default all, in the order of their names.
+
+    Each status has the first `spare` of the arms that its segment has never shown.
+    """
     if unknown := set(wanted or ()) - set(deployment.segments):
         raise ValueError(f"the deployment {deployment.name!r} has no segment {min(unknown)!r}")
     replica, found = deployment._replica, []
@@ -75,11 +89,14 @@ def segments_of(deployment: Deployment, wanted: Sequence[str] | None) -> list[Se
     names = {key: stats.name for key, stats in replica.segments.items()}
     for key, name in sorted(names.items(), key=lambda pair: (pair[1] is None, pair[1] or "")):
         if not wanted or name in wanted:
-            status = deployment._status(key if name is None else name, 0.95)
+            stats = deployment._excerpt(key, spare)
+            status, size = deployment._status(stats), len(stats.arms) + stats.left_out
             is_test = replica.settings.kind == "tests" and name is not None
             verdict = deployment.verdict(name or "") if is_test else None
             concern = concern_of(status, verdict, deployment._time / 1e6, lower_is_better)
-            found.append(Segment(key, name, status, verdict, concern, lower_is_better))
+            found.append(
+                Segment(key, name, status, verdict, concern, lower_is_better, stats.arm_ids, size)
+            )
     return found
 
 
@@ -90,6 +107,11 @@ def by_urgency(segments: Sequence[Segment]) -> list[Segment]:
         segments,
         key=lambda each: (ranks[each.concern], each.state == "finished", -each.status.served_count),
     )
+
+
+def busiest_first(status: SegmentStatus[int | str], leader: int | str | None) -> NDArray[np.intp]:
+    """Order the places of the arms: the leader's, and then by share."""
+    return np.lexsort((-status.shares, np.array([arm != leader for arm in status.arms])))
 
 
 def heading(deployment: Deployment) -> str:

@@ -1,8 +1,13 @@
 """`satcore status`: what a live deployment has learned."""
 
+import json
 import math
+import sys
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict
+from itertools import pairwise
+from textwrap import indent
 from typing import Annotated
 
 import numpy as np
@@ -13,14 +18,34 @@ from satcore._text import printable, table
 from satcore.bandits._thresholds import encode_threshold
 from satcore.cli import _verdict_output
 from satcore.cli._options import DeploymentName, Segments, StoreURL
-from satcore.cli._output import paragraph, print_json
-from satcore.cli._segments import Segment, by_urgency, heading, interval_text, segments_of
-from satcore.serving import SegmentStatus
+from satcore.cli._output import json_text, paragraph
+from satcore.cli._segments import (
+    Segment,
+    busiest_first,
+    by_urgency,
+    heading,
+    interval_text,
+    segments_of,
+)
+from satcore.serving import Deployment, SegmentStatus
 from satcore.serving._deployment import read_from
 from satcore.serving._stores import store_at
 
 _MOST_IN_DETAIL = 3  # segments, unless more are asked for
 _LONGEST_CELL = 40
+
+# An arm in the JSON document, indented as `json_text` would.
+_BEFORE_LABEL = """
+        {
+          "arm": """
+_AFTER_LABEL = """,
+          "share": {},
+          "count": {},
+          "mean": {},
+          "lower": {},
+          "upper": {}
+        }}"""
+_ARMS_IN_PIECE = 1000
 
 
 def status(
@@ -45,16 +70,14 @@ def status(
         deployment, names = read_from(opened, name), sorted(opened.deployments())
     segments, settings = segments_of(deployment, segment), deployment._replica.settings
     if as_json:
-        print_json(
-            {
-                "name": name,
-                "deployments": names,
-                "policy": settings.rule,
-                "window": settings.window / 1e6,
-                "half_life": settings.half_life and settings.half_life / 1e6,
-                "segments": [_document(each) for each in segments],
-            }
-        )
+        head = {
+            "name": name,
+            "deployments": names,
+            "policy": settings.rule,
+            "window": settings.window / 1e6,
+            "half_life": settings.half_life and settings.half_life / 1e6,
+        }
+        sys.stdout.writelines(_json_pieces(head, deployment, segments))
         return
     print(printable(f"Deployments in this store: {', '.join(map(repr, names))}."))
     print(heading(deployment))
@@ -69,7 +92,8 @@ def status(
     for each in segments:
         words = each.sentences()
         if each.verdict is None:
-            print("", *words, "", _arm_table(each.status, top), sep="\n")
+            found = deployment._status(deployment._excerpt(each.key, top or each.size))
+            print("", *words, "", _arm_table(found, top, each.size), sep="\n")
         else:
             print(
                 "",
@@ -94,15 +118,45 @@ def _overview(segments: list[Segment], kind: str) -> str:
     return table(rows, text_columns=4)
 
 
-def _document(segment: Segment) -> dict[str, object]:
-    status, verdict, rule = segment.status, segment.verdict, segment.status.threshold_rule
-    columns = {
-        "share": status.shares,
-        "count": status.counts,
-        "mean": status.means,
-        "lower": status.lower,
-        "upper": status.upper,
-    }
+def _json_pieces(
+    head: dict[str, object], deployment: Deployment, segments: list[Segment]
+) -> Iterator[str]:
+    """Give the text of the document piece by piece, since all its arms may not fit in memory."""
+    before, after = _around({**head, "segments": []}, "segments", "")
+    yield before
+    catalogue = list(map(json.dumps, deployment.arms))
+    for number, segment in enumerate(segments):
+        status = deployment._status(deployment._excerpt(segment.key, segment.size))
+        start, end = _around(_document(segment, status), "arms", " " * 4)
+        yield f"{',' * bool(number)}\n{start}"
+        yield from _json_arms(status, catalogue or list(map(json.dumps, status.arms)))
+        yield f"\n      {end}"
+    yield "\n  " * bool(segments) + after + "\n"
+
+
+def _around(document: dict[str, object], key: str, margin: str) -> tuple[str, str]:
+    """Indent a document's text, and cut it inside the empty list that it has under that key."""
+    opening = f'\n{margin}  "{key}": ['
+    before, _, after = indent(json_text(document), margin).partition(opening)
+    return before + opening, after
+
+
+def _json_arms(status: SegmentStatus[int | str], labels: list[str]) -> Iterator[str]:
+    """Give the text of the arms. Neighbours with the same figures have them formatted only once."""
+    rows = np.column_stack([status.shares, status.counts, status.means, status.lower, status.upper])
+    bits = rows.view(np.uint64)  # These compare equal even for NaN.
+    starts = np.flatnonzero(np.append(True, (bits[1:] != bits[:-1]).any(axis=1)))
+    for start, end in pairwise([*starts.tolist(), len(rows)]):
+        figures = (repr(x) if math.isfinite(x) else "null" for x in rows[start].tolist())
+        rest = _AFTER_LABEL.format(*figures)
+        for first in range(start, end, _ARMS_IN_PIECE):
+            some = labels[first : min(first + _ARMS_IN_PIECE, end)]
+            yield "," * bool(first) + _BEFORE_LABEL + f"{rest},{_BEFORE_LABEL}".join(some) + rest
+
+
+def _document(segment: Segment, status: SegmentStatus[int | str]) -> dict[str, object]:
+    """Describe a segment, with an empty list in the place of its arms."""
+    verdict, rule = segment.verdict, status.threshold_rule
     return {
         "segment": segment.name,
         "attention": segment.concern,
@@ -119,17 +173,14 @@ def _document(segment: Segment) -> dict[str, object]:
         "recent_mean": status.recent_mean,
         "recent_interval": list(status.recent_interval),
         "last_change": status.last_change and asdict(status.last_change),
-        "arms": [
-            {"arm": arm, **{key: column[i] for key, column in columns.items()}}
-            for i, arm in enumerate(status.arms)
-        ],
+        "arms": [],
         **({} if verdict is None else {"verdict": _verdict_output.document(verdict)}),
     }
 
 
-def _arm_table(status: SegmentStatus[int | str], top: int) -> str:
-    order = np.lexsort((-status.shares, np.array([arm != status.leader for arm in status.arms])))
-    shown, rest = np.split(order, [top or len(order)])
+def _arm_table(status: SegmentStatus[int | str], top: int, size: int) -> str:
+    """Tabulate the first `top` of `size` arms. Those that the status leaves out have no traffic."""
+    shown, rest = np.split(busiest_first(status, status.leader), [top or size])
     rows = [["Arm", "Share", "Count", "Mean", "95% interval"]]
     for i in shown:
         figures = [f"{status.means[i]:.4g}", interval_text(status.lower[i], status.upper[i])]
@@ -137,7 +188,7 @@ def _arm_table(status: SegmentStatus[int | str], top: int) -> str:
             [str(status.arms[i]), f"{status.shares[i]:.1%}", f"{status.counts[i]:,.0f}"]
             + (figures if status.counts[i] >= 1 else ["", ""])
         )
-    if len(rest):
+    if more := size - len(shown):
         share, count = status.shares[rest].sum(), status.counts[rest].sum()
-        rows.append([f"({len(rest):,} more: see --top)", f"{share:.1%}", f"{count:,.0f}", "", ""])
+        rows.append([f"({more:,} more: see --top)", f"{share:.1%}", f"{count:,.0f}", "", ""])
     return table(rows)

@@ -10,7 +10,7 @@ from satcore.serving._attention import misses_threshold
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._settings import Settings
-from satcore.serving._statistics import DenseStats
+from satcore.serving._statistics import DenseStats, Listing
 
 _ARMS_IN_SYNC = 50_000  # that one sync judges, beyond its first segment
 _ARMS_FOR_A_SEGMENT = 200  # what judging one costs by itself
@@ -29,7 +29,8 @@ class Counts(NamedTuple):
     Attributes:
         states: The number of segments in each state.
         below_threshold: The number whose mean served is clearly below their threshold.
-        statuses: Those of the segments that have metrics of their own, by name.
+        statuses: Those of the segments that have metrics of their own, by name. They leave out
+            most of the arms that have never been shown.
     """
 
     states: Mapping[str, int] = {}
@@ -46,6 +47,7 @@ class Census:
         self._entries: dict[int, Entry] = {}
         self._waiting: dict[int, None] = {}  # the keys of the segments to judge, oldest first
         self._source: tuple[object, object] = None, None
+        self._listing: Listing | None = None
 
     def update(self, replica: Replica, changed: set[int], now: int) -> None:
         """Judge the segments that have changed. If there are many, the rest wait for later syncs.
@@ -54,7 +56,7 @@ class Census:
         """
         budget = _ARMS_IN_SYNC if self._entries else float("inf")
         if self._source[0] is not replica or self._source[1] is not replica.catalogue:
-            changed = {*replica.segments, *self._entries}
+            changed, self._listing = {*replica.segments, *self._entries}, None
         self._waiting.update(dict.fromkeys(changed))
         states, statuses = Counter(self.counts.states), dict(self.counts.statuses)
         below = self.counts.below_threshold
@@ -68,7 +70,7 @@ class Census:
                 states[old.state], below = states[old.state] - 1, below - old.is_below_threshold
             if stats is None or stats.name is None:
                 continue
-            entry, status = self._judge(replica, stats, stats.name, now)
+            entry, status = self._judge(replica, stats, now)
             judged[key] = entry
             budget -= len(status.arms) + _ARMS_FOR_A_SEGMENT
             states[entry.state], below = states[entry.state] + 1, below + entry.is_below_threshold
@@ -86,12 +88,10 @@ class Census:
                 self._entries[key] = found
 
     def _judge(
-        self, replica: Replica, stats: StoredStats, name: str, now: int
+        self, replica: Replica, stats: StoredStats, now: int
     ) -> tuple[Entry, SegmentStatus[int | str]]:
-        if stats.test is None:
-            dense = DenseStats.of_segment(replica, name)
-        else:
-            dense = DenseStats.of_test(replica, stats, stats.test)
+        self._listing = self._listing or Listing.of_catalogue(replica.catalogue)
+        dense = DenseStats.excerpt(replica, stats, self._listing, self._settings, 1)
         status = dense.status(dense.arms, self._settings, now, 0.95)
         has_ended = stats.test is not None and stats.test.shipped is not None
         state = "finished" if has_ended else status.state or "baseline"

@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from satcore import _checks as check
 from satcore._core.serving.plan import TestPlan
@@ -19,7 +20,7 @@ from satcore.serving._kinds import scheme_of
 from satcore.serving._ledger.reading import read_only
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._reports import SegmentStatus
-from satcore.serving._statistics import DenseStats, segment_names
+from satcore.serving._statistics import DenseStats, Listing, segment_names
 from satcore.serving._stores import store_at
 from satcore.serving._stores.protocol import Store
 
@@ -54,7 +55,8 @@ class Deployment:
 
     def status(self, segment: str = "", confidence: float = 0.95) -> SegmentStatus[int | str]:
         """Report what the workers have learned of a segment, under the rule last served."""
-        return self._status(segment_name(segment), check.confidence(confidence))
+        name, level = segment_name(segment), check.confidence(confidence)
+        return self._status(self._stats(name), level)
 
     def totals(self, segment: str = "") -> Totals[int | str]:
         """Give a segment's closed decisions and warm starts, without decay."""
@@ -69,17 +71,24 @@ class Deployment:
         figures = TestStats(self._replica.settings, self._replica.layout, plan, stats)
         return figures.verdict(self._time, slack, confidence)
 
-    def _status(self, segment: str | int, confidence: float) -> SegmentStatus[int | str]:
-        stats = self._stats(segment)
+    def _status(self, stats: DenseStats, confidence: float = 0.95) -> SegmentStatus[int | str]:
         return stats.status(stats.arms, self._replica.settings, self._time, confidence)
 
-    def _stats(self, segment: str | int) -> DenseStats:
+    @cached_property
+    def _listing(self) -> Listing:
+        return Listing.of_catalogue(self._replica.catalogue)
+
+    def _excerpt(self, key: int, spare: int) -> DenseStats:
+        replica, stats = self._replica, self._replica.segments[key]
+        return DenseStats.excerpt(replica, stats, self._listing, replica.settings, spare)
+
+    def _stats(self, segment: str) -> DenseStats:
         if self._replica.settings.kind != "tests":
             return DenseStats.of_segment(self._replica, segment)
         stats, plan = self._test(segment)
         return DenseStats.of_test(self._replica, stats, plan)
 
-    def _test(self, id: str | int) -> tuple[StoredStats, TestPlan]:
+    def _test(self, id: str) -> tuple[StoredStats, TestPlan]:
         stats = self._replica.segments.get(key_of(id))
         if stats is None or stats.test is None:
             raise KeyError(f"the deployment {self.name!r} has no test {id!r}")

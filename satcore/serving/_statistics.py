@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,33 +15,100 @@ from satcore._core.statistics import Statistics
 from satcore._state import Body
 from satcore._stats.families import Floats
 from satcore.bandits._status import ArmT_co, Change, assess, intervals, level_of
-from satcore.bandits._thresholds import RelativeThreshold
+from satcore.bandits._thresholds import RelativeThreshold, control_of
 from satcore.bandits._totals import Totals
 from satcore.serving._accumulators.changes import RecentBatches
-from satcore.serving._ledger.catalogue import ALL_ARMS
+from satcore.serving._ledger.catalogue import ALL_ARMS, CatalogueVersion
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._settings import Settings
 
 
-class DenseStats:
-    """A copy of one segment's figures, with a row for each arm and a last one for all decisions."""
+class Listing:
+    """The arms of a catalogue or a test, in their order. All of a catalogue's segments share one.
+
+    Attributes:
+        arms: The arms.
+        ids: Those of their rows.
+        is_served: Whether each arm is still served.
+        served: The places of those that are.
+    """
 
     @classmethod
-    def of_segment(cls, replica: Replica, segment: str | int) -> Self:
-        """`segment` is a name, or the key of a segment that has none."""
-        stats = replica.segments.get(key_of(segment) if isinstance(segment, str) else segment)
-        name, catalogue = segment if isinstance(segment, str) else None, replica.catalogue
-        found = cls(replica, stats, name, catalogue.arms, catalogue.records["id"])
+    def of_catalogue(cls, catalogue: CatalogueVersion) -> Self:
+        is_served = np.ones(len(catalogue.arms), bool)
         if len(catalogue.lists.brought) and not (hidden := catalogue.rolled_back()).all():
-            found._shown = np.flatnonzero(~hidden) if hidden.any() else None
-        return found
+            is_served = ~hidden
+        return cls(catalogue.arms, catalogue.records["id"], is_served)
+
+    @classmethod
+    def of_test(cls, plan: TestPlan) -> Self:
+        is_served = np.zeros(len(plan.arms), bool)
+        is_served[list(plan.current)] = True
+        return cls(plan.arms, np.arange(1, len(plan.arms) + 1, dtype=np.uint32), is_served)
+
+    def __init__(
+        self, arms: tuple[int | str, ...], ids: NDArray[np.uint32], is_served: NDArray[np.bool_]
+    ) -> None:
+        self.arms, self.ids, self.is_served = arms, ids, is_served
+        self.served = np.flatnonzero(is_served)
+        self._controls: dict[int | str | None, list[int]] = {None: []}
+
+    @cached_property
+    def _by_id(self) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:
+        order = self.ids.argsort()
+        return order, self.ids[order]
+
+    def excerpt(
+        self, stats: StoredStats, control: int | str | None, spare: int
+    ) -> NDArray[np.intp]:
+        """Give the places of the arms that have rows, the control, and the first `spare` others.
+
+        The others all have the same figures. Two served ones are always among them, since a
+        relative threshold measures each arm against the best of the rest.
+        """
+        if control not in self._controls:
+            self._controls[control] = [self.arms.index(control)] if control in self.arms else []
+        (order, ids), own = self._by_id, stats.rows()[0]
+        found = ids.searchsorted(own).clip(max=len(ids) - 1)
+        used = order[found[ids[found] == own]]
+        first = np.arange(min(len(used) + spare, len(ids))), self.served[: len(used) + 2]
+        listed, served = (np.setdiff1d(each, used, assume_unique=True) for each in first)
+        controls = np.array(self._controls[control], np.intp)
+        return np.unique(np.concatenate([used, listed[:spare], served[:2], controls]))
+
+
+class DenseStats:
+    """A copy of one segment's figures, with a row for each arm and a last one for all decisions.
+
+    An excerpt leaves out most of the arms that the segment has never had, so its cost does not grow
+    with the catalogue. Its status is that of the whole, but for those arms' entries.
+
+    Attributes:
+        arms: Those that it has.
+        arm_ids: Their ids.
+        left_out: The number of the others.
+    """
+
+    @classmethod
+    def of_segment(cls, replica: Replica, name: str) -> Self:
+        stats = replica.segments.get(key_of(name))
+        return cls(replica, stats, name, Listing.of_catalogue(replica.catalogue))
+
+    @classmethod
+    def excerpt(
+        cls, replica: Replica, stats: StoredStats, listing: Listing, settings: Settings, spare: int
+    ) -> Self:
+        """Keep the first `spare` of the arms without a row. A test keeps all its arms."""
+        if stats.test is not None:
+            return cls.of_test(replica, stats, stats.test)
+        control = control_of(settings.threshold_of(stats.name, stats.threshold))
+        places = listing.excerpt(stats, control, spare) if spare < len(listing.arms) else None
+        return cls(replica, stats, stats.name, listing, places)
 
     @classmethod
     def of_test(cls, replica: Replica, stats: StoredStats | None, plan: TestPlan) -> Self:
-        ids = np.arange(1, len(plan.arms) + 1, dtype=np.uint32)
-        found = cls(replica, stats, None, plan.arms, ids)
-        found._shown = np.array(plan.current) if plan.removed else None
+        found = cls(replica, stats, None, Listing.of_test(plan))
         found._forgets = False  # A test's status has its raw counts.
         return found
 
@@ -49,22 +117,27 @@ class DenseStats:
         replica: Replica,
         stats: StoredStats | None,
         name: str | None,
-        arms: tuple[int | str, ...],
-        arm_ids: NDArray[np.uint32],
+        listing: Listing,
+        places: NDArray[np.intp] | None = None,
     ) -> None:
-        self.arms, self._layout, self._name = arms, replica.layout, name
+        self.arms, self.arm_ids, is_served = listing.arms, listing.ids, listing.is_served
+        if places is not None:
+            self.arms = tuple(map(listing.arms.__getitem__, places.tolist()))
+            self.arm_ids, is_served = listing.ids[places], is_served[places]
+        self.left_out, self._all_served = len(listing.arms) - len(self.arms), len(listing.served)
+        self._served = None if self._all_served == len(listing.arms) else np.flatnonzero(is_served)
+        self._layout, self._name = replica.layout, name
         self._threshold = None if stats is None else stats.threshold
         self._unit_rewards = stats is None or stats.unit_rewards
         self._family, self._forgets = replica.settings.family, True
-        self._last_change, self._arm_ids = None if stats is None else stats.last_change, arm_ids
-        self._shown: NDArray[np.intp] | None = None  # the arms that are served, unless all are
-        wanted = np.append(arm_ids, np.uint32(ALL_ARMS))
+        self._last_change = None if stats is None else stats.last_change
+        wanted = np.append(self.arm_ids, np.uint32(ALL_ARMS))
         self._figures = np.zeros((len(wanted), self._layout.width))
         if stats is not None and stats.size:
             ids, figures = stats.rows()
-            places = ids.searchsorted(wanted).clip(max=len(ids) - 1)
-            found = ids[places] == wanted
-            self._figures[found] = figures[places[found]]
+            rows = ids.searchsorted(wanted).clip(max=len(ids) - 1)
+            found = ids[rows] == wanted
+            self._figures[found] = figures[rows[found]]
 
     def _statistics(self, figures: Floats, count: str, *, recent: bool) -> Statistics:
         """Read the family's columns, with the column of that name for the count."""
@@ -88,6 +161,8 @@ class DenseStats:
     ) -> SegmentStatus[ArmT_co]:
         layout, figures = self._layout, self._figures.copy()
         layout.decay_to(figures, now)
+        # Damage to a store can leave a negative number of open decisions for a while.
+        figures[:, layout["open"]] = figures[:, layout["open"]].clip(min=0)
         by_arm, totals, batches = figures[:-1], figures[-1], RecentBatches()
         if settings.detects_changes:
             batches, width = RecentBatches.of(layout, totals), len(self._family.columns)
@@ -106,10 +181,15 @@ class DenseStats:
         count, mean, interval = _mean_of(served, options, confidence)
         recent = _mean_of(self._recent(batches), options, confidence)
         change = self._change(arms) if settings.detects_changes else None
-        found = replace(assess(arms, statistics, options, confidence), last_change=change)
-        if self._shown is not None:
-            own = self._statistics(by_arm[self._shown], "seen", recent=True)
-            shown = assess(tuple(arms[i] for i in self._shown), own, options, confidence)
+        found = assess(arms, statistics, options, confidence, self.left_out)
+        found = replace(found, last_change=change)
+        if self._served is not None:
+            own = self._statistics(by_arm[self._served], "seen", recent=True)
+            labels, left_out = (
+                tuple(arms[i] for i in self._served),
+                self._all_served - len(own.tallies),
+            )
+            shown = assess(labels, own, options, confidence, left_out)
             found = replace(found, leader=shown.leader, state=shown.state)
         return SegmentStatus(
             **vars(found),
@@ -151,7 +231,7 @@ class DenseStats:
     def _change(self, arms: tuple[ArmT_co, ...]) -> Change[ArmT_co] | None:
         if (last := self._last_change) is None:
             return None
-        arm = next((arms[i] for i in np.flatnonzero(self._arm_ids == last.arm)), None)
+        arm = next((arms[i] for i in np.flatnonzero(self.arm_ids == last.arm)), None)
         return Change(arm, last.at / 1e6, last.before, last.after, int(last.number))
 
 
