@@ -16,6 +16,9 @@ Block: TypeAlias = tuple[str, int]  # a name for that many neighbouring columns
 
 # The change detector's columns. _core/serving/stats.pxd describes them.
 DETECTOR: tuple[Block, ...] = ("forgotten", 4), ("watch", 6)
+# The fading columns of a `Residuals`. Those of decisions are in the row of the segment's totals,
+# and those of warm starts in the arms' rows.
+RESIDUALS = "residuals", "residual_squares", "largest_square"
 
 
 class Columns(NamedTuple):
@@ -64,7 +67,8 @@ class Layout:
             self.width += size
         for name in sums:
             self._blocks.setdefault(f"recent_{name}", self._blocks[name])
-        time, watch = self["time"] if half_life else 0, self["forgotten"] if fading else 0
+        time = self["time"] if half_life else 0
+        watch = self["forgotten"] if DETECTOR[0] in fading else 0
         places = self["shown"], self[f"recent_{sums[0]}"], time, watch
         self._shape = RowShape(self.width, len(sums), *places, half_life or 0)
         earlier = (layout_of((each,), half_life) for each in history[:-1])
@@ -93,9 +97,14 @@ class Layout:
         return rows
 
     def rows(self, size: int, values: Mapping[str, ArrayLike], times: ArrayLike) -> Floats:
-        """Make rows with these values. With a half-life, they decay from those times."""
+        """Make rows with these values. With a half-life, they decay from those times.
+
+        A layout without residuals leaves them out, since no rule learns from them.
+        """
         rows = np.zeros((size, self.width))
         for name, value in values.items():
+            if name in RESIDUALS and name not in self._blocks:
+                continue
             rows[:, self[name]] = value
             if self.half_life and name in self.columns.sums:
                 rows[:, self[f"recent_{name}"]] = values.get(f"recent_{name}", value)

@@ -10,6 +10,7 @@ from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.changes import ChangeDetector, TestChangeDetector
 from satcore.serving._accumulators.comparison import Comparisons
 from satcore.serving._accumulators.history import Histories
+from satcore.serving._accumulators.residuals import RewardResiduals
 from satcore.serving._accumulators.slots import SlotWeights
 from satcore.serving._accumulators.totals import ArmTotals
 from satcore.serving._accumulators.users import UserBuckets
@@ -30,7 +31,8 @@ def scheme_of(settings: Settings, *learners: Accumulator) -> Scheme:
         counting = totals, Comparisons(settings), UserBuckets(settings), *detector, Histories()
         return Scheme(OwnCatalogues(), (*counting, *learners, archive.Archive()))
     detector = [ChangeDetector(settings)] if detects else []
-    counting = SlotWeights(settings), totals, *detector, Histories()
+    residuals = [RewardResiduals(settings)] if settings.checks_scale else []
+    counting = SlotWeights(settings), totals, *detector, *residuals, Histories()
     return Scheme(SharedCatalogue(), (*counting, *learners))
 
 

@@ -175,6 +175,11 @@ class Settings:
         """Whether this rule goes by what the ledger's change detection leaves."""
         return bool(self.options.get("detect_changes"))
 
+    @property
+    def checks_scale(self) -> bool:
+        """Whether the intervals may rest on a stated scale, which the rewards can contradict."""
+        return not self.family.is_rate and "squares" not in self.figures
+
     def threshold_of(self, segment: str | None, stored: object) -> Threshold | None:
         """Give a segment's stored threshold if this rule can take it, or else the constructor's."""
         if "threshold" not in self.options:

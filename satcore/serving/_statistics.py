@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
-from satcore._core.statistics import Statistics
+from satcore._core.statistics import Residuals, Statistics
 from satcore._state import Body
 from satcore._stats.families import Floats
 from satcore.bandits._status import ArmT_co, Change, assess, intervals, level_of
 from satcore.bandits._thresholds import RelativeThreshold, control_of
 from satcore.bandits._totals import Totals
 from satcore.serving._accumulators.changes import RecentBatches
+from satcore.serving._columns import RESIDUALS
 from satcore.serving._ledger.catalogue import ALL_ARMS, CatalogueVersion
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._reports import SegmentStatus
@@ -151,6 +152,11 @@ class DenseStats:
         variance = (squares - total * total / count) / (count - 1) if count >= 2 else squares
         return math.sqrt(variance) if variance > 0 else 1.0
 
+    def _residuals(self, figures: Floats) -> Residuals:
+        """Pool the residuals of all the rows."""
+        number, squares, largest = figures[:, self._layout.places(RESIDUALS)].clip(min=0).T
+        return Residuals(float(number.sum()), float(squares.sum()), float(largest.max()))
+
     def totals(self, arms: tuple[ArmT_co, ...]) -> Totals[ArmT_co]:
         found = self._statistics(self._figures[:-1], "count", recent=False)
         amounts = () if found.amounts is None else found.amounts.T.copy()
@@ -170,8 +176,9 @@ class DenseStats:
                 learned = layout.places(settings.learned_columns[:width], recent=True)
                 by_arm[:, learned] -= by_arm[:, layout.span("forgotten")][:, :width]
         options = settings.options_of(self._name, self._threshold)
-        statistics = self._statistics(by_arm, "seen", recent=True)
-        served = self._statistics(totals[None], "count", recent=True)
+        residuals = self._residuals(figures) if settings.checks_scale else None
+        statistics = self._statistics(by_arm, "seen", recent=True)._replace(residuals=residuals)
+        served = self._statistics(totals[None], "count", recent=True)._replace(residuals=residuals)
         if settings.model is not None and not settings.family.is_rate:
             options = {**options, "scale": self._spread(by_arm)}
         rule = options.get("threshold")
@@ -179,7 +186,7 @@ class DenseStats:
         shares /= shares.sum() or 1
         shares.flags.writeable = False
         count, mean, interval = _mean_of(served, options, confidence)
-        recent = _mean_of(self._recent(batches), options, confidence)
+        recent = _mean_of(self._recent(batches)._replace(residuals=residuals), options, confidence)
         change = self._change(arms) if settings.detects_changes else None
         found = assess(arms, statistics, options, confidence, self.left_out)
         found = replace(found, last_change=change)
@@ -189,7 +196,7 @@ class DenseStats:
                 tuple(arms[i] for i in self._served),
                 self._all_served - len(own.tallies),
             )
-            shown = assess(labels, own, options, confidence, left_out)
+            shown = assess(labels, own._replace(residuals=residuals), options, confidence, left_out)
             found = replace(found, leader=shown.leader, state=shown.state)
         return SegmentStatus(
             **vars(found),

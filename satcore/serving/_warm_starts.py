@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 
 from satcore._core.contextual.learning import learn_rows
 from satcore._core.serving.tickets import key_of
-from satcore._core.statistics import Statistics
+from satcore._core.statistics import Residuals, Statistics
 from satcore._stats.families import Floats
 from satcore.bandits._totals import Totals, statistics_of
 from satcore.contextual import _logged
 from satcore.contextual._logged import Logged
 from satcore.contextual._spec import ContextualSpec
-from satcore.serving._columns import by_column
+from satcore.serving._columns import RESIDUALS, by_column
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.edits import WarmModel, WarmStart
 from satcore.serving._settings import Settings
+
+_LARGEST_SQUARE = 1e200  # of one reward
 
 
 class WarmStarts(NamedTuple):
@@ -73,6 +75,8 @@ class WarmStarts(NamedTuple):
             and "squares" in self.settings.figures
         ):
             found = found._replace(amounts=np.array([totals.nonzero, totals.squares]).T)
+        if self.settings.checks_scale and isinstance(totals, Totals):
+            found = found._replace(residuals=_with_squares(totals, found.residuals or Residuals()))
         keys = np.fromiter(map(key_of, self.labels.plain(distinct)), np.uint64)
         figures = figures_of(found, self.settings, seen)
         return WarmStart(segment, key, keys, figures, found.unit_rewards)
@@ -83,7 +87,30 @@ def figures_of(
 ) -> dict[str, Floats]:
     """Give the columns that a deployment keeps of the reward."""
     columns = {name: each for name, each in by_column(found).items() if name in settings.figures}
-    return {**columns, "seen": columns["count"] if seen is None else seen}
+    counts = columns["count"]
+    columns["seen"] = seen = counts if seen is None else seen
+    if settings.checks_scale and found.residuals is not None and counts.any():
+        # Only their pool is known, so the arms share it. Squares count for a whole view.
+        number, squares, largest = found.residuals
+        parts = number * counts / counts.sum(), squares * counts / seen.sum()
+        columns |= dict(zip(RESIDUALS, [*parts, np.where(counts, largest, 0)], strict=True))
+    return columns
+
+
+def _with_squares(totals: Totals[Any], between: Residuals) -> Residuals:
+    """Add the spread inside the rows of totals to that between them, if they have squares.
+
+    Squares that no rewards could have are ignored, as a policy of these families ignores them all.
+    """
+    counts, sums, squares = totals.counts, totals.sums, totals.squares
+    if squares is None or squares.shape != counts.shape:
+        return between
+    within = squares - sums**2 / counts.clip(min=1)
+    known = (counts > 1) & (within >= 0) & (squares <= counts * _LARGEST_SQUARE)
+    return between._replace(
+        number=between.number + float((counts[known] - 1).sum()),
+        squares=between.squares + float(within[known].sum()),
+    )
 
 
 def _sites_of(
