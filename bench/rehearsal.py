@@ -13,6 +13,7 @@ import satcore as sc
 from bench.common import at_least, medians, show
 from bench.live import OUT_OF_REACH, REACHABLE, Clock, click_rates
 from satcore.serving import Recommender
+from satcore.serving._ledger.crowding import Effort
 from satcore.serving._syncer import Syncer
 
 DECISIONS, SYNCS, ARMS = 1_000_000, 100, 200
@@ -66,8 +67,8 @@ def seconds(work: Callable[[int], None], seed: int) -> float:
 def share_of_syncs(setting: Setting, seed: int) -> float:
     spent, sync = [], Syncer.sync
 
-    def timed(syncer: Syncer) -> object:
-        start, report = time.perf_counter(), sync(syncer)
+    def timed(syncer: Syncer, effort: Effort) -> object:
+        start, report = time.perf_counter(), sync(syncer, effort)
         spent.append(time.perf_counter() - start)
         return report
 

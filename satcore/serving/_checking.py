@@ -39,13 +39,14 @@ from satcore.serving._stores.protocol import (
     FOREVER,
     KEYS_AT_ONCE,
     NEVER,
-    ROWS_AT_ONCE,
     OutOfDateError,
     Store,
     Transaction,
 )
 
 T = TypeVar("T")
+
+_ROWS_AT_ONCE = 20  # that are read, of which some are large
 
 
 class Findings(NamedTuple):
@@ -64,7 +65,7 @@ class Findings(NamedTuple):
 
 def inspect(store: Store, name: str) -> Findings:
     """Read every row, and load the deployment as a worker would. It writes nothing."""
-    if (loaded := read_only(store, time.time_ns() // 1000, scheme_of)) is None:
+    if (loaded := read_only(store, None, scheme_of)) is None:
         raise unknown_name(store, name)
     return retried(store, partial(_inspect, store, loaded[0]))
 
@@ -77,7 +78,7 @@ def _inspect(store: Store, replica: Replica) -> Findings:
     places = set(replica.damage)
     for table in rows.TABLES:
         keys = store.read(partial(rows.keys, table=table))
-        for some in _in_groups(keys, ROWS_AT_ONCE):
+        for some in _in_groups(keys, _ROWS_AT_ONCE):
             places |= store.read(partial(_verify, table, some))
         if table == MODELS:  # An arm's row has no manifest, but its model knows how many there are.
             places |= {(MODELS, f"{key.partition(':')[0]}:0") for key in keys}
@@ -164,7 +165,7 @@ class CountOpenDecisions(Edit):
             ids, figures = stats.rows()
             counted = narrow.rows(len(ids), {"open": -figures[:, draft.layout["open"]]}, NEVER)
             parts.append(Changes(np.full(len(ids), key, np.uint64), ids, counted))
-        for some in _in_groups(draft.store.keys(OPEN), ROWS_AT_ONCE):
+        for some in _in_groups(draft.store.keys(OPEN), _ROWS_AT_ONCE):
             found = zip(some, rows.get(draft.store, OPEN, some), strict=True)
             for waiting in (windows.decode(key, each).decisions for key, each in found if each):
                 waiting = waiting[

@@ -22,6 +22,9 @@ from satcore.serving._ledger.windows import NO_SEGMENT
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import NEVER
 
+# When a segment was deleted, and by which worker before which of its decisions.
+_DELETION = np.dtype([("time", "<i8"), ("worker", "<u8"), ("number", "<i8")])
+
 
 def scheme_of(settings: Settings, *learners: Accumulator) -> Scheme:
     """Give a deployment's scheme. `learners` need a worker's policy, so a reader has none."""
@@ -48,23 +51,25 @@ class SharedCatalogue(Segments):
         self, draft: Draft, decisions: Records, names: Mapping[int, str]
     ) -> NDArray[np.bool_]:
         """A decision from before its segment was deleted neither counts nor brings it back."""
-        keys = grouped(decisions["segment"])[0].tolist()
-        draft.fetch_deletions(keys)
-        counts = np.ones(len(decisions), bool)
-        for key in keys:
+        distinct, places = grouped(decisions["segment"])
+        draft.fetch_deletions(keys := distinct.tolist())
+        ready = {}  # the descriptions of the segments that are new, nameless or were once deleted
+        for place, key in enumerate(keys):
             stats = draft.stats(key)
-            if stats is not None and stats.name is not None and stats.since == NEVER:
-                continue
-            description = draft.description_or_new(key, names[key])
-            if description.since != NEVER:
-                own = decisions["segment"] == key
-                worker, number = draft.made_before.get(key, (0, 0))
-                earlier = (decisions["worker"] == worker) & (decisions["number"] < number)
-                counts[own & (earlier | (decisions["time"] < description.since))] = False
-                if not counts[own].any():
-                    continue
-            if description != draft.description(key):
-                draft.described[key] = description
+            if stats is None or stats.name is None or stats.since != NEVER:
+                ready[place] = draft.description_or_new(key, names[key])
+        counts = np.ones(len(decisions), bool)
+        if not ready:
+            return counts
+        deletions = np.full(len(keys), np.array((NEVER, 0, 0), _DELETION))
+        for place, description in ready.items():
+            deletions[place] = description.since, *draft.made_before.get(keys[place], (0, 0))
+        own = deletions[places]
+        counts &= (decisions["worker"] != own["worker"]) | (decisions["number"] >= own["number"])
+        counts &= decisions["time"] >= own["time"]
+        for place in ready.keys() & np.unique(places[counts]).tolist():
+            if ready[place] != draft.description(keys[place]):
+                draft.described[keys[place]] = ready[place]
         return counts
 
     def has_counted(self, draft: Draft, decision_ids: Records) -> NDArray[np.bool_]:

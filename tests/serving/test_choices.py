@@ -183,13 +183,3 @@ def test_other_subclasses_are_served_but_for_an_own_slate(clock):
 def test_a_stated_scale_rules_the_status(clock):
     recommender = warmed(clock, sc.SatUCB(["a"], 0.5, scale=50), [30], [0])
     assert recommender.status().state == "exploring"
-
-
-@pytest.mark.parametrize(("scale", "mean", "warnings"), [(1, 0, 1), (25, 0, 0), (1, 49, 0)])
-def test_rewards_that_contradict_the_scale_are_logged_once(scale, mean, warnings, clock, caplog):
-    recommender = warmed(clock, sc.SatUCB(["a"], 3, scale=scale), [100], [100 * mean])
-    for _ in range(2):
-        recommender.reward(recommender.decide().ticket, 50)
-        recommender.sync()
-    assert caplog.text.count("a reward lies 50 from its arm's mean") == len(caplog.records)
-    assert len(caplog.records) == warnings

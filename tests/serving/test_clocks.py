@@ -40,7 +40,7 @@ def test_a_year_ahead_for_25_hours(store, clock, ledger, others, caplog):
     wrong_clock.skew = YEAR
     serve(workers, ledger, clock, 4, 2)
     assert workers[-1].health().clock_offset == pytest.approx(-YEAR, abs=2)
-    assert "differs from the others' by 315" in caplog.text
+    assert "differs from the deployment's by 315" in caplog.text
     serve(workers, ledger, clock, 25, HOUR)
     wrong_clock.skew = 0
     serve(workers, ledger, clock, 3, 2)

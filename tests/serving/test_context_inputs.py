@@ -59,7 +59,7 @@ def test_a_change_of_scale_reaches_the_arms_that_its_sync_did_not_show(
     backend = opened_stores[0]
     transact = backend.transact
 
-    def roll_back(work):
+    def roll_back(work, patience):
         def work_and_fail(transaction):
             work(transaction)
             raise StoreError("it is down")

@@ -121,7 +121,7 @@ def test_a_sync_that_fails_before_or_after_its_commit_repeats_nothing(
     sync_twice(one, other)
     opened, transact = opened_stores[0], opened_stores[0].transact
 
-    def fail_to_commit(work):
+    def fail_to_commit(work, patience):
         del opened.transact
         return transact(lambda writer: (work(writer), 1 / 0))
 

@@ -23,7 +23,7 @@ def backup(tmp_path):
 
 def every_row(url, name="default"):
     with closing(store_at(url, name)) as opened:
-        return opened.read(lambda reader: set(reader.scan()))
+        return opened.read(lambda reader: {row for row in reader.scan() if row[0] != "erased"})
 
 
 def deploy(store, clock, ledger, **options):

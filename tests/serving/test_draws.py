@@ -183,7 +183,7 @@ def test_decisions_made_during_a_sync_still_count_against_their_caps(clock, open
     recommender = served(clock, sc.SimpleSat(2, 0.5), [4, 4], [4, 3])
     transact, picks = opened_stores[0].transact, [recommender.decide()]
 
-    def decide_meanwhile(work):
+    def decide_meanwhile(work, patience):
         picks.extend(recommender.decide() for _ in range(2))
         return transact(work)
 

@@ -105,10 +105,10 @@ def test_a_request_does_not_wait_for_a_sync(clock, ledger, opened_stores):
     recommender.sync()
     entered, released, transact = threading.Event(), threading.Event(), opened_stores[0].transact
 
-    def stall(work):
+    def stall(*arguments):
         entered.set()
         assert released.wait(60)
-        return transact(work)
+        return transact(*arguments)
 
     opened_stores[0].transact = stall
     with ThreadPoolExecutor(1) as pool:

@@ -109,7 +109,7 @@ def test_a_sync_writes_what_changed_and_untried_arms_cost_nothing(store, clock, 
     recommender.sync()
     transact = opened_stores[0].transact
 
-    def measured(work):
+    def measured(work, patience):
         def and_measure(transaction):
             result = work(transaction)
             tables = transaction.written.values()

@@ -18,18 +18,19 @@ from satcore.serving._stores.protocol import FOREVER, OutOfDateError, Store, Tra
 
 
 def read_only(
-    store: Store, now: int, scheme_of: Callable[[Settings], Scheme]
+    store: Store, now: int | None, scheme_of: Callable[[Settings], Scheme]
 ) -> tuple[Replica, int] | None:
     """Give a deployment with the time of its last change, or None if the store has none such.
 
     The windows that have closed by now count, even if no worker was left to close them. `now` is
-    for a store without a clock. It does without any damaged rows, which the replica lists.
+    for a store without a clock; with None, no window is closed. It does without any damaged rows,
+    which the replica lists.
     """
     return retried(store, partial(_read, store, now, scheme_of))
 
 
 def _read(
-    store: Store, now: int, scheme_of: Callable[[Settings], Scheme]
+    store: Store, now: int | None, scheme_of: Callable[[Settings], Scheme]
 ) -> tuple[Replica, int] | None:
     meta = store.read(read_meta)
     if meta is None:
@@ -45,7 +46,8 @@ def _read(
                 raise OutOfDateError from None  # a worker has migrated it meanwhile
             raise
     replica, time = replicas.load(store, None, scheme.columns, scheme.load), meta.head.time
-    if (closing := store.read(partial(_close_windows, replica, scheme, now))) is not None:
+    closing = None if now is None else store.read(partial(_close_windows, replica, scheme, now))
+    if closing is not None:
         replica.apply(closing.entries, closing.head, closing.catalogue)
         time = closing.head.time
     for accumulator in scheme.accumulators:
