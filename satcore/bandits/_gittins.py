@@ -73,8 +73,8 @@ class SatGittins(Policy[ArmT]):
 
     @staticmethod
     def _served(rule: RuleSpec) -> ServedForm:
-        """Each observation changes the prior. A relative threshold is served as SatThompson's."""
+        """A relative threshold is served as SatThompson's."""
         if isinstance(level := rule.threshold, float):
             kernel = partial(ServedGittinsKernel, level)
-            return ServedForm(kernel, weighs_untried=True, updates_in_place=False)
+            return ServedForm(kernel, weighs_untried=True, learns_prior=True)
         return ServedForm(partial(RelativeKernel, level, False), tries_untried=False)

@@ -21,12 +21,15 @@ class ServedForm(NamedTuple):
         weighs_untried: Whether they do so only while the kernel prefers them.
         updates_in_place: Whether the kernel can take in one arm's new tally. If not, it is made
             anew whenever a tally changes.
+        learns_prior: Whether the kernel is to adopt the tallies again after each such change, with
+            a sample of the tried arms to fit its prior to.
     """
 
     new_kernel: Callable[[], Kernel]
     tries_untried: bool = True
     weighs_untried: bool = False
     updates_in_place: bool = True
+    learns_prior: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Keeps the segments of a Recommender without context up to date."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import partial
@@ -36,6 +37,7 @@ class ServedSegments(Refresher[PlainCore]):
     ) -> None:
         super().__init__(core, settings)
         self._rules, self._labels = rules, labels
+        self._longest = _DECAY_IGNORED * (settings.half_life or math.inf)  # between two builds
         self._by_age: OrderedDict[int, int] = OrderedDict()  # when each was built, if they decay
         self._use_arms(labels.index(catalogue, UNSYNCED))
 
@@ -65,41 +67,27 @@ class ServedSegments(Refresher[PlainCore]):
     def _update(
         self, syncer: Syncer, replica: Replica, keys: set[int], edits: Sequence[Edit]
     ) -> None:
-        keys |= self._most_decayed(replica, syncer.time)
+        now, update = syncer.time, self._core.update_segment
+        keys |= self._most_decayed(replica, now)
         for key in keys:
-            self._refresh_segment(replica, key, self._arms, syncer.time)
+            stats = replica.segments[key]
+            if stats.name is not None and not update(stats, self._arms, now, self._longest):
+                self._rebuild(key, stats.name, stats, now)
         count_queued(self._core, replica, keys)
-
-    def _has_decayed(self, built_at: float, now: int) -> bool:
-        half_life = self._settings.half_life
-        return half_life is not None and abs(now - built_at) >= _DECAY_IGNORED * half_life
 
     def _most_decayed(self, replica: Replica, now: int) -> set[int]:
         keys, budget = set(), _ROWS_FOR_DECAY
         for key, built_at in self._by_age.items():
-            if budget <= 0 or not self._has_decayed(built_at, now):
+            if budget <= 0 or abs(now - built_at) < self._longest:
                 break
             keys.add(key)
             budget -= replica.segments[key].size + 50  # a segment costs about 50 rows by itself
         return keys
 
-    def _refresh_segment(self, replica: Replica, key: int, arms: ArmIndex, now: int) -> None:
-        stats = replica.segments[key]
-        if stats.name is None:
-            return
-        threshold = self._settings.threshold_of(stats.name, stats.threshold)
-        served = self._core.segment(stats.name)
-        if (
-            served is not None
-            and served.built_from is stats
-            and served.arms is arms
-            and served.threshold == threshold
-            and not self._has_decayed(served.built_at, now)
-            and self._core.update_segment(served)
-        ):
-            return
-        rebuilt = Segment(key, self._rules.at(threshold), arms, stats, now, served)
-        self._core.put_segment(stats.name, rebuilt)
+    def _rebuild(self, key: int, name: str, stats: StoredStats, now: int) -> None:
+        rule = self._rules.at(self._settings.threshold_of(name, stats.threshold))
+        rebuilt = Segment(key, rule, self._arms, stats, now, self._core.segment(name))
+        self._core.put_segment(name, rebuilt)
         if self._settings.half_life is not None:
             self._by_age[key] = now
             self._by_age.move_to_end(key)

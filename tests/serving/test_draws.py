@@ -9,6 +9,7 @@ from scipy import special, stats
 
 import satcore as sc
 from reference.bandits import DRAW
+from reference.revenue import RevenueSatThompson
 from reference.serving import rule_chances
 from satcore.serving import Totals
 from support import assert_drawn_from, every_variant
@@ -31,12 +32,33 @@ def exact_chances(policy, counts, sums, excluded=()):
         precision = second**-2 + n
         means = (first * second**-2 + s) / precision
         cdfs = stats.norm.cdf(np.linspace(-1, 6, 4000), means, precision**-0.5)
-    logs = np.log(np.maximum(np.append(cdfs, np.ones_like(n), axis=1), 1e-300))
-    rises = np.diff(logs)
-    shares = rises / np.maximum(copies @ rises, 1e-300)
     chances = np.zeros(len(counts))
-    chances[eligible] = (shares @ np.diff(np.exp(copies @ logs)))[which.ravel()]
+    chances[eligible] = chances_of_winning(cdfs, copies)[which.ravel()]
     return chances / chances.sum()
+
+
+def chances_of_winning(cdfs, copies):
+    """Of one arm with each distribution function, where that many arms have it."""
+    logs = np.log(np.maximum(np.append(cdfs, np.ones((len(cdfs), 1)), axis=1), 1e-300))
+    rises = np.diff(logs)
+    return rises / np.maximum(copies @ rises, 1e-300) @ np.diff(np.exp(copies @ logs))
+
+
+def exact_revenue_chances(totals):
+    """With the pool of those very totals, unrounded."""
+    rule = RevenueSatThompson(list(totals.arms))
+    rule.n, rule.sums, rule.sales, rule.squares = (
+        dict(enumerate(each.tolist()))
+        for each in (totals.counts, totals.sums, totals.nonzero, totals.squares)
+    )
+    rule.estimate_pool()
+    posteriors, which, copies = np.unique(
+        list(map(rule.posterior, totals.arms)), axis=0, return_inverse=True, return_counts=True
+    )
+    means, shapes = posteriors.T[:, :, None]
+    shapes = shapes + 2 * np.maximum(shapes - 1, 0)
+    cdfs = special.gammainc(shapes, np.geomspace(1, 300, 4000) * shapes / means)
+    return chances_of_winning(cdfs, copies)[which.ravel()]
 
 
 def distance(recommender, exact, excluded=None):
@@ -107,6 +129,45 @@ def test_the_draw_stays_close_while_it_learns(family, half_life, clock, ledger):
             ledger.rewarded(decision.ticket, clock.time, value)
         clock.time += WINDOW
         recommender.sync()
+
+
+def test_the_draw_stays_close_while_leaders_fall_through_a_large_grid(clock):
+    counts, sums = np.full(2000, 200), np.random.default_rng(0).binomial(200, 0.01, 2000)
+    counts[:3], sums[:3] = 5000, (1200, 1190, 1180)
+    policy, rebuilds = sc.Thompson(2000), 0
+    recommender = served(clock, policy, counts, sums)
+    for step in range(1, 61):
+        counts[:3] += 100
+        before = recommender._core.segment("")
+        recommender.warm_start(Totals(range(3), [100] * 3, [0] * 3), key=str(step))
+        recommender.sync()
+        rebuilds += recommender._core.segment("") is not before
+        for excluded in ([], [0], [0, 1, 2]) if step % 12 == 0 else ():
+            exact = exact_chances(policy, counts, sums, excluded)
+            assert distance(recommender, exact, excluded) < 0.03
+    assert rebuilds <= 4
+
+
+def test_the_draw_stays_close_while_the_pool_of_revenue_drifts(clock):
+    """A rounded pool matters most where a well-known arm vies with many that have no sale."""
+    counts, sales = np.full(2000, 4), np.zeros(2000)
+    counts[0], sales[0] = 100_000, 90_000
+    policy, updates = sc.Thompson(2000, family="revenue"), 0
+    recommender = worker(None, clock, policy, explore=0)
+    counts[1], sales[1] = 10_000_000, 100_000
+    sizes = np.pad([35, 15], (0, 1998))
+    start = Totals(policy.arms, counts, sizes * sales, sales, 2 * sizes**2 * sales)
+    recommender.warm_start(start, key="start")
+    recommender.sync()
+    for step in range(12):
+        before = recommender._core.segment("")
+        recommender.warm_start(Totals([1], [10_000], [5000], [100], [300_000]), key=str(step))
+        recommender.sync()
+        updates += recommender._core.segment("") is before
+        exact = exact_revenue_chances(recommender.totals())
+        assert 0.1 < exact[0] < 0.9
+        assert distance(recommender, exact) < 0.03
+    assert 6 <= updates < 12
 
 
 def test_more_excluded_leaders_than_the_grid_allows_for(clock):

@@ -22,7 +22,6 @@ cdef double SMALLEST_SHAPE = 0.5
 
 
 cdef enum:
-    MOST_FITTED = 2048  # arms; of more, the fit takes an even sample
     HALVINGS = 9  # of the range of the prior's strength, from 1 to 2^16
     REACH = 9  # of the tables below, in standard deviations
     STEPS = 64  # in each of them

@@ -7,11 +7,12 @@ the indices with them. In between, only the index of the arm that was played cha
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.float cimport DBL_MIN
-from libc.math cimport NAN, ceil, isnan, sqrt
+from libc.math cimport NAN, asin, ceil, isnan, round, sin, sqrt
 from libc.stdint cimport int64_t
 
 from satcore._core.models.family cimport Belief, Tally, beta_belief
 from satcore._core.models.gittins cimport fit_prior, index_shortfall
+from satcore._core.models.rounding cimport MOST_UNROUNDED, rounded
 from satcore._core.rules.relative cimport RelativeKernel
 from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member
 from satcore._core.selection.indexed cimport IndexedKernel
@@ -32,6 +33,9 @@ cdef double GROWTH = 1.4  # of the total count, from one fit to the next
 # make up for two things that the index assumes: that no other arm could be tried instead, and that
 # one try reveals the mean.
 cdef double HORIZON = 140
+# A served fit of many arms has these steps: to each doubling of its counts and its prior's
+# strength, and to each standard deviation of that prior. They are far finer than GROWTH.
+cdef double STEPS = 8
 cdef tuple SAVED = ("alpha", "beta", "fitted_at", "fitted_arms")
 
 
@@ -117,25 +121,41 @@ cdef class GittinsKernel(IndexedKernel):
 cdef class ServedGittinsKernel(GittinsKernel):
     """Picks among the tried arms under their caps, but none clearly worse than a capped one.
 
-    It is made anew from each sync's tallies, so that all workers have the same prior.
+    Its fit depends only on the latest sync's tallies, so that all workers have the same prior.
     """
 
     cdef double floor  # of the indices that are worth a try
 
     cdef void adopt_tallies(self, Arm catalogue_size) noexcept nogil:
-        cdef Arm arm
-        cdef double size, mean
-        refit(self, &self.indices)
-        cdef Belief belief, prior = self.indices.fit.prior
+        """Fit the prior to the arms in `query.among`. If the fit changes, ask for a rebuild."""
+        cdef Arm arm, tried = 0
+        cdef double size, mean, gap, threshold = self.indices.threshold
+        cdef double total = self.total, arms
+        cdef Belief belief
+        cdef Belief prior = fit_prior(
+            self.tallies, self.query.among, self.query.among_size, threshold
+        )
+        if self.size > MOST_UNROUNDED:
+            prior = rounded_prior(prior)
         self.floor = -1
         for arm in range(self.size):
+            tried += self.tallies[arm].count >= 1
             belief = beta_belief(prior, self.tallies[arm].count, self.tallies[arm].sum)
             size = belief.first + belief.second
             mean = belief.first / size
-            self.floor = max(
-                self.floor,
-                min(mean - self.indices.threshold, 0.0) - sqrt(mean * (1 - mean) / size),
-            )
+            gap = min(mean - threshold, 0.0)
+            if gap > self.floor:
+                self.floor = max(self.floor, gap - sqrt(mean * (1 - mean) / size))
+        arms = tried
+        if self.size > MOST_UNROUNDED:
+            total, arms = rounded(total, STEPS), rounded(arms, STEPS)
+        cdef Fit fit = self.indices.fit
+        if (
+            prior.first != fit.prior.first or prior.second != fit.prior.second
+            or total != fit.total or arms != fit.arms
+        ):
+            take_fit(&self.indices, prior, total, arms)
+            request_rebuild(self)
 
     cdef bint prefers_untried(self) noexcept nogil:
         """Tell whether an untried arm has a larger index than the eligible ones, and the floor."""
@@ -227,6 +247,14 @@ cdef void take_fit(Indices* indices, Belief prior, double total, double arms) no
     indices.horizon = HORIZON * (total + 30) / (root * sqrt(root))
     indices.untried = index_of(indices, Tally(0, 0))
     clear_cache(indices)
+
+
+cdef Belief rounded_prior(Belief prior) noexcept nogil:
+    """Round the mean as the arcsine of its root, where the deviation is the same for any mean."""
+    cdef double size = prior.first + prior.second, strength = rounded(size, STEPS)
+    cdef double step = 1 / (2 * sqrt(strength) * STEPS)
+    cdef double root = sin(round(asin(sqrt(prior.first / size)) / step) * step)
+    return Belief(strength * root * root, strength * (1 - root * root))
 
 
 cdef void clear_cache(Indices* indices) noexcept nogil:

@@ -9,6 +9,7 @@ from satcore._core.structures cimport Arm
 cdef enum:
     FEWEST_CELLS = 64
     MOST_CELLS = 1024
+    SPARE_CELLS = 64  # that a grid may have besides, ahead of leaders that are falling
     MOST_LEVELS = 9  # of the tree, above its rows
 
 
@@ -23,6 +24,8 @@ ctypedef struct CellChances:
 cdef class ThompsonGrid:
     cdef Family family
     cdef int cells, most_cells  # there are fewer if the draws end sooner
+    cdef int spare_cells  # the most that it may add to those
+    cdef bint outgrown  # changes have left too many draws in a cell
     cdef Point* edges  # each cell's lower edge, descending; the first cell has no upper one
     cdef bint too_shallow  # a request has excluded more leaders than the cells allow for
     cdef double least_tail  # an arm that passes the last edge less often than this has no row

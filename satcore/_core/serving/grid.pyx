@@ -26,6 +26,7 @@ cdef enum:
 cdef double UNIT = 2.0 ** -26  # of a stored hazard
 cdef double MOST_HAZARD = 30
 cdef double DRAWS_IN_CELL = 0.35  # the most that a cell is cut for; twice as many outgrow it
+cdef double WIDENING = 1.1  # of a spare cell, over the narrowest one above it
 cdef double LEFT_OUT = 0.002  # the chance that the arms without a row would have had, at most
 cdef double BELOW_GRID = 0.005  # the chance of a largest draw below the cells that is ignored
 
@@ -53,8 +54,8 @@ cdef double draws_above(Family family, const Posterior* posteriors, Arm size, do
 @cython.final
 @cython.no_gc
 cdef class ThompsonGrid:
-    def __cinit__(self, Family family not None, int cells):
-        self.family = family
+    def __cinit__(self, Family family not None, int cells, bint has_spare_cells):
+        self.family, self.spare_cells = family, SPARE_CELLS if has_spare_cells else 0
         self.cells = self.most_cells = min(max(cells, FEWEST_CELLS), MOST_CELLS)
 
     def __dealloc__(self):
@@ -82,7 +83,7 @@ cdef class ThompsonGrid:
                 posteriors[i + 1] = self.family.posterior(belief_of(kernel, i))
                 slots[i + 1] = i
             contenders = self.find_contenders(posteriors, slots, size + 1, logs, &bottom)
-            self.edges = <Point*>resize(NULL, self.cells, sizeof(Point))
+            self.edges = <Point*>resize(NULL, self.cells + self.spare_cells, sizeof(Point))
             self.place_edges(posteriors, contenders, logs, bottom)
             self.allocate(contenders, capacity)
             self.family.log_cdfs(posteriors, contenders, self.edges[self.cells - 1], logs)
@@ -133,20 +134,28 @@ cdef class ThompsonGrid:
 
     cdef void place_edges(self, const Posterior* posteriors, Arm size, double* logs,
                           double bottom) noexcept nogil:
-        """Cut cells from the top down, each with about DRAWS_IN_CELL draws, and the first fewer."""
+        """Cut cells from the top down, each with about DRAWS_IN_CELL draws, and the first fewer.
+
+        While there are spare cells, none is much wider than the narrowest above it. So leaders
+        that fall into the gap below them find cells as fine as those that they have left.
+        """
         cdef double top = bottom, passed = 0, wanted, place, above, low, high, width
-        cdef int cell
+        cdef double widest = INFINITY
+        cdef int cell = 0, spare = self.spare_cells
         cdef Arm i
         for i in range(size):
             top = max(top, posteriors[i].high)
         width = (top - bottom) / 2
-        for cell in range(self.cells):
+        while cell < self.cells:
             wanted, low, high = min(0.06 * (cell + 2), DRAWS_IN_CELL), bottom, top
-            place = max(top - width, bottom)
+            place = max(top - (min(width, widest) if spare else width), bottom)
             while True:
                 above = draws_above(self.family, posteriors, size, place, logs)
                 if above - passed > wanted:
                     low = place
+                elif spare and place <= top - widest:
+                    spare, self.cells = spare - 1, self.cells + 1
+                    break
                 elif above - passed < 0.75 * wanted:
                     high = place
                 else:
@@ -159,12 +168,15 @@ cdef class ThompsonGrid:
                 place = top - (top - place) * min(0.9 * wanted / max(above - passed, 1e-9), 4.0)
                 if not low + (high - low) / 16 < place < high or place == top:
                     place = (low + high) / 2
+                if spare:
+                    place = max(place, top - widest)
             self.edges[cell] = self.family.point(place)
             if place <= bottom:
                 self.cells = cell + 1
                 return
             width = (top - place) * 0.9 * wanted / max(above - passed, wanted / 2)
-            top, passed = place, above
+            widest = min(widest, WIDENING * (top - place))
+            top, passed, cell = place, above, cell + 1
 
     cdef int allocate(self, Arm contenders, Arm capacity) except -1 nogil:
         cdef Py_ssize_t cells = self.cells, total = 0
@@ -254,9 +266,9 @@ cdef class ThompsonGrid:
         cdef int cell
         for cell in range(self.cells):
             draws = self.draws[cell] + copies * self.prior_draws[cell]
-            fits &= draws <= self.most_draws[cell]
+            self.outgrown |= not draws <= self.most_draws[cell]
             total += draws
-        return fits and total >= self.least_draws
+        return fits and not self.outgrown and total >= self.least_draws
 
     cdef void set_excluded(self, Arm slot, bint excluded) noexcept nogil:
         cdef Arm row = self.row_of[slot]

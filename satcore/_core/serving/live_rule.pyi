@@ -9,7 +9,7 @@ class LiveRule:
     def __new__(
         cls,
         options: Mapping[str, object],
-        form: tuple[Callable[[], Kernel], bool, bool, bool],
+        form: tuple[Callable[[], Kernel], bool, bool, bool, bool],
         expects_unit_rewards: bool,
         explore: float,
         trial: float,

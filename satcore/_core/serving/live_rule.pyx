@@ -21,7 +21,6 @@ from libc.math cimport INFINITY, NAN, fabs, log, sqrt
 from libc.string cimport memcpy
 
 from satcore._core.models.divergence cimport sat_bernoulli_kl
-from satcore._core.models.revenue cimport pool_of
 from satcore._core.models.reward_model cimport family_of, model_of, reaches
 from satcore._core.values cimport arm_key
 
@@ -35,7 +34,8 @@ cdef class LiveRule:
     def __cinit__(self, options, form, bint expects_unit_rewards, double explore, double trial,
                   Stream stream not None):
         self.options = dict(options)
-        self.new_kernel, self.tries_untried_first, self.weighs_untried, in_place = form
+        self.new_kernel, self.tries_untried_first, self.weighs_untried = form[:3]
+        self.updates_in_place, self.learns_prior = form[3:]
         self.explore, self.trial, self.stream = explore, trial, stream
         self.is_relative = not isinstance(options.get("threshold", NAN), float)
         self.threshold = NAN if self.is_relative else options.get("threshold", NAN)
@@ -45,11 +45,8 @@ cdef class LiveRule:
         if options.get("family") is not None:
             self.family = family_of(&self.model, False)
         self.forgets = options.get("detect_changes", False)
-        # Each sale changes the pool, and so every arm's posterior.
-        self.updates_in_place = in_place and not self.model.has_amounts
 
-    cdef Kernel make_kernel(self, const Tally* tallies, const Amounts* amounts, Arm size,
-                            Arm catalogue_size):
+    cdef Kernel make_kernel(self, const Tally* tallies, const Amounts* amounts, Arm size):
         """Make the kernel of step 4, over the arms that have these tallies. It is not prepared."""
         cdef Kernel kernel = <Kernel?>self.new_kernel()
         cdef Arm arm
@@ -58,10 +55,8 @@ cdef class LiveRule:
         memcpy(kernel.tallies, tallies, size * sizeof(Tally))
         if self.model.has_amounts:
             memcpy(kernel.amounts, amounts, size * sizeof(Amounts))
-            kernel.model.pool = pool_of(tallies, amounts, size)
         for arm in range(size):
             kernel.total += tallies[arm].count
-        kernel.adopt_tallies(catalogue_size)
         return kernel
 
     cdef double cap(self, Tally tally, bint unit_rewards, Arm catalogue_size) noexcept nogil:

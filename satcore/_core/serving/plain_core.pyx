@@ -1,14 +1,16 @@
 """Draws the arms of a Recommender without context."""
 
 cimport cython
+from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
-from satcore._core.serving.arms cimport ServedSegment
+from satcore._core.serving.arms cimport ArmIndex, ServedSegment
 from satcore._core.serving.core cimport CatalogueCore, Demand, Pick, name_pick, racer
 from satcore._core.serving.request cimport Request
 from satcore._core.serving.segment cimport NEEDS_REBUILD, Segment
 from satcore._core.serving.shares cimport draw_for_user
+from satcore._core.serving.stats cimport StoredStats
 
 
 @cython.final
@@ -48,14 +50,24 @@ cdef class PlainCore(CatalogueCore):
             request.segment = None
         return made
 
-    def update_segment(self, Segment segment not None):
-        """Take in the changes to a segment's statistics. Return False if it must be rebuilt."""
+    def update_segment(self, StoredStats stats not None, ArmIndex arms not None, double now,
+                       double longest):
+        """Take in the changes to a named segment's statistics. Return False if it must be rebuilt.
+
+        It must also be rebuilt for other arms, for another threshold, or at the age `longest`.
+        """
+        cdef Segment segment = self.segment(stats.name)
         cdef Py_ssize_t row = 0
-        while segment.built_from is not None:
+        if (
+            segment is None or segment.built_from is not stats or segment.arms is not arms
+            or segment.stored_threshold != stats.threshold
+            or fabs(now - segment.built_at) >= longest
+        ):
+            return False
+        while True:
             with cython.critical_section(self.guard):
                 row = segment.update(row)
             if row == 0 or row == NEEDS_REBUILD:
                 return row == 0
             with nogil:  # gives waiting requests a turn
                 pass
-        return False

@@ -20,9 +20,11 @@ cdef enum:
 
 cdef class Segment(ServedSegment):
     cdef LiveRule rule
-    cdef readonly StoredStats built_from  # or None
-    cdef readonly double built_at  # the time to which its tallies have decayed
+    cdef StoredStats built_from  # or None
+    cdef double built_at  # the time to which its tallies have decayed
+    cdef object stored_threshold  # that `built_from` had then
     cdef bint unit_rewards
+    cdef bint has_learned  # an update that is under way has changed a tally
 
     # The arms with observations come first in `slots`, and an arm's index there is its slot.
     cdef Permutation slots
@@ -53,7 +55,7 @@ cdef class Segment(ServedSegment):
     cdef Amounts amounts_of(self, Row* row) noexcept nogil
     cdef int set_held(self, Arm arm, bint held) except -1 nogil
     cdef Tally tally_of(self, Row* row) noexcept nogil
-    cdef int build(self, int cells) except -1
+    cdef int build(self, int cells, bint outgrown) except -1
     cdef int take_row(self, Row* row) except -1
     cdef int set_cap(self, Arm arm, Arm slot, Tally tally, double open) except -1 nogil
     cdef int set_trial(self, Arm arm, bint tried, bint capped) except -1 nogil

@@ -2,6 +2,9 @@
 
 It holds nothing for an arm that has never been shown, and a sync updates only the arms that have
 changed. It is built anew when that is not enough, such as for a new catalogue.
+
+A learned prior, or the pool of revenue, bears on every arm. In a large segment it is rounded, so
+that it seldom changes.
 """
 
 cimport cython
@@ -9,10 +12,13 @@ from libc.math cimport exp2
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from satcore._core.selection.kernel cimport belief_of
+from satcore._core.models.gittins cimport MOST_FITTED
+from satcore._core.models.revenue cimport Pool, pool_of
+from satcore._core.models.rounding cimport MOST_UNROUNDED, rounded
+from satcore._core.selection.kernel cimport belief_of, request_rebuild
 from satcore._core.serving.arms cimport ArmIndex
-from satcore._core.serving.grid cimport FEWEST_CELLS, MOST_CELLS
-from satcore._core.serving.permutation cimport move_arm, reserve_swaps
+from satcore._core.serving.grid cimport FEWEST_CELLS, MOST_CELLS, SPARE_CELLS
+from satcore._core.serving.permutation cimport arm_at, move_arm, reserve_swaps
 from satcore._core.serving.stats cimport OPEN, figures_of, row_at
 from satcore._core.serving.table cimport fill_table, make_calculator
 from satcore._core.workspace cimport release, resize
@@ -22,6 +28,10 @@ cdef enum:
     MOST_IN_TABLE = 64  # slots: for more, a grid is faster
     MOST_HAZARDS = 1 << 25  # in a grid that is deepened: 128 MiB
     ROWS_AT_ONCE = 1024  # that an update takes in before requests get a turn
+    # The steps to each doubling of a rounded pool's figures. They are fine enough to move a
+    # Thompson draw by at most about 0.01 in total variation.
+    SIZE_STEPS = 256
+    SPREAD_STEPS = 64
 
 
 @cython.final
@@ -32,20 +42,19 @@ cdef class Segment(ServedSegment):
     def __cinit__(self, uint64_t key, LiveRule rule not None, ArmIndex arms not None,
                   StoredStats stats, double now, Segment previous):
         cdef int cells = FEWEST_CELLS
+        cdef bint outgrown = False
         self.key, self.rule, self.arms, self.built_from, self.built_at = key, rule, arms, stats, now
         self.slots.size = self.trials.size = self.held.size = arms.size
         self.control = NO_ARM if rule.control is None else arms.catalogue.look_up(rule.control)
         if rule.model.has_amounts and stats is not None and stats.layout.figures < 4:
             raise ValueError("the statistics lack the amounts of revenue")
+        self.stored_threshold = None if stats is None else stats.threshold
         self.unit_rewards = stats is None or stats.unit_rewards
         self.tracks_trials = rule.tries_untried_first or rule.trial > 0
         if previous is not None and previous.grid is not None:
             cells = previous.grid.most_cells * (4 if wants_deeper_grid(previous) else 1)
-        self.build(cells)
-
-    @property
-    def threshold(self):
-        return self.rule.options.get("threshold")
+            outgrown = previous.grid.outgrown
+        self.build(cells, outgrown)
 
     def __dealloc__(self):
         release(self.slots.cells)
@@ -86,7 +95,8 @@ cdef class Segment(ServedSegment):
             total = min(max(total, 0.0), count)
         return Tally(count, total)
 
-    cdef int build(self, int cells) except -1:
+    cdef int build(self, int cells, bint outgrown) except -1:
+        """`outgrown` says that the arms have moved too far for the previous segment's grid."""
         cdef Py_ssize_t i, rows = 0 if self.built_from is None else self.built_from.size
         cdef size_t row_bytes = sizeof(Tally) + sizeof(Amounts) + sizeof(Arm)
         cdef Tally* tallies = <Tally*>resize(NULL, rows, row_bytes)
@@ -108,13 +118,14 @@ cdef class Segment(ServedSegment):
                         move_arm(&self.slots, positions[i], self.size)
                         self.size += 1
             if self.size:
-                kernel = self.rule.make_kernel(tallies, amounts, self.size, self.arms.size)
+                kernel = self.rule.make_kernel(tallies, amounts, self.size)
                 kernel.control = NO_ARM if self.control == NO_ARM else slot_of(self, self.control)
                 self.kernel, self.capacity = kernel, min(kernel.capacity, self.arms.size)
                 self.cap_left = <double*>resize(NULL, self.capacity, 2 * sizeof(double))
                 self.synced_cap_left = self.cap_left + self.capacity
             with nogil:
                 if self.size:
+                    adopt_tallies(self)
                     kernel.prepare()
                 for i in range(rows):
                     if positions[i] != NO_ARM:
@@ -126,7 +137,9 @@ cdef class Segment(ServedSegment):
                 if self.size:
                     build_lazy_trees(kernel)
             if self.rule.family is not None and self.size > MOST_IN_TABLE:
-                self.grid = ThompsonGrid(self.rule.family, cells)
+                self.grid = ThompsonGrid(
+                    self.rule.family, cells, outgrown and affords_spare_cells(self, cells)
+                )
                 with nogil:
                     self.grid.build(kernel, self.capacity, self.arms.size - self.size)
             elif self.rule.family is not None:
@@ -156,6 +169,10 @@ cdef class Segment(ServedSegment):
                 fits, learned = outcome != UNFIT, learned or outcome != SAME_TALLY
                 taken += 1
             i += 1
+        self.has_learned |= learned
+        if fits and self.has_learned and i == stats.size:
+            self.has_learned, learned = False, True
+            fits = readopt_tallies(self)
         if self.grid is not None:
             if learned:
                 fits &= self.grid.refresh(self.arms.size - self.size)
@@ -174,13 +191,14 @@ cdef class Segment(ServedSegment):
         cdef Arm slot = slot_of(self, arm)
         cdef Tally tally = self.tally_of(row)
         cdef Tally old = Tally(0, 0) if slot == NO_ARM else self.kernel.tallies[slot]
+        cdef bint falls = tally.count < old.count * (1 - 1e-9)
         cdef int outcome = NEW_TALLY
-        if tally.count == old.count and tally.sum == old.sum:
+        if tally.count == old.count and tally.sum == old.sum and has_amounts_of(self, slot, row):
             outcome = SAME_TALLY
-        elif tally.count <= 0 or tally.count < old.count * (1 - 1e-9):  # rules let counts only grow
+        elif tally.count <= 0 or not self.rule.updates_in_place:
             return UNFIT
-        elif not self.rule.updates_in_place:
-            return UNFIT
+        elif falls and not (self.rule.forgets and tally.count >= 1):
+            return UNFIT  # Only a rule that forgets lets a count fall, and the arm must stay tried.
         else:
             if slot == NO_ARM:
                 if self.size == self.capacity:  # which a table also reaches at MOST_IN_TABLE
@@ -192,8 +210,11 @@ cdef class Segment(ServedSegment):
                 self.kernel.append()
                 if arm == self.control:
                     self.kernel.control = slot
-            tally.count = max(tally.count, old.count)
+            if not falls:
+                tally.count = max(tally.count, old.count)
             self.kernel.tallies[slot] = tally
+            if self.rule.model.has_amounts:
+                self.kernel.amounts[slot] = self.amounts_of(row)
             self.kernel.total += tally.count - old.count
             if not self.kernel.query.excluded[slot]:
                 self.kernel.update_membership(slot)
@@ -259,6 +280,79 @@ cdef enum:
     SAME_TALLY
     NEW_TALLY
     UNFIT
+
+
+cdef inline bint has_amounts_of(Segment segment, Arm slot, Row* row) noexcept:
+    """Tell whether a slot's amounts, if it has any, are those of a row."""
+    if slot == NO_ARM or not segment.rule.model.has_amounts:
+        return True
+    cdef Amounts own = segment.kernel.amounts[slot], stored = segment.amounts_of(row)
+    return own.sales == stored.sales and own.squares == stored.squares
+
+
+cdef void adopt_tallies(Segment segment) noexcept nogil:
+    """Derive what the rule takes from all the tallies. The kernel may then need a rebuild."""
+    if segment.rule.model.has_amounts:
+        repool(segment.kernel)
+    if segment.rule.learns_prior:
+        segment.kernel.query.among = segment.kernel.query.listed
+        segment.kernel.query.among_size = sample_tried(segment, segment.kernel.query.listed)
+    segment.kernel.adopt_tallies(segment.arms.size)
+    segment.kernel.query.among = NULL
+
+
+cdef bint readopt_tallies(Segment segment) except -1:
+    """Do the same after an update, and say whether that spares the segment a rebuild."""
+    cdef Kernel kernel = segment.kernel
+    cdef Arm slot
+    if segment.rule.learns_prior or segment.rule.model.has_amounts:
+        adopt_tallies(segment)
+    if not kernel.needs_rebuild:
+        return True
+    if segment.size > ROWS_AT_ONCE or (segment.rule.model.has_amounts and segment.grid is not None):
+        # The old indices serve until a new segment is ready, so that no request waits for it.
+        kernel.needs_rebuild = kernel.needs_prepare = False
+        return False
+    kernel.prepare()
+    for slot in range(segment.size):
+        segment.bar_if_capped(slot, segment.cap_left[slot])
+    build_lazy_trees(kernel)
+    return True
+
+
+cdef void repool(Kernel kernel) noexcept nogil:
+    """A new dispersion alone is ignored, since it scales every arm's evidence alike."""
+    cdef Pool old = kernel.model.pool, pool = pool_of(kernel.tallies, kernel.amounts, kernel.size)
+    if kernel.size > MOST_UNROUNDED:
+        pool.size, pool.spread = rounded(pool.size, SIZE_STEPS), rounded(pool.spread, SPREAD_STEPS)
+    if pool.size != old.size or pool.spread != old.spread or (pool.sales > 0) != (old.sales > 0):
+        kernel.model.pool = pool
+        request_rebuild(kernel)
+
+
+cdef Arm sample_tried(Segment segment, Arm* slots) noexcept nogil:
+    """List the tried arms' slots, or those at every second position, every fourth and so on.
+
+    It goes by the positions in the catalogue, since the order of the slots differs among workers.
+    """
+    cdef Arm slot, i, kept, size = 0, mask = 0
+    for slot in range(segment.size):
+        if arm_at(&segment.slots, slot) & mask or is_untried(segment, slot):
+            continue
+        slots[size] = slot
+        size += 1
+        while size > MOST_FITTED:
+            mask, kept = 2 * mask + 1, 0
+            for i in range(size):
+                slots[kept] = slots[i]
+                kept += not arm_at(&segment.slots, slots[i]) & mask
+            size = kept
+    return size
+
+
+cdef inline bint affords_spare_cells(Segment segment, Py_ssize_t cells) noexcept:
+    """A small grid goes without them, since it is soon rebuilt."""
+    return segment.size > ROWS_AT_ONCE and (cells + SPARE_CELLS) * segment.size <= MOST_HAZARDS
 
 
 cdef inline bint wants_deeper_grid(Segment segment) noexcept:
