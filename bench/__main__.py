@@ -22,6 +22,7 @@ SUITES = (
     "deployment",
     "segments",
     "fleet",
+    "folds",
     "backlog",
     "damage",
     "beside_a_sync",

@@ -37,6 +37,16 @@ class Clock:
 class Store(NamedTuple):
     url: str
     size: Callable[[], int]
+    server: int | None = None  # its process
+
+    def server_seconds(self) -> float:
+        """Give the CPU time that the server has used so far, in all its processes."""
+        import psutil  # here, so that it does not count in a worker's memory
+
+        if self.server is None:
+            return 0
+        first = psutil.Process(self.server)
+        return float(sum(sum(each.cpu_times()[:4]) for each in (first, *first.children())))
 
 
 @contextmanager
@@ -71,6 +81,7 @@ def redis_store() -> Iterator[Store]:
             yield Store(
                 f"redis://127.0.0.1:{port}",
                 lambda: sum(client.memory_usage(key, samples=0) for key in client.scan_iter()),
+                server.pid,
             )
         finally:
             client.close()
@@ -100,7 +111,7 @@ def postgres_store() -> Iterator[Store]:
         run([programs / "initdb", "-U", "satcore", "-A", "trust", "data"])
         run([programs / "pg_ctl", "-D", "data", "-l", "log", "-o", options, "start"])
         try:
-            yield Store(url, size)
+            yield Store(url, size, int(Path(folder, "data/postmaster.pid").read_text().split()[0]))
         finally:
             run([programs / "pg_ctl", "-D", "data", "-m", "immediate", "stop"])
 

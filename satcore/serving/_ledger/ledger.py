@@ -70,7 +70,7 @@ class Ledger(Link):
 
     def _record(self, batch: SyncBatch, effort: Effort) -> Receipt:
         self._restore(SyncBatch(batch.worker, batch.retention))
-        if not (self._has_company or self._is_crowded()):
+        if not self._has_company and self.replica.head.crowded_until <= self.replica.head.time:
             with suppress(StoreBusyError):
                 return self._fold(batch, _BRIEFLY)
         # Reading the others' entries first keeps a fold short, and tells whether one is needed.
