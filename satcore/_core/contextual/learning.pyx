@@ -2,6 +2,10 @@
 
 A reward's update is of rank one, and is exact for its site. Solving again takes in a new prior, and
 clears the rounding errors that the updates have gathered.
+
+Many shared weights make that update slow, so `learn_rows` takes long batches in runs. In a run, an
+arm's own weights are still updated by rank one, while the shared ones follow as held.pyx says. The
+shared sums are added in bulk, and the model is solved at the run's end.
 """
 
 import numpy as np
@@ -10,6 +14,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy, memset
 
 from satcore._core.contextual.algebra cimport multiply, shrink, solve_posterior
+from satcore._core.contextual.held cimport Held, can_hold, hold_row, is_stale
 from satcore._core.contextual.likelihood cimport linear_site, logistic_site
 from satcore._core.contextual.model cimport (
     Block,
@@ -20,6 +25,7 @@ from satcore._core.contextual.model cimport (
     weights_stride,
 )
 from satcore._core.contextual.prior cimport fit_prior, restart_prior, start_prior
+from satcore._core.contextual.products cimport Products, add_product, finish_products, start_products
 from satcore._core.contextual.scaling cimport rescale
 from satcore._core.contextual.vectors cimport vectors
 
@@ -29,6 +35,7 @@ cdef double GROWTH = 1.0 / 7
 cdef double MOST_UPDATES = 16384
 # An update that narrows a score's variance by more than this factor loses too many digits.
 cdef double SHARPEST_UPDATE = 1e5
+cdef Py_ssize_t FEWEST_SHARED_FOR_RUNS = 48
 
 
 def new_model(Model model not None, const double[:, ::1] items not None):
@@ -64,6 +71,23 @@ cdef void start_block(Model model, Block block) noexcept nogil:
 
 cdef Site learn(Model model, Arm arm, const double* input, double reward,
                 double exposure) noexcept nogil:
+    cdef Site site = update(model, arm, input, reward, exposure, NULL)
+    if is_refit_due(model, 0):
+        refit(model)
+    return site
+
+
+cdef inline bint is_refit_due(Model model, double more) noexcept nogil:
+    """Tell whether the prior is to be fitted again once that many more rewards have come."""
+    return model.tallies.since_refit + more >= min(
+        max(GROWTH * (model.tallies.observations + more), 10.0),
+        max(MOST_UPDATES, 20.0 * (model.size * model.shape.own + model.shape.shared)),
+    )
+
+
+cdef inline Site update(Model model, Arm arm, const double* input, double reward, double exposure,
+                        Held* held) noexcept nogil:
+    """Take in one reward. In a run, which has `held`, the caller adds it to the shared sums."""
     cdef Shape* shape = &model.shape
     cdef Py_ssize_t j, stride = shape.own_stride
     cdef Block block = block_of(model, arm)
@@ -84,23 +108,38 @@ cdef Site learn(Model model, Arm arm, const double* input, double reward,
         padded_copy(link, input + shape.input - shape.link, shape.link, shape.link_stride)
         for j in range(shape.own):
             vectors.add_scaled(link, -own[j], block.gains + j * shape.link_stride, shape.link)
+    # A linear site does not depend on the posterior, so a run need not follow the shared one.
+    cdef bint follows = shape.shared and (held == NULL or model.logistic)
+    cdef double shared_variance = 0
+    if follows:
         model.expand(features, link, arm)
-        multiply(shared_step, model.shared.covariance, features, shape.shared_stride)
+        if held == NULL:
+            multiply(shared_step, model.shared.covariance, features, shape.shared_stride)
+            shared_variance = vectors.dot(shared_step, features, shape.shared_stride)
+        else:
+            shared_variance = vectors.quadratic(model.shared.covariance, shape.shared_stride,
+                                                features)
         mean += vectors.dot(model.shared.mean, features, shape.shared_stride)
-        variance += max(vectors.dot(shared_step, features, shape.shared_stride), 0.0)
+        variance += max(shared_variance, 0.0)
 
     cdef Site site
+    cdef Products products
     cdef double kept, surprise
     if model.logistic:
         site = logistic_site(mean, variance, reward, exposure)
     else:
         site, surprise = linear_site(reward, exposure), reward - exposure * mean
         model.tallies.residual += surprise * surprise / (1 + site.precision * variance)
-    if shape.shared:
+    if follows:
         kept, surprise = 1 / (1 + site.precision * variance), site.moment - site.precision * mean
-        vectors.add_scaled(model.shared.mean, surprise * kept, shared_step, shape.shared_stride)
-        shrink(model.shared.covariance, shared_step, site.precision * kept, shape.shared,
-               shape.shared_stride)
+        if held != NULL and can_hold(held, shared_variance, site.precision):
+            hold_row(held, model, features, shared_variance, site.precision * kept, surprise * kept)
+        else:
+            if held != NULL:
+                multiply(shared_step, model.shared.covariance, features, shape.shared_stride)
+            vectors.add_scaled(model.shared.mean, surprise * kept, shared_step, shape.shared_stride)
+            shrink(model.shared.covariance, shared_step, site.precision * kept, shape.shared,
+                   shape.shared_stride)
     kept = 1 / (1 + site.precision * own_variance)
     surprise = site.moment - site.precision * own_mean
     vectors.add_scaled(block.own.mean, surprise * kept, own_step, stride)
@@ -109,16 +148,14 @@ cdef Site learn(Model model, Arm arm, const double* input, double reward,
                            link, shape.link)
     shrink(block.own.covariance, own_step, site.precision * kept, shape.own, stride)
 
-    add_site(model, arm, own, input, site)
+    add_own_site(model, arm, own, input, site)
+    if shape.shared and held == NULL:
+        products = start_products(model, model.shared.gram, 1)
+        add_shared_site(&products, model, arm, input, site)
     count_rewards(model, arm, 1, reward * reward)
     model.note_posterior(arm)
     if site.precision * variance > SHARPEST_UPDATE:
         model.changed[arm], model.unsolved_from = True, 0
-    if model.tallies.since_refit >= min(
-        max(GROWTH * model.tallies.observations, 10.0),
-        max(MOST_UPDATES, 20.0 * (model.size * shape.own + shape.shared)),
-    ):
-        refit(model)
     return site
 
 
@@ -129,25 +166,25 @@ cdef inline void count_rewards(Model model, Arm arm, double count, double square
     model.tallies.squares += squares
 
 
-cdef inline void add_site(Model model, Arm arm, const double* own, const double* input,
-                          Site site) noexcept nogil:
-    """Add a site to the sums. `own` has the input's own entries, padded, at the scratch's start."""
+cdef inline void add_own_site(Model model, Arm arm, const double* own, const double* input,
+                              Site site) noexcept nogil:
+    """Add a site to an arm's sums. `own` has the input's own entries, padded."""
     cdef Shape* shape = &model.shape
     cdef Block block = block_of(model, arm)
     cdef const double* link = input + shape.input - shape.link
-    cdef double* features = model.scratch + shape.own_stride
     cdef Py_ssize_t j
     vectors.add_scaled(block.own.moments, site.moment, own, shape.own_stride)
     vectors.add_outer(block.own.gram, shape.own_stride, site.precision, own, shape.own, own, True)
-    if not shape.shared:
-        return
-    for j in range(shape.own):
+    for j in range(shape.own if shape.shared else 0):
         vectors.add_scaled(block.cross + j * shape.link_stride, site.precision * own[j], link,
                            shape.link)
-    model.expand(features, link, arm)
-    vectors.add_scaled(model.shared.moments, site.moment, features, shape.shared_stride)
-    vectors.add_outer(model.shared.gram, shape.shared_stride, site.precision, features,
-                      shape.shared, features, True)
+
+
+cdef inline void add_shared_site(Products* products, Model model, Arm arm, const double* input,
+                                 Site site) noexcept nogil:
+    cdef Shape* shape = &model.shape
+    add_product(products, model, arm, site.precision, input + shape.input - shape.link)
+    vectors.add_scaled(model.shared.moments, site.moment, products.features, shape.shared_stride)
     model.summarised = False
 
 
@@ -196,21 +233,22 @@ cdef int64_t solve_some(Model model) noexcept nogil:
         memcpy(model.shared.covariance, model.shared.gram, square * sizeof(double))
         memcpy(model.shared.mean, model.shared.moments, shape.shared_stride * sizeof(double))
         model.tallies.residual, model.summarised = model.tallies.squares, False
+    cdef Products products = start_products(model, model.shared.covariance, model.size)
     for arm in range(model.unsolved_from, model.size):
         if work > WORK_BUDGET:
+            finish_products(&products, model)
             model.unsolved_from = arm
             return work
         if model.counts[arm]:
             if model.changed[arm]:
                 solve_block(model, arm)
                 work += shape.own * shape.own * (shape.own + shape.link)
-            model.tallies.residual -= integrate_out(
-                model, arm, model.shared.covariance, model.shared.mean
-            )
-            work += 100 + shape.own * square
+            model.tallies.residual -= integrate_out(model, arm, &products, model.shared.mean)
+            work += 100 + shape.own * square // (4 if products.room else 1)
         if model.changed[arm]:
             model.note_posterior(arm)
         model.changed[arm] = False
+    finish_products(&products, model)
     cdef double* moments = model.scratch
     memcpy(moments, model.shared.mean, shape.shared_stride * sizeof(double))
     solve_posterior(
@@ -239,7 +277,7 @@ cdef void solve_block(Model model, Arm arm) noexcept nogil:
                                block.cross + j * stride, stride)
 
 
-cdef double integrate_out(Model model, Arm arm, double* gram, double* moments) noexcept nogil:
+cdef double integrate_out(Model model, Arm arm, Products* products, double* moments) noexcept nogil:
     """Take what an arm's own weights explain off the shared sums. Return the squares explained."""
     cdef Shape* shape = &model.shape
     cdef Block block = block_of(model, arm)
@@ -251,17 +289,22 @@ cdef double integrate_out(Model model, Arm arm, double* gram, double* moments) n
         pull = model.own_prior_mean[j] / model.own_prior_variance[j]
         explained += block.own.mean[j] * (block.own.moments[j] + pull)
         explained -= model.own_prior_mean[j] * pull
-        if shape.shared:
+        if products.room:  # the only own weight is an offset, so its gains are its cross, scaled
+            add_product(products, model, arm, -block.own.covariance[0], block.cross)
+            vectors.add_scaled(moments, -block.own.mean[0], products.features, shape.shared_stride)
+        elif shape.shared:
             model.expand(cross, block.cross + j * shape.link_stride, arm)
             model.expand(gains, block.gains + j * shape.link_stride, arm)
-            vectors.add_outer(gram, shape.shared_stride, -1, cross, shape.shared, gains, True)
+            vectors.add_outer(products.gram, shape.shared_stride, -1, cross, shape.shared, gains,
+                              True)
             vectors.add_scaled(moments, -block.own.mean[j], cross, shape.shared_stride)
     return explained
 
 
 cdef void integrate_for_good(Model model, Arm arm) noexcept nogil:
+    cdef Products products = start_products(model, model.shared.gram, 1)
     if model.counts[arm]:
-        model.tallies.squares -= integrate_out(model, arm, model.shared.gram, model.shared.moments)
+        model.tallies.squares -= integrate_out(model, arm, &products, model.shared.moments)
 
 
 cdef void retire(Model model, Arm arm) noexcept nogil:
@@ -284,7 +327,9 @@ def solve(Model model not None):
 def solve_later(Model model not None, arms=None):
     """Note that these arms' sums have been replaced; by default all."""
     cdef Arm arm
-    for arm in range(model.size) if arms is None else arms:
+    if arms is None:
+        memset(model.changed, True, model.size)
+    for arm in () if arms is None else arms:
         require_arm(model, arm)
         model.changed[arm] = True
     model.unsolved_from = 0
@@ -293,7 +338,8 @@ def solve_later(Model model not None, arms=None):
 def fit_again(Model model not None):
     """Take one further step in fitting the prior."""
     solve(model)
-    refit(model)
+    with nogil:
+        refit(model)
     solve(model)
 
 
@@ -327,6 +373,10 @@ def learn_rows(Model model not None, const Arm[::1] arms not None,
     while row < rows:
         solve(model)
         PyErr_CheckSignals()
+        if is_run_worthwhile(model, rows - row):
+            row += learn_run(model, arms[row:], inputs[row:], rewards[row:], exposures[row:],
+                             sites[row:])
+            continue
         with nogil:
             work = 0
             while row < rows and work < WORK_BUDGET and is_solved(model):
@@ -338,6 +388,80 @@ def learn_rows(Model model not None, const Arm[::1] arms not None,
     return found
 
 
+cdef Py_ssize_t shortest_run(Model model) noexcept nogil:
+    """About the number of updates by rank one that take as long as solving the model does."""
+    cdef double tried = min(<double>model.size, model.tallies.observations)
+    return <Py_ssize_t>(
+        16 + model.shape.shared // 4
+        + max(tried, 0.0) * (0.05 if model.shape.item else 0.2 * model.shape.own)
+    )
+
+
+cdef bint is_run_worthwhile(Model model, Py_ssize_t rows) noexcept nogil:
+    cdef Py_ssize_t shortest = shortest_run(model)
+    return (
+        model.shape.shared >= FEWEST_SHARED_FOR_RUNS
+        and rows >= shortest
+        and not is_refit_due(model, shortest)
+    )
+
+
+cdef Py_ssize_t rows_between_signals(Model model) noexcept nogil:
+    return 1 + 16 * <int64_t>WORK_BUDGET // (2000 + 4 * model.block_size + model.common_size)
+
+
+cdef Py_ssize_t learn_run(Model model, const Arm[::1] arms, const double[:, ::1] inputs,
+                          const double[::1] rewards, const double[::1] exposures,
+                          double[:, ::1] sites) except -1:
+    """Learn from the first rows, until the model must be solved again, and return their number."""
+    cdef double[:, ::1] room = np.zeros((2, model.shape.shared_stride))
+    cdef Held held = Held(&room[0, 0], &room[1, 0], 0, 0, 0, 0)
+    cdef Py_ssize_t first, last, row = 0, shortest = shortest_run(model)
+    cdef bint is_over = False
+    try:
+        while row < arms.shape[0] and not is_over:
+            PyErr_CheckSignals()
+            first, last = row, min(row + rows_between_signals(model), arms.shape[0])
+            with nogil:
+                while row < last and not is_over:
+                    (<Site*>&sites[row, 0])[0] = update(
+                        model, arms[row], &inputs[row, 0], rewards[row], exposures[row], &held
+                    )
+                    row += 1
+                    is_over = (
+                        not is_solved(model)
+                        or is_refit_due(model, 0)
+                        or (row >= shortest and is_stale(&held))
+                    )
+            add_shared_sites(model, arms[first:row], inputs[first:row], sites[first:row])
+    finally:
+        model.unsolved_from = 0
+    if is_refit_due(model, 0):
+        solve(model)
+        with nogil:
+            refit(model)
+    return row
+
+
+cdef int add_shared_sites(Model model, const Arm[::1] arms, const double[:, ::1] inputs,
+                          const double[:, ::1] sites) except -1:
+    """Add sites to the shared sums, arm by arm, since one arm's terms are summed cheaply."""
+    cdef const Py_ssize_t[::1] order = np.asarray(arms).argsort(kind="stable")
+    cdef Products products
+    cdef Py_ssize_t i, row
+    with nogil:
+        products = start_products(model, model.shared.gram, order.shape[0])
+        for i in range(order.shape[0]):
+            row = order[i]
+            add_shared_site(
+                &products, model, arms[row],
+                scaled(model, &inputs[row, 0], model.shape.input, model.input_room),
+                Site(sites[row, 0], sites[row, 1]),
+            )
+        finish_products(&products, model)
+    return 0
+
+
 def add_sites(Model model not None, const Arm[::1] arms not None,
               const double[:, ::1] inputs not None, const double[:, ::1] sites not None):
     """Add sites that were worked out before, or with negative numbers take them back.
@@ -345,19 +469,25 @@ def add_sites(Model model not None, const Arm[::1] arms not None,
     A row of `sites` has a precision, a moment, the rewards that it stands for, and their squares.
     An arm keeps a count just above 0, since a count of 0 would hide its sums.
     """
-    cdef Py_ssize_t row
+    cdef Py_ssize_t row, first, last = 0
     cdef Arm arm
     cdef const double* input
     check_rows(model, arms, inputs)
     if sites.shape[0] != arms.shape[0] or sites.shape[1] != 4:
         raise ValueError("each row needs a site")
-    for row in range(arms.shape[0]):
-        arm, model.unsolved_from = arms[row], 0
-        input = scaled(model, &inputs[row, 0], model.shape.input, model.input_room)
-        padded_copy(model.scratch, input, model.shape.own, model.shape.own_stride)
-        add_site(model, arm, model.scratch, input, Site(sites[row, 0], sites[row, 1]))
-        count_rewards(model, arm, sites[row, 2], sites[row, 3])
-        model.counts[arm], model.changed[arm] = max(model.counts[arm], 1e-30), True
+    while last < arms.shape[0]:
+        first, last = last, min(last + rows_between_signals(model), arms.shape[0])
+        model.unsolved_from = 0
+        if model.shape.shared:
+            add_shared_sites(model, arms[first:last], inputs[first:last], sites[first:last])
+        with nogil:
+            for row in range(first, last):
+                arm = arms[row]
+                input = scaled(model, &inputs[row, 0], model.shape.input, model.input_room)
+                padded_copy(model.scratch, input, model.shape.own, model.shape.own_stride)
+                add_own_site(model, arm, model.scratch, input, Site(sites[row, 0], sites[row, 1]))
+                count_rewards(model, arm, sites[row, 2], sites[row, 3])
+                model.counts[arm], model.changed[arm] = max(model.counts[arm], 1e-30), True
         PyErr_CheckSignals()
 
 
@@ -369,9 +499,10 @@ def decay(Model model not None, double factor):
     scale(model.shared.moments, stride + stride * stride, factor)
     scale(&model.tallies.observations, 1, factor)
     scale(&model.tallies.squares, 1, factor)
-    for arm in range(model.size):
-        if model.counts[arm]:
-            scale(block_of(model, arm).own.moments, sums, factor)
+    with nogil:
+        for arm in range(model.size):
+            if model.counts[arm]:
+                scale(block_of(model, arm).own.moments, sums, factor)
     solve_later(model)
 
 
