@@ -70,6 +70,10 @@ class Packing:
                 numbers[self._mirrors[name]] = values
         return numbers
 
+    def places(self, names: Sequence[str]) -> Places:
+        """Give the positions in memory of the numbers that `join` gives, if none is optional."""
+        return np.concatenate([self._places[name] for name in names])
+
     def join(self, numbers: Floats, names: Sequence[str]) -> Floats:
         return np.concatenate([*self.parts(numbers, names).values()])
 

@@ -174,23 +174,18 @@ cdef class Model:
 
     cdef Model clone(self):
         """Copy it, without running any Python code."""
-        cdef Model copy = Model.__new__(
-            Model, self.shape.context, self.shape.item, self.shape.pair, self.logistic,
-            self.fixed_variance, self.first_unscaled == 1,
-        )
-        cdef Arm arm
-        copy.reserve(self.size)
-        memcpy(copy.common, self.common, 8 * self.common_size)
-        for arm in range(self.size):
-            copy.take_arm(arm, self, arm)
-        copy.size, copy.summarised = self.size, self.summarised
-        copy.unsolved_from, copy.is_scaled = self.unsolved_from, self.is_scaled
+        cdef Model copy = blank_like(self)
+        copy_into(copy, self)
         return copy
 
     # The methods below are for a model that no other thread is changing.
 
     def copy(self):
-        return self.clone()
+        """Copy it, without holding the GIL for the length of its memory."""
+        cdef Model copy = blank_like(self)
+        with nogil:
+            copy_into(copy, self)
+        return copy
 
     def arm_counts(self):
         return copied(self.counts, self.size)
@@ -252,6 +247,24 @@ cdef class Model:
         self.unsolved_from = NO_ARM if other.unsolved_from == NO_ARM else 0
 
 
+cdef Model blank_like(Model model):
+    cdef Model blank = Model.__new__(
+        Model, model.shape.context, model.shape.item, model.shape.pair, model.logistic,
+        model.fixed_variance, model.first_unscaled == 1,
+    )
+    blank.reserve(model.size)
+    return blank
+
+
+cdef void copy_into(Model copy, Model model) noexcept nogil:
+    cdef Arm arm
+    memcpy(copy.common, model.common, 8 * model.common_size)
+    for arm in range(model.size):
+        copy.take_arm(arm, model, arm)
+    copy.size, copy.summarised = model.size, model.summarised
+    copy.unsolved_from, copy.is_scaled = model.unsolved_from, model.is_scaled
+
+
 cdef double* moved(double* to, const double* source, Py_ssize_t count) noexcept nogil:
     if count:
         memcpy(to, source, count * sizeof(double))
@@ -259,4 +272,8 @@ cdef double* moved(double* to, const double* source, Py_ssize_t count) noexcept 
 
 
 cdef object copied(const double* numbers, Py_ssize_t count):
-    return np.frombuffer(bytearray((<const char*>numbers)[:8 * count] if count else b""))
+    copy = np.empty(count)
+    cdef double[::1] view = copy
+    if count:
+        moved(&view[0], numbers, count)
+    return copy

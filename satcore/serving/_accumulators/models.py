@@ -6,12 +6,13 @@ entry in the journal names them, so that the other workers read only those.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual import learning
+from satcore._core.contextual.blocks import put_blocks, read_blocks
 from satcore._core.contextual.model import Model
 from satcore.contextual._packing import BLOCK_SUMS, COMMON_SUMS, packings
 from satcore.contextual._spec import ContextualSpec
@@ -23,6 +24,9 @@ from satcore.serving._ledger.scheme import Accumulator
 from satcore.serving._stores.protocol import NEVER, Transaction
 
 COMMON = 0  # in place of an arm's id, for the row that the arms have in common
+_PRIORS = "own_prior_mean", "own_prior_variance"
+# Rows are read and written in parts, so that no single call holds the GIL for long.
+_NUMBERS_IN_PART = 1 << 15
 
 
 class ArmOrder:
@@ -125,33 +129,43 @@ class Models(Accumulator):
             segment.model.take_from(old, sources)
             self.touched.add(key)
 
-    def _read(self, store: Transaction, key: int, ids: Iterable[int]) -> None:
+    def _read(self, store: Transaction, key: int, ids: Collection[int]) -> None:
         header, data = rows.unpack(*rows.require(store, MODELS, [_key(key, COMMON)]))
         model = self.segments[key].model if key in self.segments else self.blank()
         common, block = packings(model)
-        before = common.parts(model.common_numbers())
+        before = common.parts(model.common_numbers(), _PRIORS)
         after = common.split(np.frombuffer(data, "<f8"), COMMON_SUMS)
         scaling = model.scaling()
         model.put_common(common.numbers(after))
         if model.scaling() != scaling:  # as after a failed transaction that had scaled every arm
             ids = {*ids, *self.order.ids[model.arm_counts() > 0].tolist()}
 
-        wanted = np.array(sorted(ids), np.uint32)
-        positions = self.order.positions(wanted)
-        listed = dict(zip(wanted.tolist(), positions.tolist(), strict=True))
-        listed = {id: position for id, position in listed.items() if position >= 0}
-        found = rows.get(store, MODELS, [_key(key, id) for id in listed])
-        for position, contents in zip(listed.values(), found, strict=True):
-            numbers = np.frombuffer(contents or bytes(8), "<f8")
-            sums = {} if contents is None else block.split(numbers[1:], BLOCK_SUMS)
-            model.put_block(position, numbers[0], block.numbers(sums))
+        places = block.places(BLOCK_SUMS)
+        untried = bytes(8 * (1 + len(places)))
+        for keys, positions in self._in_parts(key, ids, len(places)):
+            found = [untried if row is None else row for row in rows.get(store, MODELS, keys)]
+            if set(map(len, found)) != {len(untried)}:
+                raise ValueError("a row does not fit its model")
+            numbers = np.frombuffer(b"".join(found), "<f8").reshape(len(keys), -1)
+            put_blocks(model, positions, places, numbers)
         if np.count_nonzero(model.arm_counts()) != header["tried"]:
             raise ValueError("a row of its model is missing")
-        priors = "own_prior_mean", "own_prior_variance"
-        same_prior = all(np.array_equal(before[name], after[name]) for name in priors)
-        learning.solve_later(model, listed.values() if same_prior else None)
+        same_prior = all(np.array_equal(before[name], after[name]) for name in _PRIORS)
+        learning.solve_later(model, () if same_prior else None)
         self.segments[key] = SegmentModel(model, header["time"], header["half_lives"])
         self.touched.add(key)
+
+    def _in_parts(
+        self, key: int, ids: Collection[int], width: int
+    ) -> Iterator[tuple[list[str], NDArray[np.int32]]]:
+        """Give the rows' keys and the positions of those arms that the catalogue has."""
+        wanted = np.sort(np.fromiter(ids, np.uint32, len(ids)))
+        positions = self.order.positions(wanted)
+        wanted, positions = wanted[positions >= 0], positions[positions >= 0]
+        prefix, size = f"{key:x}:", 1 + _NUMBERS_IN_PART // width
+        for start in range(0, len(wanted), size):
+            part = slice(start, start + size)
+            yield [f"{prefix}{id:x}" for id in wanted[part].tolist()], positions[part]
 
     # The methods below are for the transaction, between `catch_up` and `write`.
 
@@ -199,10 +213,10 @@ class Models(Accumulator):
             header = {"tried": tried, "time": segment.time, "half_lives": segment.half_lives}
             sums = common.join(model.common_numbers(), COMMON_SUMS)
             rows.put(store, MODELS, _key(key, COMMON), rows.pack(header, sums))
-            positions = self.order.positions(np.array(list(ids), np.uint32)).tolist()
-            for id, position in zip(ids, positions, strict=True):
-                sums = block.join(model.block_numbers(position), BLOCK_SUMS)
-                rows.put(store, MODELS, _key(key, id), counts[position].tobytes() + sums.tobytes())
+            places = block.places(BLOCK_SUMS)
+            for keys, positions in self._in_parts(key, ids, len(places)):
+                for row, numbers in zip(keys, read_blocks(model, positions, places), strict=True):
+                    rows.put(store, MODELS, row, numbers.tobytes())
         return {key: sorted(ids) for key, ids in self.changed.items()}
 
 
