@@ -3,7 +3,7 @@ from satcore._core.contextual.model cimport Model
 
 # The state of a run of rows, during which the shared covariance is held.
 ctypedef struct Held:
-    double* pull       # the features times the surprises of the rows that the mean has yet to follow
+    double* pull       # features times surprises, of the rows that the mean has yet to follow
     double* step       # the mean's latest move...
     double step_size   # ...and its square, measured by the held precision
     double travel      # about the most by which `pull` will move a score

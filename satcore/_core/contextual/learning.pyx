@@ -25,7 +25,12 @@ from satcore._core.contextual.model cimport (
     weights_stride,
 )
 from satcore._core.contextual.prior cimport fit_prior, restart_prior, start_prior
-from satcore._core.contextual.products cimport Products, add_product, finish_products, start_products
+from satcore._core.contextual.products cimport (
+    Products,
+    add_product,
+    finish_products,
+    start_products,
+)
 from satcore._core.contextual.scaling cimport rescale
 from satcore._core.contextual.vectors cimport vectors
 
@@ -35,7 +40,7 @@ cdef double GROWTH = 1.0 / 7
 cdef double MOST_UPDATES = 16384
 # An update that narrows a score's variance by more than this factor loses too many digits.
 cdef double SHARPEST_UPDATE = 1e5
-cdef Py_ssize_t FEWEST_SHARED_FOR_RUNS = 48
+cdef Py_ssize_t FEWEST_SHARED_FOR_RUNS = 48  # with fewer shared weights, rank one is about as fast
 
 
 def new_model(Model model not None, const double[:, ::1] items not None):
