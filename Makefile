@@ -17,7 +17,7 @@ PEERS := $(VENV)/statisticalrl/installed $(VENV)/gbstats/installed
 TESTS ?= --core-only
 SECONDS_OF_FUZZING ?= 600
 
-.PHONY: demo test integration upgrade checked checked-build fuzz fuzz-states fuzz-tickets fuzz-rows lint bench reference wheel clean
+.PHONY: demo test integration upgrade checked checked-build fuzz fuzz-states fuzz-tickets fuzz-rows fuzz-damages lint bench reference wheel clean
 
 demo: $(VENV)/built
 	$(BIN)/satcore compare --means $(STANDARD_MEANS) --threshold 0.8 --runs 100 --policy all
@@ -44,7 +44,9 @@ checked: checked-build $(VENV)/group-test
 checked-build: $(VENV)/built
 	SATCORE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
 
-fuzz: fuzz-states fuzz-tickets fuzz-rows
+fuzz: fuzz-states fuzz-tickets fuzz-rows fuzz-damages
+fuzz-damages: $(VENV)/built
+	PYTHONPATH=tests $(BIN)/python -P tests/fuzz/damages.py
 # atheris never frees the result of a comparison, and a sync compares arrays: 4 GB in ten minutes.
 fuzz-tickets: FUZZ_OPTIONS := -rss_limit_mb=6144
 # A try is slow, so its input is given the length that it needs from the start.

@@ -24,7 +24,6 @@ SUITES = (
     "fleet",
     "folds",
     "backlog",
-    "damage",
     "beside_a_sync",
     "rebuilds",
     "status_memory",

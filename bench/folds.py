@@ -5,10 +5,11 @@ third makes their decisions, and each share of those is appended under a worker'
 The follower's reads are repeated for a tenth of the fleet, and the server's time for them scaled.
 """
 
+import sqlite3
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 from unittest.mock import patch
@@ -83,7 +84,7 @@ def append_as_the_others(kind: Kind, maker: Worker, clock: Clock, period: int) -
     return sum(spent)
 
 
-def crowded(kind: Kind, store: Store) -> Period:
+def crowded(kind: Kind, store: Store, open_files: ExitStack) -> Period:
     from satcore.serving._ledger.crowding import Effort
     from satcore.serving._stores.protocol import Transaction
 
@@ -108,6 +109,11 @@ def crowded(kind: Kind, store: Store) -> Period:
         with patch.object(Transaction, "get", autospec=True, side_effect=Transaction.get) as get:
             own_sync = seconds(follower.sync)
         reads, middle = [call.args[1:] for call in get.call_args_list], store.server_seconds()
+        if period == 0 and store.url.startswith("sqlite"):
+            # In such a fleet, some worker always has the file open.
+            other = sqlite3.connect(store.url.removeprefix("sqlite:///"))
+            other.execute("SELECT count(*) FROM satcore_rows").fetchall()
+            open_files.callback(other.close)
         if period == 0:  # Both have folded, and the last to do so goes on.
             folder, follower = follower, folder
         if period >= WARM_UP:
@@ -144,14 +150,17 @@ def show_crowds() -> None:
     own = [["Deployment", "Store", f"{FEW} workers, ms", f"{WORKERS:,}", "Ratio", "Goal"]]
     for name, kind in KINDS.items():
         for store_name, open_store in STORES.items():
-            with open_store() as store:
-                many, few = crowded(kind, store), own_sync(name, store.url, FEW, 3)
+            with open_store() as store, ExitStack() as open_files:
+                few, many = own_sync(name, store.url, FEW, 3), crowded(kind, store, open_files)
             # SQLite has one writer at a time, so there the appends count too.
             alone = many.fold + many.appends * (store_name == "SQLite")
             times = (f"{1000 * each:,.0f}" for each in (many.fold, many.appends, alone))
             server = f"{1000 * many.server:,.0f}" if many.server else ""
             serial.append([name, store_name, *times, verdict("1 s", alone <= PERIOD / 2), server])
-            ratio, both = many.own_sync / few, (f"{1000 * each:.1f}" for each in (few, many.own_sync))
+            ratio, both = (
+                many.own_sync / few,
+                (f"{1000 * each:.1f}" for each in (few, many.own_sync)),
+            )
             own.append([name, store_name, *both, f"{ratio:.1f}x", verdict("2x", ratio <= 2)])
     show(f"{WORKERS:,} workers with {DECISIONS} decisions each, in one period of 2 s", serial, 2)
     show("A worker's own sync", own, 2)
@@ -172,7 +181,9 @@ def show_lone() -> None:
         for name in KINDS:
             now, before = (1000 * min(turn[side][name] for turn in turns) for side in (0, 1))
             goal = verdict("1.25x", now <= 1.25 * before)
-            rows.append([name, store_name, f"{now:.2f}", f"{before:.2f}", f"{now / before:.2f}x", goal])
+            rows.append(
+                [name, store_name, f"{now:.2f}", f"{before:.2f}", f"{now / before:.2f}x", goal]
+            )
     show(f"A lone worker's sync of {DECISIONS} decisions", rows, 2)
 
 

@@ -18,6 +18,7 @@ from support import data_file
 
 WINDOW = 64
 FLEET_WINDOW = 600  # of the workers that run on real clocks
+SHORT_LEASE = 0.5  # in seconds
 ARMS = ["a", "b", "c", "d"]
 
 
@@ -89,9 +90,9 @@ def traffic(recommender, ledger, clock, size=30, clicked_on=None):
 HERE = Path(__file__).parent
 
 
-def launch(*arguments):
+def launch(*arguments, **variables):
     command = [sys.executable, HERE / "serving/processes.py", *arguments]
-    environment = {**os.environ, "PYTHONPATH": str(HERE)}
+    environment = {**os.environ, "PYTHONPATH": str(HERE), **variables}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     return subprocess.Popen(command, **pipes, text=True, env=environment)
 
@@ -113,6 +114,22 @@ def survives(outage, message, store, clock, ledger):
                 recommender.sync()
         assert recommender.health().queued_decisions == 60
     assert_exact(ledger, clock, recommender, worker(store, clock))
+
+
+def keys_of(store, table):
+    return store.read(lambda reader: reader.keys(table))
+
+
+def spoil(store, table, key, is_missing=False):
+    """Flips a bit of a row, or deletes it."""
+
+    def work(transaction):
+        (value,), time = transaction.get(table, [key]), transaction.timed(table, 2**61).get(key)
+        transaction.delete(table, key)
+        if not is_missing:
+            transaction.put(table, key, value[:3] + bytes([value[3] ^ 4]) + value[4:], time)
+
+    store.transact(work)
 
 
 def lose_next_reply(store, fault):

@@ -10,6 +10,7 @@ from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.changes import ChangeDetector, TestChangeDetector
 from satcore.serving._accumulators.comparison import Comparisons
 from satcore.serving._accumulators.history import Histories
+from satcore.serving._accumulators.model_repair import ModelRepair
 from satcore.serving._accumulators.residuals import RewardResiduals
 from satcore.serving._accumulators.slots import SlotWeights
 from satcore.serving._accumulators.totals import ArmTotals
@@ -36,7 +37,8 @@ def scheme_of(settings: Settings, *learners: Accumulator) -> Scheme:
     detector = [ChangeDetector(settings)] if detects else []
     residuals = [RewardResiduals(settings)] if settings.checks_scale else []
     counting = SlotWeights(settings), totals, *detector, *residuals, Histories()
-    return Scheme(SharedCatalogue(), (*counting, *learners))
+    repair = [ModelRepair()] if settings.kind == "contextual" else []
+    return Scheme(SharedCatalogue(), (*counting, *learners, *repair))
 
 
 class SharedCatalogue(Segments):

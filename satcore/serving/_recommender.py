@@ -1,7 +1,7 @@
 """The Recommender: it checks its arguments, and puts a worker's parts together."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
@@ -242,7 +242,7 @@ class Recommender(Requests[ArmT], Syncing):
             syncer.add_edit(edits.ChangeArms(removed=removed))
 
     @staticmethod
-    def _refuse_removal(controls: Set[int | str | None]) -> None:
+    def _refuse_removal(controls: Collection[int | str | None]) -> None:
         if controls:
             raise ValueError(f"{next(iter(controls))!r} is the control, so it cannot be removed")
 

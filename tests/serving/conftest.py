@@ -5,6 +5,7 @@ import pytest
 from loopback import PostgresServer, RedisServer
 from reference.serving import Ledger
 from satcore.serving import _lifecycle, _worker
+from satcore.serving._ledger import checkpoint, journal, replica
 from satcore.serving._stores import protocol, store_at
 from support_serving import WINDOW, Clock
 
@@ -114,6 +115,14 @@ def clock():
 @pytest.fixture
 def ledger():
     return Ledger(WINDOW)
+
+
+@pytest.fixture
+def short_journal(monkeypatch):
+    """Pages of 8 arms, and a journal of a few entries."""
+    monkeypatch.setattr(checkpoint, "LEAST_JOURNAL_BYTES", 5000)
+    for module in (journal, replica):
+        monkeypatch.setattr(module, "PAGE_BITS", 3)
 
 
 @pytest.fixture

@@ -11,9 +11,12 @@ import sys
 import time
 from contextlib import suppress
 
-from satcore.serving import StoreError
-from satcore.serving._stores import postgres, redis, sqlite
-from support_serving import FLEET_WINDOW, Clock, worker
+if skew := float(os.environ.get("CLOCK_SKEW", 0)):  # before satcore takes it for the system's clock
+    time.time = lambda real=time.time: real() + skew
+
+from satcore.serving import Experiments, StoreError
+from satcore.serving._stores import sqlite, turns
+from support_serving import FLEET_WINDOW, SHORT_LEASE, Clock, worker
 
 
 def serve(recommender, size=30):
@@ -29,31 +32,72 @@ def killed_in_a_sync(store, when):
         os.kill(os.getpid(), signal.SIGKILL)
 
     def half_commit(self, execute=sqlite._Transaction.commit):
-        connection = self._connection
+        connection = self._connection.raw
         connection.execute("PRAGMA cache_size = 0")  # spills the changes into the file
         if when == "before":
             connection.set_trace_callback(lambda statement: statement == "COMMIT" and die())
         execute(self)
         die()
 
-    def half_script(self, execute=redis._Transaction.commit):
+    def half_statement(self, execute=turns.SharedTransaction.commit):
         if when == "after":
             execute(self)
-        die()
-
-    def half_statements(self, execute=postgres._Transaction.commit):
-        run = self._execute
-        self._execute = lambda *sql: die() if (sql[0], when) == ("COMMIT", "before") else run(*sql)
-        execute(self)
         die()
 
     recommender = worker(store, Clock())
     serve(recommender)
     recommender.sync()
     serve(recommender, 3000)
-    sqlite._Transaction.commit, redis._Transaction.commit = half_commit, half_script
-    postgres._Transaction.commit = half_statements
+    sqlite._Transaction.commit, turns.SharedTransaction.commit = half_commit, half_statement
     recommender.sync()
+
+
+def stops_while_it_folds(store):
+    """Takes the lease, stops itself just before it commits, and goes on if it is woken."""
+    turns.LEASE, commit = SHORT_LEASE, turns.SharedTransaction.commit
+
+    def stop_and_commit(self):
+        turns.SharedTransaction.commit = commit
+        self.hold()
+        os.kill(os.getpid(), signal.SIGSTOP)
+        commit(self)
+
+    recommender = worker(store, Clock())
+    serve(recommender)
+    turns.SharedTransaction.commit = stop_and_commit
+    recommender.close()
+
+
+def host(store):
+    """Runs 8 workers as test_fleet.py orders. If it `dies`, that is while it folds the inbox."""
+    turns.LEASE, commit, clock, order = SHORT_LEASE, turns.SharedTransaction.commit, Clock(), {}
+
+    def die_or_commit(self):
+        if order.get("dies") and self.deleted.get("inbox"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        commit(self)
+
+    turns.SharedTransaction.commit = die_or_commit
+    workers = [worker(store, clock, seed=None, half_life=86_400) for _ in range(8)]
+    for order in map(json.loads, sys.stdin):
+        clock.time = order["time"]
+        for number, each in enumerate(workers):
+            tickets = [each.decide().ticket for _ in range(order.get("size", 6))]
+            clicks = [each.reward(ticket) for ticket in tickets[::3]].count("accepted")
+            answer = {"worker": number, "served": [len(tickets), clicks], "synced": False}
+            with suppress(StoreError):
+                answer["synced"] = bool(each.sync())
+            print(json.dumps(answer), flush=True)
+        print("null", flush=True)
+
+
+def with_a_wrong_machine_clock(store):
+    """Serves a test with the default clock, which the caller has set 8 hours ahead."""
+    with Experiments(0.5, store=store, window=FLEET_WINDOW, half_life=3600) as tests:
+        tests.reward(tests.decide("running").ticket)
+        tests.sync()
+        tests.sync()
+        print(tests.health().clock_offset)
 
 
 def forks(store, sync_every, how):

@@ -1,10 +1,24 @@
 """One worker's wrong clock harms no other worker's counts."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from satcore.serving import Totals
-from support_serving import ARMS, WINDOW, assert_exact, in_memory, sync_twice, traffic, worker
+import satcore as sc
+from satcore.serving import Experiments, Totals
+from support_serving import (
+    ARMS,
+    FLEET_WINDOW,
+    WINDOW,
+    assert_exact,
+    experiments,
+    in_memory,
+    launch,
+    sync_twice,
+    traffic,
+    worker,
+)
 
 HOUR, YEAR = 3600, 365 * 86400
 
@@ -118,3 +132,59 @@ def test_a_wrong_clock_blocks_no_later_edit(store, clock):
     right.decide("sport")
     sync_twice(right)
     assert (right.arms, right.status("sport").open_decisions) == (tuple(ARMS), 1)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("store", ["redis", "postgres"], indirect=True)
+def test_a_machine_whose_clock_is_ahead_follows_the_stores(store):
+    with Experiments(0.5, store=store, window=FLEET_WINDOW, half_life=HOUR) as tests:
+        tests.open("running", ["a", "b"], expires=6 * HOUR)
+        tests.decide("running")
+        tests.sync()
+        script = launch("with_a_wrong_machine_clock", store, CLOCK_SKEW=str(8 * HOUR))
+        assert float(script.communicate(timeout=120)[0]) == pytest.approx(-8 * HOUR, abs=60)
+        tests.sync()
+        assert (tests.verdict("running").shipped, tests.health().clock_offset) == (None, 0)
+        assert tests.status("running").open_decisions == 2
+
+
+def test_a_script_with_a_clock_that_is_ahead_ends_no_test(store, clock):
+    tests = experiments(store, clock)
+    tests.open("running", ["a", "b"], expires=6 * HOUR)
+    tests.decide("running")
+    tests.sync()
+    with experiments(store, Skewed(clock, 8 * HOUR)) as script:
+        sync_twice(script)
+    tests.sync()
+    assert tests.verdict("running").shipped is None
+    clock.time += 7 * HOUR
+    restarted = experiments(store, clock)
+    for _ in range(3):
+        restarted.sync()
+        clock.time += WINDOW
+    assert restarted._core.segment("running").plan.shipped == 0
+
+
+@in_memory
+@pytest.mark.parametrize("is_contextual", [False, True])
+@pytest.mark.parametrize(("ahead", "half_life"), [(YEAR, 100 * WINDOW), (HOUR, None)])
+def test_a_worker_that_joins_ahead_decays_no_count_and_bends_no_model(
+    store, clock, is_contextual, ahead, half_life
+):
+    def learned(skew):
+        policy = sc.ContextualSatThompson(1, 0.5, features=0) if is_contextual else None
+        join = partial(worker, store, policy=policy, half_life=half_life, name=str(skew))
+        right, wrong, clicks = join(clock), join(Skewed(clock, skew)), []
+        for step in range(40):
+            while clicks and clicks[0][0] <= clock.time:
+                assert right.reward(clicks.pop(0)[1]) == "accepted"
+            tickets = [right.decide().ticket for _ in range(50 * (step < 26))]
+            clicks += [(clock.time + 0.8 * WINDOW, ticket) for ticket in tickets[:15]]
+            clock.time += WINDOW / 12
+            for each in (right, wrong)[: 1 + (step >= 25)]:
+                each.sync()
+        if is_contextual:
+            return right.learned_policy().predict([])[0].mean
+        return right.status().counts.sum()
+
+    assert learned(ahead) == pytest.approx(learned(0), rel=0.03)

@@ -1,7 +1,6 @@
 """Contextual Recommenders: one model for all workers, true propensities, and what is stored."""
 
 import json
-import logging
 import pickle
 
 import numpy as np
@@ -91,9 +90,7 @@ def test_clicks_that_all_come_late_leave_a_logistic_model_as_if_they_had_not(sto
 
 
 @in_memory
-def test_contexts_leave_the_store_and_a_click_after_that_is_reported(
-    store, clock, opened_stores, caplog
-):
+def test_contexts_leave_the_store_and_a_click_after_that_still_counts(store, clock, opened_stores):
     (shower, clicked_on), _ = fleet(store, clock, {}, 2)
     decision = shower.decide(context=[1, 2, 3])
     clicked_on.reward(decision.ticket)
@@ -101,15 +98,13 @@ def test_contexts_leave_the_store_and_a_click_after_that_is_reported(
     kept = []
     for _ in range(3):
         shower.sync()
-        kept.append(
-            opened_stores[0].read(lambda s: [len(s.keys(t)) for t in ("contexts", "learned")])
-        )
+        kept.append(opened_stores[0].read(lambda s: [len(s.keys(t)) for t in ("open", "learned")]))
         clock.time += WINDOW
     assert kept == [[1, 0], [0, 1], [0, 0]]
-    with caplog.at_level(logging.WARNING):
-        clicked_on.sync()
-    assert "1 rewards reached the store after their contexts had left it" in caplog.text
+    before = shower.learned_policy().predict([1, 2, 3])[decision.arm].mean
+    sync_twice(clicked_on, shower)
     assert clicked_on.totals().sums.sum() == 1
+    assert shower.learned_policy().predict([1, 2, 3])[decision.arm].mean > before + 0.5
 
 
 @every_shape
@@ -388,20 +383,6 @@ def test_a_restarted_worker_with_other_items_takes_up_the_stores(store, clock, c
     first.add_arms({"b": {"kind": "tool", "price": 7}})
     first.sync()
     assert "features of 1 arms, such as 'b', are ignored" in caplog.text
-
-
-@pytest.mark.parametrize("row", ["models", "contexts"])
-@in_memory
-def test_a_damaged_row_is_never_learned(store, clock, opened_stores, row):
-    (one, other), _ = fleet(store, clock, {}, 2)
-    for step in range(2):
-        traffic([one], {}, 20, np.random.default_rng(0))
-        clock.time += WINDOW * (1 - step)
-        one.sync()
-    clock.time += WINDOW
-    opened_stores[0].transact(lambda s: s.put(row, max(s.keys(row)), b"12345678", 0))
-    with pytest.raises(sc.StateError, match="checksum"):
-        other.sync()
 
 
 @pytest.mark.parametrize(

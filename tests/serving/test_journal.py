@@ -1,7 +1,8 @@
-"""The journal and its pages: what a sync writes, what a worker loads, and damage to either."""
+"""The journal and its pages: what a sync writes, and what a worker loads."""
 
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -9,19 +10,10 @@ from hypothesis import strategies as st
 
 import satcore as sc
 from satcore.serving import Totals
-from satcore.serving._ledger import checkpoint, journal, replica, rows
+from satcore.serving._ledger import replica, rows
+from satcore.serving._ledger.head import write_settings
 from satcore.serving._ledger.numbers import Ranges
-from support_serving import WINDOW, assert_exact, in_memory, sync_twice, totals_of, traffic, worker
-
-TABLES = rows.META, rows.PAGES, rows.JOURNAL, rows.OPEN, rows.NUMBERS, rows.EARLIEST, rows.DELETED
-
-
-@pytest.fixture
-def short_journal(monkeypatch):
-    """Pages of 8 arms, and a journal of a few entries."""
-    monkeypatch.setattr(checkpoint, "LEAST_JOURNAL_BYTES", 5000)
-    for module in (journal, replica):
-        monkeypatch.setattr(module, "PAGE_BITS", 3)
+from support_serving import WINDOW, in_memory, sync_twice, totals_of, worker
 
 
 def everything(recommender):
@@ -112,7 +104,7 @@ def test_a_sync_writes_what_changed_and_untried_arms_cost_nothing(store, clock, 
     def measured(work, patience):
         def and_measure(transaction):
             result = work(transaction)
-            tables = transaction.written.values()
+            tables = [own for name, own in transaction.written.items() if not rows.listed_by(name)]
             written.append(sum(len(row.value) for table in tables for row in table.values()))
             return result
 
@@ -128,54 +120,14 @@ def test_a_sync_writes_what_changed_and_untried_arms_cost_nothing(store, clock, 
     assert written[-1] == 0 < min(written[:-1]) <= max(written) < 3000
 
 
-def test_a_flipped_bit_in_any_row_is_refused_and_never_counted(
-    store, clock, ledger, short_journal, opened_stores
-):
-    recommender, rng = worker(store, clock), random.Random(0)
-    for _ in range(8):
-        clock.time += WINDOW / 4
-        traffic(recommender, ledger, clock)
-        recommender.sync()
-    clock.time += WINDOW
-    opened, spoiled = opened_stores[0], set()
-    for table in TABLES:
-        for key in opened.read(lambda reader, table=table: reader.keys(table)):
-            (value,) = opened.read(lambda reader, table=table, key=key: reader.get(table, [key]))
-            time = opened.read(lambda reader, table=table: reader.timed(table, 2**61)).get(key)
-            for _ in range(3):
-                flipped = bytearray(value)
-                flipped[rng.randrange(len(value))] ^= 1 << rng.randrange(8)
-                put(opened, table, key, bytes(flipped), time)
-                with pytest.raises(sc.StateError):
-                    worker(store, clock).sync()
-            put(opened, table, key, value, time)
-            spoiled.add(table)
-    assert spoiled == set(TABLES) - {rows.DELETED}
-    assert_exact(ledger, clock, recommender)
-
-
-def put(store, *row):
-    store.transact(lambda transaction: transaction.put(*row))
-
-
-@pytest.mark.parametrize(
-    ("table", "key"),
-    [("meta", "head"), ("meta", "settings"), ("meta", "catalogue"), ("journal", "1")],
-)
-def test_a_missing_row_is_damage(store, clock, opened_stores, table, key):
-    with worker(store, clock) as recommender:
-        recommender.decide()
-    opened_stores[0].transact(lambda transaction: transaction.delete(table, key))
-    with pytest.raises(sc.StateError, match=r"damaged.*missing"):
-        worker(store, clock).sync()
-
-
 def test_a_newer_store_is_refused(store, clock, opened_stores):
     running = worker(store, clock)
     running.sync()
     (settings,) = opened_stores[0].read(lambda reader: reader.get("meta", ["settings"]))
     newer = json.dumps({**json.loads(settings), "version": 4})
-    put(opened_stores[0], "meta", "settings", newer.encode())
+    opened_stores[0].transact(
+        lambda each: write_settings(each, SimpleNamespace(text=newer.encode()))
+    )
     for each in (running, worker(store, clock)):
         with pytest.raises(sc.StateError, match="newer satcore"):
             each.sync()

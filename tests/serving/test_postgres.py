@@ -2,7 +2,9 @@
 
 import json
 import os
+import select
 import signal
+import socket
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +12,20 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from loopback import wait_until
+from loopback import Forwarder, wait_until
 from satcore import serving
 from satcore.serving import StoreError
-from support_serving import FLEET_WINDOW, assert_exact, launch, survives, totals_of, traffic, worker
+from satcore.serving._stores import protocol, turns
+from support_serving import (
+    FLEET_WINDOW,
+    SHORT_LEASE,
+    assert_exact,
+    launch,
+    survives,
+    totals_of,
+    traffic,
+    worker,
+)
 
 
 def test_it_crashes_and_restarts(own_postgres, clock, ledger):
@@ -66,7 +78,7 @@ def test_its_table_is_locked(store, postgres_server, clock, ledger, monkeypatch)
     @contextmanager
     def outage():
         with postgres_server.client() as client, client.transaction(), monkeypatch.context() as own:
-            own.setattr(serving._stores.protocol, "PATIENCE", 0.5)
+            own.setattr(protocol, "PATIENCE", 0.5)
             client.execute("LOCK TABLE satcore_rows")
             yield
 
@@ -171,3 +183,49 @@ def test_a_database_whose_encoding_is_sql_ascii(own_postgres, clock, ledger):
     traffic(first, ledger, clock)
     assert_exact(ledger, clock, first, worker(url, clock, name="é"))
     assert totals_of(serving.read(url, name="é")) == ledger.totals(clock.time)
+
+
+class Cutter(Forwarder):
+    """Once `left_out` is set, the next write lacks that many bytes, and its line falls silent."""
+
+    left_out = 0
+
+    def finish_request(self, near, address):
+        with socket.create_connection(("127.0.0.1", self.target)) as far, suppress(OSError):
+            while True:
+                for source in select.select([near, far], [], [])[0]:
+                    if not (data := source.recv(1 << 20)):
+                        return
+                    if self.left_out and b"INSERT INTO" in data:
+                        far.sendall(data[: -self.left_out])
+                        while far.recv(1 << 16):
+                            pass
+                        return
+                    (far if source is near else near).sendall(data)
+
+
+@only_postgres
+@pytest.mark.parametrize("left_out", [1000, 5])  # in its parameters, or after it has run
+def test_a_worker_that_is_lost_within_a_statement_holds_nobody_up(
+    store, postgres_server, clock, ledger, left_out, monkeypatch
+):
+    monkeypatch.setattr(turns, "LEASE", SHORT_LEASE)
+    with Cutter(postgres_server.port) as line:
+        lost = worker(store.replace(str(postgres_server.port), str(line.port)), clock)
+        lost.slate(4)
+        line.left_out = left_out
+        with monkeypatch.context() as patch, pytest.raises(StoreError, match="silent"):  # noqa: PT012
+            patch.setattr(protocol, "PATIENCE", 0.2)
+            lost.sync()
+        other = worker(store, clock)
+        other.add_arms(["e"])
+        traffic(other, ledger, clock)
+        assert_exact(ledger, clock, other)
+
+
+def test_more_workers_than_connections(own_postgres, clock, ledger):
+    url = own_postgres("-c", "max_connections=8").url
+    workers = [worker(url, clock) for _ in range(12)]
+    for each in workers:
+        traffic(each, ledger, clock)
+    assert_exact(ledger, clock, *workers)

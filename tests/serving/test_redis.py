@@ -2,17 +2,17 @@
 
 import re
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
-import satcore as sc
 from loopback import Forwarder, wait_until
+from satcore import serving
 from satcore.serving import StoreError
 from satcore.serving._stores import protocol, redis
 from support import needs_posix
-from support_serving import WINDOW, assert_exact, survives, traffic, worker
+from support_serving import WINDOW, assert_exact, survives, totals_of, traffic, worker
 
 
 def test_redis_restarts_with_its_append_only_file(own_redis, clock, ledger):
@@ -80,7 +80,7 @@ def before_next_commit(monkeypatch, action):
 
 def test_redis_commits_but_its_reply_is_lost(own_redis, clock, ledger, monkeypatch):
     def commit_and_hang_up(transaction, commit):
-        assert commit(transaction)
+        commit(transaction)
         raise redis.redis.ConnectionError
 
     recommender = worker(own_redis().url, clock)
@@ -92,7 +92,7 @@ def test_redis_commits_but_its_reply_is_lost(own_redis, clock, ledger, monkeypat
     assert_exact(ledger, clock, recommender)
 
 
-def test_a_transaction_that_overruns_its_lock_is_done_again(own_redis, clock, ledger, monkeypatch):
+def test_a_transaction_that_is_overtaken_is_done_again(own_redis, clock, ledger, monkeypatch):
     server = own_redis()
     slow, quick = worker(server.url, clock), worker(server.url, clock)
     slow.sync()
@@ -108,48 +108,67 @@ def test_a_transaction_that_overruns_its_lock_is_done_again(own_redis, clock, le
     assert_exact(ledger, clock, slow, quick)
 
 
-def test_a_worker_releases_only_its_own_lock(own_redis, clock, monkeypatch):
-    server, lock = own_redis(), "satcore:{default}:turn"
-    recommender = worker(server.url, clock)
-    recommender.sync()
-    with server.client() as client:
-        before_next_commit(monkeypatch, lambda own, commit: client.set(lock, "x") and commit(own))
-        recommender.sync()
-        assert client.get(lock) == b"x"
-
-
-def test_an_emptied_store_starts_afresh_and_flatters_no_arm(own_redis, clock, ledger, caplog):
+def test_a_restart_without_its_data_loses_only_the_open_decisions(own_redis, clock, ledger, caplog):
     server = own_redis()
     recommender = worker(server.url, clock)
     recommender.set_arms(["x", "y"])
     recommender.sync()
+    traffic(recommender, ledger, clock)
+    clock.time += WINDOW
     lost = [recommender.decide() for _ in range(50)]
     recommender.sync()
-    with server.client() as client:
-        client.flushall()
+    server.kill()
+    server.start()
     for decision in lost:
         recommender.reward(decision.ticket)
     traffic(recommender, ledger, clock)
+    with suppress(StoreError):  # Its old connection may fail once.
+        recommender.sync()
     assert_exact(ledger, clock, recommender, worker(server.url, clock))
     assert "has lost this deployment" in caplog.text
-    assert recommender.health().lost_rewards == 50
+    assert (recommender.arms, recommender.health().lost_rewards) == (("x", "y"), 50)
 
 
-def test_any_lost_key_is_noticed(own_redis, clock, ledger):
+def test_any_lost_key_is_noticed(own_redis, clock, ledger, satcore):
     server = own_redis()
     recommender = worker(server.url, clock)
     traffic(recommender, ledger, clock)
     recommender.sync()
     with server.client() as client:
-        keys = [key for key in client.scan_iter() if not key.endswith((b":keys", b":changes"))]
-        assert len(keys) == 8
+        keys = client.smembers("satcore:{default}:keys")
+        assert len(keys) == 14
         for key in keys:
             saved = client.dump(key)
             client.delete(key)
-            with pytest.raises(sc.StateError, match="is gone"):
-                recommender.sync()
+            status, out, _ = satcore("check", server.url)
+            assert (status, "is missing" in out) == (1, True)
             client.restore(key, 0, saved)
     assert_exact(ledger, clock, recommender)
+
+
+def test_a_table_that_is_evicted_with_its_manifest_stops_nothing(own_redis, clock, ledger, satcore):
+    server = own_redis()
+    with worker(server.url, clock) as first, server.client() as client:
+        first.decide()
+        first.sync()
+        client.delete(*client.keys("*open*"))
+    later = worker(server.url, clock)
+    traffic(later, ledger, clock)
+    assert "an unknown number of decisions" in satcore("check", server.url, "--repair", "--yes")[1]
+    assert_exact(ledger, clock, later)
+    assert satcore("check", server.url)[0] == 0
+
+
+def test_a_user_who_may_only_read_can_read_check_and_copy(
+    own_redis, sqlite, clock, ledger, satcore
+):
+    server = own_redis()
+    with worker(server.url, clock) as recommender, server.client() as client:
+        traffic(recommender, ledger, clock)
+        client.execute_command("ACL SETUSER viewer on >pw %R~satcore:* +@read +@connection")
+    url = server.url.replace("//", "//viewer:pw@")
+    assert totals_of(serving.read(url)) == ledger.totals(clock.time + WINDOW)
+    assert satcore("check", url)[0] == satcore("copy", url, sqlite)[0] == 0
 
 
 def test_it_follows_a_failover_and_loses_only_the_replicas_lag(own_redis, clock, ledger):
@@ -189,3 +208,4 @@ def test_the_documented_acl_is_enough(own_redis, clock, ledger):
     traffic(recommender, ledger, clock)
     for _ in range(3):
         assert_exact(ledger, clock, recommender)
+    assert recommender._syncer.ledger.store.read(lambda reader: reader.time) > 0

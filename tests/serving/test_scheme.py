@@ -92,11 +92,11 @@ def test_a_table_of_a_later_feature_is_copied_and_deleted(store, clock, satcore,
     worker(store, clock).sync()
     target = f"sqlite:///{tmp_path}/copy.db"
     with closing(store_at(store, "default")) as source:
-        source.transact(lambda each: rows.put(each, "inbox", "7:1", b"batch", 5))
+        source.transact(lambda each: rows.put(each, "later", "7:1", b"batch", 5))
         assert satcore("copy", store, target)[0] == satcore("delete", store, "--yes")[0] == 0
-        assert source.read(lambda reader: reader.keys("inbox")) == []
+        assert source.read(lambda reader: reader.keys("later")) == []
     with closing(store_at(target, "default")) as copy:
-        assert copy.read(lambda reader: rows.get(reader, "inbox", ["7:1"])) == [b"batch"]
+        assert copy.read(lambda reader: rows.get(reader, "later", ["7:1"])) == [b"batch"]
     assert serving.read(target).arms == ("a", "b", "c", "d")
 
 

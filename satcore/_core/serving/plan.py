@@ -58,7 +58,7 @@ class TestPlan(NamedTuple):
 
     @classmethod
     def decode(cls, fields: Sequence[Any]) -> Self:
-        return cls._make(tuple(each) if isinstance(each, list) else each for each in cls(*fields))
+        return cls(*[tuple(each) if type(each) is list else each for each in fields])
 
     @property
     def first_added(self) -> int:
@@ -78,8 +78,8 @@ class TestPlan(NamedTuple):
     @property
     def tags(self) -> list[int]:
         """Each arm's tag: its position or, since two workers may add at once, its name's hash."""
-        hashes = (key_of(arm) >> 64 - TAG_BITS for arm in self.arms[self.first_added :])
-        return [*range(self.first_added), *hashes]
+        first = self.first_added
+        return [*range(first), *[key_of(arm) >> 64 - TAG_BITS for arm in self.arms[first:]]]
 
     @property
     def number(self) -> int:

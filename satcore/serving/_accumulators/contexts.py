@@ -89,10 +89,11 @@ class Contexts:
         found, left = [], self._most
         decisions = late[["worker", "number"]].tolist()
         waiting = {decision: place for place, decision in enumerate(decisions)}
-        for key in self._store.timed(LEARNED, FOREVER) if len(late) else ():
+        listed = self._store.timed(LEARNED, FOREVER) if len(late) else {}
+        for key in sorted(listed.keys() - self._store.deleted.get(LEARNED, ())):
             if left <= 0 or not waiting:
                 break
-            if not _may_hold(key, late) or not (
+            if not _may_hold(key, late).any() or not (
                 contents := rows.get(self._store, LEARNED, [key])[0]
             ):
                 continue
@@ -108,6 +109,9 @@ class Contexts:
                 found.append(learned)
         is_gone = np.zeros(len(late), bool)
         is_gone[list(waiting.values())] = True
+        # In format version 2 a decision could close before it was learned, with the same reward.
+        for key in self._store.timed(CONTEXTS, self._draft.now - self._window) if waiting else ():
+            is_gone &= ~_may_hold(key, late)
         return found, is_gone
 
     def keep(self, learned: list[Learned]) -> None:
@@ -131,16 +135,15 @@ class Contexts:
             rows.put(store, LEARNED, ":".join(f"{n:x}" for n in numbers), each.encode(), closed_at)
 
 
-def _may_hold(key: str, late: Records) -> bool:
+def _may_hold(key: str, late: Records) -> NDArray[np.bool_]:
+    """Tell which of the rewards are for decisions within the ranges of a row's key."""
     try:
         first, *bounds = _numbers_in(key)
     except ValueError:
-        return False  # The key is damaged, and the row will soon be deleted.
+        return np.zeros(len(late), bool)  # The key is damaged, and the row will soon be deleted.
     workers, column = late["worker"], late["time" if len(bounds) > 2 else "number"]
     last, start, end = bounds[:3] if len(bounds) > 2 else (first, *bounds)
-    return bool(
-        ((workers >= first) & (workers <= last) & (column >= start) & (column <= end)).any()
-    )
+    return np.asarray((workers >= first) & (workers <= last) & (column >= start) & (column <= end))
 
 
 def _numbers_in(key: str) -> list[int]:

@@ -4,16 +4,26 @@ It runs inside the fold's transaction, on the models as they are at the head. So
 one model together, and each decision enters it once.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual import learning
+from satcore._core.contextual.model import Model
+from satcore._stats.families import Floats
+from satcore.contextual._spec import ContextualSpec
 from satcore.serving._accumulators.contexts import OUTCOME, Contexts, Learned
+from satcore.serving._accumulators.late_rewards import add_late_rewards, arms_moved_by
+from satcore.serving._accumulators.model_repair import forget_learned
 from satcore.serving._accumulators.models import Models, SegmentModel
 from satcore.serving._accumulators.slots import exposures_at
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.blocks import Block
+from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.edits import Edit
+from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import Records
 from satcore.serving._ledger.scheme import Observed
 from satcore.serving._stores.protocol import NEVER
@@ -21,9 +31,23 @@ from satcore.serving._stores.protocol import NEVER
 _DECAY_IGNORED = 1 / 32  # the half-lives after which a model decays, which rewrites all its rows
 _MOST_HALF_LIVES = 200  # at once; more would leave numbers too small for a double
 _FITS_OF_A_WARM_START = 8
+_MOST_WORK = 3e9  # in one transaction: its decisions times the square of the weights of each
 
 
 class LearningModels(Models):
+    def __init__(self, spec: ContextualSpec, catalogue: CatalogueVersion) -> None:
+        super().__init__(spec, catalogue)
+        weights = self.input_width * max(catalogue.items.shape[1], 1)
+        self.most_decisions = min(max(round(_MOST_WORK / weights**2), 100), self.most_decisions)
+
+    def restoring(self, copy: Replica) -> list[Edit]:
+        keys = self.order.catalogue.sorted_keys
+        return [
+            RestoreModel(self, key, copy.segments[key].since, keys, segment.model)
+            for key, segment in self.segments.items()
+            if key in copy.segments
+        ]
+
     def add(self, draft: Draft, observed: Observed) -> None:
         """Learn from the decisions that have closed, and anew from those that have a late reward.
 
@@ -39,7 +63,30 @@ class LearningModels(Models):
         due = contexts.in_rows([*due, *contexts.due_in_format_2(observed.earliest)])
         blocks = [*(learned.block for learned in again), *due]
         contexts.keep(learner.learn(blocks) if blocks else [])
+        learner.correct(observed.late.compress(is_gone), observed.displaced[is_gone])
         draft.changed_models = self.write(draft.store)
+
+
+@dataclass(frozen=True)
+class RestoreModel(Edit):
+    """Puts a worker's copy of a segment's model back, if the store's has learned from less."""
+
+    models: Models
+    key: int
+    since: int  # the segment's
+    arm_keys: NDArray[np.uint64]
+    copy: Model
+
+    @property
+    def size(self) -> int:
+        return 10 * (super().size + len(self.arm_keys))
+
+    def apply(self, draft: Draft) -> None:
+        segment, stored = draft.description(self.key), self.models.segments.get(self.key)
+        learned = 0 if stored is None else stored.model.arm_counts().sum()
+        if segment and segment.since <= self.since and self.copy.arm_counts().sum() > learned + 0.5:
+            draft.trained_models[self.key] = self.arm_keys, self.copy
+            forget_learned(draft.store)
 
 
 class Learner:
@@ -56,7 +103,9 @@ class Learner:
         for key, (arm_keys, trained) in draft.trained_models.items():
             sources = models.order.places_in(arm_keys)
             tried = np.flatnonzero((sources >= 0) & (trained.arm_counts()[sources] > 0))
-            self._to_change(key, tried.astype(np.int32)).model.take_from(trained, sources)
+            model = self._to_change(key, tried.astype(np.int32)).model
+            models.to_change(key, np.flatnonzero(model.arm_counts()))
+            model.take_from(trained, sources)
         for key, starts in draft.model_starts.items():
             for ids, inputs, sites in starts:
                 positions = models.order.positions(ids)
@@ -112,6 +161,21 @@ class Learner:
             )
             for block, part in zip(blocks, np.split(outcomes, np.cumsum(sizes)[:-1]), strict=True)
         ]
+
+    def correct(self, late: Records, displaced: Floats) -> None:
+        """Take in late rewards whose decisions' contexts are no longer there."""
+        draft, positions = self._draft, self._positions(late)
+        changes, exposures = (
+            late["reward"] - displaced,
+            exposures_at(self._weights, late["position"]),
+        )
+        if (half_life := draft.settings.half_life) is not None:
+            changes *= np.exp2(np.minimum(late["time"] - draft.now, 0) / half_life)
+        for key in self._models.segments.keys() & late["segment"][positions >= 0].tolist():
+            own = (late["segment"] == key) & (positions >= 0)
+            moved = arms_moved_by(self._models.segments[key].model, positions[own])
+            model = self._to_change(key, moved).model
+            add_late_rewards(model, positions[own], changes[own], exposures[own])
 
     def _to_change(self, key: int, positions: NDArray[np.int32]) -> SegmentModel:
         """Give a segment's model, decayed to about now."""

@@ -1,8 +1,9 @@
 """The contextual models in the store, and one worker's copies of them.
 
 Each segment has a model. Its rows hold the sums of its sites: one row for what the arms have in
-common, and one for each arm that has been tried. A sync rewrites the rows that it changes, and its
-entry in the journal names them, so that the other workers read only those.
+common, and one for each arm that has been tried. A fold rewrites the rows that it changes, and its
+entry in the journal names them, so that the other workers read only those. Only the common row
+is in the manifest, since it has the number of the others.
 """
 
 from collections import defaultdict
@@ -19,9 +20,9 @@ from satcore.contextual._spec import ContextualSpec
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.replica import Replica
-from satcore.serving._ledger.rows import MODELS
+from satcore.serving._ledger.rows import MODELS, DamageError
 from satcore.serving._ledger.scheme import Accumulator
-from satcore.serving._stores.protocol import NEVER, Transaction
+from satcore.serving._stores.protocol import NEVER, OutOfDateError, Transaction
 
 COMMON = 0  # in place of an arm's id, for the row that the arms have in common
 _PRIORS = "own_prior_mean", "own_prior_variance"
@@ -103,14 +104,19 @@ class Models(Accumulator):
         else:
             self.touched |= self.segments.keys()
             self.segments, self.order, stale = {}, ArmOrder(replica.catalogue), defaultdict(set)
-            for segment, arm in (row.split(":") for row in store.keys(MODELS)):
-                stale[int(segment, 16)].add(int(arm, 16))
+            for row in rows.keys(store, MODELS):
+                segment, _, arm = row.partition(":")
+                if rows.is_number(segment) and rows.is_number(arm):
+                    stale[int(segment, 16)].add(int(arm, 16))
         for key, ids in stale.items():
             self._read(store, key, ids)
         self.changed.clear()
-        replica.changed_models.clear()
         replica.newly_deleted.clear()
-        self._replica = replica
+        replica.changed_models, self._replica = stale, replica
+        if stale and store.is_outdated():  # Some rows may be newer than others.
+            raise OutOfDateError
+        DamageError.raise_any(store)
+        stale.clear()
 
     def confirm(self, replica: Replica) -> None:
         """Note that the transaction has committed, and that the replica has applied its entry."""
@@ -130,7 +136,10 @@ class Models(Accumulator):
             self.touched.add(key)
 
     def _read(self, store: Transaction, key: int, ids: Collection[int]) -> None:
-        header, data = rows.unpack(*rows.require(store, MODELS, [_key(key, COMMON)]))
+        if (contents := rows.get(store, MODELS, [_key(key, COMMON)])[0]) is None:
+            store.damage.add((MODELS, _key(key, COMMON)))
+            return
+        header, data = rows.unpack(contents)
         model = self.segments[key].model if key in self.segments else self.blank()
         common, block = packings(model)
         before = common.parts(model.common_numbers(), _PRIORS)
@@ -149,7 +158,7 @@ class Models(Accumulator):
             numbers = np.frombuffer(b"".join(found), "<f8").reshape(len(keys), -1)
             put_blocks(model, positions, places, numbers)
         if np.count_nonzero(model.arm_counts()) != header["tried"]:
-            raise ValueError("a row of its model is missing")
+            store.damage.add((MODELS, _key(key, COMMON)))
         same_prior = all(np.array_equal(before[name], after[name]) for name in _PRIORS)
         learning.solve_later(model, () if same_prior else None)
         self.segments[key] = SegmentModel(model, header["time"], header["half_lives"])
@@ -181,7 +190,8 @@ class Models(Accumulator):
         for key in self.segments.keys() & set(keys):
             self.forget()
             tried = self.order.ids[self.segments.pop(key).model.arm_counts() > 0]
-            for id in (COMMON, *tried.tolist()):
+            rows.delete(store, MODELS, _key(key, COMMON))
+            for id in tried.tolist():
                 store.delete(MODELS, _key(key, id))
 
     def use_catalogue(self, store: Transaction, catalogue: CatalogueVersion) -> None:
@@ -216,7 +226,10 @@ class Models(Accumulator):
             places = block.places(BLOCK_SUMS)
             for keys, positions in self._in_parts(key, ids, len(places)):
                 for row, numbers in zip(keys, read_blocks(model, positions, places), strict=True):
-                    rows.put(store, MODELS, row, numbers.tobytes())
+                    if numbers[0]:
+                        store.put(MODELS, row, rows.sealed(MODELS, row, numbers.tobytes()))
+                    else:
+                        store.delete(MODELS, row)
         return {key: sorted(ids) for key, ids in self.changed.items()}
 
 

@@ -9,15 +9,16 @@ import numpy as np
 from satcore._core.serving.queue import DECISION, REWARD
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.batch import Attempt, SyncBatch
-from satcore.serving._ledger.rows import INBOX, Loss, grouped
+from satcore.serving._ledger.rows import INBOX, Loss
 from satcore.serving._stores.protocol import FOREVER, Store, Transaction
 
 
 def append(store: Store, batch: SyncBatch, serial: int, now: int) -> bool:
     """Leave a batch's decisions, rewards and secrets, unless the deployment has gone."""
     decisions, rewards = batch.decisions, batch.rewards
+    segments = decisions["segment"].tolist()
     header = {
-        "names": [(key, batch.names[key]) for key in grouped(decisions["segment"])[0].tolist()],
+        "names": [(key, batch.names[key]) for key in batch.names.keys() & segments],
         "retention": batch.retention,
         "attempt": batch.attempt,
         "secrets": batch.secrets,

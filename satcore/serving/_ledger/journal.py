@@ -6,6 +6,7 @@ not seen. A page holds a range of one segment's arms. Saving pages lets old entr
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -38,22 +39,27 @@ class Description(NamedTuple):
 
     @classmethod
     def decode(cls, fields: Sequence[Any]) -> Self:
-        description = cls(*fields)
-        if (change := description.last_change) is not None:
-            description = description._replace(last_change=LastChange(*map(float, change)))
-        if description.test is None:
-            return description
-        return description._replace(test=TestPlan.decode(description.test))
+        plan, change = fields[6], fields[7] if len(fields) > 7 else None
+        return cls._make(
+            [
+                *fields[:6],
+                plan and TestPlan.decode(plan),
+                change and LastChange(*map(float, change)),
+            ]
+        )
 
     @classmethod
     def of(cls, stats: StoredStats) -> Self:
-        return cls._make(getattr(stats, field) for field in cls._fields)
+        return cls._make(_fields_of(stats))
 
     def apply_to(self, stats: StoredStats) -> None:
         stats.name, stats.threshold, stats.since = self.name, self.threshold, self.since
         stats.warm_starts = tuple(self.warm_starts)
         stats.unit_rewards, stats.created_in = self.unit_rewards, self.created_in
         stats.test, stats.last_change = self.test, self.last_change
+
+
+_fields_of = attrgetter(*Description._fields)
 
 
 class Changes(NamedTuple):

@@ -27,6 +27,7 @@ from satcore.serving._stores.protocol import (
 )
 
 _BRIEFLY = 0.2  # the seconds for which one of a few workers waits, to see its own work at once
+_LARGE_FLEET = 100  # batches in one fold
 
 
 class Ledger(Link):
@@ -158,6 +159,8 @@ class Ledger(Link):
         for accumulator in self._scheme.accumulators:
             accumulator.confirm(self.replica)
         self.replica.newly_deleted.clear()
+        if recorded.batches >= _LARGE_FLEET:
+            self.store.expect_crowd()
         return recorded.receipt
 
     def _append(self, batch: SyncBatch, arrived: dict[int, Ranges]) -> Receipt:

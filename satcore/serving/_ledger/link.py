@@ -116,7 +116,7 @@ class Link:
         if self._was_deleted:
             self.restoring = []
         elif old.is_loaded and (self._has_lost_writes or marks[0] != marks[1]):
-            own = [edit for each in self._scheme.accumulators for edit in each.restoring()]
+            own = [edit for each in self._scheme.accumulators for edit in each.restoring(old)]
             self.restoring += [*restoring.edits_from(old), *own]
             self.restored_time = max(self.restored_time, old.head.time)
             if self._has_lost_writes or marks[0][0] != marks[1][0]:

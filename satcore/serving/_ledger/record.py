@@ -38,6 +38,7 @@ class Recorded(NamedTuple):
     head: Head
     catalogue: CatalogueVersion
     entries: list[bytes]  # the new one, unless nothing changed
+    batches: int  # that it has taken from the inbox
 
 
 class Recorder:
@@ -102,7 +103,7 @@ class Recorder:
             write_head(store, head)
         receipt.arrived = {worker: numbers.of(worker).arrived for worker in own.awaited}
         receipt.settled_time = min(receipt.time, waiting_from)
-        return Recorded(receipt, head, draft.catalogue, entries)
+        return Recorded(receipt, head, draft.catalogue, entries, len(others))
 
     def _check_rewards(self) -> None:
         """Keep rewards outside [0, 1] and workers that assume there are none apart."""

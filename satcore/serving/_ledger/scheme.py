@@ -103,8 +103,8 @@ class Accumulator:
         """
         return []
 
-    def restoring(self) -> Sequence[Edit]:
-        """List the edits that put back what it keeps in memory, if the store has less."""
+    def restoring(self, copy: Replica) -> Sequence[Edit]:
+        """List the edits that put back what it keeps beside that replica, if the store has less."""
         return ()
 
     def forget(self) -> None:

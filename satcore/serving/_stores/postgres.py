@@ -47,14 +47,19 @@ _NOW = "(extract(epoch FROM clock_timestamp()) * 1e6)::bigint"
 _TURN = f"deployment = %(name)s AND shelf = '{TURN}' AND key = ''"
 _FIRST_TURN = f"""INSERT INTO satcore_rows
     VALUES (%(name)s, '{TURN}', '', {_NOW} + %(lease)s, %(new)s) ON CONFLICT DO NOTHING RETURNING 1"""
-_NEXT_TURN = f"""UPDATE satcore_rows SET rank = {_NOW} + %(lease)s, value = %(new)s WHERE {_TURN}
-    AND EXISTS (SELECT FROM satcore_rows WHERE {_TURN} AND value = %(old)s FOR UPDATE SKIP LOCKED)
+_NEXT_TURN = f"""UPDATE satcore_rows SET rank = {_NOW} + %(lease)s, value = %(new)s
+    WHERE {_TURN} AND EXISTS (
+        SELECT FROM satcore_rows WHERE {_TURN} AND value = %(old)s FOR UPDATE SKIP LOCKED)
     RETURNING 1"""
-_IS_THERE = f"""SELECT FROM satcore_rows
-    WHERE deployment = %(name)s AND shelf = '{META}' AND key = 'settings'"""
-# It makes the changes if the condition gives a row. Each row to delete is looked up by itself,
+_APPEND = f"""INSERT INTO satcore_rows SELECT %(name)s, shelf, %(key)s, rank, value
+    FROM unnest(%(shelves)b::text[], %(ranks)b::bigint[], %(values)b::bytea[])
+        AS new(shelf, rank, value)
+    WHERE EXISTS (SELECT FROM satcore_rows
+        WHERE deployment = %(name)s AND shelf = '{META}' AND key = 'settings')
+    RETURNING 1"""
+# It makes the changes if the version has been replaced. Each row to delete is looked up by itself,
 # since the planner could otherwise choose to scan a large table.
-_CHANGE = """WITH allowed AS ({condition}),
+_CHANGE = """WITH allowed AS ({turn}),
     deleted AS (DELETE FROM satcore_rows WHERE EXISTS (SELECT FROM allowed) AND ctid = ANY(ARRAY(
         SELECT (SELECT ctid FROM satcore_rows
             WHERE deployment = %(name)s AND shelf = old_shelf AND key = old_key)
@@ -111,17 +116,6 @@ class _Session:
             finally:
                 self._deadline = float("inf")
 
-    def change(self, condition: str, changes: Sequence[Change], **parameters: object) -> bool:
-        """Make the changes if that statement gives a row, and tell whether it has."""
-        deleted = [(table, key) for table, key, row in changes if row is None]
-        written = [(table, key, row.time, row.value) for table, key, row in changes if row]
-        for names, rows in (
-            (("old_shelves", "old_keys"), deleted),
-            (("shelves", "keys", "ranks", "values"), written),
-        ):
-            parameters |= {name: [row[i] for row in rows] for i, name in enumerate(names)}
-        return bool(self.execute(_CHANGE.format(condition=condition), parameters)[0][0])
-
     @property
     def is_idle(self) -> bool:
         return self._connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
@@ -163,7 +157,7 @@ def _close_in_own_process(connection: psycopg.Connection[Any], process: int) -> 
 
 class _Transaction(SharedTransaction):
     def __init__(self, session: _Session, deployment: bytes) -> None:
-        self._session, self._execute, self._deployment = session, session.execute, deployment
+        self._execute, self._deployment = session.execute, deployment
         super().__init__()
 
     def _look(self) -> tuple[bytes, bool, int]:
@@ -174,8 +168,15 @@ class _Transaction(SharedTransaction):
 
     def _swap(self, old: bytes, new: bytes, lease: float, changes: Sequence[Change]) -> bool:
         name, length = self._deployment, round(lease * 1e6) or protocol.NEVER
-        turn = _NEXT_TURN if old else _FIRST_TURN
-        if self._session.change(turn, changes, name=name, old=old, new=new, lease=length):
+        parameters: dict[str, object] = {"name": name, "old": old, "new": new, "lease": length}
+        deleted = [(table, key) for table, key, row in changes if row is None]
+        written = [(table, key, row.time, row.value) for table, key, row in changes if row]
+        for names, rows in (
+            (("old_shelves", "old_keys"), deleted),
+            (("shelves", "keys", "ranks", "values"), written),
+        ):
+            parameters |= {each: [row[i] for row in rows] for i, each in enumerate(names)}
+        if self._execute(_CHANGE.format(turn=_NEXT_TURN if old else _FIRST_TURN), parameters)[0][0]:
             return True
         if not self.is_outdated():
             self._execute(_END_LOST_SESSION, {"name": name, "lease": turns.LEASE})
@@ -270,9 +271,10 @@ class PostgresStore(SharedStore):
                 session.execute("COMMIT")
 
     def append(self, key: str, rows: Mapping[str, Row]) -> bool:
-        changes = [(table, key, row) for table, row in rows.items()]
+        values, ranks = map(list, zip(*rows.values(), strict=True))
+        new = {"key": key, "shelves": list(rows), "ranks": ranks, "values": values}
         with self._connected() as session:
-            return session.change(_IS_THERE, changes, name=self._deployment)
+            return bool(session.execute(_APPEND, {"name": self._deployment, **new}))
 
     def deployments(self) -> list[str]:
         with self._connected() as session:

@@ -113,6 +113,10 @@ class Transaction(ABC):
         """Name the tables that have been lost whole. Deleting the key "" of one forgets that."""
         return set()
 
+    def is_outdated(self) -> bool:
+        """Tell whether another worker has changed the deployment since this transaction began."""
+        return False
+
     def hold(self) -> None:  # noqa: B027 (some stores have no other workers)
         """Keep other workers from beginning a transaction, since this one has much to do."""
 
@@ -186,6 +190,9 @@ class Store(ABC):
     @abstractmethod
     def erase(self) -> None:
         """Remove the deployment's rows but those of ERASED, in short steps that end with META."""
+
+    def expect_crowd(self) -> None:  # noqa: B027 (most stores are always ready for one)
+        """Get ready for hundreds of appends in a second."""
 
     def rest(self) -> None:  # noqa: B027 (most stores can spare a connection for every worker)
         """Give up the connection between two syncs, if the server is short of them."""

@@ -174,11 +174,24 @@ class SQLiteStore(SharedStore):
 
     def append(self, key: str, rows: Mapping[str, Row]) -> bool:
         name = self._deployment
-        with self._connected() as connection, connection.writing():
-            exists = connection.execute(f"SELECT 1 {_IN_TABLE} AND key = 'settings'", name, META)
-            for table, row in rows.items() if exists else ():
-                connection.execute(_WRITE, name, table, key, row.time, row.value)
+        with self._connected() as connection:
+            if connection.execute("PRAGMA journal_mode") == [("wal",)]:
+                connection.execute("PRAGMA synchronous = NORMAL")  # The next fold flushes it.
+            with connection.writing():
+                exists = connection.execute(
+                    f"SELECT 1 {_IN_TABLE} AND key = 'settings'", name, META
+                )
+                for table, row in rows.items() if exists else ():
+                    connection.execute(_WRITE, name, table, key, row.time, row.value)
         return bool(exists)
+
+    def expect_crowd(self) -> None:
+        """Turn on the write-ahead log, with which no append waits for the disk or for a reader.
+
+        It is not on from the start, since a reader of such a file must be able to write beside it.
+        """
+        with suppress(StoreError), self._connected() as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
 
     def deployments(self) -> list[str]:
         with self._connected() as connection:
