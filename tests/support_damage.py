@@ -80,7 +80,7 @@ class Deployment:
         crowd = [self.worker() for _ in range(20)]
         for worker in crowd:
             worker.sync()
-        for worker in crowd:  # The last of these leave their batches in the inbox.
+        for worker in crowd * 2:  # The last of these leave their batches in the inbox.
             self._serve(worker, SEGMENTS[0], 3)
 
     def rows(self):

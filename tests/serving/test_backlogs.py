@@ -86,7 +86,7 @@ def test_no_window_closes_before_the_rewards_in_the_inbox(
     store, clock, ledger, folds, opened_stores
 ):
     crowd = [worker(store, clock) for _ in range(30)]
-    for _ in range(2):
+    for _ in range(3):
         for each, clicked in zip(crowd, crowd[1:] + crowd[:1], strict=True):
             traffic(each, ledger, clock, 60, clicked)
             clock.time += 0.1
@@ -95,12 +95,12 @@ def test_no_window_closes_before_the_rewards_in_the_inbox(
     assert len(keys_of(opened_stores[0], rows.INBOX)) > 30
     assert_exact(ledger, clock, crowd[0])
     assert max(map(max, folds)) < 3 * MOST
-    assert sum(closed for _, closed in folds) == 3600  # so no reward was a correction
+    assert sum(closed for _, closed in folds) == 5400  # so no reward was a correction
 
 
 @in_memory
 def test_a_model_learns_a_backlog_whole(store, clock, folds):
-    twin, policy = (sc.LinUCB(["a", "b"], features=1, prior_variance=1) for _ in range(2))
+    twin, policy = (sc.LinUCB(["a", "b"], features=1, prior_variance=1, family="gaussian") for _ in range(2))
     recommender, rng = worker(store, clock, policy), np.random.default_rng(0)
     for number in rng.normal(size=8 * MOST):
         decision, reward = recommender.decide(context=[number]), number + rng.normal()

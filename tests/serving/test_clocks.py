@@ -172,7 +172,9 @@ def test_a_worker_that_joins_ahead_decays_no_count_and_bends_no_model(
     store, clock, is_contextual, ahead, half_life
 ):
     def learned(skew):
-        policy = sc.ContextualSatThompson(1, 0.5, features=0) if is_contextual else None
+        policy = sc.SatThompson(4, 0.5, detect_changes=False)  # as the clicks come in bursts
+        if is_contextual:
+            policy = sc.ContextualSatThompson(1, 0.5, features=0)
         join = partial(worker, store, policy=policy, half_life=half_life, name=str(skew))
         right, wrong, clicks = join(clock), join(Skewed(clock, skew)), []
         for step in range(40):

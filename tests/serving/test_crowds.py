@@ -153,7 +153,7 @@ def test_a_crowd_opens_and_expires_a_test_in_one_fold_each(store, clock):
 @in_memory
 def test_a_crowd_learns_one_model(store, clock):
     def policy():
-        return sc.LinUCB(["a", "b"], features=2, prior_variance=1)
+        return sc.LinUCB(["a", "b"], features=2, prior_variance=1, family="gaussian")
 
     crowd, twin = [worker(store, clock, policy(), seed=i) for i in range(SIZE)], policy()
     rng = np.random.default_rng(0)

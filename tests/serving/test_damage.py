@@ -112,7 +112,7 @@ def test_a_damaged_model_is_never_used_and_a_copy_restores_it(
     store, clock, opened_stores, arm, is_missing
 ):
     def join():
-        return worker(store, clock, sc.LinUCB(["a", "b"], features=1), explore=1)
+        return worker(store, clock, sc.LinUCB(["a", "b"], features=1, family="gaussian"), explore=1)
 
     def means(recommender):
         return [each.mean for each in recommender.learned_policy().predict([1]).values()]

@@ -54,7 +54,7 @@ def test_an_empty_store_is_restored_once_by_several_workers(
         traffic(each, ledger, clock)
     assert_exact(ledger, clock, *workers, new, segments=SEGMENTS)
     assert (new.arms, new.status("sport").threshold) == (("a", "b", "c", "e"), 0.1)
-    decayed = ledger.totals(clock.time, half_life=half_life)
+    decayed = ledger.totals(clock.time, half_life=half_life or float("inf"))
     assert new.status().counts.sum() == pytest.approx(sum(count for count, _ in decayed.values()))
 
 
@@ -107,7 +107,7 @@ def test_tests_are_restored_with_their_ends(store, clock, opened_stores):
 
 def test_a_model_is_restored(store, clock, opened_stores):
     def join():
-        return worker(store, clock, sc.LinUCB(["a"], features=1))
+        return worker(store, clock, sc.LinUCB(["a"], features=1, family="gaussian"))
 
     running = join()
     for number in range(50):
