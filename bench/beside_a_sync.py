@@ -76,6 +76,6 @@ def main() -> None:
             with open_store() as store:
                 alone, beside = beside_syncs(kind, store.url)
             times = np.quantile(alone, 0.999), *np.quantile(beside, [0.5, 0.99, 0.999, 1])
-            met = verdict("1 ms", times[3] <= 0.001)
+            met = verdict("1 ms", bool(times[3] <= 0.001))
             rows.append([name, store_name, *(f"{1000 * each:.2f}" for each in times), met])
     show("A request, from its wake-up", rows, 2)

@@ -36,6 +36,11 @@ class Kind(NamedTuple):
         return sum(clicks)
 
 
+def _plain(**options: Any) -> Worker:  # noqa: ANN401 (they are the Recommender's)
+    """Detecting changes is the default, but was not that of 0.2.0."""
+    return Recommender(sc.SatThompson(arm_names(200), 0.5, detect_changes=True), **options)
+
+
 def _open_tests(tests: Experiments) -> None:
     for id in _TESTS:
         tests.open(id, _ARMS_OF_A_TEST)
@@ -49,7 +54,7 @@ def _carousel(**options: Any) -> Worker:  # noqa: ANN401 (they are the Recommend
 # No threshold can be reached, so the traffic stays spread over the arms: that is the slow regime.
 KINDS = {
     "Plain, 200 arms": Kind(
-        lambda **options: Recommender(sc.SatThompson(arm_names(200), 0.5), **options),
+        _plain,
         lambda worker: None,
         lambda worker, rng: worker.decide(),
     ),

@@ -100,7 +100,9 @@ def test_no_window_closes_before_the_rewards_in_the_inbox(
 
 @in_memory
 def test_a_model_learns_a_backlog_whole(store, clock, folds):
-    twin, policy = (sc.LinUCB(["a", "b"], features=1, prior_variance=1, family="gaussian") for _ in range(2))
+    twin, policy = (
+        sc.LinUCB(["a", "b"], features=1, prior_variance=1, family="gaussian") for _ in range(2)
+    )
     recommender, rng = worker(store, clock, policy), np.random.default_rng(0)
     for number in rng.normal(size=8 * MOST):
         decision, reward = recommender.decide(context=[number]), number + rng.normal()

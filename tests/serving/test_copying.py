@@ -88,7 +88,8 @@ def test_it_never_overwrites(store, backup, clock, ledger, refusal):
 
 
 def changing_meanwhile(monkeypatch, change):
-    verified, calls = _copying.rows.verified, []
+    """Makes a change at each row of the journal that is copied, once the source is checked."""
+    verified, inspect, calls = _copying.rows.verified, _copying.inspect, []
 
     def verify(table, key, value):
         if table == "journal" and len(calls) % 2 == 0:
@@ -97,7 +98,12 @@ def changing_meanwhile(monkeypatch, change):
             calls.append(key)
         return verified(table, key, value)
 
-    monkeypatch.setattr(_copying.rows, "verified", verify)
+    def inspect_and_go_on(*arguments):
+        found = inspect(*arguments)
+        monkeypatch.setattr(_copying.rows, "verified", verify)
+        return found
+
+    monkeypatch.setattr(_copying, "inspect", inspect_and_go_on)
 
 
 @pytest.mark.parametrize("store", ["redis", "postgres"], indirect=True)

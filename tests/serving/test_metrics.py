@@ -194,6 +194,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_use_only_those(clock, tmp_pa
 FAULTS = {
     "SatcoreSyncsStalled": ("satcore_sync_age_seconds", "2+0x200", "2+60x200"),
     "SatcoreWorkLost": ("satcore_lost_rewards", "5+0x200", "0+1x200"),
+    "SatcoreStoreDamaged": ("satcore_damaged_rows", "0+0x200", "1+0x200"),
     "SatcoreBelowThreshold": ("satcore_segments_below_threshold", "0+0x200", "1+0x200"),
     "SatcoreThresholdUnreachable": ("satcore_segments", "0+0x200", "1+0x200"),
     "SatcoreRewardsRefused": ("satcore_rewards_total", "7+0x200", "0+9x200"),

@@ -221,6 +221,8 @@ def test_a_worker_that_is_lost_within_a_statement_holds_nobody_up(
         other.add_arms(["e"])
         traffic(other, ledger, clock)
         assert_exact(ledger, clock, other)
+    with postgres_server.client() as client:  # The lost session would keep the table from a DROP.
+        client.execute(f"SELECT pg_terminate_backend(pid) {OTHERS}")
 
 
 def test_more_workers_than_connections(own_postgres, clock, ledger):

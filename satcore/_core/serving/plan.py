@@ -58,7 +58,8 @@ class TestPlan(NamedTuple):
 
     @classmethod
     def decode(cls, fields: Sequence[Any]) -> Self:
-        return cls(*[tuple(each) if type(each) is list else each for each in fields])
+        values: list[Any] = [tuple(each) if type(each) is list else each for each in fields]
+        return cls(*values)
 
     @property
     def first_added(self) -> int:

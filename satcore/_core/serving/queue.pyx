@@ -155,7 +155,7 @@ cdef class WorkQueue:
             self.counters[<int>QUEUED_REWARDS] = len(self.rewards) // sizeof(QueuedReward)
 
     def forget_names(self):
-        """Drop the names that `copy` gave, once all the decisions that it gave have been removed."""
+        """Drop the names that `copy` gave, once all of its decisions have been removed."""
         cdef dict names = {}
         with cython.critical_section(self.guard):
             self.copied_names, names = names, self.copied_names

@@ -46,7 +46,8 @@ _IN_TABLE = "FROM satcore_rows WHERE deployment = %s AND shelf = %s"
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1e6)::bigint"
 _TURN = f"deployment = %(name)s AND shelf = '{TURN}' AND key = ''"
 _FIRST_TURN = f"""INSERT INTO satcore_rows
-    VALUES (%(name)s, '{TURN}', '', {_NOW} + %(lease)s, %(new)s) ON CONFLICT DO NOTHING RETURNING 1"""
+    VALUES (%(name)s, '{TURN}', '', {_NOW} + %(lease)s, %(new)s)
+    ON CONFLICT DO NOTHING RETURNING 1"""
 _NEXT_TURN = f"""UPDATE satcore_rows SET rank = {_NOW} + %(lease)s, value = %(new)s
     WHERE {_TURN} AND EXISTS (
         SELECT FROM satcore_rows WHERE {_TURN} AND value = %(old)s FOR UPDATE SKIP LOCKED)
