@@ -175,6 +175,29 @@ def test_a_crowd_learns_one_model(store, clock):
         )
 
 
+def test_a_follower_reads_many_changed_arms_in_one_row(store, clock, monkeypatch):
+    policy, rng, read = sc.LinUCB(200, features=1), np.random.default_rng(0), []
+    folder, follower = (worker(store, clock, policy, explore=1) for _ in range(2))
+    sync_twice(folder, follower)
+    for size in (10, 150):  # The copies lack some of the arms of the first fold.
+        for context in rng.normal(size=(size, 1)):
+            folder.reward(folder.decide(context=context).ticket, context[0] > 0)
+        clock.time += WINDOW
+        folder.sync()
+    get = rows.get
+
+    def noting(reader, table, keys):
+        read.extend(keys * (table == rows.MODELS))
+        return get(reader, table, keys)
+
+    monkeypatch.setattr(rows, "get", noting)
+    follower.sync()
+    assert 1 < len(read) <= 11
+    (new := worker(store, clock, policy)).sync()
+    own, *others = (each.learned_policy().predict([1]) for each in (follower, folder, new))
+    assert others == [own, own]
+
+
 @in_memory
 def test_a_worker_that_many_busy_syncs_have_overtaken_does_not_load_anew(
     store, clock, ledger, short_journal

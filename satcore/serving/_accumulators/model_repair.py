@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from satcore.serving._accumulators.models import split_common
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import LEARNED, MODELS, Damage, Loss, Place
 from satcore.serving._ledger.scheme import Accumulator
@@ -45,7 +46,7 @@ def _mend(store: Transaction, segment: str, keys: list[str], dropped: set[str]) 
         if first not in dropped and not dropped.issuperset(arms):
             yield Damage(MODELS, first, True, Loss())
         return
-    header, sums = rows.unpack(common)
+    header, sums, _ = split_common(common)
     if header["tried"] != tried:
         rows.put(store, MODELS, first, rows.pack({**header, "tried": tried}) + sums)
         if dropped.isdisjoint(arms):

@@ -4,6 +4,9 @@ Each segment has a model. Its rows hold the sums of its sites: one row for what 
 common, and one for each arm that has been tried. A fold rewrites the rows that it changes, and its
 entry in the journal names them, so that the other workers read only those. Only the common row
 is in the manifest, since it has the number of the others.
+
+If a fold changes many arms, the common row ends in *copies* of their rows. A thousand workers then
+read one large row each, which costs the store far less than thousands of small ones.
 """
 
 from collections import defaultdict
@@ -15,6 +18,7 @@ from numpy.typing import NDArray
 from satcore._core.contextual import learning
 from satcore._core.contextual.blocks import put_blocks, read_blocks
 from satcore._core.contextual.model import Model
+from satcore._state import Body
 from satcore.contextual._packing import BLOCK_SUMS, COMMON_SUMS, packings
 from satcore.contextual._spec import ContextualSpec
 from satcore.serving._ledger import rows
@@ -28,6 +32,7 @@ COMMON = 0  # in place of an arm's id, for the row that the arms have in common
 _PRIORS = "own_prior_mean", "own_prior_variance"
 # Rows are read and written in parts, so that no single call holds the GIL for long.
 _NUMBERS_IN_PART = 1 << 15
+_FEWEST_COPIES, _MOST_NUMBERS_COPIED = 64, 1 << 19
 
 
 class ArmOrder:
@@ -109,7 +114,7 @@ class Models(Accumulator):
                 if rows.is_number(segment) and rows.is_number(arm):
                     stale[int(segment, 16)].add(int(arm, 16))
         for key, ids in stale.items():
-            self._read(store, key, ids)
+            self._read(store, key, ids, uses_copies=previous is replica)
         self.changed.clear()
         replica.newly_deleted.clear()
         replica.changed_models, self._replica = stale, replica
@@ -135,11 +140,12 @@ class Models(Accumulator):
             segment.model.take_from(old, sources)
             self.touched.add(key)
 
-    def _read(self, store: Transaction, key: int, ids: Collection[int]) -> None:
+    def _read(self, store: Transaction, key: int, ids: set[int], *, uses_copies: bool) -> None:
+        """A worker that loads reads each arm's own row, and so finds any that is damaged."""
         if (contents := rows.get(store, MODELS, [_key(key, COMMON)])[0]) is None:
             store.damage.add((MODELS, _key(key, COMMON)))
             return
-        header, data = rows.unpack(contents)
+        header, data, copied = split_common(contents)
         model = self.segments[key].model if key in self.segments else self.blank()
         common, block = packings(model)
         before = common.parts(model.common_numbers(), _PRIORS)
@@ -150,6 +156,12 @@ class Models(Accumulator):
             ids = {*ids, *self.order.ids[model.arm_counts() > 0].tolist()}
 
         places = block.places(BLOCK_SUMS)
+        if uses_copies and len(copied):
+            copies = np.frombuffer(copied, "<f8").reshape(-1, 2 + len(places))
+            copied_ids = copies[:, 0].astype(np.uint32)
+            positions = self.order.positions(copied_ids)
+            put_blocks(model, positions[positions >= 0], places, copies[positions >= 0, 1:])
+            ids = ids.difference(copied_ids.tolist())
         untried = bytes(8 * (1 + len(places)))
         for keys, positions in self._in_parts(key, ids, len(places)):
             found = [untried if row is None else row for row in rows.get(store, MODELS, keys)]
@@ -219,18 +231,33 @@ class Models(Accumulator):
             if model.scaling() != segment.scaling:
                 ids.update(self.order.ids[counts > 0].tolist())
                 segment.scaling = model.scaling()
-            tried = int(np.count_nonzero(counts))
-            header = {"tried": tried, "time": segment.time, "half_lives": segment.half_lives}
-            sums = common.join(model.common_numbers(), COMMON_SUMS)
-            rows.put(store, MODELS, _key(key, COMMON), rows.pack(header, sums))
-            places = block.places(BLOCK_SUMS)
+            places, copies = block.places(BLOCK_SUMS), []
+            is_copied = _FEWEST_COPIES <= len(ids) <= _MOST_NUMBERS_COPIED // len(places)
             for keys, positions in self._in_parts(key, ids, len(places)):
-                for row, numbers in zip(keys, read_blocks(model, positions, places), strict=True):
+                blocks = read_blocks(model, positions, places)
+                for row, numbers in zip(keys, blocks, strict=True):
                     if numbers[0]:
                         store.put(MODELS, row, rows.sealed(MODELS, row, numbers.tobytes()))
                     else:
                         store.delete(MODELS, row)
+                if is_copied:
+                    copies.append(np.column_stack([self.order.ids[positions], blocks]))
+            header = {
+                "tried": int(np.count_nonzero(counts)),
+                "time": segment.time,
+                "half_lives": segment.half_lives,
+                "copied": sum(each.nbytes for each in copies),
+            }
+            sums = common.join(model.common_numbers(), COMMON_SUMS)
+            rows.put(store, MODELS, _key(key, COMMON), rows.pack(header, sums, *copies))
         return {key: sorted(ids) for key, ids in self.changed.items()}
+
+
+def split_common(contents: bytes) -> tuple[Body, memoryview, memoryview]:
+    """Give a common row's header, its sums, and its copies: each is an arm's id and its row."""
+    header, data = rows.unpack(contents)
+    end = len(data) - header.pop("copied", 0)
+    return header, data[:end], data[end:]
 
 
 def _key(segment: int, arm: int) -> str:
