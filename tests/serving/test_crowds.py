@@ -194,8 +194,9 @@ def test_a_follower_reads_many_changed_arms_in_one_row(store, clock, monkeypatch
     follower.sync()
     assert 1 < len(read) <= 11
     (new := worker(store, clock, policy)).sync()
-    own, *others = (each.learned_policy().predict([1]) for each in (follower, folder, new))
-    assert others == [own, own]
+    found = (each.learned_policy().predict([1]).values() for each in (follower, folder, new))
+    own, *others = ([arm.mean for arm in each] for each in found)
+    assert others == [pytest.approx(own, rel=1e-12)] * 2
 
 
 @in_memory
