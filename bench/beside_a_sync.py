@@ -1,16 +1,15 @@
 """How long a request takes while another thread syncs, from the moment at which it should wake.
 
 That includes its wait for the GIL, and the operating system's own delay. The latter is measured
-too, in the same way and without any sync. Syncs follow one another at once, and each brings the
-decisions of the requests and 200 more.
+too, in the same way and without any sync. Only the requests that are due during a sync count. Each
+sync brings 200 more decisions, which are made between the syncs.
 """
 
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 import satcore as sc
 from bench.common import arm_names, show, verdict
@@ -18,7 +17,7 @@ from bench.fleet_kinds import KINDS, Kind, Worker
 from bench.live import STORES, Clock, fill
 from satcore.serving import Recommender
 
-REQUESTS, DECISIONS, GAP = 10_000, 200, 0.001
+REQUESTS, DECISIONS, GAP = 10_000, 200, 0.0005
 LARGE = Kind(
     partial(Recommender, sc.SatThompson(arm_names(100_000), 0.5)),
     lambda worker: fill(worker, 1, 100_000),
@@ -26,46 +25,37 @@ LARGE = Kind(
 )
 
 
-def requests(kind: Kind, worker: Worker, is_counted: threading.Event) -> NDArray[np.float64]:
-    """Give the seconds of those requests that were due while the event was set."""
-    rng, found = np.random.default_rng(0), list[float]()
-    while len(found) < REQUESTS:
-        pause, counts = 2 * GAP * rng.random(), is_counted.is_set()
-        due = time.perf_counter() + pause
-        time.sleep(pause)
-        kind.decide(worker, rng)
-        if counts:
-            found.append(time.perf_counter() - due)
-    return np.array(found)
+def request(kind: Kind, worker: Worker, rng: np.random.Generator) -> tuple[float, float]:
+    """Sleep a little and decide. Give the time at which that was due, and the seconds since."""
+    pause = 2 * GAP * rng.random()
+    due = time.perf_counter() + pause
+    time.sleep(pause)
+    kind.decide(worker, rng)
+    return due, time.perf_counter() - due
 
 
-def beside_syncs(kind: Kind, url: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def beside_syncs(kind: Kind, url: str) -> tuple[list[float], list[float]]:
     """Give the requests' seconds with no sync, and beside one."""
-    clock, rng = Clock(), np.random.default_rng(1)
-    is_syncing, done = threading.Event(), threading.Event()
-    worker = kind.worker(url, clock=clock)
+    clock, rng, beside = Clock(), np.random.default_rng(0), list[float]()
 
-    def keep_syncing() -> None:
-        while not done.is_set():
-            clock.time += 2
-            for _ in range(DECISIONS):  # Each lets go of the GIL, as a server's requests do.
-                kind.serve(worker, 1, rng)
-                time.sleep(0)
-            is_syncing.set()
-            worker.sync()
-            is_syncing.clear()
+    def sync() -> tuple[float, float]:
+        start = time.perf_counter()
+        worker.sync()
+        return start, time.perf_counter()
 
-    with worker:
+    with kind.worker(url, clock=clock) as worker, ThreadPoolExecutor(1) as thread:
         kind.start(worker)
         worker.sync()
-        is_syncing.set()
-        alone = requests(kind, worker, is_syncing)
-        (thread := threading.Thread(target=keep_syncing)).start()
-        try:
-            return alone, requests(kind, worker, is_syncing)
-        finally:
-            done.set()
-            thread.join()
+        alone = [request(kind, worker, rng)[1] for _ in range(REQUESTS)]
+        while len(beside) < REQUESTS:
+            clock.time += 2
+            kind.serve(worker, DECISIONS, rng)
+            syncing, found = thread.submit(sync), []
+            while not syncing.done():
+                found.append(request(kind, worker, rng))
+            start, end = syncing.result()
+            beside += [seconds for due, seconds in found if start <= due <= end]
+    return alone, beside
 
 
 def main() -> None:

@@ -9,9 +9,10 @@ import sqlite3
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 from unittest.mock import patch
 
 import numpy as np
@@ -22,6 +23,7 @@ from bench.live import STORES, Clock, Store
 
 WORKERS, FEW, DECISIONS, PERIOD = 1000, 10, 20, 2.0
 WARM_UP, PERIODS = int(WINDOW / PERIOD) + 3, 5
+Timer: TypeAlias = Callable[[Callable[[], object]], float]
 _BUILDS: tuple[Literal[False, "0.2.0"], ...] = False, "0.2.0"
 
 
@@ -38,6 +40,12 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def in_the_background(work: Callable[[], object]) -> float:
+    """Give the seconds of a sync in a thread of its own, where it often sleeps for requests."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(seconds, work).result()
 
 
 @contextmanager
@@ -104,10 +112,10 @@ def crowded(kind: Kind, store: Store, open_files: ExitStack) -> Period:
         appends = append_as_the_others(kind, maker, clock, period)
         kind.serve(folder, DECISIONS, rng)
         with timed(folder._syncer.ledger.store, "transact") as folds:
-            folder.sync()
+            in_the_background(folder.sync)
         kind.serve(follower, DECISIONS, rng)
         with patch.object(Transaction, "get", autospec=True, side_effect=Transaction.get) as get:
-            own_sync = seconds(follower.sync)
+            own_sync = in_the_background(follower.sync)
         reads, middle = [call.args[1:] for call in get.call_args_list], store.server_seconds()
         if period == 0 and store.url.startswith("sqlite"):
             # In such a fleet, some worker always has the file open.
@@ -126,7 +134,7 @@ def crowded(kind: Kind, store: Store, open_files: ExitStack) -> Period:
     return Period._make(map(statistics.median, zip(*periods, strict=True)))
 
 
-def own_sync(name: str, url: str, workers: int, periods: int) -> float:
+def own_sync(name: str, url: str, workers: int, periods: int, timer: Timer) -> float:
     """Give the median seconds of a sync, when that many workers really take turns."""
     kind, clock, rng, found = KINDS[name], Clock(), np.random.default_rng(0), []
     deployment = str(time.time())  # a new one
@@ -138,7 +146,7 @@ def own_sync(name: str, url: str, workers: int, periods: int) -> float:
         for worker in fleet:
             kind.serve(worker, DECISIONS, rng)
             clock.time += PERIOD / workers
-            found += [seconds(worker.sync)][: period >= WARM_UP]
+            found += [timer(worker.sync)][: period >= WARM_UP]
     for worker in fleet:
         worker.close()
     return statistics.median(found)
@@ -151,7 +159,8 @@ def show_crowds() -> None:
     for name, kind in KINDS.items():
         for store_name, open_store in STORES.items():
             with open_store() as store, ExitStack() as open_files:
-                few, many = own_sync(name, store.url, FEW, 3), crowded(kind, store, open_files)
+                few = own_sync(name, store.url, FEW, 3, in_the_background)
+                many = crowded(kind, store, open_files)
             # SQLite has one writer at a time, so there the appends count too.
             alone = many.fold + many.appends * (store_name == "SQLite")
             times = (f"{1000 * each:,.0f}" for each in (many.fold, many.appends, alone))
@@ -167,7 +176,7 @@ def show_crowds() -> None:
 
 
 def lone_syncs(url: str) -> dict[str, float]:
-    return {name: own_sync(name, url, 1, 60) for name in KINDS}
+    return {name: own_sync(name, url, 1, 60, seconds) for name in KINDS}
 
 
 def show_lone() -> None:

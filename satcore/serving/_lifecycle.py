@@ -12,6 +12,7 @@ from typing import Any
 from satcore._core.serving.worker import WorkerCore
 from satcore.serving._ledger.crowding import Effort
 from satcore.serving._stores.protocol import StoreError
+from satcore.serving._switching import SYNC_THREAD
 from satcore.serving._syncer import Syncer, logger
 
 FIRST_WAIT = 3.0  # the seconds for which a worker's first answer waits for the store
@@ -119,7 +120,7 @@ class _Background:
         self._wake, self._asked_at = threading.Event(), float("inf")
         self._is_stopped = self._is_abandoned = self._is_exiting = False
         self.process = os.getpid()
-        self._thread = threading.Thread(target=self._run, name="satcore-sync", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=SYNC_THREAD, daemon=True)
         with suppress(RuntimeError):  # the interpreter is closing
             self._thread.start()
             _register(self)

@@ -64,7 +64,7 @@ class FleetTemplate:
             core = worker._core
             assert isinstance(core, PlainCore)
             core.queue.worker = id  # a random one would decide the order of some sums
-            worker._syncer.ledger.store = store
+            worker._syncer.ledger.store, worker._syncer.has_requests = store, False
             for edit in self.edits if id == 1 else ():
                 worker._syncer.add_edit(edit)
             worker.sync()

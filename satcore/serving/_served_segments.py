@@ -20,6 +20,7 @@ from satcore.serving._ledger.replica import Replica
 from satcore.serving._refresh import Refresher, count_queued
 from satcore.serving._rules import LiveRules
 from satcore.serving._settings import Settings
+from satcore.serving._switching import give_way, giving_way
 from satcore.serving._syncer import Syncer, logger
 
 _DECAY_IGNORED = 0.01  # the half-lives after which a segment is rebuilt for its decay alone
@@ -67,11 +68,11 @@ class ServedSegments(Refresher[PlainCore]):
     def _update(
         self, syncer: Syncer, replica: Replica, keys: set[int], edits: Sequence[Edit]
     ) -> None:
-        now, update = syncer.time, self._core.update_segment
+        now, update, longest = syncer.time, self._core.update_segment, self._longest
         keys |= self._most_decayed(replica, now)
-        for key in keys:
+        for key in giving_way(keys):
             stats = replica.segments[key]
-            if stats.name is not None and not update(stats, self._arms, now, self._longest):
+            if stats.name is not None and not update(stats, self._arms, now, longest, give_way):
                 self._rebuild(key, stats.name, stats, now)
         count_queued(self._core, replica, keys)
 

@@ -13,6 +13,7 @@ from satcore.serving._ledger.replica import Replica
 from satcore.serving._refresh import Refresher
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import FOREVER
+from satcore.serving._switching import giving_way
 from satcore.serving._syncer import Syncer
 
 
@@ -84,7 +85,7 @@ class ServedTests(Refresher[ExperimentsCore]):
                 with lock:
                     if self._unsynced.get(edit.segment) is edit:
                         del self._unsynced[edit.segment]
-        for name in names:
+        for name in giving_way(names):
             test = self._from_replica(replica, name)
             with lock:
                 if name not in self._unsynced:

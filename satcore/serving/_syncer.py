@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any, Protocol
 
@@ -24,7 +25,7 @@ from satcore.serving._ledger.replica import Replica
 from satcore.serving._meter import Meter
 from satcore.serving._reports import Health, SyncReport
 from satcore.serving._stores.protocol import FOREVER
-from satcore.serving._switching import yielding_soon
+from satcore.serving._switching import give_way, yielding_soon
 from satcore.serving._unmatched import UnmatchedRewards
 
 logger = logging.getLogger("satcore.serving")
@@ -88,6 +89,7 @@ class Syncer:
         self.time = self.proven_time = 0  # those of the last sync's receipt
         self._last_sync: float | None = None
         self._offset = 0
+        self.has_requests = True  # whether other threads may be waiting to be served
         self.census: Census | None = None  # kept only once metrics have been asked for
         self._set_rotated_share()
 
@@ -130,7 +132,7 @@ class Syncer:
             try:
                 state.syncing = True
                 state.failed_syncs += 1
-                with yielding_soon():
+                with yielding_soon() if self.has_requests else nullcontext():
                     reports = list(self._passes(state, effort))
                 report = SyncReport(*map(sum, zip(*map(astuple, reports), strict=True)))
                 state.failed_syncs, state.mismatch = 0, None
@@ -224,6 +226,7 @@ class Syncer:
             hidden = hidden if len(hidden) < len(catalogue.arms) else []
             self._core.hide(self._hidden + hidden)  # until requests have the new catalogue
         changed = replica.touched | set(map(key_of, replica.retired)) if self.census else set()
+        give_way()
         self._refresher.refresh(self, replica, state.made)
         state.made = []
         self._core.hide(hidden)

@@ -1,5 +1,6 @@
 """Many workers: they append their batches, one folds them, and none waits for another."""
 
+import itertools
 import os
 import signal
 import sqlite3
@@ -8,13 +9,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import satcore as sc
 from satcore import serving
-from satcore.serving import StoreError
+from satcore.serving import StoreError, _switching
 from satcore.serving._ledger import edits, rows
 from satcore.serving._ledger import ledger as ledgers
 from satcore.serving._ledger.crowding import Effort
@@ -293,3 +295,20 @@ def test_the_switch_interval_is_short_only_while_a_sync_runs(clock, opened_store
     after = sys.getswitchinterval()
     sys.setswitchinterval(usual)
     assert (seen[0] < 0.0005, after) == (True, pytest.approx(own_interval or usual))
+
+
+@pytest.mark.parametrize(("other", "sleeps"), [("server", True), (_switching.SYNC_THREAD, False)])
+def test_a_sync_sleeps_now_and_then_if_another_thread_could_serve(
+    clock, ledger, monkeypatch, other, sleeps
+):
+    recommender, slept = worker(None, clock), []
+    traffic(recommender, ledger, clock)
+    threads = [threading.current_thread(), threading.Thread(name=other)]
+    ticks = itertools.count().__next__  # Each reading of the time is a second later.
+    monkeypatch.setattr(threading, "enumerate", lambda: threads)
+    monkeypatch.setattr(_switching, "time", SimpleNamespace(perf_counter=ticks, sleep=slept.append))
+    recommender.sync()
+    during = len(slept)
+    for _ in range(100):
+        _switching.give_way()
+    assert (during > 1, len(slept)) == (sleeps, during)

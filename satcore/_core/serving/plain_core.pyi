@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import final
 
 from satcore._core.serving.arms import ArmIndex
@@ -8,5 +9,10 @@ from satcore._core.serving.stats import StoredStats
 @final
 class PlainCore(CatalogueCore[Segment]):
     def update_segment(
-        self, stats: StoredStats, arms: ArmIndex, now: float, longest: float
+        self,
+        stats: StoredStats,
+        arms: ArmIndex,
+        now: float,
+        longest: float,
+        give_way: Callable[[], None],
     ) -> bool: ...

@@ -51,10 +51,11 @@ cdef class PlainCore(CatalogueCore):
         return made
 
     def update_segment(self, StoredStats stats not None, ArmIndex arms not None, double now,
-                       double longest):
+                       double longest, give_way):
         """Take in the changes to a named segment's statistics. Return False if it must be rebuilt.
 
         It must also be rebuilt for other arms, for another threshold, or at the age `longest`.
+        It calls `give_way` between two steps, so that waiting requests have a turn.
         """
         cdef Segment segment = self.segment(stats.name)
         cdef Py_ssize_t row = 0
@@ -69,5 +70,4 @@ cdef class PlainCore(CatalogueCore):
                 row = segment.update(row)
             if row == 0 or row == NEEDS_REBUILD:
                 return row == 0
-            with nogil:  # gives waiting requests a turn
-                pass
+            give_way()

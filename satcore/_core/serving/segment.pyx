@@ -28,6 +28,8 @@ cdef enum:
     MOST_IN_TABLE = 64  # slots: for more, a grid is faster
     MOST_HAZARDS = 1 << 25  # in a grid that is deepened: 128 MiB
     ROWS_AT_ONCE = 1024  # that an update takes in before requests get a turn
+    GRID_ROWS_AT_ONCE = 16  # the same with a grid, in which a row takes far longer
+    ROWS_LOOKED_AT = 16384  # the same for those that have not changed
     # The steps to each doubling of a rounded pool's figures. They are fine enough to move a
     # Thompson draw by at most about 0.01 in total variation.
     SIZE_STEPS = 256
@@ -163,7 +165,9 @@ cdef class Segment(ServedSegment):
         self.shares = NULL
         if stats.unit_rewards != self.unit_rewards:
             return NEEDS_REBUILD
-        while i < stats.size and taken < ROWS_AT_ONCE and fits:
+        cdef Py_ssize_t end = min(stats.size, start + ROWS_LOOKED_AT)
+        cdef Py_ssize_t most = ROWS_AT_ONCE if self.grid is None else GRID_ROWS_AT_ONCE
+        while i < end and taken < most and fits:
             if row_at(stats, i).changed:
                 outcome = self.take_row(row_at(stats, i))
                 fits, learned = outcome != UNFIT, learned or outcome != SAME_TALLY

@@ -187,6 +187,19 @@ cdef class StoredStats:
         return dropped
 
 
+def sum_runs(const double[:, ::1] rows not None, const Py_ssize_t[::1] starts not None):
+    """Add up the rows from each start to the next. numpy.add.reduceat would hold the GIL."""
+    found = np.zeros((starts.shape[0], rows.shape[1]))
+    cdef double[:, ::1] sums = found
+    cdef Py_ssize_t row, column, run = -1
+    with nogil:
+        for row in range(rows.shape[0]):
+            run += run + 1 < starts.shape[0] and starts[run + 1] == row
+            for column in range(rows.shape[1] if run >= 0 else 0):
+                sums[run, column] += rows[row, column]
+    return found
+
+
 def apply_changes(dict segments not None, const uint64_t[:, ::1] pages not None,
                   const uint32_t[::1] ids not None, const double[:, ::1] changes not None,
                   int64_t entry, double latest, dict saved_at not None, dict unsaved not None,
@@ -205,6 +218,9 @@ def apply_changes(dict segments not None, const uint64_t[:, ::1] pages not None,
         start, end = end, <Py_ssize_t>pages[i, 2]
         if not start < end <= ids.shape[0]:
             raise ValueError("its pages do not fit its arms")
+        if i % 64 == 63:
+            with nogil:  # gives waiting requests a turn
+                pass
         key = pages[i, 0]
         page = key, pages[i, 1]
         touched.add(key)

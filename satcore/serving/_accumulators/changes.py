@@ -24,6 +24,7 @@ from satcore.serving._ledger.journal import Changes
 from satcore.serving._ledger.rows import Records, grouped
 from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
+from satcore.serving._switching import give_way
 
 _NO_CHANGE = LastChange()
 
@@ -168,6 +169,7 @@ class ChangeDetector(Accumulator):
         lower_is_better = settings.reward.lower_is_better
         observations = _spans(news.cells, len(stats)), _spans(of_arms, len(stats))
         for (key, own), span, every, some in zip(stats.items(), spans, *observations, strict=True):
+            give_way()
             keep_recent(watched[span.start], news.served[every])
             arms = slice(span.start + 1, span.stop)
             figures_and_news = known[arms], watched[arms], ids[arms], places[some], added[some]

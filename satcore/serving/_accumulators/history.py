@@ -93,17 +93,17 @@ class History:
         if count - self.totals[0] < 1:
             return
         kept = 2 ** (min(self.taken_at - now, 0) / layout.half_life) if layout.half_life else 1
-        shown = dict(zip(ids.tolist(), figures[:, layout["shown"]].tolist(), strict=True))
-        follows_all = len(self.shown) < _MOST_FOLLOWED
-        traffic = {
-            arm: each - kept * self.shown.get(arm, 0) if follows_all or arm in self.shown else known
-            for (arm, each), known in zip(shown.items(), least.tolist(), strict=True)
-        }
-        followed = sorted(traffic, key=lambda arm: (arm != ALL_ARMS, -traffic[arm]))
+        shown, before = figures[:, layout["shown"]], np.zeros(len(ids))
+        is_followed = np.isin(ids, np.fromiter(self.shown, np.uint32, len(self.shown)))
+        before[is_followed] = [self.shown[arm] for arm in ids[is_followed].tolist()]
+        is_followed |= len(self.shown) < _MOST_FOLLOWED
+        served = np.where(is_followed, shown - kept * before, least)
+        first = np.lexsort((-served, ids != ALL_ARMS))[:_MOST_FOLLOWED]
+        traffic = dict(zip(ids[first].tolist(), served[first].tolist(), strict=True))
         whole, added = traffic.pop(ALL_ARMS), (count - self.totals[0], total - self.totals[1])
         self.periods.append(Period(now - settings.window, *added, _busiest(traffic, whole)))
         self.taken_at, self.totals = now, (count, total)
-        self.shown = {arm: shown[arm] for arm in followed[:_MOST_FOLLOWED]}
+        self.shown = dict(zip(ids[first].tolist(), shown[first].tolist(), strict=True))
         if len(self.periods) > MOST_PERIODS:
             self._merge_two()
 

@@ -28,6 +28,7 @@ from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._rules import LiveRules
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import Store, Transaction
+from satcore.serving._switching import giving_way
 
 # These were tuned on half of the Upworthy tests. The `experiments` suite reports the other half.
 _STEEPNESS = 3  # An arm's share falls by e to this power for each standard error that it is behind.
@@ -75,7 +76,7 @@ class TestTraffic(Accumulator):
         most = _MOST_VIEWS_WITH_DECAY if draft.layout.half_life else _MOST_VIEWS
         grown = passing_a_mark(draft, changes, _MARKS, _FEWEST_VIEWS, most)
         learned = {*grown, *observed.late["segment"].tolist()}
-        for key in {*learned, *draft.described, *self._without_shares}:
+        for key in giving_way({*learned, *draft.described, *self._without_shares}):
             plan, before = draft.plan(key), draft.stats(key)
             if plan is None or plan.is_fixed or plan.shipped is not None:
                 continue

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.plan import TestPlan
-from satcore._core.serving.stats import StoredStats
+from satcore._core.serving.stats import StoredStats, sum_runs
 from satcore._core.statistics import LastChange
 from satcore.serving._columns import Layout
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import Loss
 from satcore.serving._stores.protocol import FOREVER
+from satcore.serving._switching import give_way
 
 PAGE_BITS = 10  # a page has the arms whose ids agree above these bits
 
@@ -72,6 +73,7 @@ class Changes(NamedTuple):
 
 def add_up(layout: Layout, *parts: Changes) -> Changes:
     """Give one row for each segment and arm, in order, decayed to the latest of its times."""
+    give_way()
     segments, ids, figures = (np.concatenate(column) for column in zip(*parts, strict=True))
     if not len(ids):
         return Changes(segments, ids, figures)
@@ -83,7 +85,7 @@ def add_up(layout: Layout, *parts: Changes) -> Changes:
     if layout.half_life:
         latest = np.maximum.reduceat(figures[:, layout["time"]], starts)
         layout.decay_to(figures, np.repeat(latest, np.diff(starts, append=len(cells))))
-    sums = np.add.reduceat(figures, starts)
+    sums = sum_runs(figures, starts)
     if layout.half_life:
         sums[:, layout["time"]] = latest
     return Changes(segments[order[starts]], ids[order[starts]], sums)

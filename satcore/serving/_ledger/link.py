@@ -25,6 +25,7 @@ from satcore.serving._stores.protocol import (
     StoreError,
     Transaction,
 )
+from satcore.serving._switching import give_way
 
 T = TypeVar("T")
 
@@ -173,10 +174,12 @@ class Link:
         DamageError.raise_any(store)
 
     def apply(self, news: News) -> None:
+        give_way()
         with self.lock:
             self.replica.apply(*news)
             for accumulator in self._scheme.accumulators:
                 accumulator.follow(self.replica)
+        give_way()
 
 
 def retried(store: Store, work: Callable[[], T]) -> T:

@@ -29,6 +29,7 @@ from satcore.serving._ledger.scheme import Observed, Scheme
 from satcore.serving._ledger.windows import NO_SEGMENT, Windows
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import FOREVER, Transaction
+from satcore.serving._switching import giving_way
 
 
 class Recorded(NamedTuple):
@@ -91,7 +92,7 @@ class Recorder:
         observed = Observed(
             draft, opened.decisions, blocks, closed, late, displaced, self._earliest
         )
-        for accumulator in self._scheme.accumulators:
+        for accumulator in giving_way(self._scheme.accumulators):
             accumulator.add(draft, observed)
         entries = self._write(observed, [each.worker for each in others])
         receipt.backlog_from = min(waiting_from, windows.left_from)

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from satcore._state import Body
 from satcore.serving._stores import protocol
 from satcore.serving._stores.protocol import FOREVER, Row, Transaction
+from satcore.serving._switching import give_way, giving_way
 
 Records: TypeAlias = NDArray[np.void]
 Place: TypeAlias = tuple[str, str]  # a row's table and key
@@ -120,6 +121,7 @@ def get(store: Transaction, table: str, keys: Sequence[str]) -> list[bytes | Non
 
     A damaged or missing row is noted in `store.damage`, and gives its stand-in or None.
     """
+    give_way()
     values = store.get(table, keys)
     found = [verified(table, key, value) for key, value in zip(keys, values, strict=True)]
     doubtful = [i for i, contents in enumerate(found) if contents is None]
@@ -191,6 +193,7 @@ def put(
     loss: tuple[int, int] = (0, 0),
     stand_in: bytes = b"",
 ) -> None:
+    give_way()
     for name, row in with_manifest(table, key, contents, time, loss, stand_in).items():
         store.written[name][key] = row
 
@@ -255,7 +258,7 @@ def bounds(*labels: NDArray[Any]) -> NDArray[np.intp]:
 
 def runs(*labels: NDArray[Any]) -> Iterator[tuple[int, int]]:
     """Give the start and the end of each such run."""
-    return pairwise(bounds(*labels).tolist())
+    return giving_way(pairwise(bounds(*labels).tolist()))
 
 
 def grouped(keys: NDArray[np.uint64]) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
