@@ -22,6 +22,7 @@ SUITES = (
     "deployment",
     "segments",
     "fleet",
+    "thousand",
     "folds",
     "backlog",
     "beside_a_sync",
