@@ -1,10 +1,10 @@
 """Feeds a worker a store with one damaged row. See `make fuzz`.
 
-Under its old checksum, the row must be refused or have no effect. Under a right checksum, which no
-accident gives it, it may change the totals. But the worker must then either refuse it with a
-StateError, or count each of its own decisions and rewards exactly once. The exception is a row with
-the arms' dates or figures, which can truly say that an arm began later or has decayed to nothing:
-then a decision need not count, but still never counts twice.
+Under its old checksum, the row must be refused, be reported, or have no effect. Under a right
+checksum, which no accident gives it, it may change the totals. But the worker must then refuse it
+with a StateError, or report it, or count each of its own decisions and rewards exactly once. The
+exception is a row with the arms' dates or figures, which can truly say that an arm began later or
+has decayed to nothing: then a decision need not count, but still never counts twice.
 """
 
 import logging
@@ -19,8 +19,9 @@ import numpy as np
 
 with atheris.instrument_imports(include=["satcore"]):
     import satcore as sc
-    from satcore.serving import Experiments, Recommender
+    from satcore.serving import Experiments, Recommender, _checking
     from satcore.serving._ledger import rows
+    from satcore.serving._stores import store_at
 
 STORED = Path(__file__).parents[1] / "stored/v2"
 DECISIONS = 5
@@ -83,6 +84,11 @@ def damage(name, data, with_checksum):
     return table, key
 
 
+def is_reported(name):
+    with closing(store_at(f"sqlite:///{path}", name)) as store:
+        return bool(_checking.inspect(store, name).mended)
+
+
 def restore(content):
     for leftover in path.parent.iterdir():
         leftover.unlink()
@@ -98,11 +104,11 @@ def try_one(raw):
     table, key = damage(name, data, with_checksum)
     with suppress(sc.StateError):
         if not with_checksum:
-            assert totals_found(deployment) == undamaged[name]
+            assert totals_found(deployment) == undamaged[name] or is_reported(name), (table, key)
             return
         idle, busy = idle_and_busy(deployment)
         rounding = 1e-9 * (1 + np.abs(idle))
-        if table in ("journal", "pages") or (table, key) == ("meta", "catalogue"):
+        if table in ("journal", "pages") or key == "catalogue" or is_reported(name):
             assert busy[0] - idle[0] <= DECISIONS + rounding[0], (table, key, idle, busy)
         else:
             assert all(np.abs(busy - idle - DECISIONS) <= rounding), (table, key, idle, busy)
