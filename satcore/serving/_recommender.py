@@ -69,7 +69,7 @@ class Recommender(Requests[ArmT], Syncing):
         retention: How long after its window a decision or reward can still be synced.
         queue_limit: The most decisions, and the most rewards, that wait for a sync.
         seed: Seeds the choices, but not the tickets. A forked child takes a fresh stream.
-        clock: Gives the time in seconds.
+        clock: Gives the time in seconds. The default is corrected to the store's clock.
 
     >>> import satcore as sc
     >>> with Recommender(sc.SatThompson(["a", "b"], 0.02), window=1800) as recommender:

@@ -95,7 +95,7 @@ class Health:
         lost_decisions: All that have overflowed or been dropped in this worker.
         lost_rewards: The same for the rewards, with those whose decision is not in the store. It
             falls again if such a decision still arrives.
-        clock_offset: The seconds that this worker adds to its clock, to follow the others'.
+        clock_offset: The seconds that this worker adds to its clock, to follow the deployment's.
     """
 
     last_sync: float | None
