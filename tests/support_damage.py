@@ -134,19 +134,18 @@ class Deployment:
 
 
 def _damage(path, row, rng):
-    """Delete the row, or flip a bit of its value or its key."""
+    """Delete the row, or flip a bit of its value, its key or its table's name."""
     with closing(sqlite3.connect(path)) as database, database:
-        column = rng.choice([None, None, "value", "value", "value", "key"])
+        column = rng.choice([None, None, "value", "value", "value", "key", "shelf"])
         query = f"SELECT CAST({column or 'value'} AS BLOB) FROM satcore_rows WHERE rowid = ?"
         cell = bytearray(database.execute(query, [row]).fetchone()[0])
         if column is None or not cell:
             database.execute("DELETE FROM satcore_rows WHERE rowid = ?", [row])
             return
-        cell[rng.randrange(len(cell))] ^= 1 << rng.randrange(8 if column == "value" else 7)
-        new = bytes(cell) if column == "value" else cell.decode()
-        database.execute(
-            f"UPDATE OR REPLACE satcore_rows SET {column} = ? WHERE rowid = ?", [new, row]
-        )
+        cell[rng.randrange(len(cell))] ^= 1 << rng.randrange(8)
+        new = "?" if column == "value" else "CAST(? AS TEXT)"
+        update = f"UPDATE OR REPLACE satcore_rows SET {column} = {new} WHERE rowid = ?"
+        database.execute(update, [bytes(cell), row])
 
 
 def trials(kind, folder, rounds):

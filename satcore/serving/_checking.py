@@ -82,12 +82,20 @@ def _inspect(store: Store, replica: Replica) -> Findings:
             places |= store.read(partial(_verify, table, some))
         if table == MODELS:  # An arm's row has no manifest, but its model knows how many there are.
             places |= {(MODELS, f"{key.partition(':')[0]}:0") for key in keys}
-    mend = partial(damage.mend, scheme_of(meta.settings))
+    find = partial(_confirmed, scheme_of(meta.settings))
     found = [
-        each for some in _in_groups(sorted(places)) for each in store.read(partial(mend, some))
+        each for some in _in_groups(sorted(places)) for each in store.read(partial(find, some))
     ]
     mended = store.read(lambda reader: dict(damage.recorded(reader)))
     return Findings(list(dict.fromkeys(found)), mended, replica)
+
+
+def _confirmed(scheme: Scheme, places: Sequence[Place], store: Transaction) -> list[Damage]:
+    """List what mending would find. Rows that differ in age can seem damaged."""
+    found = damage.mend(scheme, places, store)
+    if found and store.is_outdated():
+        raise OutOfDateError
+    return found
 
 
 def _verify(table: str, keys: Sequence[str], store: Transaction) -> set[Place]:

@@ -125,6 +125,8 @@ def _spool(spool: IO[bytes], source: Transaction) -> bool:
             continue
         has_checksum = meta.head is not None and (table, key) != (META, "settings")
         if has_checksum and rows.verified(table, key, row.value) is None:
+            if (rows.listed_by(table) or table) not in rows.TABLES:
+                continue  # Its table's name is damaged, so it was found missing from its own.
             raise ValueError(rows.Damage(table, key, False, None))
         spool.write(json.dumps([table, key, row.time, len(row.value)]).encode() + b"\n" + row.value)
     return True

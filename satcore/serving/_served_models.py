@@ -13,7 +13,7 @@ from satcore._core.serving.model_segment import ModelSegment, prepare_for_reques
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._stats.families import Floats
-from satcore.serving._accumulators.models import ArmOrder, Models
+from satcore.serving._accumulators.models import ArmOrder, ModelCopy, Models
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.catalogue import UNSYNCED
 from satcore.serving._ledger.edits import Edit, TrainedModel
@@ -74,9 +74,12 @@ class ServedModels(Refresher[ModelCore]):
             served = self._core.segment(stats.name)
             if key not in models.segments:
                 model = self._blank
+                models.served.pop(key, None)
             elif key in learned or served is None:
                 solve(models.segments[key].model)
                 model = prepare_for_requests(models.segments[key].model.copy())
+                time = models.segments[key].time
+                models.served[key] = ModelCopy(order.catalogue.sorted_keys, model, time)
             else:
                 model = served.model
             segment = self._segment(
@@ -84,6 +87,10 @@ class ServedModels(Refresher[ModelCore]):
             )
             self._core.put_segment(stats.name, segment)
         count_queued(self._core, replica, keys)
+
+    def _drop(self, syncer: Syncer, name: str) -> None:
+        super()._drop(syncer, name)
+        self._models.served.pop(key_of(name), None)
 
     def _segment(
         self, model: Model, arms: ArmIndex, decisions: Floats, stored_threshold: object, name: str

@@ -19,6 +19,7 @@ from satcore import serving
 from satcore.serving import StoreError, _switching
 from satcore.serving._ledger import edits, rows
 from satcore.serving._ledger import ledger as ledgers
+from satcore.serving._ledger.batch import QueuedEdit
 from satcore.serving._ledger.crowding import Effort
 from satcore.serving._stores import turns
 from support import needs_posix
@@ -135,6 +136,21 @@ def test_an_edit_takes_effect_at_its_workers_sync_but_a_repeat_takes_no_turn(cro
 
 
 @in_memory
+def test_an_inherited_edit_that_changes_nothing_is_not_made_again_later(crowd, clock):
+    def inherit(child):
+        child._syncer.edits.append(QueuedEdit(7, 1, edits.SetThreshold("", 0.1)))
+        child.decide()
+        child._syncer.sync(Effort.LEAST)
+
+    for threshold, child in ((0.1, crowd[1]), (0.9, crowd[2])):
+        crowd[0].set_threshold(threshold)
+        crowd[0].sync()
+        inherit(child)
+    crowd[0].sync()
+    assert crowd[0].status().threshold == 0.9
+
+
+@in_memory
 def test_a_crowd_opens_and_expires_a_test_in_one_fold_each(store, clock):
     crowd, counts = [experiments(store, clock, seed=i) for i in range(SIZE)], []
     for step in range(8):
@@ -199,6 +215,30 @@ def test_a_follower_reads_many_changed_arms_in_one_row(store, clock, monkeypatch
     found = (each.learned_policy().predict([1]).values() for each in (follower, folder, new))
     own, *others = ([arm.mean for arm in each] for each in found)
     assert others == [pytest.approx(own, rel=1e-12)] * 2
+
+
+def test_a_model_that_takes_longer_to_read_than_a_period_is_read(sqlite, clock, monkeypatch):
+    policy, get, read = sc.LinUCB(50, features=1), rows.get, []
+    busy, slow = (worker(sqlite, clock, policy) for _ in range(2))
+
+    def fold(arms):
+        for arm in arms:
+            busy.decide(context=[1], among=[arm])
+        clock.time += WINDOW
+        busy.sync()
+
+    def slowly(reader, table, keys):
+        if table == rows.MODELS and len(keys) > 10:
+            read.append(keys)
+            fold([0])
+        return get(reader, table, keys)
+
+    slow.sync()
+    fold(range(50))
+    slow._syncer.ledger._has_company = True
+    monkeypatch.setattr(rows, "get", slowly)
+    slow.sync()
+    assert (len(read), sum(slow.learned_policy().counts)) == (1, 51)
 
 
 @in_memory

@@ -10,6 +10,7 @@ from support_damage import KINDS, trials
 import satcore as sc
 from satcore import serving
 from satcore.serving import _checking
+from satcore.serving._accumulators import model_repair
 from satcore.serving._ledger import rows
 from satcore.serving._stores import store_at
 from support import STORED
@@ -145,6 +146,37 @@ def test_a_repeat_of_a_lost_reward_does_not_count_twice(store, clock, opened_sto
     spoil(opened_stores[0], rows.EARLIEST, *keys_of(opened_stores[0], rows.EARLIEST), True)
     late.sync()
     assert late.totals().sums.sum() == 1
+
+
+def test_a_lost_page_of_rewards_costs_no_other_decision_its_late_one(store, clock, opened_stores):
+    recommender = worker(store, clock)
+    unrewarded, rewarded = (recommender.decide().ticket for _ in range(2))
+    recommender.reward(rewarded)
+    recommender.sync()
+    spoil(opened_stores[0], rows.EARLIEST, *keys_of(opened_stores[0], rows.EARLIEST))
+    (late := worker(store, clock)).reward(unrewarded)
+    clock.time += WINDOW
+    sync_twice(recommender, late)
+    assert late.totals().sums.sum() == 1
+
+
+def test_a_fold_in_the_middle_of_a_check_is_no_damage(sqlite, clock, monkeypatch):
+    recommender, arms = worker(sqlite, clock, sc.LinUCB(9, features=1)), list(range(3))
+
+    def try_an_arm():
+        recommender.decide(context=[1], among=[arms.pop()])
+        clock.time += WINDOW
+        recommender.sync()
+
+    def fold_and_mend(*arguments, real=model_repair._mend):
+        if arms:
+            try_an_arm()
+        return real(*arguments)
+
+    try_an_arm()
+    monkeypatch.setattr(model_repair, "_mend", fold_and_mend)
+    with closing(store_at(sqlite, "default")) as opened:
+        assert (_checking.inspect(opened, "default").unmended, arms) == ([], [])
 
 
 def every_row(url):

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual import learning
-from satcore._core.contextual.model import Model
 from satcore._stats.families import Floats
 from satcore.contextual._spec import ContextualSpec
 from satcore.serving._accumulators.contexts import OUTCOME, Contexts, Learned
 from satcore.serving._accumulators.late_rewards import add_late_rewards, arms_moved_by
 from satcore.serving._accumulators.model_repair import forget_learned
-from satcore.serving._accumulators.models import Models, SegmentModel
+from satcore.serving._accumulators.models import ModelCopy, Models, SegmentModel
 from satcore.serving._accumulators.slots import exposures_at
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.blocks import Block
@@ -41,10 +40,9 @@ class LearningModels(Models):
         self.most_decisions = min(max(round(_MOST_WORK / weights**2), 100), self.most_decisions)
 
     def restoring(self, copy: Replica) -> list[Edit]:
-        keys = self.order.catalogue.sorted_keys
         return [
-            RestoreModel(self, key, copy.segments[key].since, keys, segment.model)
-            for key, segment in self.segments.items()
+            RestoreModel(self, key, copy.segments[key].since, model)
+            for key, model in self.copies().items()
             if key in copy.segments
         ]
 
@@ -74,19 +72,40 @@ class RestoreModel(Edit):
     models: Models
     key: int
     since: int  # the segment's
-    arm_keys: NDArray[np.uint64]
-    copy: Model
+    copy: ModelCopy
 
     @property
     def size(self) -> int:
-        return 10 * (super().size + len(self.arm_keys))
+        return 10 * (super().size + len(self.copy.arm_keys))
+
+    def is_made(self, replica: Replica) -> bool:
+        stats = replica.segments.get(self.key)
+        is_the_same = stats is not None and stats.since == self.since
+        return is_the_same and not self._has_more(replica.catalogue, replica.settings.half_life)
+
+    def _has_more(self, catalogue: CatalogueVersion, half_life: int | None) -> bool:
+        """Compare the two over the catalogue's arms, as they would be at the later one's time."""
+        if (stored := self.models.segments.get(self.key)) is None:
+            return True
+        (keys, model, time), latest = self.copy, max(stored.time, self.copy.time)
+        own = model.arm_counts()[catalogue.find(keys)[1]].sum() * _kept(latest - time, half_life)
+        learned = stored.model.arm_counts().sum() * _kept(latest - stored.time, half_life)
+        return bool(own > learned + 0.5)
 
     def apply(self, draft: Draft) -> None:
-        segment, stored = draft.description(self.key), self.models.segments.get(self.key)
-        learned = 0 if stored is None else stored.model.arm_counts().sum()
-        if segment and segment.since <= self.since and self.copy.arm_counts().sum() > learned + 0.5:
-            draft.trained_models[self.key] = self.arm_keys, self.copy
+        segment, half_life = draft.description(self.key), draft.settings.half_life
+        if segment is None or segment.since > self.since:
+            return
+        if self.key in draft.deleted or self._has_more(draft.catalogue, half_life):
+            model = self.copy.model.copy()
+            if half_life is not None:
+                learning.decay(model, _kept(draft.now - self.copy.time, half_life))
+            draft.trained_models[self.key] = self.copy.arm_keys, model
             forget_learned(draft.store)
+
+
+def _kept(age: int, half_life: int | None) -> float:
+    return 1 if half_life is None else 2.0 ** -min(max(age, 0) / half_life, _MOST_HALF_LIVES)
 
 
 class Learner:

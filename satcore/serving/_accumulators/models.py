@@ -11,6 +11,7 @@ read one large row each, which costs the store far less than thousands of small 
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,6 +72,14 @@ class SegmentModel:
         self.scaling = model.scaling()
 
 
+class ModelCopy(NamedTuple):
+    """A model with its arms' keys, and the time to which it has decayed."""
+
+    arm_keys: NDArray[np.uint64]
+    model: Model
+    time: int
+
+
 class Models(Accumulator):
     """A worker's models, as of its replica. A transaction changes them in place.
 
@@ -83,7 +92,16 @@ class Models(Accumulator):
         self.segments: dict[int, SegmentModel] = {}
         self.touched: set[int] = set()  # the keys of those that changed; whoever uses it empties it
         self.changed: defaultdict[int, set[int]] = defaultdict(set)  # the ids of rows to write
+        self.served: dict[int, ModelCopy] = {}  # those that requests have, which stay as they are
         self._replica: Replica | None = None
+
+    def copies(self) -> dict[int, ModelCopy]:
+        """Give the models without anything that a failed transaction has taught them."""
+        keys = self.order.catalogue.sorted_keys
+        own = {key: ModelCopy(keys, each.model, each.time) for key, each in self.segments.items()}
+        for key in self.changed:
+            own.pop(key, None)
+        return self.served | own
 
     def forget(self) -> None:
         """Read everything again at the next sync."""
@@ -118,7 +136,11 @@ class Models(Accumulator):
         self.changed.clear()
         replica.newly_deleted.clear()
         replica.changed_models, self._replica = stale, replica
-        if stale and store.is_outdated():  # Some rows may be newer than others.
+        if stale and store.is_outdated():
+            # Some rows may be newer than others. The next entries name those, so only they and the
+            # common rows need to be read again. Else a large model might never be read in time.
+            for ids in stale.values():
+                ids.clear()
             raise OutOfDateError
         DamageError.raise_any(store)
         stale.clear()
@@ -254,10 +276,13 @@ class Models(Accumulator):
 
 
 def split_common(contents: bytes) -> tuple[Body, memoryview, memoryview]:
-    """Give a common row's header, its sums, and its copies: each is an arm's id and its row."""
+    """Give a common row without its copies, as a header and sums, and then the copies.
+
+    Each is an arm's id and its row.
+    """
     header, data = rows.unpack(contents)
-    end = len(data) - header.pop("copied", 0)
-    return header, data[:end], data[end:]
+    end = len(data) - header.get("copied", 0)
+    return {**header, "copied": 0}, data[:end], data[end:]
 
 
 def _key(segment: int, arm: int) -> str:

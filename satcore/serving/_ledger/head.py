@@ -51,6 +51,7 @@ class Head:
         unsigned_until: Up to this time, an earlier satcore issued tickets without a secret.
         lineage: Tells this deployment from another that was founded under its name. It is 0 for
             one that was migrated.
+        restored_lineage: That of the last other deployment whose catalogue was restored into it.
         crowded_until: The time up to which the deployment counts as crowded.
         damaged: The number of rows that have been mended since the last `check --repair`.
         repairs: How often the statistics have been mended, after which every worker loads anew.
@@ -80,6 +81,7 @@ class Head:
     spare_secrets: Mapping[str, int] = field(default_factory=dict, repr=False)
     unsigned_until: int = NEVER
     lineage: int = 0
+    restored_lineage: int | None = None
     crowded_until: int = NEVER
     damaged: int = 0
     repairs: int = 0

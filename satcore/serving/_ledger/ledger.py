@@ -12,7 +12,7 @@ from satcore.serving._ledger.crowding import Effort
 from satcore.serving._ledger.edits import first_part
 from satcore.serving._ledger.head import Head
 from satcore.serving._ledger.link import Link
-from satcore.serving._ledger.numbers import Numbers, Ranges
+from satcore.serving._ledger.numbers import Numbers, Ranges, WorkerNumbers
 from satcore.serving._ledger.record import Recorded, Recorder
 from satcore.serving._ledger.replica import LostWritesError, News
 from satcore.serving._ledger.rows import DamageError
@@ -75,40 +75,54 @@ class Ledger(Link):
             with suppress(StoreBusyError):
                 return self._fold(batch, _BRIEFLY)
         # Reading the others' entries first keeps a fold short, and tells whether one is needed.
-        arrived = self.store.read(partial(self._follow_awaited, batch))
-        if self._needs_turn(batch):
+        numbers = self.store.read(partial(self._follow_numbers, batch))
+        if self._needs_turn(batch, numbers):
             return self._fold(batch, None)
         with suppress(StoreBusyError):
             if not self._is_crowded():
                 return self._fold(batch, _BRIEFLY)
             if self._should_fold(batch, effort):
                 return self._fold(batch, 0)
-        return self._append(batch, arrived)
+        return self._append(batch, {worker: numbers[worker].arrived for worker in batch.awaited})
 
     def _restore(self, nothing: SyncBatch) -> None:
         """Put back what the store has lost, once it has closed all that the copy had closed."""
         while self.restoring:
-            time = self.restored_time
-            while self._fold(nothing, None, closes_by=time).backlog_from <= time:
+            time, edits = self.restoring[0]
+            self.store.read(self.follow)
+            # Most workers of a fleet find that another has done it all, and so take no turn.
+            edits[:] = [edit for edit in edits if not edit.is_made(self.replica)]
+            while edits and self._fold(nothing, None, closes_by=time).backlog_from <= time:
                 pass
-            while self.restoring:
-                part = self.restoring[: first_part(self.restoring, self.most, 0)]
+            while edits:
+                part = edits[: first_part(edits, self.most, 0)]
                 self._fold(replace(nothing, repairs=part), None, closes_by=time)
-                del self.restoring[: len(part)]
+                del edits[: len(part)]
+            del self.restoring[0]
 
     def _is_crowded(self) -> bool:
         return crowding.is_crowded(self.replica.head, self._clock.read(), self.settings.window)
 
-    def _follow_awaited(self, batch: SyncBatch, store: Transaction) -> dict[int, Ranges]:
+    def _follow_numbers(self, batch: SyncBatch, store: Transaction) -> dict[int, WorkerNumbers]:
+        """Follow the store, and give the rows of the workers that the batch needs to know about."""
         self.follow(store)
-        (numbers := Numbers(store)).fetch(batch.awaited)
-        return {worker: numbers.of(worker).arrived for worker in batch.awaited}
+        workers = {*batch.awaited, *({each.worker for each in batch.edits} - {batch.worker})}
+        (numbers := Numbers(store)).fetch(workers)
+        return {worker: numbers.of(worker) for worker in workers}
 
-    def _needs_turn(self, batch: SyncBatch) -> bool:
-        """Tell whether the batch has more than another worker could take from the inbox."""
+    def _needs_turn(self, batch: SyncBatch, numbers: dict[int, WorkerNumbers]) -> bool:
+        """Tell whether the batch has more than another worker could take from the inbox.
+
+        An edit from before a fork must be recorded even if it changes nothing, or a later child
+        would make it again.
+        """
         replica, head, family = self.replica, self.replica.head, self.settings.family
         return (
-            any(not (edit.can_wait or edit.is_made(replica)) for *_, edit in batch.edits)
+            any(
+                not edit.is_made(replica) if worker == batch.worker else n > numbers[worker].edits
+                for worker, n, edit in batch.edits
+                if not edit.can_wait
+            )
             or (batch.arm_list is not None and not batch.arm_list.is_known(replica.catalogue))
             or (head.secret is None and batch.proposed_secret is not None)
             or (family.is_rate if not head.unit_rewards else not batch.has_unit_rewards())

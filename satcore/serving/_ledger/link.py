@@ -36,8 +36,8 @@ class Link:
     """One thread at a time may use it. Any thread may read `replica` while it holds `lock`.
 
     Attributes:
-        restoring: The edits that are yet to put back what the store has lost.
-        restored_time: The time of the copy that they come from.
+        restoring: For each earlier replica that has what the store has lost, its time and the
+            edits that are yet to put that back.
         warnings: What the worker should log. Whoever does so empties it.
     """
 
@@ -52,10 +52,10 @@ class Link:
         self.store, self._scheme, self._clock = store, scheme, clock
         self.settings = settings.with_columns(scheme.columns)
         self.replica = Replica(self.settings, catalogue)
-        self.restoring: list[Edit] = []
-        self.restored_time = 0
+        self.restoring: list[tuple[int, list[Edit]]] = []
         self._deletion: bytes | None = None  # as of the last load
         self._was_deleted = self._has_lost_writes = False  # since then
+        self._has_seen_repair = False  # whether the replica has followed the store up to one
         self.become_new_worker()
 
     def become_new_worker(self) -> None:
@@ -107,25 +107,30 @@ class Link:
             is_set_up = False
         if not is_set_up:
             self.store.transact(partial(self._set_up, columns, frees_space), sets_up=True)
-        seen = old.position if old.is_loaded else None
+        seen = old.head.last if old.is_loaded else None
         new = replicas.load(self.store, seen, self._scheme.columns, self._scheme.load)
         self.settings.require_same_counting(new.settings)
         founding.require_same_arm_type(old.catalogue, new.catalogue)
         if new.damage:
             raise DamageError(new.damage)
-        marks = [(each.head.lineage, each.head.repairs) for each in (old, new)]
+        is_lost = (
+            self._has_lost_writes
+            or new.head.lineage != old.head.lineage
+            or new.head.last < old.head.last
+            or new.token_seen not in (0, old.head.token)
+        )
         if self._was_deleted:
             self.restoring = []
-        elif old.is_loaded and (self._has_lost_writes or marks[0] != marks[1]):
+        elif old.is_loaded and (is_lost or self._has_seen_repair):
             own = [edit for each in self._scheme.accumulators for edit in each.restoring(old)]
-            self.restoring += [*restoring.edits_from(old), *own]
-            self.restored_time = max(self.restored_time, old.head.time)
-            if self._has_lost_writes or marks[0][0] != marks[1][0]:
+            self.restoring.append((old.head.time, [*restoring.edits_from(old), *own]))
+            if is_lost:
                 self.warnings.append(
                     "the store has lost this deployment or its latest writes: this worker restores "
                     "the statistics from its copy, but not the decisions that were open"
                 )
-        self.replica, self._was_deleted, self._has_lost_writes = new, False, False
+        self.replica = new
+        self._was_deleted = self._has_lost_writes = self._has_seen_repair = False
 
     def _is_set_up(self, columns: Columns, store: Transaction) -> bool:
         """Tell whether the store is ready for this worker, without taking a turn."""
@@ -167,7 +172,7 @@ class Link:
         self.apply(news)
         replica.settings = meta.settings
         if meta.head.repairs != repairs:  # The copy is up to date now, and may have what was lost.
-            replica.head.repairs, replica.token = repairs, None
+            self._has_seen_repair, replica.token = True, None
             raise OutOfDateError
         for accumulator in self._scheme.accumulators:
             accumulator.catch_up(store, replica)

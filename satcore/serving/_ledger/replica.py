@@ -28,6 +28,7 @@ from satcore.serving._stores.protocol import KEYS_AT_ONCE, OutOfDateError, Store
 CROWD = 16  # workers, as crowding.py counts them
 _LEAST_ENTRY_BYTES = 2000  # what reading an entry costs, however short it is
 _BYTES_OF_A_DESCRIPTION = 100
+_MOST_DELETIONS = 5000  # that a replica remembers, to make them again in a store that has lost them
 
 
 class LostWritesError(OutOfDateError):
@@ -58,6 +59,7 @@ class Replica:
         retired: The names of the segments that have been deleted; likewise.
         clocks: The latest time in each worker's entries; likewise.
         newly_deleted: The keys of those segments. The ledger empties it after each sync.
+        lately_deleted: The `since` of the last few thousand of them that have not begun afresh.
         deleted: The keys of the segments whose names stay taken.
         outcomes: Those of the archived tests, by key, as their rows hold them.
         changed_models: By segment, the ids of the arms whose models' rows have changed. Whoever
@@ -65,6 +67,7 @@ class Replica:
         head: The store's, as of that entry.
         is_loaded: Whether it has come from the store at all.
         writers: The time of the latest entry of each of the last few workers to write one.
+        token_seen: The token of the entry that `load` was told was seen, if it has come by that.
         damage: The rows that were found damaged or missing while it was loaded.
     """
 
@@ -80,6 +83,8 @@ class Replica:
         self.retired: set[str] = set()
         self.clocks: dict[int, int] = {}
         self.clocks_after = 0
+        self.token_seen = 0
+        self.lately_deleted: dict[int, int] = {}
         self.deleted: set[int] = set()
         self.outcomes: dict[int, str] = {}
         self.changed_models: defaultdict[int, set[int]] = defaultdict(set)
@@ -138,6 +143,8 @@ class Replica:
         self.catalogue, self.head, self.token = catalogue, head, head.token
 
     def _apply_entry(self, entry: Entry, saved_at: dict[PageId, int]) -> None:
+        if self.position - self.clocks_after in (0, 1):
+            self.token_seen = entry.token if self.position == self.clocks_after else entry.previous
         if entry.compared and self.position > self.clocks_after:
             self.clocks[entry.worker] = entry.time
         self.writers.pop(entry.worker, None)
@@ -148,6 +155,7 @@ class Replica:
             self.unsaved.pop(page, None)
         for key in entry.deleted:
             if saved_at.get((key, 0), 0) < self.position:
+                self._note_deletion(key)
                 self._delete(key, saved_at)
                 self.outcomes.pop(key, None)
             self.changed_models.pop(key, None)
@@ -160,6 +168,7 @@ class Replica:
             self.changed_models[key].update(ids)
         for key, description in entry.described:
             self.outcomes.pop(key, None)
+            self.lately_deleted.pop(key, None)
             if saved_at.get((key, 0), 0) < self.position:
                 description.apply_to(self.segments.setdefault(key, self.layout.new_stats()))
                 self.unsaved.setdefault((key, 0), self.position)
@@ -175,6 +184,12 @@ class Replica:
             self.unsaved,
             self.touched,
         )
+
+    def _note_deletion(self, key: int) -> None:
+        if (stats := self.segments.get(key)) is not None and stats.test is None:
+            self.lately_deleted[key] = stats.since
+            if len(self.lately_deleted) > _MOST_DELETIONS:
+                del self.lately_deleted[next(iter(self.lately_deleted))]
 
     def _delete(self, key: int, saved_at: dict[PageId, int]) -> None:
         for page in self.pages_of(key):

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.stats import StoredStats
 from satcore._stats.families import Floats
+from satcore.serving._columns import Layout
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import Edit
+from satcore.serving._ledger.head import Head
 from satcore.serving._ledger.journal import Changes, Description
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import OUTCOMES
@@ -23,10 +26,11 @@ from satcore.serving._ledger.rows import OUTCOMES
 def edits_from(copy: Replica) -> list[Edit]:
     """List the edits that restore a replica, which nothing may change any more."""
     gone = (RestoreRetired(copy, key) for key in (*copy.deleted, *copy.outcomes))
+    deleted = (RestoreDeletion(*each) for each in copy.lately_deleted.items())
     arms = np.sort(copy.catalogue.records, order="id")
     ids, keys = arms["id"].copy(), arms["key"].copy()
     segments = (RestoreSegment(copy, key, ids, keys) for key in copy.segments)
-    return [RestoreCatalogue(copy), *gone, *segments]
+    return [RestoreCatalogue(copy), *gone, *deleted, *segments]
 
 
 @dataclass(frozen=True)
@@ -35,16 +39,29 @@ class RestoreCatalogue(Edit):
 
     copy: Replica
 
+    def is_made(self, replica: Replica) -> bool:
+        head, revision = replica.head, replica.catalogue.revision
+        return not (self._has_more_slot_rewards(head) or self._is_newer(head, revision))
+
+    def _has_more_slot_rewards(self, head: Head) -> bool:
+        return bool(np.sum(self.copy.head.slot_rewards) > np.sum(head.slot_rewards))
+
+    def _is_newer(self, head: Head, revision: int) -> bool:
+        """The revisions of two lineages compare only once one has been restored into the other."""
+        is_known = self.copy.head.lineage in (head.lineage, head.restored_lineage)
+        return not is_known or self.copy.catalogue.revision > revision
+
     def apply(self, draft: Draft) -> None:
         own, stored, head = self.copy.catalogue, draft.catalogue, draft.head
-        if np.sum(self.copy.head.slot_rewards) > np.sum(head.slot_rewards):
+        if self._has_more_slot_rewards(head):
             head.slot_rewards = self.copy.head.slot_rewards
-        if own.revision <= stored.revision:
+        if not self._is_newer(head, stored.revision):
             return
         if head.lineage == self.copy.head.lineage:
             draft.catalogue = own
             return
         # A new worker has founded the deployment with its own list, so only the calls are redone.
+        head.restored_lineage = self.copy.head.lineage
         removed = set(np.setdiff1d(own.lists.last, own.sorted_keys).tolist())
         keys = stored.records["key"].tolist()
         arms = [arm for arm, key in zip(stored.arms, keys, strict=True) if key not in removed]
@@ -53,7 +70,7 @@ class RestoreCatalogue(Edit):
             restored = stored.followed_by(arms, draft.now)
             for name, table in own.attributes.items():
                 restored = restored.with_attribute(name, {own.arms[i]: table[i] for i in added})
-            restored.revision, draft.catalogue = own.revision, restored
+            restored.revision, draft.catalogue = max(own.revision, restored.revision), restored
 
 
 @dataclass(frozen=True)
@@ -62,6 +79,9 @@ class RestoreRetired(Edit):
 
     copy: Replica
     key: int
+
+    def is_made(self, replica: Replica) -> bool:
+        return self.key in replica.deleted or self.key in replica.outcomes
 
     def apply(self, draft: Draft) -> None:
         key, outcome = self.key, self.copy.outcomes.get(self.key)
@@ -76,12 +96,32 @@ class RestoreRetired(Edit):
 
 
 @dataclass(frozen=True)
+class RestoreDeletion(Edit):
+    """Deletes a segment again, unless it has begun afresh. `since` is what the deleted one had."""
+
+    key: int
+    since: int
+
+    def segment_keys(self) -> list[int]:
+        return [self.key]
+
+    def is_made(self, replica: Replica) -> bool:
+        return self.key in replica.deleted
+
+    def apply(self, draft: Draft) -> None:
+        stored = draft.description_or_new(self.key, "")
+        if stored.since <= self.since and not draft.was_deleted(self.key):
+            draft.delete(self.key, self.since + 1)  # An older copy then cannot bring it back.
+
+
+@dataclass(frozen=True)
 class RestoreSegment(Edit):
     """The store must have closed the decisions that the copy has, or it would count them again.
 
-    The store's open decisions stay as they are. If the deployment was founded anew, it has none of
-    the copy's figures, so the first copy is added to its own. `ids` and `keys` are those of the
-    copy's arms, by ascending id.
+    The copy's figures replace the store's, but for the open decisions. They are added instead if
+    the two can have nothing in common: they are of different lineages, neither has been restored
+    from the other's, and no warm start is in both. A mark among the warm starts' keys records each
+    lineage. `ids` and `keys` are those of the copy's arms, by ascending id.
     """
 
     copy: Replica
@@ -96,38 +136,44 @@ class RestoreSegment(Edit):
     def segment_keys(self) -> list[int]:
         return [self.key]
 
+    def is_made(self, replica: Replica) -> bool:
+        own, stats = self.copy.segments[self.key], replica.segments.get(self.key)
+        return (
+            stats is not None
+            and (replica.head.lineage, stats.since) == (self.copy.head.lineage, own.since)
+            and _later(stats.test, own.test) is stats.test
+            and not _has_more(self.copy.layout, own.rows()[1], replica.layout, stats.rows()[1])
+        )
+
     def apply(self, draft: Draft) -> None:
         key, own, layout = self.key, self.copy.segments[self.key], draft.layout
-        stats, stored = draft.stats(key), draft.description_or_new(key, own.name or "")
+        stored = draft.description_or_new(key, own.name or "")
         if stored.since > own.since or draft.was_deleted(key) or draft.is_archived(key):
             return
-        if stored.test and own.test and stored.test.first_key != own.test.first_key:
+        if stored.test and own.test and not _have_the_same_ids(stored.test, own.test):
             return
-        mark, is_anew = f"(restored from {self.copy.head.lineage:x})", self._is_anew(draft)
-        ids, figures = self._figures(draft, own)
-        if stats is not None and not (is_anew and mark not in stored.warm_starts):
-            figures -= stats.rows_at(ids, draft.now)
-            has_ended = own.test and own.test.shipped is not None
-            lacks_end = has_ended and not (stored.test and stored.test.shipped is not None)
-            if figures[:, layout["count"]].sum() < 0.5:
-                if lacks_end and stored.test and own.test and stored.test.arms == own.test.arms:
-                    draft.described[key] = stored._replace(test=own.test)
+        mark, stores_mark = (f"(restored from {h.lineage:x})" for h in (self.copy.head, draft.head))
+        is_related = not {mark, *own.warm_starts}.isdisjoint([stores_mark, *stored.warm_starts])
+        if is_related and own.since > stored.since:  # The store has lost a deletion.
+            draft.delete(key, own.since)
+            stored = draft.description_or_new(key, own.name or "")
+        (ids, figures), plan = self._figures(draft, own), _later(stored.test, own.test)
+        if is_related and (stats := draft.stats(key)) is not None:
+            before = stats.rows_at(ids, draft.now)
+            if not _has_more(layout, figures, layout, before):
+                if plan is not stored.test:
+                    draft.described[key] = stored._replace(test=plan)
                 return
-        marks = dict.fromkeys([*own.warm_starts, *stored.warm_starts, *[mark] * is_anew])
-        described = Description.of(own)._replace(
-            created_in=stored.created_in, warm_starts=(*marks,)
+            figures -= before
+        marks = [*own.warm_starts, *stored.warm_starts, *[mark] * (mark != stores_mark)]
+        draft.described[key] = Description.of(own)._replace(
+            created_in=stored.created_in, warm_starts=(*dict.fromkeys(marks),), test=plan
         )
-        if stored.test and (stored.test.shipped is not None or _has_more_arms(stored, own)):
-            described = described._replace(test=stored.test)
-        draft.described[key] = described
         figures[:, layout["open"]] = 0
         if layout.half_life:
             figures[:, layout["time"]] = draft.now
         segments = np.full(len(ids), key, np.uint64)
         draft.warm_starts.setdefault(key, []).append(Changes(segments, ids, figures))
-
-    def _is_anew(self, draft: Draft) -> bool:
-        return draft.head.lineage != self.copy.head.lineage
 
     def _figures(self, draft: Draft, own: StoredStats) -> tuple[NDArray[np.uint32], Floats]:
         """Give the copy's rows as they would be now, under the ids that the store has."""
@@ -137,10 +183,29 @@ class RestoreSegment(Edit):
             return ids, figures
         places = self.ids.searchsorted(ids).clip(max=len(self.ids) - 1)
         records, is_kept = draft.catalogue.find(self.keys[places])
-        is_kept &= self._is_anew(draft) | (records["id"] == ids)
+        is_kept &= (draft.head.lineage != self.copy.head.lineage) | (records["id"] == ids)
         is_total = ids == ALL_ARMS
         return (records["id"] * ~is_total)[is_kept | is_total], figures[is_kept | is_total]
 
 
-def _has_more_arms(stored: Description, own: StoredStats) -> bool:
-    return bool(stored.test and own.test and len(stored.test.arms) > len(own.test.arms))
+def _has_more(layout: Layout, figures: Floats, other_layout: Layout, others: Floats) -> bool:
+    """Tell whether the first rows have more decisions, or as many and more of their rewards."""
+    (count, reward), (other_count, other_reward) = (
+        np.abs(own[:, places.places(["count", "sum"])]).sum(axis=0).tolist()
+        for places, own in ((layout, figures), (other_layout, others))
+    )
+    is_level = abs(count - other_count) < 0.5
+    return bool(reward > other_reward * (1 + 1e-9) if is_level else count > other_count)
+
+
+def _have_the_same_ids(first: TestPlan, second: TestPlan) -> bool:
+    return first.first_key == second.first_key and all(map(str.__eq__, first.arms, second.arms))
+
+
+def _later(stored: TestPlan | None, own: TestPlan | None) -> TestPlan | None:
+    """Give the plan that was finished last, or else the one that has had more edits."""
+    return max(
+        filter(None, (stored, own)),
+        key=lambda plan: (plan.shipped is not None, plan.counted_at, plan.edits),
+        default=None,
+    )

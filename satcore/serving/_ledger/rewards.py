@@ -4,7 +4,6 @@ They are kept in pages of one worker's neighbouring numbers. A reward is kept wh
 decision has arrived, but only a decision can make it count.
 """
 
-import struct
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
@@ -16,8 +15,10 @@ from satcore.serving._ledger.rows import EARLIEST, Loss
 from satcore.serving._stores.protocol import Transaction
 
 _PAGE_BITS = 10
-# A page that stands in for a lost one has a reward for the number -1, which no decision has.
-_STAND_IN = struct.pack("<qQqd", -1, 0, 0, 1)
+_PAGE_SIZE, _REWARD_BYTES = 1 << _PAGE_BITS, 32
+# What stands in for a lost page is the number -1, which no decision has, and then a line in
+# hexadecimal, with a bit for each decision that had a reward. Any later rewards follow that.
+_MARK = b"\xff" * 8
 
 _PageId: TypeAlias = tuple[int, int]  # a worker, and a page's number
 
@@ -31,6 +32,10 @@ def page_of(worker: int, number: int) -> _PageId:
     return worker, number >> _PAGE_BITS
 
 
+def _stand_in(bits: int) -> bytes:
+    return _MARK + b"%x\n" % bits
+
+
 class EarliestRewards:
     """The pages that one transaction reads and changes. A page must be fetched before its use.
 
@@ -41,13 +46,18 @@ class EarliestRewards:
     def __init__(self, store: Transaction, metric: str = REWARD) -> None:
         self._store, self._suffix = store, "" if metric == REWARD else f":{key_of(metric):x}"
         self._pages: dict[_PageId, RewardPage] = {}
+        self._lost: dict[_PageId, int] = {}  # the bits of a stand-in
         self._changed: set[_PageId] = set()
 
     def fetch(self, pages: Iterable[_PageId]) -> None:
         unread = list(set(pages) - self._pages.keys())
         found = rows.get(self._store, EARLIEST, list(map(self._key, unread)))
         for page, contents in zip(unread, found, strict=True):
-            self._pages[page] = RewardPage(contents or b"")
+            rewards = contents or b""
+            if rewards.startswith(_MARK):
+                bits, _, rewards = rewards.removeprefix(_MARK).partition(b"\n")
+                self._lost[page] = int(bits, 16)
+            self._pages[page] = RewardPage(rewards)
 
     def offer(self, worker: int, number: int, event: int, received: int, value: float) -> None:
         """Keep a reward if it is its event's earliest. So a retry does nothing."""
@@ -59,8 +69,8 @@ class EarliestRewards:
         return self._pages[page_of(worker, number)].totals(number, number + 1).get(number, 0.0)
 
     def is_whole(self, worker: int, number: int) -> bool:
-        """Tell whether a decision's page has all its rewards, and so can tell a repeat."""
-        return not self._pages[page_of(worker, number)].totals(-1, 0)
+        """Tell whether none of a decision's rewards has been lost, so that a repeat would show."""
+        return not self._lost.get(page_of(worker, number), 0) >> number % _PAGE_SIZE & 1
 
     def between(self, worker: int, start: int, end: int) -> dict[int, float]:
         """The rewards of the rewarded decisions from `start` up to `end`, by number."""
@@ -72,9 +82,12 @@ class EarliestRewards:
     def write(self, time: int) -> None:
         """Write the changed pages. Their retention counts from `time`."""
         for page in self._changed:
-            contents = self._pages[page].contents()
-            loss = Loss(0, len(contents) // len(_STAND_IN))
-            rows.put(self._store, EARLIEST, self._key(page), contents, time, loss, _STAND_IN)
+            own, lost, first = self._pages[page], self._lost.get(page, 0), page[1] << _PAGE_BITS
+            bits = sum(1 << number - first for number in own.totals(first, first + _PAGE_SIZE))
+            contents = own.contents()
+            loss, stand_in = Loss(0, len(contents) // _REWARD_BYTES), _stand_in(bits | lost)
+            contents = _stand_in(lost) + contents if lost else contents
+            rows.put(self._store, EARLIEST, self._key(page), contents, time, loss, stand_in)
 
     def _key(self, page: _PageId) -> str:
         return f"{page[0]:x}:{page[1]:x}{self._suffix}"

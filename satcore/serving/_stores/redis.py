@@ -96,6 +96,11 @@ def _run(
     return bool(client.eval(script, len(keys), *keys, *arguments))
 
 
+def _is_key(field: bytes) -> bool:
+    """A key that is not ASCII is damaged, so its row counts as missing."""
+    return bool(field) and field.isascii()
+
+
 class _Transaction(SharedTransaction):
     def __init__(self, client: redis.Redis, prefix: str) -> None:
         self._client: Any = client  # its replies are typed for asyncio as well
@@ -124,10 +129,11 @@ class _Transaction(SharedTransaction):
                 asked.zrangebyscore(times, "-inf", until, 0, most, withscores=True)
                 if after != protocol.FOREVER:
                     asked.zrangebyscore(times, f"({after}", "(inf", 0, most, withscores=True)
-            return [(key.decode(), int(time)) for found in asked.execute() for key, time in found]
+            found = [each for own in asked.execute() for each in own]
+        return [(key.decode(), int(time)) for key, time in found if _is_key(key)]
 
     def keys(self, table: str) -> list[str]:
-        return [key.decode() for key in self._client.hkeys(self._prefix + table) if key]
+        return [key.decode() for key in self._client.hkeys(self._prefix + table) if _is_key(key)]
 
     def lost_tables(self) -> set[str]:
         names = [name.decode() for name in self._client.smembers(self._prefix + "keys")]
@@ -144,7 +150,7 @@ class _Transaction(SharedTransaction):
             table, cursor = name.decode().removeprefix(self._prefix), None
             while cursor != 0:
                 cursor, found = self._client.hscan(name, cursor or 0, count=ROWS_AT_ONCE)
-                found.pop(b"", None)
+                found = {key: value for key, value in found.items() if _is_key(key)}
                 with self._client.pipeline(transaction=False) as asked:
                     for key in found:
                         asked.zscore(name + b":ranks", key)

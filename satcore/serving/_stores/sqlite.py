@@ -35,6 +35,8 @@ _SET_UP = (
     "CREATE INDEX IF NOT EXISTS satcore_ranks ON satcore_rows (deployment, shelf, rank)",
 )
 _IN_TABLE = "FROM satcore_rows WHERE deployment = ? AND shelf = ?"
+# A key that is not ASCII is damaged, and may not even be text. So its row counts as missing.
+_LISTED = f"{_IN_TABLE} AND key NOT GLOB '*[^ -~]*'"
 _WRITE = "REPLACE INTO satcore_rows VALUES (?, ?, ?, ?, ?)"
 _NOW = "CAST((julianday('now') - 2440587.5) * 86400e6 AS INTEGER)"
 
@@ -102,7 +104,7 @@ class _Transaction(SharedTransaction):
     def fetch_times(
         self, tables: Sequence[str], until: int, after: int, most: int
     ) -> list[tuple[str, int]]:
-        select = f"SELECT * FROM (SELECT key, rank {_IN_TABLE} AND rank %s ? ORDER BY rank LIMIT ?)"
+        select = f"SELECT * FROM (SELECT key, rank {_LISTED} AND rank %s ? ORDER BY rank LIMIT ?)"
         query = " UNION ALL ".join([select % "<=", select % ">"] * len(tables))
         ranges = [
             (self._deployment, table, end, most) for table in tables for end in (until, after)
@@ -110,13 +112,13 @@ class _Transaction(SharedTransaction):
         return self._execute(query, *(parameter for each in ranges for parameter in each))
 
     def keys(self, table: str) -> list[str]:
-        return [key for (key,) in self._execute(f"SELECT key {_IN_TABLE}", self._deployment, table)]
+        return [key for (key,) in self._execute(f"SELECT key {_LISTED}", self._deployment, table)]
 
     def scan(self) -> Iterator[tuple[str, str, Row]]:
         self._execute("BEGIN")
         self._look()  # which waits for the lock that the transaction then keeps
         query = """SELECT shelf, key, CAST(value AS BLOB), rank FROM satcore_rows
-            WHERE deployment = ? AND shelf <> ?"""
+            WHERE deployment = ? AND shelf <> ? AND shelf || key NOT GLOB '*[^ -~]*'"""
         for table, key, value, rank in self._connection.raw.execute(
             query, (self._deployment, TURN)
         ):
