@@ -149,4 +149,4 @@ def write_settings(store: Transaction, settings: Settings) -> None:
 
 
 def write_head(store: Transaction, head: Head) -> None:
-    rows.put(store, META, "head", json.dumps(vars(head)).encode())
+    rows.put(store, META, "head", json.dumps(vars(head), separators=(",", ":")).encode())
