@@ -22,6 +22,7 @@ from bench.fleet_kinds import KINDS, WINDOW, Kind, Worker
 from bench.live import STORES, Clock, Store
 
 WORKERS, FEW, DECISIONS, PERIOD = 1000, 10, 20, 2.0
+TURNS = 7  # of each build, since one process can run half as fast as the next
 WARM_UP, PERIODS = int(WINDOW / PERIOD) + 3, 5
 Timer: TypeAlias = Callable[[Callable[[], object]], float]
 _BUILDS: tuple[Literal[False, "0.2.0"], ...] = False, "0.2.0"
@@ -185,7 +186,7 @@ def show_lone() -> None:
         with open_store() as store:
             turns = [
                 [in_fresh_process(lone_syncs, store.url, released=each) for each in _BUILDS]
-                for _ in range(3)
+                for _ in range(TURNS)
             ]
         for name in KINDS:
             now, before = (1000 * min(turn[side][name] for turn in turns) for side in (0, 1))

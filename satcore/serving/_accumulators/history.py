@@ -21,6 +21,7 @@ from satcore.serving._ledger.journal import Changes
 from satcore.serving._ledger.rows import HISTORY
 from satcore.serving._ledger.scheme import Accumulator, Observed
 from satcore.serving._settings import Settings
+from satcore.serving._switching import give_way
 
 MOST_PERIODS = 32
 _MOST_SHARES = 8  # in a period
@@ -164,6 +165,7 @@ class Histories(Accumulator):
                 )
             else:
                 history = History.decode(contents)
+            give_way()
             others = stats.rows()[0] if len(history.shown) < _MOST_FOLLOWED else list(history.shown)
             ids = np.union1d(changes.ids[own], others).astype(np.uint32)
             added = changes.figures[own].copy()
@@ -173,4 +175,5 @@ class Histories(Accumulator):
             figures[places] += added
             least[places] = added[:, layout["shown"]]
             history.extend(settings, draft.now, ids, figures, least)
+            give_way()
             rows.put(draft.store, HISTORY, f"{key:x}", history.encode())
