@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 
@@ -33,27 +34,32 @@ def serve(live: Recommender[str], segments: list[str], rng: np.random.Generator)
             live.reward(decision.ticket)
 
 
+def bytes_written(transaction: Transaction) -> int:
+    tables = transaction.written.values()
+    return sum(len(key) + len(row.value) for rows in tables for key, row in rows.items())
+
+
 def busy_syncs(url: str, segments: int, arms: int, syncs: int) -> tuple[float, float, float]:
     """The mean ms of 200 decisions and their sync, and the mean and the most kB that it writes."""
-    clock, rng, seconds, written = Clock(), np.random.default_rng(0), [], [0]
-    put: Callable[..., None] = Transaction.put
+    clock, rng, seconds, written = Clock(), np.random.default_rng(0), [], []
+    begin, transactions = Transaction.__init__, list[Transaction]()
 
-    def counted_put(own: Transaction, table: str, key: str, value: bytes, *rest: int) -> None:
-        written[-1] += len(key) + len(value)
-        put(own, table, key, value, *rest)
+    def begin_and_note(own: Transaction) -> None:
+        begin(own)
+        transactions.append(own)
 
-    setattr(Transaction, "put", counted_put)  # noqa: B010 (mypy forbids the assignment)
-    with worker(url, arms, clock) as live:
+    with patch.object(Transaction, "__init__", begin_and_note), worker(url, arms, clock) as live:
         fill(live, segments, arms)
         for _ in range(syncs):
             requests = rng.integers(segments, size=200).astype(str).tolist()
             clock.time += 1
-            written.append(0)
+            transactions.clear()
             start = time.perf_counter()
             serve(live, requests, rng)
             live.sync()
             seconds.append(time.perf_counter() - start)
-    steady = written[11:]  # from when each sync closes as many as it opens
+            written.append(sum(map(bytes_written, transactions)))
+    steady = written[10:]  # from when each sync closes as many as it opens
     return statistics.mean(seconds[10:]) * 1e3, statistics.mean(steady) / 1e3, max(steady) / 1e3
 
 
