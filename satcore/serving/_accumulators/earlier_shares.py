@@ -48,11 +48,12 @@ def remember(draft: Draft, earlier: Mapping[int, Sequence[TestPlan]]) -> None:
             own = array("d", [shares.get(arm, 0) for arm in present.arms]).tobytes()
             sets[plan.number] = sets.pop(plan.number, own)
         kept = list(sets)[-max(_MOST_SHARES // len(present.arms), _FEWEST_SETS) :]
-        table = np.zeros((len(kept), len(present.arms)))
-        for row, number in zip(table, kept, strict=True):
-            row[: len(sets[number]) // 8] = np.frombuffer(sets[number])
+        # A set from before an arm was added is filled up with zeros.
+        size = 8 * len(present.arms)
+        filled = bytearray().join([sets[number].ljust(size, b"\0") for number in kept])
+        table = np.frombuffer(filled).reshape(len(kept), len(present.arms))
         table[:, list(present.removed)] = 0
-        header = {"numbers": kept, "sizes": [8 * len(present.arms)] * len(kept)}
+        header = {"numbers": kept, "sizes": [size] * len(kept)}
         rows.put(draft.store, SHARES, f"{key:x}", rows.pack(header, table))
 
 
