@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from satcore._core.contextual.learning import solve
 from satcore._core.contextual.model import Model
+from satcore._core.contextual.solving import solve
 from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.model_segment import ModelSegment, prepare_for_requests

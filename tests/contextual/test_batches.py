@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 
 from reference.contextual import Reference
 from reference.model_scores import blank, scores_of, with_constant
-from satcore._core.contextual import learning, vectors
+from satcore._core.contextual import learning, solving, vectors
 from satcore._core.contextual.blocks import put_blocks, read_blocks
 from satcore.contextual._packing import BLOCK_SUMS, packings
 from support import assert_answers_ctrl_c
@@ -135,7 +135,7 @@ def test_a_batch_can_be_taken_back_by_its_sites():
     model, clicks = blank(items, 10, 3, variance=0.1), clicks_for(scores)
     sites = learning.learn_rows(model, arms, inputs, clicks, np.ones(5000))
     learning.add_sites(model, arms, inputs, -np.column_stack([sites, np.ones(5000), clicks]))
-    learning.solve(model)
+    solving.solve(model)
     assert scores_of(model, arms[:99], inputs[:99])[0] == pytest.approx(0, abs=1e-8)
 
 
@@ -161,7 +161,7 @@ def test_the_sums_of_many_arms_move_to_another_model(sizes):
     assert rows[3, 1:].tolist() == block.join(model.block_numbers(3), BLOCK_SUMS).tolist()
     copy.put_common(model.common_numbers())
     put_blocks(copy, every, block.places(BLOCK_SUMS), rows)
-    learning.solve(copy)
+    solving.solve(copy)
     assert not copy.block_numbers(ARMS - 1).any()
     assert scores_of(copy, arms, inputs)[0] == pytest.approx(scores_of(model, arms, inputs)[0])
 

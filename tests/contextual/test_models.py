@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 import satcore as sc
 from reference.contextual import Reference
-from satcore._core.contextual import learning, vectors
+from satcore._core.contextual import solving, vectors
 from support_contextual import (
     ARMS,
     ITEMS,
@@ -55,8 +55,8 @@ def test_the_means_are_those_of_one_joint_posterior(shape, family, steps):
         elif change == 1:
             policy.remove_arm("b")
             model = policy._snapshot()[1]
-            learning.solve_later(model)
-            learning.solve(model)
+            solving.solve_later(model)
+            solving.solve(model)
             assert model.common_numbers()[4:] == pytest.approx(
                 policy._snapshot()[1].common_numbers()[4:]
             )

@@ -2,23 +2,12 @@ from libc.stdint cimport int64_t
 
 from satcore._core.contextual.likelihood cimport Site
 from satcore._core.contextual.model cimport Model
-from satcore._core.structures cimport NO_ARM, Arm
+from satcore._core.structures cimport Arm
 
 
-cdef enum:
-    # Work, in multiplications, after which a long computation looks for Ctrl-C.
-    WORK_BUDGET = 1 << 26
-
-
-# These two need a model that is solved.
+# This needs a model that is solved.
 cdef Site learn(Model model, Arm arm, const double* input, double reward,
                 double exposure) noexcept nogil
-cdef void retire(Model model, Arm arm) noexcept nogil
-cdef int64_t solve_some(Model model) noexcept nogil
-
-
-cdef inline bint is_solved(Model model) noexcept nogil:
-    return model.unsolved_from == NO_ARM
 
 
 cdef inline int64_t work_of_round(Model model) noexcept nogil:

@@ -5,17 +5,18 @@
 
 import numpy as np
 
-from satcore._core.contextual.learning import solve
+from satcore._core.contextual.solving import solve
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy, memset
 
 from satcore._core.contextual.chances cimport FINE
-from satcore._core.contextual.learning cimport is_solved, learn
+from satcore._core.contextual.learning cimport learn
 from satcore._core.contextual.likelihood cimport logistic
 from satcore._core.contextual.model cimport INPUT_ROOM, Model, require_arm
 from satcore._core.contextual.rule cimport Rule, choose, list_chances, rule_of
 from satcore._core.contextual.scores cimport Scores
+from satcore._core.contextual.solving cimport is_solved
 from satcore._core.stream cimport Stream, follow_forks
 from satcore._core.structures cimport Arm
 

@@ -3,7 +3,7 @@
 A score has an arm's own weights, and may have weights that all arms share (Li, Chu, Langford and
 Schapire 2010). Without items, the own weights are for the context. With them there is only an
 offset, and the shared ones are for the products of the context and the item. Pair features always
-have shared weights. learning.pyx changes a model, and scores.pyx reads it.
+have shared weights. learning.pyx and solving.pyx change a model, and scores.pyx reads it.
 """
 
 import numpy as np

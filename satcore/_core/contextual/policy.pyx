@@ -20,16 +20,11 @@ from libc.string cimport memcpy, memset
 from satcore._core.contextual.candidates cimport open_candidates
 from satcore._core.contextual.chances cimport FINE
 from satcore._core.contextual.encoding cimport Encoder, entries_of, read_pairs, read_pairs_of
-from satcore._core.contextual.learning cimport (
-    WORK_BUDGET,
-    is_solved,
-    learn,
-    retire,
-    solve_some,
-)
+from satcore._core.contextual.learning cimport learn
 from satcore._core.contextual.model cimport INPUT_ROOM, Model
 from satcore._core.contextual.rule cimport Rule, choose, level_of, list_chances, rule_of
 from satcore._core.contextual.scores cimport Scores, arm_at, drop
+from satcore._core.contextual.solving cimport WORK_BUDGET, is_solved, retire, solve_some
 from satcore._core.selection.catalogue cimport Catalogue
 from satcore._core.selection.eligibility cimport Eligibility, close_eligibility
 from satcore._core.stream cimport Stream, follow_forks

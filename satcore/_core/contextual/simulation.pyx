@@ -6,16 +6,11 @@ cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from satcore._core.contextual.learning cimport (
-    WORK_BUDGET,
-    is_solved,
-    learn,
-    solve_some,
-    work_of_round,
-)
+from satcore._core.contextual.learning cimport learn, work_of_round
 from satcore._core.contextual.model cimport INPUT_ROOM, Model
 from satcore._core.contextual.rule cimport Rule, choose, rule_of
 from satcore._core.contextual.scores cimport Scores
+from satcore._core.contextual.solving cimport WORK_BUDGET, is_solved, solve_some
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.kernel cimport Kernel, any_update_index, record
 from satcore._core.stream cimport Stream, draw_below, draw_uniform

@@ -8,9 +8,9 @@ from libc.string cimport memcpy
 
 from satcore._core.contextual.candidates cimport open_candidates
 from satcore._core.contextual.encoding cimport Encoder, entries_of, read_pairs_of
-from satcore._core.contextual.learning cimport WORK_BUDGET
 from satcore._core.contextual.model cimport INPUT_ROOM
 from satcore._core.contextual.scores cimport Scores, arm_at, drop
+from satcore._core.contextual.solving cimport WORK_BUDGET
 from satcore._core.selection.eligibility cimport Eligibility, close_eligibility
 from satcore._core.serving.arms cimport ServedSegment
 from satcore._core.serving.core cimport CatalogueCore, Demand, Pick, name_pick, racer

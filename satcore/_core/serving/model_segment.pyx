@@ -6,13 +6,12 @@ propensity is true however closely they follow the exact Thompson draw's.
 
 import numpy as np
 
-from satcore._core.contextual.learning import solve
+from satcore._core.contextual.solving import solve
 
 cimport cython
 from libc.math cimport INFINITY
 
 from satcore._core.contextual.chances cimport SERVED
-from satcore._core.contextual.learning cimport is_solved
 from satcore._core.contextual.model cimport INPUT_ROOM
 from satcore._core.contextual.rule cimport (
     bound_deviations,
@@ -22,6 +21,7 @@ from satcore._core.contextual.rule cimport (
     share_evenly,
 )
 from satcore._core.contextual.scores cimport DROPPED, arm_at
+from satcore._core.contextual.solving cimport is_solved
 from satcore._core.contextual.vectors cimport vectors
 from satcore._core.serving.arms cimport ArmIndex
 from satcore._core.serving.live_rule cimport mixed

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.contextual import learning
+from satcore._core.contextual import learning, solving
 from satcore._core.contextual.blocks import read_blocks
 from satcore._core.contextual.model import Model
 from satcore._stats.families import Floats
@@ -75,7 +75,7 @@ def add_late_rewards(
         moved = arms_moved_by(model, arms)
         moved, correct = moved[is_tried[moved]], _add_clicks if model.logistic else _add_amounts
         correct(model, moved, moved.searchsorted(arms), changes, exposures)
-    learning.solve(model)
+    solving.solve(model)
 
 
 def _add_amounts(
@@ -152,7 +152,7 @@ def _lag(model: Model, arms: NDArray[np.int32], past: _Arms) -> Floats:
 
 def _describe(model: Model, arms: NDArray[np.int32]) -> _Arms:
     """Describe tried arms. All take the same covariance for the entries with shared weights."""
-    learning.solve(model)
+    solving.solve(model)
     shape, block = model.shape, packings(model)[1]
     own, link, context = shape["own"], shape["link"], shape["context"]
     mean, gains, gram, cross = (

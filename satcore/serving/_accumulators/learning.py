@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.contextual import learning
+from satcore._core.contextual import learning, solving
 from satcore._stats.families import Floats
 from satcore.contextual._spec import ContextualSpec
 from satcore.serving._accumulators.contexts import OUTCOME, Contexts, Learned
@@ -132,7 +132,7 @@ class Learner:
                 model = self._to_change(key, positions[listed]).model
                 learning.add_sites(model, positions[listed], inputs[listed], sites[listed])
                 for _ in range(_FITS_OF_A_WARM_START):
-                    learning.fit_again(model)
+                    solving.fit_again(model)
 
     def _positions(self, decisions: Records) -> NDArray[np.int32]:
         """Give each decision's arm in its model, or -1 if its arm or its segment has gone."""

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.contextual import learning
+from satcore._core.contextual import solving
 from satcore._core.contextual.blocks import put_blocks, read_blocks
 from satcore._core.contextual.model import Model
 from satcore._state import Body
@@ -194,7 +194,7 @@ class Models(Accumulator):
         if np.count_nonzero(model.arm_counts()) != header["tried"]:
             store.damage.add((MODELS, _key(key, COMMON)))
         same_prior = all(np.array_equal(before[name], after[name]) for name in _PRIORS)
-        learning.solve_later(model, () if same_prior else None)
+        solving.solve_later(model, () if same_prior else None)
         self.segments[key] = SegmentModel(model, header["time"], header["half_lives"])
         self.touched.add(key)
 
@@ -238,7 +238,7 @@ class Models(Accumulator):
         for key, segment in self.segments.items():
             tried = segment.model.arm_counts() > 0
             for position in np.flatnonzero(~stays & tried).tolist():
-                learning.take_out_of_shared(segment.model, position)
+                solving.take_out_of_shared(segment.model, position)
                 store.delete(MODELS, _key(key, int(self.order.ids[position])))
                 self.changed.setdefault(key, set())
         self._reorder(order, self.order.ids)
@@ -248,7 +248,7 @@ class Models(Accumulator):
         for key, ids in self.changed.items():
             segment = self.segments[key]
             model, (common, block) = segment.model, packings(segment.model)
-            learning.solve(model)
+            solving.solve(model)
             counts = model.arm_counts()
             if model.scaling() != segment.scaling:
                 ids.update(self.order.ids[counts > 0].tolist())
