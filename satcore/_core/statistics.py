@@ -46,6 +46,9 @@ class Statistics(NamedTuple):
     residuals: Residuals | None = None  # a policy keeps them; a kernel or a store does not
     amounts: NDArray[np.float64] | None = None  # of revenue: a row (sales, squares) for each arm
     watching: Watching | None = None
+    # Of a rule with limits or costs: the numbers of its MetricSums, and then of any that it has
+    # planned from, in a row each.
+    metrics: NDArray[np.float64] | None = None
 
     @property
     def whole(self) -> "Statistics":

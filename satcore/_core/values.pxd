@@ -9,7 +9,7 @@ cdef object arm_key(object arm)
 cdef list read_keys(object arms, str name)
 cdef int read_index(object value, int size, str name) except -1
 cdef double convert_number(object value, str name) except? -1
-cdef list read_numbers(object values, str name)
+cdef list read_numbers(object values, str name, bint keeps_none=*)
 cdef int refuse_reward(double reward) except -1
 cdef int check_totals(double count, double sum, bint bernoulli) except -1
 cdef int refuse_revenue(double reward) except -1

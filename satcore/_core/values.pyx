@@ -103,12 +103,13 @@ cdef double convert_number(object value, str name) except? -1:
     raise TypeError(f"a {name} must be a real number, not {type(value).__name__}: {brief(value)}")
 
 
-cdef list read_numbers(object values, str name):
+cdef list read_numbers(object values, str name, bint keeps_none=False):
     cdef list numbers = []
     cdef str plural = name + "s"
     for value in iterate(values, plural):
         try:
-            numbers.append(value if type(value) is float else convert_number(value, name))
+            is_plain = type(value) is float or (keeps_none and value is None)
+            numbers.append(value if is_plain else convert_number(value, name))
         except (TypeError, ValueError) as error:
             raise at_row(error, len(numbers)) from None
         after_item(values, plural, len(numbers))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from satcore._stats.families import FAMILIES, Family
+from satcore._stats.families import FAMILIES, REVENUE, Family
 
 REWARD = "reward"  # the name of the metric that a rule's threshold is for
 
@@ -25,3 +25,6 @@ class Metric(NamedTuple):
     def of_rule(cls, options: Mapping[str, Any]) -> Self:
         """Give the reward as a rule with these options takes it."""
         return cls(REWARD, FAMILIES[options.get("family")], options.get("lower_is_better", False))
+
+
+COST = Metric("cost", REVENUE, lower_is_better=True)  # of a request, to the two cheapest policies

@@ -61,16 +61,6 @@ cdef double surprise_of(Model model, Arm arm, double reward, Py_ssize_t rows) no
 
 
 cdef class ContextualCore:
-    # All are set once, by _start. The model and the catalogue always hold the same arms.
-    cdef Model model
-    cdef Catalogue catalogue
-    cdef Encoder encoder
-    cdef Scores scores
-    cdef Stream stream
-    cdef Rule rule
-    cdef bint satisfices
-    cdef Arm recent  # the last arm selected, whose update needs no look-up; always in range
-
     @classmethod
     def __class_getitem__(cls, item):
         return GenericAlias(cls, item)
@@ -83,19 +73,21 @@ cdef class ContextualCore:
         if not 0 < model.size == len(catalogue.labels) or encoder.width != model.shape.context:
             raise ValueError("the model does not fit its arms and features")
         with cython.critical_section(self):
-            if self.model is not None:
+            if self.encoder is not None:
                 raise ValueError("this policy is already initialised")
             self.catalogue, self.encoder, self.scores = catalogue, encoder, scores
             self.stream, self.rule, self.satisfices = stream, rule, threshold is not None
             self.model = model
 
-    cdef inline int require_started(self) except -1:
+    @cython.final
+    cdef int require_started(self) except -1:
         if self.model is None:
             raise ValueError("this policy was never initialised: a subclass must extend a rule, "
                              "such as ContextualSatThompson, and call its __init__")
         return 0
 
-    cdef inline int make_ready(self) except -1:
+    @cython.final
+    cdef int make_ready(self) except -1:
         """Call it first in a critical section. It may run Python code, but not at its end."""
         follow_forks(self.stream)
         while not is_solved(self.model):

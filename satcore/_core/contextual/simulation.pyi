@@ -20,7 +20,7 @@ class RowRun:
 class ModelRun(RowRun):
     def __new__(
         cls,
-        means: NDArray[np.float64],
+        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, bool],
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,
@@ -38,7 +38,7 @@ class ModelRun(RowRun):
 class PlainRun(RowRun):
     def __new__(
         cls,
-        means: NDArray[np.float64],
+        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, bool],
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,
@@ -47,6 +47,7 @@ class PlainRun(RowRun):
         kernel: Kernel,
         statistics: Statistics,
         own_stream: Stream,
+        inputs: NDArray[np.float64] | None,
     ) -> Self: ...
     def advance(self) -> None: ...
 
@@ -54,7 +55,7 @@ class PlainRun(RowRun):
 class CallingRun(RowRun):
     def __new__(
         cls,
-        means: NDArray[np.float64],
+        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, bool],
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,

@@ -11,6 +11,7 @@ from satcore._core.contextual.model cimport INPUT_ROOM, Model
 from satcore._core.contextual.rule cimport Rule, choose, rule_of
 from satcore._core.contextual.scores cimport Scores
 from satcore._core.contextual.solving cimport WORK_BUDGET, is_solved, solve_some
+from satcore._core.models.metric_sums cimport put_context
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.kernel cimport Kernel, any_update_index, record
 from satcore._core.stream cimport Stream, draw_below, draw_uniform
@@ -20,6 +21,8 @@ from satcore._core.values cimport aligned
 
 cdef enum:
     MEASURES = 3
+    COST = 3  # with costs, this measure and the mean reward follow the regrets
+    MEAN_REWARD = 4
 
 
 ctypedef struct Feedback:
@@ -31,10 +34,12 @@ ctypedef struct Feedback:
 cdef class RowRun:
     """The environment's side: the rows in random order, rewards, their delay, and the regret.
 
-    `levels` has each row's level under each measure. One thread owns a run and everything in it.
+    `table` has each row's and arm's mean; its cost, or else None; and whether an arm pays its mean
+    itself. `levels` has each row's level under each measure. One thread owns a run.
     """
 
-    cdef const double[:, ::1] means, levels
+    cdef const double[:, ::1] means, costs, levels
+    cdef bint pays_means
     cdef const int64_t[::1] checkpoints
     cdef int64_t horizon, delay
     cdef Stream stream
@@ -42,21 +47,25 @@ cdef class RowRun:
 
     cdef int64_t[::1] order  # this pass's rows so far, and then the others
     cdef int64_t[::1] pulls
-    cdef double regret[MEASURES]
+    cdef double regret[MEAN_REWARD + 1]
     cdef double[:, ::1] recorded  # by measure and checkpoint
     cdef Py_ssize_t checkpoints_passed
     cdef unsigned char[::1] waiting  # a ring of Feedback; empty if none is seen by the horizon
 
-    def __cinit__(self, const double[:, ::1] means not None, const double[:, ::1] levels not None,
+    def __cinit__(self, table, const double[:, ::1] levels not None,
                   const int64_t[::1] checkpoints not None, int64_t horizon, int64_t delay,
                   Stream stream not None, *_player):
+        cdef const double[:, ::1] means = aligned(table[0])
+        self.costs, self.pays_means = None if table[1] is None else aligned(table[1]), table[2]
+        if self.costs is not None and np.shape(self.costs) != np.shape(means):
+            raise ValueError("the costs do not fit the environment")
         if not 0 < means.shape[0] == levels.shape[0] or levels.shape[1] != MEASURES or delay < 0:
             raise ValueError("the levels do not fit the environment")
-        self.means, self.levels = aligned(means), aligned(levels)
+        self.means, self.levels = means, aligned(levels)
         self.checkpoints, self.horizon, self.delay = aligned(checkpoints), horizon, delay
         self.stream, self.order = stream, np.arange(means.shape[0], dtype=np.int64)
         self.pulls = np.zeros(means.shape[1], np.int64)
-        self.recorded = np.zeros((MEASURES, checkpoints.shape[0]))
+        self.recorded = np.zeros((MEASURES + 2 * (self.costs is not None), checkpoints.shape[0]))
         self.waiting = np.zeros((delay if delay < horizon else 0) * sizeof(Feedback), np.uint8)
 
     def outcome(self):
@@ -75,13 +84,18 @@ cdef class RowRun:
         """Pull the arm in the row. Return whether feedback is due, and leave it in the argument."""
         cdef double mean = self.means[feedback.row, feedback.arm]
         cdef Py_ssize_t measure, column = self.checkpoints_passed
-        feedback.reward = draw_uniform(self.stream.rng) < mean
+        feedback.reward = mean
+        if not self.pays_means:
+            feedback.reward = draw_uniform(self.stream.rng) < mean
+        if self.costs is not None:
+            self.regret[<int>COST] += self.costs[feedback.row, feedback.arm]
+            self.regret[<int>MEAN_REWARD] += mean
         self.step += 1
         self.pulls[feedback.arm] += 1
         for measure in range(MEASURES):
             self.regret[measure] += max(self.levels[feedback.row, measure] - mean, 0.0)
         if column < self.checkpoints.shape[0] and self.checkpoints[column] == self.step:
-            for measure in range(MEASURES):
+            for measure in range(self.recorded.shape[0]):
                 self.recorded[measure, column] = self.regret[measure]
             self.checkpoints_passed += 1
         if not self.waiting.shape[0]:
@@ -101,7 +115,7 @@ cdef class ModelRun(RowRun):
     cdef const double[:, ::1] inputs
     cdef Stream own_stream
 
-    def __cinit__(self, means, levels, checkpoints, horizon, delay, stream, Model model not None,
+    def __cinit__(self, table, levels, checkpoints, horizon, delay, stream, Model model not None,
                   threshold, alpha, const double[:, ::1] inputs not None,
                   Stream own_stream not None):
         if (
@@ -137,12 +151,22 @@ cdef class ModelRun(RowRun):
 
 @cython.final
 cdef class PlainRun(RowRun):
-    """A plain rule's run, which ignores the contexts."""
+    """A kernel's run. It ignores the contexts, unless `inputs` has them encoded for it.
+
+    A rule that weighs costs is told what each request has cost.
+    """
 
     cdef Kernel kernel
+    cdef const double[:, ::1] inputs
 
-    def __cinit__(self, means, levels, checkpoints, horizon, delay, stream, Kernel kernel not None,
-                  statistics, Stream own_stream not None):
+    def __cinit__(self, table, levels, checkpoints, horizon, delay, stream, Kernel kernel not None,
+                  statistics, Stream own_stream not None, inputs):
+        self.inputs = None if inputs is None else aligned(inputs)
+        if inputs is not None and (
+            kernel.metrics is None
+            or np.shape(self.inputs) != (self.means.shape[0], kernel.metrics.width)
+        ):
+            raise ValueError("the rule does not fit the contexts")
         kernel.start(self.means.shape[1], own_stream)
         kernel.restore(statistics)
         self.kernel = kernel
@@ -157,9 +181,20 @@ cdef class PlainRun(RowRun):
                 if kernel.needs_prepare:
                     kernel.prepare()
                 kernel.query.effort += CHOICE_EFFORT
-                feedback.row, feedback.arm = self.next_row(), kernel.choose()
-                if self.play(&feedback):
-                    record(kernel, feedback.arm, feedback.reward, any_update_index)
+                feedback.row = self.next_row()
+                self.enter(feedback.row)
+                feedback.arm = kernel.choose()
+                if not self.play(&feedback):
+                    continue
+                self.enter(feedback.row)
+                record(kernel, feedback.arm, feedback.reward, any_update_index)
+                if kernel.takes_ungraded and self.costs is not None:
+                    kernel.record_metric(feedback.arm, kernel.metrics.metrics - 1,
+                                         self.costs[feedback.row, feedback.arm])
+
+    cdef inline void enter(self, int64_t row) noexcept nogil:
+        if self.inputs is not None:
+            put_context(self.kernel.metrics, &self.inputs[row, 0])
 
 
 @cython.final
@@ -168,7 +203,7 @@ cdef class CallingRun(RowRun):
 
     cdef object select, update
 
-    def __cinit__(self, means, levels, checkpoints, horizon, delay, stream, select, update):
+    def __cinit__(self, table, levels, checkpoints, horizon, delay, stream, select, update):
         self.select, self.update = select, update
 
     def advance(self):

@@ -178,9 +178,9 @@ cdef inline bint extend(Tally* latest, Tally added, double level, double sign) n
 
 
 cdef inline double mean_in_range(const Detector* detector, Tally latest) noexcept nogil:
-    """Where a view counts as less than 1, a mean of clicks can pass 1."""
+    """A rate can leave its range where a view counts as less than 1, or allows for its context."""
     cdef double mean = latest.sum / latest.count
-    return min(mean, 1.0) if detector.model.is_rate else mean
+    return min(max(mean, 0.0), 1.0) if detector.model.is_rate else mean
 
 
 cdef inline bint shows(const Detector* detector, Tally tally, Tally latest, double level,

@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t
 
 from satcore._core.models.changes cimport Detector, Watch
 from satcore._core.models.family cimport Belief, Tally
+from satcore._core.models.metric_sums cimport MetricSums
 from satcore._core.models.revenue cimport Amounts
 from satcore._core.models.reward_model cimport RewardModel, belief
 from satcore._core.selection.choice cimport EFFORT_BUDGET, Query
@@ -31,6 +32,12 @@ cdef class Kernel:
     cdef Detector detector
     cdef Watch* watches
     cdef Tally* whole
+
+    # Only a rule with limits or costs has these. One that `takes_ungraded` weighs them itself.
+    cdef MetricSums metrics
+    cdef dict metric_places  # by name, of those that the caller may record
+    cdef bint takes_ungraded
+    cdef Arm* within_limits  # scratch, if the rule leaves its limits to `narrow`
 
     cdef RewardModel model
     cdef Arm control              # the arm that the threshold follows, or NO_ARM
@@ -66,6 +73,13 @@ cdef class Kernel:
     cdef void before_reward(self, Arm arm) noexcept nogil
     cdef void after_rewards(self, Arm arm, Tally added) noexcept nogil
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil
+    # `squares` is below 0 if it is not known.
+    cdef void after_totals(self, Arm arm, Tally added, double squares) noexcept nogil
+    cdef void record_ungraded(self, Arm arm) noexcept nogil
+    cdef void record_metric(self, Arm arm, Py_ssize_t metric, double value) noexcept nogil
+    cdef void set_cost(self, Arm arm, double cost) noexcept nogil
+    cdef bytearray copy_metrics(self)
+    cdef int restore_metrics(self, object numbers) except -1
     cdef void append(self) noexcept nogil
     cdef void remove(self, Arm arm) noexcept nogil
     # Make the kernel ready to choose. It is the only method that may run Python code, and so the
@@ -97,6 +111,7 @@ cdef class Kernel:
     cdef void expect_updates(self, Py_ssize_t updates) noexcept nogil
     # Add sales whose rewards have just been added to the arm's tally.
     cdef void add_amounts(self, Arm arm, double sales, double squares) noexcept nogil
+    cdef void narrow(self) noexcept nogil
     cdef bytearray copy_tallies(self)
     cdef bytearray copy_amounts(self)
     cdef bytearray copy_watching(self)
@@ -134,6 +149,17 @@ ctypedef void (*UpdateIndex)(Kernel kernel, Arm arm) noexcept nogil
 
 cdef inline Arm any_choose(Kernel kernel) noexcept nogil:
     return kernel.choose()
+
+
+cdef inline Arm choose_within_limits(Kernel kernel) noexcept nogil:
+    if likely(kernel.within_limits == NULL):
+        return kernel.choose()
+    cdef const Arm* among = kernel.query.among
+    cdef Arm arm, among_size = kernel.query.among_size
+    kernel.narrow()
+    arm = kernel.choose()
+    kernel.query.among, kernel.query.among_size = among, among_size
+    return arm
 
 
 cdef inline void any_update_index(Kernel kernel, Arm arm) noexcept nogil:

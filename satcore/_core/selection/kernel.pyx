@@ -8,9 +8,10 @@ from libc.math cimport INFINITY
 from libc.string cimport memmove, memset
 
 from satcore._core.models.changes cimport NO_CHANGE, Change, Memory, follow, new_detector
+from satcore._core.models.limits cimport breach_of
 from satcore._core.models.revenue cimport Pool, pool_of
 from satcore._core.models.reward_model cimport ANY_REWARDS, model_of
-from satcore._core.selection.choice cimport pick_any
+from satcore._core.selection.choice cimport list_eligible, pick_any
 
 # The growth of the sales, or of their sum of squares, after which the pool is estimated anew.
 cdef double REPOOL_AFTER = 0.05
@@ -28,6 +29,7 @@ cdef class Kernel:
         PyMem_Free(self.amounts)
         PyMem_Free(self.watches)
         PyMem_Free(self.whole)
+        PyMem_Free(self.within_limits)
         PyMem_Free(self.block)
 
     cdef size_t structure_bytes(self, Arm capacity) noexcept nogil:
@@ -99,6 +101,12 @@ cdef class Kernel:
         self.model, self.detector, self.detects_changes = model, detector, detects_changes
         self.follows_rewards |= detects_changes
 
+    def keep_metrics(self, MetricSums sums not None, dict places not None):
+        """Keep those sums, which nothing else may use. `places` has those to record, by name."""
+        if self.capacity or sums.size or not set(places.values()) <= set(range(sums.metrics)):
+            raise ValueError("a kernel takes new sums before it has started")
+        self.metrics, self.metric_places = sums, dict(places)
+
     cdef int start(self, Py_ssize_t size, Stream stream) except -1:
         if self.size:
             raise ValueError("a kernel serves one owner")
@@ -111,6 +119,8 @@ cdef class Kernel:
         if self.detects_changes:
             memset(self.watches, 0, size * sizeof(Watch))
             memset(self.whole, 0, size * sizeof(Tally))
+        while self.metrics is not None and self.metrics.size < size:
+            self.metrics.append()
         self.size = self.query.size = <Arm>size
         self.stream = stream
         self.query.rng = stream.rng
@@ -131,6 +141,10 @@ cdef class Kernel:
         if self.detects_changes:
             self.watches = <Watch*>resized(self.watches, sizeof(Watch), capacity)
             self.whole = <Tally*>resized(self.whole, sizeof(Tally), capacity)
+        if self.metrics is not None:
+            self.metrics.reserve(capacity)
+            if not self.takes_ungraded:
+                self.within_limits = <Arm*>resized(self.within_limits, sizeof(Arm), capacity)
         cdef char* block = <char*>PyMem_Malloc(
             self.structure_bytes(capacity) + capacity * (sizeof(double) + sizeof(Arm) + 1)
         )
@@ -172,6 +186,31 @@ cdef class Kernel:
             self.detector.last.at = total_of(self.whole, self.size)
             start_afresh(self)
 
+    cdef void after_totals(self, Arm arm, Tally added, double squares) noexcept nogil:
+        self.after_rewards(arm, added)
+
+    cdef void record_ungraded(self, Arm arm) noexcept nogil:
+        pass
+
+    cdef void record_metric(self, Arm arm, Py_ssize_t metric, double value) noexcept nogil:
+        self.metrics.add_value(arm, metric, value, value, self.total)
+
+    cdef void set_cost(self, Arm arm, double cost) noexcept nogil:
+        pass
+
+    cdef void narrow(self) noexcept nogil:
+        """Restrict the query to the eligible arms that break their limits least."""
+        cdef Arm i, size = 0, listed = list_eligible(&self.query)
+        cdef double breach, least = INFINITY
+        for i in range(listed):
+            breach = breach_of(self.metrics, self.query.listed[i])
+            if breach < least:
+                least, size = breach, 0
+            self.within_limits[size] = self.query.listed[i]
+            size += breach == least
+        if 0 < size < listed:
+            self.query.among, self.query.among_size = self.within_limits, size
+
     cdef void record_totals(self, Arm arm, double count, double sum) noexcept nogil:
         accumulate(self, arm, count, sum, any_update_index)
 
@@ -201,6 +240,8 @@ cdef class Kernel:
         if self.detects_changes:
             self.whole[self.size] = Tally(0, 0)
             memset(&self.watches[self.size], 0, sizeof(Watch))
+        if self.metrics is not None:
+            self.metrics.append()
         self.size += 1
         self.query.size = self.size
         self.update_membership(self.size - 1)
@@ -212,6 +253,8 @@ cdef class Kernel:
         close_gap(self.amounts, sizeof(Amounts), arm, self.size)
         close_gap(self.watches, sizeof(Watch), arm, self.size)
         close_gap(self.whole, sizeof(Tally), arm, self.size)
+        if self.metrics is not None:
+            self.metrics.remove(arm)
         self.control -= arm < self.control
         self.detector.last.arm = position_after(self.detector.last.arm, arm)
         self.detector.last.faller = position_after(self.detector.last.faller, arm)
@@ -246,6 +289,15 @@ cdef class Kernel:
         memmove(memory + whole + watches, &self.detector.last, sizeof(Change))
         return copy
 
+    cdef bytearray copy_metrics(self):
+        """Copy the rows of `Statistics.metrics`, one after another, if there are any."""
+        return None if self.metrics is None else self.metrics.copy_numbers()
+
+    cdef int restore_metrics(self, object numbers) except -1:
+        (own,) = numbers
+        self.metrics.load(own, self.size)
+        return 0
+
     cdef int restore(self, object statistics) except -1:
         cdef bytes tallies = np.asarray(statistics.tallies, dtype=np.float64).tobytes()
         cdef double total = statistics.total
@@ -261,6 +313,8 @@ cdef class Kernel:
             repool(self)
         if self.detects_changes:
             restore_watching(self, statistics.watching)
+        if self.metrics is not None:
+            self.restore_metrics(statistics.metrics)
         self.restore_extras(statistics.extras)
         self.total = total
         self.unit_rewards = unit_rewards

@@ -1,3 +1,4 @@
+from satcore._core.models.metric_sums cimport put_context
 from satcore._core.selection.catalogue cimport Catalogue
 from satcore._core.selection.kernel cimport Kernel, Tally, any_update_index, record
 from satcore._core.stream cimport follow_forks
@@ -12,7 +13,16 @@ cdef class PolicyCore:
     cdef double residuals, squares, largest_square  # the fields of statistics.Residuals
 
     cdef Arm* find_rows(self, list keys) except NULL
-    cdef int extend_slate(self, list slate, Py_ssize_t size, list among, list exclude) except -1
+    # A `context` is NULL, or else as wide as the kernel's metrics take it.
+    cdef list slate_in(self, const double* context, Py_ssize_t size, object among, object exclude)
+    cdef int extend_slate(self, const double* context, list slate, Py_ssize_t size, list among,
+                          list exclude) except -1
+    cdef dict probabilities_in(self, const double* context, object among, object exclude)
+    cdef int update_in(self, const double* context, object arm, object reward) except -1
+    cdef int record_in(self, const double* context, object arm, object values) except -1
+
+
+cdef list read_rewards(Kernel kernel, object rewards)
 
 
 cdef inline int require_started(PolicyCore policy) except -1:
@@ -41,6 +51,11 @@ cdef inline void observe(PolicyCore policy, Arm arm, double reward) noexcept:
     if policy.kernel.model.is_normal:
         note_residual(policy, arm, 1, reward)
     record(policy.kernel, arm, reward, any_update_index)
+
+
+cdef inline void enter_context(PolicyCore policy, const double* context) noexcept:
+    if context != NULL:
+        put_context(policy.kernel.metrics, context)
 
 
 cdef inline int make_ready(PolicyCore policy) except -1:

@@ -22,6 +22,7 @@ from cpython.object cimport PyObject
 from libc.string cimport memset
 
 from satcore._core.models.family cimport Belief
+from satcore._core.models.metric_sums cimport MOST_METRICS, read_metrics
 from satcore._core.models.reward_model cimport family_of, refuse, require_reward
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.eligibility cimport (
@@ -32,7 +33,7 @@ from satcore._core.selection.eligibility cimport (
     open_eligibility,
     restrict_kernel,
 )
-from satcore._core.selection.kernel cimport belief_of
+from satcore._core.selection.kernel cimport belief_of, choose_within_limits
 from satcore._core.stream cimport Stream
 from satcore._core.values cimport (
     allocate_arms,
@@ -80,20 +81,39 @@ cdef class PolicyCore:
             return self._slate(1, among, exclude)[0]
         with cython.critical_section(self):
             make_ready(self)
-            self.recent = self.kernel.choose()
+            self.recent = choose_within_limits(self.kernel)
             return <object>PyList_GET_ITEM(self.catalogue.labels, self.recent)
 
     def update(self, arm, reward):
         """Record one reward of an arm."""
-        cdef double value = read_number(reward, "reward")
+        update_one(self, NULL, arm, reward)
+
+    cdef int update_in(self, const double* context, object arm, object reward) except -1:
+        return update_one(self, context, arm, reward)
+
+    def record(self, arm, values):
+        """Record what else was measured of one of an arm's requests, by the metrics' names.
+
+        The metrics are those of the policy's `limits`, and "cost" if it weighs costs. Only the
+        values that are recorded count, so record each 0 too. A bad value stops them all.
+        """
+        self.record_in(NULL, arm, values)
+
+    cdef int record_in(self, const double* context, object arm, object values) except -1:
+        cdef Py_ssize_t places[MOST_METRICS]
+        cdef double numbers[MOST_METRICS]
+        cdef Py_ssize_t i
         cdef Arm position
         require_started(self)
-        require_reward(&self.kernel.model, value)
+        cdef Py_ssize_t size = read_metrics(
+            self.kernel.metrics, self.kernel.metric_places, values, places, numbers
+        )
         with cython.critical_section(self):
-            position = self.recent
-            if PyList_GET_ITEM(self.catalogue.labels, position) != <PyObject*>arm:
-                position = self.catalogue.find(arm_key(arm))
-            observe(self, position, value)
+            position = position_of(self, arm)
+            enter_context(self, context)
+            for i in range(size):
+                self.kernel.record_metric(position, places[i], numbers[i])
+        return 0
 
     def _select_many(self, Py_ssize_t size):
         cdef list picks = []
@@ -102,19 +122,23 @@ cdef class PolicyCore:
             PyErr_CheckSignals()
             with cython.critical_section(self):
                 make_ready(self)
-                picks.append(self.catalogue.labels[self.kernel.choose()])
+                picks.append(self.catalogue.labels[choose_within_limits(self.kernel)])
         return picks
 
     def _slate(self, Py_ssize_t size, among, exclude):
+        return self.slate_in(NULL, size, among, exclude)
+
+    cdef list slate_in(self, const double* context, Py_ssize_t size, object among, object exclude):
         cdef list slate = []
         cdef list among_keys = None if among is None else read_keys(among, "among")
         cdef list excluded = [] if exclude is None else read_keys(exclude, "exclude")
         cdef list taken = excluded
-        while self.extend_slate(slate, size, among_keys, taken):
+        while self.extend_slate(context, slate, size, among_keys, taken):
             taken = excluded + read_keys(slate, "slate")  # which also looks for Ctrl-C
         return slate
 
-    cdef int extend_slate(self, list slate, Py_ssize_t size, list among, list exclude) except -1:
+    cdef int extend_slate(self, const double* context, list slate, Py_ssize_t size, list among,
+                          list exclude) except -1:
         """Add picks to a slate. Return whether it paused before the end, to look for Ctrl-C."""
         cdef Eligibility eligible
         cdef Kernel kernel
@@ -122,6 +146,7 @@ cdef class PolicyCore:
         cdef Py_ssize_t budget = EFFORT_BUDGET + CHOICE_EFFORT * len(exclude)
         with cython.critical_section(self):
             make_ready(self)
+            enter_context(self, context)
             kernel = self.kernel
             open_eligibility(&eligible, self.catalogue, among, exclude, size, True, False)
             restrict_kernel(kernel, &eligible)
@@ -131,7 +156,7 @@ cdef class PolicyCore:
                     if kernel.query.effort > budget:
                         return True
                     kernel.query.effort += CHOICE_EFFORT
-                    self.recent = kernel.choose()
+                    self.recent = choose_within_limits(kernel)
                     slate.append(self.catalogue.labels[self.recent])
                     if len(slate) < size:
                         drop_from_kernel(kernel, &eligible, self.recent)
@@ -143,9 +168,12 @@ cdef class PolicyCore:
         return False
 
     def _probabilities(self, among, exclude):
+        return self.probabilities_in(NULL, among, exclude)
+
+    cdef dict probabilities_in(self, const double* context, object among, object exclude):
         cdef list among_keys = None if among is None else read_keys(among, "among")
         cdef list excluded = [] if exclude is None else read_keys(exclude, "exclude")
-        cdef list labels = [], positions = []
+        cdef list labels = [], positions = [], drawn = []
         cdef bytearray chances, beliefs
         cdef double left_over
         cdef Eligibility eligible
@@ -153,6 +181,7 @@ cdef class PolicyCore:
         cdef Arm arm
         with cython.critical_section(self):
             make_ready(self)
+            enter_context(self, context)
             kernel = self.kernel
             beliefs = PyByteArray_FromStringAndSize(NULL, kernel.size * sizeof(Belief))
             chances = PyByteArray_FromStringAndSize(NULL, kernel.size * sizeof(double))
@@ -162,26 +191,31 @@ cdef class PolicyCore:
             try:
                 kernel.query.chances = <double*>PyByteArray_AS_STRING(chances)
                 kernel.query.share = 1
-                if eligible.size:
-                    kernel.choose()
-                left_over = kernel.query.share
                 for arm in kernel.query.among[:eligible.size]:
                     labels.append(self.catalogue.labels[arm])
                     positions.append(arm)
+                if kernel.within_limits != NULL:
+                    kernel.narrow()
+                if eligible.size:
+                    kernel.choose()
+                left_over = kernel.query.share
+                for arm in kernel.query.among[:kernel.query.among_size]:
+                    drawn.append(arm)
                     (<Belief*>PyByteArray_AS_STRING(beliefs))[arm] = belief_of(kernel, arm)
             finally:
                 lift_restriction(kernel, &eligible)
                 close_eligibility(&eligible)
         if not labels:
             raise ValueError(NO_ELIGIBLE_ARM)
-        shares = np.frombuffer(chances)[positions]
+        shares = np.frombuffer(chances)
         if left_over:
             distinct, which, copies = np.unique(
-                as_rows(beliefs)[positions], axis=0, return_inverse=True, return_counts=True
+                as_rows(beliefs)[drawn], axis=0, return_inverse=True, return_counts=True
             )
             calculator = WinProbability(family_of(&kernel.model, True), 1e-4)
-            shares += left_over * calculator.of_arms(distinct, copies.astype(float))[which.ravel()]
-        return dict(zip(labels, shares.tolist()))
+            wins = calculator.of_arms(distinct, copies.astype(float))
+            shares[drawn] += left_over * wins[which.ravel()]
+        return dict(zip(labels, shares[positions].tolist()))
 
     cdef Arm* find_rows(self, list keys) except NULL:
         cdef Arm* arms = allocate_arms(len(keys))
@@ -195,22 +229,20 @@ cdef class PolicyCore:
         return arms
 
     def _update_many(self, arms, rewards):
-        cdef list keys = read_keys(arms, "arms"), values = read_numbers(rewards, "reward")
+        require_started(self)
+        cdef list keys = read_keys(arms, "arms"), values = read_rewards(self.kernel, rewards)
         cdef Py_ssize_t row = 0
         cdef Arm* positions
-        require_started(self)
         if len(keys) != len(values):
             raise ValueError(f"there are {len(keys)} arms but {len(values)} rewards")
-        try:
-            for row in range(len(keys)):
-                require_reward(&self.kernel.model, values[row])
-        except ValueError as error:
-            raise at_row(error, row) from None
         with cython.critical_section(self):
             positions = self.find_rows(keys)
             self.kernel.expect_updates(len(keys))
             for row in range(len(keys)):
-                observe(self, positions[row], PyFloat_AS_DOUBLE(values[row]))
+                if values[row] is None:
+                    self.kernel.record_ungraded(positions[row])
+                else:
+                    observe(self, positions[row], PyFloat_AS_DOUBLE(values[row]))
             PyMem_Free(positions)
 
     def _update_totals(self, arms, counts, sums, nonzero, squares):
@@ -249,10 +281,28 @@ cdef class PolicyCore:
                 self.kernel.record_totals(positions[row], count, total)
                 if amounts and total > 0:
                     self.kernel.add_amounts(positions[row], sales[row], powers[row])
-                self.kernel.after_rewards(positions[row], Tally(count, total))
+                self.kernel.after_totals(
+                    positions[row], Tally(count, total),
+                    PyFloat_AS_DOUBLE(powers[row]) if amounts else -1,
+                )
             PyMem_Free(positions)
 
-    def _add_arm(self, arm):
+    def _set_costs(self, arms, costs):
+        cdef list keys = read_keys(arms, "arms"), values = read_numbers(costs, "cost")
+        cdef Py_ssize_t row
+        cdef Arm* positions
+        require_started(self)
+        if len(keys) != len(values):
+            raise ValueError(f"there are {len(keys)} arms but {len(values)} costs")
+        with cython.critical_section(self):
+            for key in keys:
+                self.catalogue.find(key)
+            positions = self.find_rows(keys)
+            for row in range(len(keys)):
+                self.kernel.set_cost(positions[row], PyFloat_AS_DOUBLE(values[row]))
+            PyMem_Free(positions)
+
+    def _add_arm(self, arm, double cost=0):
         label = arm_label(arm)
         key = arm_key(label)
         require_started(self)
@@ -260,6 +310,7 @@ cdef class PolicyCore:
             self.kernel.reserve(self.kernel.size + 1)
             self.catalogue.add(key, label)
             self.kernel.append()
+            self.kernel.set_cost(self.kernel.size - 1, cost)
 
     def _remove_arm(self, arm):
         key = arm_key(arm)
@@ -291,7 +342,7 @@ cdef class PolicyCore:
             labels.extend(self.catalogue.labels)
             tallies, amounts = self.kernel.copy_tallies(), self.kernel.copy_amounts()
             watching, control = self.kernel.copy_watching(), self.kernel.control
-            total = self.kernel.total
+            metrics, total = self.kernel.copy_metrics(), self.kernel.total
             unit_rewards = self.kernel.unit_rewards
             number, squares, largest_square = self.residuals, self.squares, self.largest_square
         extras = self.kernel.extras()
@@ -302,6 +353,8 @@ cdef class PolicyCore:
             as_rows(tallies), total, unit_rewards, extras, residuals,
             as_rows(amounts) if amounts else None,
             None if watching is None else as_watching(watching, len(labels)),
+            None if metrics is None else
+            np.frombuffer(metrics).reshape(1 + self.kernel.takes_ungraded, -1),
         )
 
     def _replace_stream(self, Stream stream not None):
@@ -313,6 +366,44 @@ cdef class PolicyCore:
     def _stream_state(self):
         require_started(self)
         return self.kernel.stream.state()
+
+
+cdef inline Arm position_of(PolicyCore policy, object arm) except -1:
+    if PyList_GET_ITEM(policy.catalogue.labels, policy.recent) == <PyObject*>arm:
+        return policy.recent
+    return policy.catalogue.find(arm_key(arm))
+
+
+cdef inline int update_one(PolicyCore policy, const double* context, object arm,
+                           object reward) except -1:
+    cdef double value = 0
+    cdef Arm position
+    require_started(policy)
+    cdef bint is_graded = not (reward is None and policy.kernel.takes_ungraded)
+    if is_graded:
+        value = read_number(reward, "reward")
+        require_reward(&policy.kernel.model, value)
+    with cython.critical_section(policy):
+        position = position_of(policy, arm)
+        enter_context(policy, context)
+        if is_graded:
+            observe(policy, position, value)
+        else:
+            policy.kernel.record_ungraded(position)
+    return 0
+
+
+cdef list read_rewards(Kernel kernel, object rewards):
+    """Check some rewards, and give them as floats. One that is not graded stays None."""
+    cdef list values = read_numbers(rewards, "reward", kernel.takes_ungraded)
+    cdef Py_ssize_t row = 0
+    try:
+        for row in range(len(values)):
+            if values[row] is not None:
+                require_reward(&kernel.model, values[row])
+    except ValueError as error:
+        raise at_row(error, row) from None
+    return values
 
 
 cdef list read_amounts(object values, str name, Py_ssize_t arms):

@@ -12,4 +12,5 @@ def replay_rows(
     arms: NDArray[np.int32],
     rewards: NDArray[np.float64],
     matched: NDArray[np.uint8],
+    inputs: NDArray[np.float64] | None = ...,
 ) -> None: ...

@@ -1,15 +1,19 @@
 from collections.abc import Callable
-from typing import Self, final
+from typing import Self, TypeVar
+
+from typing_extensions import disjoint_base
 
 from satcore._core.contextual.encoding import Encoder
+from satcore._core.serving.arms import ServedSegment
 from satcore._core.serving.core import CatalogueCore
-from satcore._core.serving.model_segment import ModelSegment
 from satcore._core.serving.tickets import Signer
 from satcore._core.serving.worker import _Settings
 from satcore._core.stream import Stream
 
-@final
-class ModelCore(CatalogueCore[ModelSegment]):
+_SegmentT = TypeVar("_SegmentT", bound=ServedSegment)
+
+@disjoint_base
+class ModelCore(CatalogueCore[_SegmentT]):
     def __new__(
         cls,
         settings: _Settings,

@@ -2,7 +2,6 @@
 
 from satcore._core.serving.decision import ContextualDecision
 
-cimport cython
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.string cimport memcpy
 
@@ -18,12 +17,7 @@ from satcore._core.serving.model_segment cimport ModelSegment
 from satcore._core.structures cimport Arm
 
 
-@cython.final
 cdef class ModelCore(CatalogueCore):
-    cdef Encoder encoder
-    cdef Py_ssize_t pair_width
-    cdef Scores scores
-
     def __cinit__(self, settings, signer, clock, queue_limit, stream, Encoder encoder not None,
                   Py_ssize_t pair_width):
         if pair_width < 0 or encoder.width + pair_width + 4 > INPUT_ROOM:

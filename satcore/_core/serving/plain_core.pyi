@@ -1,6 +1,9 @@
 from collections.abc import Callable
 from typing import final
 
+import numpy as np
+from numpy.typing import NDArray
+
 from satcore._core.serving.arms import ArmIndex
 from satcore._core.serving.core import CatalogueCore
 from satcore._core.serving.segment import Segment
@@ -8,6 +11,7 @@ from satcore._core.serving.stats import StoredStats
 
 @final
 class PlainCore(CatalogueCore[Segment]):
+    def set_breaking(self, segment: Segment, ids: NDArray[np.uint32]) -> None: ...
     def update_segment(
         self,
         stats: StoredStats,

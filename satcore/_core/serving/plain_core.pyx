@@ -1,8 +1,10 @@
 """Draws the arms of a Recommender without context."""
 
+import numpy as np
+
 cimport cython
 from libc.math cimport fabs
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.serving.arms cimport ArmIndex, ServedSegment
@@ -11,6 +13,7 @@ from satcore._core.serving.request cimport Request
 from satcore._core.serving.segment cimport NEEDS_REBUILD, Segment
 from satcore._core.serving.shares cimport draw_for_user
 from satcore._core.serving.stats cimport StoredStats
+from satcore._core.structures cimport NO_ARM, Arm
 
 
 @cython.final
@@ -26,10 +29,14 @@ cdef class PlainCore(CatalogueCore):
         cdef Segment segment = <Segment?>served
         cdef Py_ssize_t made = 0
         cdef Pick* pick
-        request.open(segment, among, exclude, demand.wanted, demand.user != NULL)
+        cdef Py_ssize_t breaking = 0 if segment.breaking is None else segment.breaking.shape[0]
+        request.open(segment, among, exclude, demand.wanted + breaking, demand.user != NULL)
         # Resuming costs in proportion to the arms taken: spread that over more work.
         cdef int64_t budget = EFFORT_BUDGET + CHOICE_EFFORT * request.eligible.excluded_size
         demand.eligible = request.eligible.size
+        if breaking:  # A slate that needs those arms too goes on with them in another call.
+            request.drop_breaking()
+            budget += request.effort
         try:
             while made < demand.wanted and request.eligible.size and request.effort <= budget:
                 pick = &picks[made]
@@ -49,6 +56,13 @@ cdef class PlainCore(CatalogueCore):
             request.close()
             request.segment = None
         return made
+
+    def set_breaking(self, Segment segment not None, const uint32_t[::1] ids not None):
+        """Say which arms of a segment break a limit, by their ids and with the worst first."""
+        positions = [segment.arms.position_of_id(id) for id in ids]
+        cdef const Arm[::1] arms = np.array([arm for arm in positions if arm != NO_ARM], np.int32)
+        with cython.critical_section(self.guard):
+            segment.breaking, arms = arms, segment.breaking
 
     def update_segment(self, StoredStats stats not None, ArmIndex arms not None, double now,
                        double longest, give_way):

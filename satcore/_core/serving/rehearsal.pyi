@@ -1,11 +1,11 @@
 from collections.abc import Callable
-from typing import Self, final
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.rewards import Rewards
-from satcore._core.serving.plain_core import PlainCore
+from satcore._core.serving.core import CatalogueCore
 from satcore._core.simulation.run import Run
 from satcore._core.stream import Stream
 
@@ -24,7 +24,7 @@ class RehearsalRun(Run):
         horizon: int,
         delay: int,
         starts: NDArray[np.int64],
-        cores: tuple[PlainCore, ...],
+        cores: tuple[CatalogueCore[Any], ...],
         syncs: tuple[Callable[[], object], ...],
         places: NDArray[np.intp],
         clock: VirtualClock,

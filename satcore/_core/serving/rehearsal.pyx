@@ -89,7 +89,7 @@ cdef class RehearsalRun(Run):
             raise ValueError("the workers do not fit the environment")
         cdef Arm arm = <Arm>self.places[pick.arm]
         play(self, &arm, &value)
-        if value == 0:
+        if value == 0 and not core.ignores_missing:
             return effort
         if self.is_mean:
             delay = 1e6 * self.click_delays[0] * random_standard_exponential(self.rng)

@@ -36,6 +36,7 @@ cdef class Request:
                   bint listed) except -1
     cdef Arm draw(self, double* propensity) except -1 nogil
     cdef void drop(self, Arm arm) noexcept nogil
+    cdef void drop_breaking(self) noexcept nogil
     cdef void close(self) noexcept
 
     cdef int reserve(self, Py_ssize_t size) except -1

@@ -110,6 +110,17 @@ cdef class Request:
         drop_arm(&self.eligible, arm)
         self.exclude(arm)
 
+    cdef void drop_breaking(self) noexcept nogil:
+        """Rule out the arms that break a limit, the worst first, while any other is eligible.
+
+        The request must have been opened with room for them among its picks.
+        """
+        cdef Arm i, arm
+        for i in range(self.segment.breaking.shape[0]):
+            arm = self.segment.breaking[i]
+            if self.eligible.size > 1 and is_eligible(self, arm):
+                self.drop(arm)
+
     cdef void close(self) noexcept:
         cdef Arm i, slot
         for i in range(self.eligible.excluded_size):
@@ -300,3 +311,14 @@ cdef class Request:
         if self.cells != NULL:
             return self.segment.grid.chance(self.cells, slot)
         return chance_in_table(self.table, slot) / (1 - self.ruled_out)
+
+
+cdef bint is_eligible(Request request, Arm arm) noexcept nogil:
+    if request.eligible.listed == NULL:
+        return not request.segment.arms.excluded[arm]
+    cdef Arm half, low = 0, size = request.eligible.size
+    while size > 1:
+        half = size // 2
+        low += half if request.eligible.listed[low + half] <= arm else 0
+        size -= half
+    return request.eligible.listed[low] == arm

@@ -41,6 +41,8 @@ cdef class Segment(ServedSegment):
     cdef Permutation held  # the untried arms that were at their caps at the last sync come first
     cdef Arm held_size
 
+    cdef const Arm[::1] breaking  # the arms that break a limit, the worst first; or None
+
     cdef double* shares  # by arm, once `user=` has needed them since the last sync; else NULL
 
     # The Thompson draw among all arms, if the rule makes one: a table for few slots, else a grid.

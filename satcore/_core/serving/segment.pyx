@@ -46,6 +46,7 @@ cdef class Segment(ServedSegment):
         cdef int cells = FEWEST_CELLS
         cdef bint outgrown = False
         self.key, self.rule, self.arms, self.built_from, self.built_at = key, rule, arms, stats, now
+        self.breaking = None
         self.slots.size = self.trials.size = self.held.size = arms.size
         self.control = NO_ARM if rule.control is None else arms.catalogue.look_up(rule.control)
         if rule.model.has_amounts and stats is not None and stats.layout.figures < 4:

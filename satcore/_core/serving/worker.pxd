@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
+from satcore._core.models.metric_sums cimport MOST_METRICS, MetricSums
 from satcore._core.models.reward_model cimport RewardModel
 from satcore._core.serving.queue cimport QueuedDecision, QueuedReward, WorkQueue
 from satcore._core.serving.slots cimport Slots
@@ -17,7 +18,10 @@ cdef class WorkerCore:
     cdef int64_t window
     cdef Stream stream
     cdef RewardModel reward_model
-    cdef bint adds_events, needs_event
+    cdef bint adds_events, needs_event, ignores_missing
+    cdef MetricSums metrics  # empty, for the ranges of their values; or None
+    cdef dict metric_places  # by name
+    cdef uint64_t metric_events[MOST_METRICS]
     cdef object decision_type
     cdef Py_ssize_t most_slots  # in a slate, or 0 for any number
     cdef public double rotated_share  # of the slates
@@ -46,6 +50,8 @@ cdef class WorkerCore:
                          str segment, int64_t reading, bint restricted)
     cdef uint64_t event_key(self, object event) except? 0
     cdef str take_reward(self, object ticket, object value, object event)
+    cdef str take_values(self, object ticket, object values)
+    cdef str take(self, object ticket, double value, uint64_t event)
     cdef str queue_reward(self, QueuedReward* reward)
 
 

@@ -4,6 +4,7 @@ from typing import Any, Generic, Literal, Protocol, Self, SupportsFloat, TypeVar
 
 from typing_extensions import disjoint_base
 
+from satcore._core.models.metric_sums import MetricSums
 from satcore._core.serving.queue import WorkQueue
 from satcore._core.serving.tickets import Signer
 from satcore._core.stream import Stream
@@ -11,6 +12,7 @@ from satcore._core.stream import Stream
 _SegmentT = TypeVar("_SegmentT")
 
 BITS_OF_A_SLOT: int
+METRIC_EVENTS: int
 
 class _Settings(Protocol):
     @property
@@ -25,7 +27,12 @@ class _Settings(Protocol):
     def adds_events(self) -> bool: ...
     @property
     def most_slots(self) -> int: ...
+    @property
+    def missing(self) -> str: ...
+    @property
+    def recordable(self) -> tuple[MetricSums | None, dict[str, int]]: ...
 
+def event_of_metric(name: str) -> int: ...
 def segment_name(segment: object) -> str: ...
 
 @disjoint_base
@@ -67,4 +74,7 @@ class Worker:
     def _start(self, core: WorkerCore[Any]) -> None: ...
     def reward(
         self, ticket: str | None, value: SupportsFloat = 1.0, *, event: str | int | None = None
+    ) -> Literal["accepted", "expired", "invalid", "pending"]: ...
+    def record(
+        self, ticket: str | None, values: Mapping[str, SupportsFloat]
     ) -> Literal["accepted", "expired", "invalid", "pending"]: ...

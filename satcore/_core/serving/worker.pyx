@@ -16,6 +16,7 @@ from cpython.object cimport PyObject_GenericSetAttr
 from libc.math cimport fabs, llround
 from libc.string cimport memcpy
 
+from satcore._core.models.metric_sums cimport read_metrics
 from satcore._core.models.reward_model cimport model_of, require_reward
 from satcore._core.serving.queue cimport (
     ACCEPTED_REWARDS, EXPIRED_REWARDS, INVALID_REWARDS, HeldReward,
@@ -32,6 +33,12 @@ cdef double LATEST_TIME = 9e9  # in seconds: its microseconds are still exact in
 cdef object allocate = object.__new__
 
 BITS_OF_A_SLOT = SLOT_BITS
+# A metric's value is queued as a reward whose event is at least this, as that of no real one is.
+METRIC_EVENTS = (2**32 - 1) << 32
+
+
+def event_of_metric(str name not None):
+    return METRIC_EVENTS | key_of(name)
 
 
 cpdef str segment_name(object segment):
@@ -55,6 +62,13 @@ cdef class WorkerCore:
         self.signer, self.clock, self.stream, self.guard = signer, clock, stream, object()
         self.work, self.forks_seen = WorkQueue(queue_limit, self.guard), forks
         self.decision_type, self.most_slots = Decision, settings.most_slots
+        self.ignores_missing = settings.missing == "ignore"
+        self.metrics, self.metric_places = settings.recordable
+        cdef Py_ssize_t place
+        for name, place in self.metric_places.items():
+            if not 0 <= place < (0 if self.metrics is None else self.metrics.metrics):
+                raise ValueError("a metric is not among the sums")
+            self.metric_events[place] = event_of_metric(name)
 
     @classmethod
     def __class_getitem__(cls, item):
@@ -196,21 +210,34 @@ cdef class WorkerCore:
                 "the reward needs an event that is not empty, such as its order's number, so that "
                 "a repeat counts only once"
             )
-        return key_of(str(identifier(event, "an event")))
+        return min(key_of(str(identifier(event, "an event"))), METRIC_EVENTS - 1)
 
     cdef str take_reward(self, object text, object value, object event):
+        self.require_ready()
+        cdef double number = read_number(value, "reward")
+        require_reward(&self.reward_model, number)
+        return self.take(text, number, self.event_key(event))
+
+    cdef str take_values(self, object text, object values):
+        cdef Py_ssize_t places[MOST_METRICS]
+        cdef double numbers[MOST_METRICS]
+        cdef Py_ssize_t i
+        cdef str answer = "accepted"
+        self.require_ready()
+        for i in range(read_metrics(self.metrics, self.metric_places, values, places, numbers)):
+            answer = self.take(text, numbers[i], self.metric_events[places[i]])
+        return answer
+
+    cdef str take(self, object text, double value, uint64_t event):
         cdef HeldReward held
         cdef QueuedReward* reward = &held.reward
         cdef Ticket ticket
-        self.require_ready()
-        reward.value = read_number(value, "reward")
-        require_reward(&self.reward_model, reward.value)
-        reward.event = self.event_key(event)
+        reward.value, reward.event = value, event
         cdef Finding finding = FORGED
         if parse_ticket(text, &ticket):
             finding = self.signer.examine(&ticket)
         elif isinstance(text, Decision):
-            raise TypeError("reward takes a decision's ticket, not the decision")
+            raise TypeError("reward and record take a decision's ticket, not the decision")
         if finding == GENUINE or finding == UNDECIDED:
             reward.id, reward.received = ticket.id, self.read_clock()
             reward.received += self.offset
@@ -296,3 +323,11 @@ cdef class Worker:
         a ticket, but does on a bad value.
         """
         return self.started().take_reward(ticket, value, event)
+
+    def record(self, ticket, values):
+        """Queue what else was measured of a decision, by the metrics' names, on any worker.
+
+        The metrics are those of the `limits`, and "cost" for the two cheapest policies. Each counts
+        once for a decision, with its earliest value. It answers as `reward` does.
+        """
+        return self.started().take_values(ticket, values)

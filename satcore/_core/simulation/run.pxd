@@ -6,7 +6,7 @@ from satcore._core.structures cimport Arm, unlikely
 
 
 cdef enum:
-    MEASURES = 3
+    MOST_MEASURES = 5  # three regrets, and then any cost and mean reward
 
 
 cdef class Run:
@@ -23,7 +23,7 @@ cdef class Run:
     cdef const int64_t[::1] starts  # of the phases
     cdef Py_ssize_t phase
     cdef Arm first_row  # of that phase
-    cdef double earlier_regret[MEASURES]  # of the phases before it
+    cdef double earlier_regret[MOST_MEASURES]  # of the phases before it
     cdef int64_t[::1] earlier_pulls
 
     cdef double[:, ::1] recorded  # by measure and checkpoint

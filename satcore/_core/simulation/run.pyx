@@ -11,7 +11,7 @@ cdef class Run:
     def __cinit__(self, Rewards rewards not None, Stream stream not None,
                   const double[:, ::1] gaps not None, const int64_t[::1] checkpoints not None,
                   int64_t horizon, int64_t delay, const int64_t[::1] starts not None, *_player):
-        if gaps.shape[0] != rewards.size or gaps.shape[1] != MEASURES:
+        if gaps.shape[0] != rewards.size or gaps.shape[1] > MOST_MEASURES:
             raise ValueError("the gaps do not fit the environment")
         if not starts.shape[0] or rewards.size % starts.shape[0]:
             raise ValueError("the phases do not fit the environment")
@@ -23,7 +23,7 @@ cdef class Run:
         self.checkpoints = aligned(checkpoints)
         self.horizon = horizon
         self.delay = delay
-        self.recorded = np.zeros((MEASURES, checkpoints.shape[0]))
+        self.recorded = np.zeros((gaps.shape[1], checkpoints.shape[0]))
         self.pulls, self.earlier_pulls = np.zeros((2, self.size), dtype=np.int64)
         self.played = np.empty(self.size, dtype=np.int32)
         self.waiting_arms = np.empty(delay if delay < horizon else 0, dtype=np.int32)
@@ -47,11 +47,11 @@ cdef class Run:
         cdef Py_ssize_t i, column = self.checkpoints_passed
         cdef int measure
         if column < self.checkpoints.shape[0] and self.checkpoints[column] <= self.step:
-            for measure in range(MEASURES):
+            for measure in range(self.gaps.shape[1]):
                 self.recorded[measure, column] = self.regret(measure)
             self.checkpoints_passed += 1
         if self.phase + 1 < self.starts.shape[0] and self.starts[self.phase + 1] <= self.step:
-            for measure in range(MEASURES):
+            for measure in range(self.gaps.shape[1]):
                 self.earlier_regret[measure] = self.regret(measure)
             for i in range(self.arms_played):
                 self.earlier_pulls[self.played[i]] += self.pulls[self.played[i]]

@@ -1,0 +1,3 @@
+from satcore._core.models.metric_sums import MetricSums
+
+def breaches(sums: MetricSums) -> list[float]: ...

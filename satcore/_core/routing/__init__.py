@@ -1,0 +1,1 @@
+"""The cheapest traffic that is good enough: its estimates, prices and shares."""

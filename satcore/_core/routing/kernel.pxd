@@ -1,0 +1,13 @@
+from satcore._core.routing.router cimport Router
+from satcore._core.selection.kernel cimport Kernel
+from satcore._core.structures cimport Arm
+
+
+cdef class CheapestKernel(Kernel):
+    cdef Router router  # Its sums are a copy of `metrics`, as those were when it was last due.
+    cdef bint is_due, has_planned
+    cdef double* passed  # without a context: the arms' shares, added up
+
+    cdef void catch_up(self) noexcept nogil
+    cdef void make_plan(self) noexcept nogil
+    cdef void learn_only(self, Arm arm, double reward) noexcept nogil
