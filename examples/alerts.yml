@@ -25,6 +25,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.deployment }}: the mean reward served misses the threshold."
+      - alert: SatcorePromiseAtRisk
+        expr: max by (deployment) (satcore_segments_at_risk) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.deployment }}: a promise, a limit or a budget is not being kept."
       - alert: SatcoreThresholdUnreachable
         expr: max by (deployment) (satcore_segments{state="unreachable"}) > 0
         for: 1h

@@ -23,8 +23,8 @@ ORDERS = {
     ],
     "satcore._core": [
         "__init__ rewards statistics stream structures values workspace",
-        *("models", "simulation.run", "selection", "rules", "simulation", "contextual", "serving"),
-        *("graphs", "mdp"),
+        *("models", "simulation.run", "selection", "rules", "simulation", "contextual", "routing"),
+        *("serving", "graphs", "mdp"),
     ],
     "satcore.serving": ["_stores", "_ledger", "_accumulators"],
 }

@@ -1,5 +1,6 @@
 """Bandit policies and environments."""
 
+from satcore.bandits._cheapest import Cheapest
 from satcore.bandits._custom import IndexPolicy
 from satcore.bandits._environments import (
     Bandit,
@@ -10,9 +11,11 @@ from satcore.bandits._environments import (
 )
 from satcore.bandits._gittins import SatGittins
 from satcore.bandits._greedy import EpsilonGreedy, PotentialSat, SimpleSat
+from satcore.bandits._limits import AtLeast, AtMost
 from satcore.bandits._margins import CandidateSat, RiskSensitiveSat
 from satcore.bandits._policy import Policy, load
-from satcore.bandits._status import Change, Status
+from satcore.bandits._promise import CheapestStatus
+from satcore.bandits._status import Change, LimitStatus, Status
 from satcore.bandits._thompson import SatThompson, Thompson
 from satcore.bandits._thresholds import AboveControl, WithinBest
 from satcore.bandits._ucb import UCB1, SatUCB, SatUCBPlus, SatUCL, UncertainUCB
@@ -23,16 +26,21 @@ from satcore.bandits._verdict.record import Verdict
 __all__ = [
     "UCB1",
     "AboveControl",
+    "AtLeast",
+    "AtMost",
     "Bandit",
     "BernoulliBandit",
     "CandidateSat",
     "CategoricalBandit",
     "Change",
+    "Cheapest",
+    "CheapestStatus",
     "Comparison",
     "DriftingBandit",
     "EpsilonGreedy",
     "GaussianBandit",
     "IndexPolicy",
+    "LimitStatus",
     "Policy",
     "PotentialSat",
     "RiskSensitiveSat",

@@ -22,15 +22,20 @@ from satcore.bandits._rule import RuleSpec
 class Bandit:
     """The base of the environments. Arms are positions, from 0.
 
-    `seed` governs only `pull`: an `Evaluator` gives each run a stream of its own.
+    `seed` governs only `pull`: an `Evaluator` gives each run a stream of its own. `costs` has
+    what a pull of each arm costs, and gives an evaluator's results their `cost` and `mean_reward`.
     """
+
+    _costs: NDArray[np.float64] | None = None
 
     def __init__(self) -> None:
         raise TypeError("Bandit is a base class: use one such as BernoulliBandit")
 
-    def _set_up(self, rewards: Rewards, means: NDArray[np.float64], seed: Seed) -> None:
+    def _set_up(
+        self, rewards: Rewards, means: NDArray[np.float64], costs: ArrayLike | None, seed: Seed
+    ) -> None:
         self._rewards = rewards
-        self._means = means
+        self._means, self._costs = means, costs_like(means, costs)
         self._stream = private_stream(seed, Role.ENVIRONMENT)
 
     def _phase_starts(self) -> NDArray[np.int64]:
@@ -40,6 +45,11 @@ class Bandit:
     def means(self) -> NDArray[np.float64]:
         """A copy of each arm's mean reward."""
         return self._means.copy()
+
+    @property
+    def costs(self) -> NDArray[np.float64] | None:
+        """A copy of the costs, in the shape of the means, or None without any."""
+        return None if self._costs is None else self._costs.copy()
 
     def _reward_range(self) -> tuple[float, float]:
         """Give the lowest and the highest reward."""
@@ -62,9 +72,11 @@ class BernoulliBandit(Bandit):
     1.0
     """
 
-    def __init__(self, means: ArrayLike, *, seed: Seed = None) -> None:
+    def __init__(
+        self, means: ArrayLike, *, costs: ArrayLike | None = None, seed: Seed = None
+    ) -> None:
         chances = check.reals("means", means, 1, 0, 1)
-        self._set_up(BernoulliRewards(chances[:, None]), chances, seed)
+        self._set_up(BernoulliRewards(chances[:, None]), chances, costs, seed)
 
 
 class GaussianBandit(Bandit):
@@ -74,7 +86,14 @@ class GaussianBandit(Bandit):
     2.0
     """
 
-    def __init__(self, means: ArrayLike, std: ArrayLike = 1.0, *, seed: Seed = None) -> None:
+    def __init__(
+        self,
+        means: ArrayLike,
+        std: ArrayLike = 1.0,
+        *,
+        costs: ArrayLike | None = None,
+        seed: Seed = None,
+    ) -> None:
         centres = check.reals("means", means, 1)
         array_fits("std", std)
         if np.ndim(std) == 0:
@@ -84,7 +103,7 @@ class GaussianBandit(Bandit):
         if len(spreads) != len(centres):
             raise ValueError(f"there are {len(centres)} means but {len(spreads)} values of std")
         rewards = GaussianRewards(np.column_stack([centres, spreads]))
-        self._set_up(rewards, centres, seed)
+        self._set_up(rewards, centres, costs, seed)
 
     def _reward_range(self) -> tuple[float, float]:
         centres, spreads = self._rewards.parameters().T
@@ -100,7 +119,14 @@ class CategoricalBandit(Bandit):
     array([1.75, 3.  ])
     """
 
-    def __init__(self, values: ArrayLike, weights: ArrayLike, *, seed: Seed = None) -> None:
+    def __init__(
+        self,
+        values: ArrayLike,
+        weights: ArrayLike,
+        *,
+        costs: ArrayLike | None = None,
+        seed: Seed = None,
+    ) -> None:
         payouts = check.reals("values", values, 1)
         rows = check.reals("weights", weights, 2, 0)
         if rows.shape[1] != len(payouts):
@@ -114,7 +140,7 @@ class CategoricalBandit(Bandit):
         table = np.hstack([cumulative / totals, np.broadcast_to(payouts, rows.shape)])
         # Summed exactly, so that a mean does not depend on the machine's BLAS.
         means = np.array([math.fsum(row) for row in (rows * payouts).tolist()]) / totals[:, 0]
-        self._set_up(CategoricalRewards(table), means, seed)
+        self._set_up(CategoricalRewards(table), means, costs, seed)
 
     def _reward_range(self) -> tuple[float, float]:
         cumulative, payouts = np.split(self._rewards.parameters(), 2, axis=1)
@@ -129,13 +155,21 @@ class DriftingBandit(Bandit):
         means: A row for each phase, and a column for each arm.
         starts: For each phase, the number of steps before it: 0, and then rising. The last phase
             never ends. Each call of `pull` is a step, and each run of an `Evaluator` starts at 0.
+        costs: One for each arm, or a row of them for each phase.
 
     >>> env = DriftingBandit([[1.0, 0.0], [0.0, 1.0]], starts=[0, 2])
     >>> [env.pull(0) for _ in range(3)]
     [1.0, 1.0, 0.0]
     """
 
-    def __init__(self, means: ArrayLike, starts: ArrayLike, *, seed: Seed = None) -> None:
+    def __init__(
+        self,
+        means: ArrayLike,
+        starts: ArrayLike,
+        *,
+        costs: ArrayLike | None = None,
+        seed: Seed = None,
+    ) -> None:
         chances = check.reals("means", means, 2, 0, 1)
         steps = check.wholes("starts", starts, 1)
         if len(steps) != len(chances):
@@ -150,7 +184,7 @@ class DriftingBandit(Bandit):
                 f"the phases are out of order: starts[{i + 1}] is {steps[i + 1]}, "
                 f"which is not after {steps[i]}"
             )
-        self._set_up(BernoulliRewards(chances.reshape(-1, 1)), chances, seed)
+        self._set_up(BernoulliRewards(chances.reshape(-1, 1)), chances, costs, seed)
         self._starts, self._steps = steps, Steps(steps)
 
     @property
@@ -169,6 +203,17 @@ class DriftingBandit(Bandit):
     def pull(self, arm: int) -> float:
         """Draw a reward of the arm at that position, under the means in force, and move on."""
         return self._steps.pull(self._rewards, arm, self._stream)
+
+
+def costs_like(means: NDArray[np.float64], costs: ArrayLike | None) -> NDArray[np.float64] | None:
+    """Check the costs of each arm, or of each row and arm, and give them in the means' shape."""
+    if costs is None:
+        return None
+    array_fits("costs", costs)
+    given = check.reals("costs", costs, 2 if means.ndim == np.ndim(costs) == 2 else 1, 0, 1e100)
+    if given.shape not in (means.shape, means.shape[-1:]):
+        raise ValueError(f"costs has the shape {given.shape}, but means has {means.shape}")
+    return np.array(np.broadcast_to(given, means.shape), order="C")
 
 
 def is_compiled(env: object) -> TypeGuard[Bandit]:

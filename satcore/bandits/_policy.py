@@ -17,7 +17,8 @@ from satcore._resumable import Resumable, call_text, load_as, own_rules, rule_na
 from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
 from satcore.bandits import _saving
-from satcore.bandits._rule import RuleSpec, ServedForm
+from satcore.bandits._accounts import Accounts
+from satcore.bandits._rule import RuleSpec, ServedForm, new_sums
 from satcore.bandits._status import ArmT_co, Status, assess, level_of
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_of, decode_options
 
@@ -103,7 +104,10 @@ class Policy(PolicyCore[ArmT], Resumable):
         rule = self._rule.threshold
         if not isinstance(rule, RelativeThreshold):
             return rule
-        return level_of(rule, *self._snapshot(), self._rule.metric.lower_is_better)
+        arms, statistics = self._snapshot()
+        if statistics.metrics is not None:
+            statistics = self._accounts(statistics).for_the_level(statistics)
+        return level_of(rule, arms, statistics, self._rule.metric.lower_is_better)
 
     @property
     def threshold_rule(self) -> Threshold | None:
@@ -173,7 +177,17 @@ class Policy(PolicyCore[ArmT], Resumable):
         They are those that the rule goes by, and so lack what it has forgotten after a change.
         """
         arms, statistics = self._snapshot()
-        return assess(arms, statistics, self._rule.options, check.confidence(confidence))
+        level, options = check.confidence(confidence), self._rule.options
+        status = assess(arms, statistics, options, level)
+        if statistics.metrics is None:
+            return status
+        return self._accounts(statistics).within_limits(status, statistics, statistics.total, level)
+
+    def _accounts(self, statistics: Statistics) -> Accounts:
+        assert statistics.metrics is not None
+        sums = new_sums(self._rule.options, self._rule.width)
+        sums.load(statistics.metrics[0], len(statistics.tallies))
+        return Accounts(self._rule.options, sums)
 
     def __repr__(self) -> str:
         if "_rule" not in vars(self):
@@ -184,16 +198,21 @@ class Policy(PolicyCore[ArmT], Resumable):
         return _saving.describe(self._rule, *self._snapshot(), self._stream_state())
 
     def _resume(self, body: Body) -> None:
-        rule = checked_rule(body["rule"], decode_options(body["options"]))
+        self._resume_as(checked_rule(body["rule"], decode_options(body["options"])), body)
+
+    def _resume_as(self, rule: RuleSpec, body: Body) -> None:
         self._start(rule.make_kernel(), *_saving.interpret(body, rule))
         self._rule = rule
 
 
 def checked_rule(name: str, options: Body) -> RuleSpec:
-    """Specify a rule by name. Its options pass the same checks as those given to its class."""
+    """Specify a rule by name. Its options pass the same checks as those given to its class.
+
+    The one arm is given as a mapping, which serves both as arms and as their costs.
+    """
     constructor: Callable[..., Policy[int | str]] = rule_named(Policy, name)
     control = control_of(options.get("threshold"))
-    return constructor(1 if control is None else [control], **options)._rule
+    return constructor({0 if control is None else control: 0}, **options)._rule
 
 
 def takes_threshold(rule: type[Policy[Any]]) -> bool:

@@ -4,12 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from satcore._core.models.metric_sums import MetricSums
 from satcore._core.selection.kernel import Kernel
-from satcore._stats.metrics import Metric
-from satcore.bandits._thresholds import AboveControl, Threshold, control_position
+from satcore._state import Body
+from satcore._stats.metrics import COST, REWARD, Metric
+from satcore.bandits._limits import metrics_of, weighs_costs
+from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, control_position
 
 # The options of a rule with a family that `Kernel.assume` reads, in place of the constructor.
-_ASSUMED = "family", "prior", "scale", "detect_changes", "lower_is_better"
+_ASSUMED = "family", "prior", "scale", "detect_changes", "lower_is_better", "limits"
 
 
 class ServedForm(NamedTuple):
@@ -40,11 +43,13 @@ class RuleSpec:
         name: The rule's name in the registry, which is that of its policy class.
         options: The constructor's keywords, checked and in plain form.
         kernel_type: The compiled rule, which takes its own options as keywords.
+        width: The numbers in a context, with its leading 1. Only a rule with costs can have more.
     """
 
     name: str
     options: Mapping[str, Any]
     kernel_type: Callable[..., Kernel]
+    width: int = 1
 
     @property
     def threshold(self) -> Threshold | None:
@@ -77,10 +82,43 @@ class RuleSpec:
 
     def new_kernel(self) -> Kernel:
         """Make the kernel from its own options. It assumes nothing of the rewards yet."""
+        if weighs_costs(self.options):
+            return self.kernel_type(new_sums(self.options, self.width), slack_of(self.options))
         assumed = () if self.family is None else _ASSUMED
         return self.kernel_type(**{k: v for k, v in self.options.items() if k not in assumed})
 
     def make_kernel(self) -> Kernel:
         kernel = self.new_kernel()
         kernel.assume(self.options)
+        if metrics_of(self.options):
+            kernel.keep_metrics(new_sums(self.options, self.width), places_of(self.options))
         return kernel
+
+
+def slack_of(options: Body) -> float:
+    """Give the slack of a rule's `WithinBest`, or 0 for any other threshold."""
+    threshold = options["threshold"]
+    return threshold.slack if isinstance(threshold, WithinBest) else 0.0
+
+
+def places_of(options: Body) -> dict[str, int]:
+    """Give the place of each metric that a caller may record, by its name."""
+    return {each.name: i for i, each in enumerate(metrics_of(options)) if each.name != REWARD}
+
+
+def new_sums(options: Body, width: int) -> MetricSums:
+    """Make empty sums for a rule's metrics. A relative threshold's slack stands for its level."""
+    levels = {name: limit.level for name, limit in options.get("limits", {}).items()}
+    if has_costs := weighs_costs(options):
+        levels[REWARD] = -slack_of(options) or options["threshold"]
+        levels[COST.name] = options["budget"] or 0
+    described: list[Body] = [
+        {
+            "family": each.family.name,
+            "lower_is_better": each.lower_is_better,
+            "level": levels[each.name],
+            "is_cost": has_costs and each is COST,
+        }
+        for each in metrics_of(options)
+    ]
+    return MetricSums(described, width, options.get("detect_changes", True))

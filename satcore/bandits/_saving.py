@@ -3,14 +3,15 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
 from satcore._core.statistics import LastChange, Residuals, Statistics, Watching
 from satcore._core.stream import Stream
 from satcore._core.values import check_tallies, read_arms
 from satcore._state import Body
-from satcore.bandits._rule import RuleSpec
+from satcore.bandits._limits import metrics_of
+from satcore.bandits._rule import RuleSpec, new_sums
 from satcore.bandits._thresholds import control_of, encode_options
 
 _LARGEST_COUNT = 2.0**53
@@ -37,6 +38,7 @@ def describe(
         "residuals": list(statistics.residuals or Residuals()),
         "stream": stream,
         **({} if statistics.watching is None else {"watching": _described(statistics.watching)}),
+        **({} if statistics.metrics is None else {"metrics": statistics.metrics.tolist()}),
     }
 
 
@@ -75,7 +77,20 @@ def interpret(body: Body, rule: RuleSpec) -> tuple[list[int | str], Stream, Stat
     if rule.detects_changes:
         watching = _watching(body["watching"], len(arms), family.is_rate or unit_rewards)
     statistics = Statistics(tallies, total, unit_rewards, extras, residuals, amounts, watching)
+    if metrics_of(rule.options):
+        statistics = statistics._replace(metrics=checked_sums(body["metrics"], rule, len(arms)))
     return arms, Stream.from_state(body["stream"]), statistics
+
+
+def checked_sums(saved: ArrayLike, rule: RuleSpec, arms: int) -> NDArray[np.float64]:
+    """Check the numbers of a rule's metrics. No value of theirs can do harm, but for an index."""
+    numbers = check.reals("metrics", saved, 2, -1e300, 1e300)
+    for row in numbers:
+        new_sums(rule.options, rule.width).load(row, arms)
+        check.real(
+            "the changed arm", LastChange(*row[-len(LastChange._fields) :]).arm, -1, arms - 1
+        )
+    return numbers
 
 
 def _tallies(body: Body, arms: int, unit_rewards: bool) -> NDArray[np.float64]:

@@ -1,6 +1,7 @@
 """What a policy knows, with confidence intervals."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, Literal, TypeAlias, TypeVar
 
@@ -11,6 +12,7 @@ from satcore import _notebook
 from satcore._core.statistics import Statistics
 from satcore._state import Body
 from satcore._stats.metrics import Metric
+from satcore.bandits._limits import AtLeast, AtMost
 from satcore.bandits._thresholds import (
     AboveControl,
     RelativeThreshold,
@@ -25,6 +27,7 @@ _MOST_SHOWN = 20  # arms, in a notebook
 
 ArmT_co = TypeVar("ArmT_co", bound=int | str, covariant=True)
 State: TypeAlias = Literal["confident", "satisfied", "unreachable", "exploring"]
+Promise: TypeAlias = Literal["kept", "at risk", "unreachable"]
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,36 @@ class Change(Generic[ArmT_co]):
 
 
 @dataclass(frozen=True, eq=False)
+class LimitStatus:
+    """How one limit stands. The arrays are read-only, in the order of the arms.
+
+    Attributes:
+        limit: The limit.
+        count: The values that were recorded of all the traffic.
+        mean: Their mean, or NaN if there are none.
+        interval: A confidence interval for it, which holds however often it is read.
+        state: "kept" if the traffic's mean keeps the limit, allowing for the requests without a
+            value; "unreachable" if no choice of arms can; and else "at risk".
+        means: Each arm's mean since its last change, or NaN if it has no value.
+        lower: Lower bounds on the arms' true means.
+        upper: The upper bounds.
+    """
+
+    limit: AtMost | AtLeast
+    count: float
+    mean: float
+    interval: tuple[float, float]
+    state: Promise
+    means: NDArray[np.float64]
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+
+    def _is_past(self, means: NDArray[np.float64]) -> NDArray[np.bool_]:
+        level = self.limit.level
+        return means > level if isinstance(self.limit, AtMost) else means < level
+
+
+@dataclass(frozen=True, eq=False)
 class Status(Generic[ArmT_co]):
     """A policy's knowledge at one moment. The arrays are read-only, in the order of `arms`.
 
@@ -64,6 +97,8 @@ class Status(Generic[ArmT_co]):
             None without a threshold. For a relative one, the bounds of the arms that it follows
             are allowed for too.
         last_change: The latest change that `detect_changes` has found, or None.
+        limits: How each of the policy's limits stands, by its metric's name. For `SatThompson`, an
+            arm that breaks one counts neither as the leader nor for the state.
     """
 
     arms: tuple[ArmT_co, ...]
@@ -74,13 +109,19 @@ class Status(Generic[ArmT_co]):
     leader: ArmT_co | None
     state: State | None
     last_change: Change[ArmT_co] | None = field(default=None, kw_only=True)
+    limits: Mapping[str, LimitStatus] = field(default_factory=dict, kw_only=True)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Open a pickle, even one from before the limits."""
+        vars(self).update({"limits": {}, **state})
 
     def to_frame(self) -> "DataFrame":
         """Give a pandas frame with a row for each arm. Needs pandas."""
         return _notebook.frame({"arm": list(self.arms), **self._columns()})
 
     def _columns(self) -> dict[str, NDArray[np.float64]]:
-        return {"count": self.counts, "mean": self.means, "lower": self.lower, "upper": self.upper}
+        own = {"count": self.counts, "mean": self.means, "lower": self.lower, "upper": self.upper}
+        return own | {f"mean {name}": each.means for name, each in self.limits.items()}
 
     def _repr_html_(self) -> str:
         """Show the arms with the most observations."""

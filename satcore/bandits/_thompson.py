@@ -15,6 +15,7 @@ from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore._state import Body
 from satcore._stats.families import FamilyName, family_named
+from satcore.bandits._limits import Limits, limits_option
 from satcore.bandits._policy import Arms, ArmT, Policy
 from satcore.bandits._rule import RuleSpec, ServedForm
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, checked_threshold
@@ -62,6 +63,9 @@ class SatThompson(Policy[ArmT]):
             mean, and `AboveControl(0.05)` asks for 5% below the control's.
         detect_changes: Whether to forget an arm's past once its mean has changed. If it no longer
             reaches the threshold, the other arms also get a new chance.
+        limits: An `AtMost` or `AtLeast` for each metric that `record` is given, by its name. The
+            rule picks among the arms that may keep them all, or else among those that come closest.
+            A choice then takes time in proportion to the arms.
 
     >>> policy = SatThompson(["a", "b", "c"], threshold=0.02, seed=0)
     >>> policy.update_totals(["b"], counts=[1000], sums=[35])
@@ -82,11 +86,13 @@ class SatThompson(Policy[ArmT]):
         scale: float = 1.0,
         lower_is_better: bool = False,
         detect_changes: bool = True,
+        limits: Limits | None = None,
         seed: Seed = None,
     ) -> None:
         threshold, model = checked_threshold(threshold), _model(family, prior, scale)
         model["lower_is_better"] = check.flag("lower_is_better", lower_is_better)
         model["detect_changes"] = check.flag("detect_changes", detect_changes)
+        model |= limits_option(limits)
         remedy = "family='gaussian', or family='revenue' for amounts of 0 or more"
         family_named(family).require_threshold(threshold, remedy)
         patience = check.real("patience", patience, 0)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from satcore import _checks as check
 from satcore._core.values import arm_label
 from satcore._text import first_few
+from satcore.bandits._limits import decode_limits, encode_limits
 
 _NAMES_OF_A_CONTROL = ("control", "ctrl", "baseline", "original")
 
@@ -133,12 +134,14 @@ def decode_threshold(saved: object) -> Threshold:
     return checked_threshold(saved)
 
 
-def encode_options(options: Mapping[str, object]) -> dict[str, object]:
-    return {name: encode_threshold(value) for name, value in options.items()}
+def encode_options(options: Mapping[str, Any]) -> dict[str, object]:
+    encoded = {name: encode_threshold(value) for name, value in options.items()}
+    return encoded | ({"limits": encode_limits(options["limits"])} if "limits" in options else {})
 
 
 def decode_options(saved: Mapping[str, object]) -> dict[str, object]:
+    decoders = {"threshold": decode_threshold, "limits": decode_limits}
     return {
-        name: decode_threshold(value) if name == "threshold" else value
+        name: decoders[name](value) if name in decoders else value
         for name, value in dict(saved).items()
     }

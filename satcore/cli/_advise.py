@@ -7,6 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from satcore.cli import _counts, _options, _output
+from satcore.cli._advise_costs import advise_costs
+from satcore.cli._priced import read_priced
 from satcore.evaluation import Traffic
 from satcore.logs import advise_threshold
 from satcore.logs._totals import ColumnNames
@@ -31,6 +33,9 @@ def advise(
     encoding: _options.Encoding = "utf-8",
     decimal: _options.DecimalMark = None,
     columns: _options.ArmColumns = None,
+    costs: _options.Costs = None,
+    features: _options.FeatureColumns = None,
+    categorical: _options.Categorical = None,
     sheet: _options.Sheet = None,
     missing: _options.MissingCells = None,
     summaries: _options.SummaryRows = None,
@@ -52,7 +57,11 @@ def advise(
     workers: _options.Workers = 1,
     as_json: _options.AsJson = False,
 ) -> None:
-    """Compare thresholds for SatThompson on the arms in a file, and recommend one."""
+    """Compare thresholds for SatThompson on the arms in a file, and recommend one.
+
+    With --costs and --columns, it shows instead what each threshold costs with Cheapest, and where
+    quality becomes dear.
+    """
     candidates = _options.numbers("--threshold", ",".join(threshold)) if threshold else None
     kind = _counts.checked_family(family)
     if per_second is None and (window is not None or click_delay or workers != 1):
@@ -60,10 +69,22 @@ def advise(
     traffic = None if per_second is None else Traffic(per_second, click_delay, workers)
     if plot is not None:
         _output.prepare_plot(plot, files)
+    options = _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit)
+    if costs:
+        if len(files) > 1 or count or warm_start or traffic or kind != "bernoulli" or reward_cap:
+            raise ValueError(
+                "--costs takes one file with each arm's score in each row, and none of --count, "
+                "--warm-start, --per-second, --family and --reward-cap"
+            )
+        priced = read_priced(files[0], None, columns, costs, features, categorical, options)
+        advise_costs(priced, candidates, horizon, runs, seed, plot, as_json)
+        return
+    if features or categorical:
+        raise ValueError("--features and --categorical are for --costs")
     sums = _counts.read_counts(
         files,
         _counts.without_defaults(ColumnNames(arm, count, reward, nonzero, squares), columns),
-        _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit),
+        options,
         columns=columns,
         family=kind,
         reward_cap=reward_cap,

@@ -1,6 +1,6 @@
 """`satcore compare`: race policies on the arms of a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
@@ -10,27 +10,35 @@ from typer import Argument, Option
 
 from satcore import _checks as check
 from satcore._resumable import own_rules
-from satcore.bandits import AboveControl, BernoulliBandit, Policy, WithinBest
+from satcore.bandits import AboveControl, BernoulliBandit, Cheapest, Policy, WithinBest
 from satcore.bandits._policy import rules, takes_relative, takes_threshold
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_position
 from satcore.bandits._totals import Totals
 from satcore.cli import _counts, _options, _output
+from satcore.cli._compare_costs import compare_costs
 from satcore.cli._compare_features import read_table
-from satcore.contextual import ContextualPolicy, ContextualSatThompson, Features
+from satcore.cli._priced import read_priced
+from satcore.contextual import ContextualCheapest, ContextualPolicy, ContextualSatThompson, Features
 from satcore.evaluation import Evaluator, Result, Results
 from satcore.evaluation._regret import MEASURES, Levels
 from satcore.evaluation._summary import summarise
 from satcore.logs._totals import ColumnNames
 
+Rule: TypeAlias = type[Policy[int | str]] | type[ContextualPolicy[int | str]]
+
 _USUAL_POLICIES = ["SatGittins", "SatThompson", "SatUCB", "SatUCBPlus", "Thompson", "UCB1"]
 _SHOWN = ("satisficing_regret", "regret")
-_USUAL_WITH_FEATURES = [*own_rules(ContextualPolicy), "SatThompson", "Thompson"]
+_CHEAPEST: dict[str, Rule] = {"ContextualCheapest": ContextualCheapest, "Cheapest": Cheapest}
+_CONTEXTUAL: dict[str, Rule] = {
+    name: rule for name, rule in own_rules(ContextualPolicy).items() if name not in _CHEAPEST
+}
+_USUAL_WITH_FEATURES = [*_CONTEXTUAL, "SatThompson", "Thompson"]
+_USUAL_WITH_COSTS = [*_CHEAPEST, "SatThompson", "Thompson"]
 _POLICY_HELP = (
     f"Repeatable: {', '.join(rules())}, or all. By default {', '.join(_USUAL_POLICIES)}. With "
-    f"--features, by default {', '.join(_USUAL_WITH_FEATURES)}."
+    f"--features, by default {', '.join(_USUAL_WITH_FEATURES)}. With --costs, by default "
+    f"{', '.join(_USUAL_WITH_COSTS)}."
 )
-
-Rule: TypeAlias = type[Policy[int | str]] | type[ContextualPolicy[int | str]]
 
 
 def compare(
@@ -53,17 +61,13 @@ def compare(
     runs: Annotated[int, Option(help="The runs of each policy.")] = 20,
     seed: _options.RandomSeed = 0,
     delay: Annotated[int, Option(help="The steps before a reward is seen.")] = 0,
-    plot: Annotated[Path | None, Option(help="Draw the regrets into this image file.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the results into this image file.")] = None,
     encoding: _options.Encoding = "utf-8",
     decimal: _options.DecimalMark = None,
     columns: _options.ArmColumns = None,
-    features: Annotated[
-        list[str] | None,
-        Option(help="With --columns, the columns of each row's context: a pattern, or names."),
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, Option(help="The features whose numbers are categories.")
-    ] = None,
+    costs: _options.Costs = None,
+    features: _options.FeatureColumns = None,
+    categorical: _options.Categorical = None,
     sheet: _options.Sheet = None,
     missing: _options.MissingCells = None,
     summaries: _options.SummaryRows = None,
@@ -74,15 +78,26 @@ def compare(
 
     Rows that name the same arm add up. Satisficing regret sums how far the arms played are below
     the threshold; regret sums how far they are below the best arm. With --features, each row has
-    a context and every arm's rate in it, and contextual policies race beside plain ones.
+    a context and every arm's rate in it, and contextual policies race beside plain ones. With
+    --costs, it gives each policy's cost and mean reward, and an arm pays its number in a row.
     """
     rule = _threshold(threshold, within_best, above_control, control)
-    chosen = _choose(policy, isinstance(rule, RelativeThreshold), bool(features))
+    chosen = _choose(policy, isinstance(rule, RelativeThreshold), bool(features), bool(costs))
     if plot is not None:
         _output.prepare_plot(plot, [] if file is None else [file])
     if categorical and not features:
         raise ValueError("--categorical is for --features")
     options = _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit)
+    if costs:
+        if arm or count or reward or isinstance(rule, AboveControl):
+            raise ValueError(
+                "--costs takes --means or a file's --columns, and --threshold or --within-best"
+            )
+        priced = read_priced(file, means, columns, costs, features, categorical, options)
+        entrants = {e.__name__: _build(e, priced.stated, rule, priced.features) for e in chosen}
+        settings = {"horizon": horizon, "runs": runs, "seed": seed, "delay": delay}
+        compare_costs(priced, entrants, rule, settings, plot, as_json)
+        return
     sums, table, control_place = None, None, 0
     if features:
         if file is None or not columns or means is not None or arm or count or reward:
@@ -126,7 +141,8 @@ def compare(
         progress=_output.shows_progress(),
     )
     described = None if table is None else table.features
-    results = evaluator.run({e.__name__: _build(e, len(rates), rule, described) for e in chosen})
+    free = dict.fromkeys(range(len(rates)), 0.0)
+    results = evaluator.run({e.__name__: _build(e, free, rule, described) for e in chosen})
 
     level, shown = Levels(rule).under(rates[None])[0], Results(results, _SHOWN)
     reaching = int((rates >= level).sum())
@@ -179,27 +195,41 @@ def _describe_rates(rates: NDArray[np.float64], level: float, reaching: int) -> 
 
 
 def _takes_threshold(rule: Rule) -> bool:
-    return takes_threshold(rule) if issubclass(rule, Policy) else rule is ContextualSatThompson
+    if issubclass(rule, Policy):
+        return takes_threshold(rule)
+    return rule in (ContextualSatThompson, ContextualCheapest)
 
 
-def _choose(names: list[str] | None, is_relative: bool, has_features: bool) -> list[Rule]:
+def _choose(
+    names: list[str] | None, is_relative: bool, has_features: bool, has_costs: bool
+) -> list[Rule]:
     """Find the policies. The defaults and "all" are those that fit the threshold and the file."""
-    contextual: dict[str, Rule] = {**own_rules(ContextualPolicy)}
-    every: dict[str, Rule] = {**(contextual if has_features else {}), **rules()}
+    others = _CHEAPEST | _CONTEXTUAL
+    every: dict[str, Rule] = {
+        name: rule
+        for name, rule in others.items()
+        if (has_features or issubclass(rule, Policy)) and (has_costs or name not in _CHEAPEST)
+    } | {**rules()}
     fitting = [
         rule
         for name, rule in every.items()
-        if not is_relative or takes_relative(name) or not _takes_threshold(rule)
+        if not is_relative
+        or takes_relative(name)
+        or name in _CHEAPEST
+        or not _takes_threshold(rule)
     ]
     if not names:
         usual = _USUAL_WITH_FEATURES if has_features else _USUAL_POLICIES
-        return [every[name] for name in usual if every[name] in fitting]
-    known = {name.lower(): [rule] for name, rule in (contextual | every).items()} | {"all": fitting}
+        usual = _USUAL_WITH_COSTS if has_costs else usual
+        return [every[name] for name in usual if every.get(name) in fitting]
+    known = {name.lower(): [rule] for name, rule in (others | every).items()} | {"all": fitting}
     chosen = []
     for name in names:
         key = name.lower().replace("-", "").replace("_", "").replace("+", "plus")
         if key not in known:
             raise ValueError(f"there is no policy {name!r}; choose from {', '.join(every)}, all")
+        if known[key][0] in _CHEAPEST.values() and not has_costs:
+            raise ValueError(f"{known[key][0].__name__} needs the arms' costs: give --costs")
         if known[key][0] not in every.values():
             raise ValueError(f"{known[key][0].__name__} needs a context: give --features")
         if known[key][0] not in fitting:
@@ -209,8 +239,9 @@ def _choose(names: list[str] | None, is_relative: bool, has_features: bool) -> l
 
 
 def _build(
-    rule: Rule, arms: int, threshold: Threshold, features: Features | None
+    rule: Rule, arms: Mapping[int, float], threshold: Threshold, features: Features | None
 ) -> Policy[int | str] | ContextualPolicy[int | str]:
+    """Make a policy. `arms` maps each to its cost, which most rules take no notice of."""
     make: Callable[..., Policy[int | str] | ContextualPolicy[int | str]] = rule
     options = {} if issubclass(rule, Policy) else {"features": features}
     return make(arms, threshold, **options) if _takes_threshold(rule) else make(arms, **options)

@@ -1,10 +1,14 @@
 """The part of `satcore compare` that reads a file with features, and races contextual policies."""
 
+from collections.abc import Mapping
+from itertools import chain, combinations
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from satcore._stats.families import Floats
 from satcore.cli import _output
 from satcore.cli._counts import patterns
 from satcore.contextual import ContextualBandit, Features
@@ -50,31 +54,49 @@ def read_table(
     options: Options,
 ) -> Table:
     """Read the file, and print what was left out."""
-    arm_patterns, feature_patterns = patterns(columns), patterns(features)
+    wanted = {"--columns": columns, "--features": features}
+    (rates, contexts), notes = read_columns(file, wanted, categorical, options)
+    env = ContextualBandit(contexts, as_rates(file, rates, "--features"))
+    return Table(env, list(rates), features_of(contexts, categorical), notes)
+
+
+def read_columns(
+    file: Path, wanted: Mapping[str, list[str]], categorical: list[str], options: Options
+) -> tuple[list[dict[str, NDArray[Any]]], list[str]]:
+    """Read the columns that each option names. Give them with the notes, which it prints too."""
+    named = {option: patterns(texts) for option, texts in wanted.items()}
     with _output.reading():
         found, notes = read_feature_table(
-            file, [*arm_patterns, *feature_patterns], patterns(categorical), options
+            file, [*chain(*named.values())], patterns(categorical), options
         )
     for note in notes:
         _output.note(note.text)
-    arms, names = _matching(list(found), arm_patterns), _matching(list(found), feature_patterns)
-    if both := [name for name in arms if name in names]:
-        raise ValueError(f"--columns and --features both name {listed(both)}")
-    for arm in arms:
-        if found[arm].dtype == object:
+    groups = {option: _matching(list(found), own) for option, own in named.items()}
+    for (first, names), (second, others) in combinations(groups.items(), 2):
+        if both := [name for name in names if name in others]:
+            raise ValueError(f"{first} and {second} both name {listed(both)}")
+    columns = [{name: found[name] for name in names} for names in groups.values()]
+    return columns, [note.text for note in notes]
+
+
+def as_rates(file: Path, columns: Mapping[str, NDArray[Any]], option: str) -> Floats:
+    """Check the arms' columns, all of whose cells that option needs, and put them side by side."""
+    for arm, column in columns.items():
+        if column.dtype == object:
             raise ValueError(f"{file}: the arm's column {arm!r} must hold only rates from 0 to 1")
-        if not (is_rate := (found[arm] >= 0) & (found[arm] <= 1)).all():
+        if not (is_rate := (column >= 0) & (column <= 1)).all():
             row = is_rate.argmin()
-            value = "a blank" if np.isnan(found[arm][row]) else f"{found[arm][row]:g}"
+            value = "a blank" if np.isnan(column[row]) else f"{column[row]:g}"
             raise ValueError(
-                f"{file}: row {row + 1} has {value} for the arm {arm!r}, but --features needs "
+                f"{file}: row {row + 1} has {value} for the arm {arm!r}, but {option} needs "
                 "every arm's rate, from 0 to 1, in every row"
             )
-    contexts = {name: found[name] for name in names}
-    marked = _matching(names, patterns(categorical))
-    env = ContextualBandit(contexts, np.column_stack([found[arm] for arm in arms]))
-    described = Features.from_sample(contexts, categorical=marked)
-    return Table(env, arms, described, [note.text for note in notes])
+    return np.column_stack(list(columns.values()))
+
+
+def features_of(contexts: Mapping[str, NDArray[Any]], categorical: list[str]) -> Features:
+    marked = _matching(list(contexts), patterns(categorical))
+    return Features.from_sample(contexts, categorical=marked)
 
 
 def _matching(names: list[str], wanted: list[str]) -> list[str]:

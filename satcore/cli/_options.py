@@ -16,6 +16,15 @@ ArmColumns = Annotated[
     list[str] | None,
     Option(help="For a file with a column for each arm: a pattern such as 'Ad *', or names: A,B."),
 ]
+Costs = Annotated[
+    list[str] | None,
+    Option(help="Each arm's cost: with --columns, a pattern such as 'c_*' or names; or numbers."),
+]
+FeatureColumns = Annotated[
+    list[str] | None,
+    Option(help="With --columns, the columns of each row's context: a pattern, or names."),
+]
+Categorical = Annotated[list[str] | None, Option(help="The features whose numbers are categories.")]
 Trials = Annotated[str | None, Option(help="The column of trials. Without it, a row is one trial.")]
 Control = Annotated[
     str | None,

@@ -16,7 +16,14 @@ from satcore._text import printable, utc_text
 from satcore.bandits._verdict.words import rounded_chance
 from satcore.cli import _charts, _output
 from satcore.cli._options import DeploymentName, Segments, StoreURL
-from satcore.cli._segments import Segment, busiest_first, by_urgency, heading, segments_of
+from satcore.cli._segments import (
+    Segment,
+    arm_columns,
+    busiest_first,
+    by_urgency,
+    heading,
+    segments_of,
+)
 from satcore.serving import Deployment
 from satcore.serving._accumulators.history import History
 from satcore.serving._attention import EXPLANATIONS
@@ -37,11 +44,13 @@ class Arm(NamedTuple):
     interval: tuple[float, float]
     bar: tuple[int, int, int] | None
     chance_best: str | None
+    more: list[str]  # its cells for any costs and limits
 
 
 class Section(NamedTuple):
     segment: Segment
     arms: list[Arm]
+    more: list[str]  # the titles of those cells
     charts: _charts.Charts | None
     span: tuple[str, str] | None  # of the charts' time
 
@@ -99,14 +108,15 @@ def _reward(value: float, *, is_rate: bool) -> str:
 def _section(deployment: Deployment, segment: Segment, history: History | None) -> Section:
     replica, status = deployment._replica, segment.status
     places = busiest_first(status, segment.leader)[:_MOST_ARMS].tolist()
-    arms = _arms(segment, places)
+    arms, more = _arms(segment, places), list(arm_columns(status))
     if history is None:
-        return Section(segment, arms, None, None)
+        return Section(segment, arms, more, None, None)
     periods = history.up_to(replica.settings, replica.segments[segment.key], deployment._time)
     ids, rule = segment.arm_ids[places].tolist(), status.threshold_rule
     level = rule * status.served_weight if isinstance(rule, float) else None
     start, end = (utc_text(time / 1e6)[:16] for time in (history.start, periods[-1].end))
-    return Section(segment, arms, _charts.draw(history.start, periods, ids, level), (start, end))
+    charts = _charts.draw(history.start, periods, ids, level)
+    return Section(segment, arms, more, charts, (start, end))
 
 
 def _arms(segment: Segment, places: list[int]) -> list[Arm]:
@@ -119,7 +129,8 @@ def _arms(segment: Segment, places: list[int]) -> list[Arm]:
             count, chance = verdict.counts[name], rounded_chance(verdict.chance_best[name])
             mean = verdict.means[name] if verdict.leader is not None else math.nan
             interval = verdict.intervals[name]
-        arms.append(Arm(name, float(status.shares[i]), count, mean, interval, None, chance))
+        more = [cell(i) for cell in arm_columns(status).values()]
+        arms.append(Arm(name, float(status.shares[i]), count, mean, interval, None, chance, more))
     tried = [arm for arm in arms if not math.isnan(arm.mean)]
     means = [0, *(arm.mean for arm in tried)]
     reach = max(means) - min(means)  # a wider interval is cut off, or it would hide the others

@@ -1,19 +1,20 @@
 """A deployment's segments or tests, as `satcore status` and `satcore report` list them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore._text import printable, utc_text
-from satcore.bandits import AboveControl, Verdict, WithinBest
+from satcore.bandits import AboveControl, AtMost, Verdict, WithinBest
 from satcore.logs._reading.notes import counted
 from satcore.serving import Deployment, SegmentStatus
 from satcore.serving._attention import EXPLANATIONS, Concern, concern_of
 
 _TITLES = {"": "The default segment", None: "A segment known only from its rewards"}
+_PROMISES = {"kept": "kept on average", "at risk": "at risk", "unreachable": "out of reach"}
 
 
 class Segment(NamedTuple):
@@ -40,7 +41,7 @@ class Segment(NamedTuple):
     @property
     def state(self) -> str:
         if self.verdict is None:
-            return self.status.state or "baseline"
+            return self.status.promise or self.status.state or "baseline"
         if self.verdict.shipped is not None:
             return "finished"
         return "can stop" if self.verdict.done else "running"
@@ -65,8 +66,14 @@ class Segment(NamedTuple):
                 else ""
             )
             leader = "no leader yet" if self.leader is None else f"the leader is {self.leader!r}"
-            yield printable(f"{title}: {state}{leader}.")
+            if status.promise is None:
+                yield printable(f"{title}: {state}{leader}.")
+            else:
+                level, promise = _threshold(status, False), _PROMISES[status.promise]
+                yield printable(f"{title}: the promise of a mean reward of {level} is {promise}.")
             yield from _served(status)
+            yield from map(printable, _costs(status))
+        yield from map(printable, _limits(status))
         if (change := status.last_change) is not None:
             arm = "an arm that is gone" if change.arm is None else repr(change.arm)
             yield printable(
@@ -114,6 +121,21 @@ def busiest_first(status: SegmentStatus[int | str], leader: int | str | None) ->
     return np.lexsort((-status.shares, np.array([arm != leader for arm in status.arms])))
 
 
+def arm_columns(status: SegmentStatus[int | str]) -> dict[str, Callable[[int], str]]:
+    """Give the titles of the columns for any costs and limits, each with its cell at a place."""
+
+    def cell(values: NDArray[np.float64], form: str) -> Callable[[int], str]:
+        return lambda place: "" if math.isnan(values[place]) else format(values[place], form)
+
+    columns = {}
+    if status.costs is not None and status.mix is not None:
+        columns = {"Cost": cell(status.costs, ".3g"), "Planned": cell(status.mix, ".1%")}
+    for name, limit in status.limits.items():
+        if limit.means is not status.costs:
+            columns[f"Mean {name!r}"] = cell(limit.means, ".3g")
+    return columns
+
+
 def heading(deployment: Deployment) -> str:
     settings = deployment._replica.settings
     decay = f", half-life {settings.half_life / 1e6:,.15g} s" if settings.half_life else ""
@@ -134,12 +156,15 @@ def interval_text(lower: float, upper: float) -> str:
 
 
 def _served(status: SegmentStatus[int | str]) -> Iterator[str]:
-    served = "No decision has closed"
+    is_sample = status.requests > status.served_count + 0.5 and status.promise is not None
+    served = "No closed decision has a grade" if is_sample else "No decision has closed"
     if not math.isnan(status.served_mean):
         served = (
             f"Mean reward served {status.served_mean:.4g} "
             f"({interval_text(*status.served_interval)}) "
-            f"over {status.served_count:,.0f} closed decisions"
+            f"over {status.served_count:,.0f} "
+            + (f"graded of {status.requests:,.0f} " if is_sample else "")
+            + "closed decisions"
         )
     yield f"{served}; {status.open_decisions:,} open."
     if abs(status.served_weight - 1) >= 0.005:
@@ -152,6 +177,24 @@ def _served(status: SegmentStatus[int | str]) -> Iterator[str]:
             f"Over the last {status.recent_count:,.0f} it is {status.recent_mean:.4g} "
             f"({interval_text(*status.recent_interval)})."
         )
+
+
+def _costs(status: SegmentStatus[int | str]) -> Iterator[str]:
+    cost, saving, price = status.mean_cost, status.saving, status.price
+    if cost is None or saving is None or price is None or math.isnan(cost):
+        return
+    against = f"than on the best arm that has been tried, {status.best_arm!r}"
+    less = f", {abs(saving):.0%} {'less' if saving >= 0 else 'more'} {against}"
+    yield f"A request costs {cost:.3g} on average{'' if math.isnan(saving) else less}."
+    if 0 < price < math.inf:
+        yield f"A mean reward that is higher by 0.01 would cost about {price / 100:.2g} more."
+
+
+def _limits(status: SegmentStatus[int | str]) -> Iterator[str]:
+    for name, each in status.limits.items():
+        bound = f"at {'most' if isinstance(each.limit, AtMost) else 'least'} {each.limit.level:g}"
+        mean = "it has no value yet" if math.isnan(each.mean) else f"its mean is {each.mean:.3g}"
+        yield f"The limit of {bound} on {name!r} is {_PROMISES[each.state]}: {mean}."
 
 
 def _threshold(status: SegmentStatus[int | str], lower_is_better: bool) -> str:

@@ -15,12 +15,14 @@ from typer import Option
 
 from satcore import _checks as check
 from satcore._text import printable, table
+from satcore.bandits import AtMost
 from satcore.bandits._thresholds import encode_threshold
 from satcore.cli import _verdict_output
 from satcore.cli._options import DeploymentName, Segments, StoreURL
 from satcore.cli._output import json_text, paragraph
 from satcore.cli._segments import (
     Segment,
+    arm_columns,
     busiest_first,
     by_urgency,
     heading,
@@ -173,22 +175,44 @@ def _document(segment: Segment, status: SegmentStatus[int | str]) -> dict[str, o
         "recent_mean": status.recent_mean,
         "recent_interval": list(status.recent_interval),
         "last_change": status.last_change and asdict(status.last_change),
+        **_promises(status),
         "arms": [],
         **({} if verdict is None else {"verdict": _verdict_output.document(verdict)}),
     }
 
 
+def _promises(status: SegmentStatus[int | str]) -> dict[str, object]:
+    """Describe any limits and any promise. Their lists are in the order of the arms."""
+    found: dict[str, object] = {}
+    if status.limits:
+        found["limits"] = {
+            name: {
+                "at_most" if isinstance(each.limit, AtMost) else "at_least": each.limit.level,
+                **{key: getattr(each, key) for key in ("state", "count", "mean", "interval")},
+            }
+            for name, each in status.limits.items()
+        }
+    if status.mix is not None and status.costs is not None:
+        names = "promise", "requests", "mean_cost", "price", "best_arm", "saving"
+        found |= {name: getattr(status, name) for name in names}
+        found |= {"mix": status.mix.tolist(), "costs": status.costs.tolist()}
+    return found
+
+
 def _arm_table(status: SegmentStatus[int | str], top: int, size: int) -> str:
     """Tabulate the first `top` of `size` arms. Those that the status leaves out have no traffic."""
     shown, rest = np.split(busiest_first(status, status.leader), [top or size])
-    rows = [["Arm", "Share", "Count", "Mean", "95% interval"]]
+    columns = arm_columns(status)
+    rows = [["Arm", "Share", "Count", "Mean", "95% interval", *columns]]
     for i in shown:
         figures = [f"{status.means[i]:.4g}", interval_text(status.lower[i], status.upper[i])]
         rows.append(
             [str(status.arms[i]), f"{status.shares[i]:.1%}", f"{status.counts[i]:,.0f}"]
             + (figures if status.counts[i] >= 1 else ["", ""])
+            + [cell(i) for cell in columns.values()]
         )
     if more := size - len(shown):
         share, count = status.shares[rest].sum(), status.counts[rest].sum()
         rows.append([f"({more:,} more: see --top)", f"{share:.1%}", f"{count:,.0f}", "", ""])
+        rows[-1] += [""] * len(columns)
     return table(rows)

@@ -38,6 +38,7 @@ def document(found: FileVerdict) -> dict[str, object]:
         "period": found.period,
         "user": found.user,
         "shipped": found.shipped,
+        **({"broken_limits": dict(found.broken_limits)} if found.broken_limits else {}),
         "text": str(found),
         "arms": [
             {"arm": arm, "count": count, "mean": found.means[arm], "interval": found.intervals[arm]}

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
 from satcore._seeding import Role, Seed, entropy_from, seed_of_run
+from satcore.bandits._environments import costs_like
 from satcore.contextual._columns import Context, Contexts, columns_of
 
 
@@ -16,25 +17,42 @@ class ContextualBandit:
     Args:
         contexts: A row for each context: a 2-D array, a frame or dicts.
         means: A row for each context, and a column for each arm.
+        costs: What a pull costs: one for each arm, or for each row and arm. An evaluator's results
+            then have `cost` and `mean_reward`, and the two cheapest policies learn these costs.
 
     >>> env = ContextualBandit([[0.0], [1.0]], means=[[1, 0], [0, 1]])
     >>> env.pull(row=1, arm=1)
     1.0
     """
 
-    def __init__(self, contexts: Contexts, means: ArrayLike, *, seed: Seed = None) -> None:
+    _costs: NDArray[np.float64] | None = None
+    _pays_means = False  # The commands set it for a table of scores, which are no chances.
+
+    def __init__(
+        self,
+        contexts: Contexts,
+        means: ArrayLike,
+        *,
+        costs: ArrayLike | None = None,
+        seed: Seed = None,
+    ) -> None:
         columns, chances = columns_of(contexts, "contexts"), check.reals("means", means, 2, 0, 1)
         if columns.rows != len(chances):
             raise ValueError(
                 f"there are {columns.rows:,} contexts, but means has {len(chances):,} rows"
             )
-        self._contexts, self._means = columns, chances
+        self._contexts, self._means, self._costs = columns, chances, costs_like(chances, costs)
         self._rng = np.random.default_rng(seed_of_run(entropy_from(seed), Role.ENVIRONMENT, 0))
 
     @property
     def means(self) -> NDArray[np.float64]:
         """A copy of each arm's mean reward in each row."""
         return self._means.copy()
+
+    @property
+    def costs(self) -> NDArray[np.float64] | None:
+        """A copy of each arm's cost in each row, or None without any."""
+        return None if self._costs is None else self._costs.copy()
 
     def context(self, row: int) -> Context:
         """Give the context of the row of that number, from 0."""

@@ -12,6 +12,7 @@ from satcore import _checks as check
 from satcore._core.contextual.encoding import checked_pairs
 from satcore._core.contextual.model import Model
 from satcore._core.contextual.policy import ContextualCore
+from satcore._core.routing.contextual import RouterCore
 from satcore._core.stream import Stream
 from satcore._core.values import arm_label, read_arms
 from satcore._resumable import Resumable, call_text, rule_name, rule_named
@@ -169,6 +170,7 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
         scores = np.array([means, means - z * deviations, means + z * deviations])
         if self._rule.bernoulli:
             scores = np.exp(-np.logaddexp(0, -scores))
+        scores = scores.clip(self._rule.metric.family.least, self._rule.metric.family.most)
         rows = zip(arms, *scores.tolist(), strict=True)
         return {arm: Prediction(mean, (low, high)) for arm, mean, low, high in rows}
 
@@ -280,7 +282,8 @@ def policy_of(
 def runs_compiled(policy: ContextualPolicy[Any]) -> bool:
     """Tell whether a compiled loop may run a policy: it would skip an own select or update."""
     kind = type(policy)
-    return kind.select is ContextualCore.select and kind.update is ContextualCore.update
+    core = RouterCore if isinstance(policy, RouterCore) else ContextualCore
+    return kind.select is core.select and kind.update is core.update
 
 
 @overload

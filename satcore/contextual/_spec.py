@@ -13,6 +13,8 @@ from satcore._memory import TooLargeError
 from satcore._state import Body
 from satcore._stats.families import Floats
 from satcore._stats.metrics import Metric
+from satcore.bandits._limits import weighs_costs
+from satcore.bandits._thresholds import encode_options
 from satcore.contextual._columns import columns_of
 from satcore.contextual._features import Features, checked_features
 
@@ -25,7 +27,8 @@ class ContextualSpec:
 
     Attributes:
         name: The rule's name in the registry, which is that of its policy class.
-        options: `family` and `prior_variance`, and the rule's `threshold` or `alpha`.
+        options: `family` and `prior_variance`, and the rule's `threshold` or `alpha`; or those of
+            `Cheapest`.
         features: Those of a context.
         item_features: Those of an item, or None if each arm has a model of its own.
         pair_features: How many numbers belong to one context and one arm.
@@ -55,8 +58,8 @@ class ContextualSpec:
 
     @property
     def bernoulli(self) -> bool:
-        """Whether the model is logistic."""
-        return self.metric.family.is_rate
+        """Whether the model is logistic. That of a rule with costs is always linear."""
+        return self.metric.family.is_rate and not weighs_costs(self.options)
 
     @property
     def input_width(self) -> int:
@@ -67,7 +70,7 @@ class ContextualSpec:
         """Give the constructor's keywords as JSON can hold them."""
         items = self.item_features
         return {
-            **self.options,
+            **encode_options(self.options),
             "features": self.features._describe(),
             "item_features": None if items is None else items._describe(),
             "pair_features": self.pair_features,

@@ -17,12 +17,13 @@ from satcore._resumable import Resumable, own_rules
 from satcore._seeding import Seed
 from satcore.bandits import Bandit, Policy
 from satcore.bandits._environments import require_compiled, require_rewards
+from satcore.bandits._limits import refuse_limits
 from satcore.bandits._policy import runs_compiled
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import Threshold, checked_threshold
 from satcore.contextual import ContextualBandit, ContextualPolicy
 from satcore.evaluation._contextual_runs import ContextualRuns
-from satcore.evaluation._own_environments import Environment, OwnWorlds, size_of
+from satcore.evaluation._own_environments import Environment, OwnWorlds, shape_of
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._players import (
     FromFunction,
@@ -31,7 +32,7 @@ from satcore.evaluation._players import (
     require_higher_is_better,
 )
 from satcore.evaluation._progress import Progress
-from satcore.evaluation._regret import MEASURES, Levels
+from satcore.evaluation._regret import MEASURES, WITH_COSTS, Levels
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Job, play_all
 from satcore.evaluation._traffic import Traffic, duration
@@ -63,6 +64,8 @@ class Result:
         sufficient_regret: Sums how far they are below the worst arm that is strictly above the
             threshold, or below the best arm if none is (Rouyer, Ortner and Auer 2024).
         pulls: How often each arm was played by the horizon, with a row a run.
+        cost: If the environment has costs, the mean cost of a step so far. Else None.
+        mean_reward: Likewise the mean of the true means of the arms played so far.
     """
 
     steps: NDArray[np.int64]
@@ -70,6 +73,8 @@ class Result:
     satisficing_regret: NDArray[np.float64]
     sufficient_regret: NDArray[np.float64]
     pulls: NDArray[np.int64]
+    cost: NDArray[np.float64] | None = None
+    mean_reward: NDArray[np.float64] | None = None
 
 
 class Evaluator:
@@ -125,9 +130,10 @@ class Evaluator:
         elif isinstance(env, Bandit) or not callable(env):
             require_compiled(env)
         self._env = env
-        self._size = (
-            env._means.shape[-1] if isinstance(env, Bandit | ContextualBandit) else size_of(env)
-        )
+        if isinstance(env, Bandit | ContextualBandit):
+            self._size, self._has_costs = env._means.shape[-1], env._costs is not None
+        else:
+            self._size, self._has_costs = shape_of(env)
         self._threshold = None if threshold is None else checked_threshold(threshold)
         self._plan = Plan.checked(horizon, runs, seed, checkpoints, workers, executor, progress)
         self._delay = check.whole("delay", delay, 0)
@@ -139,7 +145,7 @@ class Evaluator:
         """Open a pickle. One of satcore 0.1.0 has the delay in a World, and no traffic."""
         if (world := state.pop("_world", None)) is not None:
             state |= {"_delay": world.delay, "_size": len(world.gaps), "_traffic": None}
-        vars(self).update(state)
+        vars(self).update({"_has_costs": False, **state})
 
     def run(self, policies: Mapping[str, Entrant]) -> Results[Result]:
         """Race the policies, given by name.
@@ -162,23 +168,25 @@ class Evaluator:
                 jobs[name] = self._served_job(world, name, served[name])
             else:
                 jobs[name] = self._job(world, name, entrant)
-        shape = columns(len(plan.steps), self._size)
+        shape = columns(len(plan.steps), self._size, self._has_costs)
         waiting = self._delay if self._delay < plan.horizon else 0
         outcomes = play_all(jobs, plan, shape, waiting * _BYTES_PER_DELAYED_REWARD)
-        result = cast("Callable[..., Result]", Result)
+        regrets = ("regret",) if self._threshold is None else MEASURES
         return Results(
-            {name: result(plan.steps.copy(), *arrays) for name, arrays in outcomes.items()},
-            ("regret",) if self._threshold is None else MEASURES,
+            {name: _result(plan.steps, *arrays) for name, arrays in outcomes.items()},
+            regrets + WITH_COSTS * self._has_costs,
         )
 
     def _surroundings(self, catalogues: Collection[tuple[int | str, ...]]) -> Surroundings:
         env, plan, levels = self._env, self._plan, Levels(self._threshold, catalogues)
         schedule = plan.steps, plan.horizon, self._delay, plan.entropy
         if isinstance(env, ContextualBandit):
-            return ContextualRuns(env._contexts, env._means, levels.by_row(env._means), *schedule)
+            table = env._means, env._costs, env._pays_means
+            return ContextualRuns(env._contexts, table, levels.by_row(env._means), *schedule)
         if isinstance(env, Bandit):
-            return World(env._rewards, levels.gaps(env.means), *schedule, env._phase_starts())
-        return OwnWorlds(env, self._size, levels, *schedule)
+            gaps = levels.gaps(env.means, env._costs)
+            return World(env._rewards, gaps, *schedule, env._phase_starts())
+        return OwnWorlds(env, self._size, levels, *schedule, self._has_costs)
 
     def _job(self, world: Surroundings, name: str, entrant: Entrant) -> Job:
         if not isinstance(entrant, Policy | ContextualPolicy):
@@ -191,6 +199,7 @@ class Evaluator:
             return partial(world.python_run, FromFunction(cast("Callable[..., Player]", entrant)))
 
         self._require_arms(name, len(entrant.arms))
+        refuse_limits(entrant._rule.options, f"the policy {name!r}", "an environment")
         if isinstance(entrant, ContextualPolicy):
             if not isinstance(world, ContextualRuns):
                 raise TypeError(
@@ -224,6 +233,12 @@ class Evaluator:
     def _require_rewards(self, name: str, rule: RuleSpec) -> None:
         if isinstance(self._env, Bandit):
             require_rewards(self._env, rule, f"the policy {name!r}")
+
+
+def _result(steps: NDArray[np.int64], *arrays: NDArray[Any]) -> Result:
+    """Make a result of a run's columns. Its sums of costs and of means become means."""
+    regret, satisficing, sufficient, *sums, pulls = arrays
+    return Result(steps.copy(), regret, satisficing, sufficient, pulls, *(e / steps for e in sums))
 
 
 def _is_served(entrant: Entrant) -> TypeGuard[Served]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator, SeedSequence
@@ -15,11 +15,19 @@ from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 from satcore._seeding import Role, generator_of_run, stream_of_run
 from satcore._stats.families import Floats
+from satcore._stats.metrics import COST
+from satcore.bandits._cheapest import Cheapest
 from satcore.bandits._rule import RuleSpec
+from satcore.contextual._cheapest import ContextualCheapest
 from satcore.contextual._columns import Columns
 from satcore.contextual._policy import ContextualPolicy, policy_of, runs_compiled
 from satcore.evaluation._players import Player, from_template, labels_of
 from satcore.evaluation._schedule import Job
+
+# Each row's and arm's mean, its cost or else None, and whether an arm pays its mean itself.
+Table: TypeAlias = tuple[Floats, Floats | None, bool]
+
+_CHEAPEST = Cheapest, ContextualCheapest
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,7 @@ class ContextualRuns:
     """All that a run needs besides its policy, in a form that can go to another process."""
 
     contexts: Columns
-    means: Floats
+    table: Table
     levels: Floats
     steps: NDArray[np.int64]
     horizon: int
@@ -44,6 +52,9 @@ class ContextualRuns:
             raise type(error)(f"the policy {name!r} does not fit the contexts: {error}") from None
         if not runs_compiled(policy):
             return partial(self.python_run, partial(from_template, deepcopy(policy)))
+        if isinstance(policy, ContextualCheapest):
+            router = policy._router
+            return partial(self.kernel_run, router._rule, router._snapshot()[1], inputs=inputs)
         # The runs copy the model as it is now. It goes to another process as a built-in policy.
         template = policy_of(spec, *policy._snapshot(), Stream(SeedSequence(0), True))
         return partial(self._model_run, template, inputs)
@@ -53,15 +64,17 @@ class ContextualRuns:
         model, stream = template._snapshot()[1], stream_of_run(self.entropy, Role.POLICY, number)
         return ModelRun(*self._arguments(number), model, *rule, inputs, stream)
 
-    def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> PlainRun:
+    def kernel_run(
+        self, rule: RuleSpec, start: Statistics, number: int, inputs: Floats | None = None
+    ) -> PlainRun:
         stream = stream_of_run(self.entropy, Role.POLICY, number)
-        return PlainRun(*self._arguments(number), rule.make_kernel(), start, stream)
+        return PlainRun(*self._arguments(number), rule.make_kernel(), start, stream, inputs)
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> CallingRun:
         """Start a run that calls the policy. Only a ContextualPolicy is given the contexts."""
         player: Any = factory(generator_of_run(self.entropy, Role.POLICY, number))
         sees_contexts = isinstance(player, ContextualPolicy)
-        labels = labels_of(player, self.means.shape[1])
+        labels = labels_of(player, self.table[0].shape[1])
         positions = {label: position for position, label in enumerate(labels)}
 
         def context(row: int) -> list[object]:
@@ -74,9 +87,12 @@ class ContextualRuns:
 
         def update(row: int, arm: int, reward: float) -> None:
             player.update(*context(row), labels[arm], reward)
+            if (costs := self.table[1]) is not None and isinstance(player, _CHEAPEST):
+                record: Callable[..., None] = player.record
+                record(*context(row), labels[arm], {COST.name: costs[row, arm]})
 
         return CallingRun(*self._arguments(number), select, update)
 
-    def _arguments(self, number: int) -> tuple[Floats, Floats, NDArray[np.int64], int, int, Stream]:
+    def _arguments(self, number: int) -> tuple[Table, Floats, NDArray[np.int64], int, int, Stream]:
         stream = stream_of_run(self.entropy, Role.ENVIRONMENT, number)
-        return self.means, self.levels, self.steps, self.horizon, self.delay, stream
+        return self.table, self.levels, self.steps, self.horizon, self.delay, stream

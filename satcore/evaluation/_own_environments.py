@@ -35,15 +35,23 @@ def make_environment(function: Callable[[Generator], Environment], rng: Generato
     return made_by(function, rng, "an environment", ("means", "pull"))
 
 
-def size_of(function: Callable[[Generator], Environment]) -> int:
-    """Count the arms of the environments that a function makes, and check that each is new."""
+def shape_of(function: Callable[[Generator], Environment]) -> tuple[int, bool]:
+    """Count the arms of a function's environments, and tell whether they have costs.
+
+    It also checks that each is new.
+    """
     first, second = (make_environment(function, np.random.default_rng(0)) for _ in range(2))
     if first is second and not is_compiled(first):
         raise ValueError(
             "the function gave the same environment twice, so runs would share it: make a new one "
             "in each call"
         )
-    return first._means.shape[-1] if is_compiled(first) else len(_means_of(first))
+    size = first._means.shape[-1] if is_compiled(first) else len(_means_of(first))
+    return size, _costs_of(first) is not None
+
+
+def _costs_of(env: object) -> NDArray[np.float64] | None:
+    return getattr(env, "_costs", None) if isinstance(env, Bandit) else None
 
 
 def _means_of(env: Environment) -> NDArray[np.float64]:
@@ -61,6 +69,7 @@ class OwnWorlds:
     horizon: int
     delay: int
     entropy: int
+    has_costs: bool = False
 
     def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> Runnable:
         if is_compiled(env := self._environment(number)):
@@ -83,12 +92,16 @@ class OwnWorlds:
     def _environment(self, number: int) -> Environment:
         """Make a run's environment from a child of its seed, as a compiled run uses the seed."""
         (seed,) = seed_of_run(self.entropy, Role.ENVIRONMENT, number).spawn(1)
-        return make_environment(self.function, np.random.default_rng(seed))
+        env = make_environment(self.function, np.random.default_rng(seed))
+        if (_costs_of(env) is not None) != self.has_costs:
+            raise ValueError("either all of a function's environments must have costs, or none")
+        return env
 
     def _world(self, env: Bandit) -> World:
         self.require_size(env._means.shape[-1])
         schedule = self.steps, self.horizon, self.delay, self.entropy
-        return World(env._rewards, self.levels.gaps(env.means), *schedule, env._phase_starts())
+        gaps = self.levels.gaps(env.means, env._costs)
+        return World(env._rewards, gaps, *schedule, env._phase_starts())
 
     def require_size(self, size: int) -> None:
         if size != self.size:
@@ -104,8 +117,9 @@ class _PythonRun:
         self._positions: dict[object, int] = {label: i for i, label in enumerate(labels)}
         self._waiting: deque[tuple[object, float]] = deque()
         self._pulls, self._earlier_pulls = np.zeros((2, worlds.size), np.int64)
-        self._gaps, self._seen = np.zeros((worlds.size, len(MEASURES))), b""
-        self._earlier_regret = np.zeros(len(MEASURES))  # under the means before those
+        measures = len(MEASURES) + 2 * worlds.has_costs
+        self._gaps, self._seen = np.zeros((worlds.size, measures)), b""
+        self._earlier_regret = np.zeros(measures)  # under the means before those
         self._recorded: list[NDArray[np.float64]] = []
         self._checkpoints = set(worlds.steps.tolist())
         self.step = 0
@@ -138,7 +152,7 @@ class _PythonRun:
         self._earlier_regret = self._regret()
         self._earlier_pulls += self._pulls
         self._pulls[:] = 0
-        self._gaps, self._seen = self._worlds.levels.gaps(means), seen
+        self._gaps, self._seen = self._worlds.levels.gaps(means, _costs_of(self._env)), seen
 
     def _regret(self) -> NDArray[np.float64]:
         regret: NDArray[np.float64] = (self._pulls[:, None] * self._gaps).sum(axis=0)

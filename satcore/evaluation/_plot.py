@@ -29,6 +29,7 @@ class Subplot(NamedTuple):
     label: str
     curves: Mapping[str, Curve]
     bounds: Sequence[Bound]
+    starts_at_zero: bool = True
 
 
 def draw(steps: NDArray[np.int64], panels: Sequence[Subplot], runs: int, ax: Axes | None) -> Figure:
@@ -65,7 +66,7 @@ def _curves(ax: Axes, steps: NDArray[np.int64], panel: Subplot) -> list[Line2D]:
         lines.append(line)
     ax.set(xlabel="Step", ylabel=panel.label)
     ax.set_xlim(left=0)
-    if all(curve.mean.min() >= 0 for curve in panel.curves.values()):
+    if panel.starts_at_zero and all(curve.mean.min() >= 0 for curve in panel.curves.values()):
         ax.set_ylim(bottom=0)
     ax.locator_params(axis="x", nbins=5, integer=True)
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))

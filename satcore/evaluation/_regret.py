@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, control_position
 
 MEASURES = ("regret", "satisficing_regret", "sufficient_regret")
+WITH_COSTS = ("cost", "mean_reward")  # A run sums these too, after those, if there are costs.
 
 
 def _levels(means: NDArray[np.float64], threshold: ArrayLike) -> NDArray[np.float64]:
@@ -51,10 +52,13 @@ class Levels:
             raise ValueError(f"the policies have the control {threshold.control!r} in other places")
         return list(map(threshold._level, means[:, positions.pop()].tolist()))
 
-    def gaps(self, means: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Give each arm's gaps. If the means have a row for each phase, do so for each in turn."""
+    def gaps(
+        self, means: NDArray[np.float64], costs: NDArray[np.float64] | None = None
+    ) -> NDArray[np.float64]:
+        """Give each arm's gaps, and with costs its cost and its mean, for each phase in turn."""
         means = np.atleast_2d(means)
-        return gaps(means, self.under(means))
+        found = gaps(means, self.under(means))
+        return found if costs is None else np.column_stack([found, costs.ravel(), means.ravel()])
 
     def by_row(self, means: NDArray[np.float64]) -> NDArray[np.float64]:
         """For each row of a contextual environment, its level under each of MEASURES.

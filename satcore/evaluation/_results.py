@@ -109,7 +109,12 @@ class Results(Mapping[str, ResultT_co]):
         from satcore.evaluation import _plot
 
         panels = [
-            _plot.Subplot(title(name), self._curves(name), [b for b in levels if b.measure == name])
+            _plot.Subplot(
+                title(name),
+                self._curves(name),
+                [bound for bound in levels if bound.measure == name],
+                starts_at_zero=name != "mean_reward",
+            )
             for name in names
         ]
         if not panels or (ax is not None and len(panels) > 1):

@@ -20,9 +20,9 @@ def summarise(runs: NDArray[np.float64]) -> Curve:
     return Curve(runs.mean(axis=0), (runs - runs[0]).std(axis=0, ddof=1) / math.sqrt(len(runs)))
 
 
-def with_error(mean: float, error: float) -> str:
-    """Three significant digits or more, and as many decimals for the error."""
-    decimals = 1 if mean == 0 else min(max(2 - math.floor(math.log10(abs(mean))), 1), 9)
+def with_error(mean: float, error: float, *, digits: int = 3) -> str:
+    """Write a mean with at least that many significant digits, and its error with its decimals."""
+    decimals = 1 if mean == 0 else min(max(digits - 1 - math.floor(math.log10(abs(mean))), 1), 12)
     shown = f"{mean:,.{decimals}f}"
     return shown if math.isnan(error) else f"{shown} ± {error:,.{decimals}f}"
 

@@ -79,6 +79,6 @@ class World:
         return self.rewards, stream, self.gaps, self.steps, self.horizon, self.delay, self.starts
 
 
-def columns(checkpoints: int, arms: int) -> list[Column]:
+def columns(checkpoints: int, arms: int, has_costs: bool = False) -> list[Column]:
     """Give the columns of a run's outcome: each measure, and then the pulls."""
-    return [*[(checkpoints, np.float64)] * len(MEASURES), (arms, np.int64)]
+    return [*[(checkpoints, np.float64)] * (len(MEASURES) + 2 * has_costs), (arms, np.int64)]

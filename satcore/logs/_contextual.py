@@ -1,6 +1,7 @@
 """What a contextual policy would have done on a log's rows, and what that would have earned."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 from satcore._core.contextual.learning import learn_rows
 from satcore._core.contextual.logged import judge_rows, predict_rows, replay_rows
 from satcore._core.contextual.model import Model
+from satcore._core.selection.replay import replay_rows as replay_by_kernel
 from satcore._core.stream import Stream
 from satcore._stats.families import Floats
 from satcore.bandits._policy import ArmT
 from satcore.contextual import _logged
+from satcore.contextual._cheapest import ContextualCheapest
 from satcore.contextual._policy import ContextualPolicy, runs_compiled
 from satcore.contextual._spec import ContextualSpec
 from satcore.logs._log import Log, refuse_unseen
@@ -57,6 +60,10 @@ def replay_contextual(
     `arms` and `rewards` are in that order already. `player` is a copy, which this may change.
     """
     spec, inputs = player._rule, inputs_for(log, player)
+    if isinstance(player, ContextualCheapest) and runs_compiled(player):
+        matched = np.zeros(len(rows), np.uint8)
+        replay_by_kernel(player._router, arms, rewards, matched, inputs[rows])
+        return matched, player
     if runs_compiled(player):
         (labels, model), stream = player._snapshot(), Stream.from_state(player._stream_state())
         matched = replay_rows(
@@ -81,7 +88,10 @@ def judge(log: Log[int | str], policy: ContextualPolicy[Any], rewards: Floats | 
     The reward model has the policy's features. It is cross-fitted: each row's predictions come
     from a model that has not seen that row, so they cannot copy its noise.
     """
-    spec, inputs, (arms, model) = policy._rule, inputs_for(log, policy), policy._snapshot()
+    spec, inputs = policy._rule, inputs_for(log, policy)
+    router = deepcopy(policy) if isinstance(policy, ContextualCheapest) else None
+    arms, model = policy._snapshot() if router is None else (router.arms, None)
+    items = np.zeros((len(arms), 0)) if model is None else model.items()
     positions, found, shares = positions_in(log, arms), np.zeros((3, len(log))), np.zeros(len(arms))
     order = _logged.learning_order(len(log))
     folds = np.array_split(order, 1 if rewards is None else _FOLDS)
@@ -91,17 +101,31 @@ def judge(log: Log[int | str], policy: ContextualPolicy[Any], rewards: Floats | 
             others = np.concatenate(folds[:number] + folds[number + 1 :])
             others = others[positions[others] >= 0]
             training = positions[others], inputs[others], rewards[others]
-            reward_model = _fitted(spec, model.items(), *training)
-        rule = spec.threshold, spec.alpha
-        chances, by_arm, *predicted = judge_rows(
-            model, *rule, inputs[fold], positions[fold], reward_model
-        )
+            reward_model = _fitted(spec, items, *training)
+        rows = inputs[fold], positions[fold], reward_model
+        if router is not None:
+            chances, by_arm, *predicted = _judge_router(router, *rows)
+        elif model is not None:
+            chances, by_arm, *predicted = judge_rows(model, spec.threshold, spec.alpha, *rows)
         found[:, fold], shares = [chances, *predicted], shares + by_arm
     played = [
         arm for arm, share in zip(arms, shares, strict=True) if share > _NEGLIGIBLE * len(log)
     ]
     refuse_unseen(log, "the target", played)
     return Judged(*found)
+
+
+def _judge_router(
+    router: ContextualCheapest[Any], inputs: Floats, arms: NDArray[np.int32], judge: Model | None
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Do what `judge_rows` does for a model."""
+    predictions, of_logged_arm = None, np.zeros(len(arms))
+    if judge is not None:
+        each = (np.full(len(arms), arm, np.int32) for arm in range(len(router.arms)))
+        predictions = np.column_stack([predict_rows(judge, inputs, own) for own in each])
+        of_logged_arm = predictions[np.arange(len(arms)), arms] * (arms >= 0)
+    chances, by_arm, of_policy = router._judge_rows(inputs, arms, predictions)
+    return chances, by_arm, of_logged_arm, of_policy
 
 
 def is_fit_of(log: Log[int | str], policy: ContextualPolicy[Any], tolerance: float) -> bool:

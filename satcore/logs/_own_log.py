@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from satcore._stats.families import Floats
 from satcore.bandits._policy import Policy
+from satcore.contextual._cheapest import ContextualCheapest
 from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._contextual import is_fit_of
 from satcore.logs._interval import FEW_EVENTS
@@ -25,7 +26,9 @@ _ROUNDED = 1 / 12  # the variance that rounding to whole numbers hides
 
 def refuse_own_log(log: Log[int | str], target: object) -> None:
     """Refuse a target, in any of its forms, whose policies have seen the log's rewards."""
-    if isinstance(target, ContextualPolicy):
+    if isinstance(target, ContextualCheapest):
+        has_seen = _have_seen(log, [target._router], None)
+    elif isinstance(target, ContextualPolicy):
         has_seen = _contextual_has_seen(log, target)
     elif isinstance(target, Mapping):
         by_segment = [target.get(name) for name in log.segments]

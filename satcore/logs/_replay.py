@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.selection.replay import replay_rows
+from satcore.bandits._limits import refuse_limits
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
 from satcore.contextual._logged import doubt_categories, learning_order
 from satcore.contextual._policy import ContextualPolicy
@@ -74,6 +75,7 @@ def replay(
     require_log(log)
     if not isinstance(policy, Policy | ContextualPolicy):
         raise TypeError(f"policy must be a satcore policy, not a {type(policy).__name__}")
+    refuse_limits(policy._rule.options, "the policy", "a log")
     player = deepcopy(policy)
     refuse_unseen(log, "the policy", player.arms)
     order = _order_of_play(log)

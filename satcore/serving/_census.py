@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
-from satcore.serving._attention import misses_threshold
+from satcore.serving._attention import misses_threshold, promises_of
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._settings import Settings
@@ -21,6 +21,7 @@ class Entry(NamedTuple):
 
     state: str
     is_below_threshold: bool
+    is_at_risk: bool
 
 
 class Counts(NamedTuple):
@@ -29,12 +30,14 @@ class Counts(NamedTuple):
     Attributes:
         states: The number of segments in each state.
         below_threshold: The number whose mean served is clearly below their threshold.
+        at_risk: The number with a promise or a limit that is not kept.
         statuses: Those of the segments that have metrics of their own, by name. They leave out
             most of the arms that have never been shown.
     """
 
     states: Mapping[str, int] = {}
     below_threshold: int = 0
+    at_risk: int = 0
     statuses: Mapping[str, SegmentStatus[int | str]] = {}
 
 
@@ -59,7 +62,7 @@ class Census:
             changed, self._listing = {*replica.segments, *self._entries}, None
         self._waiting.update(dict.fromkeys(changed))
         states, statuses = Counter(self.counts.states), dict(self.counts.statuses)
-        below = self.counts.below_threshold
+        below, at_risk = self.counts.below_threshold, self.counts.at_risk
         judged: dict[int, Entry | None] = {}
         for key in self._waiting:
             if budget <= 0:
@@ -68,18 +71,20 @@ class Census:
             judged[key] = None
             if old is not None:
                 states[old.state], below = states[old.state] - 1, below - old.is_below_threshold
+                at_risk -= old.is_at_risk
             if stats is None or stats.name is None:
                 continue
             entry, status = self._judge(replica, stats, now)
             judged[key] = entry
             budget -= len(status.arms) + _ARMS_FOR_A_SEGMENT
             states[entry.state], below = states[entry.state] + 1, below + entry.is_below_threshold
+            at_risk += entry.is_at_risk
             if stats.name in self.named:
                 statuses[stats.name] = status
         statuses = {
             name: each for name, each in statuses.items() if key_of(name) in replica.segments
         }
-        self.counts = Counts(states, below, statuses)
+        self.counts = Counts(states, below, at_risk, statuses)
         self._source = replica, replica.catalogue
         for key, found in judged.items():
             del self._waiting[key]
@@ -96,4 +101,5 @@ class Census:
         has_ended = stats.test is not None and stats.test.shipped is not None
         state = "finished" if has_ended else status.state or "baseline"
         misses = misses_threshold(status, self._settings.reward.lower_is_better)
-        return Entry(state, misses and not has_ended), status
+        is_at_risk = bool(promises_of(status) - {"kept"})
+        return Entry(state, misses and not has_ended, is_at_risk and not has_ended), status

@@ -1,9 +1,12 @@
 """The metrics themselves. Importing this imports Prometheus's client."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import get_args
 
 from satcore._extras import needs_extra
 from satcore._text import printable
+from satcore.bandits._status import Promise
+from satcore.serving._reports import SegmentStatus
 from satcore.serving._worker import Syncing
 
 with needs_extra("metrics"):
@@ -11,6 +14,7 @@ with needs_extra("metrics"):
     from prometheus_client.registry import Collector
 
 STATES = "confident", "satisfied", "exploring", "unreachable", "baseline", "finished"
+_MOST_ARMS = 20  # of a segment, with a series each
 
 # Each family's name after "satcore_", with its type and its help.
 _FAMILIES = {
@@ -26,6 +30,7 @@ _FAMILIES = {
     "clock_offset_seconds": ("gauge", "The most that a worker adds to its clock, or takes off."),
     "segments": ("gauge", "Segments or tests of the whole deployment, by state."),
     "segments_below_threshold": ("gauge", "Those that serve a mean that misses their threshold."),
+    "segments_at_risk": ("gauge", "Those whose promise, limit or budget is not kept."),
     "damaged_rows": ("gauge", "Rows that were damaged or missing, until check --repair is run."),
     "changes": ("counter", "Changes that have been detected in the whole deployment."),
     "served_reward": ("summary", "The whole deployment's closed decisions, and their gains."),
@@ -35,6 +40,13 @@ _FAMILIES = {
     "segment_served_weight": ("gauge", "The mean weight of the slots that it serves."),
     "segment_threshold": ("gauge", "Its threshold."),
     "segment_state": ("gauge", "1 for its state, and 0 for the others."),
+    "segment_promise": ("gauge", "1 for the state of its promise, and 0 for the others."),
+    "segment_mean_cost": ("gauge", "The mean cost of its requests."),
+    "segment_saving": ("gauge", "The share of the best arm's cost that it has saved."),
+    "segment_price": ("gauge", "What one more unit of its mean reward costs."),
+    "segment_mix": ("gauge", "An arm's planned share of its requests, for the 20 largest."),
+    "segment_limit_mean": ("gauge", "Its mean of a metric that has a limit."),
+    "segment_limit_kept": ("gauge", "1 if that limit is kept, and else 0."),
 }
 
 _Sample = tuple[str, str, dict[str, str], float]  # a family, a suffix, labels and a value
@@ -67,6 +79,7 @@ class WorkerCollector(Collector):
         for state in STATES:
             yield "segments", "", {"state": state}, counts.states.get(state, 0)
         yield "segments_below_threshold", "", {}, counts.below_threshold
+        yield "segments_at_risk", "", {}, counts.at_risk
         for name in sorted(counts.statuses.keys() & self._named):
             status, own = counts.statuses[name], {"segment": printable(name)}
             yield "segment_served_mean", "", own, status.served_mean
@@ -77,6 +90,22 @@ class WorkerCollector(Collector):
                 yield "segment_threshold", "", own, status.threshold
                 for state in STATES[:4]:
                     yield "segment_state", "", own | {"state": state}, status.state == state
+            yield from _of_promises(status, own)
+
+
+def _of_promises(status: SegmentStatus[int | str], own: dict[str, str]) -> Iterator[_Sample]:
+    for name, limit in status.limits.items():
+        yield "segment_limit_mean", "", own | {"metric": printable(name)}, limit.mean
+        yield "segment_limit_kept", "", own | {"metric": printable(name)}, limit.state == "kept"
+    if status.mix is None:
+        return
+    for state in get_args(Promise):
+        yield "segment_promise", "", own | {"state": state}, status.promise == state
+    for name in ("mean_cost", "saving", "price"):
+        yield f"segment_{name}", "", own, getattr(status, name)
+    for place in (-status.mix).argsort(kind="stable")[:_MOST_ARMS].tolist():
+        arm = printable(str(status.arms[place]))
+        yield "segment_mix", "", own | {"arm": arm}, float(status.mix[place])
 
 
 def _of_server(worker: Syncing) -> Iterator[_Sample]:

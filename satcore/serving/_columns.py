@@ -99,13 +99,14 @@ class Layout:
     def rows(self, size: int, values: Mapping[str, ArrayLike], times: ArrayLike) -> Floats:
         """Make rows with these values. With a half-life, they decay from those times.
 
+        A value has an entry for each row or, for a block of columns, a row for each.
         A layout without residuals leaves them out, since no rule learns from them.
         """
         rows = np.zeros((size, self.width))
         for name, value in values.items():
             if name in RESIDUALS and name not in self._blocks:
                 continue
-            rows[:, self[name]] = value
+            rows[:, self.span(name) if np.ndim(value) == 2 else self[name]] = value
             if self.half_life and name in self.columns.sums:
                 rows[:, self[f"recent_{name}"]] = values.get(f"recent_{name}", value)
         if self.half_life:

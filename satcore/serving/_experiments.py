@@ -14,6 +14,7 @@ from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._seeding import Seed
 from satcore._stats.families import REVENUE, TestFamily
+from satcore.bandits._limits import Limits
 from satcore.bandits._policy import checked_rule
 from satcore.bandits._thresholds import Threshold, control_of
 from satcore.bandits._totals import Totals
@@ -63,6 +64,9 @@ class Experiments(TestRequests, Syncing):
             that one huge order cannot decide a test. `totals` and `status` keep the whole amount.
         detect_changes: As for `SatThompson`. After a change, a verdict's leader and advice rest on
             what the rule remembers, and its proof on the whole test.
+        limits: As for `SatThompson`. A decision without a value counts as 0, unless its limit says
+            otherwise. Unless the split is fixed, an arm that breaks one loses its traffic. It is
+            never shipped.
 
     >>> import satcore as sc
     >>> with Experiments(sc.WithinBest(0.1), window=300) as tests:
@@ -87,6 +91,7 @@ class Experiments(TestRequests, Syncing):
         holdout: float = 0.0,
         reward_cap: float | None = None,
         detect_changes: bool = True,
+        limits: Limits | None = None,
         half_life: timedelta | float | None = None,
         explore: float = 0.01,
         trial: float = 0.0,
@@ -99,7 +104,7 @@ class Experiments(TestRequests, Syncing):
         options = CoreOptions.checked(name, clock, queue_limit, seed)
         rule = {"threshold": threshold, "family": checked_family(family)}
         flags = {"lower_is_better": lower_is_better, "detect_changes": detect_changes}
-        spec = checked_rule("SatThompson", {**rule, **flags})
+        spec = checked_rule("SatThompson", {**rule, **flags, "limits": limits})
         if not 0 <= (holdout := check.real("holdout", holdout)) < 1:
             raise ValueError(f"holdout must be at least 0 and below 1, not {holdout}")
         if reward_cap is not None and not spec.metric.family.has_amounts:
@@ -236,16 +241,21 @@ class Experiments(TestRequests, Syncing):
 
         It is `ship`, or by default the leader as of the last sync; without any click, the control.
         A finished test keeps its arm, unless `ship` names another. Other workers follow at a sync.
+        With limits, the leader is the best arm that likely keeps them, or else the control; and
+        `ship` may name no arm that breaks one, but for the control.
         """
         self._core.require_ready()
         found, figures = self._figures(id)
         has_expired = self._core.now() >= found.plan.expires_at
+        broken = dict(zip(found.plan.current_arms, figures.limits.broken, strict=True))
         chosen = found.plan.arms[figures.at_expiry() if has_expired else figures.leader()]
         with self._syncer.state.edit_lock:
             self._core.require_test(id)
             plan = (self._core.segment(test_name(id)) or found).plan
             if ship is not None and check.text("ship", ship) not in plan.current_arms:
                 raise no_such_arm(id, ship, plan)
+            if ship is not None and ship != plan.arms[0] and (names := broken.get(ship)):
+                raise ValueError(f"{ship!r} cannot be shipped: it breaks the limit on {names[0]!r}")
             if ship is None and plan.shipped is not None:
                 return plan.arms[plan.shipped]
             chosen = chosen if ship is None else ship

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.plan import BUCKET_SHIFT, BUCKETS, MOST_VISITS, TAG_BITS
+from satcore.bandits._limits import metrics_of
 from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.changes import ChangeDetector, TestChangeDetector
 from satcore.serving._accumulators.comparison import Comparisons
 from satcore.serving._accumulators.history import Histories
+from satcore.serving._accumulators.metrics import MetricTotals
 from satcore.serving._accumulators.model_repair import ModelRepair
 from satcore.serving._accumulators.residuals import RewardResiduals
 from satcore.serving._accumulators.slots import SlotWeights
@@ -30,15 +32,16 @@ _DELETION = np.dtype([("time", "<i8"), ("worker", "<u8"), ("number", "<i8")])
 def scheme_of(settings: Settings, *learners: Accumulator) -> Scheme:
     """Give a deployment's scheme. `learners` need a worker's policy, so a reader has none."""
     totals, detects = ArmTotals(settings), settings.detects_changes
+    metrics = [MetricTotals(settings)] if metrics_of(settings.options) else []
     if settings.kind == "tests":
         detector: list[Accumulator] = [TestChangeDetector(settings)] if detects else []
         counting = totals, Comparisons(settings), UserBuckets(settings), *detector, Histories()
-        return Scheme(OwnCatalogues(), (*counting, *learners, archive.Archive()))
+        return Scheme(OwnCatalogues(), (*counting, *metrics, *learners, archive.Archive()))
     detector = [ChangeDetector(settings)] if detects else []
     residuals = [RewardResiduals(settings)] if settings.checks_scale else []
     counting = SlotWeights(settings), totals, *detector, *residuals, Histories()
     repair = [ModelRepair()] if settings.kind == "contextual" else []
-    return Scheme(SharedCatalogue(), (*counting, *learners, *repair))
+    return Scheme(SharedCatalogue(), (*counting, *metrics, *learners, *repair))
 
 
 class SharedCatalogue(Segments):

@@ -16,9 +16,12 @@ from satcore._core.serving.decision import Decision
 from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.worker import segment_name
 from satcore._seeding import Role, Seed, private_stream
+from satcore.bandits._cheapest import checked_costs
+from satcore.bandits._limits import Missing, refuse_limits, weighs_costs
 from satcore.bandits._policy import ArmT, Policy
 from satcore.bandits._thresholds import Threshold, encode_threshold, with_control
 from satcore.bandits._totals import Totals
+from satcore.contextual._cheapest import router_from
 from satcore.contextual._columns import Context
 from satcore.contextual._logged import Logged, checked_weights
 from satcore.contextual._policy import ContextualPolicy, policy_of
@@ -28,6 +31,7 @@ from satcore.serving._labels import Labels
 from satcore.serving._ledger import edits
 from satcore.serving._pending import Pending
 from satcore.serving._reports import SegmentStatus
+from satcore.serving._rules import RouterRules
 from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats, segment_names
 from satcore.serving._stores.protocol import NEVER
@@ -50,7 +54,9 @@ class Recommender(Requests[ArmT], Syncing):
     Args:
         policy: Gives the rule and the arms, and if it is contextual, the features. A new
             deployment's default segment starts from what it has learned.
-        window: How long a decision waits for its reward, before it counts as 0.
+        window: How long a decision waits for its reward, and for the values of any other metrics.
+        missing: What a decision without a reward counts as: "zero", or nothing for "ignore", as
+            when only some are graded. The default is "zero", but the two cheapest policies need it.
         store: "sqlite:///path", "redis://host" or "postgresql://user@host/db"; or None for the
             memory of a single worker.
         secret: Signs the tickets, in place of the random secret that the store keeps. Of several,
@@ -62,7 +68,8 @@ class Recommender(Requests[ArmT], Syncing):
             are seen alike. A decision teaches only as far as its slot is seen, and thresholds are
             for the first slot. To "learn" the weights, some slates are shown rotated.
         half_life: The time in which an observation loses half its weight, or None.
-        explore: The share of the traffic that is spread over all eligible arms.
+        explore: The share of the traffic that is spread over all eligible arms. "auto" is 0.01, or
+            0 for the two cheapest policies, which weigh what it costs to explore.
         trial: The share that is spread over the eligible arms that are untried, if any.
         sync_every: How often the thread syncs, or None for only at the start and at exit. "auto"
             is 2 s, or None if a `clock` is given.
@@ -83,6 +90,7 @@ class Recommender(Requests[ArmT], Syncing):
         policy: Policy[ArmT] | ContextualPolicy[ArmT],
         *,
         window: timedelta | float,
+        missing: Missing | None = None,
         store: str | None = None,
         secret: str | bytes | Sequence[str | bytes] | None = None,
         name: str = "default",
@@ -90,7 +98,7 @@ class Recommender(Requests[ArmT], Syncing):
         combine: Combine | None = None,
         position_weights: Sequence[float] | Literal["learn"] | None = "learn",
         half_life: timedelta | float | None = None,
-        explore: float = 0.01,
+        explore: float | Literal["auto"] = "auto",
         trial: float = 0.0,
         sync_every: SyncEvery = "auto",
         retention: timedelta | float = timedelta(days=1),
@@ -103,10 +111,13 @@ class Recommender(Requests[ArmT], Syncing):
         by_segment = rules.checked_thresholds({} if thresholds is None else thresholds, policy.arms)
         settings = Settings.checked(rules.spec, window, half_life, combine)
         settings = replace(settings, thresholds=by_segment).with_position_weights(position_weights)
+        settings = settings.with_missing(missing)
+        if isinstance(rules, RouterRules):
+            settings = replace(settings, explore=rules.shares[0])
         parts = parts_for(policy, rules, settings, labels, options)
         self._start(parts.core)
         self._rules, self._labels = rules, labels
-        self._first_arms, self._queue_limit = parts.catalogue.arms, options.queue_limit
+        self._first_catalogue, self._queue_limit = parts.catalogue, options.queue_limit
         self._ignored_slate = ignored_slate(policy)
         self._starting_edits: dict[str | None, edits.Edit] = {}  # of the default segment
         self._connect(
@@ -178,11 +189,11 @@ class Recommender(Requests[ArmT], Syncing):
         """Replace the catalogue, for every worker, from the next sync. The latest call wins.
 
         The arms that stay keep their statistics. One that leaves and comes back starts afresh.
-        A control must stay. `features` is as for `add_arms`.
+        A control must stay. `features` and costs are as for `add_arms`, but all given costs apply.
         """
         self._started()
         plain, now, syncer = self._labels.catalogue(arms), self._core.now(), self._syncer
-        items = self._new_items(plain, arms, features)
+        items, costs = self._new_items(plain, arms, features), self._new_costs(plain, arms)
         with syncer.state.edit_lock:
             self._refuse_removal(self._pending.arms().keys() & self._pending.controls() - {*plain})
         # Whatever the clocks say, this call comes after those that this worker knows of.
@@ -191,6 +202,8 @@ class Recommender(Requests[ArmT], Syncing):
             [NEVER if syncer.ledger.head is None else syncer.ledger.head.listed_at, *queued]
         )
         syncer.add_edit(edits.SetArms(plain, max(now, known + 1), features=items))
+        if costs:
+            syncer.add_edit(edits.SetCosts(costs))
 
     def add_arms(
         self, arms: Iterable[ArmT], features: Mapping[ArmT, Context] | None = None
@@ -199,12 +212,45 @@ class Recommender(Requests[ArmT], Syncing):
 
         Arms that it has already stay as they are. Calls on different workers all take effect.
         If the policy has items, `features` maps each new arm to its own; or `arms` is that mapping.
+        For the two cheapest policies, `arms` maps each new arm to its cost.
         """
         self._started()
         plain = self._listed(arms)
-        self._syncer.add_edit(
-            edits.ChangeArms(plain, features=self._new_items(plain, arms, features))
-        )
+        items, costs = self._new_items(plain, arms, features), self._new_costs(plain, arms)
+        self._syncer.add_edit(edits.ChangeArms(plain, features=items))
+        if costs:
+            self._syncer.add_edit(edits.SetCosts(costs, only_new=True))
+
+    def set_costs(self, costs: Mapping[ArmT, float]) -> None:
+        """Change some arms' stated costs, for every worker, from the next sync.
+
+        They are stored, and hold until the next call, or a release whose policy states others.
+        """
+        if not isinstance(self._rules, RouterRules):
+            raise TypeError(f"{self._rules.spec.name} has no costs: use Cheapest for those")
+        checked, syncer = self._plain_costs(costs), self._loaded
+        self._started()
+        with syncer.state.edit_lock:
+            if unknown := [arm for arm in checked if arm not in self._pending.arms()]:
+                raise KeyError(f"unknown arm {unknown[0]!r}: add_arms takes a new one's cost")
+            syncer.add_edit(edits.SetCosts(checked))
+
+    def _plain_costs(self, costs: object) -> dict[int | str, float]:
+        checked = checked_costs(costs)
+        return dict(zip(self._labels.plain(checked), checked.values(), strict=True))
+
+    def _new_costs(self, plain: list[int | str], arms: object) -> dict[int | str, float]:
+        """Check the costs of those arms, if the policy has any. A known arm may do without."""
+        if not isinstance(self._rules, RouterRules):
+            return {}
+        costs = self._plain_costs(arms) if hasattr(arms, "items") else {}
+        with self._syncer.state.edit_lock:
+            known = self._pending.arms()
+            if lacking := [arm for arm in plain if arm not in costs and arm not in known]:
+                raise ValueError(
+                    f"the arm {lacking[0]!r} needs its cost: give a mapping from arms to costs"
+                )
+        return costs
 
     def _new_items(
         self, plain: list[int | str], arms: object, features: object
@@ -303,11 +349,20 @@ class Recommender(Requests[ArmT], Syncing):
     def learned_policy(self, segment: str = "", *, seed: Seed = None) -> ContextualPolicy[ArmT]:
         """Give a segment's contextual model as of the last sync, as a policy of its own.
 
-        It serves to `predict`, to `save`, or as a target for `logs.estimate`. Its arms are sorted.
+        It serves to `predict`, to `save`, or as a target for `logs.estimate`. Its arms are sorted,
+        but for those of a `ContextualCheapest`.
         """
         spec, core = self._rules.spec, self._core
         if not isinstance(core, ModelCore) or not isinstance(spec, ContextualSpec):
             raise TypeError("the policy is not contextual: what it has learned is in totals")
+        if isinstance(self._rules, RouterRules):
+            stats, syncer = self._stats(segment), self._syncer
+            accounts = stats.accounts(syncer.ledger.settings, syncer.time)
+            totals, stream = (
+                stats.totals(self._as_given(stats.arms)),
+                private_stream(seed, Role.POLICY),
+            )
+            return router_from(spec.features, totals, accounts, stream)
         replica = self._loaded.ledger.replica
         served = core.segment(name := segment_name(segment)) or core.new_segment(name)
         arms = served.arms.labels()
@@ -345,6 +400,7 @@ class Recommender(Requests[ArmT], Syncing):
         ledger, spec, pause = self._syncer.ledger, self._rules.spec, self._lifecycle.pause
         if isinstance(spec, ContextualSpec):
             raise TypeError("a contextual Recommender cannot be raced: race its policy instead")
+        refuse_limits(spec.options, "the Recommender", "an environment")
         if pause is None:
             raise ValueError("a Recommender in a race needs sync_every, or it would never learn")
         self._lifecycle.stop_if_unused()
@@ -355,12 +411,15 @@ class Recommender(Requests[ArmT], Syncing):
             "retention": ledger.retention / 1e6,
             "thresholds": settings.thresholds,
             "combine": settings.combine,
+            "missing": settings.missing,
             "position_weights": settings.position_weights,
             "queue_limit": self._queue_limit,
             **dict(zip(("explore", "trial"), self._rules.shares, strict=True)),
         }
         starting = list(self._starting_edits.values())
-        return FleetTemplate(Recommender, spec, self._first_arms, options, pause, starting)
+        first = self._first_catalogue
+        costs = first.costs()[0].tolist() if weighs_costs(spec.options) else None
+        return FleetTemplate(Recommender, spec, first.arms, options, pause, starting, costs)
 
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from satcore._core.serving.plain_core import PlainCore
+from satcore._core.serving.core import CatalogueCore
 from satcore._core.serving.rehearsal import RehearsalRun, VirtualClock
 from satcore._resumable import rule_named
 from satcore._seeding import Role, seed_of_run
@@ -30,6 +30,7 @@ class FleetTemplate:
         options: Its keywords, with lengths of time in seconds.
         sync_every: In seconds.
         edits: The warm starts and the threshold that the default segment was given.
+        costs: Those of the arms, if the rule has any.
     """
 
     make_worker: Callable[..., Syncing]
@@ -38,6 +39,7 @@ class FleetTemplate:
     options: Mapping[str, Any]
     sync_every: float
     edits: Sequence[Edit]
+    costs: Sequence[float] | None = None
 
     def doubts(self, traffic: Traffic, horizon: int) -> list[str]:
         """Say so if the runs are too short to learn anything."""
@@ -57,12 +59,13 @@ class FleetTemplate:
         clock, store = VirtualClock(), MemoryStore()
         make_policy: Callable[..., object] = rule_named(Policy, self.rule.name)
         options = {name: each for name, each in self.rule.options.items() if name != "patience"}
-        policy, cores, syncs = make_policy(self.arms, **options), [], []
+        arms = self.arms if self.costs is None else dict(zip(self.arms, self.costs, strict=True))
+        policy, cores, syncs = make_policy(arms, **options), [], []
         seeds = seed_of_run(world.entropy, Role.POLICY, number).spawn(traffic.workers)
         for id, seed in enumerate(seeds, 1):
             worker = self.make_worker(policy, **self.options, seed=seed, clock=clock.read)
             core = worker._core
-            assert isinstance(core, PlainCore)
+            assert isinstance(core, CatalogueCore)
             core.queue.worker = id  # a random one would decide the order of some sums
             worker._syncer.ledger.store, worker._syncer.has_requests = store, False
             for edit in self.edits if id == 1 else ():

@@ -1,12 +1,12 @@
 """What a Recommender says of itself."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore.bandits._status import ArmT_co, Status
+from satcore.bandits._status import ArmT_co, Promise, Status
 from satcore.bandits._thresholds import Threshold
 
 
@@ -14,14 +14,16 @@ from satcore.bandits._thresholds import Threshold
 class SegmentStatus(Status[ArmT_co]):
     """A `Status` of the closed decisions and warm starts, with the traffic behind it.
 
-    With a half-life, every count decays but the open decisions.
+    With a half-life, every count decays but the open decisions. The fields from `promise` on are
+    those of `CheapestStatus`, and are None for any other policy.
 
     Attributes:
         threshold: The segment's threshold, or None for a baseline. For a relative one it is the
             level now in force, or NaN.
         shares: Each arm's share of the decisions, open or closed, that the present arms have had.
         open_decisions: The decisions whose window is open.
-        served_count: The closed decisions, with those of removed arms and without warm starts.
+        served_count: The closed decisions, with those of removed arms and without warm starts. With
+            `missing="ignore"`, it has only those with a reward.
         served_mean: Their mean reward, or NaN if there are none.
         served_interval: A confidence interval for it, which holds however often it is read.
         threshold_rule: The threshold as given: a number, a `WithinBest` or an `AboveControl`.
@@ -31,6 +33,14 @@ class SegmentStatus(Status[ArmT_co]):
         recent_interval: A confidence interval for it.
         served_weight: The mean weight of the slots of those latest decisions, or else of all the
             closed ones; 1 without slates. The threshold times this is what the means should reach.
+        requests: The closed decisions, with a reward or without.
+        promise: "kept", "at risk" or "unreachable", for the whole fleet's traffic.
+        mean_cost: That of the closed decisions.
+        mix: Each arm's planned share of the next ones.
+        costs: Each arm's estimated cost.
+        price: What one more unit of mean reward costs for a request.
+        best_arm: The tried arm with the best estimated mean.
+        saving: The share of that arm's cost that the traffic has saved.
     """
 
     threshold: float | None
@@ -44,15 +54,28 @@ class SegmentStatus(Status[ArmT_co]):
     recent_mean: float
     recent_interval: tuple[float, float]
     served_weight: float
+    _: KW_ONLY
+    requests: float = 0.0
+    promise: Promise | None = None
+    mean_cost: float | None = None
+    mix: NDArray[np.float64] | None = None
+    costs: NDArray[np.float64] | None = None
+    price: float | None = None
+    best_arm: ArmT_co | None = None
+    saving: float | None = None
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        """Open a pickle, even one from before the last five fields."""
+        """Open a pickle, even one from before the fields from `threshold_rule` on."""
         recent = {"recent_count": 0.0, "recent_mean": math.nan}
         later = {"threshold_rule": state["threshold"], "served_weight": 1.0, **recent}
-        vars(self).update({**later, "recent_interval": (-math.inf, math.inf), **state})
+        later["requests"] = state["served_count"]
+        super().__setstate__({**later, "recent_interval": (-math.inf, math.inf), **state})
 
     def _columns(self) -> dict[str, NDArray[np.float64]]:
-        return {**super()._columns(), "share": self.shares}
+        columns = {**super()._columns(), "share": self.shares}
+        if self.costs is not None and self.mix is not None:
+            columns |= {"cost": self.costs, "mix": self.mix}
+        return columns
 
 
 @dataclass(frozen=True)
@@ -61,7 +84,7 @@ class SyncReport:
 
     Attributes:
         decisions: The decisions that it took from the queue.
-        rewards: The rewards that it took from the queue, with any repeats.
+        rewards: The rewards and recorded values that it took from the queue, with any repeats.
         dropped_decisions: Those of the decisions that were too old for the store's retention.
         dropped_rewards: The same for the rewards.
         overflowed_decisions: Decisions that were served, but not queued: the queue was full.

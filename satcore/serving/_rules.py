@@ -9,6 +9,7 @@ from satcore._core.serving.live_rule import LiveRule
 from satcore._core.serving.worker import segment_name
 from satcore._core.stream import Stream
 from satcore._resumable import rule_named
+from satcore.bandits._cheapest import checked_options
 from satcore.bandits._policy import Policy, checked_rule
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import Threshold, checked_threshold, with_control
@@ -67,6 +68,18 @@ class LiveRules(_Rules):
     def _checked(self, threshold: object) -> Threshold:
         checked = checked_rule(self.spec.name, {**self.spec.options, "threshold": threshold})
         return checked_threshold(checked.options["threshold"])
+
+
+class RouterRules(_Rules):
+    """The same for the cheapest traffic, with a context or without."""
+
+    def __init__(self, spec: RuleSpec | ContextualSpec, explore: float, trial: float) -> None:
+        super().__init__(spec, explore, trial)
+        self.spec = spec
+
+    def _checked(self, threshold: object) -> Threshold:
+        checked: Threshold = checked_options(threshold, self.spec.family, None, None)["threshold"]
+        return checked
 
 
 class ModelRules(_Rules):

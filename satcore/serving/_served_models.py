@@ -24,11 +24,16 @@ from satcore.serving._settings import Settings
 from satcore.serving._syncer import Syncer
 
 
-class ServedModels(Refresher[ModelCore]):
+class ServedModels(Refresher[ModelCore[ModelSegment]]):
     """Requests draw from copies of the ledger's models, which a sync replaces."""
 
     def __init__(
-        self, core: ModelCore, settings: Settings, rules: ModelRules, labels: Labels, models: Models
+        self,
+        core: ModelCore[ModelSegment],
+        settings: Settings,
+        rules: ModelRules,
+        labels: Labels,
+        models: Models,
     ) -> None:
         super().__init__(core, settings)
         self._rules, self._labels, self._models = rules, labels, models

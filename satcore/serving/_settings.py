@@ -7,20 +7,25 @@ from functools import cached_property
 from typing import Literal, Self, TypeAlias, get_args
 
 from satcore import _checks as check
+from satcore._core.models.metric_sums import MetricSums
 from satcore._state import Body, MismatchError, seal
 from satcore._stats.families import ANY, FAMILIES, REVENUE, Family
 from satcore._stats.metrics import REWARD, Metric
+from satcore.bandits._limits import checked_missing, metrics_of, weighs_costs
 from satcore.bandits._policy import takes_relative
-from satcore.bandits._rule import RuleSpec
+from satcore.bandits._rule import RuleSpec, new_sums, places_of
 from satcore.bandits._thresholds import (
     RelativeThreshold,
     Threshold,
+    WithinBest,
     checked_threshold,
     control_of,
     decode_options,
     decode_threshold,
     encode_options,
+    encode_threshold,
 )
+from satcore.contextual._features import Features
 from satcore.contextual._logged import checked_weights
 from satcore.contextual._spec import ContextualSpec
 from satcore.serving._columns import DETECTOR, Columns, Layout, layout_of
@@ -55,6 +60,8 @@ class Settings:
         model: What a contextual model's numbers mean: its features and its prior. Else None.
         position_weights: The slots' weights, "learn", or None.
         columns: Those that the stored rows have had, ending with today's.
+        missing: Whether a decision without a reward counts as "zero", or else "ignore".
+        explore: For a rule with costs, the share of the traffic that its plan must leave even.
     """
 
     window: int
@@ -70,6 +77,8 @@ class Settings:
     model: Body | None = None
     position_weights: Sequence[float] | Literal["learn"] | None = None
     columns: tuple[Columns, ...] = ()
+    missing: str = "zero"
+    explore: float = 0.0
 
     @classmethod
     def checked(
@@ -90,14 +99,28 @@ class Settings:
             {option: value for option, value in spec.options.items() if not callable(value)},
             {},
             "plain" if is_plain else "contextual",
-            {REWARD: family.name},
+            {each.name: each.family.name for each in (*metrics_of(spec.options), spec.metric)},
             # A contextual model states no scale, so its status needs the rewards' squares.
             family.columns if is_plain or family.is_rate else REVENUE.columns,
             combine,
             model=None if isinstance(spec, RuleSpec) else _model_of(spec),
         )
 
+    def with_missing(self, missing: object) -> Self:
+        if missing is None and weighs_costs(self.options):
+            raise ValueError(
+                f"a Recommender of {self.rule} needs missing='ignore' if a request without a "
+                "reward was not graded, or missing='zero' if it has failed"
+            )
+        return replace(self, missing="zero" if missing is None else checked_missing(missing))
+
     def with_position_weights(self, weights: object) -> Self:
+        if weighs_costs(self.options):
+            if not (weights is None or (isinstance(weights, str) and weights == "learn")):
+                raise ValueError(
+                    f"{self.rule} takes no position_weights: each of a slate's arms is a request"
+                )
+            return self
         if weights is None or (isinstance(weights, str) and weights == "learn"):
             return replace(self, position_weights=None if weights is None else "learn")
         return replace(self, position_weights=checked_weights(weights))
@@ -124,6 +147,25 @@ class Settings:
     def learned_columns(self) -> tuple[str, ...]:
         """The figures as a rule reads them: a decision counts only as far as its slot is seen."""
         return tuple("seen" if name == "count" else name for name in self.figures)
+
+    @cached_property
+    def context_width(self) -> int:
+        """The numbers of a context that the sums of the metrics take, with its leading 1."""
+        if self.model is None or not weighs_costs(self.options):
+            return 1
+        return 1 + Features._from_description(self.model["features"]).width
+
+    @property
+    def recordable(self) -> tuple[MetricSums | None, dict[str, int]]:
+        """Empty sums of the rule's metrics if it has any, and the places of those to record."""
+        sums = new_sums(self.options, 1) if metrics_of(self.options) else None
+        return sums, places_of(self.options)
+
+    def missing_of(self, metric: str) -> str:
+        """Say what a decision without a value of a metric counts as. A cost is then as stated."""
+        if (limit := self.options.get("limits", {}).get(metric)) is None:
+            return self.missing if metric == REWARD else "ignore"
+        return limit.missing or self.missing
 
     @property
     def owner(self) -> str:
@@ -156,13 +198,16 @@ class Settings:
             body.get("model"),
             body.get("position_weights"),
             tuple(map(Columns.decode, body["columns"])),
+            checked_missing(body.get("missing", "zero")),
+            check.real("explore", body.get("explore", 0.0), 0, 1),
         )
 
     @cached_property
     def text(self) -> bytes:
         """The row. It is JSON in every format version, so an old worker learns why to stop."""
         body = {each.name: getattr(self, each.name) for each in fields(self)}
-        body |= {name: encode_options(body[name]) for name in ("options", "thresholds")}
+        body["options"] = encode_options(self.options)
+        body["thresholds"] = {name: encode_threshold(e) for name, e in self.thresholds.items()}
         return json.dumps(seal("store", body), sort_keys=True).encode()
 
     @property
@@ -192,7 +237,8 @@ class Settings:
 
     def _can_take(self, threshold: Threshold) -> bool:
         if isinstance(threshold, RelativeThreshold):
-            return takes_relative(self.rule)
+            is_routed = weighs_costs(self.options)
+            return isinstance(threshold, WithinBest) if is_routed else takes_relative(self.rule)
         return Metric.of_rule(self.options).family.takes_threshold(threshold)
 
     def options_of(self, segment: str | None, stored_threshold: object) -> Body:
@@ -218,6 +264,12 @@ class Settings:
             "lower_is_better": (self.reward.lower_is_better, stored.reward.lower_is_better),
             "combine": (self.combine or stored.combine, stored.combine or self.combine),
             "reward_cap": (self.reward_cap, stored.reward_cap),
+            "missing": (repr(self.missing), repr(stored.missing)),
+            **{
+                f"family of {name!r}": (own, stored.metrics.get(name, own))
+                for name, own in self.metrics.items()
+                if name != REWARD
+            },
         }
         for name, (ours, theirs) in pairs.items():
             if ours != theirs:
@@ -228,7 +280,7 @@ class Settings:
 
     def following(self, stored: "Settings") -> Self:
         """The settings to record when this worker serves. A store keeps its first family."""
-        metrics = {**stored.metrics, REWARD: stored.family.name or self.family.name}
+        metrics = {**self.metrics, **stored.metrics, REWARD: stored.family.name or self.family.name}
         combine = stored.combine or self.combine
         return replace(self, metrics=metrics, combine=combine, columns=stored.columns)
 
@@ -253,7 +305,7 @@ def _model_of(spec: ContextualSpec) -> Body:
         "features": spec.features._describe(),
         "item_features": None if items is None else sorted(items.names),
         "pair_features": spec.pair_features,
-        "prior_variance": spec.options["prior_variance"],
+        "prior_variance": spec.options.get("prior_variance"),
     }
 
 

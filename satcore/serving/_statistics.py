@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import Residuals, Statistics
 from satcore._state import Body
 from satcore._stats.families import Floats
+from satcore.bandits._accounts import Accounts
+from satcore.bandits._limits import weighs_costs
+from satcore.bandits._promise import assess_promise
 from satcore.bandits._status import ArmT_co, Change, assess, intervals, level_of
 from satcore.bandits._thresholds import RelativeThreshold, control_of
 from satcore.bandits._totals import Totals
@@ -21,8 +24,15 @@ from satcore.serving._accumulators.changes import RecentBatches
 from satcore.serving._columns import RESIDUALS
 from satcore.serving._ledger.catalogue import ALL_ARMS, CatalogueVersion
 from satcore.serving._ledger.replica import Replica
+from satcore.serving._metric_columns import MetricColumns
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._settings import Settings
+
+# What a status takes from that of the cheapest traffic.
+_OF_A_ROUTER = (
+    *("counts", "means", "lower", "upper", "leader", "state", "limits", "threshold"),
+    *("promise", "mean_cost", "mix", "costs", "price", "best_arm", "saving"),
+)
 
 
 class Listing:
@@ -100,11 +110,12 @@ class DenseStats:
     def excerpt(
         cls, replica: Replica, stats: StoredStats, listing: Listing, settings: Settings, spare: int
     ) -> Self:
-        """Keep the first `spare` of the arms without a row. A test keeps all its arms."""
+        """Keep the first `spare` of the arms without a row. A test or a router keeps them all."""
         if stats.test is not None:
             return cls.of_test(replica, stats, stats.test)
         control = control_of(settings.threshold_of(stats.name, stats.threshold))
-        places = listing.excerpt(stats, control, spare) if spare < len(listing.arms) else None
+        is_whole = spare >= len(listing.arms) or weighs_costs(settings.options)
+        places = None if is_whole else listing.excerpt(stats, control, spare)
         return cls(replica, stats, stats.name, listing, places)
 
     @classmethod
@@ -127,7 +138,7 @@ class DenseStats:
             self.arm_ids, is_served = listing.ids[places], is_served[places]
         self.left_out, self._all_served = len(listing.arms) - len(self.arms), len(listing.served)
         self._served = None if self._all_served == len(listing.arms) else np.flatnonzero(is_served)
-        self._layout, self._name = replica.layout, name
+        self._layout, self._name, self._catalogue = replica.layout, name, replica.catalogue
         self._threshold = None if stats is None else stats.threshold
         self._unit_rewards = stats is None or stats.unit_rewards
         self._family, self._forgets = replica.settings.family, True
@@ -162,6 +173,16 @@ class DenseStats:
         amounts = () if found.amounts is None else found.amounts.T.copy()
         return Totals(arms, *found.tallies.T.copy(), *amounts)
 
+    def accounts(self, settings: Settings, now: int) -> Accounts:
+        """Read the sums of a rule with limits or costs."""
+        options, rows = (
+            settings.options_of(self._name, self._threshold),
+            np.roll(self._figures, 1, 0),
+        )
+        self._layout.decay_to(rows, now)
+        costs = self._catalogue.costs()[0] if weighs_costs(options) else None
+        return MetricColumns(settings).accounts(options, self._layout, rows, costs)
+
     def status(
         self, arms: tuple[ArmT_co, ...], settings: Settings, now: int, confidence: float
     ) -> SegmentStatus[ArmT_co]:
@@ -187,22 +208,33 @@ class DenseStats:
         shares.flags.writeable = False
         count, mean, interval = _mean_of(served, options, confidence)
         recent = _mean_of(self._recent(batches)._replace(residuals=residuals), options, confidence)
-        change = self._change(arms) if settings.detects_changes else None
+        routes = weighs_costs(options)
+        change = self._change(arms) if settings.detects_changes or routes else None
         found = assess(arms, statistics, options, confidence, self.left_out)
         found = replace(found, last_change=change)
         if self._served is not None:
-            own = self._statistics(by_arm[self._served], "seen", recent=True)
+            known = self._statistics(by_arm[self._served], "seen", recent=True)
             labels, left_out = (
                 tuple(arms[i] for i in self._served),
-                self._all_served - len(own.tallies),
+                self._all_served - len(known.tallies),
             )
-            shown = assess(labels, own._replace(residuals=residuals), options, confidence, left_out)
+            known = known._replace(residuals=residuals)
+            shown = assess(labels, known, options, confidence, left_out)
             found = replace(found, leader=shown.leader, state=shown.state)
+        more: dict[str, Any] = {}
+        if routes:
+            own = assess_promise(arms, self.accounts(settings, now), confidence, settings.explore)
+            more = {name: getattr(own, name) for name in _OF_A_ROUTER}
+        elif "limits" in options:
+            accounts = self.accounts(settings, now)
+            requests = float(accounts.column(0, "requests")[0])
+            found = accounts.within_limits(found, statistics, requests, confidence)
+            statistics = accounts.for_the_level(statistics)
+        if isinstance(rule, RelativeThreshold) and not routes:
+            more["threshold"] = level_of(rule, arms, statistics, settings.reward.lower_is_better)
         return SegmentStatus(
-            **vars(found),
-            threshold=level_of(rule, arms, statistics, settings.reward.lower_is_better)
-            if isinstance(rule, RelativeThreshold)
-            else rule,
+            **{**vars(found), "threshold": rule, **more},
+            requests=float(totals[layout["shown"]]),
             shares=shares,
             open_decisions=round(totals[layout["open"]]),
             served_count=count,

@@ -12,13 +12,17 @@ from satcore._core.contextual.learning import learn_rows
 from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import Residuals, Statistics
 from satcore._stats.families import Floats
+from satcore.bandits._cheapest import Cheapest
+from satcore.bandits._limits import weighs_costs
 from satcore.bandits._totals import Totals, statistics_of
 from satcore.contextual import _logged
+from satcore.contextual._cheapest import ContextualCheapest
 from satcore.contextual._logged import Logged
 from satcore.contextual._spec import ContextualSpec
 from satcore.serving._columns import RESIDUALS, by_column
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.edits import WarmModel, WarmStart
+from satcore.serving._metric_columns import MetricColumns
 from satcore.serving._settings import Settings
 
 _LARGEST_SQUARE = 1e200  # of one reward
@@ -47,6 +51,14 @@ class WarmStarts(NamedTuple):
         edit = self._of_totals(log.totals(), seen, key, segment)
         if self.spec is None:
             return edit
+        if weighs_costs(self.spec.options):
+            costs, features = dict.fromkeys(log.arms, 0), self.spec.features
+            router = ContextualCheapest(costs, **self.spec.options, features=features)
+            router.warm_start(log)
+            numbers = router._router._snapshot()[1].metrics
+            assert numbers is not None
+            learned = MetricColumns(self.settings).learned(numbers[0], len(log.arms))
+            return replace(edit, figures={**edit.figures, **learned})
         arms, inputs, sites = _sites_of(log, self.spec, exposures)
         for doubt in _logged.doubt_categories(log, self.spec):
             warnings.warn(doubt, stacklevel=3)
@@ -78,6 +90,11 @@ class WarmStarts(NamedTuple):
         if self.settings.checks_scale and isinstance(totals, Totals):
             found = found._replace(residuals=_with_squares(totals, found.residuals or Residuals()))
         keys = np.fromiter(map(key_of, self.labels.plain(distinct)), np.uint64)
+        if weighs_costs(self.settings.options) and self.spec is None:
+            router = Cheapest(dict.fromkeys(distinct, 0), **self.settings.options)
+            nonzero, squares = (None, None) if found.amounts is None else found.amounts.T
+            router.update_totals(distinct, *found.tallies.T, nonzero=nonzero, squares=squares)
+            found = found._replace(metrics=router._snapshot()[1].metrics)
         figures = figures_of(found, self.settings, seen)
         return WarmStart(segment, key, keys, figures, found.unit_rewards)
 
@@ -85,7 +102,7 @@ class WarmStarts(NamedTuple):
 def figures_of(
     found: Statistics, settings: Settings, seen: Floats | None = None
 ) -> dict[str, Floats]:
-    """Give the columns that a deployment keeps of the reward."""
+    """Give the columns that a deployment keeps of the reward, and of any other metrics."""
     columns = {name: each for name, each in by_column(found).items() if name in settings.figures}
     counts = columns["count"]
     columns["seen"] = seen = counts if seen is None else seen
@@ -94,6 +111,8 @@ def figures_of(
         number, squares, largest = found.residuals
         parts = number * counts / counts.sum(), squares * counts / seen.sum()
         columns |= dict(zip(RESIDUALS, [*parts, np.where(counts, largest, 0)], strict=True))
+    if found.metrics is not None:
+        columns |= MetricColumns(settings).learned(found.metrics[0], len(counts))
     return columns
 
 

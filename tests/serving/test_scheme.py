@@ -15,7 +15,8 @@ from satcore._core.serving.tickets import key_of
 from satcore.serving import _kinds, _ledger, _worker
 from satcore.serving._columns import Columns
 from satcore.serving._ledger import checkpoint, rows
-from satcore.serving._ledger.edits import SetAttribute
+from satcore.serving._ledger.catalogue import COSTS
+from satcore.serving._ledger.edits import SetCosts
 from satcore.serving._ledger.journal import Changes, Page
 from satcore.serving._ledger.rewards import EarliestRewards, page_of
 from satcore.serving._ledger.scheme import Accumulator
@@ -61,23 +62,23 @@ def test_a_new_statistic_joins_a_running_deployment(half_life, store, clock, led
 def test_attributes_follow_their_arms_and_leave_their_statistics(store, clock, ledger):
     first, second = worker(store, clock), worker(store, clock)
     traffic(first, ledger, clock)
-    first._syncer.add_edit(SetAttribute("cost", {"b": np.array([2.0]), "c": np.array([3.0])}))
-    first._syncer.add_edit(SetAttribute("cost", {"c": np.array([4.0]), "z": np.array([9.0])}))
+    first._syncer.add_edit(SetCosts({"b": 2.0, "c": 3.0}))
+    first._syncer.add_edit(SetCosts({"c": 4.0, "z": 9.0}))
     first.set_arms(["c", "e", "a", "b", "d"])
     sync_twice(first, second)
     for each in (second, worker(store, clock)):
         assert each.arms == ("c", "e", "a", "b", "d")
-        costs = each._syncer.ledger.replica.catalogue.attributes["cost"]
+        costs = each._syncer.ledger.replica.catalogue.attributes[COSTS]
         np.testing.assert_array_equal(costs[:, 0], [4, np.nan, np.nan, 2, np.nan])
     assert_exact(ledger, clock, first, second)
 
 
 def test_each_metric_of_a_decision_has_its_own_earliest_value():
-    store, values = MemoryStore(), {"reward": 1.0, "cost": 0.41}
+    store, values = MemoryStore(), {None: 1.0, key_of("cost"): 0.41}
 
     def offer(transaction, received):
         for metric, value in values.items():
-            earliest = EarliestRewards(transaction, metric)
+            earliest = EarliestRewards(transaction, metric=metric)
             earliest.fetch([page_of(7, 3)])
             earliest.offer(7, 3, 0, received, value * received)
             earliest.write(0)

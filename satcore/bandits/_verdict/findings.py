@@ -64,6 +64,8 @@ class Findings(Generic[ArmT_co]):
     period: str | None = None
     user: str | None = None
     _basis: Basis | None = field(default=None, repr=False)
+    broken_limits: Mapping[ArmT_co, tuple[str, ...]] = field(default_factory=dict)
+    _doubts_limits: bool = field(default=False, repr=False)  # whether the leader may break one
 
 
 AnyVerdict: TypeAlias = Findings[Any]

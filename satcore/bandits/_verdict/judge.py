@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -78,4 +80,22 @@ def judge(
         intervals=dict(zip(arms, arm_intervals(statistics, confidence), strict=True)),
         comparisons=comparisons,
         lower_is_better=lower_is_better,
+    )
+
+
+def advised_among(
+    found: Verdict[ArmT], arms: tuple[ArmT, ...], statistics: Statistics
+) -> Verdict[ArmT]:
+    """Give a verdict anew with its advice for only some arms, which have those statistics."""
+    if not arms:
+        advice = {"leader": None, "done": False, "beats_control": False, "chance_within_slack": 0.0}
+        advice |= {"expected_loss": math.nan, "lift": math.nan}
+        none: dict[str, Any] = {**advice, "lift_interval": (-1.0, math.inf)}
+        return replace(found, **none, chance_best=dict.fromkeys(found.counts, 0.0))
+    options = found.slack, found.confidence, found.lower_is_better
+    views = [found.counts[arm] for arm in arms]
+    own = judge(arms, statistics, views, found.control, found.comparisons, *options)
+    chances = {arm: own.chance_best.get(arm, 0.0) for arm in found.counts}
+    return replace(
+        own, chance_best=chances, counts=found.counts, means=found.means, intervals=found.intervals
     )

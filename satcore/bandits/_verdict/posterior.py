@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from satcore._core.models.family import BetaFamily
 from satcore._core.models.win_probability import WinProbability
@@ -45,13 +46,13 @@ class Posteriors(NamedTuple):
     def means(self) -> Floats:
         return self.unit * self.alpha / (self.alpha + self.beta)
 
-    def leader(self, statistics: Statistics) -> int | None:
+    def leader(self, statistics: Statistics, among: NDArray[np.bool_] | bool = True) -> int | None:
         """Find the tried arm with the best posterior mean. Before any success there is none."""
         counts, sums = statistics.tallies.T
-        if not sums.any():
+        if not (sums.any() and ((counts > 0) & among).any()):
             return None
         merits = -self.means if self.lower_is_better else self.means
-        return int(np.where(counts > 0, merits, -np.inf).argmax())
+        return int(np.where((counts > 0) & among, merits, -np.inf).argmax())
 
     def chances_best(self) -> Floats:
         shapes = (self.beta, self.alpha) if self.lower_is_better else (self.alpha, self.beta)

@@ -44,6 +44,8 @@ class Verdict(Findings[ArmT_co]):
         split_fits: Whether the counts fit the planned split, or None where no split is known.
         period: The column within whose periods the arms were compared, or None.
         user: The column whose rows counted as one unit for each user, or None.
+        broken_limits: The arms of a live test whose means are past any limits, with the names of
+            those. The leader and the advice leave these arms out.
     """
 
     def __str__(self) -> str:
@@ -53,7 +55,7 @@ class Verdict(Findings[ArmT_co]):
 
     def __setstate__(self, state: Mapping[str, object]) -> None:
         """Open a pickle. One from 0.2.0 has compared only its leader with the control."""
-        vars(self).update(state)
+        vars(self).update({"broken_limits": {}, **state})
         if "comparisons" not in state:
             own = {}
             if self.leader not in (None, self.control):

@@ -25,11 +25,17 @@ def paragraphs(verdict: AnyVerdict) -> list[str]:
     """Give what is proven, then the advice, and then what the verdict allowed for."""
     shipped, views = verdict.shipped, sum(verdict.counts.values())
     ending = [] if shipped is None else [f"The test has ended with {_name(shipped)}."]
+    ending += _broken_limits(verdict)
+    if len(verdict.broken_limits) == len(verdict.counts):
+        return [" ".join([*ending, "No arm keeps the limits, so none can replace the control."])]
     if verdict.leader is None:
         success = "click" if FAMILIES[verdict.family].is_rate else "sale"
         success = "harm" if verdict.lower_is_better else success
         cause = f"there has been no {success} in {_views(views)}" if views else "it has no data"
-        return [" ".join([*ending, f"There is no verdict{'' if ending else ' yet'}: {cause}."])]
+        if verdict.broken_limits:
+            cause = f"the other arms have had no {success}"
+        yet = " yet" * (shipped is None)
+        return [" ".join([*ending, f"There is no verdict{yet}: {cause}."])]
     parts = [
         [*ending, *_findings(verdict)],
         [_lead(verdict, verdict.leader), _advice(verdict)],
@@ -46,6 +52,16 @@ def ranked(verdict: AnyVerdict) -> list[int | str]:
         return arm != verdict.control, not is_better, -verdict.chance_best[arm]
 
     return sorted(verdict.counts, key=rank)
+
+
+def _broken_limits(verdict: AnyVerdict) -> Iterator[str]:
+    broken = list(verdict.broken_limits.items())
+    spelled_out = broken if len(broken) <= _ARMS_SPELLED_OUT else broken[: _ARMS_SPELLED_OUT - 1]
+    for arm, names in spelled_out:
+        limits = f"limit{'s' * (len(names) > 1)} on {' and '.join(map(_name, names))}"
+        yield f"{_name(arm)} breaks the {limits}, so it cannot lead."
+    if rest := len(broken) - len(spelled_out):
+        yield f"{rest:,} more arms break a limit."
 
 
 def _findings(verdict: AnyVerdict) -> Iterator[str]:
@@ -120,6 +136,9 @@ def _advice(verdict: AnyVerdict) -> str:
         f"the chance that it is within {100 * verdict.slack:g}% of the best arm is "
         f"{_chance(verdict.chance_within_slack)}"
     )
+    if verdict._doubts_limits:
+        advice = "Keep testing" if goes_on else "It is not a safe choice"
+        return f"{advice}: there is too little data to tell that it keeps the limits."
     if not verdict.done:
         advice = "Keep testing" if goes_on else "It is not certain to be the best"
         if verdict.chance_within_slack >= verdict.confidence:

@@ -14,11 +14,18 @@ from satcore._stats.families import Floats
 from satcore.bandits._thresholds import WithinBest, checked_slack
 from satcore.bandits._verdict.allowances import Users, split_fits
 from satcore.bandits._verdict.findings import Basis, Comparison
-from satcore.bandits._verdict.judge import DEFAULT_SLACK, compared, judge, risk_of_each
+from satcore.bandits._verdict.judge import (
+    DEFAULT_SLACK,
+    advised_among,
+    compared,
+    judge,
+    risk_of_each,
+)
 from satcore.bandits._verdict.posterior import Posteriors
 from satcore.bandits._verdict.proof import WeightedPair
 from satcore.bandits._verdict.record import Verdict
 from satcore.serving._accumulators.comparison import TESTED
+from satcore.serving._accumulators.experiment_limits import TestLimits
 from satcore.serving._accumulators.users import Returns, effect_of_keen_users
 from satcore.serving._columns import Layout
 from satcore.serving._settings import Settings
@@ -37,11 +44,16 @@ class TestStats:
         self, settings: Settings, layout: Layout, plan: TestPlan, stats: StoredStats | None
     ) -> None:
         self._settings, self._layout, self._plan = settings, layout, plan
-        self._rows = layout.dense(stats, len(plan.arms) + 1)[1:]
+        self._with_totals = layout.dense(stats, len(plan.arms) + 1)
         if plan.removed:
-            self._rows = self._rows[plan.current]
+            self._with_totals = self._with_totals[[0, *(arm + 1 for arm in plan.current)]]
+        self._rows = self._with_totals[1:]
         self._has_changed = bool(settings.detects_changes and stats and stats.last_change)
         self._stored_threshold = None if stats is None else stats.threshold
+
+    @cached_property
+    def limits(self) -> TestLimits:
+        return TestLimits(self._settings, self._layout, self._with_totals)
 
     @property
     def open_decisions(self) -> Floats:
@@ -93,12 +105,17 @@ class TestStats:
         return np.asarray(is_added & (views < enough) & (successes < _FEW))
 
     def leader(self) -> int:
-        """Give the position of the verdict's leader or, without a success, of the control."""
+        """Give the position of the verdict's leader or, without a success, of the control.
+
+        Only an arm that likely keeps the limits can lead here.
+        """
         return self._plan.current[self._lead(self._worth())[0]]
 
     def at_expiry(self) -> int:
         """Give the position of the leader if it is likely to beat the control, or else 0."""
         leader, chance = self._lead(self._worth())
+        if self.limits.broken[0]:  # An arm that keeps the limits then need not earn more.
+            return self._plan.current[leader]
         # The proof's own estimate rests on no model of the levels, so it must not disagree.
         gain, control_gain = self._rows[leader, self._layout.places(["gain", "control_gain"])]
         agrees = (gain < control_gain) == self._settings.reward.lower_is_better
@@ -107,7 +124,9 @@ class TestStats:
     def _lead(self, statistics: Statistics) -> tuple[int, float]:
         """Give the leader's row, and its chance of being better than the control."""
         posteriors = Posteriors.of(statistics, self._settings.reward.lower_is_better)
-        leader = posteriors.leader(statistics) or 0
+        allowed = self.limits.may_ship()
+        leader = posteriors.leader(statistics, allowed)
+        leader = int(allowed.argmax()) if leader is None else leader
         return leader, posteriors.chance_better(leader, 0) if leader else 0.0
 
     def verdict(self, now: int, slack: float | None, confidence: float) -> Verdict[str]:
@@ -127,6 +146,8 @@ class TestStats:
         comparisons = self._comparisons(worth, risk, (visits / visits[0]).tolist())
         lower = self._settings.reward.lower_is_better
         found = judge(arms, worth, views.tolist(), arms[0], comparisons, slack, confidence, lower)
+        if "limits" in self._settings.options:
+            found = self._within_limits(found, worth)
         shipped = plan.shipped
         if shipped is None and now >= plan.expires_at:
             shipped = self.at_expiry()
@@ -138,6 +159,23 @@ class TestStats:
             shipped=None if shipped is None else plan.arms[shipped],
             split_fits=fits or None,
             _basis=Basis(False, planned, False, True, worth_of_a_view, is_live=True),
+        )
+
+    def _within_limits(self, found: Verdict[str], worth: Statistics) -> Verdict[str]:
+        """Give the advice among the arms that break no limit. The comparisons stay as they are."""
+        arms, broken = self._plan.current_arms, self.limits.broken
+        kept = np.array([not names for names in broken])
+        named = {arm: names for arm, names in zip(arms, broken, strict=True) if names}
+        if named:
+            amounts = None if worth.amounts is None else worth.amounts[kept]
+            among = worth._replace(tallies=worth.tallies[kept], amounts=amounts)
+            found = advised_among(found, tuple(arm for arm in arms if arm not in named), among)
+        is_sure = found.leader is None or self.limits.may_ship()[arms.index(found.leader)]
+        return replace(
+            found,
+            done=found.done and bool(is_sure),
+            broken_limits=named,
+            _doubts_limits=not is_sure,
         )
 
     def _comparisons(

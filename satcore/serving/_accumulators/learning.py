@@ -61,6 +61,7 @@ class LearningModels(Models):
         due = contexts.in_rows([*due, *contexts.due_in_format_2(observed.earliest)])
         blocks = [*(learned.block for learned in again), *due]
         contexts.keep(learner.learn(blocks) if blocks else [])
+        is_gone &= ~np.isnan(observed.displaced)  # A first grade needs its context to teach.
         learner.correct(observed.late.compress(is_gone), observed.displaced[is_gone])
         draft.changed_models = self.write(draft.store)
 
@@ -158,7 +159,8 @@ class Learner:
     def learn(self, blocks: list[Block]) -> list[Learned]:
         """Learn from the decisions in the order of their times, and give their outcomes."""
         sizes, (decisions, inputs) = [len(each.decisions) for each in blocks], Block.joined(blocks)
-        positions, rewards = self._positions(decisions), decisions["reward"]
+        rewards = decisions["reward"]
+        positions = np.where(np.isnan(rewards), np.int32(-1), self._positions(decisions))
         exposures = exposures_at(self._weights, decisions["position"]) * (positions >= 0)
         outcomes, half_lives = np.zeros(len(decisions), OUTCOME), {}
         outcomes["reward"], outcomes["exposure"] = rewards, exposures

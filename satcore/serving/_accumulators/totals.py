@@ -39,10 +39,14 @@ class ArmTotals(Accumulator):
         }
         added |= {"open": -weights, "shown": weights}
         closing = narrow.rows(len(closed), added, np.minimum(closed["time"], draft.now))
+        ungraded, left_out = observed.ungraded, observed.ungraded["weight"]
+        times = np.minimum(ungraded["time"], draft.now)
+        passing = narrow.rows(len(ungraded), {"open": -left_out, "shown": left_out}, times)
         served = add_up(
             narrow,
             Changes(opened["segment"], opened["arm"], narrow.rows(len(opened), {"open": 1}, NEVER)),
             Changes(closed["segment"], closed["arm"], closing),
+            Changes(ungraded["segment"], ungraded["arm"], passing),
         )
         served = served._replace(figures=draft.layout.moved(served.figures, narrow))
         listed = served.ids != ALL_ARMS

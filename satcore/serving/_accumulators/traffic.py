@@ -51,7 +51,7 @@ class TestTraffic(Accumulator):
         self, settings: Settings, rules: LiveRules, spread: tuple[float, float], holdout: float
     ) -> None:
         self._settings, self._rules, self._spread, self._holdout = settings, rules, spread, holdout
-        self._is_loaded_anew = False
+        self._is_loaded_anew, self._has_limits = False, "limits" in settings.options
         self._without_shares: list[int] = []
 
     def first_shares(self, size: int) -> tuple[float, ...]:
@@ -103,6 +103,8 @@ class TestTraffic(Accumulator):
         is_new = figures.newcomers()
         # The rule would give a new arm nearly all the traffic for a whole window.
         shares, old = np.full(len(current), 1 / len(current)), ~is_new
+        is_allowed = figures.limits.may_be_shown() if self._has_limits else np.ones(len(old), bool)
+        old[1:] &= is_allowed[1:]  # A relative threshold needs the control, whatever it breaks.
         if (total := float(successes[old].sum())) > _NEXT_TO_NONE:
             amounts = None if learned.amounts is None else learned.amounts[old]
             learned = learned._replace(tallies=learned.tallies[old], amounts=amounts)
@@ -114,6 +116,9 @@ class TestTraffic(Accumulator):
                 waiting = figures.open_decisions[old]
                 own += by_rule * self._by_rule(learned, waiting, stats.threshold, draft.now)
             shares[old] = own * len(own) / len(shares)
+        if not is_allowed.all():
+            shares = shares * is_allowed if shares[is_allowed].sum() > 1e-9 else is_allowed * 1.0
+            shares /= shares.sum()
         is_settled = shares.max() > 1 - 1e-9
         if trial and (untried := counts < 1).any():
             shares = shares * (1 - explore - trial) + trial * untried / untried.sum()

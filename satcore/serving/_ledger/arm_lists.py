@@ -2,7 +2,7 @@
 
 A new list comes from a new release, so its differences from the last one are made, once. A list
 that the store has seen, or that was made before the last one, comes from an old worker or a
-rollback, and removes nothing.
+rollback, and removes nothing. The arms' costs, if they have any, are a part of the list.
 """
 
 import time
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from satcore._state import MismatchError
 from satcore._text import first_few
-from satcore.serving._ledger.catalogue import CatalogueVersion, Lists
+from satcore.serving._ledger.catalogue import COSTS, CatalogueVersion, Lists
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import Edit, SetArms, change_catalogue
 from satcore.serving._ledger.head import Head
@@ -34,7 +34,10 @@ class ArmList:
 
     def __init__(self, first: CatalogueVersion, features_of: FeaturesOf) -> None:
         self._first, self._keys, self._features_of = first, first.sorted_keys, features_of
-        self._digest = blake2s(self._keys.tobytes(), digest_size=8).hexdigest()
+        costs = first.costs()[0] if COSTS in first.attributes else np.zeros(0)
+        self._costs = dict(zip(first.arms, costs.tolist(), strict=False))
+        listed = self._keys.tobytes() + (costs[first.by_key].tobytes() if self._costs else b"")
+        self._digest = blake2s(listed, digest_size=8).hexdigest()
         self._made_at = time.time()  # which orders releases, whatever clock the deployment runs on
         self.is_recorded = False  # whether a sync has found or put it among those seen
 
@@ -122,7 +125,8 @@ class ArmList:
         lists = draft.catalogue.lists
         seen = [digest for digest in lists.seen[1 - _MOST_SEEN :] if digest != self._digest]
         recorded = Lists((*seen, self._digest), self._keys, lists.brought, self._made_at)
-        draft.catalogue = draft.catalogue.with_lists(recorded)
+        listed = draft.catalogue.with_costs(self._costs, draft.now, listed=True)
+        draft.catalogue = listed.with_lists(recorded)
         draft.head.list_served_at, draft.head.unanswered_syncs = draft.now, 0
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.serving.queue import DECISION, REWARD
+from satcore._core.serving.worker import METRIC_EVENTS
 from satcore.serving._ledger.arm_lists import ArmList
 from satcore.serving._ledger.edits import Edit, WarmStart, first_part
 from satcore.serving._ledger.numbers import Ranges
@@ -41,7 +42,7 @@ class SyncBatch:
         worker: The worker's id.
         retention: Its option of that name.
         decisions: Its queued decisions, by ascending number.
-        rewards: Its queued rewards, for any worker's decisions.
+        rewards: Its queued rewards and values of other metrics, for any worker's decisions.
         names: Those of the decisions' segments, by key.
         edits: Its calls such as `add_arms`.
         awaited: The workers whose decisions it has rewards for that are unmatched so far.
@@ -68,7 +69,7 @@ class SyncBatch:
     repairs: Sequence[Edit] = ()
 
     def has_unit_rewards(self) -> bool:
-        values = self.rewards["value"]
+        values = self.rewards["value"][self.rewards["event"] < METRIC_EVENTS]
         return bool(((values >= 0) & (values <= 1)).all()) and all(
             edit.unit_rewards for *_, edit in self.edits if isinstance(edit, WarmStart)
         )

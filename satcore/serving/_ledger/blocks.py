@@ -103,12 +103,16 @@ class Block(NamedTuple):
 
     def add_rewards(self, earliest: EarliestRewards) -> list[tuple[int, int, int]]:
         """Give each decision its earliest reward, and list each run's worker, start and end."""
+        return self.look_up(earliest, self.decisions["reward"])
+
+    def look_up(self, earliest: EarliestRewards, values: Floats) -> list[tuple[int, int, int]]:
+        """Do the same for any metric, whose values go into that array."""
         spans = [(worker, start, start + size) for worker, start, _, size in self.runs().tolist()]
         earliest.fetch(page for span in spans for page in pages_between(*span))
-        rewards, place = self.decisions["reward"], 0
+        values[:], place = earliest.absent, 0
         for worker, start, end in spans:
             for number, value in earliest.between(worker, start, end).items():
-                rewards[place + number - start] = value
+                values[place + number - start] = value
             place += end - start
         return spans
 

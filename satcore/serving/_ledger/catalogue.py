@@ -19,6 +19,9 @@ ARM = np.dtype([("key", "<u8"), ("id", "<u4"), ("added_in", "<u4"), ("since", "<
 UNSYNCED = 2**32 - 1  # the revision on the tickets of a worker that has not seen the store
 ALL_ARMS = 0  # the id of a segment's totals. A removed arm's decisions count only there.
 ITEMS = "items"  # the attribute that holds the features of a contextual policy's items
+# The attribute of a rule with costs. A row has the arm's cost, the time since which it has had
+# that, and the cost that a constructor last gave it.
+COSTS = "costs"
 
 
 class Lists(NamedTuple):
@@ -91,6 +94,22 @@ class CatalogueVersion:
     @property
     def items(self) -> Floats:
         return self.attributes.get(ITEMS, np.zeros((len(self.arms), 0)))
+
+    def costs(self) -> Floats:
+        """Give the arms' costs, and since when each holds. An unknown cost is the largest one."""
+        table = self.attributes.get(COSTS, np.full((len(self.arms), 3), np.nan))
+        dearest = np.nanmax(table[:, 0], initial=0) or 1.0
+        return np.array([np.nan_to_num(table[:, 0], nan=dearest), table[:, 1]])
+
+    def with_costs(self, costs: Mapping[int | str, float], now: int, *, listed: bool) -> Self:
+        """Give arms those costs from now on. Those of a list apply where the last list differs."""
+        table = self.attributes.get(COSTS, np.full((len(self.arms), 3), np.nan))
+        changed = {}
+        for arm, (old, since, last) in zip(self.arms, table.tolist(), strict=True):
+            if (cost := costs.get(arm)) is not None and cost != (last if listed else old):
+                start = NEVER if np.isnan(old) else since if cost == old else now
+                changed[arm] = np.array([cost, start, cost if listed else last])
+        return self.with_attribute(COSTS, changed)
 
     def checked(self) -> Self:
         types = set(map(type, self.arms))

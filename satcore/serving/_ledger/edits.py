@@ -17,7 +17,7 @@ from satcore._core.serving.tickets import key_of
 from satcore.contextual._features import Features
 from satcore.contextual._spec import encode_items
 from satcore.serving._columns import Layout
-from satcore.serving._ledger.catalogue import ITEMS
+from satcore.serving._ledger.catalogue import COSTS, ITEMS, CatalogueVersion
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
 from satcore.serving._ledger.replica import Replica
@@ -199,14 +199,27 @@ def first_part(edits: Sequence[Edit], most: int, arms: int) -> int:
 
 
 @dataclass(frozen=True)
-class SetAttribute(Edit):
-    """Gives arms a row of an attribute. They keep their statistics. It skips unknown arms."""
+class SetCosts(Edit):
+    """Gives arms their costs, or with `only_new` those that have none. It skips unknown arms."""
 
-    name: str
-    values: Mapping[int | str, NDArray[np.float64]]
+    costs: Mapping[int | str, float]
+    only_new: bool = False
+
+    def _wanted(self, catalogue: CatalogueVersion) -> Mapping[int | str, float]:
+        if not self.only_new or COSTS not in catalogue.attributes:
+            return self.costs
+        is_new = np.isnan(catalogue.attributes[COSTS][:, 0]).tolist()
+        new = {arm for arm, own in zip(catalogue.arms, is_new, strict=True) if own}
+        return {arm: cost for arm, cost in self.costs.items() if arm in new}
+
+    def is_made(self, replica: Replica) -> bool:
+        own = replica.catalogue
+        has_all = self.costs.keys() <= set(own.arms)
+        return has_all and own.with_costs(self._wanted(own), 0, listed=False) is own
 
     def apply(self, draft: Draft) -> None:
-        draft.catalogue = draft.catalogue.with_attribute(self.name, self.values)
+        own = draft.catalogue
+        draft.catalogue = own.with_costs(self._wanted(own), draft.now, listed=False)
 
 
 @dataclass(frozen=True)
@@ -276,7 +289,7 @@ class WarmStart(SegmentEdit):
             warm_starts=(*description.warm_starts, self.key),
             unit_rewards=description.unit_rewards and self.unit_rewards,
         )
-        listed &= np.any([*self.figures.values()], axis=0)
+        listed &= np.column_stack([*self.figures.values()]).any(axis=1)
         ids, added = records["id"][listed], self.rows(draft.layout, draft.now)[listed]
         changes = Changes(np.full(len(ids), segment, np.uint64), ids, added)
         draft.warm_starts.setdefault(segment, []).append(changes)

@@ -4,11 +4,13 @@ They are the worker's own, and those of the inbox. Each step takes only so much,
 rest to the next fold.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from satcore._core.serving.worker import METRIC_EVENTS
 from satcore._state import MismatchError
 from satcore._stats.families import Floats
 from satcore.serving._ledger import crowding, deduplicate, inbox, retention, rows
@@ -25,11 +27,13 @@ from satcore.serving._ledger.numbers import Numbers
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rewards import EarliestRewards
 from satcore.serving._ledger.rows import JOURNAL, META, Records
-from satcore.serving._ledger.scheme import Observed, Scheme
+from satcore.serving._ledger.scheme import Measured, Observed, Scheme
 from satcore.serving._ledger.windows import NO_SEGMENT, Windows
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import FOREVER, Transaction
 from satcore.serving._switching import giving_way
+
+_REWARD = 0  # stands for the reward among the metrics' events
 
 
 class Recorded(NamedTuple):
@@ -61,7 +65,11 @@ class Recorder:
         self._store, self._replica, self._batch, self._time = store, replica, batch, time
         self._head = replace(replica.head)
         self._draft = Draft(store, self._head, replica, settings, time)
-        self._numbers, self._earliest = Numbers(store), EarliestRewards(store)
+        self._numbers, absent = Numbers(store), math.nan if settings.missing == "ignore" else 0.0
+        self._earliest = {  # by each metric's event
+            _REWARD: EarliestRewards(store, absent),
+            **{e: EarliestRewards(store, own, e) for e, own in scheme.metrics.items()},
+        }
         self._receipt = Receipt(time.now, batch.rewards[:0], warnings=self._draft.warnings)
 
     def record(self, most: int, closes_by: int = FOREVER) -> Recorded:
@@ -78,19 +86,19 @@ class Recorder:
         self._make_edits()
 
         opened = self._open(batches)
-        late, displaced = self._take_rewards(batches)
+        changed, earliest = self._take_rewards(batches), self._earliest[_REWARD]
+        late, displaced = changed[_REWARD]
         due = min(draft.now, waiting_from - 1, closes_by) - window
         windows = Windows(store, draft.entry, window, due, self._time.latest, most)
-        blocks, closed = windows.advance(
-            opened, _corrections(late, displaced), numbers, self._earliest
-        )
+        blocks, closed = windows.advance(opened, _corrections(late, displaced), numbers, earliest)
         closed = closed.compress(closed["entry"] >= draft.created_and_deleted(closed["segment"])[0])
         if not self._time.is_proven:  # Then time goes on only as far as the decisions show.
             shown = int(closed["time"].max(initial=head.time - window)) + window
             draft.now = receipt.proven_time = min(draft.now, max(head.time, shown))
 
+        metrics = {e: Measured(self._values(e, blocks), *changed[e]) for e in self._scheme.metrics}
         observed = Observed(
-            draft, opened.decisions, blocks, closed, late, displaced, self._earliest
+            draft, opened.decisions, blocks, closed, late, displaced, earliest, metrics
         )
         for accumulator in giving_way(self._scheme.accumulators):
             accumulator.add(draft, observed)
@@ -161,24 +169,44 @@ class Recorder:
         opened["position"], opened["segment"][~counts] = decisions["position"], NO_SEGMENT
         return Block(opened, np.concatenate(inputs or [np.zeros((0, 0))]))
 
-    def _take_rewards(self, batches: list[SyncBatch]) -> tuple[Records, Floats]:
-        """Keep the rewards. Give the closed decisions whose value changes, and their old values."""
+    def _take_rewards(self, batches: list[SyncBatch]) -> dict[int, tuple[Records, Floats]]:
+        """Keep the rewards, and the values of any other metrics, even of those unknown here.
+
+        For each metric, it gives the closed decisions whose value changes, and their old values.
+        """
         parts = [each.rewards for each in batches]
         rewards = rows.joined(parts, parts[0].dtype)
         too_old = np.repeat(list(map(self._too_old, batches)), list(map(len, parts)))
         timely = np.flatnonzero(rewards["time"] > too_old)
         self._receipt.dropped_rewards = len(rewards) - len(timely)
-        new = deduplicate.new_rewards(self._numbers, self._earliest, rewards.take(timely))
-        unmatched = timely[new.unmatched]
-        self._receipt.unmatched = rewards.take(
-            unmatched[unmatched >= len(rewards) - len(parts[-1])]
-        )
+        events = rewards["event"][timely]
+        events[events < METRIC_EVENTS] = _REWARD
+        for event in np.unique(events[events != _REWARD]).tolist():
+            self._earliest.setdefault(event, EarliestRewards(self._store, math.nan, event))
+        found, unmatched = {}, []
+        for event, earliest in self._earliest.items():
+            own = timely[events == event]
+            new = deduplicate.new_rewards(self._numbers, earliest, rewards.take(own))
+            found[event] = self._late(new)
+            unmatched.append(own[new.unmatched])
+        places = np.concatenate(unmatched)
+        self._receipt.unmatched = rewards.take(places[places >= len(rewards) - len(parts[-1])])
+        return found
+
+    def _late(self, new: deduplicate.NewRewards) -> tuple[Records, Floats]:
         if not len(new.late):
             return np.zeros(0, OBSERVATION), new.displaced
         counted = self._scheme.segments.has_counted(self._draft, new.late)
-        late = self._as_observations(new.late.compress(counted))
-        late["reward"], late["corrects"] = new.late["value"][counted], True
-        return late, new.displaced[counted]
+        late, displaced = self._as_observations(new.late.compress(counted)), new.displaced[counted]
+        late["reward"], late["corrects"] = new.late["value"][counted], ~np.isnan(displaced)
+        return late, displaced
+
+    def _values(self, event: int, blocks: list[Block]) -> Floats:
+        """Give a metric's values of the blocks' decisions."""
+        parts = [np.empty(len(block.decisions)) for block in blocks]
+        for block, part in zip(blocks, parts, strict=True):
+            block.look_up(self._earliest[event], part)
+        return np.concatenate([[], *parts])
 
     def _as_observations(self, decision_ids: Records) -> Records:
         found = np.zeros(len(decision_ids), OBSERVATION)
@@ -193,7 +221,8 @@ class Recorder:
         store, head, draft, replica = self._store, self._head, self._draft, self._replica
         kept_from, changes = max(self._time.now, head.next_purge), observed.changes
         self._numbers.write(draft.entry, kept_from)
-        self._earliest.write(kept_from)
+        for earliest in self._earliest.values():
+            earliest.write(kept_from)
         if draft.catalogue is not replica.catalogue:
             rows.put(store, META, "catalogue", draft.catalogue.encode())
             head.catalogue = draft.catalogue.token

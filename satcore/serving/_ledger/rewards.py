@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from satcore._core.serving.reward_page import RewardPage
-from satcore._core.serving.tickets import key_of
-from satcore._stats.metrics import REWARD
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import EARLIEST, Loss
 from satcore.serving._stores.protocol import Transaction
@@ -40,11 +38,13 @@ class EarliestRewards:
     """The pages that one transaction reads and changes. A page must be fetched before its use.
 
     A decision's reward is the sum over its events. Unless they are to be added, all rewards have
-    the same event. Each metric has pages of its own.
+    the same event. Each metric has pages of its own, and `metric` is the event that stands for it.
+    `absent` is what a decision without any counts as: 0, or NaN for nothing.
     """
 
-    def __init__(self, store: Transaction, metric: str = REWARD) -> None:
-        self._store, self._suffix = store, "" if metric == REWARD else f":{key_of(metric):x}"
+    def __init__(self, store: Transaction, absent: float = 0.0, metric: int | None = None) -> None:
+        self._store, self._suffix = store, "" if metric is None else f":{metric:x}"
+        self.absent = absent
         self._pages: dict[_PageId, RewardPage] = {}
         self._lost: dict[_PageId, int] = {}  # the bits of a stand-in
         self._changed: set[_PageId] = set()
@@ -66,7 +66,8 @@ class EarliestRewards:
             self._changed.add(page)
 
     def of(self, worker: int, number: int) -> float:
-        return self._pages[page_of(worker, number)].totals(number, number + 1).get(number, 0.0)
+        totals = self._pages[page_of(worker, number)].totals(number, number + 1)
+        return totals.get(number, self.absent)
 
     def is_whole(self, worker: int, number: int) -> bool:
         """Tell whether none of a decision's rewards has been lost, so that a repeat would show."""

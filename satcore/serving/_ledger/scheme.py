@@ -1,5 +1,6 @@
 """What a deployment gives the ledger: the way to its segments, and a list of accumulators."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
@@ -19,6 +20,20 @@ from satcore.serving._ledger.rows import Damage, Place, Records
 from satcore.serving._stores.protocol import Store, Transaction
 
 
+class Measured(NamedTuple):
+    """What a fold has found of one metric. NaN stands for no value.
+
+    Attributes:
+        values: Those of the decisions in the blocks that have closed, one block after another.
+        late: The closed decisions whose values have changed, with their new values as rewards.
+        displaced: The values that those had.
+    """
+
+    values: Floats
+    late: Records
+    displaced: Floats
+
+
 class Observed:
     """What one fold has opened and closed, and what the accumulators have made of it so far.
 
@@ -27,6 +42,9 @@ class Observed:
             NO_SEGMENT.
         blocks: The decisions that have closed, with their inputs, even if they do not count.
         closed: The observations that count.
+        ungraded: Those that would, but have no reward where a missing one is ignored. A late reward
+            takes its observation back from these, and gives it to the others.
+        metrics: The other metrics that accumulators have asked for, by their events.
         late: The closed decisions whose rewards have changed, with their new values.
         displaced: The values that those had.
         earliest: The stored rewards.
@@ -44,8 +62,13 @@ class Observed:
         late: Records,
         displaced: Floats,
         earliest: EarliestRewards,
+        metrics: Mapping[int, Measured],
     ) -> None:
-        self.opened, self.blocks, self.closed = opened, blocks, closed
+        self.ungraded = closed[:0]
+        if math.isnan(earliest.absent):
+            is_ungraded = np.isnan(closed["reward"])
+            closed, self.ungraded = closed.compress(~is_ungraded), closed.compress(is_ungraded)
+        self.opened, self.blocks, self.closed, self.metrics = opened, blocks, closed, metrics
         self.late, self.displaced, self.earliest = late, displaced, earliest
         self.slot_weights: Floats | None = None
         self.seen = self.exposures = np.ones(len(closed))
@@ -69,10 +92,12 @@ class Accumulator:
     """Learns one thing from the closed decisions. It overrides the methods that it needs.
 
     `columns` are those that it adds to. A store that lacks them gains them when the worker loads.
-    `most_decisions` is how many it can take in one short transaction.
+    `most_decisions` is how many it can take in one short transaction. `metrics` has those that it
+    needs besides the reward, by their events, each with what no value counts as.
     """
 
     columns = Columns()
+    metrics: Mapping[int, float] = {}
     most_decisions = 40_000
 
     def load(self, store: Store, replica: Replica) -> None:
@@ -146,6 +171,10 @@ class Scheme(NamedTuple):
     @property
     def most_decisions(self) -> int:
         return min(each.most_decisions for each in self.accumulators)
+
+    @property
+    def metrics(self) -> dict[int, float]:
+        return {event: absent for e in self.accumulators for event, absent in e.metrics.items()}
 
     def load(self, store: Store, replica: Replica) -> None:
         for each in self.accumulators:
