@@ -90,15 +90,15 @@ cdef class Estimates:
             fit_metric(self, sums, metric)
 
     cdef void predict(self, const double* context, double* means, double* variances) noexcept nogil:
-        """Fill two tables for a context, which zeros must follow up to the stride."""
+        """Fill two adjacent tables for a context, which zeros must follow up to the stride."""
         cdef Py_ssize_t i, stride = self.stride, entries = self.metrics * self.size
         cdef Py_ssize_t uncertain = entries - self.size
         if self.width == 1:
             memcpy(means, self.weights, entries * sizeof(double))
             memcpy(variances, self.covariances, uncertain * sizeof(double))
             return
-        for i in range(entries):
-            means[i] = vectors.dot(self.weights + i * stride, context, stride)
+        # That may write past the means, but no further than the variances, which follow them.
+        vectors.dots(means, self.weights, stride, NULL, entries, context, stride)
         for i in range(uncertain):
             variances[i] = max(
                 vectors.quadratic(self.covariances + i * stride * stride, stride, context), 0.0
@@ -277,6 +277,12 @@ cdef void fit_arm(Fit* fit, Sums* sums, double prior, double unit, double* weigh
     if width == 1:
         covariance[0] = 1 / (count + 1 / fit.own_variances[0])
         weights[0] = covariance[0] * fit.moments[0]
+    elif count == 0:  # Most users record no bills, so this saves half of the solving.
+        memset(weights, 0, stride * sizeof(double))
+        memset(covariance, 0, stride * stride * sizeof(double))
+        for i in range(width):
+            covariance[i * stride + i] = fit.own_variances[i]
+        return
     else:
         gram[0] = count
         for i in range(1, width):

@@ -13,11 +13,13 @@ from satcore._core.routing.pricing cimport plan
 from satcore._core.selection.choice cimport list_eligible, pick_by_weight
 from satcore._core.stream cimport draw_uniform
 
-# A plan is due once the requests have grown by this share, or by this many...
-cdef double GROWTH = 1.0 / 32, LONGEST = 400
-# ...or once an arm's values have grown by this share. Then it waits for a request for each 16 arms,
-# and with a context for up to 32, since planning is dear there.
-cdef double ARM_GROWTH = 1.0 / 8, ARMS_FOR_A_REQUEST = 16, CONTEXT_WAIT = 32
+# A plan is due once the requests have grown by this share, or by this many.
+cdef double GROWTH = 1.0 / 32, CONTEXT_GROWTH = 1.0 / 16, LONGEST = 400
+# It also is once an arm's values have grown by this share. With a context, where planning is dear,
+# that must wait for CONTEXT_WAIT requests, and for two more for each arm.
+cdef double ARM_GROWTH = 1.0 / 8, CONTEXT_WAIT = 24
+# A plan lasts at least that many requests for each arm, so that its cost is spread over them.
+cdef double SHORTEST = 1.0 / 16, CONTEXT_SHORTEST = 0.5
 
 
 @cython.final
@@ -155,11 +157,12 @@ cdef inline void check_growth(CheapestKernel kernel, Arm arm, Py_ssize_t metric)
     """Note whether a new plan is due. Sums that have faded count as having grown."""
     cdef double requests = sums_of(kernel.metrics, TRAFFIC, 0).requests
     cdef double since = fabs(requests - sums_of(kernel.router.sums, TRAFFIC, 0).requests)
-    cdef double usual = min(GROWTH * requests, LONGEST)
-    if since + 1 < kernel.size / ARMS_FOR_A_REQUEST:
+    cdef bint is_plain = kernel.metrics.width == 1
+    cdef double usual = min((GROWTH if is_plain else CONTEXT_GROWTH) * requests, LONGEST)
+    if since + 1 < kernel.size * (SHORTEST if is_plain else CONTEXT_SHORTEST):
         return
     kernel.is_due |= (since >= usual and since > 0) or (
         sums_of(kernel.metrics, arm, metric).tally.count
         >= (1 + ARM_GROWTH) * sums_of(kernel.router.sums, arm, metric).tally.count + 1
-        and (kernel.metrics.width == 1 or since >= min(usual, CONTEXT_WAIT))
+        and (is_plain or since >= CONTEXT_WAIT + 2 * kernel.size)
     )

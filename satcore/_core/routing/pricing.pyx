@@ -34,19 +34,22 @@ cdef double DEBT_NARROWING = 0.35, UNGRADED_NARROWING = 5, WIDENING = 0.5
 # A price lies between these, in units of the range of the costs over the values' deviation.
 cdef double LEAST_PRICE = 1e-5, MOST_PRICE = 1e4
 cdef double LIMITS_FIRST = 100  # the factor on the highest price of a limit, which so wins
+cdef double FIRM_AFTER = 5000  # values, with which half of what a limit is owed wins too
 cdef double GOAL_TOLERANCE = 0.1  # in standard errors of the traffic's mean
 cdef double CAP_TOLERANCE = 0.002  # as a share of the cap
+cdef double EDGE = 0.15  # the least share of a search's interval that each step rules out
 
 
 cdef enum:
     MOST_STEPS = 64  # of the search for one price
-    SWEEPS = 16  # over several prices
-    SHARP_SWEEPS = 4  # the last of those, which are not blurred
+    STAGES = 13  # of the search for several, of which only the last is not blurred
+    MOST_SWEEPS = 8  # over those prices, in one stage
 
 
 # What a search for the prices is after. Means have their metrics' signs, so more is always better.
 ctypedef struct Aims:
     double goals[MOST_METRICS]
+    double firm_goals[MOST_METRICS]  # of the limits, for which the reward's goal is given up
     double cap     # on the mean cost, at which no price rises further
     double budget  # the same, but only for the reward's price
     double span    # of the arms' costs
@@ -56,6 +59,7 @@ cdef void plan(Router router) noexcept nogil:
     """Fit the estimates to the router's sums, and set the prices."""
     cdef Py_ssize_t metric, cost = router.metrics - 1
     cdef double goals[MOST_METRICS]
+    cdef double count
     router.estimates.fit(router.sums)
     router.prepare(0)
     cdef Aims aims = first_aims(router, allowed_cost(router))
@@ -63,7 +67,7 @@ cdef void plan(Router router) noexcept nogil:
         goals[metric] = goal_of(router, metric)
     router.temper = temper_of(router, goals[0])
     for metric in range(cost):
-        aims.goals[metric] = min(aims.goals[metric], goals[metric])
+        aims.goals[metric] = aims.firm_goals[metric] = min(aims.goals[metric], goals[metric])
     solve(router, &aims)
     # Where quality turns dear just above the level, a debt is repaid more slowly instead.
     aims.cap = CAP * max(router.planned[cost], 0.0) + LEAST_CAP * aims.span
@@ -73,6 +77,11 @@ cdef void plan(Router router) noexcept nogil:
         + PENDING_CAP * router.all_pending / (requests + 1)
     )
     for metric in range(cost):
+        # Early debts and reserves ask for much, which is not worth a reward far below its level.
+        count = max(sums_of(router.sums, TRAFFIC, metric).tally.count, 0.0)
+        aims.firm_goals[metric] += (
+            (goals[metric] - aims.goals[metric]) * count / (count + FIRM_AFTER)
+        )
         aims.goals[metric] = goals[metric]
     solve(router, &aims)
 
@@ -87,6 +96,7 @@ cdef Aims first_aims(Router router, double budget) noexcept nogil:
     for metric in range(cost):
         sign = router.sums.gauges[metric].model.sign
         aims.goals[metric] = sign * router.estimates.summaries[metric].level
+        aims.firm_goals[metric] = aims.goals[metric]
         router.prices[metric] = sign * aims.span / router.estimates.summaries[metric].deviation
     return aims
 
@@ -171,30 +181,48 @@ cdef void solve(Router router, const Aims* aims) noexcept nogil:
     """Seek each price in turn, and the limits' last, so that those hold in the end.
 
     Sharp shares would leave several prices stuck where only moving them together helps. So the
-    first sweeps blur the shares, by half as much each time.
+    first stages blur the shares, by half as much each time.
     """
-    cdef Py_ssize_t metric, sweep, sweeps = 1 if router.metrics == 2 else SWEEPS
+    cdef Py_ssize_t metric, stage, _sweep, stages = 1 if router.metrics == 2 else STAGES
+    cdef double before
+    cdef bint has_moved
     router.blur = aims.span / 4
-    for sweep in range(sweeps):
-        router.blur = router.blur / 2 if sweep < sweeps - SHARP_SWEEPS else 0
-        for metric in range(router.metrics - 1):
-            seek_price(router, metric, aims)
+    for stage in range(stages):
+        router.blur = router.blur / 2 if stage < stages - 1 else 0
+        for _sweep in range(1 if router.metrics == 2 else MOST_SWEEPS):
+            has_moved = False
+            for metric in range(router.metrics - 1):
+                before = router.prices[metric]
+                seek_price(router, metric, aims)
+                has_moved |= router.prices[metric] != before
+            if not has_moved:
+                break
 
 
 cdef void seek_price(Router router, Py_ssize_t metric, const Aims* aims) noexcept nogil:
-    """Move a price in growing steps until it has passed its goal or its cap, and then bisect."""
-    cdef double sign = router.sums.gauges[metric].model.sign
+    """Set one price. A limit's may pass the reward's highest, but only for its firm goal."""
     cdef double unit = aims.span / router.estimates.summaries[metric].deviation
-    cdef double least = LEAST_PRICE * unit, most = MOST_PRICE * unit
+    cdef double most = MOST_PRICE * unit, start = fabs(router.prices[metric])
     cdef double cap = aims.cap if metric else min(aims.cap, aims.budget)
+    if start <= most:
+        seek_between(router, metric, aims.goals[metric], cap, LEAST_PRICE * unit, most)
+    if metric and fabs(router.prices[metric]) >= most:
+        seek_between(router, metric, aims.firm_goals[metric], cap, most, LIMITS_FIRST * most)
+        if start > most and fabs(router.prices[metric]) <= most:
+            seek_between(router, metric, aims.goals[metric], cap, LEAST_PRICE * unit, most)
+
+
+cdef void seek_between(Router router, Py_ssize_t metric, double goal, double cap, double least,
+                       double most) noexcept nogil:
+    """Move a price in growing steps until it has passed the goal or the cap, and then close in."""
+    cdef double sign = router.sums.gauges[metric].model.sign
     cdef double low = 0, high = INFINITY, price = fabs(router.prices[metric]), step = 1.2, excess
-    cdef double tolerance = tolerance_of(router, metric)
+    cdef double tolerance = tolerance_of(router, metric), under = 0, over = 0
     cdef int _attempt
-    most *= LIMITS_FIRST if metric else 1
     for _attempt in range(MOST_STEPS):
         router.prices[metric] = sign * price
         router.rehearse()
-        excess = (sign * router.planned[metric] - aims.goals[metric]) / tolerance
+        excess = (sign * router.planned[metric] - goal) / tolerance
         if cap < INFINITY:
             excess = max(excess, 1 + (router.planned[router.metrics - 1] - cap) / (
                 CAP_TOLERANCE * fabs(cap) + 1e-300
@@ -202,10 +230,12 @@ cdef void seek_price(Router router, Py_ssize_t metric, const Aims* aims) noexcep
         if fabs(excess) <= 1 or (price <= least if excess > 0 else price >= most):
             return
         if excess > 0:
-            high = price
+            high, over = price, excess
         else:
-            low = price
-        if low > 0 and high < INFINITY:
+            low, under = price, -excess
+        if high < 2 * low:
+            price = low + (high - low) * min(max(under / (under + over), EDGE), 1 - EDGE)
+        elif low > 0 and high < INFINITY:
             price = sqrt(low) * sqrt(high)
         else:
             price = min(max(price / step if excess > 0 else price * step, least), most)

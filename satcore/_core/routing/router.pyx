@@ -37,6 +37,9 @@ cdef double SHORTEST_MEMORY = 1000, SHORTFALL_MEMORY = 0.125
 cdef double MOST_PROBING = 0.25  # the largest factor on a probe's weight
 cdef double LEAST_SPENDING = 0.02  # that a search for the best arm goes by, of the dearest cost
 
+# A rehearsal takes this many pairs of an arm and a context, but at least that many contexts.
+cdef Py_ssize_t REHEARSED = 4096, FEWEST_CONTEXTS = 48
+
 
 @cython.final
 cdef class Router:
@@ -201,9 +204,10 @@ cdef void predict_sample(Router own, double optimism) noexcept nogil:
     cdef const double* kept
     cdef double* tables
     cdef double sign, error
+    cdef Py_ssize_t sampled = min(max(REHEARSED // own.size, FEWEST_CONTEXTS), <Py_ssize_t>SAMPLED)
     own.contexts = 0
     memset(context, 0, (width + 4) * sizeof(double))
-    for i in range(SAMPLED if width > 1 else 0):
+    for i in range(sampled if width > 1 else 0):
         kept = own.sums.sample + 1 + (i + 1) * width
         if kept[0] > 0.5:  # Its constant is 1, unless a restored store has added two samples up.
             for j in range(width):
