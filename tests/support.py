@@ -16,7 +16,7 @@ from scipy import stats
 
 import satcore as sc
 from reference import bandits
-from satcore.bandits._policy import rules
+from satcore.bandits._policy import labels_of, rules
 
 STORED = Path(__file__).parent / "stored"
 
@@ -27,7 +27,8 @@ class Variant:
     options: dict
 
     def __str__(self):
-        values = (getattr(value, "__name__", value) for value in self.options.values())
+        options = self.options.items()
+        values = (k if k == "limits" else getattr(v, "__name__", v) for k, v in options)
         return "-".join([self.name, *map(str, values)])
 
     @cached_property
@@ -44,8 +45,19 @@ class Variant:
     def policy(self, arms, threshold=0.6, seed=0):
         return getattr(sc, self.name)(arms, **self.arguments(threshold), seed=seed)
 
+    def add_arm(self, policy, arm):
+        policy.add_arm(arm)
+
     def reference(self, arms, threshold=0.6):
         return getattr(bandits, self.name)(arms, **self.arguments(threshold))
+
+
+class EqualCosts(Variant):
+    def policy(self, arms, threshold=0.6, seed=0):
+        return super().policy(dict.fromkeys(labels_of(arms), 1), threshold, seed)
+
+    def add_arm(self, policy, arm):
+        policy.add_arm(arm, 1)
 
 
 # A policy without a reference rule stops the whole suite here.
@@ -53,6 +65,13 @@ VARIANTS = [Variant(name, each) for name in rules() for each in getattr(bandits,
 VARIANTS.append(Variant("IndexPolicy", {"index": bandits.moss}))
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=str)
 every_rule = pytest.mark.parametrize("variant", [Variant(name, {}) for name in rules()], ids=str)
+# These keep the contract too, but have their references elsewhere.
+MEASURING = [
+    EqualCosts("Cheapest", {}),
+    Variant("SatThompson", {"limits": {"slow": sc.AtMost(0.1)}}),
+]
+any_variant = pytest.mark.parametrize("variant", VARIANTS + MEASURING, ids=str)
+any_rule = pytest.mark.parametrize("variant", every_rule.args[1] + MEASURING, ids=str)
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")
 
 
@@ -108,7 +127,19 @@ def run_python(code, **variables):
     return done.stdout
 
 
-def assert_answers_ctrl_c(setup, endless_call):
+def in_a_fork(function):
+    """The small whole numbers that a function gives in a child process."""
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        os.write(writer, bytes(function()))
+        os._exit(0)
+    os.waitpid(child, 0)
+    os.close(writer)
+    with os.fdopen(reader, "rb") as pipe:
+        return list(pipe.read())
+
+
+def assert_answers_ctrl_c(setup, endless_call, afterwards="pass"):
     """The call, which would take hours, raises KeyboardInterrupt, and the process can exit."""
     code = f"""
 import signal
@@ -126,6 +157,7 @@ signal.setitimer(signal.ITIMER_REAL, 0.3)
 try:
     {endless_call}
 except KeyboardInterrupt:
+    {afterwards}
     print("interrupted")
 """
     assert run_python(code) == "interrupted\n"

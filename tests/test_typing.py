@@ -67,6 +67,28 @@ assert_type(serving.Recommender(personal, window=60).decide(context=visitor).arm
 assert_type(logs.replay(logs.read("a.csv", features="*"), personal).policy.select(visitor), str)
 sc.Evaluator(sc.ContextualBandit([visitor], [[0.1, 0.2]])).run({"a": personal, "b": named})
 
+router = sc.Cheapest({"a": 1, "b": 2.5}, 0.9, limits={"slow": sc.AtMost(0.05)})
+assert_type(router.select(), str)
+assert_type(router.costs, dict[str, float])
+assert_type(router.status().best_arm, str | None)
+assert_type(router.status().limits["slow"].interval, tuple[float, float])
+router.update("a", None)
+router.update_many(["a", "b"], [None, 0.5])
+router.record("a", {"cost": 0.4, "slow": True})
+router.record(0, {"cost": 0.4})  # type: ignore[arg-type]
+named.update("a", None)  # type: ignore[arg-type]
+sc.Cheapest({"a": 1}, sc.AboveControl(0.1))  # type: ignore[arg-type]
+sc.SatThompson(2, 0.5, limits={"slow": 0.05})  # type: ignore[dict-item]
+assert_type(serving.Recommender(router, window=60, missing="ignore").decide().arm, str)
+
+by_task = sc.ContextualCheapest({1: 0.5, 2: 3.0}, sc.WithinBest(0.1), features=2)
+assert_type(by_task.select([0.5, 1.0]), int)
+assert_type(by_task.status(), sc.CheapestStatus[int])
+by_task.update([0.5, 1.0], 1, None)
+by_task.record([0.5, 1.0], 1, {"cost": 0.4})
+by_task.add_arm(3, 0.1)
+by_task.set_costs({"a": 1.0})  # type: ignore[dict-item]
+
 learner = mdp.SatUCRL(6, 2, threshold=0.3)
 assert_type(learner.select(0), int)
 assert_type(sc.MDPEvaluator(mdp.river_swim(), threshold=0.3).run({"a": learner})["a"], sc.MDPResult)

@@ -11,7 +11,7 @@ from satcore._core.models.metric_sums import FIELDS, MetricSums
 from satcore._core.statistics import LastChange, Statistics
 from satcore._state import Body
 from satcore._stats.families import Floats
-from satcore.bandits._limits import metrics_of, weighs_costs
+from satcore.bandits._limits import metrics_of
 from satcore.bandits._status import ArmT_co, LimitStatus, Promise, Status, assess
 from satcore.bandits._thresholds import AboveControl, WithinBest, control_position
 
@@ -57,7 +57,7 @@ class Accounts:
         """
         count, total = (float(self.column(metric, name)[0]) for name in ("count", "sum"))
         credit = (total - level * count) * (-1 if self._metrics[metric].lower_is_better else 1)
-        unseen = 1 - count / requests if requests > count else 0
+        unseen = 1 - count / requests if requests > count > 0 else 0
         doubt = max(deviation, self.deviation(metric)) * math.sqrt(max(count, 0) * unseen)
         rounding = 1e-9 * abs(total)
         is_kept = credit + rounding >= NormalDist().inv_cdf(confidence) * doubt
@@ -94,7 +94,7 @@ class Accounts:
 
     def for_the_level(self, statistics: Statistics) -> Statistics:
         """Give the rewards that a relative threshold follows: the best arm must keep the limits."""
-        if not isinstance(self.options["threshold"], WithinBest) or weighs_costs(self.options):
+        if not isinstance(self.options["threshold"], WithinBest):
             return statistics
         return statistics._replace(tallies=statistics.tallies * ~self.breaking()[:, None])
 

@@ -16,7 +16,12 @@ from satcore.bandits._limits import Limits, limits_option, metrics_of
 from satcore.bandits._policy import ArmT, Policy
 from satcore.bandits._promise import CheapestStatus, assess_promise
 from satcore.bandits._rule import RuleSpec
-from satcore.bandits._thresholds import AboveControl, WithinBest, checked_threshold
+from satcore.bandits._thresholds import (
+    AboveControl,
+    RelativeThreshold,
+    WithinBest,
+    checked_threshold,
+)
 
 MOST_FEATURES = 256
 # The arms, times the metrics, times the numbers that a plan works through for each. A plan cannot
@@ -82,7 +87,14 @@ class Cheapest(Policy[ArmT]):
 
         def update_many(
             self, arms: Iterable[ArmT], rewards: Iterable[SupportsFloat | None]
-        ) -> None: ...
+        ) -> None:
+            """Count requests as `update` would. Ctrl-C keeps the rows that have been learned."""
+
+    @property
+    def threshold(self) -> float | None:
+        """The mean reward that is good enough now. A `WithinBest` is NaN until the first grade."""
+        rule = self._rule.threshold
+        return self.status().threshold if isinstance(rule, RelativeThreshold) else rule
 
     @property
     def costs(self) -> dict[ArmT, float]:

@@ -28,7 +28,7 @@ class CheapestStatus(Status[ArmT_co]):
         promise: "kept" if the traffic's mean reward reaches the threshold, allowing for the
             requests without a grade; "unreachable" if no mix of arms can within the budget and the
             limits; and else "at risk". It is kept on average, and grades must be a fair sample.
-        threshold: The level in force.
+        threshold: The level in force. That of a `WithinBest` is NaN until the first grade.
         requests: The requests that were served.
         served_count: Those of them that were graded.
         served_mean: Their mean reward, or NaN if there are none.
@@ -68,8 +68,11 @@ def assess_promise(
     rewards = whole._replace(tallies=whole.tallies[1:], amounts=amounts)
     status = assess(arms, rewards, {**accounts.options, "scale": found.deviations[0]}, confidence)
 
-    limits = {}
-    for metric, (name, limit) in enumerate(accounts.limits(0, confidence).items(), 1):
+    limits = accounts.limits(0, confidence)
+    keeps_each = [~(np.isnan(each.means) | each._is_past(each.means)) for each in limits.values()]
+    if np.all(keeps_each, axis=0).any():  # A plan can miss a limit that leaves no room, such as 0.
+        found = found._replace(reachable=[found.reachable[0], *[True] * len(limits)])
+    for metric, (name, limit) in enumerate(limits.items(), 1):
         limits[name] = replace(limit, state=_state(accounts, found, metric, confidence))
     served = accounts.column(-1, "requests").clip(min=0)
     paid_for = float(max(served[0], accounts.column(-1, "count")[0]))
@@ -88,10 +91,11 @@ def assess_promise(
     state = "confident" if (promise, status.state) == ("kept", "confident") else _STATES[promise]
     fields: dict[str, Any] = {"limits": limits, "state": state}
     fields["last_change"] = change if last.number else None
+    has_level = not slack_of(accounts.options) or status.counts.any()
     return CheapestStatus(
         **vars(status) | fields,
         promise=promise,
-        threshold=found.levels[0],
+        threshold=found.levels[0] if has_level else math.nan,
         requests=float(accounts.column(0, "requests")[0]),
         served_count=float(whole.counts[0]),
         served_mean=float(whole.means[0]),
@@ -99,7 +103,7 @@ def assess_promise(
         shares=shares,
         mix=mix,
         costs=costs,
-        price=found.price,
+        price=found.price or (math.inf if promise == "unreachable" else 0.0),
         best_arm=None if best is None else arms[best],
         saving=math.nan if best is None or not costs[best] else 1 - mean_cost / found.costs[best],
     )

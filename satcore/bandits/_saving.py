@@ -10,11 +10,13 @@ from satcore._core.statistics import LastChange, Residuals, Statistics, Watching
 from satcore._core.stream import Stream
 from satcore._core.values import check_tallies, read_arms
 from satcore._state import Body
+from satcore.bandits._accounts import Accounts
 from satcore.bandits._limits import metrics_of
 from satcore.bandits._rule import RuleSpec, new_sums
 from satcore.bandits._thresholds import control_of, encode_options
 
-_LARGEST_COUNT = 2.0**53
+_LARGEST_COUNT, _LARGEST_VALUE, _LARGEST_SUM = 2.0**53, 1e100, 1e230
+_ROUNDING = 1e-3  # of a count
 _AMOUNTS = "nonzero", "squares"
 
 
@@ -83,13 +85,20 @@ def interpret(body: Body, rule: RuleSpec) -> tuple[list[int | str], Stream, Stat
 
 
 def checked_sums(saved: ArrayLike, rule: RuleSpec, arms: int) -> NDArray[np.float64]:
-    """Check the numbers of a rule's metrics. No value of theirs can do harm, but for an index."""
-    numbers = check.reals("metrics", saved, 2, -1e300, 1e300)
+    """Check the numbers of a rule's metrics. Those that came from a store may be rounded."""
+    numbers = check.reals("metrics", saved, 2, -_LARGEST_SUM, _LARGEST_SUM)
     for row in numbers:
-        new_sums(rule.options, rule.width).load(row, arms)
-        check.real(
-            "the changed arm", LastChange(*row[-len(LastChange._fields) :]).arm, -1, arms - 1
-        )
+        (sums := new_sums(rule.options, rule.width)).load(row, arms)
+        accounts = Accounts(rule.options, sums)
+        check.real("the changed arm", accounts.last_change.arm, -1, arms - 1)
+        for place, metric in enumerate(metrics_of(rule.options)):
+            requests, counts, totals, bases = (
+                accounts.column(place, name) for name in ("requests", "count", "sum", "basis")
+            )
+            check.reals("the metrics' counts", [requests, counts], 2, -_ROUNDING, _LARGEST_COUNT)
+            check.reals("the stated costs", bases[1:], 1, 0, _LARGEST_VALUE)
+            if (abs(totals) > min(metric.family.most, _LARGEST_VALUE) * (2 * counts + 1)).any():
+                raise ValueError(f"the sums of {metric.name!r} do not fit their counts")
     return numbers
 
 

@@ -1,7 +1,6 @@
 """What every policy promises besides its rule, and the faults seen in other libraries."""
 
 import enum
-import os
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,24 +10,25 @@ import pytest
 
 import satcore as sc
 from support import (
+    any_rule,
+    any_variant,
     assert_answers_ctrl_c,
     assert_drawn_from,
-    every_rule,
-    every_variant,
+    in_a_fork,
     needs_posix,
     play,
     run_python,
 )
 
 
-@every_variant
+@any_variant
 def test_selects_without_feedback_spread_evenly_over_fresh_arms(variant):
     policy = variant.policy(10)
     assert_drawn_from(policy.select_many(10_000), dict.fromkeys(range(10), 0.1))
     assert not policy.counts.any()
 
 
-@every_variant
+@any_variant
 @pytest.mark.parametrize("reward", [0.0, 1.0])
 def test_ties_favour_no_position(variant, reward):
     policy = variant.policy(11)
@@ -36,7 +36,7 @@ def test_ties_favour_no_position(variant, reward):
     assert_drawn_from(policy.select_many(10_000), dict.fromkeys(range(11), 1 / 11))
 
 
-@every_variant
+@any_variant
 @pytest.mark.parametrize("rows", [3, 400])
 def test_a_batch_equals_single_updates(variant, rows):
     rng = random.Random(0)
@@ -50,7 +50,7 @@ def test_a_batch_equals_single_updates(variant, rows):
     assert play(batched, 300) == play(single, 300)
 
 
-@every_variant
+@any_variant
 def test_a_slate_is_filtered_before_it_is_cut(variant):
     policy = variant.policy(10)
     policy.update_totals(range(10), [50] * 10, range(0, 50, 5))
@@ -60,7 +60,7 @@ def test_a_slate_is_filtered_before_it_is_cut(variant):
     assert policy.slate(0) == []
 
 
-@every_variant
+@any_variant
 def test_reading_a_policy_changes_no_later_choice(variant):
     watched, alone = variant.policy(5), variant.policy(5)
     for seed in range(4):
@@ -70,7 +70,7 @@ def test_reading_a_policy_changes_no_later_choice(variant):
         watched.counts[:] = watched.means[:] = 7
 
 
-@every_rule
+@any_rule
 def test_a_seed_decides_the_choices(variant):
     def choices(seed):
         return play(variant.policy(30, seed=seed), 60)
@@ -97,7 +97,7 @@ def test_choices_among_a_set_do_not_depend_on_its_order():
     assert run_python(code, PYTHONHASHSEED="1") == run_python(code, PYTHONHASHSEED="2")
 
 
-@every_rule
+@any_rule
 def test_arms_come_back_as_given(variant):
     class Colour(enum.StrEnum):
         RED = "red"
@@ -112,19 +112,19 @@ def test_arms_come_back_as_given(variant):
     assert policy.means.tolist() == [1, 0.5]
 
 
-@every_rule
+@any_rule
 def test_threshold_and_repr(variant):
     policy = variant.policy(3, threshold=0.25)
     assert policy.threshold == (0.25 if variant.satisfices else None)
     assert repr(policy).startswith(f"{variant.name}(<3 arms>")
 
 
-@every_rule
+@any_rule
 def test_a_catalogue_grows_through_every_capacity(variant):
     policy = variant.policy([0])
     for arm in range(1, 300):
         policy.update(arm - 1, 0.25)
-        policy.add_arm(arm)
+        variant.add_arm(policy, arm)
         assert policy.select(among=[arm]) == arm
     assert policy.counts.tolist() == [1] * 299 + [0]
 
@@ -137,7 +137,7 @@ def eager_thread_switches():
     sys.setswitchinterval(interval)
 
 
-@every_variant
+@any_variant
 @pytest.mark.usefixtures("eager_thread_switches")
 def test_threads_keep_exact_counts(variant):
     policy = variant.policy(8)
@@ -148,7 +148,7 @@ def test_threads_keep_exact_counts(variant):
             policy.update_many([worker, worker], [0.0, 1.0])
             assert len(set(policy.slate(3))) == 3
             if step % 20 == 0:
-                policy.add_arm(100 + worker)
+                variant.add_arm(policy, 100 + worker)
                 assert policy.status().counts.sum() >= step
                 policy.remove_arm(100 + worker)
 
@@ -159,18 +159,11 @@ def test_threads_keep_exact_counts(variant):
 
 
 def choices_in_a_fork(policy):
-    reader, writer = os.pipe()
-    if (child := os.fork()) == 0:
-        os.write(writer, bytes(policy.select_many(40)))
-        os._exit(0)
-    os.waitpid(child, 0)
-    os.close(writer)
-    with os.fdopen(reader, "rb") as pipe:
-        return list(pipe.read())
+    return in_a_fork(lambda: policy.select_many(40))
 
 
 @needs_posix
-@every_rule
+@any_rule
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 def test_after_a_fork_only_a_seeded_policy_keeps_its_stream(variant):
     unseeded, seeded = variant.policy(200, seed=None), variant.policy(200, seed=3)

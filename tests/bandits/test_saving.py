@@ -11,7 +11,7 @@ import pytest
 
 import satcore as sc
 from satcore import _state
-from support import STORED, Variant, every_rule, every_variant, needs_posix, play
+from support import STORED, Variant, any_rule, any_variant, every_rule, needs_posix, play
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def path(tmp_path):
     return tmp_path / "policy.json"
 
 
-@every_variant
+@any_variant
 @pytest.mark.parametrize("threshold", [0.3, 0.9])
 def test_a_copy_continues_with_the_same_choices(variant, threshold, path):
     policy = variant.policy([f"arm {i}" for i in range(20)], threshold, seed=0)
@@ -40,7 +40,7 @@ def test_a_copy_continues_with_the_same_choices(variant, threshold, path):
             assert twin.means.tobytes() == policy.means.tobytes()
 
 
-@every_rule
+@any_rule
 @pytest.mark.parametrize("arms", [(7, 2**63 - 1, -(10**30)), ("7", "007", "", "é\n\ud800")])
 def test_arms_keep_their_type_and_spelling(variant, arms, path):
     variant.policy(arms).save(path)
@@ -178,7 +178,7 @@ def test_a_subclass_copies_as_itself_and_saves_as_its_rule(path):
     assert type(sc.load(path)) is sc.UCB1
 
 
-@every_rule
+@any_rule
 def test_loading_with_a_seed_starts_a_new_stream(variant, path):
     policy = variant.policy(50)
     policy.update_totals([0], [5], [1])

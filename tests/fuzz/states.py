@@ -14,6 +14,30 @@ with atheris.instrument_imports(include=["satcore"]):
     from satcore import _state, contextual, mdp
 
 TEXTS = [path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("stored/v*/*.json"))]
+TEXTS = [text for text in TEXTS if "kind" in json.loads(text)]  # The others are no saved objects.
+
+
+def saved_with_metrics():
+    """Gives files of the rules that keep the sums of metrics."""
+    costs, limits = (
+        {"a": 1, "b": 3},
+        {"slow": sc.AtMost(0.1), "size": sc.AtLeast(2, family="revenue")},
+    )
+    with TemporaryDirectory() as folder:
+        for policy in (
+            sc.SatThompson(costs, 0.5, limits=limits, seed=0),
+            sc.Cheapest(costs, sc.WithinBest(0.1), budget=2, limits=limits, seed=0),
+            sc.ContextualCheapest(costs, 0.5, features=1, limits=limits, seed=0),
+        ):
+            context = [[0.5]] if isinstance(policy, sc.ContextualPolicy) else []
+            for step in range(9):
+                policy.update(*context, arm := policy.select(*context), step % 2)
+                policy.record(*context, arm, {"slow": step % 3 == 0, "size": step})
+            policy.save(file := Path(folder, "state.json"))
+            yield file.read_bytes()
+
+
+TEXTS += saved_with_metrics()
 VALUES = [
     None,
     True,

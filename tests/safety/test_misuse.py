@@ -28,6 +28,8 @@ MADE_BY = {
         for rule in support_mdp.RULES.values()
     },
     sc.IndexPolicy: (2, max),
+    sc.Cheapest: ({0: 1, 1: 2}, 0.5),
+    sc.ContextualCheapest: ({0: 1, 1: 2}, 0.5),
     sc.ContextualSatThompson: (2, 0.5),
     sc.ContextualThompson: (2,),
     sc.LinUCB: (2,),
@@ -54,6 +56,9 @@ ARGUMENTS = (
     ([0], 0),
     ([0], 0, 0),
     ([0], [0]),
+    (0, {"cost": 1}),
+    ([0], 0, {"cost": 1}),
+    ({0: 3},),
     ([[0]], [0], [0]),
     ({"a": sc.UCB1(2)},),
     ("t", ["a", "b"]),
@@ -152,6 +157,10 @@ def answers(form):
     yield linear.predict(table[1], pairs=table)
     evaluator = sc.Evaluator(sc.ContextualBandit(table, table), 50, 2, seed=0)
     yield evaluator.run({"a": sc.LinUCB(2, features=2)})["a"].regret.tolist()
+    evaluator = sc.Evaluator(sc.ContextualBandit(table, table, costs=table), 20, 2, seed=0)
+    router = sc.ContextualCheapest({0: 1, 1: 2}, 0.5, features=2)
+    router.update_many(table, moves[0], table[0])
+    yield evaluator.run({"a": router})["a"].cost.tolist()
     yield sc.CategoricalBandit(table[0], table).means.tolist()
     for method in ("karp", "howard"):
         yield sc.max_mean_cycle(form(np.arange(3)), arms, rates, method=method).mean

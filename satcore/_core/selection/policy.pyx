@@ -235,14 +235,14 @@ cdef class PolicyCore:
         cdef Arm* positions
         if len(keys) != len(values):
             raise ValueError(f"there are {len(keys)} arms but {len(values)} rewards")
+        if self.kernel.takes_ungraded:
+            update_in_turns(self, keys, values)
+            return
         with cython.critical_section(self):
             positions = self.find_rows(keys)
             self.kernel.expect_updates(len(keys))
             for row in range(len(keys)):
-                if values[row] is None:
-                    self.kernel.record_ungraded(positions[row])
-                else:
-                    observe(self, positions[row], PyFloat_AS_DOUBLE(values[row]))
+                observe(self, positions[row], PyFloat_AS_DOUBLE(values[row]))
             PyMem_Free(positions)
 
     def _update_totals(self, arms, counts, sums, nonzero, squares):
@@ -390,6 +390,27 @@ cdef inline int update_one(PolicyCore policy, const double* context, object arm,
             observe(policy, position, value)
         else:
             policy.kernel.record_ungraded(position)
+    return 0
+
+
+cdef int update_in_turns(PolicyCore policy, list keys, list rewards) except -1:
+    """Take rows for a rule that plans as it learns, and pause after plans to look for Ctrl-C."""
+    cdef Kernel kernel = policy.kernel
+    cdef Py_ssize_t row = 0
+    cdef Arm arm
+    with cython.critical_section(policy):
+        PyMem_Free(policy.find_rows(keys))
+    while row < len(keys):
+        with cython.critical_section(policy):
+            kernel.query.effort = 0
+            while row < len(keys) and kernel.query.effort < EFFORT_BUDGET:
+                arm = policy.catalogue.find(keys[row])
+                if rewards[row] is None:
+                    kernel.record_ungraded(arm)
+                else:
+                    observe(policy, arm, PyFloat_AS_DOUBLE(rewards[row]))
+                row += 1
+        PyErr_CheckSignals()
     return 0
 
 
