@@ -21,6 +21,7 @@ CORE = (
     "test_own_parts",
     "test_leaps",
     "test_contextual_runs",
+    "test_costs",
     "test_mdp_evaluator",
     "test_graph",
     "test_stream",

@@ -16,7 +16,7 @@ from satcore.bandits import Bandit
 from satcore.bandits._environments import is_compiled, require_rewards
 from satcore.bandits._policy import policy_from
 from satcore.bandits._rule import RuleSpec
-from satcore.evaluation._players import Player, labels_of, made_by
+from satcore.evaluation._players import Player, billing, labels_of, made_by
 from satcore.evaluation._regret import MEASURES, Levels
 from satcore.evaluation._schedule import Arrays, Runnable
 from satcore.evaluation._traffic import Traffic
@@ -116,6 +116,7 @@ class _PythonRun:
         labels = labels_of(player, worlds.size)
         self._positions: dict[object, int] = {label: i for i, label in enumerate(labels)}
         self._waiting: deque[tuple[object, float]] = deque()
+        self._bill = billing(player) if worlds.has_costs else None
         self._pulls, self._earlier_pulls = np.zeros((2, worlds.size), np.int64)
         measures = len(MEASURES) + 2 * worlds.has_costs
         self._gaps, self._seen = np.zeros((worlds.size, measures)), b""
@@ -140,7 +141,10 @@ class _PythonRun:
             reward = check.real(f"the reward of pull({arm})", reward)
         self._waiting.append((label, reward))
         if len(self._waiting) > self._worlds.delay:
-            self._player.update(*self._waiting.popleft())  # type: ignore[arg-type]
+            due, reward = self._waiting.popleft()
+            self._player.update(due, reward)  # type: ignore[arg-type]
+            if self._bill is not None:
+                self._bill(due, self._gaps[self._positions[due], len(MEASURES)])
         self._pulls[arm] += 1
         self.step += 1
         if self.step in self._checkpoints:

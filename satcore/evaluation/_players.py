@@ -10,7 +10,8 @@ from typing import Any, Generic, Never, Protocol, TypeVar, cast
 from numpy.random import Generator, SeedSequence
 
 from satcore._core.stream import Stream
-from satcore.bandits import Policy
+from satcore._stats.metrics import COST
+from satcore.bandits import Cheapest, Policy
 from satcore.bandits._rule import RuleSpec
 from satcore.contextual import ContextualPolicy
 
@@ -79,6 +80,13 @@ def labels_of(player: object, size: int) -> tuple[int | str, ...]:
     if len(labels) != size:
         raise ValueError(f"the policy has {len(labels)} arms, but the environment has {size}")
     return labels
+
+
+def billing(player: object) -> Callable[[Any, float], None] | None:
+    """Give the function that tells a player what an arm has cost, if it is a `Cheapest`."""
+    if not isinstance(player, Cheapest):
+        return None
+    return lambda arm, cost: player.record(arm, {COST.name: cost})
 
 
 def from_template(template: Policy[Any] | ContextualPolicy[Any], generator: Generator) -> Player:

@@ -14,7 +14,7 @@ from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 from satcore._seeding import Role, generator_of_run, stream_of_run
 from satcore.bandits._rule import RuleSpec
-from satcore.evaluation._players import Player, labels_of
+from satcore.evaluation._players import Player, billing, labels_of
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._schedule import Column, Runnable
 from satcore.evaluation._traffic import Traffic
@@ -68,7 +68,8 @@ class World:
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> PythonRun:
         player = factory(generator_of_run(self.entropy, Role.POLICY, number))
-        return PythonRun(*self.arguments(number), player, labels_of(player, self.size))
+        labels = labels_of(player, self.size)
+        return PythonRun(*self.arguments(number), player, labels, billing(player))
 
     def served_run(self, template: Template, traffic: Traffic, number: int) -> Runnable:
         return template.start_run(traffic, replace(self, delay=0), number)

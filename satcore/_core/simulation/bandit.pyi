@@ -1,4 +1,5 @@
-from typing import Self, final
+from collections.abc import Callable
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,5 +41,6 @@ class PythonRun(Run):
         starts: NDArray[np.int64],
         player: object,
         labels: tuple[object, ...],
+        bill: Callable[[Any, float], None] | None,
     ) -> Self: ...
     def advance(self) -> None: ...

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
-from satcore._core.selection.kernel cimport Kernel
+from satcore._core.selection.kernel cimport Kernel, any_update_index, record
 from satcore._core.simulation.alarms cimport Hazard
 from satcore._core.simulation.leaps cimport Leap, leap
 from satcore._core.simulation.run cimport Run, count_pulls, play
@@ -16,6 +16,10 @@ from satcore._core.structures cimport Arm
 cdef enum:  # in steps, between tries to leap
     SHORTEST_PAUSE = 16
     LONGEST_PAUSE = 2048
+
+
+cdef enum:
+    COST = 3  # the measure that follows the regrets, if there are costs
 
 
 @cython.final
@@ -45,12 +49,29 @@ cdef class KernelRun(Run):
                 if self.leap.steps:
                     count_pulls(self, self.leap.arm, stop - start)
                     kernel.query.effort += CHOICE_EFFORT
+                elif kernel.takes_ungraded and has_costs(self):
+                    self.play_with_bills(stop)
+                    kernel.query.effort += CHOICE_EFFORT * (self.step - start)
                 else:
                     kernel.simulate(self, min(stop, start + EFFORT_BUDGET // CHOICE_EFFORT))
                     kernel.query.effort += CHOICE_EFFORT * (self.step - start)
                 if self.step == self.next_stop():
                     kernel.query.effort += self.arms_played
                     self.record_if_due()
+
+    cdef int play_with_bills(self, int64_t stop) except -1 nogil:
+        """Play a rule that weighs costs, and record with each reward what its arm costs now."""
+        cdef double reward
+        cdef Arm arm
+        stop = min(stop, self.step + EFFORT_BUDGET // CHOICE_EFFORT)
+        while self.step < stop and self.kernel.query.effort < EFFORT_BUDGET:
+            if self.kernel.needs_prepare:
+                self.kernel.prepare()
+            arm = self.kernel.choose()
+            if play(self, &arm, &reward):
+                record(self.kernel, arm, reward, any_update_index)
+                self.kernel.record_metric(arm, self.kernel.metrics.metrics - 1, cost_of(self, arm))
+        return 0
 
     cdef int try_to_leap(self) except -1 nogil:
         """Leap, or else step for a pause that doubles, so that an unsettled rule loses little.
@@ -73,20 +94,24 @@ cdef class KernelRun(Run):
 
 @cython.final
 cdef class PythonRun(Run):
-    """A run of any object with select and update, whose arms are `labels`."""
+    """A run of any object with select and update, whose arms are `labels`.
 
-    cdef object select, update
+    If there are costs, `bill` is called with an arm and its cost after each update, or is None.
+    """
+
+    cdef object select, update, bill
     cdef tuple labels
     cdef dict positions
 
     def __cinit__(self, rewards, stream, gaps, checkpoints, horizon, delay, starts,
-                  player, tuple labels not None):
+                  player, tuple labels not None, bill):
         if len(labels) != self.size:
             raise ValueError(
                 f"the policy has {len(labels)} arms, but the environment has {self.size}"
             )
         self.select = player.select
         self.update = player.update
+        self.bill = bill if has_costs(self) else None
         self.labels = labels
         self.positions = {label: position for position, label in enumerate(labels)}
 
@@ -104,4 +129,14 @@ cdef class PythonRun(Run):
             ) from None
         if play(self, &arm, &reward):
             self.update(self.labels[arm], reward)
+            if self.bill is not None:
+                self.bill(self.labels[arm], cost_of(self, arm))
         self.record_if_due()
+
+
+cdef inline bint has_costs(Run run) noexcept nogil:
+    return run.gaps.shape[1] > <int>COST
+
+
+cdef inline double cost_of(Run run, Arm arm) noexcept nogil:
+    return run.gaps[run.first_row + arm, <int>COST]
