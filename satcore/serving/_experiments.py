@@ -66,7 +66,7 @@ class Experiments(TestRequests, Syncing):
             what the rule remembers, and its proof on the whole test.
         limits: As for `SatThompson`. A decision without a value counts as 0, unless its limit says
             otherwise. Unless the split is fixed, an arm that breaks one loses its traffic. It is
-            never shipped.
+            never shipped, but if every arm breaks one, the test ends with its control.
 
     >>> import satcore as sc
     >>> with Experiments(sc.WithinBest(0.1), window=300) as tests:
@@ -241,8 +241,8 @@ class Experiments(TestRequests, Syncing):
 
         It is `ship`, or by default the leader as of the last sync; without any click, the control.
         A finished test keeps its arm, unless `ship` names another. Other workers follow at a sync.
-        With limits, the leader is the best arm that likely keeps them, or else the control; and
-        `ship` may name no arm that breaks one, but for the control.
+        With limits, the leader is the best arm that likely keeps them, or else one that breaks
+        none, or else the control. `ship` may name no arm that breaks one, but for the control.
         """
         self._core.require_ready()
         found, figures = self._figures(id)

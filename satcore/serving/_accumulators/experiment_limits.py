@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.models.limits import breaches
-from satcore._stats.families import Floats
+from satcore._stats.families import FAMILIES, Floats
 from satcore.bandits._limits import AtMost
 from satcore.serving._columns import Layout
 from satcore.serving._metric_columns import MetricColumns
@@ -33,12 +33,17 @@ class TestLimits:
         found = np.zeros(self._size) if self._accounts is None else breaches(self._accounts.sums)
         return np.asarray(np.equal(found, min(found)))
 
+    @property
+    def unbroken(self) -> NDArray[np.bool_]:
+        """A mark for each arm whose means are past no limit."""
+        return np.array([not names for names in self.broken])
+
     def may_ship(self) -> NDArray[np.bool_]:
         """Mark the arms that likely keep every limit. The control need only not break any.
 
         A few views without a rare harm say little, so it is not enough that a mean is within.
         """
-        likely = np.array([not names for names in self.broken])
+        likely = self.unbroken
         if (accounts := self._accounts) is None:
             return likely
         from scipy.special import betainc, stdtr
@@ -48,7 +53,7 @@ class TestLimits:
                 accounts.column(metric, name)[2:].clip(min=0 if name != "sum" else -np.inf)
                 for name in ("count", "sum", "squares")
             )
-            if limit.family == "bernoulli":  # under Jeffreys's prior
+            if (family := FAMILIES[limit.family]).is_rate:  # under Jeffreys's prior
                 total = total.clip(0, count)
                 below = betainc(total + 0.5, count - total + 0.5, limit.level)
             else:
@@ -58,6 +63,6 @@ class TestLimits:
                 below = stdtr(size - 1, (limit.level - total / size) / error.clip(min=1e-200))
             chance = below if isinstance(limit, AtMost) else 1 - below
             # A limit at the end of the range can never be likely, but only unbroken.
-            is_absolute = limit.family == "bernoulli" and limit.level in (0, 1)
+            is_absolute = limit.level in (family.least, family.most)
             likely[1:] &= (count >= 2) & ((chance >= _LIKELY) | is_absolute)
         return likely

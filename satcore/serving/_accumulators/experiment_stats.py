@@ -107,7 +107,8 @@ class TestStats:
     def leader(self) -> int:
         """Give the position of the verdict's leader or, without a success, of the control.
 
-        Only an arm that likely keeps the limits can lead here.
+        Only an arm that likely keeps the limits can lead here. If none does and the control breaks
+        one, it is enough to break none.
         """
         return self._plan.current[self._lead(self._worth())[0]]
 
@@ -124,7 +125,8 @@ class TestStats:
     def _lead(self, statistics: Statistics) -> tuple[int, float]:
         """Give the leader's row, and its chance of being better than the control."""
         posteriors = Posteriors.of(statistics, self._settings.reward.lower_is_better)
-        allowed = self.limits.may_ship()
+        if not (allowed := self.limits.may_ship()).any():
+            allowed = self.limits.unbroken & (statistics.counts > 0)
         leader = posteriors.leader(statistics, allowed)
         leader = int(allowed.argmax()) if leader is None else leader
         return leader, posteriors.chance_better(leader, 0) if leader else 0.0
@@ -164,7 +166,7 @@ class TestStats:
     def _within_limits(self, found: Verdict[str], worth: Statistics) -> Verdict[str]:
         """Give the advice among the arms that break no limit. The comparisons stay as they are."""
         arms, broken = self._plan.current_arms, self.limits.broken
-        kept = np.array([not names for names in broken])
+        kept = self.limits.unbroken
         named = {arm: names for arm, names in zip(arms, broken, strict=True) if names}
         if named:
             amounts = None if worth.amounts is None else worth.amounts[kept]
