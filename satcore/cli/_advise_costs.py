@@ -16,6 +16,7 @@ from satcore.cli._priced import Priced
 from satcore.contextual import ContextualCheapest
 from satcore.evaluation import Evaluator, Result
 from satcore.evaluation._bandits import Entrant
+from satcore.logs._reading.notes import counted
 
 _CANDIDATES, _MOST_CANDIDATES = 10, 100
 _USUAL_RUNS = 6
@@ -55,7 +56,8 @@ def advise_costs(
         _output.print_json({**priced.document(), **more})
     else:
         print(f"{priced.describe()}\n\n{_arm_table(priced)}\n")
-        print(f"The cost of a request, over {horizon:,} requests and {runs:,} runs:\n")
+        over = f"{counted(horizon, 'request')} and {counted(runs, 'run')}"
+        print(f"The cost of a request, over {over}:\n")
         print(f"{_table(priced, levels, results)}\n")
         print(_output.paragraph(printable(" ".join(_advice(priced)))))
     if plot is not None:

@@ -15,6 +15,7 @@ from satcore.evaluation import Evaluator, Result
 from satcore.evaluation._bandits import Entrant
 from satcore.evaluation._regret import WITH_COSTS, Levels
 from satcore.evaluation._summary import Curve, summarise, with_error
+from satcore.logs._reading.notes import counted
 
 
 def compare_costs(
@@ -44,7 +45,7 @@ def compare_costs(
             rows.append([name, *cells, below, _saving(float(cost.mean), priced.costs[best])])
         over = f"mean ± standard error of {runs:,} runs" if runs > 1 else "one run"
         print(*filter(None, [priced.describe(), _without_learning(priced, level)]), sep="\n")
-        print(f"\nAfter {settings['horizon']:,} requests, {over}:\n\n{table(rows)}\n")
+        print(f"\nAfter {counted(settings['horizon'], 'request')}, {over}:\n\n{table(rows)}\n")
         print(
             _output.paragraph(
                 f"The cost is that of one request, and the saving is against the best arm. A run "

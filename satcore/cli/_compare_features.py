@@ -1,8 +1,10 @@
 """The part of `satcore compare` that reads a file with features, and races contextual policies."""
 
+import re
 from collections.abc import Mapping
 from itertools import chain, combinations
 from pathlib import Path
+from reprlib import repr as brief
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,8 @@ from satcore.logs._read import read_feature_table
 from satcore.logs._reading.header import Header
 from satcore.logs._reading.notes import listed
 from satcore.logs._reading.request import Options
+
+_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?%?", re.ASCII | re.IGNORECASE)
 
 
 class Table(NamedTuple):
@@ -83,7 +87,10 @@ def as_rates(file: Path, columns: Mapping[str, NDArray[Any]], option: str) -> Fl
     """Check the arms' columns, all of whose cells that option needs, and put them side by side."""
     for arm, column in columns.items():
         if column.dtype == object:
-            raise ValueError(f"{file}: the arm's column {arm!r} must hold only rates from 0 to 1")
+            raise ValueError(
+                f"{file}: the arm's column {arm!r} must hold only rates from 0 to 1"
+                f"{stray_text(column)}"
+            )
         if not (is_rate := (column >= 0) & (column <= 1)).all():
             row = is_rate.argmin()
             value = "a blank" if np.isnan(column[row]) else f"{column[row]:g}"
@@ -92,6 +99,14 @@ def as_rates(file: Path, columns: Mapping[str, NDArray[Any]], option: str) -> Fl
                 "every arm's rate, from 0 to 1, in every row"
             )
     return np.column_stack(list(columns.values()))
+
+
+def stray_text(column: NDArray[Any]) -> str:
+    """Give the end of a sentence that names the first cell that is no plain number, if any."""
+    for row, cell in enumerate(column.tolist(), 1):
+        if cell is not None and not _NUMBER.fullmatch(cell):
+            return f", but row {row:,} has {brief(cell)}"
+    return ""
 
 
 def features_of(contexts: Mapping[str, NDArray[Any]], categorical: list[str]) -> Features:

@@ -19,6 +19,7 @@ with needs_extra("plot"):
 
 _MOST_NAMED = 12  # arms, or else only those of the cheapest mixes are named
 _LONGEST_NAME = 30
+_LINE_HEIGHT = 0.05  # of a name, as a share of the costs' range
 _MARKERS, _LINE_STYLES = "osD^vP", ("-", "--", "-.", ":")
 
 
@@ -72,13 +73,15 @@ def _draw_arms(ax: Axes, priced: Priced, label: str) -> None:
     least = np.interp(levels, means[frontier], costs[frontier])
     ax.plot(levels, least, color="0.55", lw=1.2, label="Cheapest fixed mix")
     ax.plot(means, costs, "x", color="k", label="One arm")
-    middle = (means.min() + means.max()) / 2
+    middle, heights = (means.min() + means.max()) / 2, np.log(costs) if _is_wide(priced) else costs
     for arm in range(len(means)) if len(means) <= _MOST_NAMED else frontier:
         name, side = printable(priced.arms[arm]), -1 if means[arm] > middle else 1
+        drops = (heights[arm] - heights) / (np.ptp(heights) or 1)
+        is_crowded = ((means > means[arm]) & (drops > 0) & (drops < _LINE_HEIGHT)).any()
         ax.annotate(
             name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "...",
             (means[arm], costs[arm]),
-            (6 * side, 4 if side < 0 else -10),
+            (6 * side, 4 if side < 0 or is_crowded else -10),
             textcoords="offset points",
             horizontalalignment="right" if side < 0 else "left",
             fontsize="small",
@@ -91,8 +94,12 @@ def _draw_arms(ax: Axes, priced: Priced, label: str) -> None:
     ax.grid(alpha=0.3)
 
 
+def _is_wide(priced: Priced) -> bool:
+    """Tell whether the costs call for a logarithmic scale: they lie far apart, and none is 0."""
+    return bool(0 < 10 * priced.costs.min() < priced.costs.max())
+
+
 def _scale_costs(ax: Axes, priced: Priced) -> None:
-    """Use a logarithmic scale if the costs lie far apart, and none is 0."""
-    if 0 < 10 * priced.costs.min() < priced.costs.max():
+    if _is_wide(priced):
         ax.set_yscale("log")
         ax.set_ylabel(f"{ax.get_ylabel()} (logarithmic)")

@@ -12,7 +12,7 @@ from satcore import _checks as check
 from satcore._stats.families import Floats
 from satcore.bandits import BernoulliBandit
 from satcore.cli import _options
-from satcore.cli._compare_features import as_rates, features_of, read_columns
+from satcore.cli._compare_features import as_rates, features_of, read_columns, stray_text
 from satcore.cli._counts import patterns
 from satcore.contextual import ContextualBandit, Features
 from satcore.logs._reading.header import Header
@@ -162,7 +162,9 @@ def _paired(
         )
     for name in order:
         if (column := bills[name]).dtype == object:
-            raise ValueError(f"{file}: the column {name!r} must hold only costs of 0 or more")
+            raise ValueError(
+                f"{file}: the column {name!r} must hold only costs of 0 or more{stray_text(column)}"
+            )
         if not (is_cost := column >= 0).all():
             row = is_cost.argmin()
             value = "a blank" if np.isnan(column[row]) else f"{column[row]:g}"
@@ -187,4 +189,5 @@ def _short_names(arms: list[str], columns: list[str]) -> list[str]:
     before, star, after = columns[0].partition("*")
     if len(patterns(columns)) > 1 or not star:
         return arms
-    return [arm.removeprefix(before).removesuffix(after) or arm for arm in arms]
+    pattern = re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE | re.DOTALL)
+    return [found[1] if (found := pattern.fullmatch(arm)) else arm for arm in arms]
