@@ -38,6 +38,8 @@ SUITES = (
     "context_rounds",
     "context_rewards",
     "context_serving",
+    "routing",
+    "routing_rounds",
     "operating",
     "logs",
     "calibration",
