@@ -3,10 +3,12 @@
 import csv
 import json
 import os
+import random
+import shutil
 import subprocess
 import sys
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections import defaultdict
+from collections import Counter, defaultdict
 from hashlib import blake2s
 from pathlib import Path
 
@@ -87,6 +89,69 @@ def traffic(recommender, ledger, clock, size=30, clicked_on=None):
     return decisions
 
 
+COSTS = {"small": 1.0, "medium": 4.0, "large": 20.0}
+QUALITY = {"small": 0.6, "medium": 0.9, "large": 0.95}
+TASKS = sc.Features.from_sample([{"task": "easy"}, {"task": "hard"}])
+both_routers = pytest.mark.parametrize("features", [None, TASKS], ids=["plain", "contextual"])
+
+
+def router(features=None, costs=COSTS, threshold=0.8, **options):
+    if features is None:
+        return sc.Cheapest(costs, threshold, seed=0, **options)
+    return sc.ContextualCheapest(costs, threshold, features=features, seed=0, **options)
+
+
+class Fleet:
+    """Workers of one router. A request's grade and its other values go to the next worker.
+
+    The small arm is better on easy tasks, and worse on hard ones, by `TASK_EFFECT`.
+    """
+
+    TASK_EFFECT = 0.35
+
+    def __init__(self, store, clock, policy=None, size=2, **options):
+        policy, options = policy or router(), {"missing": "ignore", **options}
+        self.workers = [worker(store, clock, policy, seed=i, **options) for i in range(size)]
+        self.first, self.clock, self.rng = self.workers[0], clock, random.Random(0)
+        self.has_context = isinstance(policy, sc.ContextualCheapest)
+        self.quality, self.decisions, self.grades = dict(QUALITY), [], []
+
+    def context(self, task="easy"):
+        return {"context": {"task": task}} if self.has_context else {}
+
+    def serve(self, size=100, rounds=1, graded=1.0, values=None, **request):
+        """Each round closes its windows. It gives the true mean quality, and the arms' counts."""
+        qualities, arms, rng, workers = [], Counter(), self.rng, self.workers
+        for _ in range(rounds):
+            for i in range(size):
+                task, other = rng.choice(["easy", "hard"]), workers[(i + 1) % len(workers)]
+                self.clock.time += 0.001  # or the workers' random ids would decide the order
+                decision = workers[i % len(workers)].decide(**self.context(task), **request)
+                effect = self.has_context * (decision.arm == "small") * self.TASK_EFFECT
+                qualities.append(self.quality[decision.arm] + effect * (-1, 1)[task == "easy"])
+                arms[decision.arm] += 1
+                self.decisions.append(decision)
+                if rng.random() < graded:
+                    grade = float(rng.random() < qualities[-1])
+                    other.reward(decision.ticket, grade)
+                    self.grades.append((decision, grade))
+                if values is not None:
+                    other.record(decision.ticket, values(decision.arm))
+            self.close_windows()
+        return sum(qualities) / len(qualities), arms
+
+    def close_windows(self):
+        for each in self.workers:
+            each.sync()
+        self.clock.time += WINDOW
+        for each in self.workers:
+            each.sync()
+
+
+def mean_cost(arms, costs=COSTS):
+    return sum(costs[arm] * count for arm, count in arms.items()) / arms.total()
+
+
 HERE = Path(__file__).parent
 
 
@@ -144,5 +209,6 @@ def lose_next_reply(store, fault):
     store.transact = lose_reply
 
 
+needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is missing")
 shared_stores = pytest.mark.parametrize("store", ["sqlite", "redis", "postgres"], indirect=True)
 in_memory = pytest.mark.parametrize("store", ["memory"], indirect=True)

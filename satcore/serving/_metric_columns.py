@@ -16,6 +16,7 @@ from satcore.serving._columns import Columns, Layout
 from satcore.serving._settings import Settings
 
 _SAMPLE = "sampled contexts"  # only the row of a segment's totals uses these columns
+_BASIS, _SUMS = "basis of ", "sums of "  # before a metric's name
 _COUNTS = [FIELDS.index("requests"), FIELDS.index("count")]
 
 
@@ -27,7 +28,7 @@ class MetricColumns:
         empty = new_sums(settings.options, self._width)
         self._block, self._sample = empty.block, empty.sample_size
         # A block begins with its basis, which alone must not decay.
-        self._names = tuple((f"basis of {name}", f"sums of {name}") for name in names)
+        self._names = tuple((_BASIS + name, _SUMS + name) for name in names)
         sample = [(_SAMPLE, self._sample)] if self._sample else []
         self.columns = Columns(
             lasting=(*((basis, 1) for basis, _ in self._names), *sample),
@@ -54,15 +55,21 @@ class MetricColumns:
     ) -> Accounts:
         return Accounts(options, self.sums(options, layout, rows, costs))
 
-    def changes(self, layout: Layout, rows: Floats, sums: MetricSums, now: int) -> Floats:
-        """Give what must be added to the rows, as they are at that time, to hold those sums."""
+    def changes(
+        self, layout: Layout, rows: Floats, sums: MetricSums, now: int
+    ) -> tuple[NDArray[np.intp], Floats]:
+        """Find the rows that lack those sums at that time, and give what must be added to each."""
         places, numbers = _places(layout, self._names), sums.numbers()
-        changes, end = layout.rows(len(rows), {}, now), len(rows) * len(places)
-        changes[:, places] = numbers[:end].reshape(len(rows), -1) - rows[:, places]
+        end = len(rows) * len(places)
+        differences = numbers[:end].reshape(len(rows), -1) - rows[:, places]
+        is_changed = np.asarray(differences.any(axis=1))
+        is_changed[0] |= bool(self._sample)
+        changes = layout.rows(int(is_changed.sum()), {}, now)
+        changes[:, places] = differences[is_changed]
         if self._sample:
             own = layout.span(_SAMPLE)
             changes[0, own] = numbers[end : end + self._sample] - rows[0, own]
-        return changes
+        return np.flatnonzero(is_changed), changes
 
     def learned(self, numbers: Floats, arms: int) -> dict[str, Floats]:
         """Give what a policy's arms have learned as a warm start's figures. It is no traffic."""
@@ -73,6 +80,25 @@ class MetricColumns:
         for (basis, sums), own in zip(self._names, blocks.swapaxes(0, 1), strict=True):
             figures[basis], figures[sums] = own[:, 0], own[:, 1:]
         return figures
+
+
+def ready_to_add(layout: Layout, rows: Floats, stored: Floats) -> None:
+    """Change rows of other traffic in place, so that they can be added to the stored ones.
+
+    A basis and a sample are no sums, so theirs replace the stored ones. Stored sums that have
+    another basis are dropped.
+    """
+    for name, _ in layout.columns.lasting:
+        if name == _SAMPLE:
+            rows[:, layout.span(name)] -= stored[:, layout.span(name)] * (
+                rows[:, layout[name], None] > 0
+            )
+        elif name.startswith(_BASIS):
+            basis, sums = layout[name], layout.span(_SUMS + name.removeprefix(_BASIS))
+            is_used = (rows[:, basis] != 0) | rows[:, sums].any(axis=1)
+            differs = ~np.isclose(rows[:, basis], stored[:, basis], rtol=1e-9, atol=0)
+            rows[is_used & differs, sums] -= stored[is_used & differs, sums]
+            rows[is_used, basis] -= stored[is_used, basis]
 
 
 @lru_cache(maxsize=100)

@@ -192,7 +192,8 @@ class Recommender(Requests[ArmT], Syncing):
         A control must stay. `features` and costs are as for `add_arms`, but all given costs apply.
         """
         self._started()
-        plain, now, syncer = self._labels.catalogue(arms), self._core.now(), self._syncer
+        plain, now = self._labels.catalogue(self._named(arms)), self._core.now()
+        syncer = self._syncer
         items, costs = self._new_items(plain, arms, features), self._new_costs(plain, arms)
         with syncer.state.edit_lock:
             self._refuse_removal(self._pending.arms().keys() & self._pending.controls() - {*plain})
@@ -215,7 +216,7 @@ class Recommender(Requests[ArmT], Syncing):
         For the two cheapest policies, `arms` maps each new arm to its cost.
         """
         self._started()
-        plain = self._listed(arms)
+        plain = self._listed(self._named(arms))
         items, costs = self._new_items(plain, arms, features), self._new_costs(plain, arms)
         self._syncer.add_edit(edits.ChangeArms(plain, features=items))
         if costs:
@@ -234,6 +235,11 @@ class Recommender(Requests[ArmT], Syncing):
             if unknown := [arm for arm in checked if arm not in self._pending.arms()]:
                 raise KeyError(f"unknown arm {unknown[0]!r}: add_arms takes a new one's cost")
             syncer.add_edit(edits.SetCosts(checked))
+
+    def _named(self, arms: Iterable[ArmT]) -> object:
+        """Give the arms of any costs, since a pandas series would yield its values."""
+        has_costs = isinstance(self._rules, RouterRules) and hasattr(arms, "items")
+        return checked_costs(arms) if has_costs else arms
 
     def _plain_costs(self, costs: object) -> dict[int | str, float]:
         checked = checked_costs(costs)

@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.routing.router import Router
 from satcore._core.serving.plan import TestPlan
+from satcore._core.serving.routing_core import mix_of, planned
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import Residuals, Statistics
@@ -17,6 +19,7 @@ from satcore._stats.families import Floats
 from satcore.bandits._accounts import Accounts
 from satcore.bandits._limits import weighs_costs
 from satcore.bandits._promise import assess_promise
+from satcore.bandits._rule import slack_of
 from satcore.bandits._status import ArmT_co, Change, assess, intervals, level_of
 from satcore.bandits._thresholds import RelativeThreshold, control_of
 from satcore.bandits._totals import Totals
@@ -197,10 +200,14 @@ class DenseStats:
                 learned = layout.places(settings.learned_columns[:width], recent=True)
                 by_arm[:, learned] -= by_arm[:, layout.span("forgotten")][:, :width]
         options = settings.options_of(self._name, self._threshold)
-        residuals = self._residuals(figures) if settings.checks_scale else None
+        routes = weighs_costs(options)
+        residuals = self._residuals(figures) if settings.checks_scale and not routes else None
         statistics = self._statistics(by_arm, "seen", recent=True)._replace(residuals=residuals)
         served = self._statistics(totals[None], "count", recent=True)._replace(residuals=residuals)
-        if settings.model is not None and not settings.family.is_rate:
+        accounts = self.accounts(settings, now) if routes or "limits" in options else None
+        if routes and accounts is not None:
+            options = {**options, "scale": accounts.deviation(0) or 1.0}
+        elif settings.model is not None and not settings.family.is_rate:
             options = {**options, "scale": self._spread(by_arm)}
         rule = options.get("threshold")
         shares = by_arm[:, layout["shown"]] + by_arm[:, layout["open"]]
@@ -208,7 +215,6 @@ class DenseStats:
         shares.flags.writeable = False
         count, mean, interval = _mean_of(served, options, confidence)
         recent = _mean_of(self._recent(batches)._replace(residuals=residuals), options, confidence)
-        routes = weighs_costs(options)
         change = self._change(arms) if settings.detects_changes or routes else None
         found = assess(arms, statistics, options, confidence, self.left_out)
         found = replace(found, last_change=change)
@@ -222,11 +228,9 @@ class DenseStats:
             shown = assess(labels, known, options, confidence, left_out)
             found = replace(found, leader=shown.leader, state=shown.state)
         more: dict[str, Any] = {}
-        if routes:
-            own = assess_promise(arms, self.accounts(settings, now), confidence, settings.explore)
-            more = {name: getattr(own, name) for name in _OF_A_ROUTER}
-        elif "limits" in options:
-            accounts = self.accounts(settings, now)
+        if routes and accounts is not None:
+            more = _of_a_router(arms, accounts, by_arm[:, layout["open"]], settings, confidence)
+        elif accounts is not None:
             requests = float(accounts.column(0, "requests")[0])
             found = accounts.within_limits(found, statistics, requests, confidence)
             statistics = accounts.for_the_level(statistics)
@@ -272,6 +276,23 @@ class DenseStats:
             return None
         arm = next((arms[i] for i in np.flatnonzero(self.arm_ids == last.arm)), None)
         return Change(arm, last.at / 1e6, last.before, last.after, int(last.number))
+
+
+def _of_a_router(
+    arms: tuple[ArmT_co, ...],
+    accounts: Accounts,
+    waiting: Floats,
+    settings: Settings,
+    confidence: float,
+) -> dict[str, Any]:
+    """Give a router's fields. Its mix allows for each arm's open decisions, as the workers do."""
+    own = assess_promise(arms, accounts, confidence, settings.explore)
+    fields = {name: getattr(own, name) for name in _OF_A_ROUTER}
+    if waiting.any():
+        router = Router(accounts.sums, slack_of(accounts.options), settings.explore)
+        fields["mix"] = np.array(mix_of(planned(router, waiting.copy())))
+        fields["mix"].flags.writeable = False
+    return fields
 
 
 def _mean_of(

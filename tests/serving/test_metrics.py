@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,10 +14,9 @@ import satcore as sc
 from satcore import serving
 from satcore.serving import StoreError, Totals, _census
 from support import needs_posix
-from support_serving import WINDOW, experiments, lose_next_reply, worker
+from support_serving import WINDOW, experiments, lose_next_reply, needs_promtool, worker
 
 ALERTS = Path(__file__).parents[2] / "examples/alerts.yml"
-needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is missing")
 
 
 def registered(*arguments, **options):
@@ -196,6 +194,7 @@ FAULTS = {
     "SatcoreWorkLost": ("satcore_lost_rewards", "5+0x200", "0+1x200"),
     "SatcoreStoreDamaged": ("satcore_damaged_rows", "0+0x200", "1+0x200"),
     "SatcoreBelowThreshold": ("satcore_segments_below_threshold", "0+0x200", "1+0x200"),
+    "SatcorePromiseAtRisk": ("satcore_segments_at_risk", "0+0x200", "1+0x200"),
     "SatcoreThresholdUnreachable": ("satcore_segments", "0+0x200", "1+0x200"),
     "SatcoreRewardsRefused": ("satcore_rewards_total", "7+0x200", "0+9x200"),
     "SatcoreClockWrong": ("satcore_clock_offset_seconds", "0+0x200", "-40+0x200"),

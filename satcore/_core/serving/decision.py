@@ -8,6 +8,8 @@ from satcore._core.contextual.encoding import plain_value
 
 ArmT_co = TypeVar("ArmT_co", bound=int | str, covariant=True)
 
+IGNORE_MISSING = "ignore_missing"  # a column of the log
+
 
 class NoEligibleArm(ValueError):
     """`among` and `exclude` leave no arm of the catalogue."""
@@ -47,7 +49,8 @@ class Decision(Generic[ArmT_co]):
         """Give the fields by name, as a row of a log that `logs.read` can join to its clicks.
 
         A contextual decision also gives each feature, and its pair features as pair0 and so on. A
-        feature that is named like a field, such as "time", becomes "context_time".
+        feature that is named like a field, such as "time", becomes "context_time". With
+        `missing="ignore"` the row also has "ignore_missing", so that the join does the same.
         """
         return {
             "time": self.time,
@@ -77,7 +80,26 @@ class ContextualDecision(Decision[ArmT_co]):
         return row
 
 
-_TAKEN = {"reward", *(each.name for each in fields(Decision))}
+class SampledDecision(Decision[ArmT_co]):
+    """A decision that counts only if it gets a reward."""
+
+    __slots__ = ()
+
+    def to_row(self) -> dict[str, str | int | float | bool | None]:
+        return {**super().to_row(), IGNORE_MISSING: True}
+
+
+class SampledContextualDecision(SampledDecision[ArmT_co], ContextualDecision[ArmT_co]):
+    __slots__ = ()
+
+
+def decision_type(has_context: bool, ignores_missing: bool) -> type[Decision[int | str]]:
+    if has_context:
+        return SampledContextualDecision if ignores_missing else ContextualDecision
+    return SampledDecision if ignores_missing else Decision
+
+
+_TAKEN = {"reward", IGNORE_MISSING, *(each.name for each in fields(Decision))}
 
 
 def column_of(feature: str) -> str:

@@ -8,15 +8,19 @@ def add_decisions(
     sums: MetricSums,
     router: Router | None,
     arms: NDArray[np.int32],
-    values: NDArray[np.float64],
     inputs: NDArray[np.float64],
-    repriced: NDArray[np.uint8],
+    old_costs: NDArray[np.float64],
+    values: NDArray[np.float64],
     now: float,
 ) -> None: ...
 def add_late_values(
     sums: MetricSums,
-    metric: int,
+    router: Router | None,
     arms: NDArray[np.int32],
+    inputs: NDArray[np.float64],
+    old_costs: NDArray[np.float64],
+    metric: int,
     values: NDArray[np.float64],
     displaced: NDArray[np.float64],
+    now: float,
 ) -> None: ...

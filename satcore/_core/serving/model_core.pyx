@@ -1,6 +1,6 @@
 """Draws the arms of a contextual Recommender, and queues each decision's input."""
 
-from satcore._core.serving.decision import ContextualDecision
+from satcore._core.serving.decision import decision_type
 
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.string cimport memcpy
@@ -23,7 +23,7 @@ cdef class ModelCore(CatalogueCore):
         if pair_width < 0 or encoder.width + pair_width + 4 > INPUT_ROOM:
             raise ValueError("the input is too wide")
         self.encoder, self.pair_width = encoder, pair_width
-        self.scores, self.decision_type = Scores(), ContextualDecision
+        self.scores, self.decision_type = Scores(), decision_type(True, self.ignores_missing)
 
     cdef object read_context(self, double* encoded, object context, object pairs, object among):
         """Give the pairs, and a copy of the context for the decisions' rows."""

@@ -8,6 +8,7 @@ from satcore._core.serving.arms import ArmIndex, ServedSegment
 from satcore._core.serving.model_core import ModelCore
 
 def planned(router: Router, open_decisions: NDArray[np.float64]) -> Router: ...
+def mix_of(router: Router) -> list[float]: ...
 
 @final
 class RoutedSegment(ServedSegment):

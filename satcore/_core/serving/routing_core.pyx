@@ -4,7 +4,7 @@ A router's shares have a closed form, and already hold back an arm with many ope
 the steps in live_rule.pyx only `explore` and `trial` come before them.
 """
 
-from satcore._core.serving.decision import Decision
+from satcore._core.serving.decision import decision_type
 
 cimport cython
 from libc.math cimport INFINITY
@@ -39,6 +39,11 @@ def planned(Router router not None, const double[::1] open_decisions not None):
     with nogil:
         plan(router)
     return router
+
+
+def mix_of(Router router not None):
+    """List each arm's share of the next requests, for a router that has planned."""
+    return [share for share in router.mix[:router.size]]
 
 
 @cython.final
@@ -90,8 +95,7 @@ cdef class RoutingCore(ModelCore):
 
     def __cinit__(self, settings, *_others):
         self.has_context = settings.kind == "contextual"
-        if not self.has_context:
-            self.decision_type = Decision
+        self.decision_type = decision_type(self.has_context, self.ignores_missing)
 
     cdef object read_context(self, double* encoded, object context, object pairs, object among):
         if self.has_context:

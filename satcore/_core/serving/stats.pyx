@@ -9,6 +9,9 @@ from libc.string cimport memcpy, memmove, memset
 
 from satcore._core.workspace cimport release, resize
 
+# The widest rows are those of a ContextualCheapest with the most features and limits.
+cdef Py_ssize_t WIDEST = 500_000
+
 
 @cython.final
 cdef class RowShape:
@@ -21,7 +24,7 @@ cdef class RowShape:
     def __cinit__(self, Py_ssize_t width, Py_ssize_t figures, Py_ssize_t shown, Py_ssize_t recent,
                   Py_ssize_t time, Py_ssize_t watch, double half_life):
         ends = shown + 1, recent + figures, time + 1, watch and watch + WATCH_COLUMNS
-        if figures < 2 or min(shown, recent, time, watch) < 0 or not max(ends) <= width <= 10_000:
+        if figures < 2 or min(shown, recent, time, watch) < 0 or not max(ends) <= width <= WIDEST:
             raise ValueError("its columns do not fit a row")
         self.width, self.figures, self.shown, self.recent = width, figures, shown, recent
         self.time, self.watch, self.half_life = time, watch, half_life

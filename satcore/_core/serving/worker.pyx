@@ -8,7 +8,7 @@ from operator import attrgetter
 from reprlib import repr as brief
 from types import GenericAlias
 
-from satcore._core.serving.decision import Decision
+from satcore._core.serving.decision import Decision, decision_type
 from satcore._core.serving.tickets import key_of
 
 cimport cython
@@ -61,8 +61,8 @@ cdef class WorkerCore:
         self.window, self.awaits_first_use, self.segments = settings.window, True, {}
         self.signer, self.clock, self.stream, self.guard = signer, clock, stream, object()
         self.work, self.forks_seen = WorkQueue(queue_limit, self.guard), forks
-        self.decision_type, self.most_slots = Decision, settings.most_slots
-        self.ignores_missing = settings.missing == "ignore"
+        self.ignores_missing, self.most_slots = settings.missing == "ignore", settings.most_slots
+        self.decision_type = decision_type(False, self.ignores_missing)
         self.metrics, self.metric_places = settings.recordable
         cdef Py_ssize_t place
         for name, place in self.metric_places.items():

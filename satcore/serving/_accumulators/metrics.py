@@ -10,7 +10,7 @@ from bisect import bisect_left, bisect_right
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.models.metric_sums import MetricSums
+from satcore._core.models.metric_sums import FIELDS, MetricSums
 from satcore._core.routing.router import Router
 from satcore._core.serving.measuring import add_decisions, add_late_values
 from satcore._core.serving.routing_core import planned
@@ -20,8 +20,9 @@ from satcore._stats.families import Floats
 from satcore._stats.metrics import REWARD
 from satcore.bandits._limits import metrics_of, weighs_costs
 from satcore.bandits._rule import slack_of
+from satcore.serving._accumulators.contexts import OUTCOME, Contexts, Learned
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.blocks import OBSERVATION
+from satcore.serving._ledger.blocks import OBSERVATION, Block
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
@@ -63,21 +64,31 @@ class MetricTotals(Accumulator):
         closed, inputs = decisions.take(order), self._inputs(observed)[order]
         values = np.column_stack([each.values[order] for each in measured])
         spans = {int(closed["segment"][i]): slice(i, j) for i, j in rows.runs(closed["segment"])}
-        late = {key for each in measured for key in each.late["segment"].tolist()}
+        late = rows.joined([each.late for each in measured], OBSERVATION)
+        late_inputs = np.split(
+            self._late_inputs(draft, late, observed.blocks),
+            np.cumsum([len(each.late) for each in measured[:-1]], dtype=int),
+        )
         so_far, changed = observed.changes, observed.changes.segments.tolist()
-        for key in giving_way(spans.keys() | late):
+        for key in giving_way(spans.keys() | late["segment"].tolist()):
             own = slice(bisect_left(changed, key), bisect_right(changed, key))
             segment = _Segment(draft, key, so_far.ids[own], so_far.figures[own], self._routes)
-            span = spans.get(key, slice(0))
-            sums = self._learn(draft, segment, closed[span], values[span], inputs[span])
-            if sums is None:
+            if (found := self._read(draft, segment)) is None:
                 continue
-            for metric, each in enumerate(measured):
-                is_own = each.late["segment"] == key
-                arms, rewards = segment.positions(each.late[is_own]), each.late["reward"][is_own]
-                add_late_values(sums, metric, arms, rewards, each.displaced[is_own])
-            changes = self._stored.changes(draft.layout, segment.rows, sums, draft.now)
-            observed.add(Changes(np.full(len(changes), key, np.uint64), segment.ids, changes))
+            (sums, router), span = found, spans.get(key, slice(0))
+            described = segment.describe(sums, closed[span], inputs[span])
+            add_decisions(sums, router, *described, values[span], draft.now)
+            for metric, (each, contexts) in enumerate(zip(measured, late_inputs, strict=True)):
+                if (is_own := each.late["segment"] == key).any():
+                    described = segment.describe(sums, each.late[is_own], contexts[is_own])
+                    new, old = each.late["reward"][is_own], each.displaced[is_own]
+                    add_late_values(sums, router, *described, metric, new, old, draft.now)
+            if self._routes:
+                _note_change(draft, segment, sums)
+            places, changes = self._stored.changes(draft.layout, segment.rows, sums, draft.now)
+            if len(places):
+                keys = np.full(len(places), key, np.uint64)
+                observed.add(Changes(keys, segment.ids[places], changes))
 
     def _inputs(self, observed: Observed) -> Floats:
         """Give a row for each closed decision. One of an earlier format has an empty context."""
@@ -90,31 +101,52 @@ class MetricTotals(Accumulator):
         ]
         return np.concatenate([np.zeros((0, width)), *parts])
 
-    def _learn(
-        self, draft: Draft, segment: "_Segment", closed: Records, values: Floats, inputs: Floats
-    ) -> MetricSums | None:
-        """Give a segment's sums with those decisions added, or None if it or its arms have gone."""
+    def _late_inputs(self, draft: Draft, late: Records, closing: list[Block]) -> Floats:
+        """Give the inputs of decisions that closed earlier, or NaN for those that are gone.
+
+        It keeps those of the closing blocks for a while, since their values may be on their way.
+        """
+        if (width := self._settings.context_width) == 1:
+            return np.ones((len(late), 1))
+        contexts = Contexts(draft, self.most_decisions)
+        kept, inputs = contexts.take_back(late)[0], np.full((len(late), width), np.nan)
+        known = {
+            decision: row
+            for block, *_ in kept
+            for decision, row in zip(_ids_of(block.decisions), block.inputs, strict=True)
+        }
+        for place, decision in enumerate(_ids_of(late)):
+            inputs[place] = known.get(decision, np.nan)
+        for block in contexts.in_rows([each for each in closing if each.inputs.shape[1] == width]):
+            kept.append(Learned(block, np.zeros(len(block.decisions), OUTCOME), {}))
+        contexts.keep(kept)
+        return inputs
+
+    def _read(self, draft: Draft, segment: "_Segment") -> tuple[MetricSums, Router | None] | None:
+        """Give a segment's sums and any router's plan, or None if it or its arms have gone."""
         description = draft.description(segment.key)
         if description is None or len(segment.ids) < 2:
             return None
         options = self._settings.options_of(description.name, description.threshold)
-        arms, router = segment.positions(closed), None
-        repriced, costs = np.zeros(len(closed), np.uint8), None
-        if self._routes:
-            costs, since = draft.catalogue.costs()[:, segment.listed]
-            repriced[:] = closed["time"] < since[arms]
-        sums = self._stored.sums(options, draft.layout, segment.rows, costs)
-        if self._routes:
-            waiting = np.ascontiguousarray(segment.rows[1:, draft.layout["open"]])
-            router = planned(Router(sums, slack_of(options), self._settings.explore), waiting)
-        add_decisions(sums, router, arms, values, inputs, repriced, draft.now)
-        last = LastChange(*sums.numbers()[-len(LastChange._fields) :].tolist())
-        if self._routes and last.number:
-            draft.head.changes += round(last.number)
-            number = last.number + (description.last_change or LastChange()).number
-            last = last._replace(number=number, arm=float(segment.ids[1 + int(last.arm)]))
-            draft.described[segment.key] = description._replace(last_change=last)
-        return sums
+        if segment.costs is None:
+            return self._stored.sums(options, draft.layout, segment.rows, None), None
+        sums = self._stored.sums(options, draft.layout, segment.rows, segment.costs[0])
+        waiting = np.ascontiguousarray(segment.rows[1:, draft.layout["open"]])
+        return sums, planned(Router(sums, slack_of(options), self._settings.explore), waiting)
+
+
+def _ids_of(decisions: Records) -> list[tuple[int, int]]:
+    return list(decisions[["worker", "number"]].tolist())
+
+
+def _note_change(draft: Draft, segment: "_Segment", sums: MetricSums) -> None:
+    """Describe the last change of a reward that this transaction has found, if there is one."""
+    last = LastChange(*sums.numbers()[-len(LastChange._fields) :].tolist())
+    if last.number and (description := draft.description(segment.key)) is not None:
+        draft.head.changes += round(last.number)
+        number = last.number + (description.last_change or LastChange()).number
+        last = last._replace(number=number, arm=float(segment.ids[1 + int(last.arm)]))
+        draft.described[segment.key] = description._replace(last_change=last)
 
 
 class _Segment:
@@ -122,7 +154,7 @@ class _Segment:
 
     Attributes:
         ids: Those of the totals, and then of the arms that have rows. A router has all its arms.
-        listed: For a router, those arms' places in the catalogue.
+        costs: For a router, what the catalogue has of those arms' costs. Else None.
         rows: The figures, as they are now.
     """
 
@@ -133,12 +165,26 @@ class _Segment:
         if (before := draft.stats(key)) is not None:
             stats.add(*before.rows())
         stats.add(changed, changes)
-        self.listed = draft.catalogue.records["id"].argsort() if routes else np.zeros(0, np.intp)
         arms = draft.catalogue.records["id"] if routes else stats.rows(1)[0]
+        self.costs = draft.catalogue.costs()[:, arms.argsort()] if routes else None
         self.ids = np.union1d(arms, [ALL_ARMS]).astype(np.uint32)
         self.rows = stats.rows_at(self.ids, draft.now)
 
-    def positions(self, decisions: Records) -> NDArray[np.int32]:
-        """Give each decision's arm among the sums, or -1 if it has gone."""
+    def describe(
+        self, sums: MetricSums, decisions: Records, inputs: Floats
+    ) -> tuple[NDArray[np.int32], Floats, Floats]:
+        """Give the decisions' arms, inputs and old costs, as _core/serving/measuring.pyx has them.
+
+        The cost of an arm that has gone is unknown, so the traffic's mean stands for it.
+        """
         places = self.ids.searchsorted(decisions["arm"]).clip(max=len(self.ids) - 1)
-        return np.where(self.ids[places] == decisions["arm"], places - 1, -1).astype(np.int32)
+        arms = np.where(self.ids[places] == decisions["arm"], places - 1, -1).astype(np.int32)
+        if self.costs is None:
+            return arms, inputs, np.full(len(arms), np.nan)
+        costs, since, before = self.costs
+        old_costs = np.where(decisions["time"] < since[arms], before[arms], np.nan)
+        if (arms < 0).any():
+            traffic = sums.numbers()[(sums.metrics - 1) * sums.block :]
+            stated, requests = (traffic[FIELDS.index(name)] for name in ("stated", "requests"))
+            old_costs[arms < 0] = stated / requests if requests >= 1 else costs.mean()
+        return arms, inputs, old_costs

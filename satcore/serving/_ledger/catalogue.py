@@ -20,7 +20,7 @@ UNSYNCED = 2**32 - 1  # the revision on the tickets of a worker that has not see
 ALL_ARMS = 0  # the id of a segment's totals. A removed arm's decisions count only there.
 ITEMS = "items"  # the attribute that holds the features of a contextual policy's items
 # The attribute of a rule with costs. A row has the arm's cost, the time since which it has had
-# that, and the cost that a constructor last gave it.
+# that, the cost that it had before, and the cost that a constructor last gave it.
 COSTS = "costs"
 
 
@@ -95,21 +95,41 @@ class CatalogueVersion:
     def items(self) -> Floats:
         return self.attributes.get(ITEMS, np.zeros((len(self.arms), 0)))
 
+    @property
+    def _cost_table(self) -> Floats:
+        return self.attributes.get(COSTS, np.full((len(self.arms), 4), np.nan))
+
     def costs(self) -> Floats:
-        """Give the arms' costs, and since when each holds. An unknown cost is the largest one."""
-        table = self.attributes.get(COSTS, np.full((len(self.arms), 3), np.nan))
-        dearest = np.nanmax(table[:, 0], initial=0) or 1.0
-        return np.array([np.nan_to_num(table[:, 0], nan=dearest), table[:, 1]])
+        """Give the arms' costs, since when each holds, and those from before then.
+
+        An unknown cost is the largest one.
+        """
+        cost, since, before, _ = self._cost_table.T
+        return np.array([np.nan_to_num(cost, nan=np.nanmax(cost, initial=0) or 1.0), since, before])
 
     def with_costs(self, costs: Mapping[int | str, float], now: int, *, listed: bool) -> Self:
         """Give arms those costs from now on. Those of a list apply where the last list differs."""
-        table = self.attributes.get(COSTS, np.full((len(self.arms), 3), np.nan))
-        changed = {}
-        for arm, (old, since, last) in zip(self.arms, table.tolist(), strict=True):
+        changed, table = {}, self._cost_table.tolist()
+        for arm, (old, since, before, last) in zip(self.arms, table, strict=True):
             if (cost := costs.get(arm)) is not None and cost != (last if listed else old):
-                start = NEVER if np.isnan(old) else since if cost == old else now
-                changed[arm] = np.array([cost, start, cost if listed else last])
+                change = (since, before) if cost == old else (NEVER if np.isnan(old) else now, old)
+                changed[arm] = np.array([cost, *change, cost if listed else last])
         return self.with_attribute(COSTS, changed)
+
+    def with_later_costs(self, other: "CatalogueVersion", *, is_related: bool) -> Self:
+        """Take the costs that the other has changed more recently.
+
+        If the two were founded apart, a cost stays where their constructors differ on it.
+        """
+        if COSTS not in other.attributes:
+            return self
+        own, later = dict(zip(self.arms, self._cost_table, strict=True)), {}
+        for arm, row in zip(other.arms, other._cost_table, strict=True):
+            if arm in own and row[1] > own[arm][1]:
+                last = own[arm][3]
+                if is_related or np.isnan(last) or last == row[3]:
+                    later[arm] = row
+        return self.with_attribute(COSTS, later)
 
     def checked(self) -> Self:
         types = set(map(type, self.arms))

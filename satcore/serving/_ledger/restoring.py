@@ -14,13 +14,14 @@ from satcore._core.serving.stats import StoredStats
 from satcore._stats.families import Floats
 from satcore.serving._columns import Layout
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.catalogue import ALL_ARMS
+from satcore.serving._ledger.catalogue import ALL_ARMS, CatalogueVersion
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.head import Head
 from satcore.serving._ledger.journal import Changes, Description
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import OUTCOMES
+from satcore.serving._metric_columns import ready_to_add
 
 
 def edits_from(copy: Replica) -> list[Edit]:
@@ -35,13 +36,18 @@ def edits_from(copy: Replica) -> list[Edit]:
 
 @dataclass(frozen=True)
 class RestoreCatalogue(Edit):
-    """It restores the slots' rewards too."""
+    """It restores the slots' rewards and the arms' costs too."""
 
     copy: Replica
 
     def is_made(self, replica: Replica) -> bool:
-        head, revision = replica.head, replica.catalogue.revision
-        return not (self._has_more_slot_rewards(head) or self._is_newer(head, revision))
+        head, stored = replica.head, replica.catalogue
+        lacks_some = self._has_more_slot_rewards(head) or self._is_newer(head, stored.revision)
+        return not lacks_some and self._with_costs(head, stored) is stored
+
+    def _with_costs(self, head: Head, stored: CatalogueVersion) -> CatalogueVersion:
+        is_related = head.lineage == self.copy.head.lineage
+        return stored.with_later_costs(self.copy.catalogue, is_related=is_related)
 
     def _has_more_slot_rewards(self, head: Head) -> bool:
         return bool(np.sum(self.copy.head.slot_rewards) > np.sum(head.slot_rewards))
@@ -52,11 +58,14 @@ class RestoreCatalogue(Edit):
         return not is_known or self.copy.catalogue.revision > revision
 
     def apply(self, draft: Draft) -> None:
+        if self._has_more_slot_rewards(draft.head):
+            draft.head.slot_rewards = self.copy.head.slot_rewards
+        if self._is_newer(draft.head, draft.catalogue.revision):
+            self._restore_arms(draft)
+        draft.catalogue = self._with_costs(draft.head, draft.catalogue)
+
+    def _restore_arms(self, draft: Draft) -> None:
         own, stored, head = self.copy.catalogue, draft.catalogue, draft.head
-        if self._has_more_slot_rewards(head):
-            head.slot_rewards = self.copy.head.slot_rewards
-        if not self._is_newer(head, stored.revision):
-            return
         if head.lineage == self.copy.head.lineage:
             draft.catalogue = own
             return
@@ -165,6 +174,8 @@ class RestoreSegment(Edit):
                     draft.described[key] = stored._replace(test=plan)
                 return
             figures -= before
+        elif (stats := draft.stats(key)) is not None:
+            ready_to_add(layout, figures, stats.rows_at(ids, draft.now))
         marks = [*own.warm_starts, *stored.warm_starts, *[mark] * (mark != stores_mark)]
         draft.described[key] = Description.of(own)._replace(
             created_in=stored.created_in, warm_starts=(*dict.fromkeys(marks),), test=plan
