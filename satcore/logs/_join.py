@@ -36,11 +36,13 @@ def join(
     events: NDArray[np.int64] | None,
     combine: str | None,
     collected: Collected,
+    is_sampled: NDArray[np.bool_] | None = None,
 ) -> Joined:
     """Give each decision its earliest reward or, with `events`, the sum of each event's earliest.
 
     `firsts` has the first row with each row's ticket: the decisions, and then the clicks. `events`
-    has the first click with each click's event, or -1 if it has none.
+    has the first click with each click's event, or -1 if it has none. `is_sampled` marks the
+    decisions that are left out if they have no reward.
     """
     may_drop_orders = events is None and combine is None
     if events is None:
@@ -48,6 +50,7 @@ def join(
     elif combine == "sum" and (events < 0).any():
         raise ValueError(f"reward {events.argmin() + 1}, counting from 1, has no event")
     size, times = decisions.size, decisions.columns["time"]
+    is_sampled = np.zeros(size, bool) if is_sampled is None else is_sampled
     originals, owners = firsts[:size], firsts[size:]
     _refuse_conflicts(decisions, originals)
     received = clicks.columns.get("time", np.zeros(0, np.int64))
@@ -82,22 +85,27 @@ def join(
         )
     first = counted[np.unique(owners[counted], return_index=True)[1]]
     first = first[is_kept[owners[first]]]
-    check_period(
-        times[kept],
-        received,
-        received[first] - times[owners[first]],
-        has_start=since is not None,
-        has_end=collected.now is not None,
-    )
+    if not is_sampled.all():
+        check_period(
+            times[kept],
+            received,
+            received[first] - times[owners[first]],
+            has_start=since is not None,
+            has_end=collected.now is not None,
+        )
+    graded = kept[~is_sampled[kept] | np.isin(kept, owners[first])] if is_sampled.any() else kept
+    if not graded.size:
+        raise ValueError("no closed decision has a reward, and those without one are left out")
     left_out = {
         "early_rows": int(original.sum() - covered.sum()),
         "open_rows": int(covered.sum()) - len(kept),
+        "ungraded_rows": len(kept) - len(graded),
         "repeated_rows": size - int(original.sum()),
         "repeated_rewards": len(timely) - len(counted),
         "expired_rewards": len(matched) - len(timely),
         "unmatched_rewards": clicks.size - len(matched),
     }
-    return Joined(kept, rewards[kept], left_out, warnings)
+    return Joined(graded, rewards[graded], left_out, warnings)
 
 
 def _refuse_second_amounts(others: NDArray[np.intp]) -> None:

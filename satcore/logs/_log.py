@@ -45,6 +45,7 @@ class Log(Generic[ArmT_co]):
         features: Each feature's column, by name, if any were read: doubles with NaN for a missing
             number, or objects with None for a missing category.
         early_rows: The decisions that a join left out because they came before `since`.
+        ungraded_rows: Those that it left out because they have no reward, where that is ignored.
     """
 
     arms: tuple[ArmT_co, ...]
@@ -64,6 +65,7 @@ class Log(Generic[ArmT_co]):
     unmatched_rewards: int = 0
     features: Mapping[str, NDArray[np.float64] | NDArray[np.object_]] | None = None
     early_rows: int = 0
+    ungraded_rows: int = 0
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -149,6 +151,7 @@ def omissions(log: Log[int | str]) -> str:
     counts = {
         "early decision": log.early_rows,
         "open decision": log.open_rows,
+        "ungraded decision": log.ungraded_rows,
         "repeated decision": log.repeated_rows,
         "repeated reward": log.repeated_rewards,
         "expired reward": log.expired_rewards,

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
+from satcore._core.serving.decision import IGNORE_MISSING
 from satcore.bandits._policy import ArmT
 from satcore.logs._join import Collected, join
 from satcore.logs._log import Log
-from satcore.logs._reading.notes import Note, warn
+from satcore.logs._reading.notes import Note, counted, warn
 from satcore.logs._reading.request import (
     Decimal,
     Field,
@@ -125,7 +126,8 @@ def read(
         segment: The column of the segment.
         restricted: The column that says whether any arm was ruled out.
         rewards: A second source, with a row for each reward: its ticket and its time. A decision
-            gets its earliest reward within `window`, or 0, as in a Recommender.
+            gets its earliest reward within `window`, or 0, as in a Recommender. If that had
+            `missing="ignore"`, its rows say so, and a decision without a reward is left out.
         window: The Recommender's window.
         now: Up to when the rewards were collected; by default, the last time in either source.
             Decisions whose window was still open then are left out, and counted in `open_rows`.
@@ -141,6 +143,7 @@ def read(
         sheet: A workbook's sheet. Needed only where several have the columns.
         missing: What a reward that is blank or NA means: "zero", or "ignore" to leave its row out.
             Either leaves out the rows without an arm. Needed only where a source has such rows.
+            In a join, it also says that of a decision without a reward.
         summaries: Whether to "drop" or "keep" a row that may be a total. Needed only where its
             figures leave that open. With "none", no row is taken for a summary.
         combine: The Recommender's. "first" takes a decision's earliest reward, even if it has
@@ -178,6 +181,7 @@ def read(
         "time": Field.named("time", time, "time", ticket if rewards is None else None),
         "position": Field.named("position", position, "number", ticket),
         "segment": Field.named("segment", segment, "name", ticket),
+        IGNORE_MISSING: Field(IGNORE_MISSING, "number", read_if=ticket),
     }
     of_join = window, since, now, reward_time, reward_timezone
     if rewards is None and any(each is not None for each in of_join):
@@ -208,6 +212,10 @@ def read(
             reward_timezone is not None,
         )
         rows = read_decisions(connection, source, request, notes)
+        is_marked = rows.columns.get(IGNORE_MISSING, np.zeros(rows.size)) != 0
+        is_sampled = is_marked if missing is None else np.full(rows.size, missing == "ignore")
+        if is_sampled.all():  # A blank reward is then no grade, and not a click.
+            options = replace(options, missing="ignore")
         click_fields = {
             "ticket": fields["ticket"],
             "time": Field.named(fields["time"].column, reward_time, "time", None),
@@ -222,9 +230,10 @@ def read(
             set_zone(connection, reward_timezone)
         clicks = read_rows(connection, rewards, Request(click_fields, options), notes)
         events = None if event is None else first_with_key(connection, "event")
-        joined = join(
-            rows, clicks, first_with_key(connection, "ticket"), events, combine, collected
-        )
+        firsts = first_with_key(connection, "ticket")
+        joined = join(rows, clicks, firsts, events, combine, collected, is_sampled)
+    if (ungraded := joined.left_out["ungraded_rows"]) and not is_marked.any():
+        notes.append(_note_ungraded(ungraded, joined.rewards))
     warn([*notes, *map(Note, joined.warnings)])
     columns = {role: column[joined.source_rows] for role, column in rows.columns.items()}
     contexts = {name: column[joined.source_rows] for name, column in rows.features.items()}
@@ -244,6 +253,16 @@ def read_feature_table(
     with connected(options.timezone) as connection:
         request = Request({}, options, features=tuple(patterns), categorical=tuple(categorical))
         return read_decisions(connection, source, request, notes).features, notes
+
+
+def _note_ungraded(rows: int, rewards: NDArray[np.float64]) -> Note:
+    """Report the decisions that the option alone has left out, unless the rewards are clicks."""
+    if (rewards == 1).all():
+        raise ValueError(
+            f"every reward is 1, and missing='ignore' would leave out the {rows:,} decisions "
+            "without one: if those are misses, give missing='zero'"
+        )
+    return Note(f"left out {counted(rows, 'decision')} without a reward")
 
 
 def _check_combine(combine: object, event: str | None, rewards: Source | None) -> None:
