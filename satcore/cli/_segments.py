@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._stats.metrics import COST
 from satcore._text import printable, utc_text
 from satcore.bandits import AboveControl, AtMost, Verdict, WithinBest
 from satcore.logs._reading.notes import counted
@@ -32,6 +33,20 @@ class Segment(NamedTuple):
     lower_is_better: bool
     arm_ids: NDArray[np.uint32]
     size: int
+    ignores_missing: bool
+
+    @property
+    def closed(self) -> float:
+        """The closed decisions, with a reward or without."""
+        return self.status.requests if self.ignores_missing else self.status.served_count
+
+    @property
+    def spending(self) -> dict[str, str]:
+        """A router's mean cost and saving, as cells by their titles."""
+        cost, saving = self.status.mean_cost, self.status.saving
+        if cost is None or saving is None:
+            return {}
+        return {"Mean cost": _cell(cost, ".3g"), "Saving": _cell(saving, ".0%")}
 
     @property
     def label(self) -> str:
@@ -48,7 +63,9 @@ class Segment(NamedTuple):
 
     @property
     def leader(self) -> int | str | None:
-        """The arm that leads, or that a finished test shows."""
+        """The arm that leads, that a finished test shows, or that a router plans to use most."""
+        if self.status.mix is not None:
+            return self.status.arms[int(self.status.mix.argmax())]
         if self.verdict is None:
             return self.status.leader
         return self.verdict.leader if self.verdict.shipped is None else self.verdict.shipped
@@ -71,7 +88,7 @@ class Segment(NamedTuple):
             else:
                 level, promise = _threshold(status, False), _PROMISES[status.promise]
                 yield printable(f"{title}: the promise of a mean reward of {level} is {promise}.")
-            yield from _served(status)
+            yield from _served(status, self.closed)
             yield from map(printable, _costs(status))
         yield from map(printable, _limits(status))
         if (change := status.last_change) is not None:
@@ -101,9 +118,8 @@ def segments_of(
             is_test = replica.settings.kind == "tests" and name is not None
             verdict = deployment.verdict(name or "") if is_test else None
             concern = concern_of(status, verdict, deployment._time / 1e6, lower_is_better)
-            found.append(
-                Segment(key, name, status, verdict, concern, lower_is_better, stats.arm_ids, size)
-            )
+            rest = lower_is_better, stats.arm_ids, size, replica.settings.missing == "ignore"
+            found.append(Segment(key, name, status, verdict, concern, *rest))
     return found
 
 
@@ -112,7 +128,7 @@ def by_urgency(segments: Sequence[Segment]) -> list[Segment]:
     ranks = {concern: rank for rank, concern in enumerate([*EXPLANATIONS, None])}
     return sorted(
         segments,
-        key=lambda each: (ranks[each.concern], each.state == "finished", -each.status.served_count),
+        key=lambda each: (ranks[each.concern], each.state == "finished", -each.closed),
     )
 
 
@@ -125,7 +141,7 @@ def arm_columns(status: SegmentStatus[int | str]) -> dict[str, Callable[[int], s
     """Give the titles of the columns for any costs and limits, each with its cell at a place."""
 
     def cell(values: NDArray[np.float64], form: str) -> Callable[[int], str]:
-        return lambda place: "" if math.isnan(values[place]) else format(values[place], form)
+        return lambda place: _cell(values[place], form)
 
     columns = {}
     if status.costs is not None and status.mix is not None:
@@ -155,15 +171,19 @@ def interval_text(lower: float, upper: float) -> str:
     return f"{lower:.3g} to {upper:.3g}"
 
 
-def _served(status: SegmentStatus[int | str]) -> Iterator[str]:
-    is_sample = status.requests > status.served_count + 0.5 and status.promise is not None
+def _cell(value: float, form: str) -> str:
+    return "" if math.isnan(value) else format(value, form)
+
+
+def _served(status: SegmentStatus[int | str], closed: float) -> Iterator[str]:
+    is_sample = closed > status.served_count + 0.5
     served = "No closed decision has a grade" if is_sample else "No decision has closed"
     if not math.isnan(status.served_mean):
         served = (
             f"Mean reward served {status.served_mean:.4g} "
             f"({interval_text(*status.served_interval)}) "
             f"over {status.served_count:,.0f} "
-            + (f"graded of {status.requests:,.0f} " if is_sample else "")
+            + (f"graded of {closed:,.0f} " if is_sample else "")
             + "closed decisions"
         )
     yield f"{served}; {status.open_decisions:,} open."
@@ -186,7 +206,7 @@ def _costs(status: SegmentStatus[int | str]) -> Iterator[str]:
     against = f"than on the best arm that has been tried, {status.best_arm!r}"
     less = f", {abs(saving):.0%} {'less' if saving >= 0 else 'more'} {against}"
     yield f"A request costs {cost:.3g} on average{'' if math.isnan(saving) else less}."
-    if 0 < price < math.inf:
+    if 0 < price < math.inf and status.best_arm is not None:
         yield f"A mean reward that is higher by 0.01 would cost about {price / 100:.2g} more."
 
 
@@ -194,7 +214,10 @@ def _limits(status: SegmentStatus[int | str]) -> Iterator[str]:
     for name, each in status.limits.items():
         bound = f"at {'most' if isinstance(each.limit, AtMost) else 'least'} {each.limit.level:g}"
         mean = "it has no value yet" if math.isnan(each.mean) else f"its mean is {each.mean:.3g}"
-        yield f"The limit of {bound} on {name!r} is {_PROMISES[each.state]}: {mean}."
+        if name == COST.name and status.promise is not None:
+            yield f"The budget of {each.limit.level:g} a request is {_PROMISES[each.state]}."
+        else:
+            yield f"The limit of {bound} on {name!r} is {_PROMISES[each.state]}: {mean}."
 
 
 def _threshold(status: SegmentStatus[int | str], lower_is_better: bool) -> str:

@@ -107,16 +107,17 @@ def status(
 
 
 def _overview(segments: list[Segment], kind: str) -> str:
-    rows = [[kind, "Attention", "State", "Leader", "Closed", "Mean served", "Lately"]]
+    more = list(segments[0].spending) or ["Lately"]  # A router keeps no recent mean.
+    rows = [[kind, "Attention", "State", "Leader", "Closed", "Mean served", *more]]
     for each in segments:
         leader, found = "" if each.leader is None else str(each.leader), each.status
         if len(leader) > _LONGEST_CELL:
             leader = leader[: _LONGEST_CELL - 3] + "..."
-        means = (
+        mean, lately = (
             "" if math.isnan(x) else f"{x:.4g}" for x in (found.served_mean, found.recent_mean)
         )
         words = each.label, each.concern or "", each.state, leader
-        rows.append([*words, f"{found.served_count:,.0f}", *means])
+        rows.append([*words, f"{each.closed:,.0f}", mean, *(each.spending.values() or [lately])])
     return table(rows, text_columns=4)
 
 
