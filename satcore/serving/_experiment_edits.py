@@ -131,7 +131,23 @@ class FinishTest(TestEdit):
                     f"the test {self.segment!r} ends with its control, since another worker has "
                     f"removed the arm {self.arm!r}"
                 )
-            self.ship(draft, plan, 0 if is_removed else plan.arms.index(self.arm))
+            position = 0 if is_removed else plan.arms.index(self.arm)
+            self.ship(draft, plan, self._within_limits(draft, plan, position))
+
+    def _within_limits(self, draft: Draft, plan: TestPlan, position: int) -> int:
+        """Give another arm's position if the store knows by now that this one breaks a limit."""
+        if "limits" not in draft.settings.options or (self.overrides and not position):
+            return position
+        figures = TestStats(draft.settings, draft.layout, plan, draft.stats(self.key))
+        if not (names := figures.limits.broken[plan.current.index(position)]):
+            return position
+        other = figures.leader() if plan.shipped is None else plan.shipped
+        if other != position:
+            draft.warnings.append(
+                f"the test {self.segment!r} ends with {plan.arms[other]!r}, since "
+                f"{plan.arms[position]!r} breaks the limit on {names[0]!r}"
+            )
+        return other
 
 
 @dataclass(frozen=True)

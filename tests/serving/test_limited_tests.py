@@ -170,6 +170,28 @@ def test_each_arm_keeps_its_own_values_when_another_is_removed(store, clock):
     assert fleet.end("finish") == "calm"
 
 
+@in_memory
+@pytest.mark.parametrize("threshold", [sc.WithinBest(0.1), sc.AboveControl(0.1), 0.95], ids=str)
+def test_the_traffic_settles_though_the_best_arm_is_a_breaking_control(store, clock, threshold):
+    arms = {"old": (0.9, 0.3), "calm": (0.35, 0.01), "dull": (0.02, 0.01)}
+    fleet = Fleet(store, clock, arms, threshold)
+    fleet.run(6)
+    assert fleet.run(4)["calm"] > 500
+
+
+@in_memory
+@pytest.mark.parametrize("ship", [None, "loud"])
+def test_a_worker_that_is_behind_ships_no_breaking_arm(store, clock, caplog, ship):
+    fleet = Fleet(store, clock, ARMS | {"loud": (0.6, 0)}, split=dict.fromkeys(ARMS, 1))
+    fleet.run(2)
+    fleet.arms = ARMS
+    fleet.run(3, workers=fleet.workers[:1])
+    assert fleet.workers[1].finish("t", ship) == "loud"
+    sync_twice(*fleet.workers)
+    assert fleet.shown() == {"calm"}
+    assert "ends with 'calm', since 'loud' breaks the limit on 'complaint'" in caplog.text
+
+
 def test_the_commands_say_why(satcore, clock, tmp_path):
     fleet = Fleet(url := f"sqlite:///{tmp_path}/tests.db", clock)
     fleet.run(2)

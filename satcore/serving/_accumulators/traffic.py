@@ -104,11 +104,14 @@ class TestTraffic(Accumulator):
         # The rule would give a new arm nearly all the traffic for a whole window.
         shares, old = np.full(len(current), 1 / len(current)), ~is_new
         is_allowed = figures.limits.may_be_shown() if self._has_limits else np.ones(len(old), bool)
-        old[1:] &= is_allowed[1:]  # A relative threshold needs the control, whatever it breaks.
+        old &= is_allowed
         if (total := float(successes[old].sum())) > _NEXT_TO_NONE:
             amounts = None if learned.amounts is None else learned.amounts[old]
             learned = learned._replace(tallies=learned.tallies[old], amounts=amounts)
             by_rule = float(np.interp(total, _HANDOVER, (0, 1)))
+            threshold = self._settings.threshold_of(None, stats.threshold)
+            if isinstance(threshold, AboveControl) and not old[0]:
+                by_rule = 0  # A control that breaks a limit is no longer the arm to beat.
             own = np.zeros(len(learned.tallies))
             if by_rule < 1:
                 own += (1 - by_rule) * self._by_gaps(learned, successes[old])
