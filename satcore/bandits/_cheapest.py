@@ -165,10 +165,10 @@ def require_room(rule: RuleSpec, arms: int) -> None:
             f"a context has {width - 1:,} numbers, with one for each category, and the limit is "
             f"{MOST_FEATURES}: group rare categories, or take an embedding's principal components"
         )
-    searches = 1 if entries == 2 * arms else 30  # over all the prices
-    sampled = 1 if width == 1 else 256
+    searches = 1 if entries == 2 * arms else 60  # over all the prices
+    sampled = 1 if width == 1 else min(max(4096 // arms, 48), 256)
     work = entries * (width**3 + sampled * (width**2 / 2 + 400 * searches))
-    what = f"a plan for {arms:,} arms" + f" and {width - 1:,} numbers in a context" * (width > 1)
+    what = f"a plan for {arms:,} arms" + f" and a context of length {width - 1:,}" * (width > 1)
     if work > _MOST_WORK:
         raise TooLargeError(f"{what} would take too long: use fewer arms, features or limits")
     check.fits_in_memory(what, 16 * entries * (2 * width**2 + 2 * sampled + 40))

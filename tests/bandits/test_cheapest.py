@@ -6,6 +6,9 @@ import random
 
 import numpy as np
 import pytest
+
+import satcore as sc
+from support import sale
 from support_routing import (
     CONTEXTUAL,
     COSTS,
@@ -18,9 +21,6 @@ from support_routing import (
     both_kinds,
     mean_over,
 )
-
-import satcore as sc
-from support import sale
 
 STEPS = 8000
 
@@ -91,7 +91,7 @@ def test_it_leaves_an_arm_that_falls_and_comes_back_when_it_recovers(kind):
     assert kind.serve(policy, 4000, good, seed=2)[2000:].count("small") > 1700
 
 
-@pytest.mark.parametrize("kind", [PLAIN], ids=str)
+@both_kinds
 @pytest.mark.parametrize("told_by", ["set_costs", "record"])
 def test_it_follows_a_price_that_changes(kind, told_by):
     policy, dear = kind.policy(), COSTS | {"medium": 40.0}
@@ -105,7 +105,7 @@ def test_it_follows_a_price_that_changes(kind, told_by):
     assert policy.status().costs[1] > 15
 
 
-@pytest.mark.parametrize("kind", [PLAIN], ids=str)
+@both_kinds
 def test_bills_may_have_a_unit_of_their_own_and_be_only_a_sample(kind):
     def measure(rng, arm):
         return {"cost": 1e-6 * COSTS[arm] * rng.uniform(0.5, 1.5)} if rng.random() < 0.2 else {}
@@ -142,7 +142,7 @@ def test_a_relative_threshold_follows_the_best_arm(kind):
 
 
 @both_kinds
-@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1e-4, 0), (500, -2000)])
+@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1e-4, 0), (500, -2000), (1, 1e6)])
 def test_gaussian_rewards_need_no_scale(kind, unit, origin):
     policy = kind.policy(threshold=origin + unit * LEVEL, family="gaussian")
     choices = kind.serve(policy, STEPS, draw=lambda rng, mean: origin + unit * rng.gauss(mean, 0.3))
@@ -211,6 +211,15 @@ def test_a_limit_that_no_arm_keeps_gets_the_closest():
     choices = PLAIN.serve(policy, 4000, measure=lambda rng, arm: {"slow": rng.random() < slow[arm]})
     assert choices.count("medium") > 3500
     assert policy.status().limits["slow"].state == "unreachable"
+
+
+def test_a_limit_wins_over_the_threshold():
+    slow = {"small": 0, "medium": 0.5, "large": 0.5}
+    policy = PLAIN.policy(threshold=0.8, limits=SLOW)
+    choices = PLAIN.serve(policy, STEPS, measure=lambda r, arm: {"slow": r.random() < slow[arm]})
+    assert mean_over(choices, slow) == pytest.approx(0.1, abs=0.01)
+    status = policy.status()
+    assert (status.promise, status.limits["slow"].state) == ("unreachable", "kept")
 
 
 def test_limits_that_cannot_both_be_met():

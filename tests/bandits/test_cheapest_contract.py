@@ -8,10 +8,10 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support_routing import COSTS, MEANS, SLOW, TASKS, any_metrics, both_kinds
 
 import satcore as sc
 from support import assert_answers_ctrl_c, assert_drawn_from, in_a_fork, needs_posix
+from support_routing import COSTS, MEANS, SLOW, TASKS, any_metrics, both_kinds
 
 ANY_ARM = defaultdict(lambda: 0.8, MEANS)
 

@@ -5,11 +5,11 @@ import pickle
 import random
 
 import pytest
-from support_routing import CONTEXTUAL, COSTS, PLAIN, SLOW, TASKS, any_metrics, both_kinds
 
 import satcore as sc
 from satcore import _state
 from satcore._core.models.metric_sums import FIELDS
+from support_routing import CONTEXTUAL, COSTS, PLAIN, SLOW, TASKS, any_metrics, both_kinds
 
 
 @both_kinds

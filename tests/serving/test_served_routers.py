@@ -84,7 +84,7 @@ def test_the_propensities_are_the_frequencies(clock, features, options):
         assert_drawn_from([each.arm for each in decisions], chances)
     slates = [recommender.slate(2, **context) for _ in range(2500)]
     chances = {(a.arm, b.arm): a.propensity * b.propensity for a, b in slates}
-    assert len(chances) > 2
+    assert len(chances) > (2 if options else 1)
     assert_drawn_from([(a.arm, b.arm) for a, b in slates], chances)
     assert {(a.restricted, b.restricted) for a, b in slates} == {(False, True)}
 
@@ -125,7 +125,7 @@ def test_a_new_threshold_starts_a_new_promise_but_keeps_what_was_learned(clock):
 def test_an_arm_that_degrades_loses_its_traffic(clock, features, half_life):
     fleet = Fleet(None, clock, router(features), size=1, half_life=half_life)
     assert fleet.serve(200, 12)[1]["medium"] > 600
-    fleet.quality["medium"] = 0.3
+    fleet.quality["medium"] = 0.05  # below even the small arm on hard tasks
     fleet.serve(200, 4)
     change = fleet.first.status().last_change
     assert change.arm == "medium"

@@ -336,9 +336,11 @@ cdef bint watch(MetricSums own, Arm arm, Py_ssize_t metric, double value,
     if metric == 0:
         own.last = detector.last
     cdef double mean = kept.sum / kept.count, shift = mean - old.sum / old.count
-    sums.squares = (spread_of(sums) / old.count + mean * mean) * kept.count
-    if model.is_rate:
-        sums.squares = min(sums.squares, kept.sum)
+    cdef double variance = spread_of(sums) / old.count
+    cdef double largest = old.sum / old.count * (1 - old.sum / old.count)
+    if model.is_rate:  # Its variance keeps its share of the largest that its mean allows.
+        variance = mean * (1 - mean) * (variance / largest if variance < largest else 1)
+    sums.squares = (variance + mean * mean) * kept.count
     sums.tally, sums.fall = kept, max(-model.sign * shift, 0.0)
     scale_features(sums, own.width, kept.count / old.count)
     shift_moments(sums, own.width, shift)

@@ -17,6 +17,7 @@ cdef class Estimates:
     cdef double cheapest, median_cost, dearest  # of the arms
     cdef Summary* summaries
     cdef double* weights      # `stride` for each entry of a table
+    cdef double* widened      # as many: what the priors' variances have gained from surprises
     cdef double* covariances  # `stride` squared for each entry, but for those of the cost
     cdef double* usual        # a table: the mean in the traffic's mean context
     cdef double* errors       # a table: the standard error of the arm's mean

@@ -30,11 +30,11 @@ cdef double DEAR = 2  # times the median cost: an arm that is dearer still is ho
 # The values that it takes to half believe a category's effect: on one arm, and on all of them.
 cdef double OWN_EFFECT = 150, SHARED_EFFECT = 70
 cdef double OWN_COST_EFFECT = 5, SHARED_COST_EFFECT = 1
+cdef double SURPRISE = 9  # the squared deviations past which an arm's effect is held back less
 cdef double NUMBERS_AS_A_CATEGORY = 5  # so many numbers together are expected to matter as much
 
 cdef double OWN_VARIANCE_AFTER = 20  # values, with which an arm's own variance counts for half
 cdef double COST_WEIGHT = 2  # the bills that a stated cost counts for
-cdef double SHARED_COST_WEIGHT = 0.01  # the same for the belief that bills are in its unit
 cdef double LEAST_COST = 0.1  # of an arm in any context, as a share of its usual one
 cdef double BEST_CAUTION = 1  # the standard errors that are added to the best arm's mean
 
@@ -44,6 +44,7 @@ ctypedef struct Fit:
     Py_ssize_t width, stride
     double* centre
     double* own_variances     # of the prior of each of an arm's own weights, over the values'
+    double* widened           # what the arm at hand has on top of those
     double* shared_variances  # the same for the shared ones
     double* moments
     double* shared_moments
@@ -73,9 +74,10 @@ cdef class Estimates:
         cdef Py_ssize_t stride = self.stride, entries = self.metrics * capacity
         if capacity > self.capacity:
             self.weights = <double*>resize(
-                self.weights, entries, (2 + stride + stride * stride) * sizeof(double)
+                self.weights, entries, (2 + 2 * stride + stride * stride) * sizeof(double)
             )
-            self.usual = self.weights + entries * stride
+            self.widened = self.weights + entries * stride
+            self.usual = self.widened + entries * stride
             self.errors = self.usual + entries
             self.covariances, self.capacity = self.errors + entries, capacity
         return 0
@@ -83,11 +85,13 @@ cdef class Estimates:
     cdef void fit(self, MetricSums sums) noexcept nogil:
         cdef Py_ssize_t metric, cost = self.metrics - 1
         self.size = sums.size
+        memset(self.widened, 0, self.metrics * self.size * self.stride * sizeof(double))
         fit_metric(self, sums, cost)
         survey_costs(self)
         for metric in range(cost):
             summarise(self, sums, metric)
-            fit_metric(self, sums, metric)
+            if fit_metric(self, sums, metric):
+                fit_metric(self, sums, metric)
 
     cdef void predict(self, const double* context, double* means, double* variances) noexcept nogil:
         """Fill two adjacent tables for a context, which zeros must follow up to the stride."""
@@ -125,6 +129,11 @@ cdef class Estimates:
         for i in range(1, self.width):
             usual += weights[i] * gram_row(arms, self.width, i)[0]
         usual = weights[0] + usual / arms.tally.count
+        if sums.gauges[metric].model.is_rate:  # It must stay in [0, 1], as the detector expects.
+            usual, own = min(max(usual, 0.0), 1.0), min(max(own, 0.0), 1.0)
+            if own < usual:
+                return 1 - (1 - value) * (1 - usual) / (1 - own)
+            return value * usual / own if own > 0 else value
         if not sums.gauges[metric].model.has_amounts:
             return value + usual - own
         return value * (usual / max(own, LEAST_COST * usual)) if usual > 0 else value
@@ -176,23 +185,43 @@ cdef void summarise(Estimates own, MetricSums sums, Py_ssize_t metric) noexcept 
     own.summaries[metric] = Summary(level, deviation)
 
 
-cdef void fit_metric(Estimates own, MetricSums sums, Py_ssize_t metric) noexcept nogil:
-    """Fit the arms' weights given the shared ones, then those, and then the arms' again."""
+cdef double rate_of_bills(MetricSums sums) noexcept nogil:
+    """Give what a stated cost of 1 comes to in the bills' unit, or 1 without any bills.
+
+    It is the least of the arms' rates, so that one arm's rise does not keep others from a trial.
+    """
+    cdef double rate = INFINITY
+    cdef const Sums* own
+    cdef Arm arm
+    for arm in range(sums.size):
+        own = sums_of(sums, arm, sums.metrics - 1)
+        if own.basis > 0 and own.tally.count > 0 and own.tally.sum > 0:
+            rate = min(rate, own.tally.sum / own.tally.count / own.basis)
+    return rate if rate < INFINITY else 1
+
+
+cdef bint fit_metric(Estimates own, MetricSums sums, Py_ssize_t metric) noexcept nogil:
+    """Fit the arms' weights given the shared ones, then those, and then the arms' again.
+
+    It says whether it has widened any prior, and so should be run once more.
+    """
     cdef Py_ssize_t i, stride = own.stride, first = metric * own.size
-    cdef bint is_cost = metric == own.metrics - 1
+    cdef bint is_cost = metric == own.metrics - 1, has_widened = False
     cdef double prior = 1, unit = 1, variance = 0, share
     cdef double span = min(own.dearest, DEAR * own.median_cost or own.dearest) - own.cheapest
     cdef const double* costs = own.usual + (own.metrics - 1) * own.size
     cdef Summary summary = own.summaries[metric]
     cdef double ungraded = ungraded_share(sums, metric)
+    cdef double rate = rate_of_bills(sums) if is_cost else 1
     cdef Fit fit = open_fit(own, sums, metric)
     cdef double* weights
     cdef Sums* arms
     cdef Arm arm
     for arm in range(own.size):
         arms, weights = sums_of(sums, arm, metric), own.weights + (first + arm) * stride
+        fit.widened = own.widened + (first + arm) * stride
         if is_cost:
-            prior, unit = arms.basis > 0, arms.basis or 1
+            prior, unit = arms.basis > 0, arms.basis * rate or 1
         else:
             share = min((costs[arm] - own.cheapest) / span, 1.0) if span > 0 else 0
             prior = HOPE - DOUBT * ungraded + (DEARER + TRUST * ungraded) * sqrt(share)
@@ -205,6 +234,7 @@ cdef void fit_metric(Estimates own, MetricSums sums, Py_ssize_t metric) noexcept
     solve_shared(&fit)
     for arm in range(own.size):
         arms, weights = sums_of(sums, arm, metric), own.weights + (first + arm) * stride
+        fit.widened = own.widened + (first + arm) * stride
         if not is_cost:
             variance = summary.deviation * summary.deviation
             variance = max(variance, (
@@ -217,13 +247,38 @@ cdef void fit_metric(Estimates own, MetricSums sums, Py_ssize_t metric) noexcept
         finish_arm(&fit, own.usual[first + arm], weights,
                    own.covariances + (first + arm) * stride * stride, variance,
                    arms.basis > 0 or not is_cost)
+        if not is_cost:
+            has_widened |= widen(
+                &fit, weights, own.covariances + (first + arm) * stride * stride, variance
+            )
         for i in range(own.width if is_cost else 0):
-            weights[i] *= arms.basis or 1
+            weights[i] *= arms.basis * rate or 1
         own.usual[first + arm] = own.mean_at(
             arm, metric, sums.sample + 1 if own.width > 1 and sums.sample[1] > 0.5 else fit.centre
         )
         if is_cost:
             own.usual[first + arm] = max(own.usual[first + arm], 0.0)
+    return has_widened
+
+
+cdef bint widen(Fit* fit, const double* weights, const double* covariance,
+                double variance) noexcept nogil:
+    """Widen the prior of each of an arm's own weights that its values clearly speak against.
+
+    Most such effects are small, so the prior is narrow. But an arm that is poor on one task may be
+    good on another, and a few values must then suffice to show that (Tipping and Faul 2003).
+    """
+    cdef Py_ssize_t i
+    cdef double precision, information, residual
+    cdef bint has_widened = False
+    for i in range(1, fit.width):
+        precision = 1 / (fit.own_variances[i] + fit.widened[i])
+        information = precision * (1 - precision * covariance[i * fit.stride + i] / variance)
+        residual = precision * (weights[i] - fit.shared[i])
+        if information > 1e-6 * precision and residual ** 2 > SURPRISE * information * variance:
+            fit.widened[i] += (residual ** 2 / (information * variance) - SURPRISE) / information
+            has_widened = True
+    return has_widened
 
 
 cdef Fit open_fit(Estimates own, MetricSums sums, Py_ssize_t metric) noexcept nogil:
@@ -231,7 +286,7 @@ cdef Fit open_fit(Estimates own, MetricSums sums, Py_ssize_t metric) noexcept no
     cdef Py_ssize_t i, stride = own.stride
     cdef double* room = own.room
     cdef Fit fit = Fit(
-        own.width, stride, room, room + stride, room + 2 * stride, room + 3 * stride,
+        own.width, stride, room, room + stride, NULL, room + 2 * stride, room + 3 * stride,
         room + 4 * stride, room + 5 * stride, room + 6 * stride, room + 7 * stride,
         room + (7 + stride) * stride, room + (7 + 2 * stride) * stride,
     )
@@ -241,7 +296,7 @@ cdef Fit open_fit(Estimates own, MetricSums sums, Py_ssize_t metric) noexcept no
     memset(room, 0, (7 + stride) * stride * sizeof(double))
     fit.centre[0] = 1
     fit.own_variances[0] = 1 / (COST_WEIGHT if is_cost else PRIOR_VALUES)
-    fit.shared_variances[0] = 1 / SHARED_COST_WEIGHT if is_cost else 1e-12
+    fit.shared_variances[0] = 1e-12
     for arm in range(own.size if own.width > 1 else 0):
         count += sums_of(sums, arm, metric).tally.count
     for i in range(1, own.width):
@@ -277,26 +332,28 @@ cdef void fit_arm(Fit* fit, Sums* sums, double prior, double unit, double* weigh
     if width == 1:
         covariance[0] = 1 / (count + 1 / fit.own_variances[0])
         weights[0] = covariance[0] * fit.moments[0]
-    elif count == 0:  # Most users record no bills, so this saves half of the solving.
+        return
+    if count == 0:  # Most users record no bills, so this saves half of the solving.
         memset(weights, 0, stride * sizeof(double))
         memset(covariance, 0, stride * stride * sizeof(double))
         for i in range(width):
             covariance[i * stride + i] = fit.own_variances[i]
         return
-    else:
-        gram[0] = count
-        for i in range(1, width):
-            row = gram_row(sums, width, i)
-            gram[i * stride] = first = row[0] - count * centre[i]
-            for j in range(1, i + 1):
-                gram[i * stride + j] = row[j] - row[0] * centre[j] - centre[i] * gram[j * stride]
-            fit.moments[i] = (
-                (moments_of(sums)[i] - centre[i] * sums.tally.sum) / unit - prior * first
-            )
-        solve_posterior(weights, covariance, gram, fit.moments, NULL, fit.own_variances, width,
-                        stride, fit.solving)
+    gram[0] = count
+    for i in range(1, width):
+        row = gram_row(sums, width, i)
+        gram[i * stride] = first = row[0] - count * centre[i]
+        for j in range(1, i + 1):
+            gram[i * stride + j] = row[j] - row[0] * centre[j] - centre[i] * gram[j * stride]
+        fit.moments[i] = (
+            (moments_of(sums)[i] - centre[i] * sums.tally.sum) / unit - prior * first
+        )
+    for i in range(width):
+        fit.spare[i] = fit.own_variances[i] + fit.widened[i]
+    solve_posterior(weights, covariance, gram, fit.moments, NULL, fit.spare, width, stride,
+                    fit.solving)
     for i in range(width if shares else 0):
-        fit.spare[i] = 1 / fit.own_variances[i]
+        fit.spare[i] = 1 / (fit.own_variances[i] + fit.widened[i])
         fit.shared_moments[i] += fit.spare[i] * weights[i]
         fit.shared_gram[i * stride + i] += fit.spare[i]
         for j in range(i + 1):
@@ -306,15 +363,10 @@ cdef void fit_arm(Fit* fit, Sums* sums, double prior, double unit, double* weigh
 
 
 cdef void solve_shared(Fit* fit) noexcept nogil:
-    """Solve for the shared weights, and give them times the precision of an arm's own."""
-    cdef Py_ssize_t i
-    if fit.width == 1:
-        fit.shared[0] = fit.shared_moments[0] / (fit.shared_gram[0] + 1 / fit.shared_variances[0])
-    else:
+    """Solve for the shared weights. Arms share no constant, so only a context has any."""
+    if fit.width > 1:
         solve_posterior(fit.shared, fit.shared_gram, fit.shared_gram, fit.shared_moments, NULL,
                         fit.shared_variances, fit.width, fit.stride, fit.solving)
-    for i in range(fit.width):
-        fit.shared[i] /= fit.own_variances[i]
 
 
 cdef void finish_arm(Fit* fit, double prior, double* weights, double* covariance, double variance,
@@ -326,11 +378,13 @@ cdef void finish_arm(Fit* fit, double prior, double* weights, double* covariance
     """
     cdef Py_ssize_t i, j, width = fit.width, stride = fit.stride
     if width == 1:
-        weights[0] += prior + shares * covariance[0] * fit.shared[0]
+        weights[0] += prior
         covariance[0] *= variance
         return
     if shares:
-        multiply(fit.spare, covariance, fit.shared, stride)
+        for i in range(width):
+            fit.moments[i] = fit.shared[i] / (fit.own_variances[i] + fit.widened[i])
+        multiply(fit.spare, covariance, fit.moments, stride)
         vectors.add_scaled(weights, 1, fit.spare, stride)
     weights[0] += prior - vectors.dot(weights + 1, fit.centre + 1, width - 1)
     for i in range(width):

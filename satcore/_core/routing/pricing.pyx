@@ -8,10 +8,11 @@ estimates are made good, without a horizon. It has no proof.
 
 from typing import NamedTuple
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, sqrt
 
 from satcore._core.models.metric_sums cimport MOST_METRICS, TRAFFIC, Sums, spread_of, sums_of
 from satcore._core.routing.estimates cimport ungraded_share
+from satcore._core.routing.search cimport Aims, first_aims, may_be_reached, quoted_price, solve
 from satcore._core.structures cimport Arm
 
 # A debt is repaid within this part of the values so far, counting from that many.
@@ -21,6 +22,7 @@ cdef double SURER_AFTER = 200_000  # values, with which a reserve has twice as m
 cdef double MOST_CREDIT = 2  # that a goal may live on, in deviations of the values' sum
 cdef double BUDGET_RESERVE = 0.7  # in deviations of the costs' sum
 cdef double BUDGET_HORIZON = 0.25  # the part of the time so far in which overspending is made good
+cdef double FIRM_AFTER = 5000  # values, with which half of what a limit is owed wins too
 cdef double OPTIMISM = 2.5  # the standard errors that must not suffice for a goal out of reach
 
 # Repaying may cost this times as much as keeping the levels, and a little more in case that is 0.
@@ -30,29 +32,6 @@ cdef double CAP = 2, LEAST_CAP = 0.001, UNGRADED_CAP = 2, PENDING_CAP = 1
 cdef double TEMPER = 0.38, CONTEXT_TEMPER = 0.24  # the usual factor on the scores' deviations
 cdef double HOPED = 0.7  # the standard errors by which a good enough arm may seem to fall short
 cdef double DEBT_NARROWING = 0.35, UNGRADED_NARROWING = 5, WIDENING = 0.5
-
-# A price lies between these, in units of the range of the costs over the values' deviation.
-cdef double LEAST_PRICE = 1e-5, MOST_PRICE = 1e4
-cdef double LIMITS_FIRST = 100  # the factor on the highest price of a limit, which so wins
-cdef double FIRM_AFTER = 5000  # values, with which half of what a limit is owed wins too
-cdef double GOAL_TOLERANCE = 0.1  # in standard errors of the traffic's mean
-cdef double CAP_TOLERANCE = 0.002  # as a share of the cap
-cdef double EDGE = 0.15  # the least share of a search's interval that each step rules out
-
-
-cdef enum:
-    MOST_STEPS = 64  # of the search for one price
-    STAGES = 13  # of the search for several, of which only the last is not blurred
-    MOST_SWEEPS = 8  # over those prices, in one stage
-
-
-# What a search for the prices is after. Means have their metrics' signs, so more is always better.
-ctypedef struct Aims:
-    double goals[MOST_METRICS]
-    double firm_goals[MOST_METRICS]  # of the limits, for which the reward's goal is given up
-    double cap     # on the mean cost, at which no price rises further
-    double budget  # the same, but only for the reward's price
-    double span    # of the arms' costs
 
 
 cdef void plan(Router router) noexcept nogil:
@@ -69,6 +48,8 @@ cdef void plan(Router router) noexcept nogil:
     for metric in range(cost):
         aims.goals[metric] = aims.firm_goals[metric] = min(aims.goals[metric], goals[metric])
     solve(router, &aims)
+    if cost > 1:
+        router.temper = max(router.temper, temper_for_limits(router, &aims))
     # Where quality turns dear just above the level, a debt is repaid more slowly instead.
     aims.cap = CAP * max(router.planned[cost], 0.0) + LEAST_CAP * aims.span
     cdef double requests = max(sums_of(router.sums, TRAFFIC, 0).requests, 0.0) + router.all_pending
@@ -84,21 +65,6 @@ cdef void plan(Router router) noexcept nogil:
         )
         aims.goals[metric] = goals[metric]
     solve(router, &aims)
-
-
-cdef Aims first_aims(Router router, double budget) noexcept nogil:
-    """Aim at the levels themselves, and start each price from its unit."""
-    cdef Py_ssize_t metric, cost = router.metrics - 1
-    cdef double sign, cheapest = router.estimates.cheapest, dearest = router.estimates.dearest
-    cdef Aims aims
-    aims.cap, aims.budget = INFINITY, budget
-    aims.span = dearest - cheapest if dearest > cheapest else dearest or 1
-    for metric in range(cost):
-        sign = router.sums.gauges[metric].model.sign
-        aims.goals[metric] = sign * router.estimates.summaries[metric].level
-        aims.firm_goals[metric] = aims.goals[metric]
-        router.prices[metric] = sign * aims.span / router.estimates.summaries[metric].deviation
-    return aims
 
 
 cdef inline double debt_of(Router router, Py_ssize_t metric) noexcept nogil:
@@ -136,7 +102,6 @@ cdef double temper_of(Router router, double goal) noexcept nogil:
     With few grades, each that is spent on a bad arm stands for many requests, so it explores less.
     """
     cdef double level = router.estimates.summaries[0].level, best = -INFINITY, hoped = -INFINITY
-    cdef double count = max(sums_of(router.sums, TRAFFIC, 0).tally.count, 0.0)
     cdef double temper = CONTEXT_TEMPER if router.sums.width > 1 else TEMPER
     cdef double mean, error, ungraded = ungraded_share(router.sums, 0)
     cdef Arm arm
@@ -148,10 +113,25 @@ cdef double temper_of(Router router, double goal) noexcept nogil:
             1 + DEBT_NARROWING * min(max(goal - level, 0.0) / (hoped - level), 1.0)
             + UNGRADED_NARROWING * ungraded
         )
-    cdef double depth = debt_of(router, 0) / router.estimates.summaries[0].deviation
-    if best < level:
-        temper *= 1 + WIDENING * min(max(depth / sqrt(count + 1) + 1 - 3 * ungraded, 0.0), 3.0)
+    return temper * widening_of(router, 0) if best < level else temper
+
+
+cdef double temper_for_limits(Router router, const Aims* aims) noexcept nogil:
+    """Explore more if the limits have put a level out of reach, since an arm may be misjudged."""
+    cdef double temper = 0, usual = CONTEXT_TEMPER if router.sums.width > 1 else TEMPER
+    cdef Py_ssize_t metric
+    for metric in range(router.metrics - 1):
+        if not may_be_reached(router, metric, aims):
+            temper = max(temper, usual * widening_of(router, metric))
     return temper
+
+
+cdef double widening_of(Router router, Py_ssize_t metric) noexcept nogil:
+    """Give the factor on the temper, which grows with a metric's debt in standard errors."""
+    cdef double count = max(sums_of(router.sums, TRAFFIC, metric).tally.count, 0.0)
+    cdef double depth = debt_of(router, metric) / router.estimates.summaries[metric].deviation
+    depth = depth / sqrt(count + 1) + 1 - 3 * ungraded_share(router.sums, metric)
+    return 1 + WIDENING * min(max(depth, 0.0), 3.0)
 
 
 cdef double spending_of(const Sums* traffic) noexcept nogil:
@@ -175,76 +155,6 @@ cdef double allowed_cost(Router router) noexcept nogil:
     cdef double owed = spending_of(traffic) - requests * budget
     owed += BUDGET_RESERVE * sqrt(max(spread, spread_of(traffic)))
     return budget - max(owed, 0.0) / (BUDGET_HORIZON * (requests + 100) + router.all_pending)
-
-
-cdef void solve(Router router, const Aims* aims) noexcept nogil:
-    """Seek each price in turn, and the limits' last, so that those hold in the end.
-
-    Sharp shares would leave several prices stuck where only moving them together helps. So the
-    first stages blur the shares, by half as much each time.
-    """
-    cdef Py_ssize_t metric, stage, _sweep, stages = 1 if router.metrics == 2 else STAGES
-    cdef double before
-    cdef bint has_moved
-    router.blur = aims.span / 4
-    for stage in range(stages):
-        router.blur = router.blur / 2 if stage < stages - 1 else 0
-        for _sweep in range(1 if router.metrics == 2 else MOST_SWEEPS):
-            has_moved = False
-            for metric in range(router.metrics - 1):
-                before = router.prices[metric]
-                seek_price(router, metric, aims)
-                has_moved |= router.prices[metric] != before
-            if not has_moved:
-                break
-
-
-cdef void seek_price(Router router, Py_ssize_t metric, const Aims* aims) noexcept nogil:
-    """Set one price. A limit's may pass the reward's highest, but only for its firm goal."""
-    cdef double unit = aims.span / router.estimates.summaries[metric].deviation
-    cdef double most = MOST_PRICE * unit, start = fabs(router.prices[metric])
-    cdef double cap = aims.cap if metric else min(aims.cap, aims.budget)
-    if start <= most:
-        seek_between(router, metric, aims.goals[metric], cap, LEAST_PRICE * unit, most)
-    if metric and fabs(router.prices[metric]) >= most:
-        seek_between(router, metric, aims.firm_goals[metric], cap, most, LIMITS_FIRST * most)
-        if start > most and fabs(router.prices[metric]) <= most:
-            seek_between(router, metric, aims.goals[metric], cap, LEAST_PRICE * unit, most)
-
-
-cdef void seek_between(Router router, Py_ssize_t metric, double goal, double cap, double least,
-                       double most) noexcept nogil:
-    """Move a price in growing steps until it has passed the goal or the cap, and then close in."""
-    cdef double sign = router.sums.gauges[metric].model.sign
-    cdef double low = 0, high = INFINITY, price = fabs(router.prices[metric]), step = 1.2, excess
-    cdef double tolerance = tolerance_of(router, metric), under = 0, over = 0
-    cdef int _attempt
-    for _attempt in range(MOST_STEPS):
-        router.prices[metric] = sign * price
-        router.rehearse()
-        excess = (sign * router.planned[metric] - goal) / tolerance
-        if cap < INFINITY:
-            excess = max(excess, 1 + (router.planned[router.metrics - 1] - cap) / (
-                CAP_TOLERANCE * fabs(cap) + 1e-300
-            ))
-        if fabs(excess) <= 1 or (price <= least if excess > 0 else price >= most):
-            return
-        if excess > 0:
-            high, over = price, excess
-        else:
-            low, under = price, -excess
-        if high < 2 * low:
-            price = low + (high - low) * min(max(under / (under + over), EDGE), 1 - EDGE)
-        elif low > 0 and high < INFINITY:
-            price = sqrt(low) * sqrt(high)
-        else:
-            price = min(max(price / step if excess > 0 else price * step, least), most)
-            step *= step
-
-
-cdef inline double tolerance_of(Router router, Py_ssize_t metric) noexcept nogil:
-    cdef double count = max(sums_of(router.sums, TRAFFIC, metric).tally.count, 0.0)
-    return GOAL_TOLERANCE * router.estimates.summaries[metric].deviation / sqrt(count + 100)
 
 
 class Outlook(NamedTuple):
@@ -278,10 +188,9 @@ def outlook(Router router not None):
         raise ValueError("the router does not fit its sums")
     with nogil:
         plan(router)
-    cdef double price = router.prices[0]
+    cdef double price = quoted_price(router)
     mix = [share for share in router.mix[:size]]
     cdef Aims aims = first_aims(router, router.sums.gauges[cost].level or INFINITY)
-    cdef double unit = router.prices[0]
     with nogil:
         router.prepare(OPTIMISM)
         router.temper = CONTEXT_TEMPER / 2
@@ -289,13 +198,8 @@ def outlook(Router router not None):
     return Outlook(
         [router.estimates.summaries[metric].level for metric in range(cost)],
         [router.estimates.summaries[metric].deviation for metric in range(cost)],
-        [
-            router.sums.gauges[metric].model.sign * router.planned[metric]
-            >= aims.goals[metric] - 5 * tolerance_of(router, metric)
-            for metric in range(cost)
-        ],
-        0.0 if price < 1.01 * LEAST_PRICE * unit else
-        INFINITY if price > 0.99 * MOST_PRICE * unit else price,
+        [may_be_reached(router, metric, &aims) for metric in range(cost)],
+        price,
         mix,
         [mean for mean in router.estimates.usual[:size]],
         [mean for mean in router.estimates.usual[cost * size:(cost + 1) * size]],

@@ -24,6 +24,8 @@ cdef double PENDING_DOUBT = 2, PENDING_RATIO = 2.5
 # An arm may have risen unseen by this times its last fall. One that has not fallen may have by that
 # many deviations, but by no more than that share of its mean.
 cdef double COMEBACK = 1.15, RISE = 1.2, LARGEST_RISE = 0.2
+# An arm with this share of the values may be that many deviations better in other contexts.
+cdef double BUSY = 0.2
 # The factors on the probes of those two kinds. With a context, the second kind needs fewer, since
 # most arms are the best somewhere.
 cdef double FALLEN_PROBING = 2.5, PROBING = 0.4, CONTEXT_PROBING = 0.12
@@ -182,6 +184,10 @@ cdef class Router:
         cdef Sums* traffic
         cdef double gap, memory = 2 * self.all_pending + SHORTEST_MEMORY
         for metric in range(self.metrics):
+            if sums_of(self.sums, TRAFFIC, metric).tally.count < 1 and not (
+                self.sums.gauges[metric].model.is_rate or self.sums.gauges[metric].is_cost
+            ):
+                continue  # Without a value, the estimates have no scale.
             traffic = sums_of(sums, TRAFFIC, metric)
             gap = self.rehearsed[metric] - self.estimates.mean_at(arm, metric, sums.context)
             traffic.shortfall += (gap - traffic.shortfall) / (
@@ -254,7 +260,7 @@ cdef void set_probes(Router own) noexcept nogil:
     Probes thin out with the root of the time, and crowd together once a few have gone well.
     """
     cdef Py_ssize_t metric, entry
-    cdef double fall, pending, signs
+    cdef double fall, rise, pending, signs, elsewhere = 0
     cdef double values = max(sums_of(own.sums, TRAFFIC, 0).tally.count, 0.0)
     cdef double usual = CONTEXT_PROBING if own.sums.width > 1 else PROBING
     cdef bint has_fallen
@@ -262,13 +268,15 @@ cdef void set_probes(Router own) noexcept nogil:
     usual *= min(1.0, FEW_ARMS / own.size)
     for arm in range(own.size):
         has_fallen, signs = False, 0
+        if own.sums.width > 1:
+            elsewhere = sums_of(own.sums, arm, 0).tally.count / (BUSY * values + 1)
         for metric in range(own.metrics - 1):
             fall, entry = sums_of(own.sums, arm, metric).fall, metric * own.size + arm
             has_fallen |= fall > 0
             signs = max(signs, signs_of_a_rise(own, arm, metric))
+            rise = RISE * own.estimates.summaries[metric].deviation
             own.rises[entry] = COMEBACK * fall if fall > 0 else min(
-                RISE * own.estimates.summaries[metric].deviation,
-                LARGEST_RISE * fabs(own.estimates.usual[entry]),
+                rise, max(LARGEST_RISE * fabs(own.estimates.usual[entry]), rise * elsewhere)
             )
         own.probes[arm] = FALLEN_PROBING if has_fallen else usual
         own.probes[arm] *= (1 + ESCALATION * signs * signs) / sqrt(values + EARLY_VALUES)
