@@ -19,7 +19,8 @@ COSTS = {"pareto4": 1.05, "gateways": 1.05, "discounts": 1.12, "mmlupro": 1.2}
 WITH_TASKS = {"pareto4": 0.6, "mmlupro": 0.85}
 CHANGES = "fall", "recovery", "price", "two limits"
 RUNS, SLOW_RUNS, CS_TS_RUNS, PARETO_RUNS = 300, 60, 15, 6
-BUDGETS, EXPLORATIONS = (2e-4, 3e-4, 4e-4), (0.01, 0.1, 0.5)  # of ParetoBandit, in one pass
+# ParetoBandit's settings in one pass. The last exploration does best, so the other rows have it.
+BUDGETS, EXPLORATIONS = (2e-4, 3e-4, 4e-4), (0.01, 0.1, 0.5)
 PASSES = 12
 
 
@@ -71,7 +72,7 @@ def row(name: str, event: str, steady: dict[str, Outcome]) -> list[str]:
     own = measure(served if delay else bare, make, SLOW_RUNS if delay else RUNS)
     peers = [
         measure(partial(cs_ts, delay=delay), make, CS_TS_RUNS),
-        measure(partial(pareto_bandit, delay=delay), make, PARETO_RUNS),
+        measure(partial(pareto_bandit, delay=delay, alpha=EXPLORATIONS[-1]), make, PARETO_RUNS),
     ]
     met = goals(name, event, own, steady.setdefault(name, own))
     met.append(("promise", own.wrongly_kept <= 0.05))
