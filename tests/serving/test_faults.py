@@ -14,6 +14,7 @@ from satcore.serving import StoreError
 from support import needs_posix
 from support_serving import (
     ARMS,
+    WINDOW,
     assert_exact,
     launch,
     shared_stores,
@@ -56,7 +57,11 @@ def test_forks_count_nothing_twice_and_draw_apart(store, sync_every, how, clock,
         "".join(arms[i : i + 30]) for arms in by_worker.values() for i in range(0, len(arms), 30)
     ]
     assert (len(by_worker), len(set(streams))) == (5, 8)
-    assert_exact(ledger, clock, worker(store, clock))
+    later = worker(store, clock)
+    clock.time += 2 * WINDOW
+    # A child may have ended while its thread had the lease, and nothing is folded until that ends.
+    wait_until(lambda: later.sync() or later.totals().counts.any())
+    assert_exact(ledger, clock, later)
 
 
 @pytest.mark.integration
