@@ -36,7 +36,8 @@ class Cheapest(Policy[ArmT]):
 
     The threshold is kept on average, and not for each request: a cheap arm that falls short gets as
     much traffic as better arms make up for. It notices when an arm gets worse or recovers. Only
-    some requests need a grade, but those must be a fair sample. It has no proof.
+    some requests need a grade, but those must be a fair sample: give `update` None for the others.
+    It has no proof.
 
     Args:
         costs: What a request costs on each arm, in any unit.

@@ -39,7 +39,8 @@ class CheapestStatus(Status[ArmT_co]):
         price: What one more unit of mean reward costs for a request. It is 0 while the cheapest arm
             is good enough, and infinite while more cannot be had.
         best_arm: The tried arm with the best estimated mean, or None.
-        saving: The share of that arm's cost that the traffic has saved, or NaN.
+        saving: The share of that arm's cost that the traffic has saved, or NaN. It takes both at
+            the present prices.
     """
 
     promise: Promise
@@ -79,6 +80,8 @@ def assess_promise(
     mean_cost = found.spending / paid_for if paid_for >= 1 else math.nan
     costs, mix = np.array(found.costs), np.array(found.mix)
     shares = served[1:] / (served[1:].sum() or 1)
+    stated, bases = float(accounts.column(-1, "stated")[0]), accounts.column(-1, "basis")[1:]
+    repriced = mean_cost * (float(served[0] * shares @ bases) / stated if stated > 0 else 1)
     for array in (costs, mix, shares):
         array.flags.writeable = False
     if (budget := accounts.options["budget"]) is not None:
@@ -105,7 +108,7 @@ def assess_promise(
         costs=costs,
         price=found.price or (math.inf if promise == "unreachable" else 0.0),
         best_arm=None if best is None else arms[best],
-        saving=math.nan if best is None or not costs[best] else 1 - mean_cost / found.costs[best],
+        saving=math.nan if best is None or not costs[best] else 1 - repriced / found.costs[best],
     )
 
 

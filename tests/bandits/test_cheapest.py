@@ -91,6 +91,25 @@ def test_it_leaves_an_arm_that_falls_and_comes_back_when_it_recovers(kind):
     assert kind.serve(policy, 4000, good, seed=2)[2000:].count("small") > 1700
 
 
+@pytest.mark.parametrize("seed", range(6, 12))
+def test_it_comes_back_after_a_total_outage(seed):
+    policy, means = PLAIN.policy(threshold=0.9), MEANS | {"medium": 0.94, "large": 0.97}
+    PLAIN.serve(policy, 20_000, means, seed)
+    PLAIN.serve(policy, 5000, means | {"medium": 0}, seed)
+    assert policy.status().mix[1] > 0.005
+    assert PLAIN.serve(policy, 20_000, means, seed)[15_000:].count("medium") > 2000
+
+
+@both_kinds
+def test_the_saving_is_at_the_present_prices(kind):
+    policy = kind.policy()
+    choices = kind.serve(policy, STEPS)
+    policy.set_costs(cut := {arm: cost / 10 for arm, cost in COSTS.items()})
+    status = policy.status()
+    assert status.mean_cost == pytest.approx(mean_over(choices, COSTS))
+    assert status.saving == pytest.approx(1 - mean_over(choices, cut) / cut[status.best_arm])
+
+
 @both_kinds
 @pytest.mark.parametrize("told_by", ["set_costs", "record"])
 def test_it_follows_a_price_that_changes(kind, told_by):

@@ -189,10 +189,12 @@ class Plan:
     def set_probes(self):
         arms, size = self.books.arms[:COST], len(self.costs)
         falls = np.array([[arm.fall for arm in metric] for metric in arms])
+        merits = self.signs[:, None] * self.usual[:COST]
+        comebacks = np.maximum(1.15 * falls, merits.max(axis=1, keepdims=True) - merits)
         rise = 1.2 * self.deviations[:, None]
         busy = np.array([arm.count for arm in arms[0]]) / (0.2 * self.counts[0] + 1)
         unseen = np.clip(rise * busy * (self.books.width > 1), 0.2 * abs(self.usual[:COST]), rise)
-        self.rises, signs = np.where(falls > 0, 1.15 * falls, unseen), np.zeros(falls.shape)
+        self.rises, signs = np.where(falls > 0, comebacks, unseen), np.zeros(falls.shape)
         for metric, arm in np.ndindex(falls.shape):
             sums = arms[metric][arm]
             count, total = sums.detector.latest.get(0, {}).get("risen", (0, 0))

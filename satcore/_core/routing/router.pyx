@@ -11,7 +11,7 @@ from libc.math cimport INFINITY, cbrt, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from satcore._core.models.family cimport Tally
-from satcore._core.models.metric_sums cimport SAMPLED, TRAFFIC, Sums, sums_of
+from satcore._core.models.metric_sums cimport MOST_METRICS, SAMPLED, TRAFFIC, Sums, sums_of
 from satcore._core.workspace cimport release, resize
 
 cdef double LEADERS_PART = 0.2  # of the best score's variance, which counts for every other's too
@@ -256,16 +256,23 @@ cdef double signs_of_a_rise(Router own, Arm arm, Py_ssize_t metric) noexcept nog
 cdef void set_probes(Router own) noexcept nogil:
     """Say how each arm is probed for a recovery, and how far its pending requests hold it back.
 
-    An arm that has fallen may come back to where it was, and is probed more often than the others.
-    Probes thin out with the root of the time, and crowd together once a few have gone well.
+    An arm that has fallen may come back to where it was, or to the best arm's mean, and is probed
+    more often than the others. Probes thin out with the root of the time, and crowd together once
+    a few have gone well.
     """
     cdef Py_ssize_t metric, entry
-    cdef double fall, rise, pending, signs, elsewhere = 0
+    cdef double fall, rise, mean, behind, pending, signs, elsewhere = 0
+    cdef double best[MOST_METRICS]
     cdef double values = max(sums_of(own.sums, TRAFFIC, 0).tally.count, 0.0)
     cdef double usual = CONTEXT_PROBING if own.sums.width > 1 else PROBING
     cdef bint has_fallen
     cdef Arm arm
     usual *= min(1.0, FEW_ARMS / own.size)
+    for metric in range(own.metrics - 1):
+        best[metric] = -INFINITY
+        for entry in range(metric * own.size, (metric + 1) * own.size):
+            mean = own.sums.gauges[metric].model.sign * own.estimates.usual[entry]
+            best[metric] = max(best[metric], mean)
     for arm in range(own.size):
         has_fallen, signs = False, 0
         if own.sums.width > 1:
@@ -275,9 +282,11 @@ cdef void set_probes(Router own) noexcept nogil:
             has_fallen |= fall > 0
             signs = max(signs, signs_of_a_rise(own, arm, metric))
             rise = RISE * own.estimates.summaries[metric].deviation
-            own.rises[entry] = COMEBACK * fall if fall > 0 else min(
-                rise, max(LARGEST_RISE * fabs(own.estimates.usual[entry]), rise * elsewhere)
-            )
+            mean = own.estimates.usual[entry]
+            own.rises[entry] = min(rise, max(LARGEST_RISE * fabs(mean), rise * elsewhere))
+            if fall > 0:  # The detector notices a collapse before it has seen how deep that goes.
+                behind = best[metric] - own.sums.gauges[metric].model.sign * mean
+                own.rises[entry] = max(COMEBACK * fall, behind)
         own.probes[arm] = FALLEN_PROBING if has_fallen else usual
         own.probes[arm] *= (1 + ESCALATION * signs * signs) / sqrt(values + EARLY_VALUES)
         own.probes[arm] = min(own.probes[arm], MOST_PROBING)
