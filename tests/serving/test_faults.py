@@ -59,8 +59,13 @@ def test_forks_count_nothing_twice_and_draw_apart(store, sync_every, how, clock,
     assert (len(by_worker), len(set(streams))) == (5, 8)
     later = worker(store, clock)
     clock.time += 2 * WINDOW
+
+    def has_folded():
+        later.sync()
+        return later.totals().counts.any()
+
     # A child may have ended while its thread had the lease, and nothing is folded until that ends.
-    wait_until(lambda: later.sync() or later.totals().counts.any())
+    wait_until(has_folded)
     assert_exact(ledger, clock, later)
 
 
