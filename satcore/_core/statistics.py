@@ -55,6 +55,11 @@ class Statistics(NamedTuple):
         """The same, but with tallies that have the forgotten rewards too."""
         return self if self.watching is None else self._replace(tallies=self.watching.whole)
 
+    def of_arms(self, which: NDArray[np.bool_] | slice) -> "Statistics":
+        """Keep only those arms' tallies and amounts."""
+        amounts = None if self.amounts is None else self.amounts[which]
+        return self._replace(tallies=self.tallies[which], amounts=amounts)
+
     @property
     def counts(self) -> NDArray[np.float64]:
         return self.tallies[:, 0].copy()

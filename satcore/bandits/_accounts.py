@@ -112,8 +112,7 @@ class Accounts:
         if not kept.any():
             leader, state = None, "unreachable"
         elif not kept.all():
-            amounts = None if rewards.amounts is None else rewards.amounts[kept]
-            own = rewards._replace(tallies=rewards.tallies[kept], amounts=amounts, watching=None)
+            own = rewards.of_arms(kept)._replace(watching=None)
             arms = tuple(arm for arm, stays in zip(status.arms, kept, strict=True) if stays)
             found = assess(arms, own, self.options, confidence, len(status.arms) - len(arms))
             leader, state = found.leader, found.state

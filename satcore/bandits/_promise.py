@@ -65,8 +65,7 @@ def assess_promise(
 ) -> CheapestStatus[ArmT_co]:
     found = outlook(Router(accounts.sums, slack_of(accounts.options), explore))
     whole = accounts.statistics(0)
-    amounts = None if whole.amounts is None else whole.amounts[1:]
-    rewards = whole._replace(tallies=whole.tallies[1:], amounts=amounts)
+    rewards = whole.of_arms(slice(1, None))
     status = assess(arms, rewards, {**accounts.options, "scale": found.deviations[0]}, confidence)
 
     limits = accounts.limits(0, confidence)

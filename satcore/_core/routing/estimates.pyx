@@ -9,7 +9,7 @@ A cost is estimated in the same way, as a multiple of the arm's stated cost.
 
 cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from satcore._core.contextual.algebra cimport multiply, solve_posterior, solving_room
 from satcore._core.contextual.vectors cimport rounded_up, vectors
@@ -94,13 +94,9 @@ cdef class Estimates:
                 fit_metric(self, sums, metric)
 
     cdef void predict(self, const double* context, double* means, double* variances) noexcept nogil:
-        """Fill two adjacent tables for a context, which zeros must follow up to the stride."""
+        """Fill two adjacent tables for a context with features, padded with 0 to the stride."""
         cdef Py_ssize_t i, stride = self.stride, entries = self.metrics * self.size
         cdef Py_ssize_t uncertain = entries - self.size
-        if self.width == 1:
-            memcpy(means, self.weights, entries * sizeof(double))
-            memcpy(variances, self.covariances, uncertain * sizeof(double))
-            return
         # That may write past the means, but no further than the variances, which follow them.
         vectors.dots(means, self.weights, stride, NULL, entries, context, stride)
         for i in range(uncertain):

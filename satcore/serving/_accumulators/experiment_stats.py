@@ -166,11 +166,9 @@ class TestStats:
     def _within_limits(self, found: Verdict[str], worth: Statistics) -> Verdict[str]:
         """Give the advice among the arms that break no limit. The comparisons stay as they are."""
         arms, broken = self._plan.current_arms, self.limits.broken
-        kept = self.limits.unbroken
         named = {arm: names for arm, names in zip(arms, broken, strict=True) if names}
         if named:
-            amounts = None if worth.amounts is None else worth.amounts[kept]
-            among = worth._replace(tallies=worth.tallies[kept], amounts=amounts)
+            among = worth.of_arms(self.limits.unbroken)
             found = advised_among(found, tuple(arm for arm in arms if arm not in named), among)
         is_sure = found.leader is None or self.limits.may_ship()[arms.index(found.leader)]
         return replace(

@@ -10,14 +10,16 @@ from bisect import bisect_left, bisect_right
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.models.metric_sums import FIELDS, MetricSums
+from satcore._core.models.metric_sums import MetricSums
 from satcore._core.routing.router import Router
 from satcore._core.serving.measuring import add_decisions, add_late_values
 from satcore._core.serving.routing_core import planned
 from satcore._core.serving.worker import event_of_metric
 from satcore._core.statistics import LastChange
+from satcore._state import Body
 from satcore._stats.families import Floats
 from satcore._stats.metrics import REWARD
+from satcore.bandits._accounts import Accounts
 from satcore.bandits._limits import metrics_of, weighs_costs
 from satcore.bandits._rule import slack_of
 from satcore.serving._accumulators.contexts import OUTCOME, Contexts, Learned
@@ -69,10 +71,11 @@ class MetricTotals(Accumulator):
             self._late_inputs(draft, late, observed.blocks),
             np.cumsum([len(each.late) for each in measured[:-1]], dtype=int),
         )
+        options = self._settings.options
         so_far, changed = observed.changes, observed.changes.segments.tolist()
         for key in giving_way(spans.keys() | late["segment"].tolist()):
             own = slice(bisect_left(changed, key), bisect_right(changed, key))
-            segment = _Segment(draft, key, so_far.ids[own], so_far.figures[own], self._routes)
+            segment = _Segment(draft, key, so_far.ids[own], so_far.figures[own], options)
             if (found := self._read(draft, segment)) is None:
                 continue
             (sums, router), span = found, spans.get(key, slice(0))
@@ -84,7 +87,7 @@ class MetricTotals(Accumulator):
                     new, old = each.late["reward"][is_own], each.displaced[is_own]
                     add_late_values(sums, router, *described, metric, new, old, draft.now)
             if self._routes:
-                _note_change(draft, segment, sums)
+                _note_change(draft, segment, Accounts(options, sums).last_change)
             places, changes = self._stored.changes(draft.layout, segment.rows, sums, draft.now)
             if len(places):
                 keys = np.full(len(places), key, np.uint64)
@@ -139,9 +142,8 @@ def _ids_of(decisions: Records) -> list[tuple[int, int]]:
     return list(decisions[["worker", "number"]].tolist())
 
 
-def _note_change(draft: Draft, segment: "_Segment", sums: MetricSums) -> None:
+def _note_change(draft: Draft, segment: "_Segment", last: LastChange) -> None:
     """Describe the last change of a reward that this transaction has found, if there is one."""
-    last = LastChange(*sums.numbers()[-len(LastChange._fields) :].tolist())
     if last.number and (description := draft.description(segment.key)) is not None:
         draft.head.changes += round(last.number)
         number = last.number + (description.last_change or LastChange()).number
@@ -159,9 +161,10 @@ class _Segment:
     """
 
     def __init__(
-        self, draft: Draft, key: int, changed: NDArray[np.uint32], changes: Floats, routes: bool
+        self, draft: Draft, key: int, changed: NDArray[np.uint32], changes: Floats, options: Body
     ) -> None:
-        self.key, stats = key, draft.layout.new_stats()
+        self.key, self._options, stats = key, options, draft.layout.new_stats()
+        routes = weighs_costs(options)
         if (before := draft.stats(key)) is not None:
             stats.add(*before.rows())
         stats.add(changed, changes)
@@ -184,7 +187,7 @@ class _Segment:
         costs, since, before = self.costs
         old_costs = np.where(decisions["time"] < since[arms], before[arms], np.nan)
         if (arms < 0).any():
-            traffic = sums.numbers()[(sums.metrics - 1) * sums.block :]
-            stated, requests = (traffic[FIELDS.index(name)] for name in ("stated", "requests"))
+            accounts = Accounts(self._options, sums)
+            stated, requests = (accounts.column(-1, name)[0] for name in ("stated", "requests"))
             old_costs[arms < 0] = stated / requests if requests >= 1 else costs.mean()
         return arms, inputs, old_costs

@@ -106,8 +106,7 @@ class TestTraffic(Accumulator):
         is_allowed = figures.limits.may_be_shown() if self._has_limits else np.ones(len(old), bool)
         old &= is_allowed
         if (total := float(successes[old].sum())) > _NEXT_TO_NONE:
-            amounts = None if learned.amounts is None else learned.amounts[old]
-            learned = learned._replace(tallies=learned.tallies[old], amounts=amounts)
+            learned = learned.of_arms(old)
             by_rule = float(np.interp(total, _HANDOVER, (0, 1)))
             threshold = self._settings.threshold_of(None, stats.threshold)
             if isinstance(threshold, AboveControl) and not old[0]:
