@@ -163,3 +163,9 @@ def _lines(path: Path) -> list[str]:
     with suppress(OSError):
         return [os.fsdecode(line) for line in path.read_bytes().splitlines()]
     return []
+
+
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

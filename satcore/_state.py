@@ -17,7 +17,7 @@ Body: TypeAlias = Mapping[str, Any]
 ResultT = TypeVar("ResultT")
 
 # The format version of each kind of state.
-VERSIONS = {"policy": 1, "contextual policy": 2, "learner": 1, "store": 3}
+VERSIONS = {"policy": 1, "contextual policy": 3, "learner": 1, "store": 3}
 
 _RETRIES, _PAUSE = 250, 0.02  # five seconds in all
 

@@ -11,6 +11,19 @@
 #define SAT_TILE 16
 #define SAT_LEAST_VARIANCE 1e-30
 
+/* A product of two matrices. The entry (i, j) of `out` is the sum, over the terms t in their order,
+ * of left[i * left_stride + t * left_step] * right[t * right_stride + j]. With `adds`, it is added
+ * to what was there. With `lower`, the entries above the diagonal may be left out. */
+typedef struct {
+    double *out;
+    ptrdiff_t out_stride, rows, columns, terms;
+    const double *left;
+    ptrdiff_t left_stride, left_step;
+    const double *right;
+    ptrdiff_t right_stride;
+    int adds, lower;
+} sat_product;
+
 typedef struct {
     double (*dot)(const double *a, const double *b, ptrdiff_t size);
     /* Each row's product with x: of the listed rows, or without a list of the first `count`. It
@@ -24,8 +37,14 @@ typedef struct {
                       ptrdiff_t rows, const double *w, int lower);
     /* x' matrix x, for a symmetric matrix. */
     double (*quadratic)(const double *matrix, ptrdiff_t stride, const double *x);
+    /* (numbers - centres) * factors, clipped to the limits. It tells whether all were within
+     * `largest` of 0 before they were clipped, which no NaN is. */
+    int (*standardise)(double *out, const double *numbers, const double *centres, const double *factors,
+                       const double *limits, double largest, ptrdiff_t size);
+    /* Its sizes and strides may be any, but it is fastest if the columns are a multiple of 8. */
+    void (*multiply)(sat_product product);
 
-    /* From here on, `count` is a multiple of SAT_TILE, or for the last two of 4. */
+    /* From here on, `count` is a multiple of SAT_TILE, or for the last two of 8. */
 
     /* base + z x, for each vector z of the tiles. A NULL base is 0. */
     void (*tile_dots)(double *out, const double *base, const double *tiles, ptrdiff_t count,
@@ -40,6 +59,9 @@ typedef struct {
     /* Lists the places where that sum reaches the level, and returns their number. */
     int32_t (*list_reaching)(int32_t *out, const double *means, const double *deviations, double z,
                              ptrdiff_t count, double level);
+    /* Turns each score into the logarithm of its logistic function, plus `base`, to within 1e-8.
+     * `slopes` gets the derivative of that. */
+    void (*log_logistics)(double *scores, double *slopes, const double *base, ptrdiff_t count);
     /* Each normal distribution's chance of lying below the level. Returns their product. */
     double (*normal_cdfs)(double *out, const double *means, const double *inverse_deviations,
                           ptrdiff_t count, double level);

@@ -18,10 +18,9 @@ from satcore._stats.scale import checked_scale, stated_scale
 
 Floats: TypeAlias = NDArray[np.float64]
 
-# The names that the Thompson policies take, and those of them that tests and contextual models do.
+# The names that the Thompson policies take, and those of them that tests do.
 FamilyName: TypeAlias = Literal["bernoulli", "gaussian", "revenue"]
 TestFamily: TypeAlias = Literal["bernoulli", "revenue"]
-ContextualFamily: TypeAlias = Literal["bernoulli", "gaussian"]
 
 _STRONGEST_PRIOR = 1e15  # as many observations as a policy can hold
 

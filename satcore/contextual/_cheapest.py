@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self, SupportsFloat, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from satcore import _checks as check
 from satcore._core.routing.contextual import RouterCore
 from satcore._core.stream import Stream
 from satcore._resumable import register
@@ -13,14 +14,16 @@ from satcore._seeding import Seed
 from satcore._state import Body
 from satcore._stats.families import FamilyName
 from satcore.bandits._accounts import Accounts
-from satcore.bandits._cheapest import Cheapest, checked_options, require_room, routing_rule
+from satcore.bandits._cheapest import MOST_FEATURES, Cheapest, checked_options, require_room, routing_rule
 from satcore.bandits._limits import Limits
 from satcore.bandits._policy import ArmT
 from satcore.bandits._promise import CheapestStatus
+from satcore.bandits._status import Change
 from satcore.bandits._thresholds import WithinBest, decode_options
 from satcore.bandits._totals import Totals, statistics_of
+from satcore.contextual._batches import Choices, Table, checked_shares
 from satcore.contextual._columns import Contexts
-from satcore.contextual._features import Features, checked_features
+from satcore.contextual._features import Encoded, Features, checked_features
 from satcore.contextual._policy import ContextualPolicy
 from satcore.contextual._spec import ContextualSpec
 
@@ -60,15 +63,15 @@ class ContextualCheapest(RouterCore[ArmT], ContextualPolicy[ArmT]):
     ) -> None:
         options = checked_options(threshold, family, budget, limits)
         described, plain = checked_features("features", features), Cheapest.__new__(Cheapest)
+        if described.width > MOST_FEATURES:
+            described = described._with_vectors or described
         plain._route(costs, options, 1 + described.width, seed)
         self._around(plain, described)
 
     def _around(self, plain: Cheapest[ArmT], features: Features) -> Self:
         """Take the place of __init__, with a policy for such contexts that nothing else uses."""
-        self._route_by(plain, features._encoder)
-        self._rule = ContextualSpec(
-            ContextualCheapest.__name__, plain._rule.options, features, None, 0
-        )
+        spec = ContextualSpec(ContextualCheapest.__name__, plain._rule.options, features, None, 0)
+        self._route_by(plain, features._encoder, spec)
         return self
 
     @property
@@ -95,6 +98,28 @@ class ContextualCheapest(RouterCore[ArmT], ContextualPolicy[ArmT]):
     def costs(self) -> dict[ArmT, float]:
         """A copy of the arms' stated costs."""
         return self._router.costs
+
+    @property
+    def last_change(self) -> Change[ArmT] | None:
+        """The last change that was found, or None."""
+        return self.status().last_change
+
+    def select_many(
+        self, contexts: Contexts, *, explore: float = 0.0, trial: float = 0.0
+    ) -> Choices[ArmT]:
+        """Choose an arm for each row, on one core, and give the probability of each choice.
+
+        By default it explores only as far as its plan finds that worth the cost.
+        """
+        shares, table = checked_shares(explore, trial), Table(contexts, self.features)
+        check.fits_in_memory(f"{table.rows:,} contexts", 8 * table.rows * (9 + self.features.width))
+        inputs = table.encoded(0, table.rows)
+        with self._drawing(table.rows) as lucks:
+            return Choices(*self._choose_rows(inputs, lucks, *shares), table.index)
+
+    def _meet(self, encoded: Encoded) -> ContextualSpec:
+        """Leave new categories as "other", since the sums of the metrics have a fixed width."""
+        return self._rule
 
     def set_costs(self, costs: Mapping[ArmT, float]) -> None:
         """Change some arms' stated costs. What was recorded of their old costs is forgotten."""

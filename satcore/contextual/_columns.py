@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore import _checks as check
 from satcore._core.contextual.context import Context as Context
 from satcore._core.contextual.encoding import is_missing, type_of
 from satcore._memory import array_fits, read_list
@@ -20,7 +21,15 @@ class Frame(Protocol):
     def columns(self) -> object: ...
 
 
-Contexts: TypeAlias = Frame | Mapping[str, object] | Iterable[Context] | NDArray[np.generic]
+class Sparse(Protocol):
+    """A SciPy sparse array or matrix."""
+
+    def tocsr(self) -> object: ...
+
+
+Contexts: TypeAlias = (
+    Frame | Mapping[str, object] | Iterable[Context] | NDArray[np.generic] | Sparse
+)
 
 
 class Columns(NamedTuple):
@@ -44,6 +53,10 @@ def numbered(size: int, stem: str = "x") -> tuple[str, ...]:
     return tuple(f"{stem}{i}" for i in range(size))
 
 
+def is_sparse(contexts: object) -> bool:
+    return type(contexts).__module__.startswith("scipy.sparse")
+
+
 def columns_of(contexts: object, name: str) -> Columns:
     """Read a frame, a mapping of columns, a 2-D array, or rows that are mappings or sequences."""
     if isinstance(contexts, np.ndarray):
@@ -51,6 +64,9 @@ def columns_of(contexts: object, name: str) -> Columns:
     if isinstance(contexts, Mapping):
         return _named(list(contexts), list(contexts.values()), name)
     frame: Any = contexts
+    if is_sparse(frame):
+        check.fits_in_memory(f"{name}, with its zeros,", 16 * int(np.prod(frame.shape, dtype=float)))
+        return _of_array(frame.toarray(), name)
     if hasattr(frame, "columns"):
         names = list(getattr(frame, "column_names", frame.columns))
         if names == list(range(len(names))):  # as pandas names an array's columns
@@ -108,7 +124,7 @@ def _named(names: list[Any], values: list[Any], name: str) -> Columns:
 
 
 def _column(values: Any, name: str) -> Column:  # noqa: ANN401 (a column of any frame library)
-    """Copy a column. Integers that a double cannot hold stay objects, as they may be ids."""
+    """Read a column. Integers that a double cannot hold stay objects, as they may be ids."""
     if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
         raise TypeError(f"{name} must have a value for each row, not be {type_of(values)}")
     if isinstance(values, list | tuple):
@@ -116,9 +132,11 @@ def _column(values: Any, name: str) -> Column:  # noqa: ANN401 (a column of any 
         return array.astype(np.float64) if set(map(type, values)) == {float} else array
     array_fits(name, values)
     array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] > 1:  # a vector for each row
+        return np.fromiter(array, object, len(array))
     if array.ndim != 1:
-        raise ValueError(f"{name} must have one value for each row")
+        raise ValueError(f"{name} must have one value or one vector for each row")
     is_exact = array.dtype.kind in "iu" and np.abs(array).max(initial=0) < 2**53
     if array.dtype.kind in "bf" or is_exact:
-        return array.astype(np.float64)
+        return np.require(array, np.float64, "CA")
     return np.fromiter(array, object, len(array))

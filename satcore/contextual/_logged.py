@@ -1,7 +1,7 @@
 """Turns a log's rows into a model's inputs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,8 +12,10 @@ from satcore._core.contextual.encoding import checked_pairs, is_missing
 from satcore._core.contextual.policy import check_reward
 from satcore._core.serving.decision import column_of
 from satcore._stats.families import Floats
+from satcore._text import first_few
 from satcore.bandits._status import ArmT_co
-from satcore.contextual._columns import Columns, numbered
+from satcore.contextual._columns import Column, Columns, numbered
+from satcore.contextual._features import Encoded
 from satcore.contextual._spec import ContextualSpec
 
 MOST_SLOTS = 100
@@ -58,28 +60,58 @@ def contexts_of(log: Logged[int | str], spec: ContextualSpec, step: int = 1) -> 
     return Columns(columns, len(log.rewards[::step]), True)
 
 
-def doubt_categories(log: Logged[int | str], spec: ContextualSpec) -> list[str]:
-    """Refuse categories that were misread as numbers, and name the features with many unknown ones.
-
-    Unknown text leaves the answer right, since the policy would meet the same text when served.
-    """
-    columns, doubts = contexts_of(log, spec, len(log.rewards) // 10_000 + 1).by_name, []
-    for name, categories in spec.features.categories.items():
+def _unknown_shares(log: Logged[int | str], spec: ContextualSpec) -> Iterator[tuple[str, Column, float]]:
+    """Give a sample of each feature with categories, and the share of it that is unknown."""
+    columns = contexts_of(log, spec, len(log.rewards) // 10_000 + 1).by_name
+    for name in spec.features.categories:
         column = columns.get(name, np.zeros(0))
         values = np.fromiter((each for each in column if not is_missing(each)), object)
-        share = spec.features._count_unknown(name, values) / max(len(values), 1)
-        doubt = f"the policy does not know {share:.0%} of the values of the feature {name!r}"
-        way_out = "name the feature in the reader's categorical"
-        if column.dtype != object and share > _MANY_UNKNOWN:
-            raise ValueError(f"{doubt}, which were read as numbers: {way_out}")
-        if column.dtype != object and np.isin(_lost_in_reading(categories), column).any():
+        yield name, column, spec.features._count_unknown(name, values) / max(len(values), 1)
+
+
+def _not_known(name: str, share: float) -> str:
+    return f"the policy does not know {share:.0%} of the values of the feature {name!r}"
+
+
+def refuse_misread(log: Logged[int | str], spec: ContextualSpec) -> None:
+    """Refuse categories that were read as numbers, and so no longer match the policy's."""
+    way_out = "name the feature in the reader's categorical"
+    for name, column, share in _unknown_shares(log, spec):
+        if column.dtype == object:
+            continue
+        if share > _MANY_UNKNOWN:
+            raise ValueError(f"{_not_known(name, share)}, which were read as numbers: {way_out}")
+        if np.isin(_lost_in_reading(spec.features.categories[name]), column).any():
             raise ValueError(
                 f"the feature {name!r} was read as numbers, which loses digits of some of its "
                 f"categories: {way_out}"
             )
-        if share > _MANY_UNKNOWN:
-            doubts.append(f"{doubt}, and takes them for 'other'")
-    return doubts
+
+
+def doubts(log: Logged[int | str], spec: ContextualSpec) -> list[str]:
+    """Name the features that a log lacks, and those with many unknown categories."""
+    columns = contexts_of(log, spec, len(log.rewards) + 1).by_name
+    lacking = [name for name in spec.features.names if name not in columns]
+    is_by_position = len(lacking) == len(spec.features.names)
+    return [
+        *[f"the log lacks the features {first_few(lacking)}, so they count as missing"]
+        * (bool(lacking) and not is_by_position),
+        *(
+            f"{_not_known(name, share)}, and takes them for 'other'"
+            for name, _, share in _unknown_shares(log, spec)
+            if share > _MANY_UNKNOWN
+        ),
+    ]
+
+
+def doubt_categories(log: Logged[int | str], spec: ContextualSpec) -> list[str]:
+    """Check a log on which a policy is to be judged, which needs all the features.
+
+    Unknown text leaves the answer right, since the policy would meet the same text when served.
+    """
+    spec.features._require_all(contexts_of(log, spec, len(log.rewards) + 1), "the log")
+    refuse_misread(log, spec)
+    return doubts(log, spec)
 
 
 def _lost_in_reading(categories: Sequence[str]) -> list[float]:
@@ -87,23 +119,24 @@ def _lost_in_reading(categories: Sequence[str]) -> list[float]:
     return [float(each) for each in categories if re.fullmatch(r"\d+\.\d*0", each)]
 
 
-def inputs_of(log: Logged[int | str], spec: ContextualSpec) -> Floats:
+def inputs_of(log: Logged[int | str], spec: ContextualSpec) -> Encoded:
     """Encode each row's context, and its pair features, which are the columns pair0 and so on."""
     pairs = spec.pair_features
     contexts = contexts_of(log, spec)
-    inputs = spec.features._encode_all(contexts, "the log", spare=pairs, may_have_more=True)
+    encoded = spec.features._encode_all(contexts, "the log", spare=pairs, may_have_more=True)
     if pairs:
         names, features = numbered(pairs, "pair"), log.features or {}
         if lacking := [name for name in names if name not in features]:
             raise ValueError(f"the log lacks the pair feature {lacking[0]!r}")
-        inputs[:, -pairs:] = checked_pairs(np.column_stack([features[n] for n in names]), pairs, 2)
-    return inputs
+        columns = np.column_stack([features[name] for name in names])
+        encoded.inputs[:, -pairs:] = checked_pairs(columns, pairs, 2)
+    return encoded
 
 
 def rewards_of(log: Logged[int | str], spec: ContextualSpec) -> Floats:
     rewards = np.array(log.rewards, np.float64)
     for extreme in (rewards.min(initial=0), rewards.max(initial=0)):
-        check_reward(extreme, spec.metric.family.is_rate)
+        check_reward(extreme, spec.metric.family.is_rate, spec.metric.family.has_amounts)
     return rewards
 
 

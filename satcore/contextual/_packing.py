@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from satcore._core.contextual.model import Model, shape_of
+from satcore._core.contextual.model import CHANGES_SIZE, WATCH_SIZE, Model, shape_of
 from satcore._stats.families import Floats
 from satcore.bandits._breakdown import Places
 
@@ -19,9 +19,10 @@ COMMON_SUMS = (
     *("tallies", "own_prior_mean", "own_prior_variance", "prior_variance", "moments", "gram"),
     *("centres", "factors"),
 )
-BLOCK_SUMS = "moments", "gram", "cross"
+BLOCK_SUMS = "moments", "gram", "cross", "watch"
 # The parts that are empty while all their numbers are these, as in a model that scales no input.
-OPTIONAL = {"centres": 0.0, "factors": 1.0}
+# The first two are empty together.
+OPTIONAL = {"centres": 0.0, "factors": 1.0, "changes": 0.0, "held": 0.0, "watch": 0.0}
 
 
 class _Part(NamedTuple):
@@ -49,10 +50,10 @@ class Packing:
     def parts(self, numbers: Floats, names: Sequence[str] | None = None) -> dict[str, Floats]:
         names = self.names if names is None else names
         parts = {name: numbers[self._places[name]] for name in names}
-        optional = [name for name in names if name in OPTIONAL]
-        if all((parts[name] == OPTIONAL[name]).all() for name in optional):
-            parts |= dict.fromkeys(optional, numbers[:0])
-        return parts
+        usual = {n for n in names if n in OPTIONAL and (parts[n] == OPTIONAL[n]).all()}
+        if not usual >= (scaling := {"centres", "factors"}):
+            usual -= scaling
+        return parts | dict.fromkeys(usual, numbers[:0])
 
     def numbers(self, parts: Mapping[str, Floats]) -> Floats:
         """Lay the parts out as in memory. Those that are not given are 0."""
@@ -107,6 +108,8 @@ def _packings(context: int, item: int, pair: int) -> tuple[Packing, Packing]:
         "covariance": shared_square,
         "centres": by_entry,
         "factors": by_entry,
+        "changes": _Part("vector", CHANGES_SIZE, CHANGES_SIZE),
+        "held": _Part("vector", shape["held"], shape["held"]),
     }
     block = {
         "mean": own,
@@ -115,5 +118,6 @@ def _packings(context: int, item: int, pair: int) -> tuple[Packing, Packing]:
         "moments": own,
         "gram": own_square,
         "cross": links,
+        "watch": _Part("vector", WATCH_SIZE, WATCH_SIZE),
     }
     return Packing(common), Packing(block)

@@ -1,14 +1,18 @@
 """The members that every contextual policy has."""
 
+import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from statistics import NormalDist
-from typing import Any, NamedTuple, Self, SupportsFloat, overload
+from typing import Any, NamedTuple, Self, SupportsFloat, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
+from satcore._core.contextual.batches import Batch
 from satcore._core.contextual.encoding import checked_pairs
 from satcore._core.contextual.model import Model
 from satcore._core.contextual.policy import ContextualCore
@@ -18,12 +22,15 @@ from satcore._core.values import arm_label, read_arms
 from satcore._resumable import Resumable, call_text, rule_name, rule_named
 from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
-from satcore._stats.families import ContextualFamily, family_named
+from satcore._stats.families import Floats, family_named
 from satcore.bandits._policy import ArmT, labels_of, load_policy
-from satcore.contextual import _logged, _saving
+from satcore.bandits._status import Change
+from satcore.bandits._thresholds import AboveControl, Threshold, control_of, decode_options, with_control
+from satcore.contextual import _growth, _logged, _saving
+from satcore.contextual._batches import Choices, Table, checked_shares
 from satcore.contextual._columns import Context, Contexts, columns_of
-from satcore.contextual._features import Features, checked_features
-from satcore.contextual._spec import ContextualSpec, item_features_of
+from satcore.contextual._features import Encoded, Features, checked_features
+from satcore.contextual._spec import ContextualSpec, checked_values, item_features_of, unknown_categories
 
 
 class Prediction(NamedTuple):
@@ -45,7 +52,8 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
     are as for `Policy`. Every rule also takes these:
 
     Args:
-        features: From `Features.from_sample`, or a number n for n numbers in any units.
+        features: From `Features.from_sample`, or a number n for n numbers in any units. A
+            category that they lack gets a weight of its own once it has been learned from 10 times.
         items: Each arm's own features. With them all arms share one model, over an item's features,
             their products with the context, and an offset for each arm. Without them each arm has
             a model of its own.
@@ -53,15 +61,18 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
             to `items`.
         pair_features: How many numbers belong to one context and one arm, such as a ranker's score.
             They may have any units, and their weights are shared by all arms.
-        family: "bernoulli" for rewards in [0, 1] and a logistic model, or "gaussian" for any
-            rewards and a linear one.
+        values: What a reward of 1 is worth for each arm, such as its price. Arms are then ranked by
+            their mean reward times their value, and a threshold is in that unit.
+        family: "bernoulli" for rewards in [0, 1] and a logistic model; "revenue" for amounts that
+            are mostly 0, with models of a sale's chance and of its size; or "gaussian" for any
+            rewards and a linear model.
         prior_variance: That of each weight, or None to learn it. For "gaussian" it is in units of
             the noise's variance, so the model is ridge regression with its inverse as the penalty.
             If it is given, numbers that no sample has described are taken in their own units.
+        detect_changes: Whether to forget the past once the rewards clearly no longer fit it.
     """
 
     _KIND = "contextual policy"
-    _rule: ContextualSpec
 
     def __init__(self) -> None:
         raise TypeError(
@@ -71,37 +82,71 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
     def _set_up(
         self,
         arms: object,
-        own_options: Mapping[str, float],
+        own_options: Mapping[str, Threshold],
         features: object,
         items: Mapping[Any, Context] | None,
         item_features: object,
         pair_features: object,
+        values: object,
         family: object,
         prior_variance: object,
+        detect_changes: object,
         seed: Seed,
     ) -> None:
         if prior_variance is not None:
             prior_variance = check.real("prior_variance", prior_variance, 1e-12, 1e12)
-        family = family_named(family, ContextualFamily).name
+        options = {
+            **own_options,
+            "family": family_named(family).name,
+            "prior_variance": prior_variance,
+            "detect_changes": check.flag("detect_changes", detect_changes),
+            **({} if values is None else {"values": True}),
+        }
+        if values is not None and family_named(family).has_amounts:
+            raise ValueError(
+                "family='revenue' learns the values from the amounts: leave out values, or give "
+                "them with the default family and a reward of 1 for each sale or click"
+            )
+        if not (labels := labels_of(arms)):
+            raise ValueError("a policy needs at least one arm, but arms is empty")
+        if isinstance(threshold := options.get("threshold"), AboveControl):
+            options["threshold"] = with_control(threshold, labels)
         spec = ContextualSpec(
             rule_name(ContextualPolicy, self),
-            {**own_options, "family": family, "prior_variance": prior_variance},
+            options,
             checked_features("features", features),
             item_features_of(items, item_features, prior_variance is None),
             check.whole("pair_features", pair_features, 0, 1_000_000),
-        )
-        if not (labels := labels_of(arms)):
-            raise ValueError("a policy needs at least one arm, but arms is empty")
-        model = spec.new_model(spec.encode_items(labels, items))
+        ).narrowed_to_fit()
+        if spec.item_features is not None and items:
+            unknown = unknown_categories(spec.item_features, labels, items)
+            most = spec.most_widths(len(labels))[1]
+            spec = replace(
+                spec, item_features=_growth.with_categories(spec.item_features, unknown, None, most)
+            )
+        by_arm = None if values is None else checked_values(values, labels)
+        worth = None if by_arm is None else np.array([by_arm[arm] for arm in labels])
+        model = spec.new_model(spec.encode_items(labels, items), worth)
         self._begin(spec, labels, model, private_stream(seed, Role.POLICY))
 
     def _begin(
         self, spec: ContextualSpec, labels: Iterable[int | str], model: Model, stream: Stream
     ) -> Self:
         """Take the place of __init__, with a model that nothing else will use."""
-        self._start(model, list(labels), spec.features._encoder, stream, spec.threshold, spec.alpha)
-        self._rule = spec
+        arms = list(labels)
+        self._start(model, arms, spec.features._encoder, stream, spec.terms(arms), spec)
         return self
+
+    @property
+    def _rule(self) -> ContextualSpec:
+        if self._spec is None:
+            self._arms()  # which says that it was never initialised
+        return cast("ContextualSpec", self._spec)
+
+    def _moment(self) -> tuple[tuple[ArmT, ...], Model, ContextualSpec]:
+        """Give the arms, a copy of the solved model, and the features that it has."""
+        arms, model, spec = self._snapshot()
+        return arms, model, cast("ContextualSpec", spec)
 
     @property
     def arms(self) -> tuple[ArmT, ...]:
@@ -115,13 +160,65 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
 
     @property
     def features(self) -> Features:
-        """What a context holds."""
+        """What a context holds, with the categories that the policy has gained."""
         return self._rule.features
 
     @property
     def threshold(self) -> float | None:
-        """The mean reward that is good enough, or None for a baseline."""
+        """The mean that is good enough: NaN if it moves with the context, or None for a baseline."""
+        level = self._rule.threshold
+        return level if level is None or isinstance(level, float) else math.nan
+
+    @property
+    def threshold_rule(self) -> Threshold | None:
+        """The threshold as it was passed: a number, a `WithinBest` or an `AboveControl`."""
         return self._rule.threshold
+
+    @property
+    def values(self) -> dict[ArmT, float] | None:
+        """A copy of the arms' values, or None if the policy was made without any."""
+        return self._arm_values() if self._rule.has_values else None
+
+    @property
+    def last_change(self) -> Change[ArmT] | None:
+        """The last change that was found, or None. It has no arm if all the arms have changed."""
+        number, arm, *figures = self._last_change()
+        return Change(arm, *figures, int(number)) if number else None
+
+    def set_values(self, values: Mapping[ArmT, float]) -> None:
+        """Change some arms' values. All that has been learned stays."""
+        if not self._rule.has_values:
+            raise ValueError("the policy was made without values, so it has none to set")
+        checked = checked_values(values)
+        self._set_values(checked, np.array([*checked.values()], np.float64))
+
+    def select_many(
+        self, contexts: Contexts, *, explore: float = 0.01, trial: float = 0.05
+    ) -> Choices[ArmT]:
+        """Choose an arm for each row, on all cores, and give the probability of each choice.
+
+        `contexts` is a frame, dicts, a dict of columns, or a dense or sparse 2-D array. A bad row,
+        counted from 0, stops them all. The share `explore` of the rows is spread over all the arms,
+        and the share `trial` over the arms that have no observation yet, if there are any.
+        """
+        shares, (arms, model, spec) = checked_shares(explore, trial), self._moment()
+        if spec.pair_features or type(self).select is not ContextualCore.select:
+            reason = "pair features" if spec.pair_features else "its own select"
+            raise TypeError(f"the policy has {reason}, so call select for each row")
+        table = Table(contexts, spec.features)
+        with self._drawing(table.rows) as lucks:
+            table.choose(batch := Batch(model, spec.terms(arms), *shares, lucks))
+        return Choices(batch.labels(arms), lucks, table.index)
+
+    @contextmanager
+    def _drawing(self, count: int) -> Iterator[Floats]:
+        """Give that many uniform numbers. If the caller fails, the stream is put back."""
+        before = Stream.from_state(self._stream_state())
+        try:
+            yield np.random.default_rng(self._draw_seed()).random(count)
+        except (TypeError, ValueError):
+            self._replace_stream(before)
+            raise
 
     def slate(
         self,
@@ -164,12 +261,16 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
         pairs: ArrayLike | None = None,
         confidence: float = 0.95,
     ) -> dict[ArmT, Prediction]:
-        """Give each eligible arm's mean reward and its interval. It draws no random number."""
+        """Give each eligible arm's mean reward and its interval. It draws no random number.
+
+        They are those of the reward itself, before any value multiplies it.
+        """
         z = -NormalDist().inv_cdf((1 - check.confidence(confidence)) / 2)
         arms, (means, deviations) = self._assess(context, among, exclude, pairs, None, False)
         scores = np.array([means, means - z * deviations, means + z * deviations])
-        if self._rule.bernoulli:
-            scores = np.exp(-np.logaddexp(0, -scores))
+        if self._rule.is_logistic:
+            is_revenue = self._rule.metric.family.has_amounts
+            scores = np.exp(scores if is_revenue else -np.logaddexp(0, -scores))
         scores = scores.clip(self._rule.metric.family.least, self._rule.metric.family.most)
         rows = zip(arms, *scores.tolist(), strict=True)
         return {arm: Prediction(mean, (low, high)) for arm, mean, low, high in rows}
@@ -184,20 +285,42 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
     ) -> None:
         """Learn as `update` would from each row. A bad row, counted from 0, stops them all.
 
-        `contexts` is a frame, dicts, a dict of columns or a 2-D array. `pairs` has each row's pair.
-        The rows may be in any order, since a logistic model takes them in a fixed random one.
-        Ctrl-C keeps the rows that have been learned.
+        `contexts` is as for `select_many`. `pairs` has each row's pair. The rows may be in any
+        order, since they are taken in a fixed random one. Ctrl-C keeps those that have been learned.
         """
         spec, width = self._rule, self._rule.pair_features
         columns = columns_of(contexts, "contexts")
-        inputs = spec.features._encode_all(columns, "the context", spare=width)
-        if width or pairs is not None:
-            checked = checked_pairs(pairs, width, 2)
-            if len(checked) != len(inputs):
-                raise ValueError(f"there are {len(inputs)} contexts, but {len(checked)} pairs")
-            inputs[:, -width:] = checked
-        order = _logged.learning_order(len(inputs)) if spec.bernoulli else None
-        self._update_many(inputs, arms, rewards, None, order)
+        encoded = spec.features._encode_all(columns, "the context", spare=width)
+        checked = checked_pairs(pairs, width, 2) if width or pairs is not None else None
+        if checked is not None and len(checked) != columns.rows:
+            raise ValueError(f"there are {columns.rows} contexts, but {len(checked)} pairs")
+        rows = self._checked_rows(columns.rows, arms, rewards)
+        if self._meet(encoded).features is not spec.features:
+            encoded = self.features._encode_all(columns, "the context", spare=width)
+        if checked is not None:
+            encoded.inputs[:, -width:] = checked
+        needs_mixing = spec.is_logistic or spec.options.get("detect_changes")
+        order = _logged.learning_order(columns.rows) if needs_mixing else None
+        self._learn_rows(encoded.inputs, *rows, None, order)
+
+    def _meet(self, encoded: Encoded) -> ContextualSpec:
+        """Count the unknown categories of rows that are to be learned, and admit the frequent."""
+        for (name, category), count in sorted(encoded.unknown.items(), key=lambda each: -each[1]):
+            self._newcomers.add(name, category, count)
+        self._admit_categories()
+        return self._rule
+
+    def _admit_categories(self) -> None:
+        """Give weights of their own to the categories that are due, as far as there is room."""
+        while due := self._newcomers.due():
+            arms, model, spec = self._moment()
+            counts, most = _growth.column_counts(model), spec.most_widths(len(arms))[0]
+            features = _growth.with_categories(spec.features, due, counts, most)
+            if features is spec.features or self._grow_to(spec, replace(spec, features=features)):
+                self._newcomers.settle(due)
+
+    def _grow_to(self, old: ContextualSpec, new: ContextualSpec) -> bool:
+        return self._grow(old, new, new.features._encoder, new.places_since(*old.stamps))
 
     def warm_start(
         self, log: _logged.Logged[ArmT], *, position_weights: Sequence[float] | None = None
@@ -213,32 +336,58 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
             weights = _logged.own_weights(log)
         else:
             weights = _logged.checked_weights(position_weights)
-        inputs, rewards = _logged.inputs_of(log, self._rule), _logged.rewards_of(log, self._rule)
+        encoded, rewards = _logged.inputs_of(log, self._rule), _logged.rewards_of(log, self._rule)
         own, rows = set(self.arms), _logged.learning_order(len(rewards))
         rows = rows[np.array([arm in own for arm in log.arms])[log.arm_indices[rows]]]
         if not len(rows):
             raise ValueError(f"the policy has none of the log's arms, such as {log.arms[0]!r}")
         arms = [log.arms[index] for index in log.arm_indices[rows].tolist()]
         exposures = _logged.exposures_of(log, weights)[rows]
-        for doubt in _logged.doubt_categories(log, self._rule):
+        _logged.refuse_misread(log, spec := self._rule)
+        checked = self._checked_rows(len(rows), arms, rewards[rows])
+        if self._meet(encoded).features is not spec.features:
+            encoded = _logged.inputs_of(log, self._rule)
+        for doubt in _logged.doubts(log, self._rule):
             warnings.warn(doubt, stacklevel=2)
-        self._update_many(inputs[rows], arms, rewards[rows], exposures, None)
+        self._learn_rows(encoded.inputs[rows], *checked, exposures, None)
 
-    def add_arm(self, arm: ArmT, features: Context | None = None) -> None:
+    def add_arm(
+        self, arm: ArmT, features: Context | None = None, *, value: float | None = None
+    ) -> None:
         """Add an untried arm at the end.
 
-        With items it needs its `features`, and starts from what similar items have earned.
+        With items it needs its `features`, and starts from what similar items have earned. A new
+        category among those gets weights of its own. With values it needs its `value`.
         """
-        label = arm_label(arm)
-        given = None if features is None else {label: features}
-        self._add_arm(label, self._rule.encode_items([label], given)[0])
+        label, spec = arm_label(arm), self._rule
+        given = {} if features is None else {label: features}
+        if value is not None and not spec.has_values:
+            raise ValueError("an arm's value is given, but the policy was made without values")
+        worth = checked_values({label: value})[label] if spec.has_values else 1
+        item = spec.encode_items([label], given)[0]
+        if spec.item_features is not None and (
+            unknown := unknown_categories(spec.item_features, [label], given)
+        ) and label not in self.arms:
+            seen = {each: self._newcomers.add(f"item {each[0]}", each[1], 1) for each in unknown}
+            self._admit_item_categories(seen)
+        while not self._add_arm(label, item, worth, spec):
+            spec = self._rule
+            item = spec.encode_items([label], given)[0]
+
+    def _admit_item_categories(self, seen: _growth.Sightings) -> None:
+        arms, model, spec = self._moment()
+        assert spec.item_features is not None
+        most = spec.most_widths(len(arms))[1]
+        features = _growth.with_item_categories(spec.item_features, seen, model.items(), most)
+        if features is not spec.item_features:
+            self._grow_to(spec, replace(spec, item_features=features))
 
     def remove_arm(self, arm: ArmT) -> None:
-        """Remove an arm. Shared weights keep what it has taught them. The last arm cannot be."""
+        """Remove an arm. Shared weights keep what it has taught them. A control must stay."""
         self._remove_arm(arm)
 
     def __repr__(self) -> str:
-        if "_rule" not in vars(self):
+        if self._spec is None:
             return object.__repr__(self)
         spec = self._rule
         extras = {"item_features": spec.item_features, "pair_features": spec.pair_features}
@@ -246,29 +395,37 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
         return call_text(self, f"<{len(self.arms)} arms>", {**spec.options, **options})
 
     def _describe(self) -> Body:
-        arms, model = self._snapshot()
+        arms, model, spec = self._moment()
         return {
-            "rule": self._rule.name,
-            "options": self._rule.describe(),
+            "rule": spec.name,
+            "options": spec.describe(),
+            "newcomers": list(self._newcomers.counts.copy().items()),
             "arms": list(arms),
             **_saving.describe(model),
             "stream": self._stream_state(),
         }
 
     def _resume(self, body: Body) -> None:
-        spec = checked_spec(body["rule"], body["options"])
+        spec = checked_spec(body["rule"], body["options"], arms := read_arms(body["arms"]))
         model, stream = _saving.interpret(body, spec), Stream.from_state(body["stream"])
-        self._begin(spec, read_arms(body["arms"]), model, stream)
+        self._begin(spec, arms, model, stream)
+        for key, count in body.get("newcomers", ()):
+            self._newcomers.counts[check.whole("a key", key, 0)] = check.whole("a count", count, 0)
 
 
-def checked_spec(name: str, saved: Body) -> ContextualSpec:
+def checked_spec(name: str, saved: Body, arms: Sequence[int | str]) -> ContextualSpec:
     """Specify a rule from its description, which is checked as its class's arguments are."""
     constructor: Callable[..., ContextualPolicy[int]] = rule_named(ContextualPolicy, name)
-    options = {**saved, "features": Features._from_description(saved["features"]), "items": None}
+    options: dict[str, Any] = {"detect_changes": False, **decode_options(saved), "items": None}
+    options["features"] = Features._from_description(saved["features"])
+    control = control_of(options.get("threshold"))
+    arm = control if control in arms else 0
     if saved["item_features"] is not None:
         options["item_features"] = Features._from_description(saved["item_features"])
-        options["items"] = {0: {}}
-    return constructor(1, **options)._rule
+        options["items"] = {arm: {}}
+    if "values" in saved:
+        options["values"] = {arm: 1}
+    return constructor([arm], **options)._rule
 
 
 def policy_of(

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from satcore import _checks as check
 from satcore._resumable import register
 from satcore._seeding import Seed
-from satcore._stats.families import ContextualFamily, family_named
+from satcore._stats.families import FamilyName, family_named
 from satcore.bandits._policy import Arms, ArmT
-from satcore.bandits._thresholds import RelativeThreshold
+from satcore.bandits._thresholds import Threshold, checked_threshold
 from satcore.contextual._columns import Context
 from satcore.contextual._features import Features
 from satcore.contextual._policy import ContextualPolicy
@@ -17,9 +17,10 @@ from satcore.contextual._policy import ContextualPolicy
 class ContextualSatThompson(ContextualPolicy[ArmT]):
     """Plays the best predicted arm if that reaches the threshold in this context, and else samples.
 
-    Sampling draws each arm's score from its posterior, as `ContextualThompson` does. A request that
-    settles needs no uncertainty, so it costs less and explores nothing. It has no proof.
-    `ContextualPolicy` describes the other options.
+    Sampling draws each arm's score from its posterior, narrowed to half its deviation. A request
+    that settles explores nothing. The threshold is a number, a `WithinBest` or an `AboveControl`;
+    the last two follow the arms' predictions for each context. It has no proof. `ContextualPolicy`
+    describes the other options.
 
     >>> policy = ContextualSatThompson(["coat", "hat"], 0.3, features=1, seed=0)
     >>> arms = ["coat", "coat", "hat", "hat"] * 20
@@ -31,19 +32,21 @@ class ContextualSatThompson(ContextualPolicy[ArmT]):
     def __init__(
         self,
         arms: Arms[ArmT],
-        threshold: float,
+        threshold: Threshold,
         *,
         features: Features | int,
         items: Mapping[ArmT, Context] | None = None,
         item_features: Features | int | None = None,
         pair_features: int = 0,
-        family: ContextualFamily = "bernoulli",
+        values: Mapping[ArmT, float] | None = None,
+        family: FamilyName = "bernoulli",
         prior_variance: float | None = None,
+        detect_changes: bool = True,
         seed: Seed = None,
     ) -> None:
-        level = checked_level(threshold, family)
-        model = features, items, item_features, pair_features, family, prior_variance
-        self._set_up(arms, {"threshold": level}, *model, seed)
+        level = checked_level(threshold, family, values is not None)
+        model = features, items, item_features, pair_features, values, family, prior_variance
+        self._set_up(arms, {"threshold": level}, *model, detect_changes, seed)
 
 
 @register
@@ -64,21 +67,23 @@ class ContextualThompson(ContextualPolicy[ArmT]):
         items: Mapping[ArmT, Context] | None = None,
         item_features: Features | int | None = None,
         pair_features: int = 0,
-        family: ContextualFamily = "bernoulli",
+        values: Mapping[ArmT, float] | None = None,
+        family: FamilyName = "bernoulli",
         prior_variance: float | None = None,
+        detect_changes: bool = True,
         seed: Seed = None,
     ) -> None:
-        model = features, items, item_features, pair_features, family, prior_variance
-        self._set_up(arms, {}, *model, seed)
+        model = features, items, item_features, pair_features, values, family, prior_variance
+        self._set_up(arms, {}, *model, detect_changes, seed)
 
 
 @register
 class LinUCB(ContextualPolicy[ArmT]):
     """Plays the largest mean score plus `alpha` standard deviations. A baseline.
 
-    With `family="gaussian"` and `prior_variance=1` it is the rule of Li, Chu, Langford and Schapire
-    2010, with a constant among the features. With the default model, an `alpha` of 1 gives up on
-    arms too soon. `ContextualPolicy` describes the other options.
+    With `family="gaussian"`, `prior_variance=1` and `detect_changes=False` it is the rule of Li,
+    Chu, Langford and Schapire 2010, with a constant among the features. With the default model, an
+    `alpha` of 1 gives up on arms too soon. `ContextualPolicy` describes the other options.
 
     >>> policy = LinUCB(["a", "b"], features=1, family="gaussian", prior_variance=1)
     >>> policy.update([1.0], "a", 0.0)
@@ -95,17 +100,20 @@ class LinUCB(ContextualPolicy[ArmT]):
         items: Mapping[ArmT, Context] | None = None,
         item_features: Features | int | None = None,
         pair_features: int = 0,
-        family: ContextualFamily = "bernoulli",
+        values: Mapping[ArmT, float] | None = None,
+        family: FamilyName = "bernoulli",
         prior_variance: float | None = None,
+        detect_changes: bool = True,
         seed: Seed = None,
     ) -> None:
-        model = features, items, item_features, pair_features, family, prior_variance
-        self._set_up(arms, {"alpha": check.real("alpha", alpha, 0, 1e6)}, *model, seed)
+        model = features, items, item_features, pair_features, values, family, prior_variance
+        self._set_up(arms, {"alpha": check.real("alpha", alpha, 0, 1e6)}, *model, detect_changes, seed)
 
 
-def checked_level(threshold: object, family: object) -> float:
-    if isinstance(threshold, RelativeThreshold):
-        raise TypeError(f"a contextual policy's threshold must be a number, not {threshold}")
-    level = check.real("threshold", threshold)
-    family_named(family, ContextualFamily).require_threshold(level, "family='gaussian'")
+def checked_level(threshold: object, family: object, has_values: bool) -> Threshold:
+    """Check a threshold. With values it is an amount, like that of revenue."""
+    level, own = checked_threshold(threshold), family_named(family)
+    if has_values and own.is_rate:
+        return check.real("threshold", level, 0) if isinstance(level, float) else level
+    own.require_threshold(level, "values=, family='revenue' or family='gaussian'")
     return level

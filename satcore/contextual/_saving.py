@@ -13,13 +13,21 @@ from satcore.contextual._spec import ContextualSpec
 
 
 def describe(model: Model) -> Body:
+    return {
+        **_describe_learned(model),
+        "items": model.items()[:, 1:].tolist() if model.shape["item"] else None,
+        **({"values": model.arm_values().tolist()} if model.has_values else {}),
+        **({} if model.amounts is None else {"amounts": _describe_learned(model.amounts)}),
+    }
+
+
+def _describe_learned(model: Model) -> Body:
     common, block = packings(model)
     counts = model.arm_counts().tolist()
     numbers = common.size + block.size * np.count_nonzero(counts)
     check.fits_in_memory(f"saving a model of {numbers:,} numbers", 40 * int(numbers))
     return {
         "counts": counts,
-        "items": model.items()[:, 1:].tolist() if model.shape["item"] else None,
         "common": _as_lists(common.parts(model.common_numbers())),
         "blocks": [
             _as_lists(block.parts(model.block_numbers(arm))) if count else None
@@ -29,20 +37,27 @@ def describe(model: Model) -> Body:
 
 
 def interpret(body: Body, spec: ContextualSpec) -> Model:
-    counts = check.reals("counts", body["counts"], 1, 0, 2.0**53)
-    items = np.zeros((len(counts), 0))
+    size = len(body["counts"])
+    items = np.zeros((size, 0))
     if spec.item_features is not None:
         given = check.reals("items", body["items"], 2, -1e12, 1e12, empty=True)
-        if given.shape != (len(counts), spec.item_features.width):
+        if given.shape != (size, spec.item_features.width):
             raise ValueError("its items do not fit its features")
-        items = np.column_stack([np.ones(len(counts)), given])
-    model = spec.new_model(items)
+        items = np.column_stack([np.ones(size), given])
+    model = spec.new_model(items, check.reals("values", body["values"], 1, 0) if spec.has_values else None)
+    _put_learned(model, body)
+    if model.amounts is not None:
+        _put_learned(model.amounts, body["amounts"])
+    return model
+
+
+def _put_learned(model: Model, body: Body) -> None:
+    counts = check.reals("counts", body["counts"], 1, 0, 2.0**53)
     common, block = packings(model)
     model.put_common(_numbers(common, body["common"]))
     for arm, (count, saved) in enumerate(zip(counts.tolist(), body["blocks"], strict=True)):
         if count:
             model.put_block(arm, count, _numbers(block, saved))
-    return model
 
 
 def _as_lists(parts: Mapping[str, Floats]) -> Body:

@@ -1,24 +1,37 @@
 """All that a contextual policy is besides its arms, what it has learned, and its stream."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, Self
 
 import numpy as np
 
 from satcore import _checks as check
+from satcore._core.contextual.context import Terms
+from satcore._core.contextual.encoding import is_missing
 from satcore._core.contextual.learning import new_model
 from satcore._core.contextual.model import WEIGHTS_LIMIT, Model, shape_of
+from satcore._core.contextual.projection import LONGEST_VECTOR
+from satcore._core.values import arm_label
 from satcore._memory import TooLargeError
 from satcore._state import Body
 from satcore._stats.families import Floats
 from satcore._stats.metrics import Metric
+from satcore.bandits._breakdown import Places
 from satcore.bandits._limits import weighs_costs
-from satcore.bandits._thresholds import encode_options
+from satcore.bandits._thresholds import Threshold, control_of, encode_options
 from satcore.contextual._columns import columns_of
 from satcore.contextual._features import Features, checked_features
+from satcore.contextual._growth import Stamp
 
 _MANY_CATEGORIES = 50
+_DEAREST = 1e50
+# Vectors that must be narrowed leave room for categories to grow, and keep at least 8 directions.
+_WEIGHTS_WITH_ROOM, _DIRECTIONS = 1536, (32, 28, 24, 20, 16, 12, 8)
+_MOST_GROWN_BYTES = 1 << 30  # of the weights that arms have of their own
 
 
 @dataclass(frozen=True)
@@ -27,8 +40,8 @@ class ContextualSpec:
 
     Attributes:
         name: The rule's name in the registry, which is that of its policy class.
-        options: `family` and `prior_variance`, and the rule's `threshold` or `alpha`; or those of
-            `Cheapest`.
+        options: `family`, `prior_variance` and `detect_changes`, the rule's `threshold` or `alpha`,
+            and `values` as True if the arms have any; or those of `Cheapest`.
         features: Those of a context.
         item_features: Those of an item, or None if each arm has a model of its own.
         pair_features: How many numbers belong to one context and one arm.
@@ -41,7 +54,7 @@ class ContextualSpec:
     pair_features: int
 
     @property
-    def threshold(self) -> float | None:
+    def threshold(self) -> Threshold | None:
         return self.options.get("threshold")
 
     @property
@@ -57,9 +70,20 @@ class ContextualSpec:
         return Metric.of_rule(self.options)
 
     @property
-    def bernoulli(self) -> bool:
+    def is_logistic(self) -> bool:
         """Whether the model is logistic. That of a rule with costs is always linear."""
-        return self.metric.family.is_rate and not weighs_costs(self.options)
+        family = self.metric.family
+        return (family.is_rate or family.has_amounts) and not weighs_costs(self.options)
+
+    @property
+    def has_values(self) -> bool:
+        return bool(self.options.get("values"))
+
+    def terms(self, arms: Sequence[int | str], threshold: Threshold | None = None) -> Terms:
+        """Give the rule's terms for a model with those arms, at its own threshold or at another."""
+        threshold = self.threshold if threshold is None else threshold
+        control = control_of(threshold)
+        return threshold, self.alpha, arms.index(control) if control in arms else -1
 
     @property
     def input_width(self) -> int:
@@ -87,12 +111,55 @@ class ContextualSpec:
         self.require_room(len(arms), 1 + self.item_features.width)
         return encode_items(self.item_features, arms, items or {})
 
-    def new_model(self, items: Floats) -> Model:
+    def new_model(self, items: Floats, values: Floats | None = None) -> Model:
         """Make a model that has learned nothing, with an arm for each row of `items`."""
         self.require_room(*items.shape)
-        sizes = 1 + self.features.width, items.shape[1], self.pair_features
-        variance = self.options["prior_variance"] or 0
-        return new_model(Model(*sizes, self.bernoulli, variance, self.features._is_unscaled), items)
+        return self.model_of_width(1 + self.features.width, items, values)
+
+    def model_of_width(self, context: int, items: Floats, values: Floats | None = None) -> Model:
+        """Do the same for an earlier state of the features."""
+        sizes, variance = (context, items.shape[1], self.pair_features), self.options["prior_variance"]
+        has_amounts, is_unscaled = self.metric.family.has_amounts, self.features._is_unscaled
+        model = Model(*sizes, self.is_logistic, variance or 0, is_unscaled, has_amounts)
+        model.detects_changes = bool(self.options.get("detect_changes"))
+        new_model(model, items)
+        if values is not None:
+            model.put_values(np.ascontiguousarray(values))
+        return model
+
+    @property
+    def weights(self) -> int:
+        """Those of the model's largest Gaussian."""
+        item = 1 if self.item_features is None else 1 + self.item_features.width
+        return (1 + self.features.width) * item + self.pair_features
+
+    def narrowed_to_fit(self) -> Self:
+        """Give long vectors fewer entries if the model would otherwise be too large."""
+        if self.weights <= WEIGHTS_LIMIT:
+            return self
+        for directions in _DIRECTIONS:
+            items = self.item_features and self.item_features._narrowed(directions)
+            narrow = replace(self, features=self.features._narrowed(directions), item_features=items)
+            if narrow.weights <= _WEIGHTS_WITH_ROOM:
+                break
+        return narrow
+
+    @property
+    def stamps(self) -> tuple[Stamp, Stamp]:
+        return Stamp.of(self.features), Stamp.of(self.item_features)
+
+    def places_since(self, context: Stamp, item: Stamp) -> tuple[Places, int, Places, int]:
+        """Say how a model moves to these features from an earlier state, as `regrown` takes it."""
+        context_now, item_now = self.stamps
+        places = context.places_in(self.features), item.places_in(self.item_features)
+        return places[0], context_now.width, places[1], item_now.width
+
+    def most_widths(self, arms: int) -> tuple[int, int]:
+        """Give the widths up to which either the context's features or an item's may grow."""
+        room = WEIGHTS_LIMIT - self.pair_features
+        if self.item_features is None:
+            return min(room, int((_MOST_GROWN_BYTES / 16 / arms) ** 0.5)) - 1, 0
+        return room // (1 + self.item_features.width) - 1, room // (1 + self.features.width) - 1
 
     def require_room(self, arms: int, item_width: int) -> None:
         """Refuse a model that is too large, with its size and the likely cause."""
@@ -123,6 +190,11 @@ class ContextualSpec:
             )
         if self.item_features is None:
             return "use fewer features or arms, or share one model through items"
+        if self.features._is_unscaled and self.features.width > max(_DIRECTIONS):
+            return (
+                "if the context is an embedding, give features=Features.from_sample(contexts) with "
+                "some typical ones, from which its leading directions are found"
+            )
         return "it has one for each product of a context's number and an item's, so use fewer"
 
 
@@ -139,7 +211,7 @@ def item_features_of(items: object, item_features: object, may_scale: bool) -> F
         raise TypeError(f"items must map each arm to its features, not be a {type(items).__name__}")
     if item_features is not None:
         features = checked_features("item_features", item_features)
-        if may_scale and features._is_unscaled and items and features.width < WEIGHTS_LIMIT:
+        if may_scale and features._is_unscaled and items and features.width <= LONGEST_VECTOR:
             return features._scaled_to(encode_items(features, list(items), items)[:, 1:])
         return features
     if not items:
@@ -161,3 +233,34 @@ def encode_items(
         except (TypeError, ValueError) as error:
             raise type(error)(f"arm {arm!r}: {error}") from None
     return rows
+
+
+def unknown_categories(
+    features: Features, arms: Iterable[int | str], items: Mapping[Any, object]
+) -> Counter[tuple[str, str]]:
+    """Count the categories of those arms that have no column. It skips an arm with bad features."""
+    found = Counter[tuple[str, str]]()
+    for arm in arms if features.categories else ():
+        with suppress(KeyError, TypeError, ValueError):
+            found.update(features._item_encoder.unknown_in(items[arm]))
+    return found
+
+
+def checked_values(values: object, arms: Sequence[int | str] | None = None) -> dict[int | str, float]:
+    """Check a mapping from arms to values, or a pandas series. Any `arms` must all have one."""
+    if not hasattr(values, "items"):
+        raise TypeError(
+            f"values must map each arm to its value, as in {{'kite': 12.0}}, not be a "
+            f"{type(values).__name__}"
+        )
+    checked: dict[int | str, float] = {}
+    for arm, value in values.items():
+        if (label := arm_label(arm)) in checked:
+            raise ValueError(f"the arm {label!r} is repeated")
+        if is_missing(value):
+            raise ValueError(f"the value of {label!r} is missing")
+        number = float(value) if isinstance(value, Decimal) else value
+        checked[label] = check.real(f"the value of {label!r}", number, 0, _DEAREST)
+    if lacking := [arm for arm in arms or () if arm not in checked]:
+        raise ValueError(f"the value of {lacking[0]!r} is missing")
+    return checked

@@ -1,7 +1,5 @@
 """The settings that every evaluator has, checked."""
 
-import os
-import sys
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -11,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
-from satcore._memory import length, read_list
+from satcore._memory import length, read_list, usable_cores
 from satcore._seeding import Seed, entropy_from
 from satcore.evaluation._progress import Progress
 
@@ -54,16 +52,10 @@ class Plan:
             runs,
             entropy_from(seed),
             _steps(_DEFAULT_CHECKPOINTS if checkpoints is None else checkpoints, horizon, runs),
-            _usable_cores() if workers is None else check.whole("workers", workers, 1),
+            usable_cores() if workers is None else check.whole("workers", workers, 1),
             executor,
             progress,
         )
-
-
-def _usable_cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _steps(checkpoints: int | Iterable[int], horizon: int, runs: int) -> NDArray[np.int64]:

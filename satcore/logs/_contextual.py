@@ -39,7 +39,7 @@ def inputs_for(log: Log[int | str], policy: ContextualPolicy[Any]) -> Floats:
             "the policy has pair features, and a log has those of the shown arm only: give "
             "estimate an array of each row's probability"
         )
-    return _logged.inputs_of(log, policy._rule)
+    return _logged.inputs_of(log, policy._rule).inputs
 
 
 def positions_in(log: Log[int | str], arms: Sequence[int | str]) -> NDArray[np.int32]:
@@ -65,9 +65,9 @@ def replay_contextual(
         replay_by_kernel(player._router, arms, rewards, matched, inputs[rows])
         return matched, player
     if runs_compiled(player):
-        (labels, model), stream = player._snapshot(), Stream.from_state(player._stream_state())
+        (labels, model, _), stream = player._moment(), Stream.from_state(player._stream_state())
         matched = replay_rows(
-            model, spec.threshold, spec.alpha, stream, inputs[rows], arms, rewards
+            model, spec.terms(labels), stream, inputs[rows], arms, rewards
         )
         learned = type(player).__new__(type(player))._begin(spec, labels, model, stream)
         vars(learned).update(vars(player))
@@ -90,7 +90,7 @@ def judge(log: Log[int | str], policy: ContextualPolicy[Any], rewards: Floats | 
     """
     spec, inputs = policy._rule, inputs_for(log, policy)
     router = deepcopy(policy) if isinstance(policy, ContextualCheapest) else None
-    arms, model = policy._snapshot() if router is None else (router.arms, None)
+    arms, model = policy._moment()[:2] if router is None else (router.arms, None)
     items = np.zeros((len(arms), 0)) if model is None else model.items()
     positions, found, shares = positions_in(log, arms), np.zeros((3, len(log))), np.zeros(len(arms))
     order = _logged.learning_order(len(log))
@@ -106,7 +106,7 @@ def judge(log: Log[int | str], policy: ContextualPolicy[Any], rewards: Floats | 
         if router is not None:
             chances, by_arm, *predicted = _judge_router(router, *rows)
         elif model is not None:
-            chances, by_arm, *predicted = judge_rows(model, spec.threshold, spec.alpha, *rows)
+            chances, by_arm, *predicted = judge_rows(model, spec.terms(arms), *rows)
         found[:, fold], shares = [chances, *predicted], shares + by_arm
     played = [
         arm for arm, share in zip(arms, shares, strict=True) if share > _NEGLIGIBLE * len(log)
@@ -133,8 +133,8 @@ def is_fit_of(log: Log[int | str], policy: ContextualPolicy[Any], tolerance: flo
 
     `tolerance` is a share of the squared distance between the fits of the log's two halves.
     """
-    spec, (arms, model) = policy._rule, policy._snapshot()
-    if spec.bernoulli and not 0 <= log.rewards.min() <= log.rewards.max() <= 1:
+    arms, model, spec = policy._moment()
+    if not spec.metric.family.least <= log.rewards.min() <= log.rewards.max() <= spec.metric.family.most:
         return False
     positions, inputs = positions_in(log, arms), inputs_for(log, policy)
     rows = _logged.learning_order(len(log))

@@ -137,7 +137,7 @@ def _appeal(
     options = {"family": "bernoulli", "prior_variance": None}
     spec = ContextualSpec("", options, Features._fitted(columns), None, size)
     model = spec.new_model(np.zeros((len(log.arms), 0)))
-    inputs = spec.features._encode_all(columns, "the log", spare=size)
+    inputs = spec.features._encode_all(columns, "the log", spare=size).inputs
     inputs[np.arange(len(slots)), slots - size] = 1
     order, arms = learning_order(len(slots)), np.asarray(log.arm_indices, np.int32)
     clicks = log.rewards if log.rewards.max() <= 1 else np.sign(log.rewards)

@@ -10,4 +10,4 @@ ctypedef struct Accuracy:
 
 cdef Accuracy FINE, SERVED
 
-cdef void list_win_chances(Scores scores, Accuracy accuracy) noexcept nogil
+cdef void list_win_chances(Scores scores, double spread, Accuracy accuracy) noexcept nogil

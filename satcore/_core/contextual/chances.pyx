@@ -19,14 +19,17 @@ cdef enum:
     MOST_LEVELS = 200
 
 
-cdef void list_win_chances(Scores scores, Accuracy accuracy) noexcept nogil:
-    """List the candidates that have a chance, with chances that add up to 1."""
+cdef void list_win_chances(Scores scores, double spread, Accuracy accuracy) noexcept nogil:
+    """List the candidates that have a chance, with chances that add up to 1.
+
+    A draw's deviation is `spread` times its score's.
+    """
     cdef double levels[MOST_LEVELS]
     cdef double below[MOST_LEVELS]  # the chance that the winning draw is below each level
-    cdef double reach = accuracy.deviations
+    cdef double reach = spread * accuracy.deviations
     scores.fill_deviations()
     levels[0] = vectors.largest(scores.means, scores.deviations, -reach / 1.5, scores.padded)
-    levels[1] = vectors.largest(scores.means, scores.deviations, reach + 1, scores.padded)
+    levels[1] = vectors.largest(scores.means, scores.deviations, reach + spread, scores.padded)
     below[0], below[1] = 0, 1
     if accuracy.neglected < 1e-3:
         levels[0] = vectors.largest(scores.means, scores.deviations, -reach, scores.padded)
@@ -36,18 +39,18 @@ cdef void list_win_chances(Scores scores, Accuracy accuracy) noexcept nogil:
     if scores.choices <= 1:
         scores.chances[0] = 1
         return
-    gather(scores)
+    gather(scores, spread)
     share_cells(scores, levels, below, cut_cells(scores, accuracy, levels, below))
 
 
-cdef void gather(Scores scores) noexcept nogil:
+cdef void gather(Scores scores, double spread) noexcept nogil:
     """Put the listed candidates' means and inverse deviations side by side, in the spare arrays."""
     cdef double* means = scores.spare
     cdef double* inverses = means + scores.capacity
     cdef Arm i
     for i in range(scores.choices):
         means[i] = scores.means[scores.places[i]]
-        inverses[i] = scores.deviations[scores.places[i]]
+        inverses[i] = spread * scores.deviations[scores.places[i]]
     for i in range(scores.choices):
         inverses[i] = 1 / inverses[i]
     pad(scores)
@@ -55,7 +58,7 @@ cdef void gather(Scores scores) noexcept nogil:
 
 cdef inline void pad(Scores scores) noexcept nogil:
     cdef Arm i
-    for i in range(scores.choices, rounded_up(scores.choices, 4)):
+    for i in range(scores.choices, rounded_up(scores.choices, 8)):
         scores.spare[i], scores.spare[scores.capacity + i] = DROPPED, 1
 
 
@@ -72,7 +75,7 @@ cdef void leave_out(Scores scores, double level, double reach) noexcept nogil:
 
 cdef inline double fill_cdfs(Scores scores, double* cdfs, double level) noexcept nogil:
     return vectors.normal_cdfs(
-        cdfs, scores.spare, scores.spare + scores.capacity, rounded_up(scores.choices, 4), level
+        cdfs, scores.spare, scores.spare + scores.capacity, rounded_up(scores.choices, 8), level
     )
 
 
@@ -103,7 +106,7 @@ cdef int cut_cells(Scores scores, Accuracy accuracy, double* levels, double* bel
 
 cdef void share_cells(Scores scores, const double* levels, const double* below,
                       int cells) noexcept nogil:
-    cdef Py_ssize_t i, size = rounded_up(scores.choices, 4)
+    cdef Py_ssize_t i, size = rounded_up(scores.choices, 8)
     cdef double* before = scores.spare + 2 * scores.capacity
     cdef double* after = before + scores.capacity
     cdef double growth, unshared = 0

@@ -3,6 +3,7 @@
 A context may be personal data, so no message repeats a value: it names the feature and the type.
 """
 
+import json
 import unicodedata
 from reprlib import repr as brief
 
@@ -18,6 +19,7 @@ from cpython.object cimport PyObject
 from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan
 from libc.string cimport memset
 
+from satcore._core.contextual.projection cimport Projection
 from satcore._core.contextual.vectors cimport vectors
 
 cnp.import_array()
@@ -47,7 +49,7 @@ cpdef str category_of(object value):
     return None
 
 
-cdef inline str folded(str text):
+cpdef str folded(str text):
     """Give the spelling that texts share if they differ only in case or width."""
     if text.isascii():
         return text.lower()
@@ -92,12 +94,21 @@ cpdef double number_of(object value, str name) except? -1:
     raise TypeError(f"the feature {name!r} must be a number, not {type_of(value)}")
 
 
+cpdef bint is_vector(object value) except -1:
+    return hasattr(value, "__len__") and not isinstance(value, (str, bytes))
+
+
 def plain_value(value):
-    """Give a value that has been encoded as JSON and CSV can hold it. A missing one is None."""
+    """Give a value that has been encoded as JSON and CSV can hold it. A missing one is None.
+
+    A vector is the text of a JSON list.
+    """
     if is_missing(value):
         return None
     if isinstance(value, str):
         return str.__str__(value)
+    if is_vector(value):
+        return json.dumps(np.asarray(value, float).tolist())
     return int(value) if isinstance(value, (int, np.integer, np.bool_)) else float(value)
 
 
@@ -124,64 +135,84 @@ cdef Py_ssize_t rows_of(object array) noexcept:
 cdef class Encoder:
     """A number becomes one centred, scaled and clipped entry, and a category a 1 among zeros.
 
-    `fills` has the number that a missing one stands for, or None for its centre.
+    A vector becomes its clipped entries along some directions. `fields` has a `Field` for each
+    name. Columns that none of them fills are 0.
     """
 
-    def __cinit__(self, tuple names not None, centres, scales, limits, fills, categories,
-                  str subject not None):
-        self.names, self.subject, self.categories, self.width = names, subject, [], 1
-        self.places = {name: i for i, name in enumerate(names)}
-        self.centres, self.factors = np.array(centres, float), 1 / np.array(scales, float)
-        self.limits, starts = np.fmin(np.array(limits, float), LARGEST_ENTRY), []
-        for levels in categories:
-            starts.append(self.width)
-            self.categories.append(None if levels is None else {
-                level: self.width + 1 + i for i, level in enumerate(levels)
-            })
-            self.width += 1 if levels is None else 1 + len(self.categories[len(starts) - 1])
-            if levels is not None and len(levels) != len(self.categories[len(starts) - 1]):
-                raise ValueError("a category is repeated")
-        if set(map(len, (self.places, starts, centres, scales, limits, fills))) != {len(names)}:
-            raise ValueError("each feature needs a name of its own, a centre and a scale")
-        self.starts = np.array(starts, np.intp)
-        self.is_number = bytes([levels is None for levels in self.categories])
-        self.all_numbers, self.last_keys = all(self.is_number), list(names)
+    def __cinit__(self, fields, Py_ssize_t width, str subject not None):
+        fields = tuple(fields)
+        self.names, self.width, self.subject = tuple([f.name for f in fields]), width, subject
+        self.places, self.last_keys = {n: i for i, n in enumerate(self.names)}, list(self.names)
+        if len(self.places) != len(fields) or width < 1:
+            raise ValueError("each feature needs a name of its own")
+        self.categories = [None if f.categories is None else dict(f.categories) for f in fields]
+        self.projections = [f.projection for f in fields]
+        self.starts = np.array([f.column for f in fields], np.intp)
+        self.parts = np.array([f.part for f in fields], np.intp)
+        self.centres = np.array([f.centre for f in fields], float)
+        self.factors = 1 / np.array([f.scale for f in fields], float)
+        self.limits = np.fmin(np.array([f.limit for f in fields], float), LARGEST_ENTRY)
+        self.is_number = bytes([f.categories is None and f.projection is None for f in fields])
+        self.all_numbers = all(self.is_number) and np.array_equal(self.starts, range(1, width))
+        self.has_vectors = any(self.projections)
         self.spellings = [None if each is None else spellings_of(each) for each in self.categories]
-        blanks = np.array([levels is not None for levels in self.categories], float)
+        blanks = np.array([each is not None for each in self.categories], float)
         cdef Py_ssize_t place
-        for place, fill in enumerate(fills):
-            if fill is not None:
-                entry = (fill - self.centres[place]) * self.factors[place]
+        cdef Projection projection
+        for place, field in enumerate(fields):
+            projection, columns = self.projections[place], [self.starts[place]]
+            columns += (self.categories[place] or {}).values()
+            if projection is not None:
+                columns.append(self.starts[place] + projection.width - 1)
+            if not 0 < min(columns) <= max(columns) < width or not (
+                -1 <= self.parts[place] < (0 if projection is None else projection.size)
+            ):
+                raise ValueError(f"the feature {field.name!r} does not fit its columns")
+            if field.fill is not None:
+                entry = (field.fill - self.centres[place]) * self.factors[place]
                 blanks[place] = min(max(entry, -self.limits[place]), self.limits[place])
         self.blanks, self.any_blanks = blanks, blanks.any()
+        if self.has_vectors and len(set(self.projections)) == 1:
+            self.whole = self.projections[0]
 
-    cdef int encode(self, object context, double* out) except -1:
+    cdef list encode(self, object context, double* out):
         cdef Py_ssize_t feature = 0, size = len(self.names)
-        cdef const double* numbers
+        cdef list unknown = None
+        if self.all_numbers and holds_doubles(context, 1) and rows_of(context) == size and (
+            self.encode_numbers(entries_of(context), out)
+        ):
+            return None
+        out[0] = 1
+        memset(out + 1, 0, (self.width + 3) * sizeof(double))
+        if self.whole is not None and isinstance(context, np.ndarray) and context.dtype != object:
+            (<Projection>self.whole).add(context, out + self.starts[0])
+        elif type(context) is not dict and not hasattr(context, "keys"):
+            for value in self.in_order(context):
+                unknown = self.put(feature, value, out, unknown)
+                feature += 1
+        else:
+            for feature in range(size if self.any_blanks else 0):
+                out[self.starts[feature]] = self.blanks[feature]
+            unknown = self.put_all(context if type(context) is dict else dict(context), out)
+        if self.has_vectors:
+            self.clip_vectors(out)
+        return unknown
+
+    cdef inline bint encode_numbers(self, const double* numbers, double* out) noexcept nogil:
+        """Encode a context of plain numbers, unless one of them is missing or out of range."""
+        cdef Py_ssize_t size = self.width - 1
         out[0] = 1
         memset(out + self.width, 0, 4 * sizeof(double))
-        if self.all_numbers and holds_doubles(context, 1) and rows_of(context) == size and size:
-            numbers = entries_of(context)
-            scale_all(out + 1, numbers, &self.centres[0], &self.factors[0], size)
-            if vectors.dot(out, out, self.width) < LARGEST_ENTRY * LARGEST_ENTRY:
-                clip_all(out + 1, &self.limits[0], size)
-                return 0
-        memset(out + 1, 0, (self.width - 1) * sizeof(double))
-        if type(context) is not dict and not hasattr(context, "keys"):
-            for value in self.in_order(context):
-                self.put(feature, value, out)
-                feature += 1
-            return 0
-        for feature in range(size if self.any_blanks else 0):
-            out[self.starts[feature]] = self.blanks[feature]
-        return self.put_all(context if type(context) is dict else dict(context), out)
+        return not size or vectors.standardise(out + 1, numbers, &self.centres[0], &self.factors[0],
+                                               &self.limits[0], LARGEST_ENTRY, size)
 
-    cdef int put_all(self, dict context, double* out) except -1:
+    cdef list put_all(self, dict context, double* out):
         """Write a dict's values. Most requests have the last one's keys, as the same objects."""
         cdef Py_ssize_t feature = -1, position = 0, size = len(self.names)
         cdef PyObject* key
         cdef PyObject* value
         cdef double entry
+        cdef list unknown = None
         with cython.critical_section(context):
             while PyDict_Next(context, &position, &key, &value):
                 feature += 1
@@ -197,8 +228,8 @@ cdef class Encoder:
                     feature = self.place_of(name)
                     if type(name) is str:
                         self.last_keys[feature] = name
-                self.put(feature, given, out)
-        return 0
+                unknown = self.put(feature, given, out, unknown)
+        return unknown
 
     cpdef Py_ssize_t place_of(self, name) except -1:
         place = self.places.get(name)
@@ -224,6 +255,10 @@ cdef class Encoder:
             given = f"an array of shape {context.shape}" if is_array else type_of(context)
             raise TypeError(f"{self.subject} must be a mapping or a 1-D array, not {given}")
         cdef Py_ssize_t size = len(self.names)
+        if size == 1 and self.has_vectors and len(context) and not (
+            is_vector(context[0]) or context[0] is None
+        ):
+            return [context]  # The only feature is a vector, and this is that vector.
         values = context[:size + 1].tolist() if is_array else list(context[:size + 1])
         if len(values) != size:
             where = f"it lacks {self.names[len(values)]!r}" if len(values) < size else (
@@ -232,11 +267,25 @@ cdef class Encoder:
             raise ValueError(f"{self.subject} needs {size} values, but has {len(context)}: {where}")
         return values
 
-    cdef int put(self, Py_ssize_t feature, object value, double* out) except -1:
+    def copy_of(self, context):
+        """Copy a context that has been encoded, so that its caller may change or reuse it."""
+        if not hasattr(context, "keys"):
+            values = self.in_order(context)
+            return [copy_of(each) for each in values] if self.has_vectors else values
+        if self.has_vectors:
+            return {name: copy_of(value) for name, value in dict(context).items()}
+        return dict(context)
+
+    cdef list put(self, Py_ssize_t feature, object value, double* out, list unknown):
+        """Write one value. It gives `unknown`, with the value's category if that is unknown."""
         if self.categories[feature] is None:
-            if type(value) is float:
-                return self.put_number(feature, PyFloat_AS_DOUBLE(value), out)
-            return self.put_number(feature, number_of(value, self.names[feature]), out)
+            if self.is_number[feature] or self.parts[feature] >= 0:
+                self.put_number(feature, PyFloat_AS_DOUBLE(value) if type(value) is float else (
+                    number_of(value, self.names[feature])
+                ), out)
+            elif not is_missing(value):
+                (<Projection>self.projections[feature]).add(value, out + self.starts[feature])
+            return unknown
         cdef dict columns = self.categories[feature]
         column = columns.get(value) if type(value) is str else None
         if column is None and not is_missing(value):
@@ -249,12 +298,18 @@ cdef class Encoder:
             column = columns.get(category)
             if column is None:
                 column = (<dict>self.spellings[feature]).get(folded(category))
+            if column is None:
+                unknown = [*(unknown or ()), (self.names[feature], category)]
         out[self.starts[feature]] = column is None
         if column is not None:
             out[<Py_ssize_t>column] = 1
-        return 0
+        return unknown
 
     cdef inline int put_number(self, Py_ssize_t feature, double value, double* out) except -1:
+        if self.parts[feature] >= 0:
+            return (<Projection>self.projections[feature]).add_part(
+                self.parts[feature], value, out + self.starts[feature]
+            )
         cdef double entry = (value - self.centres[feature]) * self.factors[feature]
         if isnan(value):
             entry = self.blanks[feature]
@@ -263,9 +318,18 @@ cdef class Encoder:
             if isfinite(value):
                 limit = f"within {LARGEST_ENTRY:g} scales of its centre"
             raise ValueError(f"the feature {self.names[feature]!r} must be {limit}")
-        clip_all(&entry, &self.limits[feature], 1)
-        out[self.starts[feature]] = entry
+        out[self.starts[feature]] = min(max(entry, -self.limits[feature]), self.limits[feature])
         return 0
+
+    cdef void clip_vectors(self, double* out) noexcept:
+        cdef Py_ssize_t j, feature = 0
+        cdef double limit
+        cdef Projection projection
+        while feature < len(self.names):
+            projection, limit = self.projections[feature], self.limits[feature]
+            for j in range(0 if projection is None else projection.width):
+                out[self.starts[feature] + j] = min(max(out[self.starts[feature] + j], -limit), limit)
+            feature += projection.size if self.parts[feature] == 0 else 1
 
     def encode_one(self, context):
         entries = np.empty(self.width + 4)
@@ -273,36 +337,51 @@ cdef class Encoder:
         self.encode(context, &view[0])
         return entries[:self.width]
 
-    def encode_column(self, Py_ssize_t feature, values, double[:, ::1] rows not None):
-        """Write one feature's entries into rows of zeros. A bad row is named, counted from 0."""
-        cdef Py_ssize_t row = 0
-        if not 0 <= feature < len(self.names) or len(values) != rows.shape[0] or (
-            rows.shape[1] < self.width
+    def unknown_in(self, context):
+        """List the features' names and the categories of a context that are taken for "other"."""
+        cdef double[::1] entries = np.empty(self.width + 4)
+        return self.encode(context, &entries[0]) or []
+
+    def encode_columns(self, columns, double[:, ::1] rows not None, Py_ssize_t first_row):
+        """Write each feature's column of values into rows of zeros.
+
+        It counts the unknown categories, by feature and category. A bad row is named, counted from
+        `first_row`.
+        """
+        cdef Py_ssize_t feature, row = 0
+        cdef dict counts = {}
+        cdef list unknown
+        cdef bint plain
+        columns = tuple(columns)
+        if len(columns) != len(self.names) or rows.shape[1] < self.width or any(
+            [len(values) != rows.shape[0] for values in columns]
         ):
-            raise ValueError("the column does not fit the rows")
-        cdef bint plain = self.categories[feature] is None and holds_doubles(values, 1)
+            raise ValueError("the columns do not fit the rows")
         try:
-            for row in range(rows.shape[0]):
-                if plain:
-                    self.put_number(feature, entries_of(values)[row], &rows[row, 0])
-                else:
-                    self.put(feature, values[row], &rows[row, 0])
+            for feature, values in enumerate(columns):
+                plain = (self.is_number[feature] or self.parts[feature] >= 0) and (
+                    holds_doubles(values, 1)
+                )
+                for row in range(rows.shape[0]):
+                    if plain:
+                        self.put_number(feature, entries_of(values)[row], &rows[row, 0])
+                        continue
+                    unknown = self.put(feature, values[row], &rows[row, 0], None)
+                    if unknown is not None:
+                        counts[unknown[0]] = counts.get(unknown[0], 0) + 1
                     PyErr_CheckSignals()
+                PyErr_CheckSignals()
         except (TypeError, ValueError) as error:
-            raise type(error)(f"row {row}: {error}") from None
+            raise type(error)(f"row {first_row + row}: {error}") from None
+        for row in range(rows.shape[0]):
+            rows[row, 0] = 1
+            if self.has_vectors:
+                self.clip_vectors(&rows[row, 0])
+        return counts
 
 
-cdef inline void scale_all(double* out, const double* numbers, const double* centres,
-                           const double* factors, Py_ssize_t size) noexcept:
-    cdef Py_ssize_t i
-    for i in range(size):
-        out[i] = (numbers[i] - centres[i]) * factors[i]
-
-
-cdef inline void clip_all(double* entries, const double* limits, Py_ssize_t size) noexcept:
-    cdef Py_ssize_t i
-    for i in range(size):
-        entries[i] = min(max(entries[i], -limits[i]), limits[i])
+cdef object copy_of(object value):
+    return np.array(value, float) if is_vector(value) else value
 
 
 cdef object read_pairs_of(object pairs, Py_ssize_t width, object among):

@@ -10,8 +10,8 @@ def learn_rows(
     inputs: NDArray[np.float64],
     rewards: NDArray[np.float64],
     exposures: NDArray[np.float64],
+    is_new: NDArray[np.uint8] | None = None,
 ) -> NDArray[np.float64]: ...
 def add_sites(
     model: Model, arms: NDArray[np.int32], inputs: NDArray[np.float64], sites: NDArray[np.float64]
 ) -> None: ...
-def decay(model: Model, factor: float) -> None: ...

@@ -1,33 +1,38 @@
-"""Teaches a model its rewards, one at a time or in batches, and lets it forget them.
+"""Teaches a model its rewards, one at a time or in batches.
 
 A reward's update is of rank one, and is exact for its site. Now and then the prior is fitted again,
 and solving.pyx then solves the model from its sites' sums.
 
-Many shared weights make that update slow, so `learn_rows` takes long batches in runs. In a run, an
-arm's own weights are still updated by rank one, while the shared ones follow as held.pyx says. The
-shared sums are added in bulk, and the model is solved at the run's end.
+Many shared weights make that update slow. An arm's own weights are then still updated by rank one,
+while the shared ones follow as held.pyx says.
 """
 
 import numpy as np
 
-from satcore._core.contextual.solving import solve, solve_later
+from satcore._core.contextual.solving import solve
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy
 
 from satcore._core.contextual.algebra cimport multiply, shrink
-from satcore._core.contextual.held cimport Held, can_hold, hold_row, is_stale
+from satcore._core.contextual.changes cimport watch
+from satcore._core.contextual.held cimport (
+    add_shared_site,
+    can_hold,
+    catch_up,
+    held_variance,
+    hold_row,
+    is_stale,
+    note_diagonal,
+    start_holding,
+)
 from satcore._core.contextual.likelihood cimport linear_site, logistic_site
 from satcore._core.contextual.model cimport Block, Shape, block_of, require_arm, scaled
 from satcore._core.contextual.prior cimport start_prior
-from satcore._core.contextual.products cimport (
-    Products,
-    add_product,
-    finish_products,
-    start_products,
-)
+from satcore._core.contextual.scores cimport summarise_arm
 from satcore._core.contextual.solving cimport WORK_BUDGET, is_solved, refit
 from satcore._core.contextual.vectors cimport vectors
+from satcore._core.structures cimport NO_ARM
 
 # The model is solved again when its observations have grown by this share, and by at least 10; or
 # after this many, unless solving would then take over a twentieth of the time.
@@ -35,7 +40,14 @@ cdef double GROWTH = 1.0 / 7
 cdef double MOST_UPDATES = 16384
 # An update that narrows a score's variance by more than this factor loses too many digits.
 cdef double SHARPEST_UPDATE = 1e5
-cdef Py_ssize_t FEWEST_SHARED_FOR_RUNS = 48  # with fewer shared weights, rank one is about as fast
+
+
+# One reward, and how it is to be learned.
+ctypedef struct Row:
+    Arm arm
+    const double* input
+    double reward, exposure
+    bint may_hold, is_watched
 
 
 def new_model(Model model not None, const double[:, ::1] items not None):
@@ -43,15 +55,25 @@ def new_model(Model model not None, const double[:, ::1] items not None):
     if model.size or items.shape[1] != model.shape.item:
         raise ValueError("the items do not fit the model")
     cdef Py_ssize_t i
+    start_posterior(model)
+    if model.amounts is not None:
+        model.amounts.detects_changes = model.detects_changes
+        start_posterior(model.amounts)
+    model.reserve(items.shape[0])
+    for i in range(items.shape[0]):
+        model.append(&items[i, 0] if model.shape.item else NULL, 1)
+    return model
+
+
+cdef void start_posterior(Model model) noexcept:
+    cdef Py_ssize_t i
     start_prior(model)
     for i in range(model.shape.shared):
         model.shared.covariance[i * (model.shape.shared_stride + 1)] = (
             model.shared_prior_variance[i]
         )
-    model.reserve(items.shape[0])
-    for i in range(items.shape[0]):
-        model.append(&items[i, 0] if model.shape.item else NULL)
-    return model
+    if model.shape.held:
+        start_holding(model)
 
 
 cdef inline void padded_copy(double* to, const double* source, Py_ssize_t size,
@@ -71,76 +93,84 @@ cdef void start_block(Model model, Block block) noexcept nogil:
 
 cdef Site learn(Model model, Arm arm, const double* input, double reward,
                 double exposure) noexcept nogil:
-    cdef Site site = update(model, arm, input, reward, exposure, NULL)
-    if is_refit_due(model, 0):
-        refit(model)
-    return site
+    """A model with a fixed prior holds no row, so that it stays the published one."""
+    return learn_row(model, Row(arm, input, reward, exposure, not model.fixed_variance, True))
 
 
-cdef inline bint is_refit_due(Model model, double more) noexcept nogil:
-    """Tell whether the prior is to be fitted again once that many more rewards have come."""
-    return model.tallies.since_refit + more >= min(
-        max(GROWTH * (model.tallies.observations + more), 10.0),
+cdef inline Site learn_row(Model model, Row row) noexcept nogil:
+    """Learn one reward. Of revenue, the model learns whether there was a sale, and its size."""
+    cdef Row sale = row
+    if model.amounts is not None and row.reward > 0:
+        sale.exposure, row.reward = 1, 1
+        if not model.amounts.tallies.squares and not model.shape.item:
+            expect_everywhere(model.amounts, sale.reward)
+        update(model.amounts, sale)
+    return update(model, row)
+
+
+cdef void expect_everywhere(Model model, double amount) noexcept nogil:
+    """Centre the offsets' prior on the first sale, since nothing else tells the currency."""
+    cdef Arm arm
+    model.own_prior_mean[0] = amount
+    for arm in range(model.size):
+        model.note_posterior(arm)
+
+
+cdef inline bint is_refit_due(Model model) noexcept nogil:
+    """Solving many shared weights is slow, so it also waits for a quarter as many rewards."""
+    cdef double count = model.tallies.observations
+    return model.tallies.since_refit >= min(
+        max(GROWTH * count, min(count / 2, model.shape.shared / 4.0), 10.0),
         max(MOST_UPDATES, 20.0 * (model.size * model.shape.own + model.shape.shared)),
     )
 
 
-cdef inline Site update(Model model, Arm arm, const double* input, double reward, double exposure,
-                        Held* held) noexcept nogil:
-    """Take in one reward. In a run, which has `held`, the caller adds it to the shared sums."""
+cdef double shortest_run(Model model) noexcept nogil:
+    """About the number of updates by rank one that take as long as solving the model does."""
+    cdef double tried = max(min(<double>model.size, model.tallies.observations), 0.0)
+    cdef double each = 0.03 if model.shape.item else 0.2 * model.shape.own
+    return 16 + model.shape.shared / 8.0 + tried * each
+
+
+cdef inline Site site_of(Model model, Row row, double mean, double variance,
+                         double* expected) noexcept nogil:
+    if model.logistic:
+        return logistic_site(mean, variance, row.reward, row.exposure, expected)
+    expected[0] = row.exposure * mean
+    return linear_site(row.reward, row.exposure)
+
+
+cdef Site update(Model model, Row row) noexcept nogil:
     cdef Shape* shape = &model.shape
     cdef Py_ssize_t j, stride = shape.own_stride
+    cdef Arm arm = row.arm
     cdef Block block = block_of(model, arm)
     cdef double* own = model.scratch
     cdef double* own_step = own + stride
     cdef double* link = own_step + stride  # the part that the own weights do not absorb
     cdef double* features = link + shape.link_stride
-    cdef double* shared_step = features + shape.shared_stride
     if not model.counts[arm]:
         start_block(model, block)
-    input = scaled(model, input, shape.input, model.input_room)
+    cdef const double* input = scaled(model, row.input, shape.input, model.input_room)
     padded_copy(own, input, shape.own, stride)
     multiply(own_step, block.own.covariance, own, stride)
     cdef double own_mean = vectors.dot(block.own.mean, own, stride)
     cdef double own_variance = max(vectors.dot(own_step, own, stride), 0.0)
-    cdef double mean = own_mean, variance = own_variance
+    cdef double expected, mean = own_mean, variance = own_variance
+    cdef Site site
     if shape.shared:
         padded_copy(link, input + shape.input - shape.link, shape.link, shape.link_stride)
         for j in range(shape.own):
             vectors.add_scaled(link, -own[j], block.gains + j * shape.link_stride, shape.link)
-    # A linear site does not depend on the posterior, so a run need not follow the shared one.
-    cdef bint follows = shape.shared and (held == NULL or model.logistic)
-    cdef double shared_variance = 0
-    if follows:
         model.expand(features, link, arm)
-        if held == NULL:
-            multiply(shared_step, model.shared.covariance, features, shape.shared_stride)
-            shared_variance = vectors.dot(shared_step, features, shape.shared_stride)
-        else:
-            shared_variance = vectors.quadratic(model.shared.covariance, shape.shared_stride,
-                                                features)
         mean += vectors.dot(model.shared.mean, features, shape.shared_stride)
-        variance += max(shared_variance, 0.0)
-
-    cdef Site site
-    cdef Products products
-    cdef double kept, surprise
-    if model.logistic:
-        site = logistic_site(mean, variance, reward, exposure)
+        site = update_shared(model, row, features, mean, &variance, &expected)
     else:
-        site, surprise = linear_site(reward, exposure), reward - exposure * mean
+        site = site_of(model, row, mean, variance, &expected)
+
+    cdef double kept = 1 / (1 + site.precision * own_variance), surprise = row.reward - expected
+    if not model.logistic:
         model.tallies.residual += surprise * surprise / (1 + site.precision * variance)
-    if follows:
-        kept, surprise = 1 / (1 + site.precision * variance), site.moment - site.precision * mean
-        if held != NULL and can_hold(held, shared_variance, site.precision):
-            hold_row(held, model, features, shared_variance, site.precision * kept, surprise * kept)
-        else:
-            if held != NULL:
-                multiply(shared_step, model.shared.covariance, features, shape.shared_stride)
-            vectors.add_scaled(model.shared.mean, surprise * kept, shared_step, shape.shared_stride)
-            shrink(model.shared.covariance, shared_step, site.precision * kept, shape.shared,
-                   shape.shared_stride)
-    kept = 1 / (1 + site.precision * own_variance)
     surprise = site.moment - site.precision * own_mean
     vectors.add_scaled(block.own.mean, surprise * kept, own_step, stride)
     for j in range(shape.own if shape.shared else 0):
@@ -148,14 +178,48 @@ cdef inline Site update(Model model, Arm arm, const double* input, double reward
                            link, shape.link)
     shrink(block.own.covariance, own_step, site.precision * kept, shape.own, stride)
 
-    add_own_site(model, arm, own, input, site)
-    if shape.shared and held == NULL:
-        products = start_products(model, model.shared.gram, 1)
-        add_shared_site(&products, model, arm, input, site)
-    count_rewards(model, arm, 1, reward * reward)
+    add_site(model, arm, own, input, site)
+    count_rewards(model, arm, 1, row.reward * row.reward)
     model.note_posterior(arm)
+    if model.summarised and shape.shared:
+        summarise_arm(model, arm)
     if site.precision * variance > SHARPEST_UPDATE:
         model.changed[arm], model.unsolved_from = True, 0
+    elif model.detects_changes and row.is_watched:
+        watch(model, arm, mean, expected, row.reward)
+    if model.unsolved_from == NO_ARM and is_refit_due(model):
+        refit(model)
+    elif shape.held and is_stale(model) and model.held.rows >= shortest_run(model):
+        model.unsolved_from = 0
+    return site
+
+
+cdef inline Site update_shared(Model model, Row row, double* features, double mean,
+                               double* variance, double* expected) noexcept nogil:
+    """Give a row's site, and have the shared weights follow it. It adds their part to `variance`."""
+    cdef Py_ssize_t stride = model.shape.shared_stride
+    cdef double* step = features + stride
+    cdef double part, kept
+    cdef Site site
+    if model.shape.held and row.may_hold:
+        model.held.rows += 1
+        part = held_variance(model, features, step)
+        site = site_of(model, row, mean, variance[0] + part, expected)
+        if can_hold(model, part, site.precision):
+            variance[0] += part
+            kept = 1 / (1 + site.precision * variance[0])
+            hold_row(model, features, part, site.precision * kept,
+                     (site.moment - site.precision * mean) * kept)
+            return site
+    multiply(step, model.shared.covariance, features, stride)
+    variance[0] += max(vectors.dot(step, features, stride), 0.0)
+    site = site_of(model, row, mean, variance[0], expected)
+    kept = 1 / (1 + site.precision * variance[0])
+    vectors.add_scaled(model.shared.mean, (site.moment - site.precision * mean) * kept, step, stride)
+    shrink(model.shared.covariance, step, site.precision * kept, model.shape.shared, stride)
+    model.summarised = False
+    if model.shape.held:
+        note_diagonal(model)
     return site
 
 
@@ -166,9 +230,9 @@ cdef inline void count_rewards(Model model, Arm arm, double count, double square
     model.tallies.squares += squares
 
 
-cdef inline void add_own_site(Model model, Arm arm, const double* own, const double* input,
-                              Site site) noexcept nogil:
-    """Add a site to an arm's sums. `own` has the input's own entries, padded."""
+cdef inline void add_site(Model model, Arm arm, const double* own, const double* input,
+                          Site site) noexcept nogil:
+    """Add a site to the sums. `own` has the input's own entries, padded."""
     cdef Shape* shape = &model.shape
     cdef Block block = block_of(model, arm)
     cdef const double* link = input + shape.input - shape.link
@@ -178,14 +242,8 @@ cdef inline void add_own_site(Model model, Arm arm, const double* own, const dou
     for j in range(shape.own if shape.shared else 0):
         vectors.add_scaled(block.cross + j * shape.link_stride, site.precision * own[j], link,
                            shape.link)
-
-
-cdef inline void add_shared_site(Products* products, Model model, Arm arm, const double* input,
-                                 Site site) noexcept nogil:
-    cdef Shape* shape = &model.shape
-    add_product(products, model, arm, site.precision, input + shape.input - shape.link)
-    vectors.add_scaled(model.shared.moments, site.moment, products.features, shape.shared_stride)
-    model.summarised = False
+    if shape.shared:
+        add_shared_site(model, arm, link, site)
 
 
 # The functions below are for a model that no other thread can reach. They release the GIL.
@@ -202,105 +260,47 @@ cdef int check_rows(Model model, const Arm[::1] arms, const double[:, ::1] input
 
 def learn_rows(Model model not None, const Arm[::1] arms not None,
                const double[:, ::1] inputs not None, const double[::1] rewards not None,
-               const double[::1] exposures not None):
-    """Learn from each row in turn, and give each one's site: its precision and its moment."""
+               const double[::1] exposures not None, const unsigned char[::1] is_new=None):
+    """Learn from each row in turn, and give each one's site: its precision and its moment.
+
+    Only the rows that are marked as new, by default all, can show a change. The model is left with
+    the exact posterior of its sites.
+    """
     cdef Py_ssize_t row = 0, rows = arms.shape[0]
     cdef int64_t work, each = 500 + model.block_size + model.common_size
+    cdef bint holds = rows >= shortest_run(model)
     check_rows(model, arms, inputs)
-    if not rows == rewards.shape[0] == exposures.shape[0]:
+    if not rows == rewards.shape[0] == exposures.shape[0] or (
+        is_new is not None and is_new.shape[0] != rows
+    ):
         raise ValueError("each row needs a reward and an exposure")
     found = np.empty((rows, 2))
     cdef double[:, ::1] sites = found
-    while row < rows:
-        solve(model)
-        PyErr_CheckSignals()
-        if is_run_worthwhile(model, rows - row):
-            row += learn_run(model, arms[row:], inputs[row:], rewards[row:], exposures[row:],
-                             sites[row:])
-            continue
-        with nogil:
-            work = 0
-            while row < rows and work < WORK_BUDGET and is_solved(model):
-                (<Site*>&sites[row, 0])[0] = learn(
-                    model, arms[row], &inputs[row, 0], rewards[row], exposures[row]
-                )
-                row, work = row + 1, work + each
+    try:
+        while row < rows:
+            solve(model)
+            PyErr_CheckSignals()
+            with nogil:
+                work = 0
+                while row < rows and work < 4 * WORK_BUDGET and is_solved(model):
+                    (<Site*>&sites[row, 0])[0] = learn_row(model, Row(
+                        arms[row], &inputs[row, 0], rewards[row], exposures[row], holds,
+                        is_new is None or is_new[row],
+                    ))
+                    row, work = row + 1, work + each
+    finally:
+        end_holding(model)
     solve(model)
     return found
 
 
-cdef Py_ssize_t shortest_run(Model model) noexcept nogil:
-    """About the number of updates by rank one that take as long as solving the model does."""
-    cdef double tried = min(<double>model.size, model.tallies.observations)
-    return <Py_ssize_t>(
-        16 + model.shape.shared // 4
-        + max(tried, 0.0) * (0.05 if model.shape.item else 0.2 * model.shape.own)
-    )
-
-
-cdef bint is_run_worthwhile(Model model, Py_ssize_t rows) noexcept nogil:
-    cdef Py_ssize_t shortest = shortest_run(model)
-    return (
-        model.shape.shared >= FEWEST_SHARED_FOR_RUNS
-        and rows >= shortest
-        and not is_refit_due(model, shortest)
-    )
-
-
-cdef Py_ssize_t rows_between_signals(Model model) noexcept nogil:
-    return 1 + 16 * <int64_t>WORK_BUDGET // (2000 + 4 * model.block_size + model.common_size)
-
-
-cdef Py_ssize_t learn_run(Model model, const Arm[::1] arms, const double[:, ::1] inputs,
-                          const double[::1] rewards, const double[::1] exposures,
-                          double[:, ::1] sites) except -1:
-    """Learn from the first rows, until the model must be solved again, and return their number."""
-    cdef double[:, ::1] room = np.zeros((2, model.shape.shared_stride))
-    cdef Held held = Held(&room[0, 0], &room[1, 0], 0, 0, 0, 0)
-    cdef Py_ssize_t first, last, row = 0, shortest = shortest_run(model)
-    cdef bint is_over = False
-    try:
-        while row < arms.shape[0] and not is_over:
-            PyErr_CheckSignals()
-            first, last = row, min(row + rows_between_signals(model), arms.shape[0])
-            with nogil:
-                while row < last and not is_over:
-                    (<Site*>&sites[row, 0])[0] = update(
-                        model, arms[row], &inputs[row, 0], rewards[row], exposures[row], &held
-                    )
-                    row += 1
-                    is_over = (
-                        not is_solved(model)
-                        or is_refit_due(model, 0)
-                        or (row >= shortest and is_stale(&held))
-                    )
-            add_shared_sites(model, arms[first:row], inputs[first:row], sites[first:row])
-    finally:
-        model.unsolved_from = 0
-    if is_refit_due(model, 0):
-        solve(model)
-        with nogil:
-            refit(model)
-    return row
-
-
-cdef int add_shared_sites(Model model, const Arm[::1] arms, const double[:, ::1] inputs,
-                          const double[:, ::1] sites) except -1:
-    """Add sites to the shared sums, arm by arm, since one arm's terms are summed cheaply."""
-    cdef const Py_ssize_t[::1] order = np.asarray(arms).argsort(kind="stable")
-    cdef Products products
-    cdef Py_ssize_t i, row
+cdef void end_holding(Model model) noexcept:
     with nogil:
-        products = start_products(model, model.shared.gram, order.shape[0])
-        for i in range(order.shape[0]):
-            row = order[i]
-            add_shared_site(
-                &products, model, arms[row],
-                scaled(model, &inputs[row, 0], model.shape.input, model.input_room),
-                Site(sites[row, 0], sites[row, 1]),
-            )
-        finish_products(&products, model)
-    return 0
+        catch_up(model)
+    if model.shape.held and model.held.rows:
+        model.unsolved_from = 0
+    if model.amounts is not None:
+        end_holding(model.amounts)
 
 
 def add_sites(Model model not None, const Arm[::1] arms not None,
@@ -311,43 +311,22 @@ def add_sites(Model model not None, const Arm[::1] arms not None,
     An arm keeps a count just above 0, since a count of 0 would hide its sums.
     """
     cdef Py_ssize_t row, first, last = 0
+    cdef Py_ssize_t most = 1 + 16 * <int64_t>WORK_BUDGET // (4 * model.block_size + model.common_size)
     cdef Arm arm
     cdef const double* input
     check_rows(model, arms, inputs)
     if sites.shape[0] != arms.shape[0] or sites.shape[1] != 4:
         raise ValueError("each row needs a site")
     while last < arms.shape[0]:
-        first, last = last, min(last + rows_between_signals(model), arms.shape[0])
+        first, last = last, min(last + most, arms.shape[0])
         model.unsolved_from = 0
-        if model.shape.shared:
-            add_shared_sites(model, arms[first:last], inputs[first:last], sites[first:last])
         with nogil:
             for row in range(first, last):
                 arm = arms[row]
                 input = scaled(model, &inputs[row, 0], model.shape.input, model.input_room)
                 padded_copy(model.scratch, input, model.shape.own, model.shape.own_stride)
-                add_own_site(model, arm, model.scratch, input, Site(sites[row, 0], sites[row, 1]))
+                add_site(model, arm, model.scratch, input, Site(sites[row, 0], sites[row, 1]))
                 count_rewards(model, arm, sites[row, 2], sites[row, 3])
                 model.counts[arm], model.changed[arm] = max(model.counts[arm], 1e-30), True
+            catch_up(model)
         PyErr_CheckSignals()
-
-
-def decay(Model model not None, double factor):
-    """Multiply the weight of everything that has been learned."""
-    cdef Shape* shape = &model.shape
-    cdef Py_ssize_t sums = model.block_size // 2, stride = shape.shared_stride
-    cdef Arm arm
-    scale(model.shared.moments, stride + stride * stride, factor)
-    scale(&model.tallies.observations, 1, factor)
-    scale(&model.tallies.squares, 1, factor)
-    with nogil:
-        for arm in range(model.size):
-            if model.counts[arm]:
-                scale(block_of(model, arm).own.moments, sums, factor)
-    solve_later(model)
-
-
-cdef void scale(double* numbers, Py_ssize_t count, double factor) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        numbers[i] *= factor

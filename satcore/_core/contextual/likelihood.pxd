@@ -13,8 +13,9 @@ ctypedef struct Logistic:
     double chance, rest, slope, curve
 
 
-cdef Site logistic_site(double mean, double variance, double reward,
-                        double exposure) noexcept nogil
+# It also gives the reward that it had `expected`.
+cdef Site logistic_site(double mean, double variance, double reward, double exposure,
+                        double* expected) noexcept nogil
 
 
 cdef inline Site linear_site(double reward, double exposure) noexcept nogil:

@@ -68,8 +68,8 @@ cdef inline Logistic mean_logistic(double mean, double variance) noexcept nogil:
     return means
 
 
-cdef Site logistic_site(double mean, double variance, double reward,
-                        double exposure) noexcept nogil:
+cdef Site logistic_site(double mean, double variance, double reward, double exposure,
+                        double* expected) noexcept nogil:
     """The site of a reward in [0, 1] whose mean is its exposure times the score's logistic.
 
     A fraction is that much of a click. An exposure above 1 is that many views.
@@ -77,6 +77,7 @@ cdef Site logistic_site(double mean, double variance, double reward,
     cdef Logistic means = mean_logistic(mean, variance)
     cdef double seen = min(exposure, 1.0), misses = max(exposure, 1.0) - reward
     cdef double slope = 0, bend = 0, share, part  # of the reward's log probability, by the mean
+    expected[0] = exposure * means.chance
     if reward > 0:
         share = 1 / means.chance
         part = means.slope * share

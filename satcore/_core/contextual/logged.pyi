@@ -3,6 +3,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.contextual.context import Terms
 from satcore._core.contextual.model import Model
 from satcore._core.stream import Stream
 
@@ -10,8 +11,7 @@ _Floats: TypeAlias = NDArray[np.float64]
 
 def replay_rows(
     model: Model,
-    threshold: float | None,
-    alpha: float | None,
+    terms: Terms,
     stream: Stream,
     inputs: _Floats,
     arms: NDArray[np.int32],
@@ -19,8 +19,7 @@ def replay_rows(
 ) -> NDArray[np.uint8]: ...
 def judge_rows(
     model: Model,
-    threshold: float | None,
-    alpha: float | None,
+    terms: Terms,
     inputs: _Floats,
     arms: NDArray[np.int32],
     judge: Model | None,

@@ -12,10 +12,9 @@ from libc.string cimport memcpy, memset
 
 from satcore._core.contextual.chances cimport FINE
 from satcore._core.contextual.learning cimport learn
-from satcore._core.contextual.likelihood cimport logistic
 from satcore._core.contextual.model cimport INPUT_ROOM, Model, require_arm
 from satcore._core.contextual.rule cimport Rule, choose, list_chances, rule_of
-from satcore._core.contextual.scores cimport Scores
+from satcore._core.contextual.scores cimport Scores, reward_of
 from satcore._core.contextual.solving cimport is_solved
 from satcore._core.stream cimport Stream, follow_forks
 from satcore._core.structures cimport Arm
@@ -38,13 +37,13 @@ cdef inline int read_context(double* context, const double* input, Model model) 
     return PyErr_CheckSignals()
 
 
-def replay_rows(Model model not None, threshold, alpha, Stream stream not None,
+def replay_rows(Model model not None, terms, Stream stream not None,
                 const double[:, ::1] inputs not None, const Arm[::1] arms not None,
                 const double[::1] rewards not None):
     """Choose at each row, and learn if the row shows that arm. Tell which rows did."""
     cdef Py_ssize_t row, rows = min(arms.shape[0], rewards.shape[0])
     cdef Scores scores = scores_for(model, inputs, rows, False)
-    cdef Rule rule = rule_of(model, threshold, alpha)
+    cdef Rule rule = rule_of(model, terms)
     cdef double context[INPUT_ROOM]
     matched = np.zeros(rows, np.uint8)
     cdef unsigned char[::1] marks = matched
@@ -60,7 +59,7 @@ def replay_rows(Model model not None, threshold, alpha, Stream stream not None,
     return matched
 
 
-def judge_rows(Model model not None, threshold, alpha, const double[:, ::1] inputs not None,
+def judge_rows(Model model not None, terms, const double[:, ::1] inputs not None,
                const Arm[::1] arms not None, Model judge):
     """Give the rule's chance of each row's arm, and each arm's chances summed over the rows.
 
@@ -73,7 +72,7 @@ def judge_rows(Model model not None, threshold, alpha, const double[:, ::1] inpu
         predicted = scores_for(judge, inputs, rows, False)
         if judge.size != model.size:
             raise ValueError("the models do not fit")
-    cdef Rule rule = rule_of(model, threshold, alpha)
+    cdef Rule rule = rule_of(model, terms)
     cdef double context[INPUT_ROOM]
     cdef Arm i, arm
     by_row, by_arm = np.zeros((3, rows)), np.zeros(model.size)
@@ -86,14 +85,14 @@ def judge_rows(Model model not None, threshold, alpha, const double[:, ::1] inpu
         if judge is not None:
             predicted.open(judge, context, NULL, judge.size, NULL)
             if 0 <= arms[row] < judge.size:
-                found[1, row] = mean_reward(judge, predicted.means[arms[row]])
+                found[1, row] = reward_of(predicted, predicted.means[arms[row]])
         for i in range(scores.choices):
             arm = scores.places[i]
             shares[arm] += scores.chances[i]
             if arm == arms[row]:
                 found[0, row] = scores.chances[i]
             if judge is not None:
-                found[2, row] += scores.chances[i] * mean_reward(judge, predicted.means[arm])
+                found[2, row] += scores.chances[i] * reward_of(predicted, predicted.means[arm])
     return by_row[0], by_arm, by_row[1], by_row[2]
 
 
@@ -105,14 +104,10 @@ def predict_rows(Model model not None, const double[:, ::1] inputs not None,
     cdef double context[INPUT_ROOM]
     means = np.empty(arms.shape[0])
     cdef double[::1] found = means
-    scores.pair_rows[0] = 0
+    scores.pair_rows[0], scores.ignores_values = 0, True
     for row in range(arms.shape[0]):
         require_arm(model, arms[row])
         read_context(context, &inputs[row, 0], model)
         scores.open(model, context, &arms[row], 1, &inputs[row, 0] + model.shape.context)
-        found[row] = mean_reward(model, scores.means[0])
+        found[row] = reward_of(scores, scores.means[0])
     return means
-
-
-cdef inline double mean_reward(Model model, double score) noexcept nogil:
-    return logistic(score) if model.logistic else score

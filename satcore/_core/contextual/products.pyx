@@ -1,8 +1,9 @@
-"""Adds up many outer products of the shared features of a model with items.
+"""Adds many sites to the shared sums of a model with items.
 
-Those features are a context times an item. So each entry of an outer product is two entries of the
-context times two of the item, and only about a quarter of the entries differ. The contexts of one
-arm's consecutive terms are summed first, and many arms are then added in one product of matrices.
+The shared features are a context times an item. So each entry of their outer product is two entries
+of the context times two of the item, and only about a quarter of the entries differ. The contexts
+of one arm's consecutive terms are summed first, and many arms are then added in one product of
+matrices.
 
 The sum lives in the model's scratch memory, past the part that one arm's update or solving uses.
 """
@@ -10,87 +11,98 @@ The sum lives in the model's scratch memory, past the part that one arm's update
 from libc.string cimport memset
 
 from satcore._core.contextual.algebra cimport solving_room
-from satcore._core.contextual.model cimport Shape
-from satcore._core.contextual.vectors cimport TILE, in_tiles, rounded_up, vectors
+from satcore._core.contextual.model cimport Shape, read_item
+from satcore._core.contextual.vectors cimport Product, rounded_up, vectors
 from satcore._core.structures cimport NO_ARM
 
 
 cdef enum:
-    FEWEST_TERMS = 64  # fewer do not repay the cost of spreading the sums over the matrix
+    FEWEST_TERMS = 16  # fewer do not repay the cost of spreading the sums over the matrix
     FEWEST_WAITING = 8
-    MOST_WAITING = 64  # so that a tile stays in the fastest cache
+    MOST_WAITING = 128  # so that a panel of the product stays in the fastest cache
 
 
-cdef Products start_products(Model model, double* gram, Py_ssize_t terms) noexcept nogil:
+cdef inline Py_ssize_t twos(Py_ssize_t size) noexcept nogil:
+    return size * (size + 1) // 2
+
+
+cdef inline Py_ssize_t place_of(Py_ssize_t low, Py_ssize_t high, Py_ssize_t size) noexcept nogil:
+    """The place of two entries' product. Those with the constant come first, in their own order."""
+    return low * size - twos(low) + high
+
+
+cdef Products start_products(Model model, double* gram, double* moments,
+                             Py_ssize_t terms) noexcept nogil:
     """Start a sum of about that many terms."""
     cdef Shape* shape = &model.shape
     cdef Py_ssize_t stride = max(shape.shared_stride, shape.own_stride)
-    cdef Py_ssize_t free = solving_room(stride)
     cdef Products products = Products(
-        gram, model.scratch + 7 * stride, NULL, NULL, NULL, 0, 0, 0, 0, NO_ARM
+        gram, moments, model.scratch + 6 * stride, NULL, NULL, NULL,
+        twos(shape.context) + shape.context, rounded_up(twos(shape.item), 8), 0, 0, False, NO_ARM,
     )
-    products.context_twos = shape.context * (shape.context + 1) // 2
-    products.item_twos = rounded_up(shape.item * (shape.item + 1) // 2, TILE)
-    cdef Py_ssize_t size = products.context_twos * products.item_twos
-    cdef Py_ssize_t each = products.context_twos + products.item_twos
-    if shape.item and terms >= FEWEST_TERMS and size + FEWEST_WAITING * each <= free:
-        products.room = min((free - size) // each, <Py_ssize_t>MOST_WAITING)
-        products.sums = products.features + stride
+    cdef Py_ssize_t size = products.context_width * products.item_width
+    cdef Py_ssize_t each = products.context_width + products.item_width
+    cdef Py_ssize_t free = solving_room(stride) - size
+    if shape.item and terms >= FEWEST_TERMS and FEWEST_WAITING * each <= free:
+        products.room = min(free // each, <Py_ssize_t>MOST_WAITING)
+        products.sums = model.scratch + 8 * stride
         products.items = products.sums + size
-        products.contexts = products.items + products.room * products.item_twos
-        memset(products.sums, 0, (size + products.room * each) * sizeof(double))
+        products.contexts = products.items + products.room * products.item_width
     return products
 
 
-cdef void add_product(Products* products, Model model, Arm arm, double scale,
+cdef void add_product(Products* products, Model model, Arm arm, double precision, double moment,
                       const double* link) noexcept nogil:
-    """Add `scale` times the outer product of the features that an arm makes of these entries."""
+    """Add a site for the features that an arm makes of these linking entries."""
     cdef Shape* shape = &model.shape
     cdef double* features = products.features
-    cdef Py_ssize_t i, j, room = products.room, stride = shape.shared_stride
-    model.expand(features, link, arm)
-    if not scale:
-        return
-    if not room:
-        vectors.add_outer(products.gram, stride, scale, features, shape.shared, features, True)
+    cdef Py_ssize_t i, stride = shape.shared_stride
+    if shape.pair or not products.room:
+        model.expand(features, link, arm)
+    if not products.room:
+        vectors.add_outer(products.gram, stride, precision, features, shape.shared, features, True)
+        vectors.add_scaled(products.moments, moment, features, stride)
         return
     for i in range(shape.products, shape.shared):
-        vectors.add_scaled(products.gram + i * stride, scale * features[i], features, i + 1)
+        vectors.add_scaled(products.gram + i * stride, precision * features[i], features, i + 1)
+        products.moments[i] += moment * features[i]
     if arm != products.latest:
         admit(products, model, arm)
-    cdef double* entry = products.contexts + products.waiting - 1
+    cdef double* context = products.contexts + (products.waiting - 1) * products.context_width
+    add_twos(context, precision, link, shape.context)
+    vectors.add_scaled(context + twos(shape.context), moment, link, shape.context)
+
+
+cdef inline void add_twos(double* out, double scale, const double* entries,
+                          Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t low, high
     cdef double factor
-    for i in range(shape.context):
-        factor = scale * link[i]
-        for j in range(i + 1):
-            entry[0] += factor * link[j]
-            entry += room
+    for low in range(size):
+        factor = scale * entries[low]
+        for high in range(low, size):
+            out[high] += factor * entries[high]
+        out += size - low - 1
 
 
 cdef void admit(Products* products, Model model, Arm arm) noexcept nogil:
     if products.waiting == products.room:
         add_waiting(products)
-    cdef const double* item = in_tiles(model.tiles, model.shape.item, arm)
-    cdef double* tiles = products.items + products.waiting * TILE
-    cdef size_t two = 0, step = products.room * TILE
-    cdef Py_ssize_t i, j
-    for i in range(model.shape.item):
-        for j in range(i + 1):
-            tiles[two // TILE * step + two % TILE] = item[i * TILE] * item[j * TILE]
-            two += 1
+    cdef double* item = products.items + products.waiting * products.item_width
+    memset(item, 0, 8 * products.item_width)
+    memset(products.contexts + products.waiting * products.context_width, 0,
+           8 * products.context_width)
+    read_item(model, arm, products.features, 1)
+    add_twos(item, 1, products.features, model.shape.item)
     products.waiting, products.latest = products.waiting + 1, arm
 
 
 cdef void add_waiting(Products* products) noexcept nogil:
-    cdef Py_ssize_t tile, two, room = products.room
-    cdef double* sums
-    for tile in range(products.item_twos // TILE):
-        for two in range(products.context_twos):
-            sums = products.sums + two * products.item_twos + tile * TILE
-            vectors.tile_dots(sums, sums, products.items + tile * TILE * room, TILE,
-                              products.contexts + two * room, products.waiting)
-    memset(products.contexts, 0, products.context_twos * room * sizeof(double))
-    products.waiting = 0
+    vectors.multiply(Product(
+        products.sums, products.item_width, products.context_width, products.item_width,
+        products.waiting, products.contexts, 1, products.context_width, products.items,
+        products.item_width, products.has_sums, False,
+    ))
+    products.waiting, products.has_sums = 0, True
 
 
 cdef void finish_products(Products* products, Model model) noexcept nogil:
@@ -98,13 +110,18 @@ cdef void finish_products(Products* products, Model model) noexcept nogil:
     if not products.waiting:
         return
     add_waiting(products)
-    cdef Py_ssize_t a, b, i, j, item = model.shape.item
-    cdef const double* sums = products.sums
+    cdef Py_ssize_t a, b, i, j, context = model.shape.context, item = model.shape.item
+    cdef const double* sums
     cdef double* row
-    for a in range(model.shape.context):
-        for b in range(a + 1):
-            for i in range(item):
+    for a in range(context):
+        sums = products.sums + (twos(context) + a) * products.item_width
+        vectors.add_scaled(products.moments + a * item, 1, sums, item)
+        for i in range(item):
+            for b in range(a + 1):
+                sums = products.sums + place_of(b, a, context) * products.item_width
                 row = products.gram + (a * item + i) * model.shape.shared_stride + b * item
-                for j in range(item if b < a else i + 1):
-                    row[j] += sums[max(i, j) * (max(i, j) + 1) // 2 + min(i, j)]
-            sums += products.item_twos
+                for j in range(i):
+                    row[j] += sums[place_of(j, i, item)]
+                sums += place_of(i, 0, item)
+                for j in range(i, item if b < a else i + 1):
+                    row[j] += sums[j]

@@ -1,28 +1,98 @@
 """The contextual rules: the best mean if it is good enough, and else a draw or an upper bound."""
 
-from libc.math cimport INFINITY, log, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isnan, log, sqrt
 
 from satcore._core.contextual.chances cimport list_win_chances
-from satcore._core.contextual.scores cimport DROPPED, arm_at
+from satcore._core.contextual.scores cimport DROPPED, arm_at, reward_of
 from satcore._core.contextual.vectors cimport vectors
 from satcore._core.stream cimport draw_below, random_standard_normal
 
+# The satisficing rule narrows its draws (Chapelle and Li 2011), since the largest of many draws
+# from the posterior itself explores too long. It was tuned on the sets of `bench/context_sets.py`.
+cdef double SATISFICING_SPREAD = 0.5
+# These are the room that a threshold that moves asks for, as in rules/relative.pyx.
+cdef double FEWEST_SUCCESSES = 21, GROWTH = 0.375
 
-cdef Rule rule_of(Model model, object threshold, object alpha) except *:
-    """The rule with this threshold or this alpha. Either may be None."""
-    return Rule(
-        INFINITY if threshold is None else level_of(model, threshold),
-        -1 if alpha is None else alpha,
+import os
+SATISFICING_SPREAD = float(os.environ.get("SPREAD", 0.5))
+
+
+cdef Rule rule_of(Model model, object terms) except *:
+    """Make the rule of a threshold, an alpha and the control's place. The first two may be None."""
+    threshold, alpha, control = terms
+    cdef Rule rule = Rule(
+        level_of(model, threshold) if isinstance(threshold, float) else INFINITY,
+        getattr(threshold, "slack", NAN), getattr(threshold, "margin", NAN), control,
+        -1 if alpha is None else alpha, 1 if threshold is None else SATISFICING_SPREAD,
     )
+    if not -1 <= rule.control < model.size:
+        raise ValueError("the control is not one of the model's arms")
+    return rule
 
 
 cdef double level_of(Model model, double threshold) noexcept nogil:
-    """The score whose mean reward is the threshold."""
+    """The score whose mean reward, times any value, is the threshold."""
     if not model.logistic:
         return threshold
     if threshold <= 0:
         return DROPPED / 2
+    if model.has_values or model.amounts is not None:
+        return log(threshold)
     return INFINITY if threshold >= 1 else log(threshold / (1 - threshold))
+
+
+cdef double level_for(Scores scores, Rule rule) noexcept nogil:
+    """The score that is good enough in this request.
+
+    If the threshold moves, that is the leader's own when it has room to spare, and otherwise none.
+    """
+    if (<Model>scores.model).amounts is not None and (
+        not (<Model>scores.model).amounts.tallies.squares
+    ):
+        return INFINITY  # Before the first sale, nothing tells what a sale is worth.
+    if isnan(rule.slack) and isnan(rule.margin):
+        return rule.level
+    return relative_level(scores, <Model>scores.model, rule)
+
+
+cdef double relative_level(Scores scores, Model model, Rule rule) noexcept nogil:
+    list_satisfying(scores, INFINITY)
+    cdef Arm leader = scores.places[0]
+    if scores.choices > 1 or arm_at(scores, leader) == rule.control:
+        return INFINITY
+    cdef double successes = model.tallies.squares if model.logistic else model.tallies.observations
+    cdef double z = GROWTH * log(max(successes / FEWEST_SUCCESSES, 1.0))
+    cdef double level, mean = scores.means[leader]
+    if isnan(rule.margin):
+        scores.fill_deviations()
+        scores.means[leader] = DROPPED
+        level = vectors.largest(scores.means, scores.deviations, z, scores.padded)
+        scores.means[leader], level = mean, reward_of(scores, level)
+        level -= rule.slack * fabs(level)
+    elif open_control(scores, model, &rule.control):
+        level = reward_of(scores, scores.aside.means[0] + z * scores.aside.deviation(0))
+        level += rule.margin * fabs(level)
+    else:
+        return INFINITY
+    return mean if reward_of(scores, mean - z * scores.deviation(leader)) >= level else INFINITY
+
+
+cdef bint open_control(Scores scores, Model model, const Arm* control) noexcept nogil:
+    """Score the control, and tell whether that could be done. It needs its row of any pairs."""
+    cdef Arm place = 0
+    if control[0] < 0 or not model.counts[control[0]]:
+        return False
+    if not scores.has_aside:
+        if model.shape.pair:
+            while place < scores.size and arm_at(scores, place) != control[0]:
+                place += 1
+            if place == scores.size:
+                return False
+            scores.aside.pair_rows[0] = place if scores.arms == NULL else scores.pair_rows[place]
+        scores.aside.open(model, scores.given_context, control, 1, scores.pairs)
+        scores.aside.fill_deviations()  # now, while `control` is there to be read
+        scores.has_aside = True
+    return True
 
 
 cdef double bound_deviations(Model model, double alpha) noexcept nogil:
@@ -35,10 +105,10 @@ cdef Arm choose(Scores scores, Rule rule, bitgen_t* rng) noexcept nogil:
     cdef double* deviations = scores.spare + scores.capacity  # how many are added to each mean
     cdef double alpha
     cdef Arm place
-    if not list_satisfying(scores, rule.level):
+    if not list_satisfying(scores, level_for(scores, rule)):
         if rule.alpha < 0:
             for place in range(scores.size):
-                deviations[place] = random_standard_normal(rng)
+                deviations[place] = rule.spread * random_standard_normal(rng)
         else:
             alpha = bound_deviations(<Model>scores.model, rule.alpha)
             for place in range(scores.size):
@@ -49,7 +119,7 @@ cdef Arm choose(Scores scores, Rule rule, bitgen_t* rng) noexcept nogil:
 
 cdef void list_chances(Scores scores, Rule rule, Accuracy accuracy) noexcept nogil:
     """List the candidates that `choose` may give, with their chances."""
-    if list_satisfying(scores, rule.level):
+    if list_satisfying(scores, level_for(scores, rule)):
         share_evenly(scores)
     else:
         list_unsettled(scores, rule, accuracy)
@@ -81,7 +151,7 @@ cdef void list_remaining(Scores scores) noexcept nogil:
 cdef void list_unsettled(Scores scores, Rule rule, Accuracy accuracy) noexcept nogil:
     cdef double alpha = bound_deviations(<Model>scores.model, rule.alpha)
     if rule.alpha < 0:
-        list_win_chances(scores, accuracy)
+        list_win_chances(scores, rule.spread, accuracy)
     else:
         scores.fill_deviations()
         scores.choices = vectors.list_reaching(

@@ -7,7 +7,7 @@ them. The sums are linear in the inputs, so that loses nothing.
 
 from libc.math cimport fabs, sqrt
 
-from satcore._core.contextual.model cimport Block, Gaussian, Shape, block_of
+from satcore._core.contextual.model cimport Block, Gaussian, Shape, block_of, lower
 from satcore._core.structures cimport Arm
 
 # An entry is left alone while its spread is within this factor of 1...
@@ -105,11 +105,6 @@ cdef Sums sums_of(Model model, Py_ssize_t entry) noexcept nogil:
 cdef inline Py_ssize_t first_shared(const Shape* shape, Py_ssize_t entry) noexcept nogil:
     """The shared weight that multiplies an entry alone."""
     return entry * shape.item if entry < shape.context else shape.products + entry - shape.context
-
-
-cdef inline double* lower(double* gram, Py_ssize_t stride, Py_ssize_t i,
-                          Py_ssize_t j) noexcept nogil:
-    return gram + max(i, j) * stride + min(i, j)
 
 
 cdef inline void move(double* number, double base, Change change) noexcept nogil:

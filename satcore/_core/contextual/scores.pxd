@@ -6,6 +6,7 @@ cdef double DROPPED  # the mean of a candidate that is out of the running, and o
 
 
 # One request's candidates, and the posterior of each one's score. A *place* numbers a candidate.
+# Where arms have values or sales have sizes, the score is weighed by those: scores.pyx says how.
 cdef class Scores:
     cdef void* model  # borrowed, from `open` until the request ends
     cdef const double* context  # scaled, with its constant, and followed by four zeros
@@ -13,9 +14,17 @@ cdef class Scores:
     cdef const double* pairs  # as they were given
     cdef Arm size, padded, remaining
 
+    cdef const double* given_context
+    cdef bint ignores_values  # the caller sets it to read the rewards' own scores
+    cdef bint is_weighed
+    cdef Scores amounts  # those of the sales' sizes, if the model has any
+    cdef Scores aside    # those of one arm that need not be a candidate
+    cdef bint has_aside  # whether this request has opened that
+
     cdef Py_ssize_t capacity, width, item
     cdef double* means
     cdef double* deviations
+    cdef double* slopes  # what weighing multiplies each deviation by
     cdef bint has_deviations
     cdef double untried_variance, noise_deviation
     cdef Arm* pair_rows  # by place: its row of `pairs`, which the caller fills in if it lists arms
@@ -32,10 +41,20 @@ cdef class Scores:
     cdef double* context_room
 
     cdef int reserve(self, Model model, Arm size) except -1
+    cdef int make_room(self, Model model, Arm size) except -1
+    cdef void start(self, Model model, const double* context, const Arm* arms, Arm size,
+                    const double* pairs) noexcept nogil
+    cdef void finish(self) noexcept nogil
     cdef void open(self, Model model, const double* context, const Arm* arms, Arm size,
                    const double* pairs) noexcept nogil
     cdef double deviation(self, Arm place) noexcept nogil
     cdef void fill_deviations(self) noexcept nogil
+    cdef void finish_deviations(self) noexcept nogil
+
+
+cdef int prepare(Model model) except -1
+cdef void summarise_arm(Model model, Arm arm) noexcept nogil
+cdef double reward_of(Scores scores, double score) noexcept nogil
 
 
 cdef inline Arm arm_at(Scores scores, Arm place) noexcept nogil:
@@ -49,3 +68,13 @@ cdef inline void drop(Scores scores, Arm place) noexcept nogil:
 
 cdef inline const double* pair_at(Scores scores, Arm place, Py_ssize_t width) noexcept nogil:
     return scores.pairs + (place if scores.arms == NULL else scores.pair_rows[place]) * width
+
+
+cdef inline double chance_at(Scores scores, Arm place) noexcept nogil:
+    """A candidate's chance among those listed, which must be by ascending place."""
+    cdef Arm half, low = 0, size = scores.choices
+    while size > 1:
+        half = size // 2
+        low += half if scores.places[low + half] <= place else 0
+        size -= half
+    return scores.chances[low] if scores.places[low] == place else 0

@@ -3,13 +3,20 @@
 The means are exact. With items, the deviation takes three parts as independent: the score at the
 mean context, the effect of this context's distance from that, and the effect of the pair. That cuts
 its cost for each candidate from the square of all the shared weights to that of an item's features.
+
+With values, or with the sizes of sales, a candidate's score is the logarithm of its chance times
+that amount, and is taken to be normal too. So a change of currency moves all the scores alike. A
+linear model's score is simply multiplied by its value.
 """
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport exp, log, log1p, sqrt
 from libc.string cimport memmove, memset
 
+from satcore._core.contextual.held cimport mean_context
+from satcore._core.contextual.likelihood cimport logistic
 from satcore._core.contextual.model cimport (
+    INPUT_ROOM,
     Block,
     Shape,
     block_of,
@@ -20,6 +27,7 @@ from satcore._core.contextual.model cimport (
 from satcore._core.contextual.vectors cimport (
     LEAST_VARIANCE,
     TILE,
+    Product,
     allocate,
     deallocate,
     in_tiles,
@@ -28,6 +36,11 @@ from satcore._core.contextual.vectors cimport (
 )
 
 DROPPED = -1e300
+cdef double SMALLEST_SALE = 1e-3  # of a typical one; a linear model may predict less, or below 0
+
+
+cdef enum:
+    ENTRIES_AT_ONCE = 64
 
 
 @cython.final
@@ -40,50 +53,72 @@ cdef class Scores:
 
     cdef int reserve(self, Model model, Arm size) except -1:
         """Make room for that many candidates of a model."""
+        if self.aside is None:
+            self.aside = Scores.__new__(Scores)
+        self.aside.make_room(model, 1)
+        return self.make_room(model, size)
+
+    cdef int make_room(self, Model model, Arm size) except -1:
+        if model.amounts is not None:
+            if self.amounts is None:
+                self.amounts = Scores.__new__(Scores)
+            self.amounts.make_room(model.amounts, size)
         cdef Py_ssize_t width = max(model.shape.input, model.shape.shared) + 4
         cdef Py_ssize_t item = max(model.shape.item, model.shape.pair)
         if size <= self.capacity and width <= self.width and item <= self.item:
             return 0
         cdef Py_ssize_t capacity = max(rounded_up(size + size // 8, TILE), self.capacity, TILE)
         width, item = max(rounded_up(width, 4), self.width), max(item, self.item)
-        cdef double* memory = allocate(capacity * (10 + item) + width * (2 * item + 4))
+        cdef double* memory = allocate(capacity * (11 + item) + width * (2 * item + 4))
         deallocate(self.means)
         self.capacity, self.width, self.item = capacity, width, item
         self.means, self.deviations, self.chances = memory, memory + capacity, memory + 2 * capacity
         self.places = <Arm*>(memory + 3 * capacity)
         self.pair_rows, self.spare = self.places + capacity, memory + 4 * capacity
-        self.tiles = memory + 10 * capacity
+        self.slopes, self.tiles = memory + 10 * capacity, memory + 11 * capacity
         self.context_room = self.tiles + item * capacity
         self.forms = self.context_room + width
         return 0
+
+    cdef void start(self, Model model, const double* context, const Arm* arms, Arm size,
+                    const double* pairs) noexcept nogil:
+        """Take up a request. The caller then writes the means, and calls `finish`."""
+        self.given_context, self.has_aside = context, False
+        context = scaled(model, context, model.shape.context, self.context_room)
+        self.model, self.context, self.arms, self.pairs = <void*>model, context, arms, pairs
+        self.size, self.remaining, self.ruled_out = size, size, 1
+        self.padded, self.has_deviations, self.untried_variance = rounded_up(size, TILE), False, -1
+        self.is_weighed = model.amounts is not None or (model.has_values and not self.ignores_values)
 
     cdef void open(self, Model model, const double* context, const Arm* arms, Arm size,
                    const double* pairs) noexcept nogil:
         """Work out the means of some arms of a solved model."""
         cdef Shape* shape = &model.shape
-        cdef Arm place
-        context = scaled(model, context, shape.context, self.context_room)
-        self.model, self.context, self.arms, self.pairs = <void*>model, context, arms, pairs
-        self.size, self.remaining, self.ruled_out = size, size, 1
-        self.padded, self.has_deviations, self.untried_variance = rounded_up(size, TILE), False, -1
+        self.start(model, context, arms, size, pairs)
         if shape.item:
             score_items(self, model)
         else:
             if shape.shared and not model.summarised:
                 summarise_own(self, model)
             if shape.own > 1:
-                vectors.dots(self.means, model.weights, shape.own_stride, arms, size, context,
+                vectors.dots(self.means, model.weights, shape.own_stride, arms, size, self.context,
                              shape.own_stride)
             else:
                 memmove(self.means, by_place(self, model.weights, self.means), 8 * size)
         if shape.pair:
             add_pair_means(self, model)
-        for place in range(size, self.padded):
+        self.finish()
+
+    cdef void finish(self) noexcept nogil:
+        cdef Arm place
+        if self.is_weighed:
+            weigh_means(self, <Model>self.model)
+        for place in range(self.size, self.padded):
             self.means[place] = DROPPED
 
     cdef double deviation(self, Arm place) noexcept nogil:
         """One candidate's. With shared weights it costs less to work out all at once."""
-        if (<Model>self.model).shape.shared and not self.has_deviations:
+        if ((<Model>self.model).shape.shared or self.is_weighed) and not self.has_deviations:
             self.fill_deviations()
         if self.has_deviations:
             return self.deviations[place]
@@ -93,8 +128,72 @@ cdef class Scores:
     cdef void fill_deviations(self) noexcept nogil:
         if not self.has_deviations:
             fill_variances(self, <Model>self.model)
-            vectors.roots(self.deviations, self.padded, sqrt((<Model>self.model).noise()))
-            self.has_deviations = True
+            self.finish_deviations()
+
+    cdef void finish_deviations(self) noexcept nogil:
+        """Turn the variances that `deviations` holds, in units of the noise, into deviations."""
+        vectors.roots(self.deviations, self.padded, sqrt((<Model>self.model).noise()))
+        if self.is_weighed:
+            weigh_deviations(self, <Model>self.model)
+        self.has_deviations = True
+
+
+cdef int prepare(Model model) except -1:
+    """Do the work that a solved model's first request would. Later ones then only read it."""
+    cdef Scores scores = Scores.__new__(Scores)
+    scores.reserve(model, model.size)
+    cdef double* zeros = allocate(INPUT_ROOM + model.size * model.shape.pair)
+    with nogil:
+        scores.open(model, zeros, NULL, model.size, zeros)
+    deallocate(zeros)
+    return 0
+
+
+cdef double reward_of(Scores scores, double score) noexcept nogil:
+    """The mean reward that a score stands for, times any value that it is weighed by."""
+    if not (<Model>scores.model).logistic:
+        return score
+    return exp(score) if scores.is_weighed else logistic(score)
+
+
+cdef void weigh_means(Scores scores, Model model) noexcept nogil:
+    cdef const double* logarithms = scores.spare
+    cdef Arm place
+    if not model.logistic:
+        for place in range(scores.size):
+            scores.slopes[place] = model.values[arm_at(scores, place)]
+            scores.means[place] *= scores.slopes[place]
+        return
+    if model.amounts is None:
+        logarithms = by_place(scores, model.log_values, scores.spare)
+    else:
+        open_amounts(scores, scores.amounts, model.amounts)
+    vectors.log_logistics(scores.means, scores.slopes, logarithms, scores.padded)
+
+
+cdef void open_amounts(Scores scores, Scores amounts, Model model) noexcept nogil:
+    """Put the logarithms of the sales' sizes in `spare`. Before any sale they are all 0."""
+    cdef double typical = sqrt(model.tallies.squares / max(model.tallies.observations, 1.0))
+    cdef Arm place
+    if scores.arms != NULL and model.shape.pair:
+        memmove(amounts.pair_rows, scores.pair_rows, scores.size * sizeof(Arm))
+    amounts.open(model, scores.given_context, scores.arms, scores.size, scores.pairs)
+    for place in range(scores.size):
+        amounts.means[place] = max(amounts.means[place], SMALLEST_SALE * typical)
+        scores.spare[place] = log(amounts.means[place]) if typical > 0 else 0
+
+
+cdef void weigh_deviations(Scores scores, Model model) noexcept nogil:
+    cdef double own, size
+    cdef Arm place
+    for place in range(scores.size):
+        scores.deviations[place] = max(scores.deviations[place] * scores.slopes[place], 1e-100)
+    if model.amounts is not None and model.amounts.tallies.squares > 0:
+        scores.amounts.fill_deviations()
+        for place in range(scores.size):
+            own = scores.deviations[place]
+            size = log1p(scores.amounts.deviations[place] / scores.amounts.means[place])
+            scores.deviations[place] = sqrt(own * own + size * size)
 
 
 cdef inline double own_variance(Scores scores, Model model, Arm arm) noexcept nogil:
@@ -247,50 +346,62 @@ cdef void score_items(Scores scores, Model model) noexcept nogil:
 
 cdef void summarise_items(Scores scores, Model model, const double* tiles) noexcept nogil:
     """Work out the candidates' offsets, and their scores' variances at the mean context."""
-    cdef Shape* shape = &model.shape
-    cdef double explained, unabsorbed
-    cdef Block block
-    cdef Py_ssize_t i
-    cdef Arm tile, first, place, arm
+    cdef Arm tile, place
     mean_context(model, scores.forms)
     vectors.tile_quadratics(scores.spare, NULL, tiles, scores.padded,
-                            item_form(scores, model, scores.forms), shape.item)
-    cdef double tile_effects[TILE]
-    cdef double tile_explained[TILE]
+                            item_form(scores, model, scores.forms), model.shape.item)
+    for place in range(scores.size):
+        model.spreads[arm_at(scores, place)] = scores.spare[place]
     for tile in range(scores.padded // TILE):
-        first = tile * TILE
-        memset(tile_explained, 0, sizeof(tile_explained))
-        for i in range(shape.context):
-            vectors.tile_dots(tile_effects, NULL, tiles + first * shape.item, TILE,
-                              model.shared.mean + i * shape.item, shape.item)
-            for place in range(first, min(first + TILE, scores.size)):
-                arm = arm_at(scores, place)
-                if model.counts[arm]:
-                    tile_explained[place - first] += (
-                        block_of(model, arm).gains[i] * tile_effects[place - first]
-                    )
-        for place in range(first, min(first + TILE, scores.size)):
-            arm, unabsorbed = arm_at(scores, place), 1
-            if model.counts[arm]:
-                block = block_of(model, arm)
-                explained = tile_explained[place - first] + vectors.dot(
-                    block.gains + shape.context, model.shared.mean + shape.products, shape.pair
-                )
-                model.weights[arm], unabsorbed = block.own.mean[0] - explained, 1 - block.gains[0]
-            model.levels[arm] = (
-                model.widths[arm] * model.widths[arm]
-                + unabsorbed * unabsorbed * scores.spare[place]
-            )
+        summarise_tile(model, tiles, scores.arms, tile * TILE, min(tile * TILE + TILE, scores.size))
     model.summarised = scores.arms == NULL
 
 
-cdef void mean_context(Model model, double* context) noexcept nogil:
-    """The mean of the contexts so far, each weighed by its site's precision."""
-    cdef Py_ssize_t i, step = model.shape.item * model.shape.shared_stride
-    cdef double total = model.shared.gram[0]
-    context[0] = 1
-    for i in range(1, model.shape.context):
-        context[i] = model.shared.gram[i * step] / total if total > 1e-9 else 0
+cdef void summarise_arm(Model model, Arm arm) noexcept nogil:
+    """Keep a model summarised after an update that has left its shared weights as they were."""
+    if model.shape.item:
+        summarise_tile(model, model.tiles, NULL, arm, arm + 1)
+    else:
+        model.summarised = False
+
+
+cdef void summarise_tile(Model model, const double* tiles, const Arm* arms, Arm first,
+                         Arm end) noexcept nogil:
+    """Work out the offsets and the levels of the candidates at some places within one tile."""
+    cdef Shape* shape = &model.shape
+    cdef double effects[TILE * ENTRIES_AT_ONCE]  # by entry of a context, and by place
+    cdef double explained[TILE]
+    cdef double unabsorbed, total
+    cdef const double* gains
+    cdef Py_ssize_t i, done = 0, rows, tried = 0
+    cdef Block block
+    cdef Arm place, arm
+    for place in range(first, end):
+        tried += model.counts[place if arms == NULL else arms[place]] != 0
+        explained[place % TILE] = 0
+    while tried and done < shape.context:
+        rows = min(shape.context - done, <Py_ssize_t>ENTRIES_AT_ONCE)
+        vectors.multiply(Product(
+            effects, TILE, rows, TILE, shape.item, model.shared.mean + done * shape.item,
+            shape.item, 1, tiles + first // TILE * TILE * shape.item, TILE, False, False,
+        ))
+        for place in range(first, end):
+            arm, total = place if arms == NULL else arms[place], 0
+            gains = block_of(model, arm).gains + done
+            for i in range(rows if model.counts[arm] else 0):
+                total += gains[i] * effects[i * TILE + place % TILE]
+            explained[place % TILE] += total
+        done += rows
+    for place in range(first, end):
+        arm, unabsorbed = place if arms == NULL else arms[place], 1
+        if model.counts[arm]:
+            block, total = block_of(model, arm), explained[place % TILE]
+            for i in range(shape.pair):
+                total += block.gains[shape.context + i] * model.shared.mean[shape.products + i]
+            model.weights[arm], unabsorbed = block.own.mean[0] - total, 1 - block.gains[0]
+        model.levels[arm] = (
+            model.widths[arm] * model.widths[arm] + unabsorbed * unabsorbed * model.spreads[arm]
+        )
 
 
 cdef const double* item_form(Scores scores, Model model, const double* context) noexcept nogil:

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
+from satcore._core.contextual.context import Terms
 from satcore._core.contextual.model import Model
 from satcore._core.selection.kernel import Kernel
 from satcore._core.statistics import Statistics
@@ -27,8 +28,7 @@ class ModelRun(RowRun):
         delay: int,
         stream: Stream,
         model: Model,
-        threshold: float | None,
-        alpha: float | None,
+        terms: Terms,
         inputs: NDArray[np.float64],
         own_stream: Stream,
     ) -> Self: ...

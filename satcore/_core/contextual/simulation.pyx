@@ -116,15 +116,14 @@ cdef class ModelRun(RowRun):
     cdef Stream own_stream
 
     def __cinit__(self, table, levels, checkpoints, horizon, delay, stream, Model model not None,
-                  threshold, alpha, const double[:, ::1] inputs not None,
-                  Stream own_stream not None):
+                  terms, const double[:, ::1] inputs not None, Stream own_stream not None):
         if (
             not 0 < model.size == self.means.shape[1]
             or inputs.shape[0] != self.means.shape[0]
             or not inputs.shape[1] == model.shape.context == model.shape.input
         ):
             raise ValueError("the model does not fit the environment")
-        self.model, self.rule = model, rule_of(model, threshold, alpha)
+        self.model, self.rule = model, rule_of(model, terms)
         self.inputs, self.own_stream, self.scores = aligned(inputs), own_stream, Scores()
         self.scores.reserve(model, model.size)
 

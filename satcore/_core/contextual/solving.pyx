@@ -1,4 +1,4 @@
-"""Solves a model from its sites' sums, a part at a time, and takes an arm out of those sums.
+"""Solves a model from its sites' sums, a part at a time.
 
 Solving takes in a new prior, and clears the rounding errors that the updates of learning.pyx have
 gathered.
@@ -8,14 +8,10 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy, memset
 
 from satcore._core.contextual.algebra cimport solve_posterior
+from satcore._core.contextual.held cimport catch_up, start_holding
 from satcore._core.contextual.model cimport Block, Shape, block_of, require_arm, weights_stride
 from satcore._core.contextual.prior cimport fit_prior, restart_prior
-from satcore._core.contextual.products cimport (
-    Products,
-    add_product,
-    finish_products,
-    start_products,
-)
+from satcore._core.contextual.products cimport add_product, finish_products, start_products
 from satcore._core.contextual.scaling cimport rescale
 from satcore._core.contextual.vectors cimport vectors
 
@@ -26,6 +22,7 @@ cdef void refit(Model model) noexcept nogil:
     After a change of scale the prior starts afresh, and its fit stays due.
     """
     cdef Arm arm
+    catch_up(model)
     model.unsolved_from = 0
     memset(model.changed, True, model.size)
     if rescale(model):
@@ -61,11 +58,16 @@ cdef int64_t solve_some(Model model) noexcept nogil:
     cdef Shape* shape = &model.shape
     cdef int64_t work = 0, square = shape.shared_stride * shape.shared_stride
     cdef Arm arm
+    if model.unsolved_from == NO_ARM:
+        return solve_some(model.amounts) if not is_solved(model) else 0
     if model.unsolved_from == 0:
+        catch_up(model)
         memcpy(model.shared.covariance, model.shared.gram, square * sizeof(double))
         memcpy(model.shared.mean, model.shared.moments, shape.shared_stride * sizeof(double))
         model.tallies.residual, model.summarised = model.tallies.squares, False
-    cdef Products products = start_products(model, model.shared.covariance, model.size)
+    cdef Products products = start_products(
+        model, model.shared.covariance, model.shared.mean, model.size
+    )
     for arm in range(model.unsolved_from, model.size):
         if work > WORK_BUDGET:
             finish_products(&products, model)
@@ -75,8 +77,8 @@ cdef int64_t solve_some(Model model) noexcept nogil:
             if model.changed[arm]:
                 solve_block(model, arm)
                 work += shape.own * shape.own * (shape.own + shape.link)
-            model.tallies.residual -= integrate_out(model, arm, &products, model.shared.mean)
-            work += 100 + shape.own * square // (4 if products.room else 1)
+            model.tallies.residual -= integrate_out(model, arm, &products, 1)
+            work += 100 + shape.own * square // (32 if products.room else 1)
         if model.changed[arm]:
             model.note_posterior(arm)
         model.changed[arm] = False
@@ -90,6 +92,8 @@ cdef int64_t solve_some(Model model) noexcept nogil:
     )
     model.tallies.residual -= vectors.dot(moments, model.shared.mean, shape.shared)
     model.unsolved_from = NO_ARM
+    if shape.held:
+        start_holding(model)
     return work + square * shape.shared
 
 
@@ -97,6 +101,14 @@ cdef void solve_block(Model model, Arm arm) noexcept nogil:
     cdef Shape* shape = &model.shape
     cdef Block block = block_of(model, arm)
     cdef Py_ssize_t i, j, stride = shape.link_stride
+    if shape.own == 1:  # There may be thousands of such arms, so they are spared the general way.
+        block.own.covariance[0] = 1 / (max(block.own.gram[0], 0.0) + 1 / model.own_prior_variance[0])
+        block.own.mean[0] = block.own.covariance[0] * (
+            block.own.moments[0] + model.own_prior_mean[0] / model.own_prior_variance[0]
+        )
+        for j in range(stride):
+            block.gains[j] = block.own.covariance[0] * block.cross[j]
+        return
     solve_posterior(
         block.own.mean, block.own.covariance, block.own.gram, block.own.moments,
         model.own_prior_mean, model.own_prior_variance, shape.own, shape.own_stride, model.scratch,
@@ -109,8 +121,11 @@ cdef void solve_block(Model model, Arm arm) noexcept nogil:
                                block.cross + j * stride, stride)
 
 
-cdef double integrate_out(Model model, Arm arm, Products* products, double* moments) noexcept nogil:
-    """Take what an arm's own weights explain off the shared sums. Return the squares explained."""
+cdef double integrate_out(Model model, Arm arm, Products* products, double share) noexcept nogil:
+    """Take a share of what an arm's own weights explain off the shared sums.
+
+    It returns that share of the squares that they explain.
+    """
     cdef Shape* shape = &model.shape
     cdef Block block = block_of(model, arm)
     cdef double* cross = model.scratch
@@ -121,28 +136,17 @@ cdef double integrate_out(Model model, Arm arm, Products* products, double* mome
         pull = model.own_prior_mean[j] / model.own_prior_variance[j]
         explained += block.own.mean[j] * (block.own.moments[j] + pull)
         explained -= model.own_prior_mean[j] * pull
-        if products.room:  # the only own weight is an offset, so its gains are its cross, scaled
-            add_product(products, model, arm, -block.own.covariance[0], block.cross)
-            vectors.add_scaled(moments, -block.own.mean[0], products.features, shape.shared_stride)
+        if shape.item:  # the only own weight is an offset, so its gains are its cross, scaled
+            add_product(products, model, arm, -share * block.own.covariance[0],
+                        -share * block.own.mean[0], block.cross)
         elif shape.shared:
             model.expand(cross, block.cross + j * shape.link_stride, arm)
             model.expand(gains, block.gains + j * shape.link_stride, arm)
-            vectors.add_outer(products.gram, shape.shared_stride, -1, cross, shape.shared, gains,
-                              True)
-            vectors.add_scaled(moments, -block.own.mean[j], cross, shape.shared_stride)
-    return explained
-
-
-cdef void integrate_for_good(Model model, Arm arm) noexcept nogil:
-    cdef Products products = start_products(model, model.shared.gram, 1)
-    if model.counts[arm]:
-        model.tallies.squares -= integrate_out(model, arm, &products, model.shared.moments)
-
-
-cdef void retire(Model model, Arm arm) noexcept nogil:
-    """Remove an arm of a solved model. The shared weights keep what it has taught them."""
-    integrate_for_good(model, arm)
-    model.remove(arm)
+            vectors.add_outer(products.gram, shape.shared_stride, -share, cross, shape.shared,
+                              gains, True)
+            vectors.add_scaled(products.moments, -share * block.own.mean[j], cross,
+                               shape.shared_stride)
+    return share * explained
 
 
 # The functions below are for a model that no other thread can reach. They release the GIL.
@@ -173,10 +177,3 @@ def fit_again(Model model not None):
     with nogil:
         refit(model)
     solve(model)
-
-
-def take_out_of_shared(Model model not None, Arm arm):
-    """Prepare for an arm's removal, so that the shared weights keep what it has taught them."""
-    require_arm(model, arm)
-    solve(model)
-    integrate_for_good(model, arm)

@@ -4,9 +4,12 @@ from libc.stdlib cimport calloc, free
 
 
 cdef extern from "satcore/vector_paths.h":
-    const char* SAT_FAST_NAME
-    const Vectors sat_portable_vectors, sat_fast_vectors
-    bint sat_has_fast_path()
+    ctypedef struct sat_path:
+        const char* name
+        const Vectors* vectors
+
+    const sat_path sat_paths[]
+    int sat_usable_paths()
 
 
 cdef enum:
@@ -15,7 +18,7 @@ cdef enum:
 
 def paths():
     """Name the paths that this processor can run, the fastest first."""
-    return (SAT_FAST_NAME.decode(), "portable") if sat_has_fast_path() else ("portable",)
+    return tuple([sat_paths[i].name.decode() for i in reversed(range(sat_usable_paths()))])
 
 
 def use_path(str name):
@@ -23,7 +26,7 @@ def use_path(str name):
     global vectors
     if name not in paths():
         raise ValueError(f"this processor has no path {name!r}")
-    vectors = sat_portable_vectors if name == "portable" else sat_fast_vectors
+    vectors = sat_paths[<int>paths()[::-1].index(name)].vectors[0]
 
 
 use_path(paths()[0])

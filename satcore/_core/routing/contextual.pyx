@@ -5,7 +5,6 @@ import numpy as np
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.float cimport PyFloat_AS_DOUBLE
 
 from satcore._core.contextual.encoding cimport Encoder
 from satcore._core.contextual.model cimport INPUT_ROOM
@@ -18,6 +17,7 @@ from satcore._core.selection.policy cimport (
     observe,
     read_rewards,
 )
+from satcore._core.stream cimport draw_below
 from satcore._core.structures cimport Arm
 from satcore._core.values cimport at_row, read_keys
 
@@ -25,7 +25,7 @@ from satcore._core.values cimport at_row, read_keys
 cdef class RouterCore(ContextualCore):
     cdef PolicyCore plain
 
-    def _route_by(self, PolicyCore plain not None, Encoder encoder not None):
+    def _route_by(self, PolicyCore plain not None, Encoder encoder not None, spec):
         if not isinstance(plain.kernel, CheapestKernel) or not (
             plain.kernel.metrics.width == encoder.width < INPUT_ROOM - 4
         ):
@@ -33,7 +33,7 @@ cdef class RouterCore(ContextualCore):
         with cython.critical_section(self):
             if self.encoder is not None:
                 raise ValueError("this policy is already initialised")
-            self.encoder, self.plain = encoder, plain
+            self.encoder, self.spec, self.plain = encoder, spec, plain
 
     @property
     def _plain(self):
@@ -54,7 +54,8 @@ cdef class RouterCore(ContextualCore):
                 "ContextualCheapest has one threshold for all the traffic: for requests that need "
                 "another, use a second policy, or a Recommender's segments"
             )
-        return self.encoder.encode(context, input)
+        self.encoder.encode(context, input)
+        return 0
 
     def select(self, context, *, among=None, exclude=None, pairs=None, threshold=None):
         """Choose one arm for a context.
@@ -118,6 +119,45 @@ cdef class RouterCore(ContextualCore):
         means, variances = np.frombuffer(found).reshape(2, size)
         return list(chances), np.array([means, np.sqrt(variances)])
 
+    def _draw_seed(self):
+        cdef PolicyCore plain = self.started()
+        with cython.critical_section(plain):
+            make_ready(plain)
+            return draw_below(plain.kernel.query.rng, 1ULL << 63)
+
+    def _choose_rows(self, const double[:, ::1] inputs not None, const double[::1] lucks not None,
+                     double explore, double trial):
+        """Draw an arm for each row by its uniform number. Give the arms and their propensities."""
+        cdef PolicyCore plain = self.started()
+        cdef CheapestKernel kernel = <CheapestKernel>plain.kernel
+        cdef Py_ssize_t row, rows = lucks.shape[0]
+        cdef Arm arm, chosen, untried
+        cdef double luck, share
+        cdef double* shares
+        if (inputs.shape[0], inputs.shape[1]) != (rows, self.encoder.width):
+            raise ValueError("the rows do not fit the model")
+        cdef list arms = []
+        found = np.zeros(rows)
+        cdef double[::1] propensities = found
+        for row in range(rows):
+            PyErr_CheckSignals()
+            with cython.critical_section(plain):
+                enter_context(plain, &inputs[row, 0])
+                kernel.make_plan()
+                shares, luck, untried, chosen = kernel.query.scores, lucks[row], 0, 0
+                kernel.router.share(kernel.router.tables_for(kernel.metrics.context),
+                                    kernel.router.everyone, kernel.size, shares)
+                for arm in range(kernel.size):
+                    untried += kernel.tallies[arm].count < 1
+                for arm in range(kernel.size):
+                    share = (1 - explore - (trial if untried else 0)) * shares[arm]
+                    share += explore / kernel.size
+                    share += trial / untried if kernel.tallies[arm].count < 1 else 0
+                    if share > 0 and luck >= 0:
+                        chosen, propensities[row], luck = arm, min(share, 1.0), luck - share
+                arms.append(plain.catalogue.labels[chosen])
+        return arms, found
+
     def _judge_rows(self, const double[:, ::1] inputs not None, const Arm[::1] arms not None,
                     const double[:, ::1] predictions):
         """Give the chance of each row's arm, and each arm's chances summed over the rows.
@@ -153,30 +193,36 @@ cdef class RouterCore(ContextualCore):
                         found[1, row] += shares[arm] * predictions[row, arm]
         return by_row[0], by_arm, by_row[1]
 
-    def _update_many(self, const double[:, ::1] inputs not None, arms, rewards, exposures, order):
-        """Check every row, and then take each in turn, whatever the `order`.
-
-        Rows that come with `exposures` are a warm start, and so do not count as traffic.
-        """
+    def _checked_rows(self, Py_ssize_t rows, arms, rewards):
         cdef PolicyCore plain = self.started()
-        cdef CheapestKernel kernel = <CheapestKernel>plain.kernel
-        cdef list keys = read_keys(arms, "arms"), values = read_rewards(kernel, rewards)
-        cdef Py_ssize_t row = 0, rows = inputs.shape[0]
-        cdef Arm arm
+        cdef list keys = read_keys(arms, "arms"), values = read_rewards(plain.kernel, rewards)
+        cdef Py_ssize_t row = 0
         if not rows == len(keys) == len(values):
             raise ValueError(
                 f"there are {rows} contexts, {len(keys)} arms and {len(values)} rewards"
             )
-        if inputs.shape[1] != self.encoder.width:
-            raise ValueError("the inputs do not fit the model")
-        if exposures is not None and np.ptp(exposures):
-            raise ValueError("a router makes one choice for a request, so its log has no slots")
         try:
             for row in range(rows):
                 with cython.critical_section(plain):
                     plain.catalogue.find(keys[row])
         except KeyError as error:
             raise at_row(error, row) from None
+        return keys, values
+
+    def _learn_rows(self, const double[:, ::1] inputs not None, list keys not None,
+                    list values not None, exposures, order):
+        """Take each checked row in turn, whatever the `order`.
+
+        Rows that come with `exposures` are a warm start, and so do not count as traffic.
+        """
+        cdef PolicyCore plain = self.started()
+        cdef CheapestKernel kernel = <CheapestKernel>plain.kernel
+        cdef Py_ssize_t row, rows = inputs.shape[0]
+        cdef Arm arm
+        if inputs.shape[1] != self.encoder.width or not rows == len(keys) == len(values):
+            raise ValueError("the inputs do not fit the model")
+        if exposures is not None and np.ptp(exposures):
+            raise ValueError("a router makes one choice for a request, so its log has no slots")
         for row in range(rows):
             PyErr_CheckSignals()
             with cython.critical_section(plain):
@@ -185,6 +231,6 @@ cdef class RouterCore(ContextualCore):
                 if values[row] is None:
                     kernel.record_ungraded(arm)
                 elif exposures is None:
-                    observe(plain, arm, PyFloat_AS_DOUBLE(values[row]))
+                    observe(plain, arm, values[row])
                 else:
-                    kernel.learn_only(arm, PyFloat_AS_DOUBLE(values[row]))
+                    kernel.learn_only(arm, values[row])

@@ -3,6 +3,7 @@ from typing import Self, final
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.contextual.context import Terms
 from satcore._core.contextual.model import Model
 from satcore._core.serving.arms import ArmIndex, ServedSegment
 
@@ -15,7 +16,7 @@ class ModelSegment(ServedSegment):
         key: int,
         model: Model,
         arms: ArmIndex,
-        rule: tuple[object, float | None],
+        terms: Terms,
         shares: tuple[float, float],
         closed: NDArray[np.float64],
         open_decisions: NDArray[np.float64],
@@ -23,4 +24,4 @@ class ModelSegment(ServedSegment):
     @property
     def model(self) -> Model: ...
     @property
-    def threshold(self) -> float | None: ...
+    def threshold(self) -> object: ...

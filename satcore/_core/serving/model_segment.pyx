@@ -12,15 +12,15 @@ cimport cython
 from libc.math cimport INFINITY
 
 from satcore._core.contextual.chances cimport SERVED
-from satcore._core.contextual.model cimport INPUT_ROOM
 from satcore._core.contextual.rule cimport (
     bound_deviations,
+    level_for,
     list_satisfying,
     list_unsettled,
     rule_of,
     share_evenly,
 )
-from satcore._core.contextual.scores cimport DROPPED, arm_at
+from satcore._core.contextual.scores cimport DROPPED, arm_at, chance_at, prepare
 from satcore._core.contextual.solving cimport is_solved
 from satcore._core.contextual.vectors cimport vectors
 from satcore._core.serving.arms cimport ArmIndex
@@ -35,26 +35,21 @@ cdef double MOST_RULED_OUT = 0.02
 
 def prepare_for_requests(Model model not None):
     """Do the work that the first request would otherwise do."""
-    cdef Scores scores = Scores()
-    cdef double[::1] zeros = np.zeros(INPUT_ROOM + model.size * model.shape.pair)
     solve(model)
-    scores.reserve(model, model.size)
-    with nogil:
-        scores.open(model, &zeros[0], NULL, model.size, &zeros[0])
+    prepare(model)
     return model
 
 
 @cython.final
 cdef class ModelSegment(ServedSegment):
-    """Its model never learns, so segments may share one. `rule` has the threshold and alpha."""
+    """Its model never learns, so segments may share one. `terms` are those of its rule."""
 
-    def __cinit__(self, uint64_t key, Model model not None, ArmIndex arms not None, rule, shares,
+    def __cinit__(self, uint64_t key, Model model not None, ArmIndex arms not None, terms, shares,
                   closed, open_decisions):
         if not is_solved(model) or not model.size == arms.size == len(closed):
             raise ValueError("the model does not fit the catalogue")
-        threshold, alpha = rule
         self.key, self.model, self.arms = key, model, arms
-        self.threshold, self.rule = threshold, rule_of(model, threshold, alpha)
+        self.threshold, self.rule = terms[0], rule_of(model, terms)
         self.explore, self.trial = shares
         self.closed = closed
         self.synced_cap_left = np.maximum(closed, 1) - open_decisions
@@ -79,7 +74,7 @@ cdef class ModelSegment(ServedSegment):
                     place, luck = scores.places[i], luck - scores.chances[i]
                     if luck < 0:
                         break
-        propensity[0] = share_of(self, scores, place, chance_of(scores, place), untried)
+        propensity[0] = share_of(self, scores, place, chance_at(scores, place), untried)
         return place
 
     cdef Arm draw_for_user(self, Scores scores, uint64_t user, double* propensity) noexcept nogil:
@@ -105,6 +100,7 @@ cdef void list_live(ModelSegment segment, Scores scores, const double* cap_left)
     cdef double alpha
     if scores.ruled_out < MOST_RULED_OUT and rule_out_dropped(scores):
         return
+    rule.level = level_for(scores, rule)
     if rule.alpha >= 0:
         scores.fill_deviations()
         alpha = bound_deviations(segment.model, rule.alpha)
@@ -187,15 +183,6 @@ cdef Arm nth_remaining(ModelSegment segment, Scores scores, Arm n, bint untried)
                 return place
             n -= 1
     return scores.places[0]
-
-
-cdef double chance_of(Scores scores, Arm place) noexcept nogil:
-    cdef Arm half, low = 0, size = scores.choices
-    while size > 1:
-        half = size // 2
-        low += half if scores.places[low + half] <= place else 0
-        size -= half
-    return scores.chances[low] if scores.places[low] == place else 0
 
 
 cdef inline double share_of(ModelSegment segment, Scores scores, Arm place, double chance,
