@@ -217,6 +217,7 @@ class Syncer:
         self._set_rotated_share()
         ledger, replica = self._ledger, self._ledger.replica
         assert ledger.head is not None
+        self._core.purged_through = ledger.head.purged_through
         too_old = self.time - ledger.settings.window - ledger.retention
         has_more = self._keyring.follow(ledger.head, too_old)
         hidden, catalogue = self._hidden, replica.catalogue

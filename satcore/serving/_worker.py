@@ -87,6 +87,7 @@ class Syncing:
             FleetClock(core, settings.window, is_given=clock is not _SYSTEM_CLOCK),
             scheme_of(settings, *learners),
         )
+        core.retention = ledger.retention
         keyring = Keyring(core, read_secrets(secret), ledger.store)
         self._own_syncer = Syncer(self._name, core, ledger, refresher, keyring, arm_list)
         self._lifecycle = Lifecycle(self, core, self._own_syncer, pause)

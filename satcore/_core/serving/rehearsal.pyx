@@ -115,7 +115,7 @@ cdef class RehearsalRun(Run):
         self.clock.now, self.syncs_made = <int64_t>due, self.syncs_made + 1
         for i in range(len(waiting) // <Py_ssize_t>sizeof(QueuedReward)):
             if clicks[i].received <= self.clock.now:
-                core.queue_reward(&clicks[i])
+                core.queue_reward(&clicks[i], False)
             else:
                 clicks[kept] = clicks[i]
                 kept += 1

@@ -16,6 +16,8 @@ cdef class WorkerCore:
     cdef readonly Signer signer
     cdef object clock
     cdef int64_t window
+    cdef public int64_t retention
+    cdef public int64_t purged_through  # the store may lack the rewards of decisions until then
     cdef Stream stream
     cdef RewardModel reward_model
     cdef bint adds_events, needs_event, ignores_missing
@@ -49,10 +51,11 @@ cdef class WorkerCore:
     cdef object describe(self, const QueuedDecision* queued, object arm, double propensity,
                          str segment, int64_t reading, bint restricted)
     cdef uint64_t event_key(self, object event) except? 0
-    cdef str take_reward(self, object ticket, object value, object event)
-    cdef str take_values(self, object ticket, object values)
-    cdef str take(self, object ticket, double value, uint64_t event)
-    cdef str queue_reward(self, QueuedReward* reward)
+    cdef str take_reward(self, object ticket, object value, object event, object time)
+    cdef str take_values(self, object ticket, object values, object time)
+    cdef str take(self, object ticket, double value, uint64_t event, const double* seconds)
+    cdef bint is_past_retention(self, int64_t decided, int64_t now) noexcept
+    cdef str queue_reward(self, QueuedReward* reward, bint is_dated)
 
 
 cdef class Worker:

@@ -1,7 +1,9 @@
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from types import GenericAlias
 from typing import Any, Generic, Literal, Protocol, Self, SupportsFloat, TypeVar
 
+import numpy as np
 from typing_extensions import disjoint_base
 
 from satcore._core.models.metric_sums import MetricSums
@@ -38,6 +40,8 @@ def segment_name(segment: object) -> str: ...
 @disjoint_base
 class WorkerCore(Generic[_SegmentT]):
     rotated_share: float
+    retention: int
+    purged_through: int
     closed: bool
     awaits_first_use: bool
     on_first_use: Callable[[], None] | None
@@ -73,8 +77,17 @@ class Worker:
     def _core(self) -> WorkerCore[Any]: ...
     def _start(self, core: WorkerCore[Any]) -> None: ...
     def reward(
-        self, ticket: str | None, value: SupportsFloat = 1.0, *, event: str | int | None = None
+        self,
+        ticket: str | None,
+        value: SupportsFloat = 1.0,
+        *,
+        event: str | int | None = None,
+        time: float | datetime | np.datetime64 | None = None,
     ) -> Literal["accepted", "expired", "invalid", "pending"]: ...
     def record(
-        self, ticket: str | None, values: Mapping[str, SupportsFloat]
+        self,
+        ticket: str | None,
+        values: Mapping[str, SupportsFloat],
+        *,
+        time: float | datetime | np.datetime64 | None = None,
     ) -> Literal["accepted", "expired", "invalid", "pending"]: ...

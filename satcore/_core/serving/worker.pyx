@@ -18,6 +18,9 @@ from libc.string cimport memcpy
 
 from satcore._core.models.metric_sums cimport read_metrics
 from satcore._core.models.reward_model cimport model_of, require_reward
+from satcore._core.serving.event_times cimport (
+    checked_against_clock, checked_against_decision, seconds_of,
+)
 from satcore._core.serving.queue cimport (
     ACCEPTED_REWARDS, EXPIRED_REWARDS, INVALID_REWARDS, HeldReward,
 )
@@ -59,6 +62,7 @@ cdef class WorkerCore:
         self.reward_model = model_of(settings.options)
         self.adds_events, self.needs_event = settings.adds_events, settings.combine == "sum"
         self.window, self.awaits_first_use, self.segments = settings.window, True, {}
+        self.purged_through = -(<int64_t>1 << 62)
         self.signer, self.clock, self.stream, self.guard = signer, clock, stream, object()
         self.work, self.forks_seen = WorkQueue(queue_limit, self.guard), forks
         self.ignores_missing, self.most_slots = settings.missing == "ignore", settings.most_slots
@@ -212,39 +216,56 @@ cdef class WorkerCore:
             )
         return min(key_of(str(identifier(event, "an event"))), METRIC_EVENTS - 1)
 
-    cdef str take_reward(self, object text, object value, object event):
+    cdef str take_reward(self, object text, object value, object event, object time):
         self.require_ready()
         cdef double number = read_number(value, "reward")
         require_reward(&self.reward_model, number)
-        return self.take(text, number, self.event_key(event))
+        cdef double seconds = 0 if time is None else seconds_of(time)
+        return self.take(text, number, self.event_key(event), NULL if time is None else &seconds)
 
-    cdef str take_values(self, object text, object values):
+    cdef str take_values(self, object text, object values, object time):
         cdef Py_ssize_t places[MOST_METRICS]
         cdef double numbers[MOST_METRICS]
         cdef Py_ssize_t i
         cdef str answer = "accepted"
         self.require_ready()
+        cdef double seconds = 0 if time is None else seconds_of(time)
         for i in range(read_metrics(self.metrics, self.metric_places, values, places, numbers)):
-            answer = self.take(text, numbers[i], self.metric_events[places[i]])
+            answer = self.take(
+                text, numbers[i], self.metric_events[places[i]], NULL if time is None else &seconds
+            )
         return answer
 
-    cdef str take(self, object text, double value, uint64_t event):
+    cdef str take(self, object text, double value, uint64_t event, const double* seconds):
+        """Take a reward that happened at those seconds on this worker's clock, or else now."""
         cdef HeldReward held
         cdef QueuedReward* reward = &held.reward
         cdef Ticket ticket
+        cdef int64_t reading
         reward.value, reward.event = value, event
         cdef Finding finding = FORGED
         if parse_ticket(text, &ticket):
             finding = self.signer.examine(&ticket)
         elif isinstance(text, Decision):
             raise TypeError("reward and record take a decision's ticket, not the decision")
+        if finding == UNDECIDED and ticket.id.time >= LATEST_TIME * 1e6:
+            finding = FORGED
         if finding == GENUINE or finding == UNDECIDED:
-            reward.id, reward.received = ticket.id, self.read_clock()
-            reward.received += self.offset
+            reading = self.read_clock()
+            reward.id, reward.received = ticket.id, reading + self.offset
+            if seconds != NULL:
+                reward.received = checked_against_decision(
+                    checked_against_clock(seconds[0], reading, self.offset), ticket.id.time,
+                    self.offset,
+                )
+                if self.is_past_retention(ticket.id.time, reading + self.offset):
+                    with cython.critical_section(self.guard):
+                        self.work.counters[<int>EXPIRED_REWARDS] += 1
+                    return "expired"
         if finding == GENUINE:
-            return self.queue_reward(reward)
+            return self.queue_reward(reward, seconds != NULL)
         with cython.critical_section(self.guard):
-            if finding != UNDECIDED or ticket.id.time >= LATEST_TIME * 1e6:
+            if finding != UNDECIDED:
                 self.work.counters[<int>INVALID_REWARDS] += 1
                 self.work.strays += finding == STRAY and ticket.id.time >= self.work.started
                 return "invalid"
@@ -255,13 +276,27 @@ cdef class WorkerCore:
             self.work.hold(&held)
         return "pending"
 
-    cdef str queue_reward(self, QueuedReward* reward):
+    cdef bint is_past_retention(self, int64_t decided, int64_t now) noexcept:
+        """Tell whether the store may no longer know a repeat of that decision's reward.
+
+        It may have purged by a shorter retention than this worker's. A purge of decisions that are
+        still open came from a wrong clock, and says nothing.
+        """
+        return decided <= now - self.window - self.retention or (
+            decided <= self.purged_through <= now - self.window
+        )
+
+    cdef str queue_reward(self, QueuedReward* reward, bint is_dated):
+        """Queue a genuine reward. One that the caller has dated need not be the latest so far."""
         with cython.critical_section(self.guard):
             if reward.id.time <= reward.received - self.window:
                 self.work.add_expired(reward)
                 self.work.counters[<int>EXPIRED_REWARDS] += 1
                 return "expired"
-            self.work.add_reward(reward)
+            if is_dated:
+                self.work.add_timed_reward(reward)
+            else:
+                self.work.add_reward(reward)
             self.work.counters[<int>ACCEPTED_REWARDS] += 1
         return "accepted"
 
@@ -313,21 +348,28 @@ cdef class Worker:
             raise ValueError(f"this {self.core.owner} is already initialised")
         self.core = core
 
-    def reward(self, ticket, value=1.0, *, event=None):
+    def reward(self, ticket, value=1.0, *, event=None, time=None):
         """Queue the reward of a decision, made by any worker.
 
         A repeat counts only once. Rewards that name different events, such as two orders, add up.
         It returns "accepted", for a repeat too; "expired" once the decision's window has closed; or
         "invalid". While an outage of the store keeps this worker from checking the ticket, it
         returns "pending", and the reward counts once the ticket proves genuine. It never raises on
-        a ticket, but does on a bad value.
-        """
-        return self.started().take_reward(ticket, value, event)
+        a ticket, but does on a bad value or time.
 
-    def record(self, ticket, values):
+        `time` is when the reward happened, for events that are loaded later, within the retention.
+        It is seconds on this worker's clock, as `Decision.time` is, a datetime with a time zone, or
+        a `numpy.datetime64` in UTC. The window is then judged by it, even if the decision has
+        closed. Past the retention the answer is "expired". A time that is more than 5 s in the
+        future, or before its decision, raises ValueError.
+        """
+        return self.started().take_reward(ticket, value, event, time)
+
+    def record(self, ticket, values, *, time=None):
         """Queue what else was measured of a decision, by the metrics' names, on any worker.
 
         The metrics are those of the `limits`, and "cost" for the two cheapest policies. Each counts
-        once for a decision, with its earliest value. It answers as `reward` does.
+        once for a decision, with its earliest value. It takes `time`, and answers, as `reward`
+        does.
         """
-        return self.started().take_values(ticket, values)
+        return self.started().take_values(ticket, values, time)

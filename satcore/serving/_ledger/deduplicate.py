@@ -54,6 +54,22 @@ def new_decisions(
     return new, dropped
 
 
+def without_doubtful(
+    numbers: Numbers, rewards: Records, places: NDArray[np.intp], purged_through: int
+) -> NDArray[np.intp]:
+    """Leave out the places of the rewards whose decisions have closed, and may have been purged.
+
+    A repeat of those would not show. A worker brings them if its retention is longer than the one
+    by which the store has purged.
+    """
+    old = places[rewards["time"][places] <= purged_through]
+    if not len(old):
+        return places
+    decisions = rewards[["worker", "number"]][old].tolist()
+    is_closed = [n in numbers.of(w).arrived and n not in numbers.of(w).open for w, n in decisions]
+    return np.setdiff1d(places, old[is_closed])
+
+
 def new_rewards(numbers: Numbers, earliest: EarliestRewards, rewards: Records) -> NewRewards:
     """Keep each reward that counts, and sort out those that need more."""
     offers = rewards[["worker", "number", "event", "received", "value"]].tolist()

@@ -178,6 +178,9 @@ class Recorder:
         rewards = rows.joined(parts, parts[0].dtype)
         too_old = np.repeat(list(map(self._too_old, batches)), list(map(len, parts)))
         timely = np.flatnonzero(rewards["time"] > too_old)
+        # A purge of decisions that are still open came from a wrong clock, and says nothing.
+        if (purged := self._head.purged_through) <= self._draft.now - self._settings.window:
+            timely = deduplicate.without_doubtful(self._numbers, rewards, timely, purged)
         self._receipt.dropped_rewards = len(rewards) - len(timely)
         events = rewards["event"][timely]
         events[events < METRIC_EVENTS] = _REWARD
