@@ -16,7 +16,7 @@ from satcore._core.rewards import (
 )
 from satcore._memory import array_fits
 from satcore._seeding import Role, Seed, private_stream
-from satcore.bandits._rule import RuleSpec
+from satcore._stats.metrics import Metric
 
 
 class Bandit:
@@ -223,9 +223,9 @@ def is_compiled(env: object) -> TypeGuard[Bandit]:
     return is_set_up and getattr(type(env), "pull", None) in (Bandit.pull, DriftingBandit.pull)
 
 
-def require_rewards(env: Bandit, rule: RuleSpec, subject: str) -> None:
-    """Refuse an environment that pays rewards outside the rule's family."""
-    rule.metric.family.require_rewards(*env._reward_range(), subject, "the environment pays")
+def require_rewards(paid: tuple[float, float], metric: Metric, subject: str) -> None:
+    """Refuse an environment whose range of rewards leaves a metric's family."""
+    metric.family.require_rewards(*paid, subject, "the environment pays")
 
 
 def require_compiled(env: object) -> None:

@@ -107,8 +107,8 @@ def read_priced(
         table = _paired(file, list(scores), columns, bills, costs)
     else:
         table = np.tile(_one_each(numbers, len(scores)), (len(rates), 1))
-    env = ContextualBandit(contexts or np.zeros((len(rates), 0)), rates, costs=table)
-    env._pays_means, names = True, _short_names(list(scores), columns)
+    env = ContextualBandit(contexts or np.zeros((len(rates), 0)), rates, noise=0, costs=table)
+    names = _short_names(list(scores), columns)
     described = features_of(contexts, categorical or []) if contexts else None
     return Priced(env, names, rates.mean(axis=0), table.mean(axis=0), described, len(rates), notes)
 

@@ -1,5 +1,7 @@
 """An environment whose arms' means depend on a context."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -17,6 +19,8 @@ class ContextualBandit:
     Args:
         contexts: A row for each context: a 2-D array, a frame or dicts.
         means: A row for each context, and a column for each arm.
+        noise: A standard deviation, for Gaussian rewards: an arm then pays its mean, which may be
+            any number, plus normal noise. With 0 it pays the mean itself.
         costs: What a pull costs: one for each arm, or for each row and arm. An evaluator's results
             then have `cost` and `mean_reward`, and the two cheapest policies learn these costs.
 
@@ -26,22 +30,29 @@ class ContextualBandit:
     """
 
     _costs: NDArray[np.float64] | None = None
-    _pays_means = False  # The commands set it for a table of scores, which are no chances.
+    _noise: float | None = None  # Pickles of earlier releases have neither.
 
     def __init__(
         self,
         contexts: Contexts,
         means: ArrayLike,
         *,
+        noise: float | None = None,
         costs: ArrayLike | None = None,
         seed: Seed = None,
     ) -> None:
-        columns, chances = columns_of(contexts, "contexts"), check.reals("means", means, 2, 0, 1)
-        if columns.rows != len(chances):
+        self._noise = None if noise is None else check.real("noise", noise, 0)
+        columns, centres = columns_of(contexts, "contexts"), check.reals("means", means, 2)
+        if noise is None:
+            try:
+                check.reals("means", centres, 2, 0, 1)
+            except ValueError as error:
+                raise ValueError(f"{error}: for Gaussian rewards, give noise") from None
+        if columns.rows != len(centres):
             raise ValueError(
-                f"there are {columns.rows:,} contexts, but means has {len(chances):,} rows"
+                f"there are {columns.rows:,} contexts, but means has {len(centres):,} rows"
             )
-        self._contexts, self._means, self._costs = columns, chances, costs_like(chances, costs)
+        self._contexts, self._means, self._costs = columns, centres, costs_like(centres, costs)
         self._rng = np.random.default_rng(seed_of_run(entropy_from(seed), Role.ENVIRONMENT, 0))
 
     @property
@@ -54,6 +65,11 @@ class ContextualBandit:
         """A copy of each arm's cost in each row, or None without any."""
         return None if self._costs is None else self._costs.copy()
 
+    @property
+    def noise(self) -> float | None:
+        """The standard deviation of Gaussian rewards, or None for Bernoulli ones."""
+        return self._noise
+
     def context(self, row: int) -> Context:
         """Give the context of the row of that number, from 0."""
         return self._contexts.row(check.whole("row", row, 0, len(self._means) - 1))
@@ -62,7 +78,15 @@ class ContextualBandit:
         """Draw a reward of the arm at that position, in the row of that number."""
         rows, arms = self._means.shape
         place = check.whole("row", row, 0, rows - 1), check.whole("arm", arm, 0, arms - 1)
-        return float(self._rng.random() < self._means[place])
+        if self._noise is None:
+            return float(self._rng.random() < self._means[place])
+        return float(self._rng.normal(self._means[place], self._noise))
+
+    def _reward_range(self) -> tuple[float, float]:
+        """Give the lowest and the highest reward."""
+        if self._noise is None:
+            return 0, 1
+        return (-math.inf, math.inf) if self._noise else (self._means.min(), self._means.max())
 
     def _require_built_in(self) -> None:
         """Refuse a subclass whose rewards a compiled simulation cannot draw."""

@@ -22,6 +22,8 @@ from satcore.bandits._policy import runs_compiled
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import Threshold, checked_threshold
 from satcore.contextual import ContextualBandit, ContextualPolicy
+from satcore.contextual import _policy as contextual
+from satcore.contextual._spec import ContextualSpec
 from satcore.evaluation._contextual_runs import ContextualRuns
 from satcore.evaluation._own_environments import Environment, OwnWorlds, shape_of
 from satcore.evaluation._plan import Plan
@@ -156,7 +158,8 @@ class Evaluator:
 
         A Recommender is a template too. Each run serves its default segment from new workers, on a
         virtual clock and a store in memory, and its own store is never opened. A click that misses
-        its window is not learned from, but is still earned.
+        its window is not learned from, but is still earned. In a `ContextualBandit`, a contextual
+        one gets each row's context with its request.
         """
         check_names(policies)
         served = {n: each._as_template() for n, each in policies.items() if _is_served(each)}
@@ -181,7 +184,7 @@ class Evaluator:
         env, plan, levels = self._env, self._plan, Levels(self._threshold, catalogues)
         schedule = plan.steps, plan.horizon, self._delay, plan.entropy
         if isinstance(env, ContextualBandit):
-            table = env._means, env._costs, env._pays_means
+            table = env._means, env._costs, env._noise
             return ContextualRuns(env._contexts, table, levels.by_row(env._means), *schedule)
         if isinstance(env, Bandit):
             gaps = levels.gaps(env.means, env._costs)
@@ -202,9 +205,9 @@ class Evaluator:
         refuse_limits(entrant._rule.options, f"the policy {name!r}", "an environment")
         if isinstance(entrant, ContextualPolicy):
             if not isinstance(world, ContextualRuns):
-                raise TypeError(
-                    f"the policy {name!r} is contextual, so it needs a ContextualBandit"
-                )
+                raise _needs_contexts(name)
+            if contextual.runs_compiled(entrant):
+                self._require_rewards(name, entrant._rule)
             return world.contextual_job(name, entrant)
         require_higher_is_better(entrant._rule, f"the policy {name!r}")
         if not runs_compiled(entrant):
@@ -218,21 +221,31 @@ class Evaluator:
                 f"{name!r} is a Recommender, so the Evaluator needs traffic=Traffic(...)"
             )
         if isinstance(world, ContextualRuns):
-            raise TypeError(f"{name!r} is a Recommender, which cannot race in a ContextualBandit")
+            job = partial(
+                template.start_run, self._traffic, world.for_rehearsal(name, template.rule)
+            )
+        elif isinstance(template.rule, ContextualSpec):
+            raise _needs_contexts(name)
+        else:
+            job = partial(world.served_run, template, self._traffic)
         self._require_arms(name, len(template.arms))
         require_higher_is_better(template.rule, f"the policy {name!r}")
         self._require_rewards(name, template.rule)
         for doubt in template.doubts(self._traffic, self._plan.horizon):
             warnings.warn(f"{name!r}: {doubt}", stacklevel=3)
-        return partial(world.served_run, template, self._traffic)
+        return job
 
     def _require_arms(self, name: str, arms: int) -> None:
         if arms != (size := self._size):
             raise ValueError(f"the policy {name!r} has {arms} arms, but the environment has {size}")
 
-    def _require_rewards(self, name: str, rule: RuleSpec) -> None:
-        if isinstance(self._env, Bandit):
-            require_rewards(self._env, rule, f"the policy {name!r}")
+    def _require_rewards(self, name: str, rule: RuleSpec | ContextualSpec) -> None:
+        if isinstance(self._env, Bandit | ContextualBandit):
+            require_rewards(self._env._reward_range(), rule.metric, f"the policy {name!r}")
+
+
+def _needs_contexts(name: str) -> TypeError:
+    return TypeError(f"the policy {name!r} is contextual, so it needs a ContextualBandit")
 
 
 def _result(steps: NDArray[np.int64], *arrays: NDArray[Any]) -> Result:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.random import Generator, SeedSequence
@@ -21,11 +21,12 @@ from satcore.bandits._rule import RuleSpec
 from satcore.contextual._cheapest import ContextualCheapest
 from satcore.contextual._columns import Columns
 from satcore.contextual._policy import ContextualPolicy, policy_of, runs_compiled
+from satcore.contextual._spec import ContextualSpec
 from satcore.evaluation._players import Player, from_template, labels_of
 from satcore.evaluation._schedule import Job
 
-# Each row's and arm's mean, its cost or else None, and whether an arm pays its mean itself.
-Table: TypeAlias = tuple[Floats, Floats | None, bool]
+# Each row's and arm's mean, its cost or else None, and the noise of Gaussian rewards or else None.
+Table: TypeAlias = tuple[Floats, Floats | None, float | None]
 
 _CHEAPEST = Cheapest, ContextualCheapest
 
@@ -42,14 +43,28 @@ class ContextualRuns:
     delay: int
     entropy: int
 
-    def contextual_job(self, name: str, policy: ContextualPolicy[Any]) -> Job:
-        spec = policy._rule
+    def _inputs(self, name: str, spec: ContextualSpec) -> Floats:
+        """Encode the rows for a rule, and refuse one that they do not fit."""
         if spec.pair_features:
             raise ValueError(f"the policy {name!r} has pair features, which the environment lacks")
         try:
-            inputs = spec.features._encode_all(self.contexts, "the context", may_have_more=True)
+            return spec.features._encode_all(self.contexts, "the context", may_have_more=True)
         except (TypeError, ValueError) as error:
             raise type(error)(f"the policy {name!r} does not fit the contexts: {error}") from None
+
+    def for_rehearsal(self, name: str, rule: RuleSpec | ContextualSpec) -> Self:
+        """Give the runs of a Recommender, whose contexts have only its rule's features."""
+        if not isinstance(rule, ContextualSpec):
+            return replace(self, delay=0)
+        self._inputs(name, rule)  # A bad row is refused now, and not in the middle of a run.
+        features = rule.features
+        own = features._own_columns(self.contexts, features._encoder, "the context", True)
+        contexts = Columns({each: own[each] for each in features.names}, self.contexts.rows, True)
+        return replace(self, contexts=contexts, delay=0)
+
+    def contextual_job(self, name: str, policy: ContextualPolicy[Any]) -> Job:
+        spec = policy._rule
+        inputs = self._inputs(name, spec)
         if not runs_compiled(policy):
             return partial(self.python_run, partial(from_template, deepcopy(policy)))
         if isinstance(policy, ContextualCheapest):
@@ -62,13 +77,13 @@ class ContextualRuns:
     def _model_run(self, template: ContextualPolicy[Any], inputs: Floats, number: int) -> ModelRun:
         rule = template._rule.threshold, template._rule.alpha
         model, stream = template._snapshot()[1], stream_of_run(self.entropy, Role.POLICY, number)
-        return ModelRun(*self._arguments(number), model, *rule, inputs, stream)
+        return ModelRun(*self.arguments(number), model, *rule, inputs, stream)
 
     def kernel_run(
         self, rule: RuleSpec, start: Statistics, number: int, inputs: Floats | None = None
     ) -> PlainRun:
         stream = stream_of_run(self.entropy, Role.POLICY, number)
-        return PlainRun(*self._arguments(number), rule.make_kernel(), start, stream, inputs)
+        return PlainRun(*self.arguments(number), rule.make_kernel(), start, stream, inputs)
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> CallingRun:
         """Start a run that calls the policy. Only a ContextualPolicy is given the contexts."""
@@ -91,8 +106,9 @@ class ContextualRuns:
                 record: Callable[..., None] = player.record
                 record(*context(row), labels[arm], {COST.name: costs[row, arm]})
 
-        return CallingRun(*self._arguments(number), select, update)
+        return CallingRun(*self.arguments(number), select, update)
 
-    def _arguments(self, number: int) -> tuple[Table, Floats, NDArray[np.int64], int, int, Stream]:
+    def arguments(self, number: int) -> tuple[Table, Floats, NDArray[np.int64], int, int, Stream]:
+        """Give what every kind of run takes first."""
         stream = stream_of_run(self.entropy, Role.ENVIRONMENT, number)
         return self.table, self.levels, self.steps, self.horizon, self.delay, stream

@@ -73,7 +73,7 @@ class OwnWorlds:
 
     def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> Runnable:
         if is_compiled(env := self._environment(number)):
-            require_rewards(env, rule, "the policy")
+            require_rewards(env._reward_range(), rule.metric, "the policy")
             return self._world(env).kernel_run(rule, start, number)
         stream = stream_of_run(self.entropy, Role.POLICY, number)
         return _PythonRun(self, env, policy_from(rule, start, stream))
@@ -86,7 +86,7 @@ class OwnWorlds:
     def served_run(self, template: Template, traffic: Traffic, number: int) -> Runnable:
         if not is_compiled(env := self._environment(number)):
             raise TypeError(f"a Recommender races only in satcore's environments, not in {env!r}")
-        require_rewards(env, template.rule, "the policy")
+        require_rewards(env._reward_range(), template.rule.metric, "the policy")
         return self._world(env).served_run(template, traffic, number)
 
     def _environment(self, number: int) -> Environment:

@@ -14,6 +14,7 @@ from satcore._stats.metrics import COST
 from satcore.bandits import Cheapest, Policy
 from satcore.bandits._rule import RuleSpec
 from satcore.contextual import ContextualPolicy
+from satcore.contextual._spec import ContextualSpec
 
 T = TypeVar("T")
 
@@ -41,7 +42,7 @@ def made_by(
     return made
 
 
-def require_higher_is_better(rule: RuleSpec, subject: str) -> None:
+def require_higher_is_better(rule: RuleSpec | ContextualSpec, subject: str) -> None:
     if rule.metric.lower_is_better:
         raise ValueError(
             f"{subject} has lower_is_better=True, but regret is measured from the highest mean: "

@@ -14,6 +14,8 @@ from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 from satcore._seeding import Role, generator_of_run, stream_of_run
 from satcore.bandits._rule import RuleSpec
+from satcore.contextual._spec import ContextualSpec
+from satcore.evaluation._contextual_runs import ContextualRuns
 from satcore.evaluation._players import Player, billing, labels_of
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._schedule import Column, Runnable
@@ -28,11 +30,13 @@ class Template(Protocol):
     """What a race needs of a Recommender. It can be sent to another process."""
 
     @property
-    def rule(self) -> RuleSpec: ...
+    def rule(self) -> RuleSpec | ContextualSpec: ...
     @property
     def arms(self) -> tuple[int | str, ...]: ...
     def doubts(self, traffic: Traffic, horizon: int) -> list[str]: ...
-    def start_run(self, traffic: Traffic, world: "World", number: int) -> Runnable: ...
+    def start_run(
+        self, traffic: Traffic, world: "World | ContextualRuns", number: int
+    ) -> Runnable: ...
 
 
 @runtime_checkable

@@ -1,10 +1,12 @@
 """The Recommender: it checks its arguments, and puts a worker's parts together."""
 
+import pickle
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
@@ -17,7 +19,7 @@ from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.worker import segment_name
 from satcore._seeding import Role, Seed, private_stream
 from satcore.bandits._cheapest import checked_costs
-from satcore.bandits._limits import Missing, refuse_limits, weighs_costs
+from satcore.bandits._limits import Missing, refuse_limits
 from satcore.bandits._policy import ArmT, Policy
 from satcore.bandits._thresholds import Threshold, encode_threshold, with_control
 from satcore.bandits._totals import Totals
@@ -120,6 +122,12 @@ class Recommender(Requests[ArmT], Syncing):
         self._first_catalogue, self._queue_limit = parts.catalogue, options.queue_limit
         self._ignored_slate = ignored_slate(policy)
         self._starting_edits: dict[str | None, edits.Edit] = {}  # of the default segment
+        # A race starts from a contextual policy as it is now, so later changes must not reach it.
+        self._pickled_policy = b""
+        if isinstance(policy, ContextualPolicy):
+            self._pickled_policy = pickle.dumps(
+                {**policy._describe(), "arms": parts.catalogue.arms}
+            )
         self._connect(
             settings,
             parts.catalogue,
@@ -135,7 +143,8 @@ class Recommender(Requests[ArmT], Syncing):
         )
         self._pending = Pending(self._syncer)
         if parts.start is not None:
-            self._starting_edits[parts.start.key] = parts.start
+            if not self._pickled_policy:
+                self._starting_edits[parts.start.key] = parts.start
             self._syncer.add_edit(parts.start)
 
     @property
@@ -349,7 +358,7 @@ class Recommender(Requests[ArmT], Syncing):
         weights = None if position_weights is None else checked_weights(position_weights)
         starts = WarmStarts(self._syncer.ledger.settings, self._labels, spec, weights)
         self._syncer.add_edit(edit := starts.edit(totals, key, segment))
-        if not segment and spec is None:
+        if not segment:
             self._starting_edits.setdefault(key, edit)
 
     def learned_policy(self, segment: str = "", *, seed: Seed = None) -> ContextualPolicy[ArmT]:
@@ -401,11 +410,10 @@ class Recommender(Requests[ArmT], Syncing):
 
     def _as_template(self) -> "FleetTemplate":
         """Describe this Recommender for a race. If it is still unused, its thread is stopped."""
-        from satcore.serving._rehearsal import FleetTemplate  # a server need not import this
+        # A server need not import this.
+        from satcore.serving._rehearsal import FleetTemplate, contextual_policy, plain_policy
 
         ledger, spec, pause = self._syncer.ledger, self._rules.spec, self._lifecycle.pause
-        if isinstance(spec, ContextualSpec):
-            raise TypeError("a contextual Recommender cannot be raced: race its policy instead")
         refuse_limits(spec.options, "the Recommender", "an environment")
         if pause is None:
             raise ValueError("a Recommender in a race needs sync_every, or it would never learn")
@@ -424,8 +432,12 @@ class Recommender(Requests[ArmT], Syncing):
         }
         starting = list(self._starting_edits.values())
         first = self._first_catalogue
-        costs = first.costs()[0].tolist() if weighs_costs(spec.options) else None
-        return FleetTemplate(Recommender, spec, first.arms, options, pause, starting, costs)
+        make_policy = (
+            partial(contextual_policy, self._pickled_policy)
+            if isinstance(spec, ContextualSpec)
+            else plain_policy(spec, first)
+        )
+        return FleetTemplate(Recommender, make_policy, spec, first.arms, options, pause, starting)
 
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):

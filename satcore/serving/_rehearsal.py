@@ -1,19 +1,28 @@
 """A Recommender as the template of a race, in which each run has a fleet of its own."""
 
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from satcore._core.serving.core import CatalogueCore
-from satcore._core.serving.rehearsal import RehearsalRun, VirtualClock
+from satcore._core.serving.rehearsal import Fleet, RehearsalRun, RowRehearsalRun, VirtualClock
+from satcore._core.serving.worker import event_of_metric
 from satcore._resumable import rule_named
 from satcore._seeding import Role, seed_of_run
+from satcore._stats.metrics import COST
+from satcore.bandits._limits import weighs_costs
 from satcore.bandits._policy import Policy
 from satcore.bandits._rule import RuleSpec
+from satcore.contextual._policy import ContextualPolicy
+from satcore.contextual._spec import ContextualSpec
+from satcore.evaluation._contextual_runs import ContextualRuns
 from satcore.evaluation._traffic import Traffic, duration
 from satcore.evaluation._world import World
+from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._stores.memory import MemoryStore
 from satcore.serving._worker import Syncing
@@ -25,21 +34,21 @@ class FleetTemplate:
 
     Attributes:
         make_worker: The Recommender's class.
+        make_policy: Makes its policy anew. A contextual one has what it had learned.
         rule: That of its policy.
         arms: Its policy's.
         options: Its keywords, with lengths of time in seconds.
         sync_every: In seconds.
         edits: The warm starts and the threshold that the default segment was given.
-        costs: Those of the arms, if the rule has any.
     """
 
     make_worker: Callable[..., Syncing]
-    rule: RuleSpec
+    make_policy: Callable[[], object]
+    rule: RuleSpec | ContextualSpec
     arms: tuple[int | str, ...]
     options: Mapping[str, Any]
     sync_every: float
     edits: Sequence[Edit]
-    costs: Sequence[float] | None = None
 
     def doubts(self, traffic: Traffic, horizon: int) -> list[str]:
         """Say so if the runs are too short to learn anything."""
@@ -55,13 +64,19 @@ class FleetTemplate:
             f"{seconds:,.1f} s, but {cause}"
         ]
 
-    def start_run(self, traffic: Traffic, world: World, number: int) -> RehearsalRun:
+    def start_run(
+        self, traffic: Traffic, world: World | ContextualRuns, number: int
+    ) -> RehearsalRun | RowRehearsalRun:
+        fleet = self._fleet(traffic, world.entropy, number)
+        if isinstance(world, World):
+            return RehearsalRun(*world.arguments(number), fleet)
+        context_of = world.contexts.row if isinstance(self.rule, ContextualSpec) else None
+        return RowRehearsalRun(*world.arguments(number), fleet, context_of)
+
+    def _fleet(self, traffic: Traffic, entropy: int, number: int) -> Fleet:
         clock, store = VirtualClock(), MemoryStore()
-        make_policy: Callable[..., object] = rule_named(Policy, self.rule.name)
-        options = {name: each for name, each in self.rule.options.items() if name != "patience"}
-        arms = self.arms if self.costs is None else dict(zip(self.arms, self.costs, strict=True))
-        policy, cores, syncs = make_policy(arms, **options), [], []
-        seeds = seed_of_run(world.entropy, Role.POLICY, number).spawn(traffic.workers)
+        policy, cores, syncs = self.make_policy(), [], []
+        seeds = seed_of_run(entropy, Role.POLICY, number).spawn(traffic.workers)
         for id, seed in enumerate(seeds, 1):
             worker = self.make_worker(policy, **self.options, seed=seed, clock=clock.read)
             core = worker._core
@@ -74,8 +89,7 @@ class FleetTemplate:
             cores.append(core)
             syncs.append(worker.sync)
         delay = traffic.click_delay
-        return RehearsalRun(
-            *world.arguments(number),
+        return Fleet(
             tuple(cores),
             tuple(syncs),
             worker._syncer.ledger.replica.catalogue.by_key,
@@ -84,4 +98,24 @@ class FleetTemplate:
             np.array(delay, np.float64, ndmin=1),
             isinstance(delay, float),
             self.sync_every,
+            event_of_metric(COST.name) if weighs_costs(self.rule.options) else 0,
         )
+
+
+def plain_policy(rule: RuleSpec, catalogue: CatalogueVersion) -> Callable[[], object]:
+    """Give what makes an untrained policy of that rule, with the catalogue's arms and costs."""
+    options = {name: each for name, each in rule.options.items() if name != "patience"}
+    make: Callable[..., object] = rule_named(Policy, rule.name)
+    if weighs_costs(options):
+        costs = dict(zip(catalogue.arms, catalogue.costs()[0].tolist(), strict=True))
+        return partial(make, costs, **options)
+    return partial(make, catalogue.arms, **options)
+
+
+def contextual_policy(pickled: bytes) -> ContextualPolicy[Any]:
+    """Resume a policy from its pickled description, in its built-in class."""
+    body = pickle.loads(pickled)
+    rule: type[ContextualPolicy[Any]] = rule_named(ContextualPolicy, body["rule"])
+    policy = rule.__new__(rule)
+    policy._resume(body)
+    return policy

@@ -89,6 +89,77 @@ def test_a_policy_that_does_not_fit(env, policy, error, message):
         sc.Evaluator(env, 10, 1).run({"": policy})
 
 
+def test_noise_gives_gaussian_rewards_in_pull_and_in_a_run():
+    env, seen = sc.ContextualBandit([[0.0]], [[0, 0, -40]], noise=3, seed=0), []
+
+    class Noting(Always):
+        def update(self, arm, reward):
+            seen.append(reward)
+
+    sc.Evaluator(env, 4000, 1, seed=0).run({"": Noting})
+    for rewards in (seen, [env.pull(0, 2) for _ in range(4000)]):
+        assert (np.mean(rewards), np.std(rewards)) == pytest.approx((-40, 3), abs=0.2)
+    assert sc.ContextualBandit([[0.0]], [[-2.5]], noise=0).pull(0, 0) == -2.5
+
+
+def test_compiled_and_python_runs_learn_the_same_from_gaussian_rewards():
+    class Own(sc.LinUCB):
+        def select(self, context):
+            return super().select(context)
+
+    env = sc.ContextualBandit(CONTEXTS, 10 * np.array(MEANS) - 5, noise=1)
+    policies = {r.__name__: r(3, features=FEATURES, family="gaussian") for r in (sc.LinUCB, Own)}
+    for policy in policies.values():
+        policy.update_many(CONTEXTS[:6], [0, 1, 1, 2, 2, 2], [0] * 6)
+    plain = sc.Thompson(3, family="gaussian")
+    results = sc.Evaluator(env, 600, 2, seed=0).run({**policies, "plain": plain})
+    assert results["Own"].regret.tolist() == results["LinUCB"].regret.tolist()
+    assert 3 * results["Own"].regret[:, -1].mean() < results["plain"].regret[:, -1].mean()
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        sc.Thompson(3),
+        sc.Thompson(3, family="revenue"),
+        sc.ContextualThompson(3, features=FEATURES),
+        sc.ContextualCheapest({0: 1, 1: 2, 2: 3}, 0.5, features=FEATURES),
+    ],
+)
+def test_a_family_that_cannot_take_the_rewards_is_refused(policy):
+    def race(means, noise):
+        sc.Evaluator(sc.ContextualBandit(CONTEXTS, means, noise=noise), 10, 1).run({"": policy})
+
+    race(MEANS, 0)
+    for means, noise in ((MEANS, 0.1), (-np.array(MEANS), 0)):
+        with pytest.raises(ValueError, match=r"needs rewards .* give it family='gaussian'"):
+            race(means, noise)
+
+
+@pytest.mark.parametrize(
+    ("mean", "noise", "error", "message"),
+    [
+        (2, None, ValueError, r"must lie in \[0, 1\].* give noise"),
+        (np.inf, 1, ValueError, "means.* finite"),
+        (0, -1, ValueError, "noise must lie in"),
+        (0, np.nan, ValueError, "noise must be a finite"),
+        (0, True, TypeError, "noise must be a number"),
+        (0, [1, 2], TypeError, "noise must be a number"),
+    ],
+)
+def test_bad_noise(mean, noise, error, message):
+    with pytest.raises(error, match=message):
+        sc.ContextualBandit([[0.0]], [[mean]], noise=noise)
+
+
+def test_a_pickle_from_before_noise_is_bernoulli():
+    env = sc.ContextualBandit([[0.0]], [[0.5]], seed=0)
+    del env._noise
+    env = pickle.loads(pickle.dumps(env))
+    assert (env.noise, {env.pull(0, 0) for _ in range(50)}) == (None, {0, 1})
+    sc.Evaluator(env, 10, 1).run({"": sc.Thompson(1)})
+
+
 def test_the_environment_by_itself():
     assert ENV.context(9) == {"pet": "dog", "age": 4}
     assert np.mean([ENV.pull(0, 0) for _ in range(3000)]) == pytest.approx(0.8, abs=0.05)

@@ -98,6 +98,12 @@ def test_the_templates_warm_start_and_threshold_apply():
     assert (race(entrant).pulls[:, 1] == 600).all()
 
 
+def test_a_router_is_told_the_environments_costs():
+    env = sc.BernoulliBandit([0.9, 0.9], costs=[10, 1])
+    entrant = template(sc.Cheapest({0: 1, 1: 2}, 0.5), missing="zero")
+    assert (race(entrant, env, 2000, 2).pulls[:, 1] > 1400).all()
+
+
 def test_the_templates_store_is_never_opened_until_it_is_used(tmp_path, monkeypatch):
     monkeypatch.undo()
     before = set(threading.enumerate())
@@ -147,7 +153,7 @@ def contextual():
         (lambda: race(template(sync_every=None)), ValueError, "needs sync_every"),
         (lambda: race(template(sc.UCB1(3))), ValueError, "has 3 arms, but"),
         (lambda: race(template(), sc.GaussianBandit(RATES)), ValueError, "needs rewards in"),
-        (lambda: race(contextual()), TypeError, "contextual Recommender cannot be raced"),
+        (lambda: race(contextual()), TypeError, "contextual, so it needs a ContextualBandit"),
     ],
 )
 def test_bad_input(call, error, message):

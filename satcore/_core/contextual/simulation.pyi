@@ -20,7 +20,7 @@ class RowRun:
 class ModelRun(RowRun):
     def __new__(
         cls,
-        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, bool],
+        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, float | None],
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,
@@ -38,7 +38,7 @@ class ModelRun(RowRun):
 class PlainRun(RowRun):
     def __new__(
         cls,
-        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, bool],
+        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, float | None],
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,
@@ -55,7 +55,7 @@ class PlainRun(RowRun):
 class CallingRun(RowRun):
     def __new__(
         cls,
-        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, bool],
+        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, float | None],
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,

@@ -14,49 +14,24 @@ from satcore._core.contextual.solving cimport WORK_BUDGET, is_solved, solve_some
 from satcore._core.models.metric_sums cimport put_context
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.kernel cimport Kernel, any_update_index, record
-from satcore._core.stream cimport Stream, draw_below, draw_uniform
-from satcore._core.structures cimport Arm
+from satcore._core.stream cimport Stream, draw_below, draw_uniform, random_standard_normal
 from satcore._core.values cimport aligned
-
-
-cdef enum:
-    MEASURES = 3
-    COST = 3  # with costs, this measure and the mean reward follow the regrets
-    MEAN_REWARD = 4
-
-
-ctypedef struct Feedback:
-    int64_t row
-    double reward
-    Arm arm
 
 
 cdef class RowRun:
     """The environment's side: the rows in random order, rewards, their delay, and the regret.
 
-    `table` has each row's and arm's mean; its cost, or else None; and whether an arm pays its mean
-    itself. `levels` has each row's level under each measure. One thread owns a run.
+    `table` has each row's and arm's mean; its cost, or else None; and the deviation of Gaussian
+    rewards, or None for Bernoulli ones. `levels` has each row's level under each measure. One
+    thread owns a run.
     """
-
-    cdef const double[:, ::1] means, costs, levels
-    cdef bint pays_means
-    cdef const int64_t[::1] checkpoints
-    cdef int64_t horizon, delay
-    cdef Stream stream
-    cdef readonly int64_t step
-
-    cdef int64_t[::1] order  # this pass's rows so far, and then the others
-    cdef int64_t[::1] pulls
-    cdef double regret[MEAN_REWARD + 1]
-    cdef double[:, ::1] recorded  # by measure and checkpoint
-    cdef Py_ssize_t checkpoints_passed
-    cdef unsigned char[::1] waiting  # a ring of Feedback; empty if none is seen by the horizon
 
     def __cinit__(self, table, const double[:, ::1] levels not None,
                   const int64_t[::1] checkpoints not None, int64_t horizon, int64_t delay,
                   Stream stream not None, *_player):
         cdef const double[:, ::1] means = aligned(table[0])
-        self.costs, self.pays_means = None if table[1] is None else aligned(table[1]), table[2]
+        self.costs = None if table[1] is None else aligned(table[1])
+        self.is_bernoulli, self.noise = table[2] is None, table[2] or 0
         if self.costs is not None and np.shape(self.costs) != np.shape(means):
             raise ValueError("the costs do not fit the environment")
         if not 0 < means.shape[0] == levels.shape[0] or levels.shape[1] != MEASURES or delay < 0:
@@ -72,21 +47,21 @@ cdef class RowRun:
         """Each measure at the checkpoints, then the pulls."""
         return (*np.asarray(self.recorded), np.asarray(self.pulls))
 
-    @cython.final
     cdef int64_t next_row(self) noexcept nogil:
         cdef int64_t rows = self.order.shape[0], first = self.step % rows
         cdef int64_t other = first + <int64_t>draw_below(self.stream.rng, rows - first)
         self.order[first], self.order[other] = self.order[other], self.order[first]
         return self.order[first]
 
-    @cython.final
     cdef bint play(self, Feedback* feedback) noexcept nogil:
         """Pull the arm in the row. Return whether feedback is due, and leave it in the argument."""
         cdef double mean = self.means[feedback.row, feedback.arm]
         cdef Py_ssize_t measure, column = self.checkpoints_passed
         feedback.reward = mean
-        if not self.pays_means:
+        if self.is_bernoulli:
             feedback.reward = draw_uniform(self.stream.rng) < mean
+        elif self.noise:
+            feedback.reward += self.noise * random_standard_normal(self.stream.rng)
         if self.costs is not None:
             self.regret[<int>COST] += self.costs[feedback.row, feedback.arm]
             self.regret[<int>MEAN_REWARD] += mean

@@ -42,7 +42,7 @@ cdef class CatalogueCore(WorkerCore):
 
     cdef list serve(self, Py_ssize_t size, object segment, object among, object exclude,
                     object user, object context, object pairs)
-    cdef int64_t decide_at(self, str name, int64_t now, Pick* pick) except -1
+    cdef int64_t decide_at(self, str name, int64_t now, object context, Pick* pick) except -1
     cdef int open_segment(self, str name) except -1
     cdef ServedSegment enter(self, str name)
     cdef int extend(self, list decisions, Py_ssize_t size, Demand* demand, str name, list among,

@@ -61,13 +61,15 @@ cdef class CatalogueCore(WorkerCore):
             PyErr_CheckSignals()
         return self.by_position(decisions, demand.slots)
 
-    cdef int64_t decide_at(self, str name, int64_t now, Pick* pick) except -1:
+    cdef int64_t decide_at(self, str name, int64_t now, object context, Pick* pick) except -1:
         """Make and queue a decision without a ticket, for a rehearsal, and give its effort."""
-        cdef Demand demand = Demand(now + self.offset, NULL, Slots(-1, 0), NULL, 0, 1, 0, 0)
+        cdef double encoded[INPUT_ROOM]
+        cdef Demand demand = Demand(now + self.offset, NULL, Slots(-1, 0), &encoded[0], 0, 1, 0, 0)
+        context = self.read_context(encoded, context, None, None)
         if name not in self.segments:
             self.open_segment(name)
         with cython.critical_section(self.guard):
-            self.draw_picks(self.enter(name), &demand, pick, None, None, None)
+            self.draw_picks(self.enter(name), &demand, pick, None, None, context)
         return demand.effort
 
     cdef int open_segment(self, str name) except -1:

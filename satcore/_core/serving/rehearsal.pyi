@@ -4,6 +4,7 @@ from typing import Any, Self, final
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.contextual.simulation import RowRun
 from satcore._core.rewards import Rewards
 from satcore._core.serving.core import CatalogueCore
 from satcore._core.simulation.run import Run
@@ -12,6 +13,21 @@ from satcore._core.stream import Stream
 @final
 class VirtualClock:
     def read(self) -> float: ...
+
+@final
+class Fleet:
+    def __new__(
+        cls,
+        cores: tuple[CatalogueCore[Any], ...],
+        syncs: tuple[Callable[[], object], ...],
+        places: NDArray[np.intp],
+        clock: VirtualClock,
+        per_second: float,
+        click_delays: NDArray[np.float64],
+        is_mean: bool,
+        sync_every: float,
+        cost_event: int,
+    ) -> Self: ...
 
 @final
 class RehearsalRun(Run):
@@ -24,13 +40,21 @@ class RehearsalRun(Run):
         horizon: int,
         delay: int,
         starts: NDArray[np.int64],
-        cores: tuple[CatalogueCore[Any], ...],
-        syncs: tuple[Callable[[], object], ...],
-        places: NDArray[np.intp],
-        clock: VirtualClock,
-        per_second: float,
-        click_delays: NDArray[np.float64],
-        is_mean: bool,
-        sync_every: float,
+        fleet: Fleet,
+    ) -> Self: ...
+    def advance(self) -> None: ...
+
+@final
+class RowRehearsalRun(RowRun):
+    def __new__(
+        cls,
+        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, float | None],
+        levels: NDArray[np.float64],
+        checkpoints: NDArray[np.int64],
+        horizon: int,
+        delay: int,
+        stream: Stream,
+        fleet: Fleet,
+        context_of: Callable[[int], object] | None,
     ) -> Self: ...
     def advance(self) -> None: ...
