@@ -111,7 +111,8 @@ def _section(deployment: Deployment, segment: Segment, history: History | None) 
     arms, more = _arms(segment, places), list(arm_columns(status))
     if history is None:
         return Section(segment, arms, more, None, None)
-    periods = history.up_to(replica.settings, replica.segments[segment.key], deployment._time)
+    stats, now = replica.segments[segment.key], deployment._time
+    periods = history.up_to(replica.settings, stats, now, replica.head.closed_by(now))
     ids, rule = segment.arm_ids[places].tolist(), status.threshold_rule
     level = rule * status.served_weight if isinstance(rule, float) else None
     start, end = (utc_text(time / 1e6)[:16] for time in (history.start, periods[-1].end))

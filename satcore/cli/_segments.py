@@ -155,6 +155,8 @@ def arm_columns(status: SegmentStatus[int | str]) -> dict[str, Callable[[int], s
 def heading(deployment: Deployment) -> str:
     settings = deployment._replica.settings
     decay = f", half-life {settings.half_life / 1e6:,.15g} s" if settings.half_life else ""
+    wait = deployment._replica.head.wait / 1e6
+    waiting = f", and {wait:,.0f} s more for rewards that are loaded later" if wait else ""
     direction = ", lower is better" * settings.reward.lower_is_better
     size = (
         counted(len(deployment.segments), "test")
@@ -163,7 +165,7 @@ def heading(deployment: Deployment) -> str:
     )
     return printable(
         f"Deployment {deployment.name!r}: {settings.rule} on {size}, "
-        f"window {settings.window / 1e6:,.15g} s{decay}{direction}."
+        f"window {settings.window / 1e6:,.15g} s{waiting}{decay}{direction}."
     )
 
 

@@ -77,6 +77,7 @@ def status(
             "deployments": names,
             "policy": settings.rule,
             "window": settings.window / 1e6,
+            "wait": deployment._replica.head.wait / 1e6,
             "half_life": settings.half_life and settings.half_life / 1e6,
         }
         sys.stdout.writelines(_json_pieces(head, deployment, segments))

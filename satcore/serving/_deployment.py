@@ -98,7 +98,7 @@ class Deployment:
 def read(store: str, *, name: str = "default") -> Deployment:
     """Read a deployment from a store, for a dashboard or an analysis. It never writes.
 
-    It needs neither the policy nor the secret. Every decision whose window has closed counts, even
+    It needs neither the policy nor the secret. Every decision that is due to close counts, even
     if no worker is left to sync. If the store has no deployment of that name, it raises
     `ValueError`; for other faults, `StoreError` or `StateError`, as a sync would.
     """

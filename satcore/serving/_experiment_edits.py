@@ -186,7 +186,10 @@ class ArchiveTest(TestEdit):
         if plan is None or plan.shipped is None:
             return
         if archive.archived_at(plan, draft.settings) <= draft.now:
-            if plan.decisions == archive.decisions_of(draft.layout, draft.stats(self.key)):
+            stats = draft.stats(self.key)
+            # A wait for loads may outlast the week, and an archived test cannot close a decision.
+            waits = draft.head.wait and stats and stats.total(draft.layout["open"]) > 0
+            if plan.decisions == archive.decisions_of(draft.layout, stats) and not waits:
                 draft.idle.add(self.key)
             else:
                 self.ship(draft, plan, plan.shipped)

@@ -96,7 +96,7 @@ class Experiments(TestRequests, Syncing):
         explore: float = 0.01,
         trial: float = 0.0,
         sync_every: SyncEvery = "auto",
-        retention: timedelta | float = timedelta(days=1),
+        retention: timedelta | float = timedelta(days=3),
         queue_limit: int = 1_000_000,
         seed: Seed = None,
         clock: Callable[[], float] = time.time,

@@ -10,6 +10,7 @@ from satcore.bandits._limits import metrics_of
 from satcore.serving._accumulators import archive
 from satcore.serving._accumulators.changes import ChangeDetector, TestChangeDetector
 from satcore.serving._accumulators.comparison import Comparisons
+from satcore.serving._accumulators.false_misses import FalseMisses
 from satcore.serving._accumulators.history import Histories
 from satcore.serving._accumulators.metrics import MetricTotals
 from satcore.serving._accumulators.model_repair import ModelRepair
@@ -35,9 +36,10 @@ def scheme_of(settings: Settings, *learners: Accumulator) -> Scheme:
     metrics = [MetricTotals(settings)] if metrics_of(settings.options) else []
     if settings.kind == "tests":
         detector: list[Accumulator] = [TestChangeDetector(settings)] if detects else []
-        counting = totals, Comparisons(settings), UserBuckets(settings), *detector, Histories()
-        return Scheme(OwnCatalogues(), (*counting, *metrics, *learners, archive.Archive()))
-    detector = [ChangeDetector(settings)] if detects else []
+        counting = totals, Comparisons(settings), UserBuckets(settings), *detector
+        later = FalseMisses(settings), Histories(), *metrics, *learners, archive.Archive()
+        return Scheme(OwnCatalogues(), (*counting, *later))
+    detector = [ChangeDetector(settings), FalseMisses(settings)] if detects else []
     residuals = [RewardResiduals(settings)] if settings.checks_scale else []
     counting = SlotWeights(settings), totals, *detector, *residuals, Histories()
     repair = [ModelRepair()] if settings.kind == "contextual" else []

@@ -75,7 +75,7 @@ class Recommender(Requests[ArmT], Syncing):
         trial: The share that is spread over the eligible arms that are untried, if any.
         sync_every: How often the thread syncs, or None for only at the start and at exit. "auto"
             is 2 s, or None if a `clock` is given.
-        retention: How long after its window a decision or reward can still be synced.
+        retention: How long after its window a decision or reward can still be synced or loaded.
         queue_limit: The most decisions, and the most rewards, that wait for a sync.
         seed: Seeds the choices, but not the tickets. A forked child takes a fresh stream.
         clock: Gives the time in seconds. The default is corrected to the store's clock.
@@ -103,7 +103,7 @@ class Recommender(Requests[ArmT], Syncing):
         explore: float | Literal["auto"] = "auto",
         trial: float = 0.0,
         sync_every: SyncEvery = "auto",
-        retention: timedelta | float = timedelta(days=1),
+        retention: timedelta | float = timedelta(days=3),
         queue_limit: int = 1_000_000,
         seed: Seed = None,
         clock: Callable[[], float] = time.time,

@@ -21,7 +21,7 @@ class SegmentStatus(Status[ArmT_co]):
         threshold: The segment's threshold, or None for a baseline. For a relative one it is the
             level now in force, or NaN.
         shares: Each arm's share of the decisions, open or closed, that the present arms have had.
-        open_decisions: The decisions whose window is open.
+        open_decisions: The decisions whose window is open, or that wait for loaded rewards.
         served_count: The closed decisions, with those of removed arms and without warm starts. With
             `missing="ignore"`, it has only those with a reward.
         served_mean: Their mean reward, or NaN if there are none.

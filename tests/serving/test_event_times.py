@@ -181,7 +181,7 @@ def test_a_bad_time_is_refused_and_changes_nothing(time, error, message, store, 
 
 @in_memory
 def test_a_reward_past_the_retention_has_expired(store, clock):
-    served = worker(store, clock)
+    served = worker(store, clock, retention=DAY)
     first, second = served.decide(), served.decide()
     wait(served, clock, WINDOW + DAY - 1)
     assert served.reward(first.ticket, time=first.time) == "accepted"
@@ -193,7 +193,7 @@ def test_a_reward_past_the_retention_has_expired(store, clock):
 
 @pytest.mark.parametrize("has_loaded", [True, False])
 def test_a_longer_retention_does_not_count_again_what_was_purged(has_loaded, outage, clock):
-    served = worker(outage.url, clock)
+    served = worker(outage.url, clock, retention=DAY)
     decision = served.decide()
     served.reward(decision.ticket)
     wait(served, clock, 3 * DAY)
@@ -234,19 +234,3 @@ def test_a_time_is_on_the_workers_own_clock(store, clock):
     clock.time += 3600
     answers = [served.reward(decision.ticket, time=decision.time + s) for s in (63, 65)]
     assert answers == ["accepted", "expired"]
-
-
-@in_memory
-@pytest.mark.parametrize(("window", "sees_a_fall"), [(600, True), (5 * 3600, False)])
-def test_a_window_that_outlasts_the_wait_for_a_batch_shows_no_change(
-    window, sees_a_fall, store, clock
-):
-    served, waiting = worker(store, clock, sc.SatThompson(1, 0.05), window=window), []
-    for hour in range(1, 17):
-        waiting += [served.decide() for _ in range(1000)][::10]
-        clock.time += 3600
-        while hour % 4 == 0 and waiting:
-            decision = waiting.pop()
-            served.reward(decision.ticket, time=decision.time)
-        served.sync()
-    assert (served.status().last_change is not None) == sees_a_fall

@@ -52,7 +52,8 @@ def test_the_periods_have_their_own_shares_and_means(url, clock, half_life, arms
     show(recommender, clock, [1, 1, 1, 2], 0.25)
     show(recommender, clock, [2], 0.5, 20)
     live, found = serving.read(url), history.History.decode(stored_history(url))
-    periods = found.up_to(live._replica.settings, live._replica.segments[key_of("")], live._time)
+    stats = live._replica.segments[key_of("")]
+    periods = found.up_to(live._replica.settings, stats, live._time, live._time)
     assert [(p.end / 1e6 - start, p.decisions, p.sum) for p in periods] == [
         (0, 600, 0),
         (WINDOW, 300, 300),

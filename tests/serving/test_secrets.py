@@ -98,7 +98,7 @@ def test_a_provisional_ticket_is_marked_for_its_own_name_only(outage, clock):
     altered = ticket[:20] + ("A" if ticket[20] != "A" else "B") + ticket[21:]
     assert (loaded.reward(altered), other.reward(ticket)) == ("invalid", "invalid")
     assert (loaded.reward(ticket), loaded.health().queued_rewards) == ("pending", 1)
-    clock.time += 2 * 86_400  # its worker has died, and never left its secret
+    clock.time += 4 * 86_400  # its worker has died, and never left its secret
     loaded.sync()
     assert (loaded.health().queued_rewards, loaded.totals().sums.sum()) == (0, 0)
 

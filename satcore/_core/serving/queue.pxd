@@ -13,6 +13,7 @@ cdef packed struct QueuedReward:
     int64_t received
     double value
     uint64_t event  # a hash of its name, or 0 if only the earliest reward counts
+    int64_t loaded  # when it was given, if that was with a time of its own; and else 0
 
 
 # A reward whose ticket cannot be examined yet.

@@ -12,7 +12,9 @@ from cpython.dict cimport PyDict_Update
 from libc.string cimport memcpy
 
 DECISION = np.dtype([*DECISION_ID.descr, ("position", "<u4")])
-REWARD = np.dtype([*DECISION_ID.descr, ("received", "<i8"), ("value", "<f8"), ("event", "<u8")])
+REWARD = np.dtype(
+    [*DECISION_ID.descr, ("received", "<i8"), ("value", "<f8"), ("event", "<u8"), ("loaded", "<i8")]
+)
 COUNTER_NAMES = "decisions", "accepted", "expired", "invalid", "queued_decisions", "queued_rewards"
 
 cdef Py_ssize_t MOST_EXPIRED = 1 << 15

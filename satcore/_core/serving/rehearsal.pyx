@@ -120,6 +120,7 @@ cdef class Fleet:
 
     cdef int send(self, Py_ssize_t worker, int64_t delay, double value, uint64_t event) except -1:
         cdef QueuedReward click
+        click.loaded = 0
         click.id, click.received = self.decided, self.clock.now + delay
         click.value, click.event = value, event
         (<bytearray>self.clicks[worker]).extend((<char*>&click)[:sizeof(QueuedReward)])

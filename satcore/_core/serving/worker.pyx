@@ -242,7 +242,7 @@ cdef class WorkerCore:
         cdef QueuedReward* reward = &held.reward
         cdef Ticket ticket
         cdef int64_t reading
-        reward.value, reward.event = value, event
+        reward.value, reward.event, reward.loaded = value, event, 0
         cdef Finding finding = FORGED
         if parse_ticket(text, &ticket):
             finding = self.signer.examine(&ticket)
@@ -254,6 +254,7 @@ cdef class WorkerCore:
             reading = self.read_clock()
             reward.id, reward.received = ticket.id, reading + self.offset
             if seconds != NULL:
+                reward.loaded = reward.received
                 reward.received = checked_against_decision(
                     checked_against_clock(seconds[0], reading, self.offset), ticket.id.time,
                     self.offset,
@@ -361,7 +362,8 @@ cdef class Worker:
         It is seconds on this worker's clock, as `Decision.time` is, a datetime with a time zone, or
         a `numpy.datetime64` in UTC. The window is then judged by it, even if the decision has
         closed. Past the retention the answer is "expired". A time that is more than 5 s in the
-        future, or before its decision, raises ValueError.
+        future, or before its decision, raises ValueError. If rewards come late as a rule, the
+        deployment keeps its decisions open until they have come.
         """
         return self.started().take_reward(ticket, value, event, time)
 

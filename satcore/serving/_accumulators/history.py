@@ -80,6 +80,7 @@ class History:
         self,
         settings: Settings,
         now: int,
+        closed_by: int,
         ids: NDArray[np.uint32],
         figures: NDArray[np.float64],
         least: NDArray[np.float64],
@@ -87,7 +88,7 @@ class History:
         """Add the period since the last, given some rows as they are now, with the totals first.
 
         `least` is a lower bound on each arm's traffic in the period. It serves for an arm that was
-        not followed.
+        not followed. The windows that had ended by `closed_by` have closed.
         """
         layout = settings.layout
         count, total = figures[0, layout.places(["count", "sum"])].tolist()
@@ -102,7 +103,8 @@ class History:
         first = np.lexsort((-served, ids != ALL_ARMS))[:_MOST_FOLLOWED]
         traffic = dict(zip(ids[first].tolist(), served[first].tolist(), strict=True))
         whole, added = traffic.pop(ALL_ARMS), (count - self.totals[0], total - self.totals[1])
-        self.periods.append(Period(now - settings.window, *added, _busiest(traffic, whole)))
+        end = closed_by - settings.window
+        self.periods.append(Period(end, *added, _busiest(traffic, whole)))
         self.taken_at, self.totals = now, (count, total)
         self.shown = dict(zip(ids[first].tolist(), shown[first].tolist(), strict=True))
         if len(self.periods) > MOST_PERIODS:
@@ -115,11 +117,13 @@ class History:
         i = int(((counts[:-1] + counts[1:]) / np.sqrt(since[:-1])).argmin())
         self.periods[i : i + 2] = [self.periods[i].joined(self.periods[i + 1])]
 
-    def up_to(self, settings: Settings, stats: StoredStats, now: int) -> list[Period]:
+    def up_to(
+        self, settings: Settings, stats: StoredStats, now: int, closed_by: int
+    ) -> list[Period]:
         """Give the periods, and a last one for the decisions that have closed since."""
         ids = np.union1d(stats.rows()[0], [ALL_ARMS]).astype(np.uint32)
         extended = History(self.start, list(self.periods), self.taken_at, self.totals, self.shown)
-        extended.extend(settings, now, ids, stats.rows_at(ids, now), np.zeros(len(ids)))
+        extended.extend(settings, now, closed_by, ids, stats.rows_at(ids, now), np.zeros(len(ids)))
         return extended.periods
 
 
@@ -174,6 +178,8 @@ class Histories(Accumulator):
             places = ids.searchsorted(changes.ids[own])
             figures[places] += added
             least[places] = added[:, layout["shown"]]
-            history.extend(settings, draft.now, ids, figures, least)
+            history.extend(
+                settings, draft.now, draft.head.closed_by(draft.now), ids, figures, least
+            )
             give_way()
             rows.put(draft.store, HISTORY, f"{key:x}", history.encode())

@@ -13,6 +13,7 @@ from satcore._core.contextual import learning, solving
 from satcore._stats.families import Floats
 from satcore.contextual._spec import ContextualSpec
 from satcore.serving._accumulators.contexts import OUTCOME, Contexts, Learned
+from satcore.serving._accumulators.false_misses import doubt_misled_models
 from satcore.serving._accumulators.late_rewards import add_late_rewards, arms_moved_by
 from satcore.serving._accumulators.model_repair import forget_learned
 from satcore.serving._accumulators.models import ModelCopy, Models, SegmentModel
@@ -55,6 +56,7 @@ class LearningModels(Models):
         contexts, learner = Contexts(draft, self.most_decisions), Learner(draft, self, observed)
         learner.follow_edits()
         again, is_gone = contexts.take_back(observed.late)
+        doubt_misled_models(draft, self, (observed.late["reward"] - observed.displaced)[is_gone])
         for learned in again:
             learner.take_back(learned)
         due = [block for block in observed.blocks if block.inputs.shape[1]]

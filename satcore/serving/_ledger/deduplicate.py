@@ -21,6 +21,7 @@ class NewRewards(NamedTuple):
     late: Records  # a reward of each closed decision whose value changes, with the new value
     displaced: NDArray[np.float64]  # the value with which each of those decisions was counted
     unmatched: list[int]  # the places of those whose decisions have not arrived
+    fresh: Records  # those that are no repeats
 
 
 def new_decisions(
@@ -75,7 +76,7 @@ def new_rewards(numbers: Numbers, earliest: EarliestRewards, rewards: Records) -
     offers = rewards[["worker", "number", "event", "received", "value"]].tolist()
     earliest.fetch(page_of(worker, number) for worker, number, *_ in offers)
     closed: dict[tuple[int, int], tuple[int, float]] = {}  # a reward's index, and the old value
-    unmatched = []
+    unmatched, fresh, loaded = [], [], rewards["loaded"].tolist()
     for i, offer in enumerate(offers):
         worker, number = offer[:2]
         maker = numbers.of(worker)
@@ -83,9 +84,12 @@ def new_rewards(numbers: Numbers, earliest: EarliestRewards, rewards: Records) -
             unmatched.append(i)
         elif number not in maker.open and earliest.is_whole(worker, number):
             closed.setdefault((worker, number), (i, earliest.of(worker, number)))
-        earliest.offer(*offer)
+        # A warehouse may repeat a live reward with an earlier time, which only its value shows.
+        before = earliest.of(worker, number) if loaded[i] else None
+        if earliest.offer(*offer) and (before is None or before != earliest.of(worker, number)):
+            fresh.append(i)
     changes = [(i, old, earliest.of(*decision)) for decision, (i, old) in closed.items()]
     changes = [(i, old, new) for i, old, new in changes if new != old]
     late = rewards[[i for i, _, _ in changes]]
     late["value"] = [new for _, _, new in changes]
-    return NewRewards(late, np.array([old for _, old, _ in changes]), unmatched)
+    return NewRewards(late, np.array([old for _, old, _ in changes]), unmatched, rewards[fresh])

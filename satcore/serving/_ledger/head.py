@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from satcore import _state
 from satcore.serving._ledger import rows
@@ -55,6 +55,11 @@ class Head:
         crowded_until: The time up to which the deployment counts as crowded.
         damaged: The number of rows that have been mended since the last `check --repair`.
         repairs: How often the statistics have been mended, after which every worker loads anew.
+        wait: How long a decision stays open after its window, for rewards that are loaded later.
+        arrivals: What that is learned from: the fields of `loads.Arrivals`, by each metric's event.
+        wait_raised_at: When the wait last grew...
+        closed_before_wait: ...and the time up to which the windows that had ended were closed then.
+        without_contexts: The rewards that models have since been given without their contexts.
     """
 
     token: int
@@ -85,6 +90,15 @@ class Head:
     crowded_until: int = NEVER
     damaged: int = 0
     repairs: int = 0
+    wait: int = 0
+    arrivals: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    wait_raised_at: int = NEVER
+    closed_before_wait: int = NEVER
+    without_contexts: float = 0.0
+
+    def closed_by(self, now: int) -> int:
+        """Give the time up to which the windows that have ended are closed at `now`."""
+        return min(max(now - self.wait, self.closed_before_wait), now)
 
 
 class Meta(NamedTuple):

@@ -36,8 +36,8 @@ class Link:
     """One thread at a time may use it. Any thread may read `replica` while it holds `lock`.
 
     Attributes:
-        restoring: For each earlier replica that has what the store has lost, its time and the
-            edits that are yet to put that back.
+        restoring: For each earlier replica that has what the store has lost, the time by which
+            it had closed the windows, and the edits that are yet to put that back.
         warnings: What the worker should log. Whoever does so empties it.
     """
 
@@ -123,7 +123,8 @@ class Link:
             self.restoring = []
         elif old.is_loaded and (is_lost or self._has_seen_repair):
             own = [edit for each in self._scheme.accumulators for edit in each.restoring(old)]
-            self.restoring.append((old.head.time, [*restoring.edits_from(old), *own]))
+            closed_by = old.head.closed_by(old.head.time)
+            self.restoring.append((closed_by, [*restoring.edits_from(old), *own]))
             if is_lost:
                 self.warnings.append(
                     "the store has lost this deployment or its latest writes: this worker restores "

@@ -68,9 +68,8 @@ def _close_windows(
         return meta is None or meta.head is None or meta.head.token != replica.token
 
     window, now = replica.settings.window, store.time or now
-    waiting = rows.timed(store, OPEN, now - window, most=1) | rows.timed(
-        store, INBOX, FOREVER, most=1
-    )
+    due = replica.head.closed_by(now) - window
+    waiting = rows.timed(store, OPEN, due, most=1) | rows.timed(store, INBOX, FOREVER, most=1)
     if not waiting or is_overtaken():
         return None
     nothing = SyncBatch(0, replica.head.retention)

@@ -13,7 +13,7 @@ import numpy as np
 from satcore._core.serving.worker import METRIC_EVENTS
 from satcore._state import MismatchError
 from satcore._stats.families import Floats
-from satcore.serving._ledger import crowding, deduplicate, inbox, retention, rows
+from satcore.serving._ledger import crowding, deduplicate, inbox, loads, retention, rows
 from satcore.serving._ledger.batch import Receipt, SyncBatch
 from satcore.serving._ledger.blocks import OBSERVATION, Block
 from satcore.serving._ledger.catalogue import CatalogueVersion
@@ -73,7 +73,10 @@ class Recorder:
         self._receipt = Receipt(time.now, batch.rewards[:0], warnings=self._draft.warnings)
 
     def record(self, most: int, closes_by: int = FOREVER) -> Recorded:
-        """Take in about `most` decisions, and close as many, of those whose windows end by then."""
+        """Take in about `most` decisions, and close as many, of those that are due.
+
+        With `closes_by`, those are due whose windows end by then, whatever the deployment's wait.
+        """
         store, head, own, draft = self._store, self._head, self._batch, self._draft
         window, numbers, receipt = self._settings.window, self._numbers, self._receipt
         self._check_rewards()
@@ -88,12 +91,15 @@ class Recorder:
         opened = self._open(batches)
         changed, earliest = self._take_rewards(batches), self._earliest[_REWARD]
         late, displaced = changed[_REWARD]
-        due = min(draft.now, waiting_from - 1, closes_by) - window
-        windows = Windows(store, draft.entry, window, due, self._time.latest, most)
+        ended = min(draft.now, waiting_from - 1, closes_by) - window
+        due = min(ended, head.closed_by(draft.now) - window) if closes_by == FOREVER else ended
+        windows = Windows(store, draft.entry, window, due, ended, self._time.latest, most)
         blocks, closed = windows.advance(opened, _corrections(late, displaced), numbers, earliest)
         closed = closed.compress(closed["entry"] >= draft.created_and_deleted(closed["segment"])[0])
         if not self._time.is_proven:  # Then time goes on only as far as the decisions show.
-            shown = int(closed["time"].max(initial=head.time - window)) + window
+            stay = window + head.wait
+            times = closed["time"][closed["corrects"] == 0] if head.wait else closed["time"]
+            shown = int(times.max(initial=head.time - stay)) + stay
             draft.now = receipt.proven_time = min(draft.now, max(head.time, shown))
 
         metrics = {e: Measured(self._values(e, blocks), *changed[e]) for e in self._scheme.metrics}
@@ -186,12 +192,13 @@ class Recorder:
         events[events < METRIC_EVENTS] = _REWARD
         for event in np.unique(events[events != _REWARD]).tolist():
             self._earliest.setdefault(event, EarliestRewards(self._store, math.nan, event))
-        found, unmatched = {}, []
+        found, fresh, unmatched = {}, {}, []
         for event, earliest in self._earliest.items():
             own = timely[events == event]
             new = deduplicate.new_rewards(self._numbers, earliest, rewards.take(own))
-            found[event] = self._late(new)
+            found[event], fresh[event] = self._late(new), new.fresh
             unmatched.append(own[new.unmatched])
+        loads.note_rewards(self._head, fresh, self._draft.now, self._settings.window)
         places = np.concatenate(unmatched)
         self._receipt.unmatched = rewards.take(places[places >= len(rewards) - len(parts[-1])])
         return found

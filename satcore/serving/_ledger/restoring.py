@@ -36,13 +36,14 @@ def edits_from(copy: Replica) -> list[Edit]:
 
 @dataclass(frozen=True)
 class RestoreCatalogue(Edit):
-    """It restores the slots' rewards and the arms' costs too."""
+    """It restores the slots' rewards, the wait for loads and the arms' costs too."""
 
     copy: Replica
 
     def is_made(self, replica: Replica) -> bool:
         head, stored = replica.head, replica.catalogue
         lacks_some = self._has_more_slot_rewards(head) or self._is_newer(head, stored.revision)
+        lacks_some |= self._has_lost_wait(head)
         return not lacks_some and self._with_costs(head, stored) is stored
 
     def _with_costs(self, head: Head, stored: CatalogueVersion) -> CatalogueVersion:
@@ -52,6 +53,9 @@ class RestoreCatalogue(Edit):
     def _has_more_slot_rewards(self, head: Head) -> bool:
         return bool(np.sum(self.copy.head.slot_rewards) > np.sum(head.slot_rewards))
 
+    def _has_lost_wait(self, head: Head) -> bool:
+        return bool(self.copy.head.wait) and self.copy.head.wait_raised_at > head.wait_raised_at
+
     def _is_newer(self, head: Head, revision: int) -> bool:
         """The revisions of two lineages compare only once one has been restored into the other."""
         is_known = self.copy.head.lineage in (head.lineage, head.restored_lineage)
@@ -60,6 +64,10 @@ class RestoreCatalogue(Edit):
     def apply(self, draft: Draft) -> None:
         if self._has_more_slot_rewards(draft.head):
             draft.head.slot_rewards = self.copy.head.slot_rewards
+        if self._has_lost_wait(head := draft.head):
+            own = self.copy.head
+            head.wait, head.wait_raised_at = own.wait, own.wait_raised_at
+            head.arrivals, head.closed_before_wait = own.arrivals, own.closed_before_wait
         if self._is_newer(draft.head, draft.catalogue.revision):
             self._restore_arms(draft)
         draft.catalogue = self._with_costs(draft.head, draft.catalogue)

@@ -59,11 +59,12 @@ class EarliestRewards:
                 self._lost[page] = int(bits, 16)
             self._pages[page] = RewardPage(rewards)
 
-    def offer(self, worker: int, number: int, event: int, received: int, value: float) -> None:
-        """Keep a reward if it is its event's earliest. So a retry does nothing."""
+    def offer(self, worker: int, number: int, event: int, received: int, value: float) -> bool:
+        """Keep a reward if it is its event's earliest, and tell whether. A retry does nothing."""
         page = page_of(worker, number)
-        if self._pages[page].offer(number, event, received, value):
+        if is_kept := self._pages[page].offer(number, event, received, value):
             self._changed.add(page)
+        return is_kept
 
     def of(self, worker: int, number: int) -> float:
         totals = self._pages[page_of(worker, number)].totals(number, number + 1)

@@ -57,13 +57,21 @@ class Windows:
 
     Decisions made by `due` close now. So do those dated after `latest`, which a wrong clock made.
     It reads about `most` of them. If that leaves some, `left_from` is the time of the oldest.
+    The windows of those made by `ended` have ended, which is later if the deployment has a wait.
     """
 
     def __init__(
-        self, store: Transaction, entry: int, window: int, due: int, latest: int, most: int
+        self,
+        store: Transaction,
+        entry: int,
+        window: int,
+        due: int,
+        ended: int,
+        latest: int,
+        most: int,
     ) -> None:
         self._store, self._entry, self._span = store, entry, span_of_a_block(window)
-        self._due, self._latest, self._most = due, latest, most
+        self._due, self._ended, self._latest, self._most = due, ended, latest, most
         self._rows_written, self.left_from = 0, FOREVER
 
     def advance(
@@ -126,7 +134,7 @@ class Windows:
         return block.at((~waits).nonzero()[0])
 
     def _release(self, name: str, joined: Records) -> Records:
-        waits = (joined["time"] > self._due) & (joined["time"] <= self._latest)
+        waits = (joined["time"] > self._ended) & (joined["time"] <= self._latest)
         if not waits.any():
             return joined
         defer(self._store, name, joined.compress(waits))
