@@ -1,12 +1,10 @@
 """The Recommender: it checks its arguments, and puts a worker's parts together."""
 
-import pickle
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
@@ -122,12 +120,7 @@ class Recommender(Requests[ArmT], Syncing):
         self._first_catalogue, self._queue_limit = parts.catalogue, options.queue_limit
         self._ignored_slate = ignored_slate(policy)
         self._starting_edits: dict[str | None, edits.Edit] = {}  # of the default segment
-        # A race starts from a contextual policy as it is now, so later changes must not reach it.
-        self._pickled_policy = b""
-        if isinstance(policy, ContextualPolicy):
-            self._pickled_policy = pickle.dumps(
-                {**policy._describe(), "arms": parts.catalogue.arms}
-            )
+        self._first_model = parts.model  # a snapshot, from which a race starts
         self._connect(
             settings,
             parts.catalogue,
@@ -143,7 +136,7 @@ class Recommender(Requests[ArmT], Syncing):
         )
         self._pending = Pending(self._syncer)
         if parts.start is not None:
-            if not self._pickled_policy:
+            if parts.model is None:
                 self._starting_edits[parts.start.key] = parts.start
             self._syncer.add_edit(parts.start)
 
@@ -411,7 +404,7 @@ class Recommender(Requests[ArmT], Syncing):
     def _as_template(self) -> "FleetTemplate":
         """Describe this Recommender for a race. If it is still unused, its thread is stopped."""
         # A server need not import this.
-        from satcore.serving._rehearsal import FleetTemplate, contextual_policy, plain_policy
+        from satcore.serving._rehearsal import FleetTemplate, policy_maker
 
         ledger, spec, pause = self._syncer.ledger, self._rules.spec, self._lifecycle.pause
         refuse_limits(spec.options, "the Recommender", "an environment")
@@ -432,11 +425,7 @@ class Recommender(Requests[ArmT], Syncing):
         }
         starting = list(self._starting_edits.values())
         first = self._first_catalogue
-        make_policy = (
-            partial(contextual_policy, self._pickled_policy)
-            if isinstance(spec, ContextualSpec)
-            else plain_policy(spec, first)
-        )
+        make_policy = policy_maker(spec, first, self._first_model)
         return FleetTemplate(Recommender, make_policy, spec, first.arms, options, pause, starting)
 
     def __repr__(self) -> str:

@@ -1,6 +1,5 @@
 """A Recommender as the template of a race, in which each run has a fleet of its own."""
 
-import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from satcore._core.contextual.model import Model
 from satcore._core.serving.core import CatalogueCore
 from satcore._core.serving.rehearsal import Fleet, RehearsalRun, RowRehearsalRun, VirtualClock
 from satcore._core.serving.worker import event_of_metric
+from satcore._core.stream import Stream
 from satcore._resumable import rule_named
 from satcore._seeding import Role, seed_of_run
 from satcore._stats.metrics import COST
 from satcore.bandits._limits import weighs_costs
 from satcore.bandits._policy import Policy
 from satcore.bandits._rule import RuleSpec
-from satcore.contextual._policy import ContextualPolicy
+from satcore.contextual._cheapest import ContextualCheapest
+from satcore.contextual._policy import policy_of
 from satcore.contextual._spec import ContextualSpec
 from satcore.evaluation._contextual_runs import ContextualRuns
 from satcore.evaluation._traffic import Traffic, duration
@@ -34,7 +36,7 @@ class FleetTemplate:
 
     Attributes:
         make_worker: The Recommender's class.
-        make_policy: Makes its policy anew. A contextual one has what it had learned.
+        make_policy: Gives its policy. One with a model has what it had learned.
         rule: That of its policy.
         arms: Its policy's.
         options: Its keywords, with lengths of time in seconds.
@@ -102,20 +104,29 @@ class FleetTemplate:
         )
 
 
-def plain_policy(rule: RuleSpec, catalogue: CatalogueVersion) -> Callable[[], object]:
-    """Give what makes an untrained policy of that rule, with the catalogue's arms and costs."""
+def policy_maker(
+    rule: RuleSpec | ContextualSpec, catalogue: CatalogueVersion, model: Model | None
+) -> Callable[[], object]:
+    """Give what makes a policy of that rule, with the catalogue's arms and costs.
+
+    It has a copy of the model, if there is one. Any other is untrained, and learns from the edits.
+    """
+    if model is not None:
+        assert isinstance(rule, ContextualSpec)
+        stream = Stream(np.random.SeedSequence(0), True)
+        return partial(_same, policy_of(rule, catalogue.arms, model.copy(), stream))
     options = {name: each for name, each in rule.options.items() if name != "patience"}
-    make: Callable[..., object] = rule_named(Policy, rule.name)
+    make: Callable[..., object] = (
+        partial(ContextualCheapest, features=rule.features)
+        if isinstance(rule, ContextualSpec)
+        else rule_named(Policy, rule.name)
+    )
     if weighs_costs(options):
         costs = dict(zip(catalogue.arms, catalogue.costs()[0].tolist(), strict=True))
         return partial(make, costs, **options)
     return partial(make, catalogue.arms, **options)
 
 
-def contextual_policy(pickled: bytes) -> ContextualPolicy[Any]:
-    """Resume a policy from its pickled description, in its built-in class."""
-    body = pickle.loads(pickled)
-    rule: type[ContextualPolicy[Any]] = rule_named(ContextualPolicy, body["rule"])
-    policy = rule.__new__(rule)
-    policy._resume(body)
+def _same(policy: object) -> object:
+    """Give the policy itself. All runs can share it, since a Recommender takes a snapshot."""
     return policy

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from satcore import _checks as check
+from satcore._core.contextual.model import Model
 from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.model_segment import ModelSegment
 from satcore._core.serving.plain_core import PlainCore
@@ -50,6 +51,7 @@ class Parts(NamedTuple):
     learners: Sequence[Accumulator]
     arm_list: ArmList
     start: TrainedStart | None  # what the policy has learned, if anything
+    model: Model | None = None  # the snapshot of a contextual policy's, which must not change
 
 
 def rules_of(
@@ -168,7 +170,7 @@ def _contextual_parts(
         start = TrainedModel("", _TRAINED, keys, figures, True, model, spec.item_features)
         refresher.start_from(start)
     arm_list = ArmList(catalogue, partial(_items_of, catalogue))
-    return Parts(core, catalogue, refresher, [models], arm_list, start)
+    return Parts(core, catalogue, refresher, [models], arm_list, start, model)
 
 
 def _items_of(catalogue: CatalogueVersion, arms: Sequence[int | str]) -> dict[int | str, object]:
