@@ -17,7 +17,7 @@ from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.worker import segment_name
 from satcore._seeding import Role, Seed, private_stream
 from satcore.bandits._cheapest import checked_costs
-from satcore.bandits._limits import Missing, refuse_limits, weighs_costs
+from satcore.bandits._limits import Missing, refuse_limits
 from satcore.bandits._policy import ArmT, Policy
 from satcore.bandits._thresholds import Threshold, encode_threshold, with_control
 from satcore.bandits._totals import Totals
@@ -73,7 +73,7 @@ class Recommender(Requests[ArmT], Syncing):
         trial: The share that is spread over the eligible arms that are untried, if any.
         sync_every: How often the thread syncs, or None for only at the start and at exit. "auto"
             is 2 s, or None if a `clock` is given.
-        retention: How long after its window a decision or reward can still be synced.
+        retention: How long after its window a decision or reward can still be synced or loaded.
         queue_limit: The most decisions, and the most rewards, that wait for a sync.
         seed: Seeds the choices, but not the tickets. A forked child takes a fresh stream.
         clock: Gives the time in seconds. The default is corrected to the store's clock.
@@ -101,7 +101,7 @@ class Recommender(Requests[ArmT], Syncing):
         explore: float | Literal["auto"] = "auto",
         trial: float = 0.0,
         sync_every: SyncEvery = "auto",
-        retention: timedelta | float = timedelta(days=1),
+        retention: timedelta | float = timedelta(days=3),
         queue_limit: int = 1_000_000,
         seed: Seed = None,
         clock: Callable[[], float] = time.time,
@@ -120,6 +120,7 @@ class Recommender(Requests[ArmT], Syncing):
         self._first_catalogue, self._queue_limit = parts.catalogue, options.queue_limit
         self._ignored_slate = ignored_slate(policy)
         self._starting_edits: dict[str | None, edits.Edit] = {}  # of the default segment
+        self._first_model = parts.model  # a snapshot, from which a race starts
         self._connect(
             settings,
             parts.catalogue,
@@ -135,7 +136,8 @@ class Recommender(Requests[ArmT], Syncing):
         )
         self._pending = Pending(self._syncer)
         if parts.start is not None:
-            self._starting_edits[parts.start.key] = parts.start
+            if parts.model is None:
+                self._starting_edits[parts.start.key] = parts.start
             self._syncer.add_edit(parts.start)
 
     @property
@@ -349,7 +351,7 @@ class Recommender(Requests[ArmT], Syncing):
         weights = None if position_weights is None else checked_weights(position_weights)
         starts = WarmStarts(self._syncer.ledger.settings, self._labels, spec, weights)
         self._syncer.add_edit(edit := starts.edit(totals, key, segment))
-        if not segment and spec is None:
+        if not segment:
             self._starting_edits.setdefault(key, edit)
 
     def learned_policy(self, segment: str = "", *, seed: Seed = None) -> ContextualPolicy[ArmT]:
@@ -401,11 +403,10 @@ class Recommender(Requests[ArmT], Syncing):
 
     def _as_template(self) -> "FleetTemplate":
         """Describe this Recommender for a race. If it is still unused, its thread is stopped."""
-        from satcore.serving._rehearsal import FleetTemplate  # a server need not import this
+        # A server need not import this.
+        from satcore.serving._rehearsal import FleetTemplate, policy_maker
 
         ledger, spec, pause = self._syncer.ledger, self._rules.spec, self._lifecycle.pause
-        if isinstance(spec, ContextualSpec):
-            raise TypeError("a contextual Recommender cannot be raced: race its policy instead")
         refuse_limits(spec.options, "the Recommender", "an environment")
         if pause is None:
             raise ValueError("a Recommender in a race needs sync_every, or it would never learn")
@@ -424,8 +425,8 @@ class Recommender(Requests[ArmT], Syncing):
         }
         starting = list(self._starting_edits.values())
         first = self._first_catalogue
-        costs = first.costs()[0].tolist() if weighs_costs(spec.options) else None
-        return FleetTemplate(Recommender, spec, first.arms, options, pause, starting, costs)
+        make_policy = policy_maker(spec, first, self._first_model)
+        return FleetTemplate(Recommender, make_policy, spec, first.arms, options, pause, starting)
 
     def __repr__(self) -> str:
         if "_own_syncer" not in vars(self):
