@@ -1,7 +1,8 @@
 """The slots' weights: each one's chance of being seen, relative to the first slot's.
 
 They are given, or learned from rotated slates. In those, every slot shows the same arms to the same
-users, so its rewards are in proportion to its weight, whatever the policy is.
+users, so its rewards are in proportion to its weight, whatever the policy is. What each slot has
+earned in all slates is kept too, for the report.
 """
 
 from collections.abc import Sequence
@@ -12,11 +13,13 @@ from numpy.typing import NDArray
 
 from satcore._core.serving.worker import BITS_OF_A_SLOT
 from satcore._stats.families import Family
+from satcore.bandits._limits import weighs_costs
 from satcore.contextual._logged import MOST_SLOTS
 from satcore.serving._ledger.draft import Draft
-from satcore.serving._ledger.head import SlotRewards
+from satcore.serving._ledger.head import SlotRewards, SlotTotals
 from satcore.serving._ledger.rows import Records
 from satcore.serving._ledger.scheme import Accumulator, Observed
+from satcore.serving._ledger.windows import NO_SEGMENT
 from satcore.serving._settings import Settings
 
 PositionWeights: TypeAlias = Sequence[float] | Literal["learn"]
@@ -31,11 +34,14 @@ class SlotWeights(Accumulator):
 
     def __init__(self, settings: Settings) -> None:
         self._setting, self._family = settings.position_weights, settings.family
+        self._has_slots = not weighs_costs(settings.options)  # A router's slate is many requests.
 
     def add(self, draft: Draft, observed: Observed) -> None:
         head, closed = draft.head, observed.closed
         if self._setting == "learn":
             head.slot_rewards = _with_observations(head.slot_rewards, closed, self._family)
+        for block in observed.blocks if self._has_slots else ():
+            head.slot_totals = _with_decisions(head.slot_totals, block.decisions)
         observed.slot_weights = weights_of(self._setting, head.slot_rewards)
         observed.seen = observed.exposures = exposures_at(observed.slot_weights, closed["position"])
 
@@ -68,6 +74,23 @@ def rotated_share(setting: PositionWeights | None, rewards: SlotRewards) -> floa
     known = (max(own, first / 4) for own, first in rewards if first >= most / 10)
     fewest = min(known, default=0)
     return max((_REWARDS_WANTED / max(fewest, _REWARDS_WANTED)) ** 2, _LEAST_ROTATED)
+
+
+def _with_decisions(totals: SlotTotals, closing: Records) -> SlotTotals:
+    """Add decisions as they close, from the first slate on. The last slot takes the later ones too.
+
+    A late reward is left out, since its slot is no longer known.
+    """
+    if not (totals or closing["position"].any()):
+        return totals
+    counted = (closing["segment"] != NO_SEGMENT) & ~np.isnan(closing["reward"])
+    slots = (closing["position"][counted] & (1 << BITS_OF_A_SLOT) - 1).clip(max=MOST_SLOTS - 1)
+    addends = None, closing["reward"][counted]
+    sums = np.column_stack([np.bincount(slots, each, len(totals)) for each in addends]).astype(
+        float
+    )
+    sums[: len(totals)] += np.reshape(totals, (-1, 2))
+    return list(sums.tolist()) if len(sums) > 1 else totals
 
 
 def _with_observations(rewards: SlotRewards, closed: Records, family: Family) -> SlotRewards:

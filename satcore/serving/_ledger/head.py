@@ -18,6 +18,8 @@ COPYING, DELETING = "copying", "deleting"
 
 # For each slot, the rewards of the rotated slates that had it: in that slot, and in their first.
 SlotRewards: TypeAlias = Sequence[Sequence[float]]
+# For each slot, its closed decisions and the sum of their rewards. It is empty before any slate.
+SlotTotals: TypeAlias = Sequence[Sequence[float]]
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Head:
         crowded_until: The time up to which the deployment counts as crowded.
         damaged: The number of rows that have been mended since the last `check --repair`.
         repairs: How often the statistics have been mended, after which every worker loads anew.
+        slot_totals: What each slot has shown and earned, in any segment, for the report.
     """
 
     token: int
@@ -85,6 +88,7 @@ class Head:
     crowded_until: int = NEVER
     damaged: int = 0
     repairs: int = 0
+    slot_totals: SlotTotals = ()
 
 
 class Meta(NamedTuple):

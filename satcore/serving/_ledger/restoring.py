@@ -43,6 +43,7 @@ class RestoreCatalogue(Edit):
     def is_made(self, replica: Replica) -> bool:
         head, stored = replica.head, replica.catalogue
         lacks_some = self._has_more_slot_rewards(head) or self._is_newer(head, stored.revision)
+        lacks_some |= self._has_more_slot_views(head)
         return not lacks_some and self._with_costs(head, stored) is stored
 
     def _with_costs(self, head: Head, stored: CatalogueVersion) -> CatalogueVersion:
@@ -52,6 +53,10 @@ class RestoreCatalogue(Edit):
     def _has_more_slot_rewards(self, head: Head) -> bool:
         return bool(np.sum(self.copy.head.slot_rewards) > np.sum(head.slot_rewards))
 
+    def _has_more_slot_views(self, head: Head) -> bool:
+        own, stored = (sum(slot[0] for slot in each.slot_totals) for each in (self.copy.head, head))
+        return own > stored
+
     def _is_newer(self, head: Head, revision: int) -> bool:
         """The revisions of two lineages compare only once one has been restored into the other."""
         is_known = self.copy.head.lineage in (head.lineage, head.restored_lineage)
@@ -60,6 +65,8 @@ class RestoreCatalogue(Edit):
     def apply(self, draft: Draft) -> None:
         if self._has_more_slot_rewards(draft.head):
             draft.head.slot_rewards = self.copy.head.slot_rewards
+        if self._has_more_slot_views(draft.head):
+            draft.head.slot_totals = self.copy.head.slot_totals
         if self._is_newer(draft.head, draft.catalogue.revision):
             self._restore_arms(draft)
         draft.catalogue = self._with_costs(draft.head, draft.catalogue)
