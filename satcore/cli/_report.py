@@ -13,8 +13,10 @@ from typer import Option
 from satcore import _state
 from satcore._extras import needs_extra
 from satcore._text import printable, utc_text
-from satcore.bandits._verdict.words import rounded_chance
+from satcore.bandits._verdict.words import lift_texts, percent, rounded_chance
 from satcore.cli import _charts, _output
+from satcore.cli._contributions.segments import estimates_of
+from satcore.cli._numbers import interval_text, reward_text, share_text
 from satcore.cli._options import DeploymentName, Segments, StoreURL
 from satcore.cli._segments import (
     Segment,
@@ -24,6 +26,7 @@ from satcore.cli._segments import (
     heading,
     segments_of,
 )
+from satcore.cli._slots import Slots
 from satcore.serving import Deployment
 from satcore.serving._accumulators.history import History
 from satcore.serving._attention import EXPLANATIONS
@@ -44,6 +47,7 @@ class Arm(NamedTuple):
     interval: tuple[float, float]
     bar: tuple[int, int, int] | None
     chance_best: str | None
+    lift: tuple[str, str]  # over a test's control, with its interval
     more: list[str]  # its cells for any costs and limits
 
 
@@ -64,7 +68,8 @@ def report(
 ) -> None:
     """Write one page with each segment's or test's verdict, arms and history. It only reads.
 
-    The page needs no other file and no network, so it can be mailed.
+    It also shows what a slate's slots and a model's features contribute. The page needs no other
+    file and no network, so it can be mailed.
     """
     with needs_extra("cli"):
         import jinja2
@@ -77,12 +82,19 @@ def report(
         with _state.loading(f"the store {opened}"):
             found = opened.read(partial(rows.get, table=rows.HISTORY, keys=keys))
             histories = [None if each is None else History.decode(each) for each in found]
+            slots = Slots.of(deployment)
+            estimates = estimates_of(opened, deployment, segments, slots.worths, bool(segment))
     settings = deployment._replica.settings
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["text"] = lambda value: printable(str(value))
-    environment.filters["reward"] = partial(_reward, is_rate=settings.family.is_rate)
+    environment.filters |= {
+        "reward": partial(reward_text, is_rate=settings.family.is_rate),
+        "interval": lambda ends: interval_text(*ends, is_rate=settings.family.is_rate),
+        "share": lambda share: "" if math.isnan(share) else share_text(share),
+        "lift": percent,
+    }
     source = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     page = environment.from_string(source).render(
         name=name,
@@ -91,18 +103,14 @@ def report(
         kind="test" if settings.kind == "tests" else "segment",
         concerns=Counter(each.concern for each in segments if each.concern),
         explanations=EXPLANATIONS,
+        slots=slots.rows(),
+        position_weights=settings.position_weights,
+        estimates=estimates,
+        has_pairs=bool(settings.model and settings.model["pair_features"]),
         sections=[_section(deployment, *each) for each in zip(segments, histories, strict=True)],
     )
     out.write_text(page, encoding="utf-8")
     print(printable(f"Wrote {out}."))
-
-
-def _reward(value: float, *, is_rate: bool) -> str:
-    if not math.isfinite(value):
-        return "" if math.isnan(value) else "any"
-    if is_rate:
-        return f"{100 * value:.3g}%"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
 def _section(deployment: Deployment, segment: Segment, history: History | None) -> Section:
@@ -115,7 +123,9 @@ def _section(deployment: Deployment, segment: Segment, history: History | None) 
     ids, rule = segment.arm_ids[places].tolist(), status.threshold_rule
     level = rule * status.served_weight if isinstance(rule, float) else None
     start, end = (utc_text(time / 1e6)[:16] for time in (history.start, periods[-1].end))
-    charts = _charts.draw(history.start, periods, ids, level)
+    charts = _charts.draw(
+        history.start, periods, ids, level, is_rate=replica.settings.family.is_rate
+    )
     return Section(segment, arms, more, charts, (start, end))
 
 
@@ -124,27 +134,29 @@ def _arms(segment: Segment, places: list[int]) -> list[Arm]:
     status, verdict, arms = segment.status, segment.verdict, []
     for i in places:
         name, count, chance = str(status.arms[i]), float(status.counts[i]), None
+        lift = "", ""
         mean, interval = float(status.means[i]), (float(status.lower[i]), float(status.upper[i]))
         if verdict is not None and name in verdict.counts:  # A removed arm has only raw figures.
             count, chance = verdict.counts[name], rounded_chance(verdict.chance_best[name])
             mean = verdict.means[name] if verdict.leader is not None else math.nan
             interval = verdict.intervals[name]
+            if verdict.leader is not None and name in verdict.comparisons:
+                lift = lift_texts(verdict.comparisons[name])
         more = [cell(i) for cell in arm_columns(status).values()]
-        arms.append(Arm(name, float(status.shares[i]), count, mean, interval, None, chance, more))
+        share = float(status.shares[i])
+        arms.append(Arm(name, share, count, mean, interval, None, chance, lift, more))
     tried = [arm for arm in arms if not math.isnan(arm.mean)]
     means = [0, *(arm.mean for arm in tried)]
     reach = max(means) - min(means)  # a wider interval is cut off, or it would hide the others
     low = max(min([0, *(arm.interval[0] for arm in tried)]), min(means) - reach)
     high = min(max([0, *(arm.interval[1] for arm in tried)]), max(means) + reach)
 
-    def percent(value: float) -> int:
+    def place(value: float) -> int:
         return round(100 * (min(max(value, low), high) - low) / (high - low or 1))
 
     return [
         arm
         if math.isnan(arm.mean)
-        else arm._replace(
-            bar=(percent(arm.interval[0]), percent(arm.interval[1]), percent(arm.mean))
-        )
+        else arm._replace(bar=(place(arm.interval[0]), place(arm.interval[1]), place(arm.mean)))
         for arm in arms
     ]

@@ -10,12 +10,16 @@ from numpy.typing import NDArray
 from satcore._stats.metrics import COST
 from satcore._text import printable, utc_text
 from satcore.bandits import AboveControl, AtMost, Verdict, WithinBest
+from satcore.bandits._verdict import words
+from satcore.cli._numbers import interval_text, number_text
 from satcore.logs._reading.notes import counted
 from satcore.serving import Deployment, SegmentStatus
 from satcore.serving._attention import EXPLANATIONS, Concern, concern_of
 
 _TITLES = {"": "The default segment", None: "A segment known only from its rewards"}
 _PROMISES = {"kept": "kept on average", "at risk": "at risk", "unreachable": "out of reach"}
+_LEAST_UNSEEN = 0.005  # of the views, for the slots' weights to be worth a mention
+_VIEWS_OF_A_LEADER = 100  # With fewer, one lucky reward can put an arm ahead of thousands.
 
 
 class Segment(NamedTuple):
@@ -41,12 +45,17 @@ class Segment(NamedTuple):
         return self.status.requests if self.ignores_missing else self.status.served_count
 
     @property
+    def has_unseen_slots(self) -> bool:
+        """Whether its slots' weights make the arms' counts differ from their views."""
+        return abs(self.status.served_weight - 1) >= _LEAST_UNSEEN
+
+    @property
     def spending(self) -> dict[str, str]:
         """A router's mean cost and saving, as cells by their titles."""
         cost, saving = self.status.mean_cost, self.status.saving
         if cost is None or saving is None:
             return {}
-        return {"Mean cost": _cell(cost, ".3g"), "Saving": _cell(saving, ".0%")}
+        return {"Mean cost": number_text(cost), "Saving": _cell(saving, ".0%")}
 
     @property
     def label(self) -> str:
@@ -63,18 +72,41 @@ class Segment(NamedTuple):
 
     @property
     def leader(self) -> int | str | None:
-        """The arm that leads, that a finished test shows, or that a router plans to use most."""
-        if self.status.mix is not None:
-            return self.status.arms[int(self.status.mix.argmax())]
-        if self.verdict is None:
-            return self.status.leader
-        return self.verdict.leader if self.verdict.shipped is None else self.verdict.shipped
+        """The arm that leads, that a finished test shows, or that a router plans to use most.
+
+        It is None while that rests on too few views.
+        """
+        status, verdict = self.status, self.verdict
+        if verdict is not None:
+            return _leader_of(verdict) if verdict.shipped is None else verdict.shipped
+        if status.mix is not None:
+            leader, views = status.arms[int(status.mix.argmax())], status.requests
+            views = max(views, status.counts.sum())  # which has those of warm starts too
+        elif status.leader is not None:
+            leader, views = status.leader, status.counts[status.arms.index(status.leader)]
+        else:
+            return None
+        return leader if round(views) >= _VIEWS_OF_A_LEADER else None
+
+    @property
+    def lift(self) -> tuple[str, str]:
+        """A test's lift over its control and the interval, as cells.
+
+        They are the leader's or, if the control leads, those of the arm that comes next.
+        """
+        verdict, leader = self.verdict, self.leader
+        if verdict is None or leader is None or verdict.leader is None or not verdict.comparisons:
+            return "", ""
+        arm = words.ranked(verdict)[1] if leader == verdict.control else leader
+        found = verdict.comparisons.get(str(arm))
+        return ("", "") if found is None else words.lift_texts(found)
 
     def sentences(self) -> Iterator[str]:
         """Say in words how it stands."""
         status = self.status
         if self.verdict is not None:
-            yield printable(f"Test {self.name!r}: ") + str(self.verdict)
+            said = words.paragraphs(self.verdict, names_leader=_leader_of(self.verdict) is not None)
+            yield printable(f"Test {self.name!r}: ") + " ".join(said)
         else:
             title = _TITLES.get(self.name, f"Segment {self.name!r}")
             state = (
@@ -95,7 +127,7 @@ class Segment(NamedTuple):
             arm = "an arm that is gone" if change.arm is None else repr(change.arm)
             yield printable(
                 f"Change {change.number:,} was found at {utc_text(change.at)}: the mean of {arm} "
-                f"went from {change.before:.3g} to about {change.after:.3g}."
+                f"went from {number_text(change.before)} to about {number_text(change.after)}."
             )
 
 
@@ -140,15 +172,15 @@ def busiest_first(status: SegmentStatus[int | str], leader: int | str | None) ->
 def arm_columns(status: SegmentStatus[int | str]) -> dict[str, Callable[[int], str]]:
     """Give the titles of the columns for any costs and limits, each with its cell at a place."""
 
-    def cell(values: NDArray[np.float64], form: str) -> Callable[[int], str]:
-        return lambda place: _cell(values[place], form)
+    def cell(values: NDArray[np.float64], form: str = "") -> Callable[[int], str]:
+        return lambda place: _cell(values[place], form) if form else number_text(values[place])
 
     columns = {}
     if status.costs is not None and status.mix is not None:
-        columns = {"Cost": cell(status.costs, ".3g"), "Planned": cell(status.mix, ".1%")}
+        columns = {"Cost": cell(status.costs), "Planned": cell(status.mix, ".1%")}
     for name, limit in status.limits.items():
         if limit.means is not status.costs:
-            columns[f"Mean {name!r}"] = cell(limit.means, ".3g")
+            columns[f"Mean {name!r}"] = cell(limit.means)
     return columns
 
 
@@ -167,8 +199,11 @@ def heading(deployment: Deployment) -> str:
     )
 
 
-def interval_text(lower: float, upper: float) -> str:
-    return f"{lower:.3g} to {upper:.3g}"
+def _leader_of(verdict: Verdict[str]) -> str | None:
+    """Give a test's leader once it has had enough views, or sooner if its lead is clear."""
+    if verdict.leader is None or verdict.done or verdict.beats_control:
+        return verdict.leader
+    return verdict.leader if verdict.counts[verdict.leader] >= _VIEWS_OF_A_LEADER else None
 
 
 def _cell(value: float, form: str) -> str:
@@ -180,21 +215,21 @@ def _served(status: SegmentStatus[int | str], closed: float) -> Iterator[str]:
     served = "No closed decision has a grade" if is_sample else "No decision has closed"
     if not math.isnan(status.served_mean):
         served = (
-            f"Mean reward served {status.served_mean:.4g} "
+            f"Mean reward served {number_text(status.served_mean, 4)} "
             f"({interval_text(*status.served_interval)}) "
             f"over {status.served_count:,.0f} "
             + (f"graded of {closed:,.0f} " if is_sample else "")
             + "closed decisions"
         )
     yield f"{served}; {status.open_decisions:,} open."
-    if abs(status.served_weight - 1) >= 0.005:
+    if abs(status.served_weight - 1) >= _LEAST_UNSEEN:
         yield (
             f"Its slots are seen {status.served_weight:.0%} as much as the first, for which the "
             "threshold and the arms' means stand."
         )
     if 0 < status.recent_count < status.served_count * 0.999:
         yield (
-            f"Over the last {status.recent_count:,.0f} it is {status.recent_mean:.4g} "
+            f"Over the last {status.recent_count:,.0f} it is {number_text(status.recent_mean, 4)} "
             f"({interval_text(*status.recent_interval)})."
         )
 
@@ -205,17 +240,19 @@ def _costs(status: SegmentStatus[int | str]) -> Iterator[str]:
         return
     against = f"than on the best arm that has been tried, {status.best_arm!r}"
     less = f", {abs(saving):.0%} {'less' if saving >= 0 else 'more'} {against}"
-    yield f"A request costs {cost:.3g} on average{'' if math.isnan(saving) else less}."
+    yield f"A request costs {number_text(cost)} on average{'' if math.isnan(saving) else less}."
     if 0 < price < math.inf and status.best_arm is not None:
-        yield f"A mean reward that is higher by 0.01 would cost about {price / 100:.2g} more."
+        more = number_text(price / 100, 2)
+        yield f"A mean reward that is higher by 0.01 would cost about {more} more."
 
 
 def _limits(status: SegmentStatus[int | str]) -> Iterator[str]:
     for name, each in status.limits.items():
-        bound = f"at {'most' if isinstance(each.limit, AtMost) else 'least'} {each.limit.level:g}"
-        mean = "it has no value yet" if math.isnan(each.mean) else f"its mean is {each.mean:.3g}"
+        level, mean = number_text(each.limit.level, 6), number_text(each.mean)
+        bound = f"at {'most' if isinstance(each.limit, AtMost) else 'least'} {level}"
+        mean = f"its mean is {mean}" if mean else "it has no value yet"
         if name == COST.name and status.promise is not None:
-            yield f"The budget of {each.limit.level:g} a request is {_PROMISES[each.state]}."
+            yield f"The budget of {level} a request is {_PROMISES[each.state]}."
         else:
             yield f"The limit of {bound} on {name!r} is {_PROMISES[each.state]}: {mean}."
 
@@ -223,9 +260,9 @@ def _limits(status: SegmentStatus[int | str]) -> Iterator[str]:
 def _threshold(status: SegmentStatus[int | str], lower_is_better: bool) -> str:
     rule, level = status.threshold_rule, status.threshold
     if isinstance(rule, WithinBest):
-        words = f"within {100 * rule.slack:g}% of the best"
+        text = f"within {100 * rule.slack:g}% of the best"
     elif isinstance(rule, AboveControl):
-        words = f"{100 * rule.margin:g}% {'below' if lower_is_better else 'above'} {rule.control!r}"
+        text = f"{100 * rule.margin:g}% {'below' if lower_is_better else 'above'} {rule.control!r}"
     else:
-        return f"{level:g}"
-    return words if level is None or math.isnan(level) else f"{level:.4g} ({words})"
+        return "" if level is None else number_text(level, 6)
+    return text if level is None or math.isnan(level) else f"{number_text(level, 4)} ({text})"

@@ -18,6 +18,7 @@ from satcore._text import printable, table
 from satcore.bandits import AtMost
 from satcore.bandits._thresholds import encode_threshold
 from satcore.cli import _verdict_output
+from satcore.cli._numbers import interval_text, number_text
 from satcore.cli._options import DeploymentName, Segments, StoreURL
 from satcore.cli._output import json_text, paragraph
 from satcore.cli._segments import (
@@ -26,7 +27,6 @@ from satcore.cli._segments import (
     busiest_first,
     by_urgency,
     heading,
-    interval_text,
     segments_of,
 )
 from satcore.serving import Deployment, SegmentStatus
@@ -95,7 +95,7 @@ def status(
         words = each.sentences()
         if each.verdict is None:
             found = deployment._status(deployment._excerpt(each.key, top or each.size))
-            print("", *words, "", _arm_table(found, top, each.size), sep="\n")
+            print("", *words, "", _arm_table(found, each, top), sep="\n")
         else:
             print(
                 "",
@@ -108,16 +108,16 @@ def status(
 
 def _overview(segments: list[Segment], kind: str) -> str:
     more = list(segments[0].spending) or ["Lately"]  # A router keeps no recent mean.
-    rows = [[kind, "Attention", "State", "Leader", "Closed", "Mean served", *more]]
+    lifts = ["Lift", "95% interval"] * (kind == "Test")
+    rows = [[kind, "Attention", "State", "Leader", "Closed", "Mean served", *more, *lifts]]
     for each in segments:
         leader, found = "" if each.leader is None else str(each.leader), each.status
         if len(leader) > _LONGEST_CELL:
             leader = leader[: _LONGEST_CELL - 3] + "..."
-        mean, lately = (
-            "" if math.isnan(x) else f"{x:.4g}" for x in (found.served_mean, found.recent_mean)
-        )
+        mean, lately = number_text(found.served_mean, 4), number_text(found.recent_mean, 4)
         words = each.label, each.concern or "", each.state, leader
         rows.append([*words, f"{each.closed:,.0f}", mean, *(each.spending.values() or [lately])])
+        rows[-1] += each.lift[: len(lifts)]
     return table(rows, text_columns=4)
 
 
@@ -200,13 +200,14 @@ def _promises(status: SegmentStatus[int | str]) -> dict[str, object]:
     return found
 
 
-def _arm_table(status: SegmentStatus[int | str], top: int, size: int) -> str:
-    """Tabulate the first `top` of `size` arms. Those that the status leaves out have no traffic."""
-    shown, rest = np.split(busiest_first(status, status.leader), [top or size])
+def _arm_table(status: SegmentStatus[int | str], segment: Segment, top: int) -> str:
+    """Tabulate a segment's first `top` arms. Those that the status leaves out have no traffic."""
+    size = segment.size
+    shown, rest = np.split(busiest_first(status, segment.leader), [top or size])
     columns = arm_columns(status)
     rows = [["Arm", "Share", "Count", "Mean", "95% interval", *columns]]
     for i in shown:
-        figures = [f"{status.means[i]:.4g}", interval_text(status.lower[i], status.upper[i])]
+        figures = [number_text(status.means[i], 4), interval_text(status.lower[i], status.upper[i])]
         rows.append(
             [str(status.arms[i]), f"{status.shares[i]:.1%}", f"{status.counts[i]:,.0f}"]
             + (figures if status.counts[i] >= 1 else ["", ""])

@@ -15,13 +15,14 @@ NO_USERS = (
     "No column of users was used, so views are taken to be independent (see the user option)."
 )
 
+_TOO_EARLY = "There are too few views to name a leader."
 _ARMS_SPELLED_OUT = 3  # of each outcome
 _LONGEST_LIST = 80  # in characters, of the arms' shares
 _LARGEST_LIFT = 100  # beyond which a bound says nothing
 _NEARLY_INDEPENDENT = 0.85  # a view that is worth more may only seem to be worth less than 1
 
 
-def paragraphs(verdict: AnyVerdict) -> list[str]:
+def paragraphs(verdict: AnyVerdict, *, names_leader: bool = True) -> list[str]:
     """Give what is proven, then the advice, and then what the verdict allowed for."""
     shipped, views = verdict.shipped, sum(verdict.counts.values())
     ending = [] if shipped is None else [f"The test has ended with {_name(shipped)}."]
@@ -38,7 +39,7 @@ def paragraphs(verdict: AnyVerdict) -> list[str]:
         return [" ".join([*ending, f"There is no verdict{yet}: {cause}."])]
     parts = [
         [*ending, *_findings(verdict)],
-        [_lead(verdict, verdict.leader), _advice(verdict)],
+        [_lead(verdict, verdict.leader), _advice(verdict)] if names_leader else [_TOO_EARLY],
         [] if verdict._basis is None else list(_allowances(verdict, verdict._basis)),
     ]
     return [" ".join(sentences) for sentences in parts if sentences]

@@ -36,7 +36,7 @@ def edits_from(copy: Replica) -> list[Edit]:
 
 @dataclass(frozen=True)
 class RestoreCatalogue(Edit):
-    """It restores the slots' rewards and the arms' costs too."""
+    """It restores the slots' figures and the arms' costs too."""
 
     copy: Replica
 

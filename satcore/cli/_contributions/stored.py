@@ -1,0 +1,95 @@
+"""Reads a deployment's features, and one segment's model at a time, without a policy."""
+
+from collections import defaultdict
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._core.contextual import solving
+from satcore._core.contextual.model import Model
+from satcore.contextual._features import Features
+from satcore.contextual._spec import ContextualSpec
+from satcore.serving import Deployment
+from satcore.serving._accumulators.models import COMMON, Models
+from satcore.serving._ledger import rows
+from satcore.serving._ledger.rows import MODELS
+from satcore.serving._stores.protocol import Store, Transaction
+
+_READS = 5  # of a model that workers keep changing
+
+
+class Feature(NamedTuple):
+    """A feature's place in an encoded context or item, whose column 0 is the constant.
+
+    Attributes:
+        name: Its name.
+        columns: Those that it has.
+        is_category: Whether one of those is 1, and the others are 0.
+        flag: For a number, what 0 and 1 are encoded as. Otherwise None.
+    """
+
+    name: str
+    columns: NDArray[np.intp]
+    is_category: bool
+    flag: tuple[float, float] | None
+
+
+def features_in(features: Features | None) -> list[Feature]:
+    """Find which columns belong to each feature."""
+    found, first = [], 1
+    for each in () if features is None else features._features:
+        is_category, width = each.categories is not None, 1 + len(each.categories or ())
+        flag = None if is_category else (-each.centre / each.scale, (1 - each.centre) / each.scale)
+        found.append(Feature(each.name, np.arange(first, first + width), is_category, flag))
+        first += width
+    return found
+
+
+def spec_of(deployment: Deployment) -> ContextualSpec:
+    """Describe a contextual deployment's models."""
+    settings, features = deployment._replica.settings, deployment.features
+    assert settings.model is not None
+    assert features is not None
+    items, pairs = deployment._replica.catalogue.item_features, settings.model["pair_features"]
+    options = {**settings.options, "prior_variance": settings.model["prior_variance"]}
+    return ContextualSpec(settings.rule, options, features, items, pairs)
+
+
+def rows_by_segment(store: Store) -> dict[int, set[int]]:
+    """Give the ids of the arms that have a row in each segment's model."""
+    found = defaultdict[int, set[int]](set)
+    for key in store.read(partial(rows.keys, table=MODELS)):
+        segment, _, arm = key.partition(":")
+        if rows.is_number(segment) and rows.is_number(arm):
+            found[int(segment, 16)].add(int(arm, 16))
+    return dict(found)
+
+
+def load_model(
+    store: Store, deployment: Deployment, key: int, ids: set[int]
+) -> tuple[Model, NDArray[np.uint32]] | None:
+    """Give a segment's solved model with its arms' ids, or None if it cannot be read whole.
+
+    A fold always rewrites the common row. So if that stays the same, all the rows have one age.
+    """
+    for _ in range(_READS):
+        models = Models(spec_of(deployment), deployment._replica.catalogue)
+        before = store.read(partial(_common_row, key))
+        is_sound = store.read(partial(_read_into, models, key, ids))
+        if is_sound and store.read(partial(_common_row, key)) == before:
+            solving.solve(models.segments[key].model)
+            return models.segments[key].model, models.order.ids
+        ids = rows_by_segment(store).get(key, set())
+    return None
+
+
+def _common_row(key: int, reader: Transaction) -> bytes | None:
+    return rows.get(reader, MODELS, [f"{key:x}:{COMMON:x}"])[0]
+
+
+def _read_into(models: Models, key: int, ids: set[int], reader: Transaction) -> bool:
+    """Read a segment's rows, and tell whether none was damaged or missing."""
+    models._read(reader, key, ids, uses_copies=False)
+    return not reader.damage
