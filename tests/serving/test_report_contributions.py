@@ -105,6 +105,14 @@ def test_spreads_and_gains_in_any_units(sqlite, clock, items):
     assert (flag.changes, flag.gain) == pytest.approx((0.5, 1), abs=0.06)
 
 
+@each_family
+def test_noise_gains_nothing_with_more_weights_than_rewards(sqlite, clock, family):
+    served = worker(sqlite, clock, sc.ContextualThompson(20, features=100, family=family))
+    teach(served, clock, 800, lambda rng, arm: (rng.normal(size=100), None, rng.random() < 0.3))
+    found = estimates(sqlite)
+    assert (found.gains, found.features[0].spread, found.unlisted) == (False, 0, 88)
+
+
 def test_features_that_say_the_same_both_count(sqlite, clock):
     def observe(rng, arm):
         side = rng.integers(2)

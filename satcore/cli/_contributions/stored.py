@@ -18,6 +18,7 @@ from satcore.serving._ledger.rows import MODELS
 from satcore.serving._stores.protocol import Store, Transaction
 
 _READS = 5  # of a model that workers keep changing
+_FITS = 8  # of a prior that was fixed
 
 
 class Feature(NamedTuple):
@@ -48,12 +49,12 @@ def features_in(features: Features | None) -> list[Feature]:
 
 
 def spec_of(deployment: Deployment) -> ContextualSpec:
-    """Describe a contextual deployment's models."""
+    """Describe a contextual deployment's models, but always with a prior that is learned."""
     settings, features = deployment._replica.settings, deployment.features
     assert settings.model is not None
     assert features is not None
     items, pairs = deployment._replica.catalogue.item_features, settings.model["pair_features"]
-    options = {**settings.options, "prior_variance": settings.model["prior_variance"]}
+    options = {**settings.options, "prior_variance": None}
     return ContextualSpec(settings.rule, options, features, items, pairs)
 
 
@@ -73,14 +74,18 @@ def load_model(
     """Give a segment's solved model with its arms' ids, or None if it cannot be read whole.
 
     A fold always rewrites the common row. So if that stays the same, all the rows have one age.
+    A fixed prior is fitted to the sums, since one that is too wide passes noise off as effects.
     """
+    is_fixed = bool((deployment._replica.settings.model or {}).get("prior_variance"))
     for _ in range(_READS):
         models = Models(spec_of(deployment), deployment._replica.catalogue)
         before = store.read(partial(_common_row, key))
         is_sound = store.read(partial(_read_into, models, key, ids))
         if is_sound and store.read(partial(_common_row, key)) == before:
-            solving.solve(models.segments[key].model)
-            return models.segments[key].model, models.order.ids
+            solving.solve(model := models.segments[key].model)
+            for _ in range(_FITS * is_fixed):
+                solving.fit_again(model)
+            return model, models.order.ids
         ids = rows_by_segment(store).get(key, set())
     return None
 

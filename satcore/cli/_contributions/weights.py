@@ -63,8 +63,7 @@ def symmetric(triangles: Floats, size: int) -> Floats:
 
 def weights_of(model: Model, arms: NDArray[np.int32], rng: np.random.Generator) -> Weights:
     """Read the weights of a solved model's arms, and draw their noise."""
-    shape, (count, _, _, residual) = model.shape, common_part(model, "tallies")
-    deviation = 1.0 if model.logistic else float(np.sqrt(max(residual, 0) / max(count - 1, 1)))
+    shape, deviation = model.shape, 1.0 if model.logistic else _deviation(model)
     covariance = symmetric(common_part(model, "covariance"), shape["shared"])
     noise = deviation * _noise(covariance, common_part(model, "prior_variance"), rng)
     shared = np.vstack([common_part(model, "mean"), noise])
@@ -83,6 +82,22 @@ def weights_of(model: Model, arms: NDArray[np.int32], rng: np.random.Generator) 
     by_arm = _recentred(np.vstack([[served - prior_mean], noise]), covariances / variances)
     by_arm[0] += prior_mean
     return Weights(served, by_arm, products, pairs)
+
+
+def _deviation(model: Model) -> float:
+    """Give that of a linear model's noise, allowing for the weights that it has fitted.
+
+    Each takes up to one observation's noise out of the residual, which in a wide model is most.
+    """
+    count, _, _, residual = common_part(model, "tallies")
+    own, shared = (np.arange(1, model.shape[name] + 1).cumsum() - 1 for name in ("own", "shared"))
+    tried = np.flatnonzero(model.arm_counts()).astype(np.int32)
+    variances = read_blocks(model, tried, packings(model)[1].places(["covariance"])[own])[:, 1:]
+    known = (1 - variances / common_part(model, "own_prior_variance")).sum()
+    known += (
+        1 - common_part(model, "covariance")[shared] / common_part(model, "prior_variance")
+    ).sum()
+    return float(np.sqrt(max(residual, 0) / max(count - known, count / 100)))
 
 
 def _noise(covariance: Floats, prior_variances: Floats, rng: np.random.Generator) -> Floats:
