@@ -18,6 +18,8 @@ COPYING, DELETING = "copying", "deleting"
 
 # For each slot, the rewards of the rotated slates that had it: in that slot, and in their first.
 SlotRewards: TypeAlias = Sequence[Sequence[float]]
+# For each slot, its closed decisions and the sum of their rewards. It is empty before any slate.
+SlotTotals: TypeAlias = Sequence[Sequence[float]]
 
 
 @dataclass
@@ -60,6 +62,7 @@ class Head:
         wait_raised_at: When the wait last grew...
         closed_before_wait: ...and the time up to which the windows that had ended were closed then.
         without_contexts: The rewards that models have since been given without their contexts.
+        slot_totals: What each slot has shown and earned, in any segment, for the report.
     """
 
     token: int
@@ -95,6 +98,7 @@ class Head:
     wait_raised_at: int = NEVER
     closed_before_wait: int = NEVER
     without_contexts: float = 0.0
+    slot_totals: SlotTotals = ()
 
     def closed_by(self, now: int) -> int:
         """Give the time up to which the windows that have ended are closed at `now`."""

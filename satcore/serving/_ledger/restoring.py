@@ -36,7 +36,7 @@ def edits_from(copy: Replica) -> list[Edit]:
 
 @dataclass(frozen=True)
 class RestoreCatalogue(Edit):
-    """It restores the slots' rewards, the wait for loads and the arms' costs too."""
+    """It restores the slots' figures, the wait for loads, the features and the arms' costs too."""
 
     copy: Replica
 
@@ -44,6 +44,7 @@ class RestoreCatalogue(Edit):
         head, stored = replica.head, replica.catalogue
         lacks_some = self._has_more_slot_rewards(head) or self._is_newer(head, stored.revision)
         lacks_some |= self._has_lost_wait(head)
+        lacks_some |= self._has_more_slot_views(head)
         return not lacks_some and self._with_costs(head, stored) is stored
 
     def _with_costs(self, head: Head, stored: CatalogueVersion) -> CatalogueVersion:
@@ -55,6 +56,10 @@ class RestoreCatalogue(Edit):
 
     def _has_lost_wait(self, head: Head) -> bool:
         return bool(self.copy.head.wait) and self.copy.head.wait_raised_at > head.wait_raised_at
+
+    def _has_more_slot_views(self, head: Head) -> bool:
+        own, stored = (sum(slot[0] for slot in each.slot_totals) for each in (self.copy.head, head))
+        return own > stored
 
     def _is_newer(self, head: Head, revision: int) -> bool:
         """The revisions of two lineages compare only once one has been restored into the other."""
@@ -68,6 +73,8 @@ class RestoreCatalogue(Edit):
             own = self.copy.head
             head.wait, head.wait_raised_at = own.wait, own.wait_raised_at
             head.arrivals, head.closed_before_wait = own.arrivals, own.closed_before_wait
+        if self._has_more_slot_views(draft.head):
+            draft.head.slot_totals = self.copy.head.slot_totals
         if self._is_newer(draft.head, draft.catalogue.revision):
             self._restore_arms(draft)
         draft.catalogue = self._with_costs(draft.head, draft.catalogue)
