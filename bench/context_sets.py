@@ -52,3 +52,19 @@ def clicks(seed: int, *, spread: float = 0.2) -> ContextSet:
     contexts, offsets = rng.normal(size=(100_000, 10)), -3.6 + 0.3 * rng.normal(size=20)
     logits = offsets + contexts @ rng.normal(0, spread, (10, 20))
     return ContextSet("Clicks", contexts, 1 / (1 + np.exp(-logits)), 0.05)
+
+
+def embeddings() -> Floats | None:
+    """The 384 numbers of each of `pareto4`'s 3,559 prompts."""
+    path = data_file("routing/pareto4_embeddings.npy")
+    return None if path is None else np.load(path).astype(np.float64)
+
+
+def tasks() -> ContextSet | None:
+    """Tell which of 31 tasks a prompt is from, by its embedding's 32 leading components."""
+    if (vectors := embeddings()) is None or (path := data_file("routing/pareto4.csv.gz")) is None:
+        return None
+    centred = vectors - vectors.mean(axis=0)
+    contexts = centred @ np.linalg.svd(centred, full_matrices=False)[2][:32].T
+    means = pd.get_dummies(pd.read_csv(path)["task"]).to_numpy(float)
+    return ContextSet("tasks", np.ascontiguousarray(contexts), np.ascontiguousarray(means), 0.8)

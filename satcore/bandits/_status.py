@@ -152,8 +152,12 @@ def assess(
     options: Body,
     confidence: float,
     left_out: int = 0,
+    values: NDArray[np.float64] | None = None,
 ) -> Status[ArmT_co]:
-    """Judge the arms. Their intervals share the risk with `left_out` more, which are untried."""
+    """Judge the arms. Their intervals share the risk with `left_out` more, which are untried.
+
+    With `values`, the leader and the state go by each mean times its arm's value.
+    """
     lower, upper = intervals(statistics, options, (1 - confidence) / (len(arms) + left_out))
     counts, means = statistics.counts, statistics.means
     for array in (counts, means, lower, upper):
@@ -163,6 +167,11 @@ def assess(
     if Metric.of_rule(options).lower_is_better:
         merits, worst, best = -means, -upper, -lower
         threshold = -threshold if isinstance(threshold, float) else threshold
+
+    if values is not None:
+        merits, worst, best = (
+            np.where(values > 0, each, 0) * values for each in (merits, worst, best)
+        )
 
     leader = None
     if (tried := np.flatnonzero(counts >= 1)).size:

@@ -90,7 +90,7 @@ class Table:
             return None
         if self._array is not None:
             part = self._array[start:end]
-            return np.require(part.toarray() if is_sparse(part) else part, np.float64, "CA")
+            return np.require(part.toarray() if is_sparse(part) else part, np.float64, ["C", "A"])
         if any(column.dtype == object for column in self._columns):
             return None
         return np.stack([column[start:end] for column in self._columns]).T.copy()

@@ -14,7 +14,13 @@ from satcore._seeding import Seed
 from satcore._state import Body
 from satcore._stats.families import FamilyName
 from satcore.bandits._accounts import Accounts
-from satcore.bandits._cheapest import MOST_FEATURES, Cheapest, checked_options, require_room, routing_rule
+from satcore.bandits._cheapest import (
+    MOST_FEATURES,
+    Cheapest,
+    checked_options,
+    require_room,
+    routing_rule,
+)
 from satcore.bandits._limits import Limits
 from satcore.bandits._policy import ArmT
 from satcore.bandits._promise import CheapestStatus

@@ -65,7 +65,9 @@ def columns_of(contexts: object, name: str) -> Columns:
         return _named(list(contexts), list(contexts.values()), name)
     frame: Any = contexts
     if is_sparse(frame):
-        check.fits_in_memory(f"{name}, with its zeros,", 16 * int(np.prod(frame.shape, dtype=float)))
+        check.fits_in_memory(
+            f"{name}, with its zeros,", 16 * int(np.prod(frame.shape, dtype=float))
+        )
         return _of_array(frame.toarray(), name)
     if hasattr(frame, "columns"):
         names = list(getattr(frame, "column_names", frame.columns))
@@ -138,5 +140,5 @@ def _column(values: Any, name: str) -> Column:  # noqa: ANN401 (a column of any 
         raise ValueError(f"{name} must have one value or one vector for each row")
     is_exact = array.dtype.kind in "iu" and np.abs(array).max(initial=0) < 2**53
     if array.dtype.kind in "bf" or is_exact:
-        return np.require(array, np.float64, "CA")
+        return np.require(array, np.float64, ["C", "A"])
     return np.fromiter(array, object, len(array))

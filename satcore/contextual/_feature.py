@@ -150,7 +150,9 @@ def vectors_from_text(name: str, column: Column) -> Column:
         found = (json.loads(v) if isinstance(v, str) and v.strip() else v for v in column.tolist())
         return np.fromiter(found, object, len(column))
     except (ValueError, RecursionError):
-        raise ValueError(f"the feature {name!r} must hold lists of numbers, like [0.1, 2]") from None
+        raise ValueError(
+            f"the feature {name!r} must hold lists of numbers, like [0.1, 2]"
+        ) from None
 
 
 def numbered_vectors(features: list[Feature], sample: Columns) -> Iterator[Feature]:

@@ -50,7 +50,7 @@ class Features:
         self._set_up(map(Feature, numbered(check.whole("features", n, 0, _MOST_NUMBERED))))
 
     def _set_up(self, features: Iterable[Feature], width: int = 0) -> None:
-        """Features without columns get the next ones. `width` is given if some columns have none."""
+        """Features without columns get the next ones. `width` allows for unused columns."""
         placed, first = [], 1
         for each in features:
             placed.append(each if each.columns else each.at(first))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual.blocks import read_blocks
-from satcore._core.contextual.model import Model
+from satcore._core.contextual.model import WEIGHTS_LIMIT, Model
 from satcore._core.contextual.projection import product
 from satcore._stats.families import Floats
 from satcore.contextual._feature import Arrival, Feature
@@ -20,10 +20,11 @@ from satcore.contextual._features import Features
 from satcore.contextual._packing import packings
 
 MOST_ARRIVALS = 50
+_MOST_BYTES = 1 << 30  # up to which the arms' own weights grow
 # A newcomer needs this many times the rarest one's count. So each exchange doubles the bar, and ids
 # cannot keep taking each other's place.
 _ADVANTAGE = 2
-# A number whose scale or centre is further off than this, in a factor or in scales, has other units.
+# A number whose scale or centre is further off than this factor, or these scales, has new units.
 _SCALE_TOLERANCE, _CENTRE_TOLERANCE = 4, 2.5
 
 Sightings = Mapping[tuple[str, str], int]  # by feature and category
@@ -51,6 +52,16 @@ class Stamp(NamedTuple):
                 if arrival.turn > self.turn and column < self.width:
                     places[column] = each.columns[0]
         return places
+
+
+def most_widths(
+    features: Features, item_features: Features | None, pairs: int, arms: int
+) -> tuple[int, int]:
+    """Give the widths up to which categories may grow: either a context's, or an item's."""
+    room = WEIGHTS_LIMIT - pairs
+    if item_features is None:
+        return min(room, int((_MOST_BYTES / 16 / arms) ** 0.5)) - 1, 0
+    return room // (1 + item_features.width) - 1, room // (1 + features.width) - 1
 
 
 def with_categories(
@@ -113,10 +124,16 @@ def joined(stored: Features, own: Features, most_width: int) -> Features:
 
 
 def within(own: Features, stored: Features) -> Features:
-    """Give the stored features that have `own`'s names, in its order, with all the stored columns."""
+    """Give the stored features that have `own`'s names, in its order and at the stored width."""
     by_name = {each.name: each for each in stored._features}
     view = Features._of((by_name[each.name] for each in own._features), stored.width)
     return stored if view == stored else view
+
+
+def in_order_of(own: Features, stored: Features) -> Features:
+    """Give all the stored features, beginning with those that `own` has, in its order."""
+    places = {each.name: place for place, each in enumerate(own._features)}
+    return Features._of(sorted(stored._features, key=lambda f: places.get(f.name, len(places))))
 
 
 def difference(own: Features, stored: Features) -> tuple[str, str, str] | None:

@@ -60,7 +60,9 @@ def contexts_of(log: Logged[int | str], spec: ContextualSpec, step: int = 1) -> 
     return Columns(columns, len(log.rewards[::step]), True)
 
 
-def _unknown_shares(log: Logged[int | str], spec: ContextualSpec) -> Iterator[tuple[str, Column, float]]:
+def _unknown_shares(
+    log: Logged[int | str], spec: ContextualSpec
+) -> Iterator[tuple[str, Column, float]]:
     """Give a sample of each feature with categories, and the share of it that is unknown."""
     columns = contexts_of(log, spec, len(log.rewards) // 10_000 + 1).by_name
     for name in spec.features.categories:

@@ -25,12 +25,23 @@ from satcore._state import Body, FilePath
 from satcore._stats.families import Floats, family_named
 from satcore.bandits._policy import ArmT, labels_of, load_policy
 from satcore.bandits._status import Change
-from satcore.bandits._thresholds import AboveControl, Threshold, control_of, decode_options, with_control
+from satcore.bandits._thresholds import (
+    AboveControl,
+    Threshold,
+    control_of,
+    decode_options,
+    with_control,
+)
 from satcore.contextual import _growth, _logged, _saving
 from satcore.contextual._batches import Choices, Table, checked_shares
 from satcore.contextual._columns import Context, Contexts, columns_of
 from satcore.contextual._features import Encoded, Features, checked_features
-from satcore.contextual._spec import ContextualSpec, checked_values, item_features_of, unknown_categories
+from satcore.contextual._spec import (
+    ContextualSpec,
+    checked_values,
+    item_features_of,
+    unknown_categories,
+)
 
 
 class Prediction(NamedTuple):
@@ -165,7 +176,7 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
 
     @property
     def threshold(self) -> float | None:
-        """The mean that is good enough: NaN if it moves with the context, or None for a baseline."""
+        """The mean that is good enough: NaN if it is relative, or None for a baseline."""
         level = self._rule.threshold
         return level if level is None or isinstance(level, float) else math.nan
 
@@ -182,8 +193,8 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
     @property
     def last_change(self) -> Change[ArmT] | None:
         """The last change that was found, or None. It has no arm if all the arms have changed."""
-        number, arm, *figures = self._last_change()
-        return Change(arm, *figures, int(number)) if number else None
+        number, arm, at, before, after = self._last_change()
+        return Change(arm, at, before, after, int(number)) if number else None
 
     def set_values(self, values: Mapping[ArmT, float]) -> None:
         """Change some arms' values. All that has been learned stays."""
@@ -286,7 +297,7 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
         """Learn as `update` would from each row. A bad row, counted from 0, stops them all.
 
         `contexts` is as for `select_many`. `pairs` has each row's pair. The rows may be in any
-        order, since they are taken in a fixed random one. Ctrl-C keeps those that have been learned.
+        order, since they are taken in a fixed random one. Ctrl-C keeps those learned so far.
         """
         spec, width = self._rule, self._rule.pair_features
         columns = columns_of(contexts, "contexts")
@@ -305,8 +316,7 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
 
     def _meet(self, encoded: Encoded) -> ContextualSpec:
         """Count the unknown categories of rows that are to be learned, and admit the frequent."""
-        for (name, category), count in sorted(encoded.unknown.items(), key=lambda each: -each[1]):
-            self._newcomers.add(name, category, count)
+        self._newcomers.add_all(encoded.unknown)
         self._admit_categories()
         return self._rule
 
@@ -365,9 +375,11 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
             raise ValueError("an arm's value is given, but the policy was made without values")
         worth = checked_values({label: value})[label] if spec.has_values else 1
         item = spec.encode_items([label], given)[0]
-        if spec.item_features is not None and (
-            unknown := unknown_categories(spec.item_features, [label], given)
-        ) and label not in self.arms:
+        if (
+            spec.item_features is not None
+            and (unknown := unknown_categories(spec.item_features, [label], given))
+            and label not in self.arms
+        ):
             seen = {each: self._newcomers.add(f"item {each[0]}", each[1], 1) for each in unknown}
             self._admit_item_categories(seen)
         while not self._add_arm(label, item, worth, spec):

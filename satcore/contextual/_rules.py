@@ -107,7 +107,9 @@ class LinUCB(ContextualPolicy[ArmT]):
         seed: Seed = None,
     ) -> None:
         model = features, items, item_features, pair_features, values, family, prior_variance
-        self._set_up(arms, {"alpha": check.real("alpha", alpha, 0, 1e6)}, *model, detect_changes, seed)
+        self._set_up(
+            arms, {"alpha": check.real("alpha", alpha, 0, 1e6)}, *model, detect_changes, seed
+        )
 
 
 def checked_level(threshold: object, family: object, has_values: bool) -> Threshold:

@@ -44,7 +44,9 @@ def interpret(body: Body, spec: ContextualSpec) -> Model:
         if given.shape != (size, spec.item_features.width):
             raise ValueError("its items do not fit its features")
         items = np.column_stack([np.ones(size), given])
-    model = spec.new_model(items, check.reals("values", body["values"], 1, 0) if spec.has_values else None)
+    model = spec.new_model(
+        items, check.reals("values", body["values"], 1, 0) if spec.has_values else None
+    )
     _put_learned(model, body)
     if model.amounts is not None:
         _put_learned(model.amounts, body["amounts"])

@@ -25,13 +25,12 @@ from satcore.bandits._limits import weighs_costs
 from satcore.bandits._thresholds import Threshold, control_of, encode_options
 from satcore.contextual._columns import columns_of
 from satcore.contextual._features import Features, checked_features
-from satcore.contextual._growth import Stamp
+from satcore.contextual._growth import Stamp, most_widths, places_between
 
 _MANY_CATEGORIES = 50
 _DEAREST = 1e50
 # Vectors that must be narrowed leave room for categories to grow, and keep at least 8 directions.
 _WEIGHTS_WITH_ROOM, _DIRECTIONS = 1536, (32, 28, 24, 20, 16, 12, 8)
-_MOST_GROWN_BYTES = 1 << 30  # of the weights that arms have of their own
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,11 @@ class ContextualSpec:
         """Give the rule's terms for a model with those arms, at its own threshold or at another."""
         threshold = self.threshold if threshold is None else threshold
         control = control_of(threshold)
-        return threshold, self.alpha, arms.index(control) if control in arms else -1
+        return (
+            threshold,
+            self.alpha,
+            -1 if control is None or control not in arms else arms.index(control),
+        )
 
     @property
     def input_width(self) -> int:
@@ -118,7 +121,10 @@ class ContextualSpec:
 
     def model_of_width(self, context: int, items: Floats, values: Floats | None = None) -> Model:
         """Do the same for an earlier state of the features."""
-        sizes, variance = (context, items.shape[1], self.pair_features), self.options["prior_variance"]
+        sizes, variance = (
+            (context, items.shape[1], self.pair_features),
+            self.options["prior_variance"],
+        )
         has_amounts, is_unscaled = self.metric.family.has_amounts, self.features._is_unscaled
         model = Model(*sizes, self.is_logistic, variance or 0, is_unscaled, has_amounts)
         model.detects_changes = bool(self.options.get("detect_changes"))
@@ -139,7 +145,9 @@ class ContextualSpec:
             return self
         for directions in _DIRECTIONS:
             items = self.item_features and self.item_features._narrowed(directions)
-            narrow = replace(self, features=self.features._narrowed(directions), item_features=items)
+            narrow = replace(
+                self, features=self.features._narrowed(directions), item_features=items
+            )
             if narrow.weights <= _WEIGHTS_WITH_ROOM:
                 break
         return narrow
@@ -154,12 +162,19 @@ class ContextualSpec:
         places = context.places_in(self.features), item.places_in(self.item_features)
         return places[0], context_now.width, places[1], item_now.width
 
+    def places_among(
+        self, features: Features | None, item_features: Features | None
+    ) -> tuple[Places, int, Places, int] | None:
+        """Say the same for a move from these features to any others, or None if there is none."""
+        context = places_between(self.features, features)
+        item = places_between(self.item_features, item_features)
+        if context is None or item is None:
+            return None
+        return context, Stamp.of(features).width, item, Stamp.of(item_features).width
+
     def most_widths(self, arms: int) -> tuple[int, int]:
         """Give the widths up to which either the context's features or an item's may grow."""
-        room = WEIGHTS_LIMIT - self.pair_features
-        if self.item_features is None:
-            return min(room, int((_MOST_GROWN_BYTES / 16 / arms) ** 0.5)) - 1, 0
-        return room // (1 + self.item_features.width) - 1, room // (1 + self.features.width) - 1
+        return most_widths(self.features, self.item_features, self.pair_features, arms)
 
     def require_room(self, arms: int, item_width: int) -> None:
         """Refuse a model that is too large, with its size and the likely cause."""
@@ -246,7 +261,9 @@ def unknown_categories(
     return found
 
 
-def checked_values(values: object, arms: Sequence[int | str] | None = None) -> dict[int | str, float]:
+def checked_values(
+    values: object, arms: Sequence[int | str] | None = None
+) -> dict[int | str, float]:
     """Check a mapping from arms to values, or a pandas series. Any `arms` must all have one."""
     if not hasattr(values, "items"):
         raise TypeError(

@@ -20,6 +20,7 @@ from satcore.bandits._cheapest import Cheapest
 from satcore.bandits._rule import RuleSpec
 from satcore.contextual._cheapest import ContextualCheapest
 from satcore.contextual._columns import Columns
+from satcore.contextual._features import Encoded
 from satcore.contextual._policy import ContextualPolicy, policy_of, runs_compiled
 from satcore.contextual._spec import ContextualSpec
 from satcore.evaluation._players import Player, from_template, labels_of
@@ -43,11 +44,12 @@ class ContextualRuns:
     delay: int
     entropy: int
 
-    def _inputs(self, name: str, spec: ContextualSpec) -> Floats:
+    def _inputs(self, name: str, spec: ContextualSpec) -> Encoded:
         """Encode the rows for a rule, and refuse one that they do not fit."""
         if spec.pair_features:
             raise ValueError(f"the policy {name!r} has pair features, which the environment lacks")
         try:
+            spec.features._require_all(self.contexts, "the context")
             return spec.features._encode_all(self.contexts, "the context", may_have_more=True)
         except (TypeError, ValueError) as error:
             raise type(error)(f"the policy {name!r} does not fit the contexts: {error}") from None
@@ -58,26 +60,32 @@ class ContextualRuns:
             return replace(self, delay=0)
         self._inputs(name, rule)  # A bad row is refused now, and not in the middle of a run.
         features = rule.features
-        own = features._own_columns(self.contexts, features._encoder, "the context", True)
-        contexts = Columns({each: own[each] for each in features.names}, self.contexts.rows, True)
+        own = features._own_columns(self.contexts, "the context", True)
+        contexts = Columns(dict(zip(features.names, own, strict=True)), self.contexts.rows, True)
         return replace(self, contexts=contexts, delay=0)
 
     def contextual_job(self, name: str, policy: ContextualPolicy[Any]) -> Job:
-        spec = policy._rule
-        inputs = self._inputs(name, spec)
+        encoded = self._inputs(name, policy._rule)
         if not runs_compiled(policy):
             return partial(self.python_run, partial(from_template, deepcopy(policy)))
         if isinstance(policy, ContextualCheapest):
             router = policy._router
-            return partial(self.kernel_run, router._rule, router._snapshot()[1], inputs=inputs)
+            return partial(
+                self.kernel_run, router._rule, router._snapshot()[1], inputs=encoded.inputs
+            )
         # The runs copy the model as it is now. It goes to another process as a built-in policy.
-        template = policy_of(spec, *policy._snapshot(), Stream(SeedSequence(0), True))
-        return partial(self._model_run, template, inputs)
+        arms, model, spec = policy._moment()
+        template = policy_of(spec, arms, model, Stream(SeedSequence(0), True))
+        if template._meet(encoded) is not spec:  # A run would soon meet the frequent categories.
+            encoded = self._inputs(name, template._rule)
+        return partial(self._model_run, template, encoded.inputs)
 
     def _model_run(self, template: ContextualPolicy[Any], inputs: Floats, number: int) -> ModelRun:
-        rule = template._rule.threshold, template._rule.alpha
-        model, stream = template._snapshot()[1], stream_of_run(self.entropy, Role.POLICY, number)
-        return ModelRun(*self.arguments(number), model, *rule, inputs, stream)
+        (arms, model, spec), stream = (
+            template._moment(),
+            stream_of_run(self.entropy, Role.POLICY, number),
+        )
+        return ModelRun(*self.arguments(number), model, spec.terms(arms), inputs, stream)
 
     def kernel_run(
         self, rule: RuleSpec, start: Statistics, number: int, inputs: Floats | None = None

@@ -66,9 +66,7 @@ def replay_contextual(
         return matched, player
     if runs_compiled(player):
         (labels, model, _), stream = player._moment(), Stream.from_state(player._stream_state())
-        matched = replay_rows(
-            model, spec.terms(labels), stream, inputs[rows], arms, rewards
-        )
+        matched = replay_rows(model, spec.terms(labels), stream, inputs[rows], arms, rewards)
         learned = type(player).__new__(type(player))._begin(spec, labels, model, stream)
         vars(learned).update(vars(player))
         return matched, learned
@@ -134,7 +132,12 @@ def is_fit_of(log: Log[int | str], policy: ContextualPolicy[Any], tolerance: flo
     `tolerance` is a share of the squared distance between the fits of the log's two halves.
     """
     arms, model, spec = policy._moment()
-    if not spec.metric.family.least <= log.rewards.min() <= log.rewards.max() <= spec.metric.family.most:
+    if (
+        not spec.metric.family.least
+        <= log.rewards.min()
+        <= log.rewards.max()
+        <= spec.metric.family.most
+    ):
         return False
     positions, inputs = positions_in(log, arms), inputs_for(log, policy)
     rows = _logged.learning_order(len(log))

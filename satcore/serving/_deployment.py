@@ -43,9 +43,8 @@ class Deployment:
 
     @property
     def features(self) -> Features | None:
-        """Those that a contextual deployment's workers must have, or else None."""
-        model = self._replica.settings.model
-        return None if model is None else Features._from_description(model["features"])
+        """Those of a contextual deployment, with all that they have gained; or else None."""
+        return self._replica.catalogue.features
 
     @property
     def position_weights(self) -> tuple[float, ...] | None:

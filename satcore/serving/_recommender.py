@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Literal, cast
@@ -23,9 +22,10 @@ from satcore.bandits._thresholds import Threshold, encode_threshold, with_contro
 from satcore.bandits._totals import Totals
 from satcore.contextual._cheapest import router_from
 from satcore.contextual._columns import Context
+from satcore.contextual._growth import in_order_of
 from satcore.contextual._logged import Logged, checked_weights
 from satcore.contextual._policy import ContextualPolicy, policy_of
-from satcore.contextual._spec import ContextualSpec, encode_items
+from satcore.contextual._spec import ContextualSpec, checked_values, encode_items
 from satcore.serving._accumulators.slots import weights_of
 from satcore.serving._labels import Labels
 from satcore.serving._ledger import edits
@@ -186,17 +186,21 @@ class Recommender(Requests[ArmT], Syncing):
         return self._core.slate(size, segment, among, exclude, user, context, pairs)
 
     def set_arms(
-        self, arms: Iterable[ArmT], features: Mapping[ArmT, Context] | None = None
+        self,
+        arms: Iterable[ArmT],
+        features: Mapping[ArmT, Context] | None = None,
+        *,
+        values: Mapping[ArmT, float] | None = None,
     ) -> None:
         """Replace the catalogue, for every worker, from the next sync. The latest call wins.
 
         The arms that stay keep their statistics. One that leaves and comes back starts afresh.
-        A control must stay. `features` and costs are as for `add_arms`, but all given costs apply.
+        A control must stay. The rest is as for `add_arms`, but all given costs and values apply.
         """
         self._started()
         plain, now = self._labels.catalogue(self._named(arms)), self._core.now()
         syncer = self._syncer
-        items, costs = self._new_items(plain, arms, features), self._new_costs(plain, arms)
+        items, costs = self._new_items(plain, arms, features), self._new_costs(plain, arms, values)
         with syncer.state.edit_lock:
             self._refuse_removal(self._pending.arms().keys() & self._pending.controls() - {*plain})
         # Whatever the clocks say, this call comes after those that this worker knows of.
@@ -209,17 +213,22 @@ class Recommender(Requests[ArmT], Syncing):
             syncer.add_edit(edits.SetCosts(costs))
 
     def add_arms(
-        self, arms: Iterable[ArmT], features: Mapping[ArmT, Context] | None = None
+        self,
+        arms: Iterable[ArmT],
+        features: Mapping[ArmT, Context] | None = None,
+        *,
+        values: Mapping[ArmT, float] | None = None,
     ) -> None:
         """Add arms at the end of the catalogue, for every worker, from the next sync.
 
         Arms that it has already stay as they are. Calls on different workers all take effect.
         If the policy has items, `features` maps each new arm to its own; or `arms` is that mapping.
-        For the two cheapest policies, `arms` maps each new arm to its cost.
+        If it has values, `values` has each new arm's. For the two cheapest policies, `arms` maps
+        each new arm to its cost.
         """
         self._started()
         plain = self._listed(self._named(arms))
-        items, costs = self._new_items(plain, arms, features), self._new_costs(plain, arms)
+        items, costs = self._new_items(plain, arms, features), self._new_costs(plain, arms, values)
         self._syncer.add_edit(edits.ChangeArms(plain, features=items))
         if costs:
             self._syncer.add_edit(edits.SetCosts(costs, only_new=True))
@@ -231,11 +240,22 @@ class Recommender(Requests[ArmT], Syncing):
         """
         if not isinstance(self._rules, RouterRules):
             raise TypeError(f"{self._rules.spec.name} has no costs: use Cheapest for those")
-        checked, syncer = self._plain_costs(costs), self._loaded
+        self._set_costs(self._plain(checked_costs(costs)), "cost")
+
+    def set_values(self, values: Mapping[ArmT, float]) -> None:
+        """Change some arms' values, for every worker, from the next sync.
+
+        They are stored, and hold until the next call, or a release whose policy states others.
+        """
+        self._set_costs(self._plain_values(values), "value")
+
+    def _set_costs(self, checked: Mapping[int | str, float], word: str) -> None:
+        syncer = self._loaded
         self._started()
         with syncer.state.edit_lock:
-            if unknown := [arm for arm in checked if arm not in self._pending.arms()]:
-                raise KeyError(f"unknown arm {unknown[0]!r}: add_arms takes a new one's cost")
+            known = self._pending.arms()
+            if unknown := [arm for arm in checked if arm not in known]:
+                raise KeyError(f"unknown arm {unknown[0]!r}: add_arms takes a new one's {word}")
             syncer.add_edit(edits.SetCosts(checked))
 
     def _named(self, arms: Iterable[ArmT]) -> object:
@@ -243,29 +263,37 @@ class Recommender(Requests[ArmT], Syncing):
         has_costs = isinstance(self._rules, RouterRules) and hasattr(arms, "items")
         return checked_costs(arms) if has_costs else arms
 
-    def _plain_costs(self, costs: object) -> dict[int | str, float]:
-        checked = checked_costs(costs)
-        return dict(zip(self._labels.plain(checked), checked.values(), strict=True))
+    def _plain(self, by_arm: Mapping[int | str, float]) -> dict[int | str, float]:
+        return dict(zip(self._labels.plain(by_arm), by_arm.values(), strict=True))
 
-    def _new_costs(self, plain: list[int | str], arms: object) -> dict[int | str, float]:
-        """Check the costs of those arms, if the policy has any. A known arm may do without."""
-        if not isinstance(self._rules, RouterRules):
+    def _plain_values(self, values: object) -> dict[int | str, float]:
+        if not self._syncer.ledger.settings.has_values:
+            raise ValueError("values are given, but the policy was made without any")
+        return self._plain(checked_values(values))
+
+    def _new_costs(
+        self, plain: list[int | str], arms: object, values: object
+    ) -> dict[int | str, float]:
+        """Check those arms' costs or values, if the policy has any. A known arm may do without."""
+        costs = {} if values is None else self._plain_values(values)
+        need = "value: give values, a mapping from arms to theirs"
+        if isinstance(self._rules, RouterRules):
+            costs = self._plain(checked_costs(arms)) if hasattr(arms, "items") else {}
+            need = "cost: give a mapping from arms to costs"
+        elif not self._syncer.ledger.settings.has_values:
             return {}
-        costs = self._plain_costs(arms) if hasattr(arms, "items") else {}
         with self._syncer.state.edit_lock:
             known = self._pending.arms()
             if lacking := [arm for arm in plain if arm not in costs and arm not in known]:
-                raise ValueError(
-                    f"the arm {lacking[0]!r} needs its cost: give a mapping from arms to costs"
-                )
-        return costs
+                raise ValueError(f"the arm {lacking[0]!r} needs its {need}")
+        return {arm: costs[arm] for arm in plain if arm in costs}
 
     def _new_items(
         self, plain: list[int | str], arms: object, features: object
     ) -> dict[int | str, object]:
         """Check and copy the features of those arms. One that the store has may do without."""
         ledger = self._syncer.ledger
-        described = ledger.replica.catalogue.item_features
+        described = self._first_catalogue.item_features
         if described is None:
             if features is not None:
                 raise ValueError("features are given, but the policy was made without items")
@@ -277,7 +305,12 @@ class Recommender(Requests[ArmT], Syncing):
             given, known = given or {}, self._pending.arms() if ledger.replica.is_loaded else ()
             needed = [arm for arm in plain if arm in given or arm not in known]
         encode_items(described, needed, given)
-        return {arm: copy(given[arm]) for arm in needed}
+        encoder = described._item_encoder
+        copies = ((arm, encoder.copy_of(given[arm])) for arm in needed)
+        return {
+            arm: each if isinstance(each, dict) else dict(zip(encoder.names, each, strict=True))
+            for arm, each in copies
+        }
 
     def remove_arms(self, arms: Iterable[ArmT]) -> None:
         """Remove arms and their statistics, for every worker, from the next sync.
@@ -371,18 +404,18 @@ class Recommender(Requests[ArmT], Syncing):
                 private_stream(seed, Role.POLICY),
             )
             return router_from(spec.features, totals, accounts, stream)
-        replica = self._loaded.ledger.replica
+        self._loaded  # noqa: B018 (it waits for the first sync)
         served = core.segment(name := segment_name(segment)) or core.new_segment(name)
-        arms = served.arms.labels()
+        arms, stored = served.arms.labels(), cast("ContextualSpec", served.spec)
         order = np.array(sorted(range(len(arms)), key=arms.__getitem__), np.int32)
-        model = spec.new_model(served.model.items()[order])
-        model.take_from(served.model, order)
         options = {
             **spec.options,
-            **({} if served.threshold is None else {"threshold": served.threshold}),
+            **({"threshold": served.threshold} if "threshold" in spec.options else {}),
         }
-        described = replica.catalogue.item_features
-        own = replace(spec, options=options, item_features=described)
+        own = replace(stored, options=options, features=in_order_of(spec.features, stored.features))
+        values = served.model.arm_values()[order] if spec.has_values else None
+        model = own.new_model(served.model.items()[order], values)
+        model.take_from(served.model, order)
         return policy_of(own, [arms[i] for i in order], model, private_stream(seed, Role.POLICY))
 
     def status(self, segment: str = "", confidence: float = 0.95) -> SegmentStatus[ArmT]:

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from satcore import _checks as check
 from satcore._core.serving.live_rule import LiveRule
 from satcore._core.serving.worker import segment_name
 from satcore._core.stream import Stream
@@ -13,6 +12,7 @@ from satcore.bandits._cheapest import checked_options
 from satcore.bandits._policy import Policy, checked_rule
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import Threshold, checked_threshold, with_control
+from satcore.contextual._batches import checked_shares
 from satcore.contextual._rules import checked_level
 from satcore.contextual._spec import ContextualSpec
 
@@ -22,9 +22,7 @@ class _Rules(ABC):
 
     def __init__(self, spec: RuleSpec | ContextualSpec, explore: float, trial: float) -> None:
         self._without_threshold = spec.name if spec.threshold is None else None
-        self.shares = check.real("explore", explore, 0, 1), check.real("trial", trial, 0, 1)
-        if sum(self.shares) > 1:
-            raise ValueError(f"explore and trial, {explore} and {trial}, add up to more than 1")
+        self.shares = checked_shares(explore, trial)
 
     @abstractmethod
     def _checked(self, threshold: object) -> Threshold: ...
@@ -83,11 +81,11 @@ class RouterRules(_Rules):
 
 
 class ModelRules(_Rules):
-    """The same for a contextual rule, whose segments need only the numbers."""
+    """The same for a contextual rule."""
 
     def __init__(self, spec: ContextualSpec, explore: float, trial: float) -> None:
         super().__init__(spec, explore, trial)
         self.spec = spec
 
     def _checked(self, threshold: object) -> Threshold:
-        return checked_level(threshold, self.spec.family)
+        return checked_level(threshold, self.spec.family, self.spec.has_values)

@@ -13,6 +13,10 @@ from satcore._core.serving.model_segment import ModelSegment, prepare_for_reques
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._stats.families import Floats
+from satcore.bandits._thresholds import control_of
+from satcore.contextual._features import Features
+from satcore.contextual._growth import conversion, within
+from satcore.contextual._spec import ContextualSpec
 from satcore.serving._accumulators.models import ArmOrder, ModelCopy, Models
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.catalogue import UNSYNCED
@@ -40,13 +44,25 @@ class ServedModels(Refresher[ModelCore[ModelSegment]]):
         self._use_catalogue(UNSYNCED)
 
     def _use_catalogue(self, revision: int) -> None:
-        """Start new segments with the models' catalogue."""
-        order = self._models.order
+        """Encode contexts by the models' features, and start new segments with their catalogue."""
+        order, spec, old = self._models.order, self._models.spec, self._core.features
+        assert isinstance(old, Features)
+        if (features := within(self._rules.spec.features, spec.features)) != old:
+            self._core.use_features(features, conversion(old, features, spec.pair_features))
         self._arms = self._labels.index(order.catalogue, revision)
-        self._blank = prepare_for_requests(self._models.blank())
+        self._blank = self._for_requests(self._models.blank())
         self._core.start_segments(
-            partial(self._segment, self._blank, self._arms, np.zeros((2, len(order.ids))), None)
+            partial(
+                self._segment, spec, self._blank, self._arms, np.zeros((2, len(order.ids))), None
+            )
         )
+
+    def _for_requests(self, model: Model) -> Model:
+        """Give a model that nothing else uses the catalogue's values, if the policy has any."""
+        if self._models.spec.has_values:
+            catalogue = self._models.order.catalogue
+            model.put_values(catalogue.values()[catalogue.by_key])
+        return prepare_for_requests(model)
 
     def start_from(self, start: TrainedModel) -> None:
         """Serve what the policy has learned until the first sync, in case the store is away."""
@@ -54,7 +70,8 @@ class ServedModels(Refresher[ModelCore[ModelSegment]]):
         model.take_from(start.model, order.places_in(start.arm_keys))
         solve(model)
         segment = self._segment(
-            prepare_for_requests(model),
+            self._models.spec,
+            self._for_requests(model),
             self._arms,
             np.zeros((2, len(order.ids))),
             None,
@@ -82,13 +99,20 @@ class ServedModels(Refresher[ModelCore[ModelSegment]]):
                 models.served.pop(key, None)
             elif key in learned or served is None:
                 solve(models.segments[key].model)
-                model = prepare_for_requests(models.segments[key].model.copy())
+                model = self._for_requests(models.segments[key].model.copy())
                 time = models.segments[key].time
-                models.served[key] = ModelCopy(order.catalogue.sorted_keys, model, time)
+                models.served[key] = ModelCopy(
+                    order.catalogue.sorted_keys, model, time, models.spec
+                )
             else:
                 model = served.model
             segment = self._segment(
-                model, self._arms, _decisions(replica, stats, order), stats.threshold, stats.name
+                models.spec,
+                model,
+                self._arms,
+                _decisions(replica, stats, order),
+                stats.threshold,
+                stats.name,
             )
             self._core.put_segment(stats.name, segment)
         count_queued(self._core, replica, keys)
@@ -98,12 +122,19 @@ class ServedModels(Refresher[ModelCore[ModelSegment]]):
         self._models.served.pop(key_of(name), None)
 
     def _segment(
-        self, model: Model, arms: ArmIndex, decisions: Floats, stored_threshold: object, name: str
+        self,
+        spec: ContextualSpec,
+        model: Model,
+        arms: ArmIndex,
+        decisions: Floats,
+        stored_threshold: object,
+        name: str,
     ) -> ModelSegment:
-        rule = self._settings.threshold_of(name, stored_threshold), self._rules.spec.alpha
+        threshold = self._settings.threshold_of(name, stored_threshold)
+        terms = spec.terms(() if control_of(threshold) is None else arms.labels(), threshold)
         closed, open_decisions = decisions
         return ModelSegment(
-            key_of(name), model, arms, rule, self._rules.shares, closed, open_decisions
+            key_of(name), model, arms, spec, terms, self._rules.shares, closed, open_decisions
         )
 
 

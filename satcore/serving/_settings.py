@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Literal, Self, TypeAlias, get_args
+from zlib import crc32
 
 from satcore import _checks as check
 from satcore._core.models.metric_sums import MetricSums
@@ -88,9 +89,8 @@ class Settings:
         family, is_plain = FAMILIES[spec.family], isinstance(spec, RuleSpec)
         combine = None if combine is None else check.one_of("combine", combine, get_args(Combine))
         if combine == "sum" and family.is_rate:
-            wider = "revenue" if is_plain else "gaussian"
             raise ValueError(
-                f"with combine='sum' a decision's reward can pass 1: use family={wider!r}"
+                "with combine='sum' a decision's reward can pass 1: use family='revenue'"
             )
         return cls(
             check.microseconds("window", window),
@@ -153,7 +153,27 @@ class Settings:
         """The numbers of a context that the sums of the metrics take, with its leading 1."""
         if self.model is None or not weighs_costs(self.options):
             return 1
-        return 1 + Features._from_description(self.model["features"]).width
+        return 1 + sum(
+            each["vector"]["width"] if "vector" in each else 1 + len(each.get("categories", ()))
+            for each in self.model["features"]
+        )
+
+    @property
+    def pair_features(self) -> int:
+        return 0 if self.model is None else int(self.model["pair_features"])
+
+    @property
+    def first_features(self) -> Features | None:
+        """Those of a deployment from before format version 3, whose catalogue has none."""
+        return None if self.model is None else Features._from_description(self.model["features"])
+
+    @property
+    def has_models(self) -> bool:
+        return self.model is not None and not weighs_costs(self.options)
+
+    @property
+    def has_values(self) -> bool:
+        return bool(self.options.get("values"))
 
     @property
     def recordable(self) -> tuple[MetricSums | None, dict[str, int]]:
@@ -238,7 +258,11 @@ class Settings:
     def _can_take(self, threshold: Threshold) -> bool:
         if isinstance(threshold, RelativeThreshold):
             is_routed = weighs_costs(self.options)
-            return isinstance(threshold, WithinBest) if is_routed else takes_relative(self.rule)
+            if is_routed:
+                return isinstance(threshold, WithinBest)
+            return self.has_models or takes_relative(self.rule)
+        if self.has_values and threshold >= 0:
+            return True
         return Metric.of_rule(self.options).family.takes_threshold(threshold)
 
     def options_of(self, segment: str | None, stored_threshold: object) -> Body:
@@ -259,7 +283,7 @@ class Settings:
             "window": (_seconds(self.window), _seconds(stored.window)),
             "half_life": (_seconds(self.half_life), _seconds(stored.half_life)),
             "family": (own_family or family, family or own_family),
-            **_model_pairs(self.model, stored.model),
+            **_model_pairs(self.model, stored.model, self.has_models),
             "list of figures": (list(self.figures), list(stored.figures)),
             "lower_is_better": (self.reward.lower_is_better, stored.reward.lower_is_better),
             "combine": (self.combine or stored.combine, stored.combine or self.combine),
@@ -282,7 +306,9 @@ class Settings:
         """The settings to record when this worker serves. A store keeps its first family."""
         metrics = {**self.metrics, **stored.metrics, REWARD: stored.family.name or self.family.name}
         combine = stored.combine or self.combine
-        return replace(self, metrics=metrics, combine=combine, columns=stored.columns)
+        return replace(
+            self, metrics=metrics, combine=combine, columns=stored.columns, model=stored.model
+        )
 
 
 def _in_format_3(body: Body) -> Body:
@@ -299,21 +325,35 @@ def _in_format_3(body: Body) -> Body:
 
 
 def _model_of(spec: ContextualSpec) -> Body:
-    """Of the items it has only the features' names: their scales are the first catalogue's."""
-    items = spec.item_features
+    """Describe a model as a deployment begins with it. The catalogue has the features in full.
+
+    The settings are read at every sync, so a vector's directions are only summed up.
+    """
+    items, features = spec.item_features, spec.features._describe()
+    for place, each in enumerate(spec.features._features):
+        if (vector := each.vector) is not None:
+            brief = {"width": vector.width, "checksum": crc32(vector.means + vector.steps)}
+            features[place] = {"name": each.name, "vector": brief}
     return {
-        "features": spec.features._describe(),
+        "features": features,
         "item_features": None if items is None else sorted(items.names),
         "pair_features": spec.pair_features,
         "prior_variance": spec.options.get("prior_variance"),
     }
 
 
-def _model_pairs(ours: Body | None, theirs: Body | None) -> dict[str, tuple[object, object]]:
-    """Set two models side by side, in terms that a message can name."""
+def _model_pairs(
+    ours: Body | None, theirs: Body | None, can_grow: bool
+) -> dict[str, tuple[object, object]]:
+    """Set two models side by side, in terms that a message can name.
+
+    Features that can grow are compared by the catalogue, in `founding.require_alike`.
+    """
     if ours is None or theirs is None or ours == theirs:
         return {}
     both = ours, theirs
+    if can_grow and (ours["item_features"] is None) == (theirs["item_features"] is None):
+        return {name: (ours[name], theirs[name]) for name in ("pair_features", "prior_variance")}
     our_names, their_names = ([each["name"] for each in model["features"]] for model in both)
     pairs: dict[str, tuple[object, object]] = {"list of features": (our_names, their_names)}
     for own, stored in zip(ours["features"], theirs["features"], strict=False):
@@ -328,6 +368,8 @@ def _brief_feature(feature: Body, other: Body, unshared: str) -> str:
 
     It leaves out what a missing number stands for, since that does not change what a weight means.
     """
+    if "vector" in feature:
+        return f"a vector whose directions have the checksum {feature['vector']['checksum']}"
     if "categories" not in feature:
         return (
             f"centred on {feature['centre']!r} with a scale of {feature['scale']!r} "

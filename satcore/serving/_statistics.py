@@ -216,7 +216,8 @@ class DenseStats:
         count, mean, interval = _mean_of(served, options, confidence)
         recent = _mean_of(self._recent(batches)._replace(residuals=residuals), options, confidence)
         change = self._change(arms) if settings.detects_changes or routes else None
-        found = assess(arms, statistics, options, confidence, self.left_out)
+        values = self._values() if settings.has_values else None
+        found = assess(arms, statistics, options, confidence, self.left_out, values)
         found = replace(found, last_change=change)
         if self._served is not None:
             known = self._statistics(by_arm[self._served], "seen", recent=True)
@@ -225,7 +226,8 @@ class DenseStats:
                 self._all_served - len(known.tallies),
             )
             known = known._replace(residuals=residuals)
-            shown = assess(labels, known, options, confidence, left_out)
+            worth = None if values is None else values[self._served]
+            shown = assess(labels, known, options, confidence, left_out, worth)
             found = replace(found, leader=shown.leader, state=shown.state)
         more: dict[str, Any] = {}
         if routes and accounts is not None:
@@ -235,6 +237,9 @@ class DenseStats:
             found = accounts.within_limits(found, statistics, requests, confidence)
             statistics = accounts.for_the_level(statistics)
         if isinstance(rule, RelativeThreshold) and not routes:
+            if values is not None:
+                weights = np.column_stack([np.ones(len(values)), values])
+                statistics = statistics._replace(tallies=statistics.tallies * weights)
             more["threshold"] = level_of(rule, arms, statistics, settings.reward.lower_is_better)
         return SegmentStatus(
             **{**vars(found), "threshold": rule, **more},
@@ -250,6 +255,11 @@ class DenseStats:
             recent_interval=recent[2],
             served_weight=self._served_weight(totals[layout["recent_seen"]], count, batches),
         )
+
+    def _values(self) -> Floats:
+        ids = self._catalogue.records["id"]
+        order = ids.argsort()
+        return self._catalogue.values()[order[ids.searchsorted(self.arm_ids, sorter=order)]]
 
     @staticmethod
     def _served_weight(seen: float, count: float, batches: RecentBatches) -> float:

@@ -205,6 +205,7 @@ class Syncer:
         batch = replace(
             batch,
             inputs=queue.copy_inputs(len(batch.decisions)),
+            features=getattr(self._core, "features", None),
             arm_list=self._arm_list,
             proposed_secret=self._keyring.proposal,
             secrets=self._keyring.for_the_store(),

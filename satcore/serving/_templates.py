@@ -1,7 +1,6 @@
 """Checks the policy that a Recommender is given, and makes the parts that depend on its kind."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -28,6 +27,7 @@ from satcore.serving._ledger.arm_lists import ArmList
 from satcore.serving._ledger.catalogue import ITEMS, CatalogueVersion
 from satcore.serving._ledger.edits import TrainedModel, TrainedStart
 from satcore.serving._ledger.scheme import Accumulator
+from satcore.serving._model_lists import ModelArmList
 from satcore.serving._rules import LiveRules, ModelRules, RouterRules
 from satcore.serving._served_models import ServedModels
 from satcore.serving._served_routers import ServedRouters
@@ -142,7 +142,9 @@ def _routing_parts(
     listed, stated = labels.catalogue(arms), policy._accounts(learned).column(-1, "basis")[1:]
     costs = dict(zip(listed, stated.tolist(), strict=True))
     catalogue = CatalogueVersion.first(listed).with_costs(costs, NEVER, listed=True)
-    core = RoutingCore(settings, *options, features._encoder, 0)
+    if settings.kind == "contextual":
+        catalogue.features = features
+    core = RoutingCore(settings, *options, features, 0)
     refresher, start = ServedRouters(core, settings, rules.shares[1], labels, catalogue), None
     if learned.total:
         keys, figures = catalogue.records["key"].copy(), figures_of(learned, settings)
@@ -158,24 +160,21 @@ def _contextual_parts(
     labels: Labels,
     options: CoreOptions,
 ) -> Parts:
-    spec, (arms, model) = rules.spec, policy._snapshot()
+    arms, model, spec = policy._moment()
+    rules.spec = spec  # which has any categories that another thread has just added
     catalogue = CatalogueVersion.first(labels.catalogue(arms))
+    catalogue.features = spec.features
     if spec.item_features is not None:
         catalogue.item_features, catalogue.attributes = spec.item_features, {ITEMS: model.items()}
-    core = ModelCore[ModelSegment](settings, *options, spec.features._encoder, spec.pair_features)
+    if spec.has_values:
+        values = dict(zip(catalogue.arms, model.arm_values().tolist(), strict=True))
+        catalogue = catalogue.with_costs(values, NEVER, listed=True)
+    core = ModelCore[ModelSegment](settings, *options, spec.features, spec.pair_features)
     models = LearningModels(spec, catalogue)
     refresher, start = ServedModels(core, settings, rules, labels, models), None
     if model.arm_counts().any():
         keys, figures = catalogue.records["key"].copy(), {"count": np.zeros(len(arms))}
-        start = TrainedModel("", _TRAINED, keys, figures, True, model, spec.item_features)
+        start = TrainedModel("", _TRAINED, keys, figures, True, model, spec)
         refresher.start_from(start)
-    arm_list = ArmList(catalogue, partial(_items_of, catalogue))
+    arm_list = ModelArmList(catalogue, core.newcomers, models)
     return Parts(core, catalogue, refresher, [models], arm_list, start, model)
-
-
-def _items_of(catalogue: CatalogueVersion, arms: Sequence[int | str]) -> dict[int | str, object]:
-    """Give some arms' features as a caller would, since the store may encode them otherwise."""
-    if (described := catalogue.item_features) is None:
-        return {}
-    rows = dict(zip(catalogue.arms, catalogue.items, strict=True))
-    return {arm: described._decode(rows[arm][1:]) for arm in arms}

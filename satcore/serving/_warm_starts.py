@@ -1,7 +1,7 @@
 """Turns totals or a log into the edit that warm-starts a segment."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual.learning import learn_rows
+from satcore._core.contextual.newcomers import Newcomers
 from satcore._core.serving.tickets import key_of
 from satcore._core.statistics import Residuals, Statistics
 from satcore._stats.families import Floats
@@ -17,6 +18,7 @@ from satcore.bandits._limits import weighs_costs
 from satcore.bandits._totals import Totals, statistics_of
 from satcore.contextual import _logged
 from satcore.contextual._cheapest import ContextualCheapest
+from satcore.contextual._growth import with_categories
 from satcore.contextual._logged import Logged
 from satcore.contextual._spec import ContextualSpec
 from satcore.serving._columns import RESIDUALS, by_column
@@ -59,11 +61,20 @@ class WarmStarts(NamedTuple):
             assert numbers is not None
             learned = MetricColumns(self.settings).learned(numbers[0], len(log.arms))
             return replace(edit, figures={**edit.figures, **learned})
-        arms, inputs, sites = _sites_of(log, self.spec, exposures)
-        for doubt in _logged.doubt_categories(log, self.spec):
+        _logged.refuse_misread(log, spec := self.spec)
+        encoded, newcomers = _logged.inputs_of(log, spec), Newcomers()
+        newcomers.add_all(encoded.unknown)
+        most = spec.most_widths(len(log.arms))[0]
+        if (wider := with_categories(spec.features, newcomers.due(), None, most)) != spec.features:
+            encoded = _logged.inputs_of(log, spec := replace(spec, features=wider))
+        for doubt in _logged.doubts(log, spec):
             warnings.warn(doubt, stacklevel=3)
         arm_keys = np.fromiter(map(key_of, self.labels.plain(log.arms)), np.uint64)
-        return WarmModel(**vars(edit), site_keys=arm_keys[arms], inputs=inputs, sites=sites)
+        sites = [
+            (arm_keys[arms], inputs, own)
+            for arms, inputs, own in _sites_of(log, spec, encoded.inputs, exposures)
+        ]
+        return WarmModel(**vars(edit), features=spec.features, sites=sites)
 
     def _weights_for(self, log: Logged[int | str]) -> Sequence[float] | None:
         """Give the weights of a log's slots.
@@ -133,21 +144,33 @@ def _with_squares(totals: Totals[Any], between: Residuals) -> Residuals:
 
 
 def _sites_of(
-    log: Logged[int | str], spec: ContextualSpec, exposures: Floats
-) -> tuple[NDArray[np.intp], Floats, Floats]:
-    """Give arms, inputs and sites whose sums are those of the log, but which are far fewer.
+    log: Logged[int | str], spec: ContextualSpec, inputs: Floats, exposures: Floats
+) -> Iterator[tuple[NDArray[np.intp], Floats, Floats]]:
+    """Give the log's sites for the model, and with revenue then those for its amounts.
 
     They are worked out here, so that a sync does not hold the store for the length of the log. A
     model with weights for each arm does it, since the catalogue's items may differ by then.
     """
-    inputs, rewards = _logged.inputs_of(log, spec), _logged.rewards_of(log, spec)
+    rewards = _logged.rewards_of(log, spec)
     order, arms = _logged.learning_order(len(rewards)), np.asarray(log.arm_indices, np.int32)
-    model = replace(spec, item_features=None).new_model(np.zeros((len(log.arms), 0)))
-    sites = np.ones((len(rewards), 4))
+    options = {**spec.options, "detect_changes": False}
+    model = replace(spec, options=options, item_features=None).new_model(
+        np.zeros((len(log.arms), 0))
+    )
+    sites, sold = np.ones((len(rewards), 4)), rewards > 0
     sites[order, :2] = learn_rows(
         model, arms[order], inputs[order], rewards[order], exposures[order]
     )
-    sites[:, 3] = rewards**2
+    sites[:, 3] = rewards**2 if model.amounts is None else sold
+    yield _by_arm(arms, inputs, sites)
+    if model.amounts is not None and sold.any():
+        yield _by_arm(arms[sold], inputs[sold], rewards[sold, None] ** np.array([0, 1, 0, 2]))
+
+
+def _by_arm(
+    arms: NDArray[np.int32], inputs: Floats, sites: Floats
+) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Give arms, inputs and sites whose sums are those of these, but which are far fewer."""
     by_arm = np.split(arms.argsort(kind="stable"), np.bincount(arms).cumsum()[:-1])
     parts = [_compress_sites(inputs[own], sites[own]) for own in by_arm]
     owners = np.repeat(np.arange(len(parts)), [len(each[0]) for each in parts])

@@ -158,7 +158,7 @@ def test_the_sums_of_many_arms_move_to_another_model(sizes):
     block, every = packings(model)[1], np.arange(ARMS, dtype=np.int32)
     rows = read_blocks(model, every, block.places(BLOCK_SUMS))
     assert rows[:, 0].tolist() == model.arm_counts().tolist()
-    assert rows[3, 1:].tolist() == block.join(model.block_numbers(3), BLOCK_SUMS).tolist()
+    assert rows[3, 1:].tolist() == model.block_numbers(3)[block.places(BLOCK_SUMS)].tolist()
     copy.put_common(model.common_numbers())
     put_blocks(copy, every, block.places(BLOCK_SUMS), rows)
     solving.solve(copy)

@@ -59,7 +59,7 @@ def test_a_batch_equals_single_updates(shape, family):
     )
     contexts, arms, rewards = rng.normal(size=(80, WIDTH)), rng.choice(ARMS, 80), rng.random(80)
     pairs = request(rng, shape, arms)[1]
-    for row in learning_order(80) if family == "bernoulli" else range(80):
+    for row in learning_order(80):
         one.update(
             contexts[row], arms[row], rewards[row], pair=None if pairs is None else pairs[row]
         )

@@ -107,7 +107,7 @@ cdef void invert(double* matrix, double* original, const double* prior_variance,
 
 cdef inline void sweep_panel(double* panel, Py_ssize_t rows, Py_ssize_t stride, Py_ssize_t first,
                              Py_ssize_t own, double pivot, double* column) noexcept nogil:
-    """Sweep a panel's rows, which start at the matrix's row `first`, on the pivot of one of them."""
+    """Sweep a panel, which starts at the matrix's row `first`, on one of its own pivots."""
     cdef Py_ssize_t i, k = first + own
     cdef double root = 1 / sqrt(pivot)
     for i in range(stride):

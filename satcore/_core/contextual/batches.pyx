@@ -139,20 +139,23 @@ cdef class Batch:
         cdef Py_ssize_t by_arm = self.padded * (self.weights != NULL)
         cdef Py_ssize_t twos = self.twos * (self.weights != NULL)
         cdef double* memory = allocate(BLOCK * (2 * by_arm + 2 * self.stride + twos))
-        cdef Room room = Room(memory + 2 * BLOCK * by_arm, NULL, memory, memory + BLOCK * by_arm, NULL)
+        cdef Room room = Room(NULL, NULL, memory, memory + BLOCK * by_arm, NULL)
+        room.contexts = room.variances + BLOCK * by_arm
         room.scaled = room.contexts + BLOCK * self.stride
         room.twos = room.scaled + BLOCK * self.stride
+        cdef Py_ssize_t block
         cdef bint is_plain = True
         with nogil:
             while done < size and is_plain:
-                for row in range(min(<Py_ssize_t>BLOCK, size - done)):
+                block = min(<Py_ssize_t>BLOCK, size - done)
+                for row in range(block):
                     if encoder is None:
                         memcpy(room.contexts + row * self.stride, &rows[done + row, 0], 8 * width)
                     else:
                         is_plain &= encoder.encode_numbers(&rows[done + row, 0],
                                                            room.contexts + row * self.stride)
                 if is_plain:
-                    self.choose_block(scores, room, first + done, min(<Py_ssize_t>BLOCK, size - done))
+                    self.choose_block(scores, room, first + done, block)
                 done += BLOCK
         deallocate(memory)
         if not is_plain:
@@ -223,7 +226,8 @@ cdef class Batch:
             arm = min(<Arm>(luck / self.explore * size), size - 1)
             chance = chance_at(scores, arm)
         elif luck < self.explore + self.trial:
-            arm = self.untried[min(<Arm>((luck - self.explore) / self.trial * untried), untried - 1)]
+            i = <Arm>((luck - self.explore) / self.trial * untried)
+            arm = self.untried[min(i, untried - 1)]
             chance = chance_at(scores, arm)
         else:
             luck -= self.explore + self.trial

@@ -8,6 +8,12 @@ ctypedef struct Accuracy:
     double cell_error  # bounds a cell's chance times the share of the distribution that it spans
 
 
+# A candidate's draw is normal. Both numbers are in deviations of its score.
+ctypedef struct Draw:
+    double lift    # how far its mean lies above the score's
+    double spread  # its own deviation
+
+
 cdef Accuracy FINE, SERVED
 
-cdef void list_win_chances(Scores scores, double spread, Accuracy accuracy) noexcept nogil
+cdef void list_win_chances(Scores scores, Draw draw, Accuracy accuracy) noexcept nogil

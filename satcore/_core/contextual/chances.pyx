@@ -19,41 +19,43 @@ cdef enum:
     MOST_LEVELS = 200
 
 
-cdef void list_win_chances(Scores scores, double spread, Accuracy accuracy) noexcept nogil:
-    """List the candidates that have a chance, with chances that add up to 1.
-
-    A draw's deviation is `spread` times its score's.
-    """
+cdef void list_win_chances(Scores scores, Draw draw, Accuracy accuracy) noexcept nogil:
+    """List the candidates that have a chance, with chances that add up to 1."""
     cdef double levels[MOST_LEVELS]
     cdef double below[MOST_LEVELS]  # the chance that the winning draw is below each level
-    cdef double reach = spread * accuracy.deviations
+    cdef double reach = draw.spread * accuracy.deviations, lift = draw.lift
     scores.fill_deviations()
-    levels[0] = vectors.largest(scores.means, scores.deviations, -reach / 1.5, scores.padded)
-    levels[1] = vectors.largest(scores.means, scores.deviations, reach + spread, scores.padded)
-    below[0], below[1] = 0, 1
+    levels[0] = vectors.largest(scores.means, scores.deviations, lift - reach / 1.5, scores.padded)
     if accuracy.neglected < 1e-3:
-        levels[0] = vectors.largest(scores.means, scores.deviations, -reach, scores.padded)
+        levels[0] = vectors.largest(scores.means, scores.deviations, lift - reach, scores.padded)
     scores.choices = vectors.list_reaching(
-        scores.places, scores.means, scores.deviations, reach, scores.padded, levels[0]
+        scores.places, scores.means, scores.deviations, lift + reach, scores.padded, levels[0]
     )
     if scores.choices <= 1:
         scores.chances[0] = 1
         return
-    gather(scores, spread)
+    levels[1], below[0], below[1] = gather(scores, draw, accuracy.deviations + 1), 0, 1
     share_cells(scores, levels, below, cut_cells(scores, accuracy, levels, below))
 
 
-cdef void gather(Scores scores, double spread) noexcept nogil:
-    """Put the listed candidates' means and inverse deviations side by side, in the spare arrays."""
+cdef double gather(Scores scores, Draw draw, double reach) noexcept nogil:
+    """Put the listed draws' means and inverse deviations side by side, in the spare arrays.
+
+    It returns the highest level that any of them reaches with that many deviations.
+    """
+    cdef double deviation, highest = DROPPED
     cdef double* means = scores.spare
     cdef double* inverses = means + scores.capacity
     cdef Arm i
     for i in range(scores.choices):
-        means[i] = scores.means[scores.places[i]]
-        inverses[i] = spread * scores.deviations[scores.places[i]]
+        deviation = scores.deviations[scores.places[i]]
+        means[i] = scores.means[scores.places[i]] + draw.lift * deviation
+        inverses[i] = draw.spread * deviation
+        highest = max(highest, means[i] + reach * inverses[i])
     for i in range(scores.choices):
         inverses[i] = 1 / inverses[i]
     pad(scores)
+    return highest
 
 
 cdef inline void pad(Scores scores) noexcept nogil:

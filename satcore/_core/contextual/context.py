@@ -1,4 +1,4 @@
-"""The plain values by which Python code gives the compiled one a context, its features and a rule."""
+"""The plain values in which compiled code is given a context, its features and a rule."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias

@@ -324,11 +324,13 @@ cdef class Encoder:
     cdef void clip_vectors(self, double* out) noexcept:
         cdef Py_ssize_t j, feature = 0
         cdef double limit
+        cdef double* entries
         cdef Projection projection
         while feature < len(self.names):
             projection, limit = self.projections[feature], self.limits[feature]
+            entries = out + self.starts[feature]
             for j in range(0 if projection is None else projection.width):
-                out[self.starts[feature] + j] = min(max(out[self.starts[feature] + j], -limit), limit)
+                entries[j] = min(max(entries[j], -limit), limit)
             feature += projection.size if self.parts[feature] == 0 else 1
 
     def encode_one(self, context):

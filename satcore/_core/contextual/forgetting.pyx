@@ -6,9 +6,9 @@ from libc.string cimport memset
 
 from satcore._core.contextual.held cimport catch_up
 from satcore._core.contextual.model cimport Block, Shape, block_of, lower, require_arm
-from satcore._core.contextual.products cimport Products, start_products
+from satcore._core.contextual.products cimport Products, add_product, start_products
 from satcore._core.contextual.solving cimport integrate_out
-from satcore._core.contextual.vectors cimport vectors
+from satcore._core.contextual.vectors cimport TILE, in_tiles, vectors
 
 
 cdef void scale(double* numbers, Py_ssize_t count, double factor) noexcept nogil:
@@ -115,3 +115,28 @@ def take_out_of_shared(Model model not None, Arm arm):
     require_arm(model, arm)
     solve(model)
     take_out(model, arm)
+
+
+def replace_item(Model model not None, Arm arm, const double[::1] item not None):
+    """Give an arm other features. Its mean reward then counts for those instead."""
+    require_arm(model, arm)
+    if not 0 < item.shape[0] == model.shape.item:
+        raise ValueError("the item does not fit the model")
+    cdef Py_ssize_t j
+    catch_up(model)
+    add_mean_site(model, arm, -1)
+    for j in range(model.shape.item):
+        in_tiles(model.tiles, model.shape.item, arm)[j * TILE] = item[j]
+    add_mean_site(model, arm, 1)
+    model.unsolved_from = 0
+    if model.amounts is not None:
+        replace_item(model.amounts, arm, item)
+
+
+cdef void add_mean_site(Model model, Arm arm, double sign) noexcept:
+    """Add to the shared sums what an arm's sites would if they all had their mean input."""
+    cdef Products products = start_products(model, model.shared.gram, model.shared.moments, 1)
+    cdef Block block = block_of(model, arm)
+    if model.counts[arm] and block.own.gram[0] > 1e-100:
+        add_product(&products, model, arm, sign / block.own.gram[0],
+                    sign * block.own.moments[0] / block.own.gram[0], block.cross)

@@ -9,4 +9,5 @@ def regrown(
     context: int,
     item_places: NDArray[np.intp],
     item: int,
+    items: NDArray[np.float64] | None = None,
 ) -> Model: ...

@@ -16,13 +16,28 @@ from satcore._core.contextual.model cimport (
     read_item,
 )
 from satcore._core.contextual.prior cimport start_prior
+from satcore._core.contextual.vectors cimport TILE, in_tiles
 from satcore._core.structures cimport Arm
 
 
 def regrown(Model model not None, const Py_ssize_t[::1] context_places not None, Py_ssize_t context,
-            const Py_ssize_t[::1] item_places not None, Py_ssize_t item):
-    """Give a copy with these sizes, which must then be solved."""
-    return grown(model, context_places, context, item_places, item)
+            const Py_ssize_t[::1] item_places not None, Py_ssize_t item,
+            const double[:, ::1] items=None):
+    """Give a copy with these sizes, which must then be solved.
+
+    `items` are its arms' features, for a model that was read without them.
+    """
+    cdef Model wider = grown(model, context_places, context, item_places, item), part = wider
+    cdef Py_ssize_t j
+    cdef Arm arm
+    if items is not None and (items.shape[0], items.shape[1]) != (wider.size, item):
+        raise ValueError("the items do not fit the model")
+    while items is not None and part is not None:
+        for arm in range(wider.size):
+            for j in range(item):
+                in_tiles(part.tiles, item, arm)[j * TILE] = items[arm, j]
+        part = part.amounts
+    return wider
 
 
 cdef Model grown(Model model, const Py_ssize_t[::1] context_places, Py_ssize_t context,
@@ -76,21 +91,17 @@ cdef void move_sums(Model wider, Model model, const Py_ssize_t[::1] context_plac
         inputs[i] = context_places[i]
         for j in range(shape.item):
             shared[i * shape.item + j] = inputs[i] * wider.shape.item + item_places[j]
-            if inputs[i] == i and item_places[j] == j:
-                wider.shared_prior_variance[i * wider.shape.item + j] = (
-                    model.shared_prior_variance[i * shape.item + j]
-                )
     for i in range(shape.pair):
         inputs[shape.context + i] = wider.shape.context + i
-        j = shared[shape.products + i] = wider.shape.products + i
-        wider.shared_prior_variance[j] = model.shared_prior_variance[shape.products + i]
-    for i in range(shape.input):
-        if i >= shape.context or inputs[i] == i:
-            wider.centres[inputs[i]], wider.factors[inputs[i]] = model.centres[i], model.factors[i]
-    for i in range(shape.own):
-        if inputs[i] == i:
-            wider.own_prior_mean[i] = model.own_prior_mean[i]
-            wider.own_prior_variance[i] = model.own_prior_variance[i]
+        shared[shape.products + i] = wider.shape.products + i
+    # Where entries are merged, the first has the last word: it is the one of "other".
+    for i in reversed(range(shape.shared)):
+        wider.shared_prior_variance[shared[i]] = model.shared_prior_variance[i]
+    for i in reversed(range(shape.input)):
+        wider.centres[inputs[i]], wider.factors[inputs[i]] = model.centres[i], model.factors[i]
+    for i in reversed(range(shape.own)):
+        wider.own_prior_mean[inputs[i]] = model.own_prior_mean[i]
+        wider.own_prior_variance[inputs[i]] = model.own_prior_variance[i]
     wider.tallies[0], wider.changes[0] = model.tallies[0], model.changes[0]
     wider.is_scaled, wider.unsolved_from = model.is_scaled, 0
     add_gaussian(wider.shared, wider.shape.shared_stride, model.shared, shape.shared_stride, shared,
@@ -114,7 +125,8 @@ cdef void add_gaussian(Gaussian new, Py_ssize_t new_stride, Gaussian old, Py_ssi
     cdef Py_ssize_t i, j
     for i in range(size):
         new.moments[places[i]] += old.moments[i]
-        for j in range(i + 1):  # An entry off the diagonal stands for two, which may both land on it.
+        # An entry off the diagonal stands for two, which may both land on it.
+        for j in range(i + 1):
             lower(new.gram, new_stride, places[i], places[j])[0] += (
                 old.gram[i * stride + j] * (2 if i != j and places[i] == places[j] else 1)
             )

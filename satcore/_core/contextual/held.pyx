@@ -10,7 +10,12 @@ from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from satcore._core.contextual.algebra cimport multiply
-from satcore._core.contextual.model cimport MOST_WAITING, Held, held_vector
+from satcore._core.contextual.model cimport (
+    FEWEST_SHARED_TO_ESTIMATE,
+    MOST_WAITING,
+    Held,
+    held_vector,
+)
 from satcore._core.contextual.products cimport (
     Products,
     add_product,
@@ -23,7 +28,7 @@ from satcore._core.contextual.vectors cimport vectors
 cdef double SHARPEST_ROW = 0.1
 cdef double MOST_NARROWING = 0.25
 # The mean follows after this many rows, or sooner if they may move a score this far.
-cdef double MOST_PULLING = 64
+cdef double MOST_PULLING = 32
 cdef double MOST_TRAVEL = 0.5
 
 # An estimate of a variance is checked at every so many rows, and each check fades the earlier ones.
@@ -67,6 +72,8 @@ cdef double held_variance(Model model, const double* features, double* room) noe
     """
     cdef Held* held = model.held
     cdef Py_ssize_t j, stride = model.shape.shared_stride
+    if stride < FEWEST_SHARED_TO_ESTIMATE:
+        return max(vectors.quadratic(model.shared.covariance, stride, features), 0.0)
     for j in range(stride):
         room[j] = features[j] * features[j]
     cdef double rough = vectors.dot(room, held_vector(model, DIAGONAL), stride)

@@ -27,7 +27,14 @@ from satcore._core.contextual.held cimport (
     start_holding,
 )
 from satcore._core.contextual.likelihood cimport linear_site, logistic_site
-from satcore._core.contextual.model cimport Block, Shape, block_of, require_arm, scaled
+from satcore._core.contextual.model cimport (
+    FEWEST_SHARED_TO_ESTIMATE,
+    Block,
+    Shape,
+    block_of,
+    require_arm,
+    scaled,
+)
 from satcore._core.contextual.prior cimport start_prior
 from satcore._core.contextual.scores cimport summarise_arm
 from satcore._core.contextual.solving cimport WORK_BUDGET, is_solved, refit
@@ -188,7 +195,10 @@ cdef Site update(Model model, Row row) noexcept nogil:
     elif model.detects_changes and row.is_watched:
         watch(model, arm, mean, expected, row.reward)
     if model.unsolved_from == NO_ARM and is_refit_due(model):
-        refit(model)
+        if shape.held and model.held.rows and shape.shared_stride < FEWEST_SHARED_TO_ESTIMATE:
+            model.unsolved_from, model.refits_when_solved = 0, True
+        else:
+            refit(model)
     elif shape.held and is_stale(model) and model.held.rows >= shortest_run(model):
         model.unsolved_from = 0
     return site
@@ -196,7 +206,7 @@ cdef Site update(Model model, Row row) noexcept nogil:
 
 cdef inline Site update_shared(Model model, Row row, double* features, double mean,
                                double* variance, double* expected) noexcept nogil:
-    """Give a row's site, and have the shared weights follow it. It adds their part to `variance`."""
+    """Give a row's site, and have the shared weights follow it. Their part joins `variance`."""
     cdef Py_ssize_t stride = model.shape.shared_stride
     cdef double* step = features + stride
     cdef double part, kept
@@ -215,7 +225,8 @@ cdef inline Site update_shared(Model model, Row row, double* features, double me
     variance[0] += max(vectors.dot(step, features, stride), 0.0)
     site = site_of(model, row, mean, variance[0], expected)
     kept = 1 / (1 + site.precision * variance[0])
-    vectors.add_scaled(model.shared.mean, (site.moment - site.precision * mean) * kept, step, stride)
+    part = (site.moment - site.precision * mean) * kept
+    vectors.add_scaled(model.shared.mean, part, step, stride)
     shrink(model.shared.covariance, step, site.precision * kept, model.shape.shared, stride)
     model.summarised = False
     if model.shape.held:
@@ -311,7 +322,7 @@ def add_sites(Model model not None, const Arm[::1] arms not None,
     An arm keeps a count just above 0, since a count of 0 would hide its sums.
     """
     cdef Py_ssize_t row, first, last = 0
-    cdef Py_ssize_t most = 1 + 16 * <int64_t>WORK_BUDGET // (4 * model.block_size + model.common_size)
+    cdef Py_ssize_t most = 1 + 16 * WORK_BUDGET // (4 * model.block_size + model.common_size)
     cdef Arm arm
     cdef const double* input
     check_rows(model, arms, inputs)

@@ -8,6 +8,7 @@ cdef enum:
     MOST_WEIGHTS = 2048
     INPUT_ROOM = MOST_WEIGHTS + 8  # with the zeros that follow an input
     FEWEST_SHARED_TO_HOLD = 48  # with fewer shared weights, an update of rank one is about as fast
+    FEWEST_SHARED_TO_ESTIMATE = 200  # with fewer, exact variances and a second solving are cheap
     MOST_WAITING = 128  # of the sites that have yet to enter the shared sums
 
 
@@ -128,6 +129,7 @@ cdef class Model:
     # Solving again is done in steps, so that it can be interrupted. No other use is allowed
     # until `unsolved_from` is NO_ARM.
     cdef Arm unsolved_from
+    cdef bint refits_when_solved
     cdef double* scratch
     cdef double* input_room
     # The sites that the shared sums lack, each as an arm, a precision, a moment and linking

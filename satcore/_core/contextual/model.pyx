@@ -249,15 +249,6 @@ cdef class Model:
             self.put_value(arm, values[arm])
         self.has_values = True
 
-    def put_item(self, Arm arm, const double[::1] item not None):
-        """Replace an arm's features. The caller puts the shared sums right, and has it solved."""
-        require_arm(self, arm)
-        if item.shape[0] != self.shape.item:
-            raise ValueError("the item does not fit the model")
-        cdef Py_ssize_t j
-        for j in range(self.shape.item):
-            in_tiles(self.tiles, self.shape.item, arm)[j * TILE] = item[j]
-
     def last_change(self):
         """Give the number of changes, and the last one's arm, time and two means."""
         cdef Changes changes = self.changes[0]

@@ -7,6 +7,7 @@ categories stay. A category may be personal data, so its text is kept only once 
 from zlib import crc32
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 
 from satcore._core.contextual.encoding cimport folded
 
@@ -43,6 +44,12 @@ cdef class Newcomers:
         if len(self.counts) > MOST_COUNTERS:
             self.counts = {key: each - 1 for key, each in self.counts.copy().items() if each > 1}
         return count
+
+    def add_all(self, dict counts not None):
+        """Count a batch, whose counts are by feature and category. The frequent ones go first."""
+        for name, category in sorted(counts, key=counts.get, reverse=True):
+            self.add(name, category, counts[name, category])
+            PyErr_CheckSignals()
 
     def due(self):
         return self.frequent.copy()

@@ -167,7 +167,7 @@ cdef class ContextualCore:
         if isnan(threshold):
             return self.rule
         return Rule(level_of(self.model, threshold), NAN, NAN, NO_ARM, self.rule.alpha,
-                    self.rule.spread)
+                    self.rule.draw)
 
     def select(self, context, *, among=None, exclude=None, pairs=None, threshold=None):
         """Choose one arm for a context.

@@ -178,3 +178,8 @@ cdef void fit_shared(Model model, double total_precision) noexcept nogil:
             model.shared_prior_variance[j] = variance_from(
                 evidence[kind], usual_variance(model, kind), SHARED_STRENGTH
             ) / sizes[j]
+
+#TUNE
+def tune(OV, OS, FS, FV, MS, ES):
+    global OWN_VARIANCE, OWN_STRENGTH, OFFSET_STRENGTH, OFFSET_VARIANCE, MEAN_STRENGTH, FEATURE_STRENGTH
+    OWN_VARIANCE, OWN_STRENGTH, OFFSET_STRENGTH, OFFSET_VARIANCE, MEAN_STRENGTH, FEATURE_STRENGTH = OV, OS, FS, FV, MS, ES

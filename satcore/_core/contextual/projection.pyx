@@ -18,7 +18,7 @@ cdef double LARGEST_NUMBER = 1e100
 
 cpdef object numbers_of(object vector, str name):
     """Give a vector's numbers as an array of doubles. No message repeats any of them."""
-    if isinstance(vector, (str, bytes)) or not hasattr(vector, "__len__") or hasattr(vector, "keys"):
+    if isinstance(vector, (str, bytes, dict)) or not hasattr(vector, "__len__"):
         raise TypeError(f"the feature {name!r} must be a vector of numbers, not a value of type "
                         f"{type(vector).__name__}")
     if getattr(vector, "ndim", 1) == 1 and len(vector) > LONGEST:
@@ -31,7 +31,7 @@ cpdef object numbers_of(object vector, str name):
     if numbers.dtype.kind not in "biuf":
         raise TypeError(f"the feature {name!r} must be a vector that holds only numbers")
     if numbers.ndim != 1:
-        raise ValueError(f"the feature {name!r} must be one vector, but its shape is {numbers.shape}")
+        raise ValueError(f"the feature {name!r} must be one vector, not of shape {numbers.shape}")
     return np.require(numbers, float, "CA")
 
 
@@ -70,7 +70,7 @@ cdef class Projection:
                              f"{numbers.shape[0]:,}")
         for i in range(self.size):
             centred[i] = centred_number(self, i, numbers[i])
-        vectors.multiply(Product(out, 0, 1, self.width, self.size, centred, 0, 1,
+        vectors.multiply(Product(out, 0, 1, self.width, self.size, &centred[0], 0, 1,
                                  &self.directions[0, 0], self.width, True, False))
         return 0
 

@@ -1,4 +1,4 @@
-from satcore._core.contextual.chances cimport Accuracy
+from satcore._core.contextual.chances cimport Accuracy, Draw
 from satcore._core.contextual.model cimport Model
 from satcore._core.contextual.scores cimport Scores
 from satcore._core.stream cimport bitgen_t
@@ -9,8 +9,8 @@ ctypedef struct Rule:
     double level  # the score that is good enough; above any score for a baseline
     double slack, margin  # of a threshold that follows the best arm or the control, or else NaN
     Arm control
-    double alpha  # the deviations in an upper bound, or below 0 for a Thompson draw...
-    double spread  # ...whose deviations are the scores' times this
+    double alpha  # the deviations in an upper bound, or below 0 for a draw
+    Draw draw
 
 
 cdef Rule rule_of(Model model, object terms) except *

@@ -2,19 +2,20 @@
 
 from libc.math cimport INFINITY, NAN, fabs, isnan, log, sqrt
 
-from satcore._core.contextual.chances cimport list_win_chances
+from satcore._core.contextual.chances cimport Draw, list_win_chances
 from satcore._core.contextual.scores cimport DROPPED, arm_at, reward_of
 from satcore._core.contextual.vectors cimport vectors
 from satcore._core.stream cimport draw_below, random_standard_normal
 
-# The satisficing rule narrows its draws (Chapelle and Li 2011), since the largest of many draws
-# from the posterior itself explores too long. It was tuned on the sets of `bench/context_sets.py`.
-cdef double SATISFICING_SPREAD = 0.5
+# The satisficing rule's draws are optimistic and narrow (Vaswani, Mehrabian, Durand and Kveton
+# 2020). The largest of many draws from the posterior itself goes to too many poor arms, and narrow
+# draws alone give up on good ones. Both numbers were tuned on the suite `context_rewards`.
+cdef Draw OPTIMISTIC = Draw(1.5, 0.5), POSTERIOR = Draw(0, 1)
 # These are the room that a threshold that moves asks for, as in rules/relative.pyx.
 cdef double FEWEST_SUCCESSES = 21, GROWTH = 0.375
 
-import os
-SATISFICING_SPREAD = float(os.environ.get("SPREAD", 0.5))
+def tune(a, b):
+    OPTIMISTIC.lift, OPTIMISTIC.spread = a, b
 
 
 cdef Rule rule_of(Model model, object terms) except *:
@@ -23,7 +24,7 @@ cdef Rule rule_of(Model model, object terms) except *:
     cdef Rule rule = Rule(
         level_of(model, threshold) if isinstance(threshold, float) else INFINITY,
         getattr(threshold, "slack", NAN), getattr(threshold, "margin", NAN), control,
-        -1 if alpha is None else alpha, 1 if threshold is None else SATISFICING_SPREAD,
+        -1 if alpha is None else alpha, POSTERIOR if threshold is None else OPTIMISTIC,
     )
     if not -1 <= rule.control < model.size:
         raise ValueError("the control is not one of the model's arms")
@@ -108,7 +109,7 @@ cdef Arm choose(Scores scores, Rule rule, bitgen_t* rng) noexcept nogil:
     if not list_satisfying(scores, level_for(scores, rule)):
         if rule.alpha < 0:
             for place in range(scores.size):
-                deviations[place] = rule.spread * random_standard_normal(rng)
+                deviations[place] = rule.draw.lift + rule.draw.spread * random_standard_normal(rng)
         else:
             alpha = bound_deviations(<Model>scores.model, rule.alpha)
             for place in range(scores.size):
@@ -151,7 +152,7 @@ cdef void list_remaining(Scores scores) noexcept nogil:
 cdef void list_unsettled(Scores scores, Rule rule, Accuracy accuracy) noexcept nogil:
     cdef double alpha = bound_deviations(<Model>scores.model, rule.alpha)
     if rule.alpha < 0:
-        list_win_chances(scores, rule.spread, accuracy)
+        list_win_chances(scores, rule.draw, accuracy)
     else:
         scores.fill_deviations()
         scores.choices = vectors.list_reaching(

@@ -88,7 +88,9 @@ cdef class Scores:
         self.model, self.context, self.arms, self.pairs = <void*>model, context, arms, pairs
         self.size, self.remaining, self.ruled_out = size, size, 1
         self.padded, self.has_deviations, self.untried_variance = rounded_up(size, TILE), False, -1
-        self.is_weighed = model.amounts is not None or (model.has_values and not self.ignores_values)
+        self.is_weighed = model.amounts is not None or (
+            model.has_values and not self.ignores_values
+        )
 
     cdef void open(self, Model model, const double* context, const Arm* arms, Arm size,
                    const double* pairs) noexcept nogil:
@@ -382,7 +384,7 @@ cdef void summarise_tile(Model model, const double* tiles, const Arm* arms, Arm 
     while tried and done < shape.context:
         rows = min(shape.context - done, <Py_ssize_t>ENTRIES_AT_ONCE)
         vectors.multiply(Product(
-            effects, TILE, rows, TILE, shape.item, model.shared.mean + done * shape.item,
+            &effects[0], TILE, rows, TILE, shape.item, model.shared.mean + done * shape.item,
             shape.item, 1, tiles + first // TILE * TILE * shape.item, TILE, False, False,
         ))
         for place in range(first, end):

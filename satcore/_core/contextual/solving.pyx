@@ -94,6 +94,9 @@ cdef int64_t solve_some(Model model) noexcept nogil:
     model.unsolved_from = NO_ARM
     if shape.held:
         start_holding(model)
+    if model.refits_when_solved:
+        model.refits_when_solved = False
+        refit(model)
     return work + square * shape.shared
 
 
@@ -102,7 +105,9 @@ cdef void solve_block(Model model, Arm arm) noexcept nogil:
     cdef Block block = block_of(model, arm)
     cdef Py_ssize_t i, j, stride = shape.link_stride
     if shape.own == 1:  # There may be thousands of such arms, so they are spared the general way.
-        block.own.covariance[0] = 1 / (max(block.own.gram[0], 0.0) + 1 / model.own_prior_variance[0])
+        block.own.covariance[0] = 1 / (
+            max(block.own.gram[0], 0.0) + 1 / model.own_prior_variance[0]
+        )
         block.own.mean[0] = block.own.covariance[0] * (
             block.own.moments[0] + model.own_prior_mean[0] / model.own_prior_variance[0]
         )

@@ -39,7 +39,7 @@ cdef class ModelCore(CatalogueCore):
         self.scores, self.decision_type = Scores(), decision_type(True, self.ignores_missing)
 
     def use_features(self, features, const double[:, ::1] conversion not None):
-        """Encode by these features from now on. The queued inputs are multiplied by `conversion`."""
+        """Encode by these features from now on, and multiply the queued inputs by a matrix."""
         cdef Encoder encoder = <Encoder?>features._encoder
         cdef Py_ssize_t rows, old = conversion.shape[0], new = conversion.shape[1]
         cdef bytearray inputs = bytearray()

@@ -10,7 +10,7 @@ from satcore._core.structures cimport Arm
 
 cdef class ModelSegment(ServedSegment):
     cdef readonly Model model
-    cdef readonly object threshold
+    cdef readonly object threshold, spec
     cdef Rule rule
     cdef double explore, trial
     # By position: the closed decisions, and how many more may be open; now and at the last sync.

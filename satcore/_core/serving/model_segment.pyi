@@ -16,11 +16,14 @@ class ModelSegment(ServedSegment):
         key: int,
         model: Model,
         arms: ArmIndex,
+        spec: object,
         terms: Terms,
         shares: tuple[float, float],
         closed: NDArray[np.float64],
         open_decisions: NDArray[np.float64],
     ) -> Self: ...
+    @property
+    def spec(self) -> object: ...
     @property
     def model(self) -> Model: ...
     @property

@@ -42,13 +42,16 @@ def prepare_for_requests(Model model not None):
 
 @cython.final
 cdef class ModelSegment(ServedSegment):
-    """Its model never learns, so segments may share one. `terms` are those of its rule."""
+    """Its model never learns, so segments may share one. `terms` are those of its rule.
 
-    def __cinit__(self, uint64_t key, Model model not None, ArmIndex arms not None, terms, shares,
-                  closed, open_decisions):
+    `spec` has the features that the model was made for.
+    """
+
+    def __cinit__(self, uint64_t key, Model model not None, ArmIndex arms not None, spec, terms,
+                  shares, closed, open_decisions):
         if not is_solved(model) or not model.size == arms.size == len(closed):
             raise ValueError("the model does not fit the catalogue")
-        self.key, self.model, self.arms = key, model, arms
+        self.key, self.model, self.arms, self.spec = key, model, arms, spec
         self.threshold, self.rule = terms[0], rule_of(model, terms)
         self.explore, self.trial = shares
         self.closed = closed

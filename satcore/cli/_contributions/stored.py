@@ -12,7 +12,7 @@ from satcore._core.contextual.model import Model
 from satcore.contextual._features import Features
 from satcore.contextual._spec import ContextualSpec
 from satcore.serving import Deployment
-from satcore.serving._accumulators.models import COMMON, Models
+from satcore.serving._accumulators.models import Models
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import MODELS
 from satcore.serving._stores.protocol import Store, Transaction
@@ -91,10 +91,10 @@ def load_model(
 
 
 def _common_row(key: int, reader: Transaction) -> bytes | None:
-    return rows.get(reader, MODELS, [f"{key:x}:{COMMON:x}"])[0]
+    return rows.get(reader, MODELS, [f"{key:x}:0"])[0]
 
 
 def _read_into(models: Models, key: int, ids: set[int], reader: Transaction) -> bool:
     """Read a segment's rows, and tell whether none was damaged or missing."""
-    models._read(reader, key, ids, uses_copies=False)
+    models.read(reader, key, ids, uses_copies=False)
     return not reader.damage

@@ -64,7 +64,11 @@ class _Additions(NamedTuple):
 
 
 class ChangeDetector(Accumulator):
-    """`settings` are the syncing worker's own, whose rule detects changes."""
+    """`settings` are the syncing worker's own, whose rule detects changes.
+
+    A contextual model has a detector of its own, and reports its changes. This one then only keeps
+    the arms' means in a status up to date.
+    """
 
     columns = Columns(fading=DETECTOR)
 
@@ -94,7 +98,7 @@ class ChangeDetector(Accumulator):
             cells = np.union1d(cells, np.concatenate(others))
             changes, found = self._follow(draft, stats, cells, news)
         for (key, own), (last, _) in zip(stats.items(), found, strict=True):
-            if last != (earlier := own.last_change or _NO_CHANGE):
+            if last != (earlier := own.last_change or _NO_CHANGE) and not self._settings.has_models:
                 description = draft.description(key)
                 assert description is not None
                 draft.described[key] = description._replace(last_change=last)
@@ -181,6 +185,8 @@ class ChangeDetector(Accumulator):
         return watched - before, found
 
     def _threshold(self, draft: Draft, key: int, stats: StoredStats) -> Threshold | None:
+        if self._settings.has_values:  # The threshold is then no mean reward.
+            return None
         described = draft.described.get(key, stats)
         return self._settings.threshold_of(described.name, described.threshold)
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.contextual import learning
+from satcore._core.contextual import forgetting
 from satcore._stats.families import Floats
 from satcore.serving._accumulators.models import Models
 from satcore.serving._columns import Layout
@@ -80,7 +80,7 @@ def doubt_misled_models(draft: Draft, models: Models, changes: Floats) -> None:
         tried, served = np.flatnonzero(counts), stats.total(draft.layout["count"]) if stats else 0
         if (kept := _VIEWS_KEPT * len(tried)) < (views := float(counts.sum())) <= 2 * served:
             segment = models.to_change(key, tried)
-            learning.decay(segment.model, kept / views)
+            forgetting.decay(segment.model, kept / views)
             segment.half_lives += math.log2(views / kept)
 
 

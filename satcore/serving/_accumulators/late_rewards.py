@@ -78,6 +78,28 @@ def add_late_rewards(
     solving.solve(model)
 
 
+def add_late_sales(
+    model: Model,
+    arms: NDArray[np.int32],
+    amounts: Floats,
+    displaced: Floats,
+    weights: Floats,
+    exposures: Floats,
+) -> None:
+    """Do the same for revenue: a sale is a click, and has its size at its arm's mean input."""
+    assert model.amounts is not None
+    sales = weights * (np.sign(amounts) - np.sign(displaced))
+    counted = (_first_sums(model, 0)[arms, 0] > _LEAST_PRECISION) & (sales >= 0)
+    if counted.any():
+        own, (distinct, owners) = arms[counted], np.unique(arms[counted], return_inverse=True)
+        inputs = _describe(model, distinct).inputs[owners]
+        inputs = inputs / _common(model, "factors") + _common(model, "centres")
+        sums = (weights * (amounts**power - displaced**power) for power in (1, 2))
+        sites = np.column_stack([sales, next(sums), sales, next(sums)])
+        learning.add_sites(model.amounts, own, inputs, sites[counted])
+    add_late_rewards(model, arms, sales, exposures)
+
+
 def _add_amounts(
     model: Model, arms: NDArray[np.int32], owners: NDArray[np.intp], changes: Floats, seen: Floats
 ) -> None:

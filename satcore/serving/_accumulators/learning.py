@@ -9,12 +9,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.contextual import learning, solving
+from satcore._core.contextual import forgetting, learning, solving
+from satcore._core.contextual.changes import credit_late
+from satcore._core.contextual.growing import regrown
+from satcore._core.contextual.model import Model
+from satcore._core.statistics import LastChange
 from satcore._stats.families import Floats
+from satcore.contextual._growth import widened
 from satcore.contextual._spec import ContextualSpec
 from satcore.serving._accumulators.contexts import OUTCOME, Contexts, Learned
 from satcore.serving._accumulators.false_misses import doubt_misled_models
-from satcore.serving._accumulators.late_rewards import add_late_rewards, arms_moved_by
+from satcore.serving._accumulators.late_rewards import (
+    add_late_rewards,
+    add_late_sales,
+    arms_moved_by,
+)
 from satcore.serving._accumulators.model_repair import forget_learned
 from satcore.serving._accumulators.models import ModelCopy, Models, SegmentModel
 from satcore.serving._accumulators.slots import exposures_at
@@ -31,14 +40,14 @@ from satcore.serving._stores.protocol import NEVER
 _DECAY_IGNORED = 1 / 32  # the half-lives after which a model decays, which rewrites all its rows
 _MOST_HALF_LIVES = 200  # at once; more would leave numbers too small for a double
 _FITS_OF_A_WARM_START = 8
-_MOST_WORK = 3e9  # in one transaction: its decisions times the square of the weights of each
+_MOST_WORK = 2e10  # in one transaction: its decisions times the square of the weights of each
 
 
 class LearningModels(Models):
     def __init__(self, spec: ContextualSpec, catalogue: CatalogueVersion) -> None:
         super().__init__(spec, catalogue)
-        weights = self.input_width * max(catalogue.items.shape[1], 1)
-        self.most_decisions = min(max(round(_MOST_WORK / weights**2), 100), self.most_decisions)
+        most = round(_MOST_WORK / spec.weights**2 / (1 if spec.item_features else 7))
+        self.most_decisions = min(max(most, 100), self.most_decisions)
 
     def restoring(self, copy: Replica) -> list[Edit]:
         return [
@@ -60,9 +69,14 @@ class LearningModels(Models):
         for learned in again:
             learner.take_back(learned)
         due = [block for block in observed.blocks if block.inputs.shape[1]]
-        due = contexts.in_rows([*due, *contexts.due_in_format_2(observed.earliest)])
-        blocks = [*(learned.block for learned in again), *due]
-        contexts.keep(learner.learn(blocks) if blocks else [])
+        due += contexts.due_in_format_2(observed.earliest)
+        due = contexts.in_rows([learner.widened(block) for block in due])
+        blocks = [learner.widened(learned.block) for learned in again]
+        learner.credit(observed.late, observed.displaced)
+        learned_now = learner.learn([*blocks, *due], len(blocks)) if blocks or due else []
+        if learner.has_found_change:  # The sums no longer hold the sites as they were learned.
+            forget_learned(draft.store)
+        contexts.keep([] if learner.has_found_change else learned_now)
         is_gone &= ~np.isnan(observed.displaced)  # A first grade needs its context to teach.
         learner.correct(observed.late.compress(is_gone), observed.displaced[is_gone])
         draft.changed_models = self.write(draft.store)
@@ -90,7 +104,7 @@ class RestoreModel(Edit):
         """Compare the two over the catalogue's arms, as they would be at the later one's time."""
         if (stored := self.models.segments.get(self.key)) is None:
             return True
-        (keys, model, time), latest = self.copy, max(stored.time, self.copy.time)
+        (keys, model, time, _), latest = self.copy, max(stored.time, self.copy.time)
         own = model.arm_counts()[catalogue.find(keys)[1]].sum() * _kept(latest - time, half_life)
         learned = stored.model.arm_counts().sum() * _kept(latest - stored.time, half_life)
         return bool(own > learned + 0.5)
@@ -102,9 +116,14 @@ class RestoreModel(Edit):
         if self.key in draft.deleted or self._has_more(draft.catalogue, half_life):
             model = self.copy.model.copy()
             if half_life is not None:
-                learning.decay(model, _kept(draft.now - self.copy.time, half_life))
-            draft.trained_models[self.key] = self.copy.arm_keys, model
+                forgetting.decay(model, _kept(draft.now - self.copy.time, half_life))
+            draft.trained_models[self.key] = self.copy.arm_keys, model, self.copy.spec
             forget_learned(draft.store)
+
+
+def _changes_in(model: Model) -> tuple[float, float]:
+    """Count the changes that a model has found, and those that any model of its amounts has."""
+    return model.last_change()[0], 0 if model.amounts is None else model.amounts.last_change()[0]
 
 
 def _kept(age: int, half_life: int | None) -> float:
@@ -116,26 +135,51 @@ class Learner:
 
     def __init__(self, draft: Draft, models: Models, observed: Observed) -> None:
         self._draft, self._models, self._weights = draft, models, observed.slot_weights
+        self.has_found_change = False
+
+    def _widened(self, inputs: Floats) -> Floats:
+        spec = self._models.spec
+        return widened(inputs, spec.input_width, spec.pair_features)
+
+    def widened(self, block: Block) -> Block:
+        """Give a block the columns that the features have gained since it was stored."""
+        return block._replace(inputs=self._widened(block.inputs))
 
     def follow_edits(self) -> None:
         """Take up the deletions, the catalogue and the warm starts of this transaction."""
         draft, models = self._draft, self._models
         models.delete(draft.store, draft.deleted)
         models.use_catalogue(draft.store, draft.catalogue)
-        for key, (arm_keys, trained) in draft.trained_models.items():
+        for key, (arm_keys, trained, spec) in draft.trained_models.items():
+            if (
+                places := spec.places_among(models.spec.features, models.spec.item_features)
+            ) is None:
+                draft.warnings.append(
+                    "a model is not restored, since its features have other scales"
+                )
+                continue
+            if (spec.features, spec.item_features) != (
+                models.spec.features,
+                models.spec.item_features,
+            ):
+                trained = regrown(trained, *places)
             sources = models.order.places_in(arm_keys)
             tried = np.flatnonzero((sources >= 0) & (trained.arm_counts()[sources] > 0))
             model = self._to_change(key, tried.astype(np.int32)).model
             models.to_change(key, np.flatnonzero(model.arm_counts()))
-            model.take_from(trained, sources)
+            models.take(model, trained, sources)
         for key, starts in draft.model_starts.items():
-            for ids, inputs, sites in starts:
-                positions = models.order.positions(ids)
-                listed = positions >= 0
-                model = self._to_change(key, positions[listed]).model
-                learning.add_sites(model, positions[listed], inputs[listed], sites[listed])
-                for _ in range(_FITS_OF_A_WARM_START):
-                    solving.fit_again(model)
+            for start in starts:
+                for number, (ids, inputs, sites) in enumerate(start):
+                    positions = models.order.positions(ids)
+                    listed = positions >= 0
+                    model = self._to_change(key, positions[listed]).model
+                    part = model.amounts if number and model.amounts else model
+                    learning.add_sites(
+                        part, positions[listed], self._widened(inputs[listed]), sites[listed]
+                    )
+                    for _ in range(_FITS_OF_A_WARM_START):
+                        solving.fit_again(part)
 
     def _positions(self, decisions: Records) -> NDArray[np.int32]:
         """Give each decision's arm in its model, or -1 if its arm or its segment has gone."""
@@ -154,12 +198,35 @@ class Learner:
             segment = self._to_change(key, positions[own])
             left = 2.0 ** (learned.half_lives[key] - segment.half_lives)
             precisions, moments = outcomes["precision"][own], outcomes["moment"][own]
-            squares = outcomes["reward"][own] ** 2
-            sites = -left * np.column_stack([precisions, moments, np.ones(own.sum()), squares])
-            learning.add_sites(segment.model, positions[own], block.inputs[own], sites)
+            rewards, arms = outcomes["reward"][own], positions[own]
+            inputs, ones = self._widened(block.inputs[own]), np.ones(len(arms))
+            if (amounts := segment.model.amounts) is not None:
+                sold, sites = (
+                    rewards > 0,
+                    -left * np.column_stack([ones, rewards, ones, rewards**2]),
+                )
+                learning.add_sites(amounts, arms[sold], inputs[sold], sites[sold])
+                rewards = sold * 1.0
+            sites = -left * np.column_stack([precisions, moments, ones, rewards**2])
+            learning.add_sites(segment.model, arms, inputs, sites)
 
-    def learn(self, blocks: list[Block]) -> list[Learned]:
-        """Learn from the decisions in the order of their times, and give their outcomes."""
+    def credit(self, late: Records, displaced: Floats) -> None:
+        """Tell the watches of late rewards, since they have seen those decisions without them."""
+        positions, rewards = self._positions(late), late["reward"]
+        if self._models.spec.metric.family.has_amounts:
+            rewards, displaced = np.sign(rewards), np.sign(displaced)
+        counted = (positions >= 0) & ~np.isnan(displaced)
+        for key in self._models.segments.keys() & late["segment"][counted].tolist():
+            own = counted & (late["segment"] == key)
+            if self._models.segments[key].model.detects_changes:
+                model = self._to_change(key, positions[own]).model
+                credit_late(model, positions[own], (rewards - displaced)[own])
+
+    def learn(self, blocks: list[Block], repeated: int) -> list[Learned]:
+        """Learn from the decisions in the order of their times, and give their outcomes.
+
+        The first `repeated` blocks have been learned before, and so can show no change.
+        """
         sizes, (decisions, inputs) = [len(each.decisions) for each in blocks], Block.joined(blocks)
         rewards = decisions["reward"]
         positions = np.where(np.isnan(rewards), np.int32(-1), self._positions(decisions))
@@ -173,7 +240,10 @@ class Learner:
             key = int(decisions["segment"][own[0]])
             segment = self._to_change(key, positions[own])
             observed = positions[own], inputs[own], rewards[own], exposures[own]
-            sites = learning.learn_rows(segment.model, *observed)
+            before, is_new = _changes_in(segment.model), own >= sum(sizes[:repeated])
+            sites = learning.learn_rows(segment.model, *observed, is_new.view(np.uint8))
+            if (after := _changes_in(segment.model)) != before:
+                self._describe_change(key, segment.model, after[0] - before[0])
             outcomes["precision"][own], outcomes["moment"][own] = sites.T
             half_lives[key] = segment.half_lives
         return [
@@ -185,20 +255,33 @@ class Learner:
             for block, part in zip(blocks, np.split(outcomes, np.cumsum(sizes)[:-1]), strict=True)
         ]
 
+    def _describe_change(self, key: int, model: Model, number: float) -> None:
+        """Record that many changes of a segment's model, for its status and the metrics."""
+        draft, self.has_found_change = self._draft, True
+        if number and (description := draft.description(key)) is not None:
+            total, arm, _, *means = model.last_change()
+            id = int(self._models.order.ids[int(arm)]) if arm >= 0 else -1
+            draft.described[key] = description._replace(
+                last_change=LastChange(total, id, draft.now, *means)
+            )
+            draft.head.changes += round(number)
+
     def correct(self, late: Records, displaced: Floats) -> None:
         """Take in late rewards whose decisions' contexts are no longer there."""
         draft, positions = self._draft, self._positions(late)
-        changes, exposures = (
-            late["reward"] - displaced,
-            exposures_at(self._weights, late["position"]),
-        )
+        exposures, kept = exposures_at(self._weights, late["position"]), np.ones(len(late))
         if (half_life := draft.settings.half_life) is not None:
-            changes *= np.exp2(np.minimum(late["time"] - draft.now, 0) / half_life)
+            kept = np.exp2(np.minimum(late["time"] - draft.now, 0) / half_life)
+        changes = kept * (late["reward"] - displaced)
         for key in self._models.segments.keys() & late["segment"][positions >= 0].tolist():
             own = (late["segment"] == key) & (positions >= 0)
             moved = arms_moved_by(self._models.segments[key].model, positions[own])
             model = self._to_change(key, moved).model
-            add_late_rewards(model, positions[own], changes[own], exposures[own])
+            if model.amounts is None:
+                add_late_rewards(model, positions[own], changes[own], exposures[own])
+            else:
+                amounts = late["reward"][own], displaced[own], kept[own]
+                add_late_sales(model, positions[own], *amounts, exposures[own])
 
     def _to_change(self, key: int, positions: NDArray[np.int32]) -> SegmentModel:
         """Give a segment's model, decayed to about now."""
@@ -209,6 +292,6 @@ class Learner:
         if half_life is not None and now - segment.time >= _DECAY_IGNORED * half_life:
             self._models.to_change(key, np.flatnonzero(segment.model.arm_counts()))
             half_lives = min((now - segment.time) / half_life, _MOST_HALF_LIVES)
-            learning.decay(segment.model, 2.0**-half_lives)
+            forgetting.decay(segment.model, 2.0**-half_lives)
             segment.time, segment.half_lives = now, segment.half_lives + half_lives
         return segment

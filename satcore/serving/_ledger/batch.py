@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from satcore._core.serving.queue import DECISION, REWARD
 from satcore._core.serving.worker import METRIC_EVENTS
+from satcore.contextual._features import Features
+from satcore.contextual._growth import converted, widened
 from satcore.serving._ledger.arm_lists import ArmList
 from satcore.serving._ledger.edits import Edit, WarmStart, first_part
 from satcore.serving._ledger.numbers import Ranges
@@ -63,10 +65,20 @@ class SyncBatch:
     awaited: Collection[int] = ()
     attempt: Attempt | None = None
     inputs: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    features: Features | None = None  # that encoded the inputs, unless the store's did
     arm_list: ArmList | None = None
     proposed_secret: str | None = field(default=None, repr=False)
     secrets: Sequence[str] = field(default=(), repr=False)
     repairs: Sequence[Edit] = ()
+
+    def inputs_for(self, features: Features | None, pairs: int) -> NDArray[np.float64]:
+        """Give a row of inputs for each decision, as the store's features would have encoded it."""
+        inputs = self.inputs.reshape(len(self.decisions), -1)
+        if features is None or not inputs.size:
+            return inputs
+        if self.features is None:
+            return widened(inputs, 1 + features.width + pairs, pairs)
+        return converted(inputs, self.features, features)
 
     def has_unit_rewards(self) -> bool:
         values = self.rewards["value"][self.rewards["event"] < METRIC_EVENTS]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from satcore._core.serving.tickets import key_of
 from satcore._stats.families import Floats
 from satcore.contextual._features import Features
+from satcore.contextual._growth import Stamp, converted, joined, most_widths
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import Records
 from satcore.serving._stores.protocol import NEVER
@@ -20,7 +21,8 @@ UNSYNCED = 2**32 - 1  # the revision on the tickets of a worker that has not see
 ALL_ARMS = 0  # the id of a segment's totals. A removed arm's decisions count only there.
 ITEMS = "items"  # the attribute that holds the features of a contextual policy's items
 # The attribute of a rule with costs. A row has the arm's cost, the time since which it has had
-# that, the cost that it had before, and the cost that a constructor last gave it.
+# that, the cost that it had before, and the cost that a constructor last gave it. The values of a
+# contextual policy's arms are set and kept in the same way, so they take the place of costs.
 COSTS = "costs"
 
 
@@ -44,7 +46,8 @@ class CatalogueVersion:
     """The arms in their order, each with a record. An arm that is added again gets a new id.
 
     `attributes` are what the arms carry: by name, a table with a row of numbers for each arm. A row
-    that nobody has given is NaN. ITEMS are encoded by `item_features`.
+    that nobody has given is NaN. ITEMS are encoded by `item_features`, and contexts by `features`.
+    Both can grow. `first_widths` are their widths before they did, each with the constant.
     """
 
     def __init__(
@@ -53,7 +56,9 @@ class CatalogueVersion:
         self.arms, self.records = tuple(arms), records
         self.revision, self.next_id = revision, next_id
         self.token, self.lists = rows.new_token(), Lists()
+        self.features: Features | None = None
         self.item_features: Features | None = None
+        self.first_widths: tuple[int, int] | None = None
         self.attributes: Mapping[str, Floats] = {}
         self.by_key: NDArray[np.intp] = records["key"].argsort()
         self.sorted_keys: NDArray[np.uint64] = records["key"][self.by_key]
@@ -77,6 +82,9 @@ class CatalogueVersion:
             keys, data = np.frombuffer(data[end:], "<u8"), data[:end]
             catalogue.lists = Lists(tuple(seen), keys[:last], keys[last:], made_at)
         widths = header.get("attributes", {})
+        if header.get("features") is not None:  # which came with format version 3
+            catalogue.features = Features._from_description(header["features"])
+            catalogue.first_widths = header["first_widths"] and tuple(header["first_widths"])
         if header["item_features"] is not None:
             catalogue.item_features = Features._from_description(header["item_features"])
             widths[ITEMS] = 1 + catalogue.item_features.width
@@ -106,6 +114,38 @@ class CatalogueVersion:
         """
         cost, since, before, _ = self._cost_table.T
         return np.array([np.nan_to_num(cost, nan=np.nanmax(cost, initial=0) or 1.0), since, before])
+
+    def values(self) -> Floats:
+        """Give the arms' values. An unknown one is the median of the others."""
+        values = self._cost_table[:, 0]
+        known = values[~np.isnan(values)]
+        return np.nan_to_num(values, nan=float(np.median(known)) if len(known) else 1.0)
+
+    @property
+    def stamps(self) -> tuple[Stamp, Stamp]:
+        return Stamp.of(self.features), Stamp.of(self.item_features)
+
+    def with_features(self, features: Features | None, item_features: Features | None) -> Self:
+        """Give the same revision with other features, for which its items are encoded anew."""
+        if (features, item_features) == (self.features, self.item_features):
+            return self
+        other, widths = self.with_lists(self.lists), (stamp.width for stamp in self.stamps)
+        other.features, other.item_features = features, item_features
+        other.first_widths = self.first_widths or (next(widths), next(widths))
+        if self.item_features is not None and item_features is not None:
+            items = converted(self.items, self.item_features, item_features)
+            other.attributes = {**self.attributes, ITEMS: items}
+        return other
+
+    def joined_with(self, features: Features | None, items: Features | None, pairs: int) -> Self:
+        """Give it whatever those features have that its own lack."""
+        own, own_items = self.features, self.item_features
+        if own is not None and features is not None:
+            own = joined(own, features, most_widths(own, own_items, pairs, len(self.arms))[0])
+        if own is not None and own_items is not None and items is not None:
+            most = most_widths(own, own_items, pairs, len(self.arms))[1]
+            own_items = joined(own_items, items, most)
+        return self.with_features(own, own_items)
 
     def with_costs(self, costs: Mapping[int | str, float], now: int, *, listed: bool) -> Self:
         """Give arms those costs from now on. Those of a list apply where the last list differs."""
@@ -140,8 +180,9 @@ class CatalogueVersion:
         return self
 
     def encode(self) -> bytes:
-        names = "token", "revision", "next_id", "arms"
+        names = "token", "revision", "next_id", "arms", "first_widths"
         header = {name: getattr(self, name) for name in names}
+        header["features"] = self.features and self.features._describe()
         header["item_features"] = self.item_features and self.item_features._describe()
         seen, last, brought, made_at = self.lists
         header["lists"] = seen, len(last), len(brought), made_at
@@ -186,6 +227,7 @@ class CatalogueVersion:
         records["added_in"][new], records["since"][new] = self.revision + 1, since
         following = CatalogueVersion(arms, records, self.revision + 1, self.next_id + len(new))
         following.item_features, following.lists = self.item_features, self.lists
+        following.features, following.first_widths = self.features, self.first_widths
         following.attributes = {
             name: np.where(places[:, None] < 0, np.nan, table[places])
             for name, table in self.attributes.items()

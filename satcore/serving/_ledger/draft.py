@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from satcore._core.contextual.model import Model
 from satcore._core.serving.plan import TestPlan
 from satcore._core.serving.stats import StoredStats
+from satcore.contextual._spec import ContextualSpec
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.clock import Reading, tolerance
 from satcore.serving._ledger.head import Head
@@ -39,8 +40,9 @@ class Draft:
         self.described: dict[int, Description] = {}
         self.deleted: set[int] = set()
         self.warm_starts: dict[int, list[Changes]] = {}
-        self.model_starts: dict[int, list[ModelStart]] = {}
-        self.trained_models: dict[int, tuple[NDArray[np.uint64], Model]] = {}  # with its arms' keys
+        self.model_starts: dict[int, list[list[ModelStart]]] = {}
+        # Each with its arms' keys and its features.
+        self.trained_models: dict[int, tuple[NDArray[np.uint64], Model, ContextualSpec]] = {}
         self.changed_models: dict[int, list[int]] = {}  # the ids of the rows that were written
         self.idle: set[int] = set()  # the tests to archive, unless this changes them...
         self.archived: dict[int, str] = {}  # ...and the outcomes of those that it has archived

@@ -5,7 +5,6 @@ An edit applies to the deployment as it is then, so edits on different workers a
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -15,10 +14,12 @@ from numpy.typing import NDArray
 from satcore._core.contextual.model import Model
 from satcore._core.serving.tickets import key_of
 from satcore.contextual._features import Features
-from satcore.contextual._spec import encode_items
+from satcore.contextual._growth import converted
+from satcore.contextual._spec import ContextualSpec
 from satcore.serving._columns import Layout
 from satcore.serving._ledger.catalogue import COSTS, ITEMS, CatalogueVersion
 from satcore.serving._ledger.draft import Draft
+from satcore.serving._ledger.items import with_items
 from satcore.serving._ledger.journal import Changes
 from satcore.serving._ledger.replica import Replica
 
@@ -80,7 +81,9 @@ def change_catalogue(
     draft: Draft, wanted: Sequence[int | str], features: Mapping[int | str, object], since: int
 ) -> None:
     """Give the catalogue those arms, and any control. The new ones start at the time `since`."""
-    arms, items = _with_items(draft, tuple(wanted), features)
+    draft.catalogue, items = with_items(draft.catalogue, features, draft.settings.pair_features)
+    draft.warnings += items.warnings
+    arms = items.addable(draft.catalogue, wanted, draft.warnings)
     if removed := set(draft.catalogue.arms).difference(arms):
         for control in sorted(removed & draft.controls()):
             draft.warnings.append(f"the arm {control!r} stays, since it is now a control")
@@ -88,38 +91,7 @@ def change_catalogue(
     if not arms:
         draft.warnings.append("a removal is skipped, since it would now leave no arm")
     elif arms != draft.catalogue.arms:
-        draft.catalogue = draft.catalogue.followed_by(arms, since).with_attribute(ITEMS, items)
-
-
-def _with_items(
-    draft: Draft, arms: tuple[int | str, ...], features: Mapping[int | str, object]
-) -> tuple[tuple[int | str, ...], dict[int | str, NDArray[np.float64]]]:
-    """Encode the new arms' features, and leave out the arms for which that fails."""
-    described, known, items = draft.catalogue.item_features, set(draft.catalogue.arms), {}
-    if described is None:
-        return arms, {}
-    _warn_of_changed_items(draft, described, features)
-    for arm in (arm for arm in arms if arm not in known):
-        try:
-            items[arm] = encode_items(described, [arm], features)[0]
-        except (TypeError, ValueError) as error:
-            draft.warnings.append(f"an arm is not added to the catalogue: {error}")
-    return tuple(arm for arm in arms if arm in known or arm in items), items
-
-
-def _warn_of_changed_items(
-    draft: Draft, described: Features, features: Mapping[int | str, object]
-) -> None:
-    changed = []
-    for arm, item in zip(draft.catalogue.arms, draft.catalogue.items, strict=True):
-        with suppress(TypeError, ValueError):
-            if arm in features and (encode_items(described, [arm], features) != item).any():
-                changed.append(arm)
-    if changed:
-        draft.warnings.append(
-            f"the new features of {len(changed):,} arms, such as {changed[0]!r}, are ignored: "
-            "an arm keeps its first ones unless it is removed and added again"
-        )
+        draft.catalogue = draft.catalogue.followed_by(arms, since).with_attribute(ITEMS, items.new)
 
 
 @dataclass(frozen=True)
@@ -158,7 +130,9 @@ class ChangeArms(CatalogueUpdate):
         catalogue = replica.catalogue
         is_named = not np.isin(added, catalogue.lists.brought).any()
         is_there, stays = catalogue.find(added)[1], catalogue.find(removed)[1]
-        return bool(is_named and is_there.all() and not stays.any())
+        return bool(is_named and is_there.all() and not stays.any()) and (
+            with_items(catalogue, self.features, replica.settings.pair_features)[0] is catalogue
+        )
 
 
 def merged(edits: Sequence[Edit]) -> Iterator[tuple[Edit, int]]:
@@ -200,7 +174,10 @@ def first_part(edits: Sequence[Edit], most: int, arms: int) -> int:
 
 @dataclass(frozen=True)
 class SetCosts(Edit):
-    """Gives arms their costs, or with `only_new` those that have none. It skips unknown arms."""
+    """Gives arms their costs or their values, or with `only_new` those that have none.
+
+    It skips unknown arms.
+    """
 
     costs: Mapping[int | str, float]
     only_new: bool = False
@@ -297,24 +274,32 @@ class WarmStart(SegmentEdit):
 
 @dataclass(frozen=True)
 class WarmModel(WarmStart):
-    """It also has sites for the segment's model, each with its arm's key and its input."""
+    """It also has sites for the segment's model and, with revenue, for that of the amounts.
 
-    site_keys: NDArray[np.uint64]
-    inputs: NDArray[np.float64]
-    sites: NDArray[np.float64]
+    Each of those is its sites' arms' keys, their inputs as `features` encode them, and the sites.
+    """
+
+    features: Features
+    sites: Sequence[tuple[NDArray[np.uint64], NDArray[np.float64], NDArray[np.float64]]]
 
     @property
     def size(self) -> int:
-        return super().size + len(self.sites)
+        return super().size + sum(len(keys) for keys, _, _ in self.sites)
 
     def apply(self, draft: Draft) -> None:
         segment = key_of(self.segment)
         used_before = draft.description_or_new(segment, self.segment).warm_starts
         super().apply(draft)
-        if draft.description_or_new(segment, self.segment).warm_starts != used_before:
-            records, listed = draft.catalogue.find(self.site_keys)
-            start = records["id"][listed], self.inputs[listed], self.sites[listed]
-            draft.model_starts.setdefault(segment, []).append(start)
+        if draft.description_or_new(segment, self.segment).warm_starts == used_before:
+            return
+        pairs, starts = draft.settings.pair_features, []
+        draft.catalogue = catalogue = draft.catalogue.joined_with(self.features, None, pairs)
+        assert catalogue.features is not None
+        for keys, inputs, sites in self.sites:
+            records, listed = catalogue.find(keys)
+            inputs = converted(inputs[listed], self.features, catalogue.features)
+            starts.append((records["id"][listed], inputs, sites[listed]))
+        draft.model_starts.setdefault(segment, []).append(starts)
 
 
 @dataclass(frozen=True)
@@ -334,12 +319,12 @@ class TrainedModel(TrainedStart):
     """The same for a contextual policy. The model's arms have `arm_keys`, and add to no totals."""
 
     model: Model
-    item_features: Features | None
+    spec: ContextualSpec
 
     def apply(self, draft: Draft) -> None:
-        segment = key_of(self.segment)
+        segment, catalogue = key_of(self.segment), draft.catalogue
         used_before = draft.description_or_new(segment, self.segment).warm_starts
-        if self.item_features == draft.catalogue.item_features:
+        if self.spec.places_among(catalogue.features, catalogue.item_features) is not None:
             super().apply(draft)
         if draft.description_or_new(segment, self.segment).warm_starts != used_before:
-            draft.trained_models[segment] = self.arm_keys, self.model
+            draft.trained_models[segment] = self.arm_keys, self.model, self.spec

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from satcore._state import MismatchError, StateError
+from satcore.contextual._growth import difference
 from satcore.serving._columns import Columns
 from satcore.serving._ledger import rows, version1
 from satcore.serving._ledger.catalogue import CatalogueVersion
@@ -62,13 +63,23 @@ def upgrade(store: Transaction, meta: Meta, columns: Columns, now: int) -> None:
 def stored_catalogue(store: Transaction, meta: Meta) -> CatalogueVersion:
     if meta.head is None:
         return version1.read_catalogue(store)
-    return CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
+    catalogue = CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
+    catalogue.features = catalogue.features or meta.settings.first_features
+    return catalogue
 
 
-def require_same_arm_type(own: CatalogueVersion, stored: CatalogueVersion) -> None:
+def require_alike(own: CatalogueVersion, stored: CatalogueVersion) -> None:
+    """Refuse a store whose arms are of another type, or whose features mean something else."""
     ours, theirs = own.arm_type, stored.arm_type
     if ours is not None and ours != theirs:
         raise MismatchError(f"its arms are of type {theirs}, and the policy's of type {ours}")
+    both = ("", own.features, stored.features), ("items' ", own.item_features, stored.item_features)
+    for whose, features, known in both:
+        if features and known and features != known and (found := difference(features, known)):
+            raise MismatchError(
+                f"its {whose}{found[0]} is {found[2]}, not {found[1]}: use the same, give a "
+                "feature whose meaning has changed a new name, or start afresh under another name"
+            )
 
 
 def _first_head(store: Transaction, catalogue: CatalogueVersion, now: int) -> Head:

@@ -183,6 +183,9 @@ class Ledger(Link):
         secrets = [each for each in batch.secrets if each != head.secret]
         if len(batch.decisions) or len(batch.rewards) or secrets:
             left = replace(batch, attempt=self._attempt, secrets=secrets)
+            if len(batch.inputs):
+                features, pairs = self.replica.catalogue.features, self.settings.pair_features
+                left = replace(left, inputs=batch.inputs_for(features, pairs).ravel())
             self._note_attempt(batch)
             self._appended += 1
             if not inbox.append(self.store, left, self._appended, time.now):

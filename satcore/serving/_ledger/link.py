@@ -110,7 +110,7 @@ class Link:
         seen = old.head.last if old.is_loaded else None
         new = replicas.load(self.store, seen, self._scheme.columns, self._scheme.load)
         self.settings.require_same_counting(new.settings)
-        founding.require_same_arm_type(old.catalogue, new.catalogue)
+        founding.require_alike(old.catalogue, new.catalogue)
         if new.damage:
             raise DamageError(new.damage)
         is_lost = (
@@ -151,7 +151,7 @@ class Link:
             store.frees_space = frees_space
             self.settings.require_same_counting(meta.settings)
             stored = founding.stored_catalogue(store, meta)
-            founding.require_same_arm_type(self.replica.catalogue, stored)
+            founding.require_alike(self.replica.catalogue, stored)
             founding.upgrade(store, meta, columns, self._clock.read())
         elif self._was_deleted:
             raise founding.deleted_error()

@@ -161,12 +161,13 @@ class Recorder:
     def _open(self, batches: list[SyncBatch]) -> Block:
         """Give the decisions that are new to the store, and make their segments ready."""
         parts, inputs, names = [self._batch.decisions[:0]], [], dict[int, str]()
+        features = self._draft.catalogue.features
         for batch in (each for each in batches if len(each.decisions)):
             new, dropped = deduplicate.new_decisions(
                 self._numbers, batch, self._too_old(batch), self._head.purged_entry
             )
             parts.append(batch.decisions[new])
-            inputs.append(batch.inputs.reshape(len(batch.decisions), -1)[new])
+            inputs.append(batch.inputs_for(features, self._settings.pair_features)[new])
             names.update(batch.names)
             self._receipt.dropped_decisions += dropped
         decisions = rows.joined(parts, parts[0].dtype)

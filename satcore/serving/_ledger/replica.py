@@ -113,6 +113,7 @@ class Replica:
         catalogue = self.catalogue
         if head.catalogue != catalogue.token:
             catalogue = CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
+            catalogue.features = catalogue.features or self.settings.first_features
         return News(entries, head, catalogue)
 
     def apply(
@@ -252,6 +253,7 @@ def load(
     def read_rest(reader: Transaction) -> tuple[Meta, list[bytes], CatalogueVersion]:
         meta, later, _ = _read_journal(start.head, reader)
         catalogue = CatalogueVersion.decode(*rows.require(reader, META, ["catalogue"]))
+        catalogue.features = catalogue.features or meta.settings.first_features
         if meta.head is None or catalogue.token != meta.head.catalogue:
             raise OutOfDateError
         replica.damage |= reader.damage

@@ -45,7 +45,11 @@ class RestoreCatalogue(Edit):
         lacks_some = self._has_more_slot_rewards(head) or self._is_newer(head, stored.revision)
         lacks_some |= self._has_lost_wait(head)
         lacks_some |= self._has_more_slot_views(head)
-        return not lacks_some and self._with_costs(head, stored) is stored
+        return not lacks_some and self._with_costs(head, self._joined(stored)) is stored
+
+    def _joined(self, stored: CatalogueVersion) -> CatalogueVersion:
+        own = self.copy.catalogue
+        return stored.joined_with(own.features, own.item_features, self.copy.settings.pair_features)
 
     def _with_costs(self, head: Head, stored: CatalogueVersion) -> CatalogueVersion:
         is_related = head.lineage == self.copy.head.lineage
@@ -75,12 +79,14 @@ class RestoreCatalogue(Edit):
             head.arrivals, head.closed_before_wait = own.arrivals, own.closed_before_wait
         if self._has_more_slot_views(draft.head):
             draft.head.slot_totals = self.copy.head.slot_totals
+        draft.catalogue = self._joined(draft.catalogue)
         if self._is_newer(draft.head, draft.catalogue.revision):
             self._restore_arms(draft)
         draft.catalogue = self._with_costs(draft.head, draft.catalogue)
 
     def _restore_arms(self, draft: Draft) -> None:
-        own, stored, head = self.copy.catalogue, draft.catalogue, draft.head
+        stored, head = draft.catalogue, draft.head
+        own = self.copy.catalogue.with_features(stored.features, stored.item_features)
         if head.lineage == self.copy.head.lineage:
             draft.catalogue = own
             return

@@ -1,0 +1,87 @@
+"""Encodes the features of a catalogue's items, and lets their categories grow."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satcore._stats.families import Floats
+from satcore.contextual._features import Features
+from satcore.contextual._growth import most_widths, with_item_categories
+from satcore.contextual._spec import encode_items, unknown_categories
+from satcore.serving._ledger.catalogue import ITEMS, CatalogueVersion
+
+
+class Items(NamedTuple):
+    """What became of some arms' features.
+
+    Attributes:
+        new: The rows of the arms that the catalogue lacks.
+        faults: Why other arms have none.
+        warnings: What the worker should log of the arms that the catalogue has.
+    """
+
+    new: dict[int | str, Floats]
+    faults: dict[int | str, str]
+    warnings: list[str]
+
+    def addable(
+        self, catalogue: CatalogueVersion, arms: Sequence[int | str], warnings: list[str]
+    ) -> tuple[int | str, ...]:
+        """Leave out the new arms that have no row, with a warning for each."""
+        if catalogue.item_features is None:
+            return tuple(arms)
+        known = {*catalogue.arms, *self.new}
+        for arm in (arm for arm in arms if arm not in known):
+            fault = self.faults.get(
+                arm, f"the policy has items, so the arm {arm!r} needs its features"
+            )
+            warnings.append(f"an arm is not added to the catalogue: {fault}")
+        return tuple(arm for arm in arms if arm in known)
+
+
+def with_items(
+    catalogue: CatalogueVersion, given: Mapping[int | str, object], pairs: int
+) -> tuple[CatalogueVersion, Items]:
+    """Give a catalogue the categories of these arms' features, and fill in what it lacks of them.
+
+    An arm keeps the features that it has. But one that was missing or "other" is now known.
+    """
+    items = Items({}, {}, [])
+    if not given or catalogue.features is None or (features := catalogue.item_features) is None:
+        return catalogue, items
+    if unknown := unknown_categories(features, given, given):
+        most = most_widths(catalogue.features, features, pairs, len(catalogue.arms))[1]
+        features = with_item_categories(features, unknown, catalogue.items, most)
+        catalogue = catalogue.with_features(catalogue.features, features)
+    for arm in given:
+        try:
+            items.new[arm] = encode_items(features, [arm], given)[0]
+        except (TypeError, ValueError) as error:
+            items.faults[arm] = str(error)
+    places = [place for place, arm in enumerate(catalogue.arms) if arm in items.new]
+    if not places:
+        return catalogue, items
+    arms, old = [catalogue.arms[place] for place in places], catalogue.items[places]
+    new = np.array([items.new.pop(arm) for arm in arms])
+    filled, is_ignored = _filled(features, old, new)
+    if is_ignored.any():
+        items.warnings.append(
+            f"the new features of {is_ignored.sum():,} arms, such as "
+            f"{arms[is_ignored.argmax()]!r}, are ignored: an arm keeps its first ones unless it is "
+            "removed and added again"
+        )
+    changed = np.flatnonzero((filled != old).any(axis=1)).tolist()
+    return catalogue.with_attribute(ITEMS, {arms[i]: filled[i] for i in changed}), items
+
+
+def _filled(features: Features, old: Floats, new: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """Take the features that the old rows lack from the new, and mark any other difference."""
+    filled, differs = old.copy(), np.zeros(len(old), bool)
+    for each in features._features:
+        telling, columns = list(each.columns[each.categories is not None :]), list(each.columns)
+        had, has = (np.abs(rows[:, telling]).sum(axis=1) > 1e-9 for rows in (old, new))
+        filled[np.ix_(has & ~had, columns)] = new[np.ix_(has & ~had, columns)]
+        differs |= had & has & (np.abs(old - new)[:, columns] > 1e-9).any(axis=1)
+    return filled, differs
