@@ -13,10 +13,10 @@ import numpy as np
 import satcore as sc
 from bench.common import show, verdict
 from bench.context_peers import VW_SETTINGS, NumpyLinUCB, VowpalWabbit
-from bench.context_sets import ContextSet, Floats, clicks, msweb, shuttle
+from bench.context_sets import ContextSet, Floats, clicks, many_arms, msweb, shuttle, tasks
 from bench.newsroom import on_all_cores
 
-SEEDS = range(100, 106)  # nothing was tuned on these
+SEEDS = range(100, 112)  # nothing was tuned on these
 OURS = "ContextualSatThompson"
 
 
@@ -54,7 +54,7 @@ def race(make: Callable[[int], ContextSet], seed: int) -> dict[str, float]:
         "greedy": sc.LinUCB(arms, features=features, alpha=0, prior_variance=1, seed=seed),
     }
     earned = {name: mean_reward(each, data.contexts, data, seed) for name, each in own.items()}
-    for alpha, (name, form) in product((1, 0.25), forms.items()):
+    for alpha, (name, form) in product((1, 0.25, 0.1), forms.items()):
         with_constant = np.column_stack([np.ones(len(form)), form])
         peer = NumpyLinUCB(arms, with_constant.shape[1], alpha)
         earned[f"LinUCB, alpha {alpha}, {name}"] = mean_reward(peer, with_constant, data, seed)
@@ -69,9 +69,9 @@ def the_same(data: ContextSet, _seed: int) -> ContextSet:
 
 def show_rewards() -> None:
     makers: dict[str, Callable[[int], ContextSet]] = {
-        data.name: partial(the_same, data) for data in (msweb(), shuttle()) if data is not None
+        data.name: partial(the_same, data) for data in (msweb(), shuttle(), tasks()) if data is not None
     }
-    makers["Clicks"] = clicks
+    makers |= {"Clicks": clicks, "50 arms": many_arms}
     runs = [on_all_cores(partial(race, make), SEEDS) for make in makers.values()]
     names = list(runs[0][0])
     earned = np.array([[[run[name] for run in each] for each in runs] for name in names])

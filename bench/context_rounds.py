@@ -109,14 +109,14 @@ def numpy_round(shape: Shape, seed: int) -> float:
 
 def show_shape(shape: Shape) -> None:
     settled, unsettled = (partial(sc.ContextualSatThompson, threshold=each) for each in (0, 1))
-    published = partial(sc.LinUCB, alpha=1, family="gaussian", prior_variance=1)
+    published = partial(sc.LinUCB, alpha=1, family="gaussian", prior_variance=1, detect_changes=False)
     work: dict[str, tuple[Callable[[Make, Shape, int], float], Make, float | None]] = {
         "ContextualSatThompson, settled": (satcore_round, settled, shape.settled_goal),
         "ContextualSatThompson, unsettled": (satcore_round, unsettled, shape.unsettled_goal),
         "LinUCB, the peer's own rule": (satcore_round, published, shape.unsettled_goal),
         "LinUCB, logistic": (satcore_round, sc.LinUCB, shape.unsettled_goal),
         "settled, on the portable path": (portable_round, settled, None),
-        "unsettled, on the portable path": (portable_round, unsettled, None),
+        "unsettled, on the portable path": (portable_round, unsettled, 1),
     }
     ours = {name: partial(measure, make, shape) for name, (measure, make, _) in work.items()}
     seconds = medians({**ours, NUMPY: partial(numpy_round, shape)}, REPEATS)

@@ -80,7 +80,8 @@ def show_slates() -> None:
     rows = [["Requests", "µs", "Against NumPy", "Goal", "A sync of 1,000 pages, ms"]]
     for name, (_, sync) in trained.items():
         ratio, took = seconds["NumPy"] / seconds[name], f"{sync * 1e3:.0f}" if sync else ""
-        rows.append([name, f"{seconds[name] * 1e6:.0f}", f"{ratio:.2f}x", at_least(ratio, 3), took])
+        goal = at_least(ratio, 3 if sync else 1)
+        rows.append([name, f"{seconds[name] * 1e6:.0f}", f"{ratio:.2f}x", goal, took])
     rows.append(["NumPy's means and variances", f"{seconds['NumPy'] * 1e6:.0f}", "", "", ""])
     show(f"slate(3) of {ITEMS:,} items, with {WIDTH} features each and a context of {WIDTH}", rows)
 

@@ -68,3 +68,11 @@ def tasks() -> ContextSet | None:
     contexts = centred @ np.linalg.svd(centred, full_matrices=False)[2][:32].T
     means = pd.get_dummies(pd.read_csv(path)["task"]).to_numpy(float)
     return ContextSet("tasks", np.ascontiguousarray(contexts), np.ascontiguousarray(means), 0.8)
+
+
+def many_arms(seed: int) -> ContextSet:
+    """Simulate 50 arms with 100 rows for each, whose logits are -2 + 0.5 z + x w."""
+    rng = np.random.default_rng(seed)
+    contexts, offsets = rng.normal(size=(5000, 10)), -2 + 0.5 * rng.normal(size=50)
+    logits = offsets + contexts @ rng.normal(0, 0.3, (10, 50))
+    return ContextSet("50 arms", contexts, 1 / (1 + np.exp(-logits)), 0.4)

@@ -37,13 +37,11 @@ cdef double NEW_CHANCE_BELOW = 0.1  # of the fallen arm's precision; larger arms
 cdef void watch(Model model, Arm arm, double score, double expected, double reward) noexcept nogil:
     cdef Changes* changes = model.changes
     cdef double noise = model.noise()
-    cdef Stray* own = follow(model, block_of(model, arm).watch, expected, reward, noise,
-                             model.counts[arm])
+    cdef Stray* own = follow(model, block_of(model, arm).watch, expected, reward, noise)
     if own != NULL:
         change_arm(model, arm, own[0], own == &block_of(model, arm).watch.fallen)
         return
-    cdef Stray* common = follow(model, &changes.watch, expected, reward, noise,
-                                model.tallies.observations)
+    cdef Stray* common = follow(model, &changes.watch, expected, reward, noise)
     if common != NULL:
         if is_spread(model, common[0], common == &changes.watch.fallen):
             note_change(model, NO_ARM, common[0])
@@ -56,17 +54,17 @@ cdef void watch(Model model, Arm arm, double score, double expected, double rewa
         restart_watches(model)
 
 
-cdef inline Stray* follow(Model model, Watch* watch, double expected, double reward, double noise,
-                          double count) noexcept nogil:
+cdef inline Stray* follow(Model model, Watch* watch, double expected, double reward,
+                          double noise) noexcept nogil:
     """Add a reward to both strays, and give the one that shows a change, or NULL."""
     cdef double highest = min(expected, SUREST) if model.logistic else expected
-    if extend(model, &watch.fallen, highest, reward, -1, noise, count):
+    if extend(model, &watch.fallen, highest, reward, -1, noise):
         return &watch.fallen
-    return &watch.risen if extend(model, &watch.risen, expected, reward, 1, noise, count) else NULL
+    return &watch.risen if extend(model, &watch.risen, expected, reward, 1, noise) else NULL
 
 
 cdef inline bint extend(Model model, Stray* stray, double expected, double reward, double sign,
-                        double noise, double count) noexcept nogil:
+                        double noise) noexcept nogil:
     """Add a reward to a stray in that direction, and tell whether the stray shows a change."""
     stray.count, stray.expected = stray.count + 1, stray.expected + expected
     stray.observed += reward
@@ -88,8 +86,13 @@ cdef inline bint extend(Model model, Stray* stray, double expected, double rewar
         return False
     return (
         evidence(model, stray[0], level, variance) >= CERTAINTY
-        and evidence(model, stray[0], stray.expected, variance) >= SURPRISE + log(max(count, 1.0))
+        and evidence(model, stray[0], stray.expected, variance) >= surprising(model)
     )
+
+
+cdef double surprising(Model model) noexcept nogil:
+    """The evidence that is asked for. It goes by all the observations, since any arm may stray."""
+    return SURPRISE + log(max(model.tallies.observations, 1.0))
 
 
 cdef double evidence(Model model, Stray stray, double total, double variance) noexcept nogil:
@@ -124,8 +127,8 @@ cdef inline bint follow_ranking(Model model, double score, double expected, doub
         stray[0] = Stray(0, 0, 0, 0)
         return False
     cdef double variance = 2 * max(noise * stray.expected, stray.squares)
-    return excess * excess >= CERTAINTY * variance and stray.observed * stray.observed >= (
-        (SURPRISE + log(max(model.tallies.observations, 1.0))) * variance
+    return excess * excess >= CERTAINTY * variance and (
+        stray.observed * stray.observed >= surprising(model) * variance
     )
 
 

@@ -11,12 +11,12 @@ from satcore._core.structures cimport Arm
 
 # The variances before any data, and how many well-known weights they count for.
 cdef double OFFSET_VARIANCE = 9
-cdef double ITEM_OFFSET_VARIANCE = 1
+cdef double ITEM_OFFSET_VARIANCE = 0.25
 cdef double OWN_VARIANCE = 0.1
-cdef double SHARED_VARIANCE = 0.1
+cdef double SHARED_VARIANCE = 0.3
 cdef double OFFSET_STRENGTH = 0.05
 cdef double OWN_STRENGTH = 0.01  # so weak that features which are only noise soon cost nothing
-cdef double SHARED_STRENGTH = 1
+cdef double SHARED_STRENGTH = 5
 cdef double FEATURE_STRENGTH = 50  # of all the features' variance, against one feature's own
 cdef double MEAN_STRENGTH = 10  # the arms that a mean of 0 counts for
 
@@ -60,18 +60,32 @@ cdef int kind_of(Model model, Py_ssize_t weight) noexcept nogil:
 cdef double usual_variance(Model model, int kind) noexcept nogil:
     if kind == CONSTANT:
         return OFFSET_VARIANCE if model.logistic else WIDEST
-    return SHARED_VARIANCE / (model.shape.item if kind == OF_PRODUCT else 1)
+    return SHARED_VARIANCE / (item_size(model) if kind == OF_PRODUCT else 1)
+
+
+cdef double item_size(Model model) noexcept nogil:
+    """The sum of the mean squares of an item's entries. A category counts once, however wide."""
+    cdef double size = 0, total = model.shared.gram[0]
+    cdef Py_ssize_t j
+    if not total > 1e-100:
+        return model.shape.item
+    for j in range(1, model.shape.item):
+        size += min(model.shared.gram[j * (model.shape.shared_stride + 1)] / total, 1.0)
+    return max(size, 1.0)
 
 
 cdef void start_prior(Model model) noexcept nogil:
     """Set the prior before any data. A logistic model's constant always has a wide one."""
     cdef Py_ssize_t j
     cdef double fixed = model.fixed_variance
+    cdef double usual[KINDS]
     cdef bint wide_constant = model.logistic or not fixed
     for j in range(model.shape.own):
         model.own_prior_variance[j] = fixed or OWN_VARIANCE
+    for j in range(KINDS):
+        usual[j] = usual_variance(model, j)
     for j in range(model.shape.shared):
-        model.shared_prior_variance[j] = fixed or usual_variance(model, kind_of(model, j))
+        model.shared_prior_variance[j] = fixed or usual[kind_of(model, j)]
     if model.shape.item:
         model.own_prior_variance[0] = fixed or ITEM_OFFSET_VARIANCE
         if wide_constant:
@@ -172,14 +186,12 @@ cdef void fit_shared(Model model, double total_precision) noexcept nogil:
         evidence[kind].known += share_known(
             model.shared.covariance[j * stride + j], model.shared_prior_variance[j]
         )
+    cdef double variances[KINDS]
+    for kind in range(KINDS):
+        variances[kind] = variance_from(
+            evidence[kind], usual_variance(model, kind), SHARED_STRENGTH
+        )
     for j in range(model.shape.shared):
         kind = kind_of(model, j)
         if kind != CONSTANT:
-            model.shared_prior_variance[j] = variance_from(
-                evidence[kind], usual_variance(model, kind), SHARED_STRENGTH
-            ) / sizes[j]
-
-#TUNE
-def tune(OV, OS, FS, FV, MS, ES):
-    global OWN_VARIANCE, OWN_STRENGTH, OFFSET_STRENGTH, OFFSET_VARIANCE, MEAN_STRENGTH, FEATURE_STRENGTH
-    OWN_VARIANCE, OWN_STRENGTH, OFFSET_STRENGTH, OFFSET_VARIANCE, MEAN_STRENGTH, FEATURE_STRENGTH = OV, OS, FS, FV, MS, ES
+            model.shared_prior_variance[j] = variances[kind] / sizes[j]

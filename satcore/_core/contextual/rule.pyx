@@ -10,12 +10,10 @@ from satcore._core.stream cimport draw_below, random_standard_normal
 # The satisficing rule's draws are optimistic and narrow (Vaswani, Mehrabian, Durand and Kveton
 # 2020). The largest of many draws from the posterior itself goes to too many poor arms, and narrow
 # draws alone give up on good ones. Both numbers were tuned on the suite `context_rewards`.
-cdef Draw OPTIMISTIC = Draw(1.5, 0.5), POSTERIOR = Draw(0, 1)
+cdef Draw OPTIMISTIC = Draw(1.75, 0.4), POSTERIOR = Draw(0, 1)
 # These are the room that a threshold that moves asks for, as in rules/relative.pyx.
 cdef double FEWEST_SUCCESSES = 21, GROWTH = 0.375
 
-def tune(a, b):
-    OPTIMISTIC.lift, OPTIMISTIC.spread = a, b
 
 
 cdef Rule rule_of(Model model, object terms) except *:
