@@ -61,7 +61,11 @@ def main() -> None:
     cases: dict[str, tuple[Callable[[], object], str, float]] = {
         "settled": (partial(settled.select_many, contexts), "best", 1),
         "settled, from a frame": (partial(settled.select_many, frame), "best", 1),
-        "unsettled, after 200,000 rewards": (partial(unsettled.select_many, contexts), "moments", 2),
+        "unsettled, after 200,000 rewards": (
+            partial(unsettled.select_many, contexts),
+            "moments",
+            2,
+        ),
         "unsettled, after 2,000": (partial(young.select_many, contexts), "moments", 2),
     }
     peers: dict[str, Callable[[], object]] = {
@@ -75,7 +79,9 @@ def main() -> None:
     for name, (_, peer, goal) in cases.items():
         fastest = min(each for other, each in seconds.items() if other.startswith(peer))
         ratio, times = fastest / seconds[name], (seconds[name], fastest)
-        rows.append([name, *(f"{t * 1e3:.0f}" for t in times), f"{ratio:.2f}x", at_least(ratio, goal)])
+        rows.append(
+            [name, *(f"{t * 1e3:.0f}" for t in times), f"{ratio:.2f}x", at_least(ratio, goal)]
+        )
     whole = f"{seconds['whole'] * 1e3:.0f}"
     rows.append(["NumPy's product and argmax in one call", "", whole, "", ""])
     show(f"{ROWS:,} rows of {FEATURES} features, {ARMS} arms and {usable_cores()} threads", rows)

@@ -69,7 +69,9 @@ def the_same(data: ContextSet, _seed: int) -> ContextSet:
 
 def show_rewards() -> None:
     makers: dict[str, Callable[[int], ContextSet]] = {
-        data.name: partial(the_same, data) for data in (msweb(), shuttle(), tasks()) if data is not None
+        data.name: partial(the_same, data)
+        for data in (msweb(), shuttle(), tasks())
+        if data is not None
     }
     makers |= {"Clicks": clicks, "50 arms": many_arms}
     runs = [on_all_cores(partial(race, make), SEEDS) for make in makers.values()]

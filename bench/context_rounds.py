@@ -109,7 +109,9 @@ def numpy_round(shape: Shape, seed: int) -> float:
 
 def show_shape(shape: Shape) -> None:
     settled, unsettled = (partial(sc.ContextualSatThompson, threshold=each) for each in (0, 1))
-    published = partial(sc.LinUCB, alpha=1, family="gaussian", prior_variance=1, detect_changes=False)
+    published = partial(
+        sc.LinUCB, alpha=1, family="gaussian", prior_variance=1, detect_changes=False
+    )
     work: dict[str, tuple[Callable[[Make, Shape, int], float], Make, float | None]] = {
         "ContextualSatThompson, settled": (satcore_round, settled, shape.settled_goal),
         "ContextualSatThompson, unsettled": (satcore_round, unsettled, shape.unsettled_goal),

@@ -83,7 +83,9 @@ def show_revenue() -> None:
             mean = f"{earned.mean():.2f}"
             mean = mean if mode == "gaussian" else verdict(f"{mean} of 2.3", earned.mean() >= 2.3)
             alike = sum(a[1] == b[1] for a, b in zip(own, cents, strict=True))
-            rows.append([mode, f"{threshold:g}", mean, f"{earned.min():.2f}", f"{alike} of {len(own)}"])
+            rows.append(
+                [mode, f"{threshold:g}", mean, f"{earned.min():.2f}", f"{alike} of {len(own)}"]
+            )
     rows += [["the oracle", "", f"{oracle:.2f}", "", ""]]
     rows += [["the five dearest", "", f"{dearest:.2f}", "", ""]]
     show("Revenue over 20,000 pages of five slots, from 2,000 items", rows)
@@ -120,7 +122,9 @@ def steady_reward(data: ContextSet, detects: bool) -> float:
     policy = sc.ContextualSatThompson(
         data.means.shape[1], data.threshold, features=features, detect_changes=detects
     )
-    race = sc.Evaluator(sc.ContextualBandit(data.contexts, data.means), len(data.means), 60, seed=100)
+    race = sc.Evaluator(
+        sc.ContextualBandit(data.contexts, data.means), len(data.means), 60, seed=100
+    )
     regret = race.run({"policy": policy})["policy"].regret[:, -1].mean()
     return float(data.means.max(axis=1).mean() - regret / len(data.means))
 
@@ -221,7 +225,9 @@ def show_categories() -> None:
     show("The click rate of the 30,000 views after two categories arrive", rows)
 
 
-def embedded_shop(vectors: Floats, size: int, rate: float, seed: int) -> tuple[Floats, Floats, Floats]:
+def embedded_shop(
+    vectors: Floats, size: int, rate: float, seed: int
+) -> tuple[Floats, Floats, Floats]:
     """Give 5,000 users and some items that are spread like the vectors, and their click rates.
 
     The scores have rank 8 in the leading 30 directions, and a deviation of 0.7.
@@ -239,7 +245,10 @@ def way_to_the_oracle(size: int, rate: float, seed: int) -> tuple[float, float]:
     """Give the share of the way from the best fixed item: over all 200,000 decisions, and after."""
     vectors = embeddings()
     assert vectors is not None
-    (users, items, means), rng = embedded_shop(vectors, size, rate, seed), np.random.default_rng(seed)
+    (users, items, means), rng = (
+        embedded_shop(vectors, size, rate, seed),
+        np.random.default_rng(seed),
+    )
     fixed, oracle = means.mean(axis=0).max(), means.max(axis=1).mean()
     policy = sc.ContextualSatThompson(
         size,

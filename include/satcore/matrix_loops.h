@@ -4,12 +4,16 @@ SAT_LOOP double SAT(dot)(const double *a, const double *b, ptrdiff_t size) {
     V even = SAT(splat4)(0), odd = even;
     ptrdiff_t i = 0;
     if (size >= 64) { /* more sums at once, since each must wait for its last addition */
-        V sums[4];
-        for (int k = 0; k < 4; k++) sums[k] = even;
-        for (; i + 16 <= size; i += 16)
-            for (int k = 0; k < 4; k++)
-                sums[k] = SAT(add_product4)(sums[k], SAT(load4)(a + i + 4 * k), SAT(load4)(b + i + 4 * k));
-        even = SAT(add4)(sums[0], sums[2]), odd = SAT(add4)(sums[1], sums[3]);
+        enum { COUNT = 24 / SAT_WIDTH };
+        W sums[COUNT];
+        double lanes[24];
+        for (int k = 0; k < COUNT; k++) sums[k] = SAT(splat)(0);
+        for (; i + 24 <= size; i += 24)
+            for (int k = 0; k < COUNT; k++)
+                sums[k] = SAT(add_product)(sums[k], SAT(load)(a + i + k * SAT_WIDTH), SAT(load)(b + i + k * SAT_WIDTH));
+        for (int k = 0; k < COUNT; k++) SAT(store)(lanes + k * SAT_WIDTH, sums[k]);
+        for (int k = 0; k < 24; k += 8)
+            even = SAT(add4)(even, SAT(load4)(lanes + k)), odd = SAT(add4)(odd, SAT(load4)(lanes + k + 4));
     }
     for (; i + 8 <= size; i += 8) {
         even = SAT(add_product4)(even, SAT(load4)(a + i), SAT(load4)(b + i));

@@ -90,10 +90,10 @@ class Table:
             return None
         if self._array is not None:
             part = self._array[start:end]
-            return np.require(part.toarray() if is_sparse(part) else part, np.float64, ["C", "A"])
+            return np.require(part.toarray() if is_sparse(part) else part, np.float64, ["A"])
         if any(column.dtype == object for column in self._columns):
             return None
-        return np.stack([column[start:end] for column in self._columns]).T.copy()
+        return np.stack([column[start:end] for column in self._columns]).T
 
     def choose(self, batch: Batch) -> None:
         size = min(batch.rows_at_once, 1 + _MOST_ENTRIES // self._encoder.width)

@@ -122,7 +122,7 @@ cdef class Batch:
             PyList_SET_ITEM(found, row, arm)
         return found
 
-    def choose(self, Py_ssize_t first, const double[:, ::1] rows not None, Encoder encoder):
+    def choose(self, Py_ssize_t first, const double[:, :] rows not None, Encoder encoder):
         """Choose for the rows from `first` on, without the GIL.
 
         They are encoded already, unless an encoder of plain numbers is given. If that meets a row
@@ -143,17 +143,22 @@ cdef class Batch:
         room.contexts = room.variances + BLOCK * by_arm
         room.scaled = room.contexts + BLOCK * self.stride
         room.twos = room.scaled + BLOCK * self.stride
-        cdef Py_ssize_t block
+        cdef Py_ssize_t block, j
+        cdef const double* given
         cdef bint is_plain = True
         with nogil:
             while done < size and is_plain:
                 block = min(<Py_ssize_t>BLOCK, size - done)
                 for row in range(block):
+                    given = &rows[done + row, 0]
+                    if rows.strides[1] != sizeof(double):  # as the columns of a frame are
+                        for j in range(rows.shape[1]):
+                            room.scaled[j] = rows[done + row, j]
+                        given = room.scaled
                     if encoder is None:
-                        memcpy(room.contexts + row * self.stride, &rows[done + row, 0], 8 * width)
+                        memcpy(room.contexts + row * self.stride, given, 8 * width)
                     else:
-                        is_plain &= encoder.encode_numbers(&rows[done + row, 0],
-                                                           room.contexts + row * self.stride)
+                        is_plain &= encoder.encode_numbers(given, room.contexts + row * self.stride)
                 if is_plain:
                     self.choose_block(scores, room, first + done, block)
                 done += BLOCK

@@ -10,12 +10,7 @@ from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from satcore._core.contextual.algebra cimport multiply
-from satcore._core.contextual.model cimport (
-    FEWEST_SHARED_TO_ESTIMATE,
-    MOST_WAITING,
-    Held,
-    held_vector,
-)
+from satcore._core.contextual.model cimport MOST_WAITING, Held, held_vector, is_large
 from satcore._core.contextual.products cimport (
     Products,
     add_product,
@@ -30,6 +25,7 @@ cdef double MOST_NARROWING = 0.25
 # The mean follows after this many rows, or sooner if they may move a score this far.
 cdef double MOST_PULLING = 32
 cdef double MOST_TRAVEL = 0.5
+cdef double LEEWAY = 4  # the factor on all four for a large model
 
 # An estimate of a variance is checked at every so many rows, and each check fades the earlier ones.
 # It is used while its mean error is within a sum of two parts: a fixed one, which misjudges a rate
@@ -72,7 +68,7 @@ cdef double held_variance(Model model, const double* features, double* room) noe
     """
     cdef Held* held = model.held
     cdef Py_ssize_t j, stride = model.shape.shared_stride
-    if stride < FEWEST_SHARED_TO_ESTIMATE:
+    if not is_large(model):
         return max(vectors.quadratic(model.shared.covariance, stride, features), 0.0)
     for j in range(stride):
         room[j] = features[j] * features[j]
@@ -90,13 +86,17 @@ cdef double held_variance(Model model, const double* features, double* room) noe
     return exact
 
 
+cdef inline double leeway(Model model) noexcept nogil:
+    return LEEWAY if is_large(model) else 1
+
+
 cdef bint is_stale(Model model) noexcept nogil:
-    return model.held.narrowing > MOST_NARROWING
+    return model.held.narrowing > MOST_NARROWING * leeway(model)
 
 
 cdef bint can_hold(Model model, double variance, double precision) noexcept nogil:
     """Tell whether the covariance may ignore a row, given the variance that it gives its score."""
-    return precision * variance <= SHARPEST_ROW and not is_stale(model)
+    return precision * variance <= SHARPEST_ROW * leeway(model) and not is_stale(model)
 
 
 cdef void hold_row(Model model, const double* features, double variance, double precision,
@@ -116,7 +116,7 @@ cdef void hold_row(Model model, const double* features, double variance, double 
     vectors.add_scaled(pull, surprise, features, stride)
     held.travel += fabs(surprise) * variance
     held.pulling += 1
-    if held.pulling >= MOST_PULLING or held.travel > MOST_TRAVEL:
+    if held.pulling >= MOST_PULLING * leeway(model) or held.travel > MOST_TRAVEL * leeway(model):
         multiply(step, model.shared.covariance, pull, stride)
         vectors.add_scaled(model.shared.mean, 1, step, stride)
         held.step_size, held.travel, held.pulling = vectors.dot(step, pull, stride), 0, 0

@@ -28,10 +28,10 @@ from satcore._core.contextual.held cimport (
 )
 from satcore._core.contextual.likelihood cimport linear_site, logistic_site
 from satcore._core.contextual.model cimport (
-    FEWEST_SHARED_TO_ESTIMATE,
     Block,
     Shape,
     block_of,
+    is_large,
     require_arm,
     scaled,
 )
@@ -124,10 +124,12 @@ cdef void expect_everywhere(Model model, double amount) noexcept nogil:
 
 
 cdef inline bint is_refit_due(Model model) noexcept nogil:
-    """Solving many shared weights is slow, so it also waits for a quarter as many rewards."""
-    cdef double count = model.tallies.observations
+    """Solving many shared weights is slow, so a large model waits for more rewards."""
+    cdef double count = model.tallies.observations, least = 10
+    if is_large(model):
+        least = max(least, 2 * GROWTH * count, min(count / 2, <double>model.shape.shared))
     return model.tallies.since_refit >= min(
-        max(GROWTH * count, min(count / 2, model.shape.shared / 4.0), 10.0),
+        max(GROWTH * count, least),
         max(MOST_UPDATES, 20.0 * (model.size * model.shape.own + model.shape.shared)),
     )
 
@@ -135,8 +137,8 @@ cdef inline bint is_refit_due(Model model) noexcept nogil:
 cdef double shortest_run(Model model) noexcept nogil:
     """About the number of updates by rank one that take as long as solving the model does."""
     cdef double tried = max(min(<double>model.size, model.tallies.observations), 0.0)
-    cdef double each = 0.03 if model.shape.item else 0.2 * model.shape.own
-    return 16 + model.shape.shared / 8.0 + tried * each
+    cdef double each = 0.015 if model.shape.item else 0.2 * model.shape.own
+    return 16 + model.shape.shared / 10.0 + tried * each
 
 
 cdef inline Site site_of(Model model, Row row, double mean, double variance,
@@ -195,7 +197,7 @@ cdef Site update(Model model, Row row) noexcept nogil:
     elif model.detects_changes and row.is_watched:
         watch(model, arm, mean, expected, row.reward)
     if model.unsolved_from == NO_ARM and is_refit_due(model):
-        if shape.held and model.held.rows and shape.shared_stride < FEWEST_SHARED_TO_ESTIMATE:
+        if shape.held and model.held.rows and not is_large(model):
             model.unsolved_from, model.refits_when_solved = 0, True
         else:
             refit(model)

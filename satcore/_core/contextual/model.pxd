@@ -8,8 +8,8 @@ cdef enum:
     MOST_WEIGHTS = 2048
     INPUT_ROOM = MOST_WEIGHTS + 8  # with the zeros that follow an input
     FEWEST_SHARED_TO_HOLD = 48  # with fewer shared weights, an update of rank one is about as fast
-    FEWEST_SHARED_TO_ESTIMATE = 200  # with fewer, exact variances and a second solving are cheap
-    MOST_WAITING = 128  # of the sites that have yet to enter the shared sums
+    MANY_SHARED = 200  # from here on, a model gives up some exactness between solvings for speed
+    MOST_WAITING = 512  # of the sites that have yet to enter the shared sums
 
 
 # The sizes of a model. An *input* is the constant 1, the encoded context, and the pair features.
@@ -160,6 +160,10 @@ cdef inline Block block_of(Model model, Arm arm) noexcept nogil:
     block.cross = block.own.gram + stride * stride
     block.watch = <Watch*>(block.cross + model.shape.own * model.shape.link_stride)
     return block
+
+
+cdef inline bint is_large(Model model) noexcept nogil:
+    return model.shape.shared >= MANY_SHARED
 
 
 cdef inline double* held_vector(Model model, Py_ssize_t number) noexcept nogil:

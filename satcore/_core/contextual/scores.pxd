@@ -2,6 +2,10 @@ from satcore._core.contextual.model cimport Model
 from satcore._core.structures cimport Arm
 
 
+cdef enum:
+    KEPT_CDFS = 12
+
+
 cdef double DROPPED  # the mean of a candidate that is out of the running, and of the padding
 
 
@@ -36,6 +40,7 @@ cdef class Scores:
     cdef double ruled_out  # the chance of the places dropped since a draw's were listed, or 1
 
     cdef double* spare  # six arrays of `capacity` numbers, for any step
+    cdef double* cdfs   # KEPT_CDFS such arrays, for chances.pyx
     cdef double* tiles
     cdef double* forms
     cdef double* context_room

@@ -69,13 +69,14 @@ cdef class Scores:
             return 0
         cdef Py_ssize_t capacity = max(rounded_up(size + size // 8, TILE), self.capacity, TILE)
         width, item = max(rounded_up(width, 4), self.width), max(item, self.item)
-        cdef double* memory = allocate(capacity * (11 + item) + width * (2 * item + 4))
+        cdef double* memory = allocate(capacity * (11 + KEPT_CDFS + item) + width * (2 * item + 4))
         deallocate(self.means)
         self.capacity, self.width, self.item = capacity, width, item
         self.means, self.deviations, self.chances = memory, memory + capacity, memory + 2 * capacity
         self.places = <Arm*>(memory + 3 * capacity)
         self.pair_rows, self.spare = self.places + capacity, memory + 4 * capacity
-        self.slopes, self.tiles = memory + 10 * capacity, memory + 11 * capacity
+        self.slopes, self.cdfs = memory + 10 * capacity, memory + 11 * capacity
+        self.tiles = self.cdfs + KEPT_CDFS * capacity
         self.context_room = self.tiles + item * capacity
         self.forms = self.context_room + width
         return 0
