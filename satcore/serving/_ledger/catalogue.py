@@ -149,6 +149,8 @@ class CatalogueVersion:
 
     def with_costs(self, costs: Mapping[int | str, float], now: int, *, listed: bool) -> Self:
         """Give arms those costs from now on. Those of a list apply where the last list differs."""
+        if not costs:
+            return self
         changed, table = {}, self._cost_table.tolist()
         for arm, (old, since, before, last) in zip(self.arms, table, strict=True):
             if (cost := costs.get(arm)) is not None and cost != (last if listed else old):
