@@ -73,10 +73,16 @@ static int sat_usable_paths(void) {
 #define SAT_LOOP static SAT_TARGET("avx2")
 #include "satcore/vector_loops.h"
 
+/* Clang 18 to 21 have the 512-bit registers as a feature of their own. */
+#if defined(__clang__) && !defined(__apple_build_version__) && __clang_major__ >= 18 && __clang_major__ <= 21
+#define SAT_WIDEST "avx512f,evex512"
+#else
+#define SAT_WIDEST "avx512f"
+#endif
 #define SAT_PATH SAT_AVX512
 #define SAT(name) sat_avx512_##name
-#define SAT_LANE SAT_HOT SAT_TARGET("avx512f")
-#define SAT_LOOP static SAT_TARGET("avx512f")
+#define SAT_LANE SAT_HOT SAT_TARGET(SAT_WIDEST)
+#define SAT_LOOP static SAT_TARGET(SAT_WIDEST)
 #include "satcore/vector_loops.h"
 
 static const sat_path sat_paths[] = {
