@@ -48,7 +48,7 @@ class Arm(NamedTuple):
     bar: tuple[int, int, int] | None
     chance_best: str | None
     lift: tuple[str, str]  # over a test's control, with its interval
-    more: list[str]  # its cells for any costs and limits
+    more: list[str]  # its cells for any values, costs and limits
 
 
 class Section(NamedTuple):
@@ -91,6 +91,7 @@ def report(
     environment.filters["text"] = lambda value: printable(str(value))
     environment.filters |= {
         "reward": partial(reward_text, is_rate=settings.family.is_rate),
+        "earned": partial(reward_text, is_rate=settings.family.is_rate and not settings.has_values),
         "interval": lambda ends: interval_text(*ends, is_rate=settings.family.is_rate),
         "share": lambda share: "" if math.isnan(share) else share_text(share),
         "lift": percent,
@@ -106,6 +107,7 @@ def report(
         slots=slots.rows(),
         position_weights=settings.position_weights,
         estimates=estimates,
+        has_values=settings.has_values,
         has_pairs=bool(settings.model and settings.model["pair_features"]),
         sections=[_section(deployment, *each) for each in zip(segments, histories, strict=True)],
     )
@@ -116,13 +118,16 @@ def report(
 def _section(deployment: Deployment, segment: Segment, history: History | None) -> Section:
     replica, status = deployment._replica, segment.status
     places = busiest_first(status, segment.leader)[:_MOST_ARMS].tolist()
-    arms, more = _arms(segment, places), list(arm_columns(status))
+    arms, more = _arms(segment, places), list(arm_columns(status, segment.values))
     if history is None:
         return Section(segment, arms, more, None, None)
     stats, now = replica.segments[segment.key], deployment._time
     periods = history.up_to(replica.settings, stats, now, replica.head.closed_by(now))
     ids, rule = segment.arm_ids[places].tolist(), status.threshold_rule
-    level = rule * status.served_weight if isinstance(rule, float) else None
+    # The chart has no threshold if there are values, since it is then in another unit.
+    level = None
+    if isinstance(rule, float) and segment.values is None:
+        level = rule * status.served_weight
     start, end = (utc_text(time / 1e6)[:16] for time in (history.start, periods[-1].end))
     charts = _charts.draw(
         history.start, periods, ids, level, is_rate=replica.settings.family.is_rate
@@ -133,6 +138,7 @@ def _section(deployment: Deployment, segment: Segment, history: History | None) 
 def _arms(segment: Segment, places: list[int]) -> list[Arm]:
     """A test's means and intervals are those of its verdict, which allows for rates that fade."""
     status, verdict, arms = segment.status, segment.verdict, []
+    columns = arm_columns(status, segment.values)
     for i in places:
         name, count, chance = str(status.arms[i]), float(status.counts[i]), None
         lift = "", ""
@@ -143,7 +149,7 @@ def _arms(segment: Segment, places: list[int]) -> list[Arm]:
             interval = verdict.intervals[name]
             if verdict.leader is not None and name in verdict.comparisons:
                 lift = lift_texts(verdict.comparisons[name])
-        more = [cell(i) for cell in arm_columns(status).values()]
+        more = [cell(i) for cell in columns.values()]
         share = float(status.shares[i])
         arms.append(Arm(name, share, count, mean, interval, None, chance, lift, more))
     tried = [arm for arm in arms if not math.isnan(arm.mean)]

@@ -1,7 +1,7 @@
 """A deployment's segments or tests, as `satcore status` and `satcore report` list them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,9 @@ class Segment(NamedTuple):
 
     Its status leaves out most of the arms that it has never shown, so that many segments of a large
     catalogue fit in memory. `arm_ids` are those of the status's arms, and `size` counts all arms.
+    `values` are the arms', if the policy has any. `all_changed` tells a last change of all the arms
+    from one of an arm that is gone, since the status names no arm for either. `watched` names
+    the figure whose changes are found.
     """
 
     key: int
@@ -38,6 +41,9 @@ class Segment(NamedTuple):
     arm_ids: NDArray[np.uint32]
     size: int
     ignores_missing: bool
+    values: Mapping[int | str, float] | None
+    all_changed: bool
+    watched: str
 
     @property
     def closed(self) -> float:
@@ -109,8 +115,9 @@ class Segment(NamedTuple):
             yield printable(f"Test {self.name!r}: ") + " ".join(said)
         else:
             title = _TITLES.get(self.name, f"Segment {self.name!r}")
+            unit = "" if self.values is None else " for the mean reward times the value"
             state = (
-                f"{status.state} at threshold {_threshold(status, self.lower_is_better)}; "
+                f"{status.state} at threshold {_threshold(status, self.lower_is_better)}{unit}; "
                 if status.state
                 else ""
             )
@@ -124,10 +131,12 @@ class Segment(NamedTuple):
             yield from map(printable, _costs(status))
         yield from map(printable, _limits(status))
         if (change := status.last_change) is not None:
-            arm = "an arm that is gone" if change.arm is None else repr(change.arm)
+            unnamed = "all the arms together" if self.all_changed else "an arm that is gone"
+            arm = unnamed if change.arm is None else repr(change.arm)
             yield printable(
-                f"Change {change.number:,} was found at {utc_text(change.at)}: the mean of {arm} "
-                f"went from {number_text(change.before)} to about {number_text(change.after)}."
+                f"Change {change.number:,} was found at {utc_text(change.at)}: {self.watched} "
+                f"of {arm} went from {number_text(change.before)} to about "
+                f"{number_text(change.after)}."
             )
 
 
@@ -142,6 +151,11 @@ def segments_of(
         raise ValueError(f"the deployment {deployment.name!r} has no segment {min(unknown)!r}")
     replica, found = deployment._replica, []
     lower_is_better = replica.settings.reward.lower_is_better
+    settings, values = replica.settings, None
+    has_sales = settings.has_models and settings.family.has_amounts
+    watched = "the chance of a sale" if has_sales else "the mean"
+    if replica.settings.has_values:
+        values = dict(zip(replica.catalogue.arms, replica.catalogue.values().tolist(), strict=True))
     names = {key: stats.name for key, stats in replica.segments.items()}
     for key, name in sorted(names.items(), key=lambda pair: (pair[1] is None, pair[1] or "")):
         if not wanted or name in wanted:
@@ -149,9 +163,13 @@ def segments_of(
             status, size = deployment._status(stats), len(stats.arms) + stats.left_out
             is_test = replica.settings.kind == "tests" and name is not None
             verdict = deployment.verdict(name or "") if is_test else None
-            concern = concern_of(status, verdict, deployment._time / 1e6, lower_is_better)
+            now, last = deployment._time / 1e6, replica.segments[key].last_change
+            concern = concern_of(status, verdict, now, lower_is_better, values is not None)
+            all_changed = replica.settings.has_models and last is not None and last.arm < 0
             rest = lower_is_better, stats.arm_ids, size, replica.settings.missing == "ignore"
-            found.append(Segment(key, name, status, verdict, concern, *rest))
+            found.append(
+                Segment(key, name, status, verdict, concern, *rest, values, all_changed, watched)
+            )
     return found
 
 
@@ -169,13 +187,19 @@ def busiest_first(status: SegmentStatus[int | str], leader: int | str | None) ->
     return np.lexsort((-status.shares, np.array([arm != leader for arm in status.arms])))
 
 
-def arm_columns(status: SegmentStatus[int | str]) -> dict[str, Callable[[int], str]]:
-    """Give the titles of the columns for any costs and limits, each with its cell at a place."""
+def arm_columns(
+    status: SegmentStatus[int | str], values: Mapping[int | str, float] | None
+) -> dict[str, Callable[[int], str]]:
+    """Give the titles of the columns for any values, costs and limits, each with its cells."""
 
-    def cell(values: NDArray[np.float64], form: str = "") -> Callable[[int], str]:
-        return lambda place: _cell(values[place], form) if form else number_text(values[place])
+    def cell(numbers: NDArray[np.float64], form: str = "") -> Callable[[int], str]:
+        return lambda place: _cell(numbers[place], form) if form else number_text(numbers[place])
 
-    columns = {}
+    columns: dict[str, Callable[[int], str]] = {}
+    if values is not None:
+        own = np.array([values[arm] for arm in status.arms])
+        columns["Value"] = lambda place: number_text(own[place], 6)
+        columns["Mean times value"] = cell(np.where(status.counts >= 1, status.means * own, np.nan))
     if status.costs is not None and status.mix is not None:
         columns = {"Cost": cell(status.costs), "Planned": cell(status.mix, ".1%")}
     for name, limit in status.limits.items():

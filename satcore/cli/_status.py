@@ -160,7 +160,7 @@ def _json_arms(status: SegmentStatus[int | str], labels: list[str]) -> Iterator[
 
 def _document(segment: Segment, status: SegmentStatus[int | str]) -> dict[str, object]:
     """Describe a segment, with an empty list in the place of its arms."""
-    verdict, rule = segment.verdict, status.threshold_rule
+    verdict, rule, values = segment.verdict, status.threshold_rule, segment.values
     return {
         "segment": segment.name,
         "attention": segment.concern,
@@ -178,6 +178,7 @@ def _document(segment: Segment, status: SegmentStatus[int | str]) -> dict[str, o
         "recent_interval": list(status.recent_interval),
         "last_change": status.last_change and asdict(status.last_change),
         **_promises(status),
+        **({} if values is None else {"values": [values[arm] for arm in status.arms]}),
         "arms": [],
         **({} if verdict is None else {"verdict": _verdict_output.document(verdict)}),
     }
@@ -205,7 +206,7 @@ def _arm_table(status: SegmentStatus[int | str], segment: Segment, top: int) -> 
     """Tabulate a segment's first `top` arms. Those that the status leaves out have no traffic."""
     size = segment.size
     shown, rest = np.split(busiest_first(status, segment.leader), [top or size])
-    columns = arm_columns(status)
+    columns = arm_columns(status, segment.values)
     rows = [["Arm", "Share", "Count", "Mean", "95% interval", *columns]]
     for i in shown:
         figures = [number_text(status.means[i], 4), interval_text(status.lower[i], status.upper[i])]

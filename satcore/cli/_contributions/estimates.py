@@ -4,7 +4,7 @@ The arms are chosen by the model's own weights. But they are valued without the 
 can explain, or else noise would always seem to gain something.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 
 from satcore._core.contextual.model import Model
 from satcore._stats.families import Floats
-from satcore.cli._contributions.chance import Chance
+from satcore.cli._contributions.scores import Draws, Scores
 from satcore.cli._contributions.stored import Feature
 from satcore.cli._contributions.traffic import moments_of, sample_contexts
-from satcore.cli._contributions.weights import busiest_arms, weights_of
+from satcore.cli._contributions.weights import busiest_arms, common_part, weights_of
 
 _MOST_FEATURES = 12  # that are listed
 _CONTEXTS = 4000
 _MOST_NUMBERS = 1 << 21  # in the contexts
 _FARTHEST = 30  # of a score, so that its exponential is finite
+_FEWEST_SALES = 10  # from which the features' effects on a sale's size are looked for
 
 
 class Contribution(NamedTuple):
@@ -44,6 +45,8 @@ class Contribution(NamedTuple):
 class Estimates(NamedTuple):
     """What a model says of its segment. Rewards are for each view, as the mean served is.
 
+    If the arms have values, each reward is multiplied by its arm's, here and in a `Contribution`.
+
     Attributes:
         features: The largest contributions, in order.
         unlisted: The number of the other features.
@@ -63,16 +66,11 @@ class Estimates(NamedTuple):
     slots: int
 
 
-def predicted_rewards(model: Model, scores: Floats, arms: NDArray[np.int32]) -> Floats:
-    """Turn scores into mean rewards in the first slot. `arms` has each one's place in the model."""
-    return 1 / (1 + np.exp(-scores.clip(-_FARTHEST, _FARTHEST))) if model.logistic else scores
-
-
 class Estimator:
     """It takes a solved model that has learned something, and always gives the same estimates.
 
     `worths` are the slots'. `noisiness` is for `Chance`, with an entry for each of the model's
-    arms, and `with_removed` is for `moments_of`.
+    arms; with revenue it is that of the sales' sizes. `with_removed` is for `moments_of`.
     """
 
     def __init__(
@@ -85,54 +83,65 @@ class Estimator:
         with_removed: float,
     ) -> None:
         rng, arms = np.random.default_rng(0), busiest_arms(model, len(worths))
-        self._model, self._arms, self._context, self._item = model, arms, context, item
+        self._model, self._context, self._item = model, context, item
         self._worths, counts = worths[: len(arms)], model.arm_counts()[arms]
         self._shares = counts / counts.sum()
-        self._weights = weights = weights_of(model, arms, rng)
-        self._moments = moments = moments_of(model, arms, with_removed)
+        weights, moments = weights_of(model, arms, rng), moments_of(model, arms, with_removed)
         size = min(_CONTEXTS, _MOST_NUMBERS // model.shape["context"])
-        self._contexts = sample_contexts(model, moments, context, size, rng)
-        self._gaps = self._contexts - moments.mean
+        contexts = sample_contexts(model, moments, context, size, rng)
         self._size = len(context) + len(item) + model.shape["pair"]
-        self._chance = Chance(weights, moments, self._shares, noisiness[arms], self._size)
-        self._effects = [self._chance.of_context(each.columns) for each in context]
-        self._slopes = self._trusted_slopes()
-        level = weights.pairs[0] @ moments.pair_mean
-        self._served = self._contexts @ weights.served.T + level
-        self._scores = self._gaps @ self._slopes.T + weights.by_arm[0] @ moments.mean + level
-        self._rewards = predicted_rewards(model, self._scores, arms)
-        self._best = self._best_arms(self._served)
+        self._values = model.arm_values()[arms] if model.has_values else np.ones(len(arms))
+        amounts, tests = model.amounts, self._size * (1 if model.amounts is None else 2)
+        own = noisiness if amounts is None else np.ones(model.size)
+        # The first part is the model itself, and any second one is that of the sales' sizes.
+        self._parts = [Scores(model, arms, weights, moments, contexts, context, own, tests)]
+        if amounts is not None and amounts.arm_counts()[arms].sum() >= _FEWEST_SALES:
+            fitted = weights_of(amounts, arms, rng), moments_of(amounts, arms, with_removed)
+            contexts = _rescaled(contexts, model, amounts)
+            self._parts.append(Scores(amounts, arms, *fitted, contexts, context, noisiness, tests))
+        elif amounts is not None:
+            sales, _, squares, _ = common_part(amounts, "tallies")
+            self._values *= np.sqrt(squares / max(sales, 1))  # a typical sale's size
+        self._rewards = self._predicted([each.trusted for each in self._parts], self._values)
+        self._best = self._best_arms([each.served for each in self._parts])
         self._traffic = self._shares_of_contexts()
-        # Each context is given an arm, and a second context from which to borrow a feature.
-        self._shown = rng.choice(len(arms), size, p=self._shares)
-        self._others = rng.choice(size, size, p=self._traffic)
-        self._normal = rng.standard_normal(size)
+        shown = rng.choice(len(arms), size, p=self._shares)
+        others = rng.choice(size, size, p=self._traffic)
+        self._draws = Draws(shown, others, rng.standard_normal(size))
 
     def estimates(self) -> Estimates:
         personal = self._value(self._best)
         means = np.sort(self._traffic @ self._rewards)[::-1]
         fixed = float(means[: len(self._worths)] @ self._worths)
-        gains = "by arm" in self._effects and personal - fixed > 1e-9 * abs(fixed)
-        found = [*self._of_context(), *self._of_items(), *self._of_pairs()]
+        deciding = [i for i in range(len(self._context)) if self._may_decide(i)]
+        gains = bool(deciding) and personal - fixed > 1e-9 * abs(fixed)
+        found = self._contributions()
         order = sorted(range(len(found)), key=lambda i: -found[i].spread)[:_MOST_FEATURES]
-        for i in order:
-            if i < len(self._context) and self._effects[i] == "by arm":
-                found[i] = self._with_choices(found[i], self._context[i].columns, personal)
-        listed, sizes = [found[i] for i in order], (len(self._arms), len(self._worths))
+        for i in set(order).intersection(deciding):
+            found[i] = self._with_choices(found[i], i, personal)
+        listed, sizes = [found[i] for i in order], (len(self._shares), len(self._worths))
         return Estimates(listed, self._size - len(listed), personal, fixed, gains, *sizes)
 
-    def _trusted_slopes(self) -> Floats:
-        """Give the arms' weights for the context, less what chance can explain."""
-        estimated, slopes = self._weights.by_arm[0], np.zeros_like(self._weights.served)
-        for each, effect in zip(self._context, self._effects, strict=True):
-            if effect != "none":
-                own = estimated[:, each.columns]
-                slopes[:, each.columns] = own if effect == "by arm" else self._shares @ own
-        return slopes
+    def _may_decide(self, place: int) -> bool:
+        """Tell whether a context's feature can change the order of the arms.
 
-    def _best_arms(self, scores: Floats) -> NDArray[np.intp]:
+        With values or revenue, even one that moves all scores alike can: a likely sale's chance
+        has less room to grow than an unlikely one's.
+        """
+        effects = {each.effects[place] for each in self._parts}
+        is_weighed = self._model.logistic and (self._model.has_values or len(self._parts) > 1)
+        return "by arm" in effects or (is_weighed and "common" in effects)
+
+    def _predicted(self, scores: Sequence[Floats], values: Floats) -> Floats:
+        """Turn each part's scores into mean rewards in the first slot, times the arms' values."""
+        means, *sizes = scores
+        if self._model.logistic:
+            means = 1 / (1 + np.exp(-means.clip(-_FARTHEST, _FARTHEST)))
+        return means * values * (sizes[0].clip(min=0) if sizes else 1)
+
+    def _best_arms(self, scores: Sequence[Floats]) -> NDArray[np.intp]:
         """Give each context's slate, with the best arm first."""
-        losses, size = -predicted_rewards(self._model, scores, self._arms), len(self._worths)
+        losses, size = -self._predicted(scores, self._values), len(self._worths)
         best = losses.argpartition(size - 1, axis=1)[:, :size]
         return np.take_along_axis(best, np.take_along_axis(losses, best, 1).argsort(axis=1), 1)
 
@@ -143,9 +152,10 @@ class Estimator:
         shown. The store does not say which arm that was, so half the views are taken to be of the
         context's best arms, and half to be of any, by their shares.
         """
+        scores = self._parts[0].trusted
         if not self._model.logistic:
-            return np.full(len(self._contexts), 1 / len(self._contexts))
-        slopes = 1 / (2 + 2 * np.cosh(self._scores.clip(-_FARTHEST, _FARTHEST)))
+            return np.full(len(scores), 1 / len(scores))
+        slopes = 1 / (2 + 2 * np.cosh(scores.clip(-_FARTHEST, _FARTHEST)))
         counted = np.take_along_axis(slopes, self._best, 1).mean(axis=1) + slopes @ self._shares
         weights = 1 / counted.clip(min=counted.mean() / 100)
         return np.asarray(weights / weights.sum())
@@ -153,42 +163,42 @@ class Estimator:
     def _value(self, slates: NDArray[np.intp]) -> float:
         return float(self._traffic @ np.take_along_axis(self._rewards, slates, 1) @ self._worths)
 
-    def _spread(self, moves: Floats) -> float:
+    def _spread(self, moves: Sequence[Floats]) -> float:
         """Give a feature's spread, from how the scores move if it is drawn anew (Jansen 1999)."""
-        places, arms = (np.arange(len(moves)), self._shown), self._arms[self._shown]
-        moved = predicted_rewards(self._model, self._scores[places] + moves, arms)
-        variance = self._traffic @ (moved - self._rewards[places]) ** 2 / 2
-        return float(np.sqrt(variance) * self._worths.sum())
+        if not np.any(moves):
+            return 0.0
+        shown = self._draws.shown
+        places = np.arange(len(shown)), shown
+        scores = [each.trusted[places] + own for each, own in zip(self._parts, moves, strict=True)]
+        gaps = self._predicted(scores, self._values[shown]) - self._rewards[places]
+        return float(np.sqrt(self._traffic @ gaps**2 / 2) * self._worths.sum())
 
-    def _of_context(self) -> Iterator[Contribution]:
+    def _contributions(self) -> list[Contribution]:
+        """Give every feature's spread, with those of the context first."""
+        parts, draws, found = self._parts, self._draws, []
         for each in self._context:
-            own, slopes = self._contexts[:, each.columns], self._slopes[:, each.columns]
-            moves = ((own[self._others] - own) * slopes[self._shown]).sum(axis=1)
-            yield Contribution(each.name, "context", self._spread(moves), 0.0, 0.0)
-
-    def _of_items(self) -> Iterator[Contribution]:
-        items = self._model.items()[self._arms]
+            spread = self._spread([part.context_moves(each, draws) for part in parts])
+            found.append(Contribution(each.name, "context", spread, 0.0, 0.0))
         for each in self._item:
-            spread = 0.0
-            if self._chance.shows_in_items(each.columns, items):
-                own = items[:, each.columns]
-                slopes = self._contexts @ self._weights.products[0][:, each.columns]
-                gaps = own[self._shown[self._others]] - own[self._shown]
-                spread = self._spread((gaps * slopes).sum(axis=1))
-            yield Contribution(each.name, "item", spread)
+            spread = self._spread([part.item_moves(each, draws) for part in parts])
+            found.append(Contribution(each.name, "item", spread))
+        for place in range(self._model.shape["pair"]):
+            spread = self._spread([part.pair_moves(place, draws) for part in parts])
+            found.append(Contribution(f"pair{place}", "pair", spread))
+        return found
 
-    def _of_pairs(self) -> Iterator[Contribution]:
-        deviations = np.sqrt(2 * self._moments.pair_variances.clip(min=0))
-        for place, size in enumerate(self._weights.pairs[0] * deviations):
-            spread = self._spread(size * self._normal) if self._chance.shows_in_pairs(place) else 0
-            yield Contribution(f"pair{place}", "pair", spread)
-
-    def _with_choices(
-        self, found: Contribution, columns: NDArray[np.intp], personal: float
-    ) -> Contribution:
+    def _with_choices(self, found: Contribution, place: int, personal: float) -> Contribution:
         """Add what changes if the arms are chosen as if a context's feature were at its mean."""
-        gaps = self._contexts[:, columns] - self._traffic @ self._contexts[:, columns]
-        slates = self._best_arms(self._served - gaps @ self._weights.served[:, columns].T)
+        slates = self._best_arms([e.served_without(place, self._traffic) for e in self._parts])
         is_kept = (slates[:, :, None] == self._best[:, None, :]).any(axis=2)
         changes = float(self._traffic @ (~is_kept).mean(axis=1))
         return found._replace(changes=changes, gain=max(personal - self._value(slates), 0))
+
+
+def _rescaled(contexts: Floats, source: Model, target: Model) -> Floats:
+    """Give contexts that one model has scaled as another scales them."""
+    (centres, factors), (new_centres, new_factors) = (
+        [common_part(model, name)[: contexts.shape[1]] for name in ("centres", "factors")]
+        for model in (source, target)
+    )
+    return (contexts / factors + centres - new_centres) * new_factors

@@ -71,13 +71,15 @@ def _with_removed(deployment: Deployment, key: int, model: Model) -> float:
 def _noisiness(deployment: Deployment, key: int, arm_ids: NDArray[np.uint32]) -> Floats:
     """Tell how much more each arm's amounts vary than all the arms' do, as a factor of 1 or more.
 
-    A linear model assumes the same noise everywhere, but a dear item's revenue varies more.
+    A linear model assumes the same noise everywhere, but a dear item's revenue varies more. With
+    the family "revenue", the amounts are those of the sales alone.
     """
     replica, factors = deployment._replica, np.ones(len(arm_ids))
     if replica.settings.family.is_rate:
         return factors
     ids, figures = replica.segments[key].rows(1)
-    counts, sums, squares = figures[:, replica.layout.places(["count", "sum", "squares"])].T
+    count = "nonzero" if replica.settings.family.has_amounts else "count"
+    counts, sums, squares = figures[:, replica.layout.places([count, "sum", "squares"])].T
     scatter = (squares - sums**2 / counts.clip(min=1)).clip(min=0)
     if scatter.sum() > 0:
         ratios = scatter / counts.clip(min=1) * counts.sum() / scatter.sum()

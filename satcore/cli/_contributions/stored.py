@@ -25,8 +25,8 @@ class Feature(NamedTuple):
     """A feature's place in an encoded context or item, whose column 0 is the constant.
 
     Attributes:
-        name: Its name.
-        columns: Those that it has.
+        name: Its name, or the first and the last of a vector's.
+        columns: Those that it has, which need not be adjacent.
         is_category: Whether one of those is 1, and the others are 0.
         flag: For a number, what 0 and 1 are encoded as. Otherwise None.
     """
@@ -39,18 +39,19 @@ class Feature(NamedTuple):
 
 def features_in(features: Features | None) -> list[Feature]:
     """Find which columns belong to each feature."""
-    found, first = [], 1
+    found = []
     for each in () if features is None else features._features:
-        is_category, width = each.categories is not None, 1 + len(each.categories or ())
-        flag = None if is_category else (-each.centre / each.scale, (1 - each.centre) / each.scale)
-        found.append(Feature(each.name, np.arange(first, first + width), is_category, flag))
-        first += width
+        name = f"{each.name} to {each.parts[-1]}" if each.parts else each.name
+        is_category, flag = each.categories is not None, None
+        if not is_category and each.vector is None:
+            flag = -each.centre / each.scale, (1 - each.centre) / each.scale
+        found.append(Feature(name, np.array(each.columns, np.intp), is_category, flag))
     return found
 
 
 def spec_of(deployment: Deployment) -> ContextualSpec:
     """Describe a contextual deployment's models, but always with a prior that is learned."""
-    settings, features = deployment._replica.settings, deployment.features
+    settings, features = deployment._replica.settings, deployment._replica.catalogue.features
     assert settings.model is not None
     assert features is not None
     items, pairs = deployment._replica.catalogue.item_features, settings.model["pair_features"]
@@ -83,8 +84,12 @@ def load_model(
         is_sound = store.read(partial(_read_into, models, key, ids))
         if is_sound and store.read(partial(_common_row, key)) == before:
             solving.solve(model := models.segments[key].model)
-            for _ in range(_FITS * is_fixed):
-                solving.fit_again(model)
+            for part in filter(None, (model, model.amounts)):
+                for _ in range(_FITS * is_fixed):
+                    solving.fit_again(part)
+            if models.spec.has_values:
+                catalogue = models.order.catalogue
+                model.put_values(catalogue.values()[catalogue.by_key])
             return model, models.order.ids
         ids = rows_by_segment(store).get(key, set())
     return None
