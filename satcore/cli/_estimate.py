@@ -125,26 +125,44 @@ def estimate(
         if uniform := chosen is None:
             chosen = dict.fromkeys(log.arms, 1 / len(log.arms))
         methods = method or ["ipw", "snipw", *([] if isinstance(chosen, list) else ["dr"])]
+        worths = chosen.values if isinstance(chosen, ContextualPolicy) else None
+        # A policy with values is judged twice: by its rewards alone, and times those values.
+        units = [None] if worths is None else [dict.fromkeys(worths, 1.0), worths]
         try:
-            estimates = [
-                logs.estimate(log, chosen, cast("Method", each), confidence=confidence)
-                for each in methods
-            ]
+            estimates, *earned = (
+                [
+                    logs.estimate(
+                        log, chosen, cast("Method", each), values=unit, confidence=confidence
+                    )
+                    for each in methods
+                ]
+                for unit in units
+            )
         except TypeError as error:  # of a value in the JSON file
             raise ValueError(str(error)) from None
     for note in dict.fromkeys([*notes, *(str(warning.message) for warning in caught)]):
         _output.note(note)
     logged = float(log.rewards.mean())
     if as_json:
-        found = [asdict(each) for each in estimates]
-        _output.print_json({"rows": len(log), "logged_mean": logged, "estimates": found})
+        found = {"estimates": [asdict(each) for each in estimates]}
+        if earned:
+            found["estimates_times_values"] = [asdict(each) for each in earned[0]]
+        _output.print_json({"rows": len(log), "logged_mean": logged, **found})
         return
+    print(f"The log has {len(log):,} rows and {len(log.arms):,} arms; its mean is {logged:.4g}.")
+    print(f"The {'uniform policy' if uniform else 'target'} would have had:\n")
+    print(_table(estimates, confidence))
+    if earned:
+        print("\nWith each reward times its arm's value, which is what it ranks by:\n")
+        print(_table(earned[0], confidence))
+
+
+def _table(estimates: list[logs.Estimate], confidence: float) -> str:
     rows = [["Method", "Value", f"{100 * confidence:g}% interval", "Effective size"]]
     for each in estimates:
         interval = "{:.4g} to {:.4g}".format(*each.interval)
         rows.append([each.method, f"{each.value:.4g}", interval, f"{each.effective_size:,.1f}"])
-    print(f"The log has {len(log):,} rows and {len(log.arms):,} arms; its mean is {logged:.4g}.")
-    print(f"The {'uniform policy' if uniform else 'target'} would have had:\n\n{table(rows)}")
+    return table(rows)
 
 
 def _load(path: Path) -> Policy[int | str] | ContextualPolicy[int | str]:

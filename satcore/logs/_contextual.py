@@ -17,6 +17,7 @@ from satcore._stats.families import Floats
 from satcore.bandits._policy import ArmT
 from satcore.contextual import _logged
 from satcore.contextual._cheapest import ContextualCheapest
+from satcore.contextual._features import Encoded
 from satcore.contextual._policy import ContextualPolicy, runs_compiled
 from satcore.contextual._spec import ContextualSpec
 from satcore.logs._log import Log, refuse_unseen
@@ -34,12 +35,16 @@ class Judged(NamedTuple):
 
 
 def inputs_for(log: Log[int | str], policy: ContextualPolicy[Any]) -> Floats:
+    return _encoded(log, policy).inputs
+
+
+def _encoded(log: Log[int | str], policy: ContextualPolicy[Any]) -> Encoded:
     if policy._rule.pair_features:
         raise ValueError(
             "the policy has pair features, and a log has those of the shown arm only: give "
             "estimate an array of each row's probability"
         )
-    return _logged.inputs_of(log, policy._rule).inputs
+    return _logged.inputs_of(log, policy._rule)
 
 
 def positions_in(log: Log[int | str], arms: Sequence[int | str]) -> NDArray[np.int32]:
@@ -59,7 +64,11 @@ def replay_contextual(
 
     `arms` and `rewards` are in that order already. `player` is a copy, which this may change.
     """
-    spec, inputs = player._rule, inputs_for(log, player)
+    spec, encoded = player._rule, _encoded(log, player)
+    # The compiled loop cannot add categories, so it starts with those that a run would soon meet.
+    if runs_compiled(player) and player._meet(encoded) is not spec:
+        spec, encoded = player._rule, _encoded(log, player)
+    inputs = encoded.inputs
     if isinstance(player, ContextualCheapest) and runs_compiled(player):
         matched = np.zeros(len(rows), np.uint8)
         replay_by_kernel(player._router, arms, rewards, matched, inputs[rows])

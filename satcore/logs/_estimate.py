@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -13,6 +14,7 @@ from satcore._stats.families import Floats
 from satcore.bandits._policy import ArmT
 from satcore.contextual._logged import doubt_categories
 from satcore.contextual._policy import ContextualPolicy
+from satcore.contextual._spec import checked_values
 from satcore.logs._amounts import FEW_AMOUNTS, Amounts, has_amounts, summarise_amounts
 from satcore.logs._biases import misweighed_share, refuse_restricted, rows_by_cell
 from satcore.logs._contextual import judge
@@ -63,7 +65,12 @@ class Estimate:
 
 
 def estimate(
-    log: Log[ArmT], target: Target[ArmT], method: Method = "snipw", *, confidence: float = 0.95
+    log: Log[ArmT],
+    target: Target[ArmT],
+    method: Method = "snipw",
+    *,
+    values: Mapping[ArmT, float] | None = None,
+    confidence: float = 0.95,
 ) -> Estimate:
     """Estimate the mean reward that a fixed policy would have had on the log's traffic.
 
@@ -81,6 +88,8 @@ def estimate(
             "snipw" divides by the mean weight. "dm" averages the arms' mean rewards, and "dr"
             corrects that by the weighted residuals. These two do not take an array. For a
             contextual policy, they use a cross-fitted model of the rewards instead of arms' means.
+        values: What a reward of 1 is worth for each arm that the target plays, such as a policy's
+            own `values`. The estimate is then of the reward times the value, for any target.
         confidence: The interval's.
     """
     check.one_of("method", method, get_args(Method))
@@ -88,6 +97,11 @@ def estimate(
     require_log(log)
     if log.propensities is None:
         raise ValueError("the log has no propensities: name their column in the propensity option")
+    as_logged, propensities = log, log.propensities
+    worths = None if values is None else checked_values(values)
+    if worths is not None:
+        by_arm = np.array([worths.get(arm, 0) for arm in log.arms])
+        log = replace(log, rewards=log.rewards * by_arm[log.arm_indices])
     scaled, low, high = _scale(log.rewards)
     models_rewards, judged = method in ("dm", "dr"), None
     if isinstance(target, ContextualPolicy):
@@ -95,14 +109,15 @@ def estimate(
         weights, table = judged.chances, None
     else:
         weights, table = resolve(log, target)
-    weights /= log.propensities
+    weights /= propensities
     size, largest = effective_size(weights), float(weights.max())
     if not size:
         raise ValueError("the target would have played none of the log's rows")
     if largest > _LARGEST_WEIGHT:
-        raise ValueError(f"a propensity of {log.propensities.min():g} is too small to divide by")
+        raise ValueError(f"a propensity of {propensities.min():g} is too small to divide by")
 
     doubts = doubt_categories(log, target._rule) if isinstance(target, ContextualPolicy) else []
+    doubts += _doubt_values(log, target, weights, worths)
     if judged is not None or table is not None:
         refuse_restricted(log, ", or give the target as an array of each row's probability")
     elif models_rewards:
@@ -112,7 +127,7 @@ def estimate(
         )
     scratch = np.empty_like(weights)  # shared by the steps below, since fresh memory is slow
     misweighed = misweighed_share(log, weights, table, scratch)
-    refuse_own_log(log, target)
+    refuse_own_log(as_logged, target)
     if size < _FEW_ROWS:
         doubts.append(f"the effective sample size is only {size:.3g}, of {len(log):,} rows")
 
@@ -158,6 +173,22 @@ def estimate(
     for doubt in doubts:
         warnings.warn(doubt, LogWarning, stacklevel=2)
     return Estimate(method, value, (lower, upper), size, tuple(doubts))
+
+
+def _doubt_values(
+    log: Log[int | str], target: object, weights: Floats, values: Mapping[int | str, float] | None
+) -> list[str]:
+    """Refuse values that lack one of the target's arms, and doubt a target's that are left out."""
+    if values is not None:
+        for place in np.flatnonzero(np.bincount(log.arm_indices, weights)).tolist():
+            if log.arms[place] not in values:
+                raise ValueError(f"the target plays {log.arms[place]!r}, whose value is missing")
+    elif isinstance(target, ContextualPolicy) and target._rule.has_values:
+        return [
+            "the policy ranks by reward times value, but this estimates the reward alone: give "
+            "values=policy.values, or a value of 1 for each arm if that is meant"
+        ]
+    return []
 
 
 def _scale(rewards: Floats) -> tuple[Floats, float, float]:

@@ -43,7 +43,7 @@ class Log(Generic[ArmT_co]):
         expired_rewards: Those that came after their window.
         unmatched_rewards: Those whose ticket no decision has.
         features: Each feature's column, by name, if any were read: doubles with NaN for a missing
-            number, or objects with None for a missing category.
+            number, or objects with None for a missing category or vector. A vector is an array.
         early_rows: The decisions that a join left out because they came before `since`.
         ungraded_rows: Those that it left out because they have no reward, where that is ignored.
     """

@@ -151,8 +151,9 @@ def read(
         event: The column of `rewards` that names the event, such as an order's number. A
             decision's events add up, and each counts once.
         features: The columns of the context: a list of names, or a pattern such as "x_*". One
-            whose cells are all numbers or missing is read as numbers, and any other as text. A
-            pattern leaves out the columns of the arm, the reward and the other options.
+            whose cells are all numbers or missing is read as numbers, one of lists such as [0.1, 2]
+            as vectors, and any other as text. A pattern leaves out the columns of the arm, the
+            reward and the other options.
         categorical: The features to read as text even so, such as versions like 1.10. For a
             policy's log, give its `features.categories`.
         since: From when the rewards were collected. Earlier decisions are left out, and counted in

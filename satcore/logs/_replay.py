@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from satcore._core.selection.replay import replay_rows
 from satcore.bandits._limits import refuse_limits
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
-from satcore.contextual._logged import doubt_categories, learning_order
+from satcore.contextual._logged import doubt_categories, doubts, learning_order
 from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._biases import require_uniform
 from satcore.logs._contextual import positions_in, replay_contextual
@@ -45,15 +45,24 @@ class Replay(Generic[ArmT]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ContextualReplay(Generic[ArmT]):
-    """A `Replay` of a contextual policy."""
+    """A `Replay` of a contextual policy.
+
+    Attributes:
+        earned: If the policy has values, the mean of each matched reward times its arm's value,
+            which is what the policy aims at. Else None.
+    """
 
     rows: int
     matched: int
     value: float
     matched_rows: NDArray[np.int64]
     policy: ContextualPolicy[ArmT]
+    earned: float | None = None
 
-    __repr__ = Replay.__repr__
+    def __repr__(self) -> str:
+        earned = "" if self.earned is None else f", or {self.earned:.4g} times the values"
+        matched = f"{self.matched:,} of {self.rows:,} rows matched"
+        return f"<Replay: {matched}, mean {self.value:.4g}{earned}>"
 
 
 @overload
@@ -68,7 +77,7 @@ def replay(
     The copy selects an arm at each row, in the order of their times if those were read. It sees the
     reward only if the row shows that arm, so about one row in K counts. `policy` is never changed.
     Rows that were sorted by their rewards are shuffled, as far as their times allow. A contextual
-    policy needs a log with its features.
+    policy needs a log with its features, and gains the log's frequent categories at the start.
 
     It refuses a log that is not uniform, and a policy that has already learned from the log.
     """
@@ -88,10 +97,11 @@ def replay(
     if order is not None:
         arms, rewards = arms[order], rewards[order]
     if isinstance(player, ContextualPolicy):
-        for doubt in doubt_categories(log, player._rule):
-            warnings.warn(doubt, LogWarning, stacklevel=2)
+        doubt_categories(log, player._rule)  # This refuses a log that does not fit.
         rows = np.arange(len(log)) if order is None else order
         matched, player = replay_contextual(log, player, rows, arms, rewards)
+        for doubt in doubts(log, player._rule):
+            warnings.warn(doubt, LogWarning, stacklevel=2)
     else:
         matched = np.zeros(len(log), np.uint8)
         (replay_rows if runs_compiled(player) else _replay_in_python)(
@@ -103,7 +113,11 @@ def replay(
     found = len(log), len(played), float(rewards[played].mean())
     places = played if order is None else order[played]
     if isinstance(player, ContextualPolicy):
-        return ContextualReplay(*found, places, player)
+        earned = None
+        if (values := player.values) is not None:
+            by_place = np.array([values[arm] for arm in player.arms])
+            earned = float(np.mean(rewards[played] * by_place[arms[played]]))
+        return ContextualReplay(*found, places, player, earned)
     return Replay(*found, places, player)
 
 

@@ -231,8 +231,14 @@ def test_a_log_that_cannot_judge_the_policy():
             ValueError, match=r"100% of the values of the feature 'age'.*categorical"
         ):
             judge(log, by_word)
-        with pytest.warns(logs.LogWarning, match="100% of the values of the feature 'age'"):
-            judge(words, by_word)
+    with pytest.warns(logs.LogWarning, match="100% of the values of the feature 'age'"):
+        logs.estimate(words, by_word)
+    # A replay learns, and so gains a frequent category. It still warns of the rare ones.
+    assert logs.replay(words, by_word).policy.features.categories["age"] == ("young", "old")
+    assert by_word.features.categories["age"] == ("young",)
+    ids = {"age": np.array([f"id{row}" for row in range(500)], object)}
+    with pytest.warns(logs.LogWarning, match="100% of the values of the feature 'age'"):
+        logs.replay(logs.Log(**{**vars(log), "features": ids}), by_word)
 
 
 def slates(size, noise, with_features):

@@ -1,4 +1,4 @@
-"""Reads the columns of features, each of which holds numbers or else categories.
+"""Reads the columns of features, each of which holds numbers, categories or vectors.
 
 Unlike every other column's kind, a feature's is told by its cells. It holds numbers if each cell is
 one or is missing. Digits that a number would lose, as in 01234 or a long id, make it text.
@@ -21,6 +21,7 @@ from satcore.logs._reading.notes import counted
 from satcore.logs._reading.numbers import NOT_MEASURED, number_steps
 from satcore.logs._reading.request import FEATURE, Field, Request
 from satcore.logs._reading.table import Table
+from satcore.logs._reading.vectors import as_vectors
 
 _NAME_IN_DIGITS = r"0\d+|\d{16,}"
 _EXACT_TYPES = "BOOLEAN", "FLOAT", "DOUBLE", "TINYINT", "SMALLINT", "INTEGER"
@@ -44,10 +45,14 @@ def _named(table: Table, roles: list[str], patterns: Sequence[str]) -> set[str]:
     header = Header([table.columns[role] for role in roles])
     named: set[str] = set()
     for pattern in patterns:
-        if not (places := header.matches(column_of(pattern)) or header.matches_pattern(pattern)):
+        if not (places := _places(header, pattern)):
             raise ValueError(f"categorical names {pattern!r}, which is not among the features")
         named.update(roles[place] for place in places)
     return named
+
+
+def _places(header: Header, pattern: str) -> list[int]:
+    return header.matches(column_of(pattern)) or header.matches_pattern(pattern)
 
 
 def _with_texts(table: Table, cells: Mapping[str, Cell]) -> set[str]:
@@ -90,28 +95,38 @@ def _kind(role: str, cell: Cell) -> str:
 
 def joined(
     parts: Sequence[tuple[Mapping[str, NDArray[Any]], Mapping[str, Sequence[str]]]],
+    categorical: Sequence[str],
 ) -> dict[str, NDArray[Any]]:
     """Join the features of several tables, each given as its columns and their distinct texts.
 
-    Numbers become doubles, with NaN for a missing one; categories become objects, with None.
+    Numbers become doubles, with NaN for a missing one; categories and vectors become objects, with
+    None. A feature that `categorical` names is never a vector.
     """
     names = list(dict.fromkeys(name for columns, _ in parts for name in columns))
-    features = {}
+    features, header = {}, Header(names)
+    marked = {names[place] for pattern in categorical for place in _places(header, pattern)}
     for name in names:
         if any(name not in columns for columns, _ in parts):
             raise ValueError(f"only some of the files have a column {name!r}")
         if any(name in texts for _, texts in parts):
-            pieces = [_as_texts(columns[name], texts.get(name)) for columns, texts in parts]
+            pieces = [
+                _as_objects(name, columns[name], texts.get(name), name in marked)
+                for columns, texts in parts
+            ]
         else:
             pieces = [columns[name] for columns, _ in parts]
         features[name] = np.concatenate(pieces)
     return features
 
 
-def _as_texts(column: NDArray[Any], texts: Sequence[str] | None) -> NDArray[np.object_]:
+def _as_objects(
+    name: str, column: NDArray[Any], texts: Sequence[str] | None, is_marked: bool
+) -> NDArray[np.object_]:
     if texts is None:  # another file has text in this column
         numbers, column = np.unique(column, return_inverse=True)
         texts = [category_of(number) or "" for number in numbers.tolist()]
+    if not is_marked and (vectors := as_vectors(name, texts)) is not None:
+        return np.asarray(vectors[column])
     spellings, places = merge_spellings(list(texts))
     categories = np.array([each or None for each in spellings], object)
     return np.asarray(categories[places[column]])

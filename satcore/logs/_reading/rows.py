@@ -48,7 +48,7 @@ def read_rows(connection: Connection, source: object, request: Request, notes: l
                 part.columns[role] = np.full(part.size, float(field.if_blank))
         elif 0 < len(lacking) < len(parts):
             raise ValueError(f"only some of the files have a column {field.column!r}")
-    features = joined([(part.features, part.feature_texts) for part in parts])
+    features = joined([(part.features, part.feature_texts) for part in parts], request.categorical)
     rows = Rows(sum(part.size for part in parts), {}, {}, features, {})
     for role in list(parts[0].columns) if parts else ():
         pieces = [part.columns.pop(role) for part in parts]
