@@ -1,5 +1,7 @@
 """A service that fills a carousel of three products for each visitor, and learns who likes what.
 
+It ranks by the chance of a click times the price, so its threshold is in the prices' unit.
+
 It needs `pip install satcore fastapi uvicorn`. Only your own page renderer and catalogue should be
 able to reach /carousel and /products.
 
@@ -34,9 +36,10 @@ PRODUCTS: dict[str, Described] = {
     "atlas": {"kind": "book", "price": 30},
     "novel": {"kind": "book", "price": 12},
 }
+PRICES = {product: float(each["price"] or 0) for product, each in PRODUCTS.items()}
 
 recommender = Recommender(
-    sc.ContextualSatThompson(list(PRODUCTS), threshold=0.1, features=VISITORS, items=PRODUCTS),
+    sc.ContextualSatThompson(list(PRODUCTS), 3.0, features=VISITORS, items=PRODUCTS, values=PRICES),
     store=os.environ.get("STORE", "sqlite:///carousel.db"),
     window=float(os.environ.get("WINDOW", "300")),
     sync_every=float(os.environ.get("SYNC_EVERY", "2")),
@@ -83,7 +86,8 @@ async def click(ticket: str) -> dict[str, str]:
 def add_product(product: str, features: Described) -> None:
     """A new product starts with what similar ones have earned."""
     with client_errors():
-        recommender.add_arms([product], {product: features})
+        price = float(features.get("price") or 0)
+        recommender.add_arms([product], {product: features}, values={product: price})
 
 
 @app.delete("/products/{product}")

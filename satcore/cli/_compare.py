@@ -213,10 +213,7 @@ def _choose(
     fitting = [
         rule
         for name, rule in every.items()
-        if not is_relative
-        or takes_relative(name)
-        or name in _CHEAPEST
-        or not _takes_threshold(rule)
+        if not is_relative or takes_relative(name) or name in others or not _takes_threshold(rule)
     ]
     if not names:
         usual = _USUAL_WITH_FEATURES if has_features else _USUAL_POLICIES

@@ -160,6 +160,9 @@ class Evaluator:
         virtual clock and a store in memory, and its own store is never opened. A click that misses
         its window is not learned from, but is still earned. In a `ContextualBandit`, a contextual
         one gets each row's context with its request.
+
+        Regret is of the reward alone, even for a policy with `values`. To compare what policies
+        earn, give the environment `costs=means * values`, and read each result's `cost`.
         """
         check_names(policies)
         served = {n: each._as_template() for n, each in policies.items() if _is_served(each)}
@@ -208,6 +211,7 @@ class Evaluator:
                 raise _needs_contexts(name)
             if contextual.runs_compiled(entrant):
                 self._require_rewards(name, entrant._rule)
+            self._doubt_values(name, entrant._rule)
             return world.contextual_job(name, entrant)
         require_higher_is_better(entrant._rule, f"the policy {name!r}")
         if not runs_compiled(entrant):
@@ -231,9 +235,20 @@ class Evaluator:
         self._require_arms(name, len(template.arms))
         require_higher_is_better(template.rule, f"the policy {name!r}")
         self._require_rewards(name, template.rule)
+        self._doubt_values(name, template.rule)
         for doubt in template.doubts(self._traffic, self._plan.horizon):
             warnings.warn(f"{name!r}: {doubt}", stacklevel=3)
         return job
+
+    def _doubt_values(self, name: str, rule: RuleSpec | ContextualSpec) -> None:
+        """Warn that regret is not what a rule with values aims at, unless costs measure that."""
+        if isinstance(rule, ContextualSpec) and rule.has_values and not self._has_costs:
+            warnings.warn(
+                f"{name!r} ranks by reward times value, but regret is of the reward alone: give "
+                "the environment costs=means * values, and each result's cost is then what a step "
+                "earns",
+                stacklevel=4,
+            )
 
     def _require_arms(self, name: str, arms: int) -> None:
         if arms != (size := self._size):

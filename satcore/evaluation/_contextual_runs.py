@@ -47,7 +47,10 @@ class ContextualRuns:
     def _inputs(self, name: str, spec: ContextualSpec) -> Encoded:
         """Encode the rows for a rule, and refuse one that they do not fit."""
         if spec.pair_features:
-            raise ValueError(f"the policy {name!r} has pair features, which the environment lacks")
+            raise ValueError(
+                f"the policy {name!r} has pair features, which the environment lacks: leave them "
+                "out, or call select in a loop of your own"
+            )
         try:
             spec.features._require_all(self.contexts, "the context")
             return spec.features._encode_all(self.contexts, "the context", may_have_more=True)

@@ -63,3 +63,28 @@ def test_estimate_takes_a_saved_contextual_policy(satcore, tmp_path):
     assert [each["value"] for each in json.loads(out)["estimates"]] == pytest.approx(
         [1] * 3, abs=0.03
     )
+
+
+@pytest.mark.parametrize("threshold", [("--within-best", 0.1), ("--above-control", 0.1)])
+def test_relative_thresholds_and_vectors(satcore, tmp_path, threshold):
+    """No vector comes twice, so it would teach nothing as a category."""
+    rows = [f'"[{(-1) ** i}, {i / 1000}]",{i % 2},{1 - i % 2}' for i in range(1000)]
+    (path := tmp_path / "tastes.csv").write_text("\n".join(["x_taste,r_a,r_b", *rows]))
+    options = *OPTIONS[:4], *threshold, "--horizon", 500, "--runs", 2, "--json"
+    found = json.loads(satcore("compare", path, *options)[1])["policies"]
+    assert found["ContextualSatThompson"]["regret"]["mean"] < 50
+    assert found["SatThompson"]["regret"]["mean"] > 200
+
+
+def test_estimate_allows_for_values(satcore, tmp_path):
+    rows = [f"0,{arm},{int(arm == 'c' or i % 2)},0.5" for i in range(200) for arm in "cd"]
+    (tmp_path / "log.csv").write_text("\n".join(["x0,arm,reward,propensity", *rows]))
+    policy = sc.ContextualSatThompson(["c", "d"], 3, features=1, values={"c": 1, "d": 10})
+    policy.update_many([[0]] * 40, ["c", "c", "d", "d"] * 10, [1, 1, 0, 1] * 10)
+    policy.save(tmp_path / "policy.json")
+    command = "estimate", tmp_path / "log.csv", "--policy", tmp_path / "policy.json"
+    status, out, err = satcore(*command)
+    assert (status, "times its arm's value" in out, "reward alone" in err) == (0, True, False)
+    found = json.loads(satcore(*command, "--json")[1])
+    for key, mean in (("estimates", 0.5), ("estimates_times_values", 5)):
+        assert [each["value"] for each in found[key]] == pytest.approx([mean] * 3, rel=0.03)

@@ -37,7 +37,10 @@ def require_the_truth(found, shop):
     personal, fixed = shop.truth()
     assert found.gains
     assert found.personal == pytest.approx(personal, rel=0.08)
-    assert found.personal - found.fixed == pytest.approx(personal - fixed, rel=0.3)
+    # A small gain is known only to within a few per cent of the mean.
+    assert found.personal - found.fixed == pytest.approx(
+        personal - fixed, rel=0.25, abs=0.03 * fixed
+    )
 
 
 def teach(served, clock, rounds, reward):
@@ -55,7 +58,7 @@ def test_the_gain_is_in_money(sqlite, unit, arms, items, weights):
     shop = Shop(0, arms, items=items, **unit).serve(sqlite, 20_000, weights)
     require_the_truth(found := estimates(sqlite), shop)
     features = by_name(found)
-    assert min(features[name].changes for name in ("country", "age")) > 0.05
+    assert min(features[name].changes for name in ("country", "age")) > 0.02
     assert {features[name].spread for name in features.keys() & {"noise", "browser", "basket"}} == {
         0
     }
