@@ -18,6 +18,9 @@ from satcore.serving._stores.protocol import Store
 
 _MOST_SEGMENTS = 10  # unless they are asked for by name
 _FEWEST_OBSERVATIONS = 100
+# The noise's deviation is widened by this factor for clicks that were learned under a fixed prior.
+# Without it, about one such model in thirteen shows a gain from features that are only noise.
+_NOISINESS_IF_FIXED = 1.5**0.5
 
 _TOO_EARLY = "The model has learned too little to say what its features contribute."
 _LEFT_OUT = "For what this segment's features contribute, name it with --segment."
@@ -76,7 +79,8 @@ def _noisiness(deployment: Deployment, key: int, arm_ids: NDArray[np.uint32]) ->
     """
     replica, factors = deployment._replica, np.ones(len(arm_ids))
     if replica.settings.family.is_rate:
-        return factors
+        is_fixed = bool((replica.settings.model or {}).get("prior_variance"))
+        return factors * (_NOISINESS_IF_FIXED if is_fixed else 1)
     ids, figures = replica.segments[key].rows(1)
     count = "nonzero" if replica.settings.family.has_amounts else "count"
     counts, sums, squares = figures[:, replica.layout.places([count, "sum", "squares"])].T
