@@ -18,6 +18,9 @@ from satcore.serving._stores.protocol import Store
 
 _MOST_SEGMENTS = 10  # unless they are asked for by name
 _FEWEST_OBSERVATIONS = 100
+# The noise's deviation is widened by this factor for clicks that were learned under a fixed prior.
+# Without it, about one such model in thirteen shows a gain from features that are only noise.
+_NOISINESS_IF_FIXED = 1.5**0.5
 
 _TOO_EARLY = "The model has learned too little to say what its features contribute."
 _LEFT_OUT = "For what this segment's features contribute, name it with --segment."
@@ -71,13 +74,16 @@ def _with_removed(deployment: Deployment, key: int, model: Model) -> float:
 def _noisiness(deployment: Deployment, key: int, arm_ids: NDArray[np.uint32]) -> Floats:
     """Tell how much more each arm's amounts vary than all the arms' do, as a factor of 1 or more.
 
-    A linear model assumes the same noise everywhere, but a dear item's revenue varies more.
+    A linear model assumes the same noise everywhere, but a dear item's revenue varies more. With
+    the family "revenue", the amounts are those of the sales alone.
     """
     replica, factors = deployment._replica, np.ones(len(arm_ids))
     if replica.settings.family.is_rate:
-        return factors
+        is_fixed = bool((replica.settings.model or {}).get("prior_variance"))
+        return factors * (_NOISINESS_IF_FIXED if is_fixed else 1)
     ids, figures = replica.segments[key].rows(1)
-    counts, sums, squares = figures[:, replica.layout.places(["count", "sum", "squares"])].T
+    count = "nonzero" if replica.settings.family.has_amounts else "count"
+    counts, sums, squares = figures[:, replica.layout.places([count, "sum", "squares"])].T
     scatter = (squares - sums**2 / counts.clip(min=1)).clip(min=0)
     if scatter.sum() > 0:
         ratios = scatter / counts.clip(min=1) * counts.sum() / scatter.sum()
