@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -170,7 +171,7 @@ def show_changes() -> None:
     for move in ("steady", "evenings", "tastes change"):
         for has_items in (False, True):
             on, off = (
-                np.mean(on_all_cores(partial(moving_reward, move, has_items, detects), SEEDS))
+                fmean(on_all_cores(partial(moving_reward, move, has_items, detects), SEEDS))
                 for detects in (True, False)
             )
             name = f"{move}: {'200 items' if has_items else '20 arms'}"

@@ -451,10 +451,7 @@ def test_in_an_evaluator(unit, kind, form, wrap):
 
 
 @each_case
-def test_replayed_and_estimated(unit, kind, form, request):
-    if (unit, kind, form) == ("revenue", "best", "items"):
-        reason = "an arm that has not sold yet is taken to sell as cheaply as others, and dropped"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
+def test_replayed_and_estimated(unit, kind, form):
     case = Case(unit, kind, form)
     log = log_of(unit, form)
     if form == "pairs":

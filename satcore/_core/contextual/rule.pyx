@@ -13,6 +13,7 @@ from satcore._core.stream cimport draw_below, random_standard_normal
 cdef Draw OPTIMISTIC = Draw(1.75, 0.4), POSTERIOR = Draw(0, 1)
 # These are the room that a threshold that moves asks for, as in rules/relative.pyx.
 cdef double FEWEST_SUCCESSES = 21, GROWTH = 0.375
+cdef double ROOM_FOR_SIZES = 1  # more with revenue, since an arm that seldom sells may sell dear
 
 
 
@@ -61,6 +62,8 @@ cdef double relative_level(Scores scores, Model model, Rule rule) noexcept nogil
         return INFINITY
     cdef double successes = model.tallies.squares if model.logistic else model.tallies.observations
     cdef double z = GROWTH * log(max(successes / FEWEST_SUCCESSES, 1.0))
+    if model.amounts is not None:
+        z += ROOM_FOR_SIZES
     cdef double level, mean = scores.means[leader]
     if isnan(rule.margin):
         scores.fill_deviations()

@@ -37,6 +37,7 @@ from satcore._core.contextual.vectors cimport (
 
 DROPPED = -1e300
 cdef double SMALLEST_SALE = 1e-3  # of a typical one; a linear model may predict less, or below 0
+cdef double UNSOLD_VARIANCE = 1.5  # of the logarithm of a size, while one other arm has sold
 
 
 cdef enum:
@@ -187,16 +188,25 @@ cdef void open_amounts(Scores scores, Scores amounts, Model model) noexcept nogi
 
 
 cdef void weigh_deviations(Scores scores, Model model) noexcept nogil:
-    cdef double own, size
+    """An arm without a sale may sell at any size while few arms have had one.
+
+    The model of the sizes cannot know that, since it measures doubt by how much the sales differ.
+    """
+    cdef double own, size, sold = 0
     cdef Arm place
     for place in range(scores.size):
         scores.deviations[place] = max(scores.deviations[place] * scores.slopes[place], 1e-100)
     if model.amounts is not None and model.amounts.tallies.squares > 0:
         scores.amounts.fill_deviations()
+        for place in range(model.size):
+            sold += model.amounts.counts[place] > 0
         for place in range(scores.size):
             own = scores.deviations[place]
             size = log1p(scores.amounts.deviations[place] / scores.amounts.means[place])
-            scores.deviations[place] = sqrt(own * own + size * size)
+            size *= size
+            if not model.amounts.counts[arm_at(scores, place)]:
+                size += UNSOLD_VARIANCE / max(sold, 1.0)
+            scores.deviations[place] = sqrt(own * own + size)
 
 
 cdef inline double own_variance(Scores scores, Model model, Arm arm) noexcept nogil:
