@@ -62,7 +62,7 @@ def check(
 
 
 def _line(damage: Damage, replica: Replica, *, is_mended: bool) -> str:
-    line, segment = str(damage), damage.key.partition(":")[0]
+    line, segment = str(damage), damage.key.partition(":")[0].removesuffix("+")
     if damage.table in _BY_SEGMENT and rows.is_number(segment):
         stats = replica.segments.get(int(segment, 16))
         if stats is not None and stats.name is not None:

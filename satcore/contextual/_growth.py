@@ -136,10 +136,12 @@ def in_order_of(own: Features, stored: Features) -> Features:
     return Features._of(sorted(stored._features, key=lambda f: places.get(f.name, len(places))))
 
 
-def difference(own: Features, stored: Features) -> tuple[str, str, str] | None:
+def difference(
+    own: Features, stored: Features, *, in_units: bool = True
+) -> tuple[str, str, str] | None:
     """Name anything in which the two cannot mean the same, and say how each of them has it.
 
-    No category is named, since it may be personal data.
+    Without `in_units`, scales do not matter. No category is named, since it may be personal data.
     """
     both = own, stored
     by_position = any(f.names[:1] == ("x0",) for f in both) and own.names != stored.names
@@ -147,9 +149,9 @@ def difference(own: Features, stored: Features) -> tuple[str, str, str] | None:
         return "list of features", _brief(own.names), _brief(stored.names)
     theirs = {each.name: each for each in stored._features}
     for each in own._features:
-        if (other := theirs.get(each.name)) is not None and not _is_alike(each, other):
+        if (other := theirs.get(each.name)) is not None and not _is_alike(each, other, in_units):
             return f"feature {each.name!r}", _in_words(each), _in_words(other)
-    if own.names and stored.names and own._is_unscaled != stored._is_unscaled:
+    if in_units and own.names and stored.names and own._is_unscaled != stored._is_unscaled:
         ours, its = ("in any units" if f._is_unscaled else "from a sample" for f in both)
         return "list of features", ours, its
     return None
@@ -159,14 +161,14 @@ def _brief(names: tuple[str, ...]) -> str:
     return str(list(names)) if len(names) <= 12 else f"{len(names):,}, from {names[0]!r} on"
 
 
-def _is_alike(own: Feature, stored: Feature) -> bool:
+def _is_alike(own: Feature, stored: Feature, in_units: bool) -> bool:
     if own.kind != stored.kind or own.parts != stored.parts:
         return False
     ratio = own.scale / stored.scale
     if own.vector is not None and stored.vector is not None:
         ratio = own.vector.scale / stored.vector.scale
     is_near = abs(own.centre - stored.centre) <= _CENTRE_TOLERANCE * max(own.scale, stored.scale)
-    return is_near and 1 / _SCALE_TOLERANCE <= ratio <= _SCALE_TOLERANCE
+    return not in_units or (is_near and 1 / _SCALE_TOLERANCE <= ratio <= _SCALE_TOLERANCE)
 
 
 def _in_words(feature: Feature) -> str:

@@ -14,7 +14,7 @@ from satcore.serving._ledger.catalogue import COSTS, CatalogueVersion
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.founding import require_alike
-from satcore.serving._ledger.items import with_items
+from satcore.serving._ledger.items import fillable, with_items
 
 
 class ModelArmList(ArmList):
@@ -31,7 +31,7 @@ class ModelArmList(ArmList):
 
     def _items_of(self, arms: Sequence[int | str]) -> dict[int | str, object]:
         """Give some arms' features as a caller would, since the store may encode them otherwise."""
-        if (described := self._first.item_features) is None:
+        if (described := self._first.item_features) is None or not arms:
             return {}
         rows = dict(zip(self._first.arms, self._first.items, strict=True))
         return {arm: described._decode(rows[arm]) for arm in arms}
@@ -64,8 +64,6 @@ class ModelArmList(ArmList):
 
     def _joined(self, stored: CatalogueVersion) -> CatalogueVersion:
         own = self._first
-        if (own.features, own.item_features) == (stored.features, stored.item_features):
-            return stored
         require_alike(own, stored)
         joined = stored.joined_with(own.features, own.item_features, self._pairs)
         context, item = (stamp.width for stamp in joined.stamps)
@@ -75,10 +73,10 @@ class ModelArmList(ArmList):
                 f"limit is {WEIGHTS_LIMIT:,}: start afresh under another name"
             )
         if joined.item_features is stored.item_features:
-            return joined
-        listed = set(stored.arms)
-        given = self._items_of([arm for arm in own.arms if arm in listed])
-        return with_items(joined, given, self._pairs)[0]
+            arms = fillable(stored, own)
+        else:
+            arms = [own.arms[i] for i in np.flatnonzero(stored.find(own.records["key"])[1])]
+        return with_items(joined, self._items_of(arms), self._pairs)[0]
 
     def _with_categories(self, catalogue: CatalogueVersion, due: Sightings) -> CatalogueVersion:
         features, items = catalogue.features, catalogue.item_features

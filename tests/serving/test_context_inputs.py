@@ -246,6 +246,8 @@ def test_no_message_about_categories_repeats_one(store, clock, tmp_path):
     assert_no_echo(str(caught[0].message))
     served.sync()
     others = sc.Features.from_sample([{"age": 20, "city": NAME}, {"age": 40, "city": "Oslo"}])
+    worker(store, clock, sc.ContextualThompson(["a"], features=others)).sync()
+    numbered = sc.Features.from_sample([{"age": 20, "city": 1}, {"age": 40, "city": 2}])
     with pytest.raises(sc.StateError, match="'city'") as refused:
-        worker(store, clock, sc.ContextualThompson(["a"], features=others)).sync()
+        worker(store, clock, sc.ContextualThompson(["a"], features=numbered)).sync()
     assert_no_echo(str(refused.value))

@@ -344,11 +344,11 @@ def test_the_store_pins_the_features(store, clock, satcore):
         first.decide(context={})
     assert serving.read(store).features == USERS
     assert satcore("status", store)[0] == 0
-    other = sc.Features.from_sample([{"age": 20, "time": "am"}, {"age": 50, "time": "pm"}])
+    other = sc.Features.from_sample([{"age": 20, "time": "am"}, {"age": 4000, "time": "pm"}])
     for policy, message in [
         (
             sc.LinUCB(ARMS, features=other),
-            "feature 'age'.* centred on 30.0 .*, not centred on 35.0",
+            "feature 'age'.* centred on 30 .*, not a number centred on 2010 ",
         ),
         (sc.LinUCB(ARMS, features=2), "list of features"),
         (sc.LinUCB(ARMS, features=USERS, pair_features=1), "pair_features is 0, not 1"),
@@ -383,6 +383,9 @@ def test_a_restarted_worker_with_other_items_takes_up_the_stores(store, clock, c
     first.add_arms({"b": {"kind": "tool", "price": 7}})
     first.sync()
     assert "features of 1 arms, such as 'b', are ignored" in caplog.text
+    worded = {"b": {"kind": "tool", "price": "low"}}
+    with pytest.raises(sc.StateError, match=r"items' feature 'price' is a number.*not a category"):
+        worker(store, clock, sc.LinUCB(worded, features=1, items=worded)).sync()
 
 
 @pytest.mark.parametrize(
@@ -394,7 +397,8 @@ def test_a_restarted_worker_with_other_items_takes_up_the_stores(store, clock, c
         (lambda r: r.decide(context={}, pairs=np.zeros((5, 1))), ValueError, "needs among"),
         (lambda r: r.decide(context={}, pairs=[[1]], among=["z"]), NoEligibleArm, "no arm"),
         (lambda r: r.add_arms(["z"], {"z": [1]}), ValueError, "without items"),
-        (lambda r: r.set_threshold(sc.WithinBest(0.1)), TypeError, "must be a number"),
+        (lambda r: r.set_threshold("high"), TypeError, "must be a number"),
+        (lambda r: r.set_values({"a": 1}), ValueError, "made without any"),
     ],
 )
 def test_bad_input_queues_nothing(clock, call, error, message):

@@ -211,6 +211,8 @@ def credit_late(Model model not None, const Arm[::1] arms not None,
     """Add late changes of rewards to the strays that speak for a fall, which may hold them."""
     cdef Py_ssize_t row
     cdef Stray* strays[2]
+    cdef Stray* ranking = &model.changes.ranking
+    cdef double distance
     cdef int i
     for row in range(min(arms.shape[0], changes.shape[0])):
         require_arm(model, arms[row])
@@ -218,3 +220,7 @@ def credit_late(Model model not None, const Arm[::1] arms not None,
         for i in range(2):
             if strays[i].count:
                 strays[i].observed += changes[row]
+        # Its score is not known here, so it counts as a reward for one well above the usual.
+        if ranking.count:
+            distance = 2 if model.logistic else 2 * sqrt(ranking.expected / ranking.count)
+            ranking.observed += distance * fabs(changes[row])

@@ -103,9 +103,13 @@ cdef void retire(Model model, Arm arm) noexcept nogil:
 
 
 def decay(Model model not None, double factor):
-    """Multiply the weight of everything that has been learned."""
+    """Multiply the weight of everything that has been learned, and the arms' counts."""
+    cdef Arm arm
     with nogil:
         fade(model, factor)
+        for arm in range(model.size):
+            if model.counts[arm]:  # A count of 0 would hide the arm's sums.
+                model.counts[arm] = max(model.counts[arm] * factor, 1e-30)
     if model.amounts is not None:
         decay(model.amounts, factor)
 

@@ -121,6 +121,8 @@ cdef void expect_everywhere(Model model, double amount) noexcept nogil:
     model.own_prior_mean[0] = amount
     for arm in range(model.size):
         model.note_posterior(arm)
+        if model.counts[arm]:  # Its sales have been taken back, and it still has the old prior.
+            model.changed[arm], model.unsolved_from = True, 0
 
 
 cdef inline bint is_refit_due(Model model) noexcept nogil:

@@ -2,6 +2,9 @@
 
 They stay for a few minutes, since a click that came in time may still be on its way from another
 worker. A row's key has the ranges of its workers and times, so such a click finds it unread.
+
+For the same reason, a change is not believed at first. The decisions that show it are *suspects*:
+they are learned without the detector, and learned anew with it once their clicks have had time.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,7 +19,7 @@ from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.rewards import EarliestRewards
 from satcore.serving._ledger.rows import CONTEXTS, LEARNED, Records
 from satcore.serving._ledger.windows import span_of_a_block
-from satcore.serving._stores.protocol import FOREVER, KEYS_AT_ONCE
+from satcore.serving._stores.protocol import FOREVER, KEYS_AT_ONCE, NEVER
 
 # What a decision was learned with. An exposure of 0 means that it was not.
 OUTCOME = np.dtype(
@@ -24,17 +27,20 @@ OUTCOME = np.dtype(
 )
 
 _SHORTEST_STAY, _LONGEST_STAY = 10_000_000, 300_000_000  # a few syncs, and five minutes
+CLICKS_DUE = _SHORTEST_STAY  # the time after which suspects are judged
 
 
 class Learned(NamedTuple):
     """Some decisions, with a record of what each was learned with.
 
-    `half_lives` has, by segment, how far its model had decayed by then.
+    `half_lives` has, by segment, how far its model had decayed by then. Suspects have the time
+    at which they are `judged_at`, which ends their row's key.
     """
 
     block: Block
     outcomes: Records
     half_lives: Mapping[int, float]
+    judged_at: int = NEVER
 
     def encode(self) -> bytes:
         return self.block.encode(self.outcomes, half_lives=list(self.half_lives.items()))
@@ -51,7 +57,9 @@ class Learned(NamedTuple):
             decisions = rows.records_in(data[inputs.nbytes : last], fields, OPEN_DECISION)
             inputs, rest = inputs.reshape(end - start, -1), data[last:]
             block = Block.of_worker(worker, start, header["entry"], decisions, inputs)
-        return cls(block, np.frombuffer(rest, OUTCOME), dict(header["half_lives"]))
+        outcomes, half_lives = np.frombuffer(rest, OUTCOME), dict(header["half_lives"])
+        block.decisions["reward"] = outcomes["reward"] if len(outcomes) else 0
+        return cls(block, outcomes, half_lives, _judged_at(key))
 
 
 class Contexts:
@@ -60,6 +68,7 @@ class Contexts:
     def __init__(self, draft: Draft, most: int) -> None:
         self._draft, self._store, self._most = draft, draft.store, most
         self._window = draft.settings.window
+        self._stay = min(max(self._window, _SHORTEST_STAY), _LONGEST_STAY)
 
     def in_rows(self, blocks: list[Block]) -> list[Block]:
         """Cut the decisions that are due into blocks that suit a row, by their workers."""
@@ -99,7 +108,6 @@ class Contexts:
                 continue
             learned = Learned.decode(key, contents)
             own, left = learned.block.decisions, left - len(learned.block.decisions)
-            own["reward"] = learned.outcomes["reward"]
             places = np.array(
                 [waiting.pop(each, -1) for each in own[["worker", "number"]].tolist()]
             )
@@ -114,25 +122,32 @@ class Contexts:
             is_gone &= ~_may_hold(key, late)
         return found, is_gone
 
-    def keep(self, learned: list[Learned]) -> None:
-        """Store the decisions just learned, and delete those that have stayed long enough."""
-        store, window, now, latest = self._store, self._window, self._draft.now, self._draft.latest
-        stay = min(max(window, _SHORTEST_STAY), _LONGEST_STAY)
-        for key in store.timed(LEARNED, now - stay, min(latest + window, FOREVER), KEYS_AT_ONCE):
+    def expire(self) -> list[Learned]:
+        """Take out the rows that have stayed long enough, and give those of suspects."""
+        store, draft, suspects, left = self._store, self._draft, [], self._most
+        too_late = min(draft.latest + self._window, FOREVER)
+        for key in store.timed(LEARNED, draft.now - self._stay, too_late, KEYS_AT_ONCE):
+            if _judged_at(key) != NEVER and key not in store.deleted.get(LEARNED, ()):
+                if left <= 0:
+                    continue
+                for contents in filter(None, rows.get(store, LEARNED, [key])):
+                    suspects.append(Learned.decode(key, contents)._replace(judged_at=draft.now))
+                    left -= len(suspects[-1].outcomes)
             rows.delete(store, LEARNED, key)
+        return suspects
+
+    def keep(self, learned: list[Learned]) -> None:
+        """Store the decisions that have just been learned."""
+        draft = self._draft
         for place, each in enumerate(learned):
             workers, times = (each.block.decisions[name] for name in ("worker", "time"))
-            numbers = (
-                workers.min(),
-                workers.max(),
-                times.min(),
-                times.max(),
-                self._draft.entry,
-                place,
-            )
+            numbers = workers.min(), workers.max(), times.min(), times.max(), draft.entry, place
+            key = ":".join(f"{number:x}" for number in numbers)
             # A block that a wrong clock closed early stays until its true end.
-            closed_at = max(now, min(int(times.max()), latest) + window)
-            rows.put(store, LEARNED, ":".join(f"{n:x}" for n in numbers), each.encode(), closed_at)
+            closed_at = max(draft.now, min(int(times.max()), draft.latest) + self._window)
+            if each.judged_at != NEVER:
+                key, closed_at = f"{key}?{each.judged_at:x}", each.judged_at - self._stay
+            rows.put(self._store, LEARNED, key, each.encode(), closed_at)
 
 
 def _may_hold(key: str, late: Records) -> NDArray[np.bool_]:
@@ -146,5 +161,10 @@ def _may_hold(key: str, late: Records) -> NDArray[np.bool_]:
     return np.asarray((workers >= first) & (workers <= last) & (column >= start) & (column <= end))
 
 
+def _judged_at(key: str) -> int:
+    _, mark, time = key.partition("?")
+    return int(time, 16) if mark and rows.is_number(time.removeprefix("-")) else NEVER
+
+
 def _numbers_in(key: str) -> list[int]:
-    return [int(part, 16) for part in key.split(":")]
+    return [int(part, 16) for part in key.partition("?")[0].split(":")]

@@ -17,17 +17,17 @@ from satcore._core.statistics import LastChange
 from satcore._stats.families import Floats
 from satcore.contextual._growth import widened
 from satcore.contextual._spec import ContextualSpec
-from satcore.serving._accumulators.contexts import OUTCOME, Contexts, Learned
+from satcore.serving._accumulators.contexts import CLICKS_DUE, Contexts, Learned
 from satcore.serving._accumulators.false_misses import doubt_misled_models
 from satcore.serving._accumulators.late_rewards import (
     add_late_rewards,
     add_late_sales,
     arms_moved_by,
 )
+from satcore.serving._accumulators.lessons import Lesson
 from satcore.serving._accumulators.model_repair import forget_learned
 from satcore.serving._accumulators.models import ModelCopy, Models, SegmentModel
 from satcore.serving._accumulators.slots import exposures_at
-from satcore.serving._ledger import rows
 from satcore.serving._ledger.blocks import Block
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.draft import Draft
@@ -66,17 +66,16 @@ class LearningModels(Models):
         learner.follow_edits()
         again, is_gone = contexts.take_back(observed.late)
         doubt_misled_models(draft, self, (observed.late["reward"] - observed.displaced)[is_gone])
+        learner.credit(observed.late, observed.displaced, again)
+        again += contexts.expire()
         for learned in again:
             learner.take_back(learned)
+        kept = learner.judge([each for each in again if NEVER < each.judged_at <= draft.now])
         due = [block for block in observed.blocks if block.inputs.shape[1]]
         due += contexts.due_in_format_2(observed.earliest)
         due = contexts.in_rows([learner.widened(block) for block in due])
-        blocks = [learner.widened(learned.block) for learned in again]
-        learner.credit(observed.late, observed.displaced)
-        learned_now = learner.learn([*blocks, *due], len(blocks)) if blocks or due else []
-        if learner.has_found_change:  # The sums no longer hold the sites as they were learned.
-            forget_learned(draft.store)
-        contexts.keep([] if learner.has_found_change else learned_now)
+        again = [each for each in again if not NEVER < each.judged_at <= draft.now]
+        contexts.keep(kept + learner.learn(again, due))
         is_gone &= ~np.isnan(observed.displaced)  # A first grade needs its context to teach.
         learner.correct(observed.late.compress(is_gone), observed.displaced[is_gone])
         draft.changed_models = self.write(draft.store)
@@ -135,7 +134,6 @@ class Learner:
 
     def __init__(self, draft: Draft, models: Models, observed: Observed) -> None:
         self._draft, self._models, self._weights = draft, models, observed.slot_weights
-        self.has_found_change = False
 
     def _widened(self, inputs: Floats) -> Floats:
         spec = self._models.spec
@@ -149,7 +147,8 @@ class Learner:
         """Take up the deletions, the catalogue and the warm starts of this transaction."""
         draft, models = self._draft, self._models
         models.delete(draft.store, draft.deleted)
-        models.use_catalogue(draft.store, draft.catalogue)
+        if models.use_catalogue(draft.store, draft.catalogue):
+            forget_learned(draft.store)
         for key, (arm_keys, trained, spec) in draft.trained_models.items():
             if (
                 places := spec.places_among(models.spec.features, models.spec.item_features)
@@ -210,54 +209,72 @@ class Learner:
             sites = -left * np.column_stack([precisions, moments, ones, rewards**2])
             learning.add_sites(segment.model, arms, inputs, sites)
 
-    def credit(self, late: Records, displaced: Floats) -> None:
-        """Tell the watches of late rewards, since they have seen those decisions without them."""
+    def credit(self, late: Records, displaced: Floats, again: list[Learned]) -> None:
+        """Tell the watches of late rewards, since they have seen those decisions without them.
+
+        They have not seen the suspects among the decisions that are learned `again`.
+        """
         positions, rewards = self._positions(late), late["reward"]
         if self._models.spec.metric.family.has_amounts:
             rewards, displaced = np.sign(rewards), np.sign(displaced)
-        counted = (positions >= 0) & ~np.isnan(displaced)
+        counted, names = (positions >= 0) & ~np.isnan(displaced), ["worker", "number"]
+        suspects = (each.block.decisions for each in again if each.judged_at != NEVER)
+        if unseen := {decision for each in suspects for decision in each[names].tolist()}:
+            counted &= [decision not in unseen for decision in late[names].tolist()]
         for key in self._models.segments.keys() & late["segment"][counted].tolist():
             own = counted & (late["segment"] == key)
             if self._models.segments[key].model.detects_changes:
                 model = self._to_change(key, positions[own]).model
                 credit_late(model, positions[own], (rewards - displaced)[own])
 
-    def learn(self, blocks: list[Block], repeated: int) -> list[Learned]:
-        """Learn from the decisions in the order of their times, and give their outcomes.
-
-        The first `repeated` blocks have been learned before, and so can show no change.
-        """
-        sizes, (decisions, inputs) = [len(each.decisions) for each in blocks], Block.joined(blocks)
-        rewards = decisions["reward"]
-        positions = np.where(np.isnan(rewards), np.int32(-1), self._positions(decisions))
-        exposures = exposures_at(self._weights, decisions["position"]) * (positions >= 0)
-        outcomes, half_lives = np.zeros(len(decisions), OUTCOME), {}
-        outcomes["reward"], outcomes["exposure"] = rewards, exposures
-        order = np.lexsort((decisions["time"], decisions["segment"]))
-        order = order[positions[order] >= 0]
-        for start, end in rows.runs(decisions["segment"][order]):
-            own = order[start:end]
-            key = int(decisions["segment"][own[0]])
-            segment = self._to_change(key, positions[own])
-            observed = positions[own], inputs[own], rewards[own], exposures[own]
-            before, is_new = _changes_in(segment.model), own >= sum(sizes[:repeated])
-            sites = learning.learn_rows(segment.model, *observed, is_new.view(np.uint8))
+    def judge(self, suspects: list[Learned]) -> list[Learned]:
+        """Learn suspects anew, with the detector. It gives them back unless they show a change."""
+        if not suspects:
+            return []
+        lesson, has_changed = self._lesson([each.block for each in suspects]), False
+        for key, own in lesson.by_segment():
+            segment = self._to_change(key, lesson.positions[own])
+            before = _changes_in(segment.model)
+            lesson.teach(key, segment, own, np.ones(len(own), bool))
             if (after := _changes_in(segment.model)) != before:
                 self._describe_change(key, segment.model, after[0] - before[0])
-            outcomes["precision"][own], outcomes["moment"][own] = sites.T
-            half_lives[key] = segment.half_lives
-        return [
-            Learned(
-                block,
-                part,
-                {k: half_lives[k] for k in half_lives.keys() & block.decisions["segment"].tolist()},
-            )
-            for block, part in zip(blocks, np.split(outcomes, np.cumsum(sizes)[:-1]), strict=True)
-        ]
+                has_changed = True
+        if has_changed:  # The sums no longer hold the sites as they were learned.
+            forget_learned(self._draft.store)
+        return [] if has_changed else lesson.learned()
+
+    def learn(self, again: list[Learned], due: list[Block]) -> list[Learned]:
+        """Learn from the decisions in the order of their times, and give their outcomes.
+
+        The detector sees only those that are `due`. If it finds a change, they become suspects.
+        """
+        if not again and not due:
+            return []
+        lesson = self._lesson([*(each.block for each in again), *due])
+        for place, each in enumerate(again):
+            lesson.judged_at[lesson.starts[place] : lesson.starts[place + 1]] = each.judged_at
+        for key, own in lesson.by_segment():
+            segment = self._to_change(key, lesson.positions[own])
+            is_watched = (own >= lesson.starts[len(again)]) & segment.model.detects_changes
+            before = segment.model.copy() if is_watched.any() else None
+            lesson.teach(key, segment, own, is_watched)
+            if before is not None and _changes_in(segment.model) != _changes_in(before):
+                segment.model = before
+                lesson.teach(key, segment, own, np.zeros(len(own), bool))
+                lesson.judged_at[own[is_watched]] = self._draft.now + CLICKS_DUE
+        return lesson.learned()
+
+    def _lesson(self, blocks: list[Block]) -> Lesson:
+        whole = Block.joined([self.widened(block) for block in blocks])
+        decisions, sizes = whole.decisions, [len(block.decisions) for block in blocks]
+        is_unknown = np.isnan(decisions["reward"])
+        positions = np.where(is_unknown, np.int32(-1), self._positions(decisions))
+        exposures = exposures_at(self._weights, decisions["position"]) * (positions >= 0)
+        return Lesson(whole, sizes, positions, exposures)
 
     def _describe_change(self, key: int, model: Model, number: float) -> None:
         """Record that many changes of a segment's model, for its status and the metrics."""
-        draft, self.has_found_change = self._draft, True
+        draft = self._draft
         if number and (description := draft.description(key)) is not None:
             total, arm, _, *means = model.last_change()
             id = int(self._models.order.ids[int(arm)]) if arm >= 0 else -1
@@ -271,7 +288,8 @@ class Learner:
         draft, positions = self._draft, self._positions(late)
         exposures, kept = exposures_at(self._weights, late["position"]), np.ones(len(late))
         if (half_life := draft.settings.half_life) is not None:
-            kept = np.exp2(np.minimum(late["time"] - draft.now, 0) / half_life)
+            learned_at = late["time"] + draft.settings.window  # from when its site has decayed
+            kept = np.exp2(np.minimum(learned_at - draft.now, 0) / half_life)
         changes = kept * (late["reward"] - displaced)
         for key in self._models.segments.keys() & late["segment"][positions >= 0].tolist():
             own = (late["segment"] == key) & (positions >= 0)

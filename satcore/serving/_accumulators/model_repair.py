@@ -10,10 +10,16 @@ from satcore.serving._stores.protocol import Transaction
 
 
 class ModelRepair(Accumulator):
-    """An arm that has lost its row starts afresh. Without its common row, the whole model does."""
+    """An arm that has lost its row starts afresh. Without its common row, the whole model does.
+
+    A model of amounts goes with its segment's model, since it is read only as a part of that.
+    """
 
     def mend(self, store: Transaction, places: Sequence[Place]) -> list[Damage]:
         segments = {key.partition(":")[0] for table, key in places if table == MODELS and key}
+        segments |= {
+            name for each in segments for name in (each.rstrip("+"), f"{each.rstrip('+')}+")
+        }
         keys, dropped = store.keys(MODELS) if segments else [], set(store.deleted.get(MODELS, ()))
         found = [
             each for segment in sorted(segments) for each in _mend(store, segment, keys, dropped)
@@ -32,6 +38,12 @@ def forget_learned(store: Transaction) -> None:
 def _mend(store: Transaction, segment: str, keys: list[str], dropped: set[str]) -> Iterator[Damage]:
     first = f"{segment}:0"
     common = rows.verified(MODELS, first, *store.get(MODELS, [first]))
+    owner = f"{segment.rstrip('+')}:0"
+    if common is not None and rows.verified(MODELS, owner, *store.get(MODELS, [owner])) is None:
+        rows.delete(store, MODELS, first)
+        common, dropped = None, dropped | {first}
+        if owner not in dropped:
+            yield Damage(MODELS, owner, True, Loss())
     arms, tried = [key for key in keys if key.startswith(f"{segment}:") and key != first], 0
     for key, value in zip(arms, store.get(MODELS, arms), strict=True):
         contents = rows.verified(MODELS, key, value)

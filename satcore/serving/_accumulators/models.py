@@ -146,7 +146,7 @@ class Models(Accumulator):
             self.segments, stale = {}, defaultdict(set)
             self._use_order(ArmOrder(replica.catalogue))
             for row in rows.keys(store, MODELS):
-                segment, _, arm = row.partition(":")
+                segment, _, arm = row.replace("+:", ":").partition(":")
                 if rows.is_number(segment) and rows.is_number(arm):
                     stale[int(segment, 16)].add(int(arm, 16))
         for key, ids in stale.items():
@@ -224,7 +224,7 @@ class Models(Accumulator):
         return self._stamps if widths is None else (Stamp(widths[0], 0), Stamp(widths[1], 0))
 
     def _tried(self, model: Model) -> list[int]:
-        return [*self.order.ids[model.arm_counts() > 0].tolist()]
+        return [*self.order.ids[_is_tried(model)].tolist()]
 
     def _read_part(
         self,
@@ -299,17 +299,22 @@ class Models(Accumulator):
                 for id in self._tried(part):
                     store.delete(MODELS, f"{prefix}{id:x}")
 
-    def use_catalogue(self, store: Transaction, catalogue: CatalogueVersion) -> None:
-        """Take up a catalogue that this transaction has made. Removed arms lose their rows."""
+    def use_catalogue(self, store: Transaction, catalogue: CatalogueVersion) -> bool:
+        """Take up a catalogue that this transaction has made. Removed arms lose their rows.
+
+        It tells whether any sites have moved: to another item, or to the column of "other".
+        """
         if catalogue is self.order.catalogue:
-            return
+            return False
         self.forget()
         old, order = self.order, ArmOrder(catalogue)
         places = order.positions(old.ids)
         items = old.catalogue.with_features(catalogue.features, catalogue.item_features).items
         is_altered = (items[old.catalogue.by_key] != order.items[places]).any(axis=1)
+        have_moved = old.catalogue.stamps[0].turn != catalogue.stamps[0].turn
         for key, segment in self.segments.items():
-            tried = segment.model.arm_counts() > 0
+            tried = _is_tried(segment.model)
+            have_moved |= bool(((places >= 0) & is_altered & tried).any())
             for position in np.flatnonzero((places < 0) & tried).tolist():
                 forgetting.take_out_of_shared(segment.model, position)
                 for prefix, _ in _parts(key, segment.model):
@@ -317,6 +322,7 @@ class Models(Accumulator):
             if (((places < 0) | is_altered) & tried).any():
                 self.changed.setdefault(key, set())
         self._reorder(order, old.ids)
+        return have_moved
 
     def write(self, store: Transaction) -> dict[int, list[int]]:
         """Write the changed rows, and give their arms' ids by segment."""
@@ -361,6 +367,12 @@ def _parts(key: int, model: Model) -> list[tuple[str, Model]]:
     """Give a segment's model and any model of its amounts, each with its keys' prefix."""
     parts = (f"{key:x}:", model), (f"{key:x}+:", model.amounts)
     return [(prefix, part) for prefix, part in parts if part is not None]
+
+
+def _is_tried(model: Model) -> NDArray[np.bool_]:
+    """Mark the arms that have a row in a model or its amounts. After damage, the two may differ."""
+    is_tried = model.arm_counts() > 0
+    return is_tried if model.amounts is None else is_tried | _is_tried(model.amounts)
 
 
 def _own_form(model: Model) -> object:

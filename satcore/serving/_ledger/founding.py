@@ -69,13 +69,18 @@ def stored_catalogue(store: Transaction, meta: Meta) -> CatalogueVersion:
 
 
 def require_alike(own: CatalogueVersion, stored: CatalogueVersion) -> None:
-    """Refuse a store whose arms are of another type, or whose features mean something else."""
+    """Refuse a store whose arms are of another type, or whose features mean something else.
+
+    Items' scales may differ by any amount, since each release fits them to its own catalogue.
+    """
     ours, theirs = own.arm_type, stored.arm_type
     if ours is not None and ours != theirs:
         raise MismatchError(f"its arms are of type {theirs}, and the policy's of type {ours}")
     both = ("", own.features, stored.features), ("items' ", own.item_features, stored.item_features)
     for whose, features, known in both:
-        if features and known and features != known and (found := difference(features, known)):
+        if not features or not known or features == known:
+            continue
+        if found := difference(features, known, in_units=not whose):
             raise MismatchError(
                 f"its {whose}{found[0]} is {found[2]}, not {found[1]}: use the same, give a "
                 "feature whose meaning has changed a new name, or start afresh under another name"

@@ -1,14 +1,15 @@
 """Encodes the features of a catalogue's items, and lets their categories grow."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from satcore._core.contextual.encoding import is_missing
 from satcore._stats.families import Floats
 from satcore.contextual._features import Features
-from satcore.contextual._growth import most_widths, with_item_categories
+from satcore.contextual._growth import converted, most_widths, with_item_categories
 from satcore.contextual._spec import encode_items, unknown_categories
 from satcore.serving._ledger.catalogue import ITEMS, CatalogueVersion
 
@@ -42,7 +43,7 @@ class Items(NamedTuple):
 
 
 def with_items(
-    catalogue: CatalogueVersion, given: Mapping[int | str, object], pairs: int
+    catalogue: CatalogueVersion, given: Mapping[int | str, Any], pairs: int
 ) -> tuple[CatalogueVersion, Items]:
     """Give a catalogue the categories of these arms' features, and fill in what it lacks of them.
 
@@ -66,6 +67,11 @@ def with_items(
     arms, old = [catalogue.arms[place] for place in places], catalogue.items[places]
     new = np.array([items.new.pop(arm) for arm in arms])
     filled, is_ignored = _filled(features, old, new)
+    # A number at its centre is encoded as a missing one is, so only the caller's tells them apart.
+    for each in (each for each in features._features if each.kind == "a number"):
+        column = each.columns[0]
+        for i in np.flatnonzero(np.abs(filled[:, column] - new[:, column]) > 1e-9).tolist():
+            is_ignored[i] |= not is_missing(given[arms[i]].get(each.name))
     if is_ignored.any():
         items.warnings.append(
             f"the new features of {is_ignored.sum():,} arms, such as "
@@ -74,6 +80,15 @@ def with_items(
         )
     changed = np.flatnonzero((filled != old).any(axis=1)).tolist()
     return catalogue.with_attribute(ITEMS, {arms[i]: filled[i] for i in changed}), items
+
+
+def fillable(stored: CatalogueVersion, own: CatalogueVersion) -> list[int | str]:
+    """List the stored arms that lack a feature which they have in a worker's own catalogue."""
+    if own.item_features is None or (features := stored.item_features) is None:
+        return []
+    _, there, here = np.intersect1d(stored.records["key"], own.records["key"], return_indices=True)
+    old, new = stored.items[there], converted(own.items[here], own.item_features, features)
+    return [own.arms[i] for i in here[(_filled(features, old, new)[0] != old).any(axis=1)]]
 
 
 def _filled(features: Features, old: Floats, new: Floats) -> tuple[Floats, NDArray[np.bool_]]:
