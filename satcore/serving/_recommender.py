@@ -22,9 +22,8 @@ from satcore.bandits._thresholds import Threshold, encode_threshold, with_contro
 from satcore.bandits._totals import Totals
 from satcore.contextual._cheapest import router_from
 from satcore.contextual._columns import Context
-from satcore.contextual._growth import in_order_of
 from satcore.contextual._logged import Logged, checked_weights
-from satcore.contextual._policy import ContextualPolicy, policy_of
+from satcore.contextual._policy import ContextualPolicy
 from satcore.contextual._spec import ContextualSpec, checked_values, encode_items
 from satcore.serving._accumulators.slots import weights_of
 from satcore.serving._labels import Labels
@@ -32,6 +31,7 @@ from satcore.serving._ledger import edits
 from satcore.serving._pending import Pending
 from satcore.serving._reports import SegmentStatus
 from satcore.serving._rules import RouterRules
+from satcore.serving._served_models import policy_from
 from satcore.serving._settings import Combine, Settings
 from satcore.serving._statistics import DenseStats, segment_names
 from satcore.serving._stores.protocol import NEVER
@@ -404,19 +404,9 @@ class Recommender(Requests[ArmT], Syncing):
                 private_stream(seed, Role.POLICY),
             )
             return router_from(spec.features, totals, accounts, stream)
-        self._loaded  # noqa: B018 (it waits for the first sync)
+        self._wait_for_first_sync()
         served = core.segment(name := segment_name(segment)) or core.new_segment(name)
-        arms, stored = served.arms.labels(), cast("ContextualSpec", served.spec)
-        order = np.array(sorted(range(len(arms)), key=arms.__getitem__), np.int32)
-        options = {
-            **spec.options,
-            **({"threshold": served.threshold} if "threshold" in spec.options else {}),
-        }
-        own = replace(stored, options=options, features=in_order_of(spec.features, stored.features))
-        values = served.model.arm_values()[order] if spec.has_values else None
-        model = own.new_model(served.model.items()[order], values)
-        model.take_from(served.model, order)
-        return policy_of(own, [arms[i] for i in order], model, private_stream(seed, Role.POLICY))
+        return policy_from(served, spec, private_stream(seed, Role.POLICY))
 
     def status(self, segment: str = "", confidence: float = 0.95) -> SegmentStatus[ArmT]:
         """Report what all workers have learned of a segment, as of the last sync."""

@@ -1,7 +1,9 @@
 """After a sync, brings a contextual Recommender's segments up to date with its models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +14,15 @@ from satcore._core.serving.model_core import ModelCore
 from satcore._core.serving.model_segment import ModelSegment, prepare_for_requests
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
+from satcore._core.stream import Stream
 from satcore._stats.families import Floats
 from satcore.bandits._thresholds import control_of
 from satcore.contextual._features import Features
-from satcore.contextual._growth import conversion, within
+from satcore.contextual._growth import conversion, in_order_of, within
+from satcore.contextual._policy import ContextualPolicy, policy_of
 from satcore.contextual._spec import ContextualSpec
-from satcore.serving._accumulators.models import ArmOrder, ModelCopy, Models
+from satcore.serving._accumulators.model_rows import ArmOrder
+from satcore.serving._accumulators.models import ModelCopy, Models
 from satcore.serving._labels import Labels
 from satcore.serving._ledger.catalogue import UNSYNCED
 from satcore.serving._ledger.edits import Edit, TrainedModel
@@ -136,6 +141,22 @@ class ServedModels(Refresher[ModelCore[ModelSegment]]):
         return ModelSegment(
             key_of(name), model, arms, spec, terms, self._rules.shares, closed, open_decisions
         )
+
+
+def policy_from(
+    served: ModelSegment, spec: ContextualSpec, stream: Stream
+) -> ContextualPolicy[Any]:
+    """Copy a segment into a policy with sorted arms. Its features begin with those of `spec`."""
+    arms, stored, options = served.arms.labels(), served.spec, dict(spec.options)
+    assert isinstance(stored, ContextualSpec)
+    order = np.array(sorted(range(len(arms)), key=arms.__getitem__), np.int32)
+    if "threshold" in options:
+        options["threshold"] = served.threshold
+    own = replace(stored, options=options, features=in_order_of(spec.features, stored.features))
+    values = served.model.arm_values()[order] if spec.has_values else None
+    model = own.new_model(served.model.items()[order], values)
+    model.take_from(served.model, order)
+    return policy_of(own, [arms[i] for i in order], model, stream)
 
 
 def _decisions(replica: Replica, stats: StoredStats, order: ArmOrder) -> Floats:

@@ -103,9 +103,12 @@ class Syncing:
     def _loaded(self) -> Syncer:
         """The syncer, for a member that answers from what the store holds."""
         syncer = self._syncer
+        self._wait_for_first_sync()
+        return syncer
+
+    def _wait_for_first_sync(self) -> None:
         if not self._core.closed:
             self._core.require_ready()
-        return syncer
 
     def _started(self) -> Syncer:
         """Give the syncer, and start the thread that will carry the edits to the store."""

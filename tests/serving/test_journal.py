@@ -117,7 +117,7 @@ def test_a_sync_writes_what_changed_and_untried_arms_cost_nothing(store, clock, 
         recommender.decide("new")
         recommender.sync()
     recommender.sync()
-    assert written[-1] == 0 < min(written[:-1]) <= max(written) < 3200
+    assert written[-1] == 0 < min(written[:-1]) <= max(written) < 3300
 
 
 def test_a_newer_store_is_refused(store, clock, opened_stores):

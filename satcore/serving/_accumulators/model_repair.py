@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from satcore.serving._accumulators.models import split_common
+from satcore.serving._accumulators.model_rows import split_common
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.rows import LEARNED, MODELS, Damage, Loss, Place
 from satcore.serving._ledger.scheme import Accumulator

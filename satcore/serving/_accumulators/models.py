@@ -1,12 +1,7 @@
 """The contextual models in the store, and one worker's copies of them.
 
-Each segment has a model. Its rows hold the sums of its sites: one row, with the id 0, for what the
-arms have in common, and one for each tried arm. A fold rewrites the rows that it changes, and its
-entry in the journal names them, so that the other workers read only those. Only the common row
-is in the manifest, since it has the number of the others.
-
-If a fold changes many arms, the common row ends in *copies* of their rows. A thousand workers then
-read one large row each, which costs the store far less than thousands of small ones.
+Each segment has a model, whose rows are those of model_rows.py. A fold rewrites the rows that it
+changes, and its entry in the journal names them, so that the other workers read only those.
 
 With revenue, the model of the amounts has rows of its own, under the segment's key and a plus sign.
 When the features grow, a segment's rows stay as they are until its model next changes. The common
@@ -14,7 +9,7 @@ row says which state of the features they have.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,45 +17,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual import forgetting, solving
-from satcore._core.contextual.blocks import put_blocks, read_blocks
 from satcore._core.contextual.growing import regrown
-from satcore._core.contextual.model import WATCH_SIZE, Model
+from satcore._core.contextual.model import Model
 from satcore._state import Body
 from satcore.contextual._growth import Stamp
-from satcore.contextual._packing import BLOCK_SUMS, COMMON_SUMS, packings
 from satcore.contextual._spec import ContextualSpec
+from satcore.serving._accumulators.model_rows import (
+    ArmOrder,
+    form_of,
+    is_tried,
+    misfit,
+    parts_of,
+    read_part,
+    write_part,
+)
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import MODELS, DamageError
 from satcore.serving._ledger.scheme import Accumulator
 from satcore.serving._stores.protocol import NEVER, OutOfDateError, Transaction
-
-_PRIORS = "own_prior_mean", "own_prior_variance"
-# Rows are read and written in parts, so that no single call holds the GIL for long.
-_NUMBERS_IN_PART = 1 << 15
-_FEWEST_COPIES, _MOST_NUMBERS_COPIED = 64, 1 << 19
-
-
-class ArmOrder:
-    """The arms of one catalogue in the order of their keys, which is that of a model's arms."""
-
-    def __init__(self, catalogue: CatalogueVersion) -> None:
-        self.catalogue = catalogue
-        self.ids: NDArray[np.uint32] = catalogue.records["id"][catalogue.by_key]
-        self.items = catalogue.items[catalogue.by_key]
-        self._by_id = self.ids.argsort()
-
-    def positions(self, ids: NDArray[np.uint32]) -> NDArray[np.int32]:
-        """Give the position of each id, or -1 if the catalogue lacks it."""
-        found = self._by_id.take(self.ids.searchsorted(ids, sorter=self._by_id), mode="clip")
-        return np.where(self.ids[found] == ids, found, -1).astype(np.int32)
-
-    def places_in(self, keys: NDArray[np.uint64]) -> NDArray[np.int32]:
-        """Give each arm's place among those keys, or -1 if they lack it."""
-        order, own = keys.argsort(), self.catalogue.sorted_keys
-        found = order.take(keys.searchsorted(own, sorter=order), mode="clip")
-        return np.where(keys[found] == own, found, -1).astype(np.int32)
 
 
 class SegmentModel:
@@ -203,14 +179,14 @@ class Models(Accumulator):
         if (stamps := self._stamps_of(header)) != self._stamps:
             for then, now in zip(stamps, self._stamps, strict=True):
                 if not then.width <= now.width or then.turn > now.turn:
-                    raise _misfit(store)
-            ids, uses_copies = {*ids, *self._tried(model)}, False
+                    raise misfit(store)
+            ids, uses_copies = {*ids, *self.order.tried(model)}, False
             items = np.zeros((len(self.order.ids), stamps[1].width))
             model = self.spec.model_of_width(stamps[0].width, items)
-        self._read_part(store, f"{key:x}:", model, contents, ids, uses_copies)
+        read_part(self.order, store, f"{key:x}:", model, contents, ids, uses_copies)
         if model.amounts and (contents := rows.get(store, MODELS, [f"{key:x}+:0"])[0]):
-            self._read_part(store, f"{key:x}+:", model.amounts, contents, ids, uses_copies)
-        form = _form(model, stamps)
+            read_part(self.order, store, f"{key:x}+:", model.amounts, contents, ids, uses_copies)
+        form = form_of(model, stamps)
         if stamps != self._stamps:
             model = regrown(model, *self.spec.places_since(*stamps), self.order.items.copy())
         self.segments[key] = SegmentModel(model, form, header["time"], header["half_lives"])
@@ -222,64 +198,6 @@ class Models(Accumulator):
             return Stamp(*header["features"][0]), Stamp(*header["features"][1])
         widths = self.order.catalogue.first_widths
         return self._stamps if widths is None else (Stamp(widths[0], 0), Stamp(widths[1], 0))
-
-    def _tried(self, model: Model) -> list[int]:
-        return [*self.order.ids[_is_tried(model)].tolist()]
-
-    def _read_part(
-        self,
-        store: Transaction,
-        prefix: str,
-        model: Model,
-        contents: bytes,
-        ids: set[int],
-        uses_copies: bool,
-    ) -> None:
-        """Read the rows of a model, or of its amounts. `contents` is the common one."""
-        header, data, copied = split_common(contents)
-        common, block = packings(model)
-        before, earlier = common.parts(model.common_numbers(), _PRIORS), _own_form(model)
-        after = common.split(np.frombuffer(data, "<f8"), COMMON_SUMS)
-        try:
-            model.put_common(
-                common.numbers(after | {"changes": np.array(header.get("changes", []))})
-            )
-        except ValueError as error:
-            raise _misfit(store, error) from None
-        if _own_form(model) != earlier:  # as after a failed transaction that had changed every arm
-            ids = {*ids, *self._tried(model)}
-
-        places = block.places(BLOCK_SUMS)
-        if uses_copies and len(copied):
-            copies = np.frombuffer(copied, "<f8").reshape(-1, 2 + len(places))
-            copied_ids = copies[:, 0].astype(np.uint32)
-            positions = self.order.positions(copied_ids)
-            put_blocks(model, positions[positions >= 0], places, copies[positions >= 0, 1:])
-            ids = ids.difference(copied_ids.tolist())
-        size = 8 * (1 + len(places))
-        for keys, positions in self._in_parts(prefix, ids, len(places)):
-            found = rows.get(store, MODELS, keys)
-            # A row of format version 2 has no watch, which is then empty.
-            if not {len(row) for row in found if row is not None} <= {size, size - 8 * WATCH_SIZE}:
-                raise _misfit(store)
-            whole = b"".join([(row or b"").ljust(size, b"\0") for row in found])
-            put_blocks(model, positions, places, np.frombuffer(whole, "<f8").reshape(len(keys), -1))
-        if np.count_nonzero(model.arm_counts()) != header["tried"]:
-            store.damage.add((MODELS, f"{prefix}0"))
-        same_prior = all(np.array_equal(before[name], after[name]) for name in _PRIORS)
-        solving.solve_later(model, () if same_prior else None)
-
-    def _in_parts(
-        self, prefix: str, ids: Collection[int], width: int
-    ) -> Iterator[tuple[list[str], NDArray[np.int32]]]:
-        """Give the rows' keys and the positions of those arms that the catalogue has."""
-        wanted = np.sort(np.fromiter(ids, np.uint32, len(ids)))
-        positions = self.order.positions(wanted)
-        wanted, positions = wanted[positions >= 0], positions[positions >= 0]
-        size = 1 + _NUMBERS_IN_PART // width
-        for start in range(0, len(wanted), size):
-            part = slice(start, start + size)
-            yield [f"{prefix}{id:x}" for id in wanted[part].tolist()], positions[part]
 
     # The methods below are for the transaction, between `catch_up` and `write`.
 
@@ -294,9 +212,9 @@ class Models(Accumulator):
     def delete(self, store: Transaction, keys: Iterable[int]) -> None:
         for key in self.segments.keys() & set(keys):
             self.forget()
-            for prefix, part in _parts(key, self.segments.pop(key).model):
+            for prefix, part in parts_of(key, self.segments.pop(key).model):
                 rows.delete(store, MODELS, f"{prefix}0")
-                for id in self._tried(part):
+                for id in self.order.tried(part):
                     store.delete(MODELS, f"{prefix}{id:x}")
 
     def use_catalogue(self, store: Transaction, catalogue: CatalogueVersion) -> bool:
@@ -313,11 +231,11 @@ class Models(Accumulator):
         is_altered = (items[old.catalogue.by_key] != order.items[places]).any(axis=1)
         have_moved = old.catalogue.stamps[0].turn != catalogue.stamps[0].turn
         for key, segment in self.segments.items():
-            tried = _is_tried(segment.model)
+            tried = is_tried(segment.model)
             have_moved |= bool(((places >= 0) & is_altered & tried).any())
             for position in np.flatnonzero((places < 0) & tried).tolist():
                 forgetting.take_out_of_shared(segment.model, position)
-                for prefix, _ in _parts(key, segment.model):
+                for prefix, _ in parts_of(key, segment.model):
                     store.delete(MODELS, f"{prefix}{old.ids[position]:x}")
             if (((places < 0) | is_altered) & tried).any():
                 self.changed.setdefault(key, set())
@@ -329,73 +247,12 @@ class Models(Accumulator):
         for key, ids in self.changed.items():
             segment = self.segments[key]
             solving.solve(segment.model)
-            if (form := _form(segment.model, self._stamps)) != segment.form:
-                ids.update(self._tried(segment.model))
+            if (form := form_of(segment.model, self._stamps)) != segment.form:
+                ids.update(self.order.tried(segment.model))
                 segment.form = form
             header = {"time": segment.time, "half_lives": segment.half_lives}
-            for prefix, part in _parts(key, segment.model):
-                self._write_part(store, prefix, part, ids, {**header, "features": self._stamps})
+            for prefix, part in parts_of(key, segment.model):
+                write_part(
+                    self.order, store, prefix, part, ids, {**header, "features": self._stamps}
+                )
         return {key: sorted(ids) for key, ids in self.changed.items()}
-
-    def _write_part(
-        self, store: Transaction, prefix: str, model: Model, ids: set[int], header: Body
-    ) -> None:
-        (common, block), numbers = packings(model), model.common_numbers()
-        places, copies = block.places(BLOCK_SUMS), []
-        is_copied = _FEWEST_COPIES <= len(ids) <= _MOST_NUMBERS_COPIED // len(places)
-        for keys, positions in self._in_parts(prefix, ids, len(places)):
-            blocks = read_blocks(model, positions, places)
-            data, size = blocks.tobytes(), 8 * blocks.shape[1]
-            starts = range(0, len(data), size)
-            for row, start, count in zip(keys, starts, blocks[:, 0].tolist(), strict=True):
-                if count:
-                    store.put(MODELS, row, rows.sealed(MODELS, row, data[start : start + size]))
-                else:
-                    store.delete(MODELS, row)
-            if is_copied:
-                copies.append(np.column_stack([self.order.ids[positions], blocks]))
-        own = {
-            "tried": int(np.count_nonzero(model.arm_counts())),
-            "changes": common.parts(numbers, ["changes"])["changes"].tolist(),
-            "copied": sum(each.nbytes for each in copies),
-        }
-        sums = common.join(numbers, COMMON_SUMS)
-        rows.put(store, MODELS, f"{prefix}0", rows.pack({**header, **own}, sums, *copies))
-
-
-def _parts(key: int, model: Model) -> list[tuple[str, Model]]:
-    """Give a segment's model and any model of its amounts, each with its keys' prefix."""
-    parts = (f"{key:x}:", model), (f"{key:x}+:", model.amounts)
-    return [(prefix, part) for prefix, part in parts if part is not None]
-
-
-def _is_tried(model: Model) -> NDArray[np.bool_]:
-    """Mark the arms that have a row in a model or its amounts. After damage, the two may differ."""
-    is_tried = model.arm_counts() > 0
-    return is_tried if model.amounts is None else is_tried | _is_tried(model.amounts)
-
-
-def _own_form(model: Model) -> object:
-    """Give what changes whenever the sums of any number of arms have: by scaling, or forgetting."""
-    return model.scaling(), model.last_change()[0]
-
-
-def _form(model: Model, stamps: tuple[Stamp, Stamp]) -> object:
-    return stamps, _own_form(model), model.amounts and _own_form(model.amounts)
-
-
-def _misfit(store: Transaction, error: ValueError | None = None) -> Exception:
-    """Explain a row of another size. A fold may have widened it while the rows were being read."""
-    if store.is_outdated():
-        return OutOfDateError()
-    return error or ValueError("a row does not fit its model")
-
-
-def split_common(contents: bytes) -> tuple[Body, memoryview, memoryview]:
-    """Give a common row without its copies, as a header and sums, and then the copies.
-
-    Each is an arm's id and its row.
-    """
-    header, data = rows.unpack(contents)
-    end = len(data) - header.get("copied", 0)
-    return {**header, "copied": 0}, data[:end], data[end:]
