@@ -21,6 +21,7 @@ from satcore.contextual._packing import packings
 _LONGEST_STEP = 0.5
 _MOST_STEPS = 24
 _USUAL_EXCESS = 1.1  # of the views that sites seem to stand for, since the first ones are too sharp
+_SWAMPING = 0.25  # the late clicks for each view that an arm's sites stand for
 _SURE = 5  # the deviations from 0 at which an arm's mean reward is fit to divide by
 _SOME_PRECISION = 4  # at which an arm's own sums begin to tell something
 _LEAST_PRECISION = 1e-100
@@ -134,6 +135,10 @@ def _add_clicks(
     past = _describe(model, arms)
     rates, seen = _logistic(past.scores)[owners], np.minimum(seen, 1)
     left = np.bincount(owners, changes * (1 - rates) / (1 - seen * rates), len(arms))
+    # Sites from a time without clicks can stand for far fewer views than there were. Clicks that
+    # would swamp them count in that proportion.
+    views = _implied_views(past)
+    left = np.minimum(left, views * np.maximum(left / model.arm_counts()[arms], _SWAMPING))
     for _ in range(_MOST_STEPS):
         most = _LONGEST_STEP * past.precisions + 1 / _common(model, "own_prior_variance")[0]
         clicks = left.clip(-most, most)
@@ -164,12 +169,16 @@ def _lag(model: Model, arms: NDArray[np.int32], past: _Arms) -> Floats:
     sites whose precision would take more views, at today's scores, than there have been. An arm of
     which little is known goes by all the arms.
     """
-    exponents = np.stack([past.scores, -past.scores]) + past.variances / 2
-    odds = np.exp(exponents.clip(max=_FARTHEST)).sum(axis=0)
-    views, counts = past.precisions * (2 + odds), _USUAL_EXCESS * model.arm_counts()[arms]
+    views, counts = _implied_views(past), _USUAL_EXCESS * model.arm_counts()[arms]
     trust = past.precisions / (past.precisions + _SOME_PRECISION)
     lags = trust * np.log(views / counts) + (1 - trust) * np.log(views.sum() / counts.sum())
     return np.asarray(lags.clip(min=0))
+
+
+def _implied_views(past: _Arms) -> Floats:
+    """Tell how many views would give each arm's precision, at today's scores."""
+    exponents = np.stack([past.scores, -past.scores]) + past.variances / 2
+    return np.asarray(past.precisions * (2 + np.exp(exponents.clip(max=_FARTHEST)).sum(axis=0)))
 
 
 def _describe(model: Model, arms: NDArray[np.int32]) -> _Arms:
