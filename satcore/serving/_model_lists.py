@@ -14,7 +14,7 @@ from satcore.serving._ledger.catalogue import COSTS, CatalogueVersion
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import Edit
 from satcore.serving._ledger.founding import require_alike
-from satcore.serving._ledger.items import fillable, with_items
+from satcore.serving._ledger.items import fillable, has_categories, with_items
 
 
 class ModelArmList(ArmList):
@@ -27,7 +27,7 @@ class ModelArmList(ArmList):
         super().__init__(first, self._items_of)
         self._newcomers, self._models, self._pairs = newcomers, models, models.spec.pair_features
         # The features of the last catalogue that lacked nothing of this policy's.
-        self._covering: object = None
+        self._covering: tuple[object, object] | None = None
 
     def _items_of(self, arms: Sequence[int | str]) -> dict[int | str, object]:
         """Give some arms' features as a caller would, since the store may encode them otherwise."""
@@ -72,9 +72,11 @@ class ModelArmList(ArmList):
                 f"with this policy's features its model would have {weights:,} weights, and the "
                 f"limit is {WEIGHTS_LIMIT:,}: start afresh under another name"
             )
-        if joined.item_features is stored.item_features:
+        if self._covering is not None and self._covering[1] == joined.item_features:
+            return joined
+        if joined.item_features is stored.item_features and has_categories(stored, own):
             arms = fillable(stored, own)
-        else:
+        else:  # A category that is "other" so far may be common enough by now to get a column.
             arms = [own.arms[i] for i in np.flatnonzero(stored.find(own.records["key"])[1])]
         return with_items(joined, self._items_of(arms), self._pairs)[0]
 

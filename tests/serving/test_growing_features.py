@@ -226,6 +226,39 @@ def test_grown_workers_restore_a_lost_store(sqlite, tmp_path, clock, items, foun
         shop.assert_agreed(LIMA, KYIV, segment=segment)
 
 
+def test_a_model_is_restored_to_a_store_whose_items_have_other_scales(sqlite, tmp_path, clock):
+    shop = Shop(sqlite, clock, policy(items=ITEMS))
+    teach(shop, [ROME] * 50)
+    shop.close_windows()
+    for path in tmp_path.glob("clicks.db*"):
+        path.unlink()
+    shop.start(policy(items={**ITEMS, "c": {"kind": "car", "price": 900}})).sync()
+    shop.sync()
+    shop.assert_agreed(ROME)
+    means = shop.means(ROME)
+    assert (means["a"], means["b"]) == pytest.approx((1, 0), abs=0.05)
+
+
+@in_memory
+def test_an_items_category_is_filled_in_once_it_is_common(store, clock, monkeypatch):
+    monkeypatch.setattr(_growth, "MOST_ARRIVALS", 1)
+    shop, items = Shop(store, clock, policy(items=ITEMS)), dict(ITEMS)
+    for arm, kind in zip("cdef", ["car", "hat", "hat", "hat"], strict=True):
+        items[arm] = {"kind": kind, "price": 6}
+        shop.first.add_arms({arm: items[arm]})
+        shop.sync()
+        shop.show([ROME] * 10, lambda *_: 1, among=[arm])
+    shop.close_windows()
+    for kind in ("car", "hat"):
+        catalogue = shop.first._syncer.ledger.replica.catalogue
+        assert catalogue.item_features.categories["kind"] == ("tool", "toy", kind)
+        shop.start(policy(items=items))
+        shop.sync()
+    assert catalogue.items[2:, -1].tolist() == [0, 1, 1, 1]
+    shop.assert_agreed(ROME)
+    assert shop.means(ROME)["d"] == pytest.approx(1, abs=0.1)
+
+
 @in_memory
 def test_items_gain_categories_and_a_feature(store, clock):
     shop = Shop(store, clock, policy(items=ITEMS))

@@ -4,7 +4,7 @@ It runs inside the fold's transaction, on the models as they are at the head. So
 one model together, and each decision enters it once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ from satcore.serving._ledger.blocks import Block
 from satcore.serving._ledger.catalogue import CatalogueVersion
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.edits import Edit
+from satcore.serving._ledger.items import in_scales_of
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._ledger.rows import Records
 from satcore.serving._ledger.scheme import Observed
@@ -149,18 +150,14 @@ class Learner:
         models.delete(draft.store, draft.deleted)
         if models.use_catalogue(draft.store, draft.catalogue):
             forget_learned(draft.store)
+        features = models.spec.features, models.spec.item_features
         for key, (arm_keys, trained, spec) in draft.trained_models.items():
-            if (
-                places := spec.places_among(models.spec.features, models.spec.item_features)
-            ) is None:
-                draft.warnings.append(
-                    "a model is not restored, since its features have other scales"
-                )
+            # Items may have other scales, since `take` moves each arm's sites to the store's item.
+            own = replace(spec, item_features=in_scales_of(spec.item_features, features[1]))
+            if (places := own.places_among(*features)) is None:
+                draft.warnings.append("a model is not restored, as its contexts have other scales")
                 continue
-            if (spec.features, spec.item_features) != (
-                models.spec.features,
-                models.spec.item_features,
-            ):
+            if (own.features, own.item_features) != features:
                 trained = regrown(trained, *places)
             sources = models.order.places_in(arm_keys)
             tried = np.flatnonzero((sources >= 0) & (trained.arm_counts()[sources] > 0))

@@ -82,6 +82,14 @@ def with_items(
     return catalogue.with_attribute(ITEMS, {arms[i]: filled[i] for i in changed}), items
 
 
+def has_categories(stored: CatalogueVersion, own: CatalogueVersion) -> bool:
+    """Tell whether each category of a worker's own items has a column in the store."""
+    if own.item_features is None or stored.item_features is None:
+        return True
+    known = stored.item_features.categories
+    return all({*each} <= {*known.get(n, ())} for n, each in own.item_features.categories.items())
+
+
 def fillable(stored: CatalogueVersion, own: CatalogueVersion) -> list[int | str]:
     """List the stored arms that lack a feature which they have in a worker's own catalogue."""
     if own.item_features is None or (features := stored.item_features) is None:
@@ -89,6 +97,19 @@ def fillable(stored: CatalogueVersion, own: CatalogueVersion) -> list[int | str]
     _, there, here = np.intersect1d(stored.records["key"], own.records["key"], return_indices=True)
     old, new = stored.items[there], converted(own.items[here], own.item_features, features)
     return [own.arms[i] for i in here[(_filled(features, old, new)[0] != old).any(axis=1)]]
+
+
+def in_scales_of(own: Features | None, stored: Features | None) -> Features | None:
+    """Give the features with their own columns, but with the stored centres and scales."""
+    if own is None or stored is None:
+        return own
+    theirs = {each.name: each for each in stored._features if each.categories is None}
+    return Features._of(
+        other._replace(columns=each.columns)
+        if (other := theirs.get(each.name)) and (other.kind, other.width) == (each.kind, each.width)
+        else each
+        for each in own._features
+    )
 
 
 def _filled(features: Features, old: Floats, new: Floats) -> tuple[Floats, NDArray[np.bool_]]:
