@@ -9,7 +9,7 @@ starts anew whenever they stop doing so. There are three kinds of change:
 - The higher scores no longer earn more, as when tastes have changed. The whole past then fades.
 """
 
-from libc.math cimport fabs, log, pow, sqrt
+from libc.math cimport exp, fabs, log, pow, sqrt
 from libc.string cimport memset
 
 from satcore._core.contextual.forgetting cimport fade, fade_arm, shift_all
@@ -30,28 +30,60 @@ cdef double SUREST = 0.9
 cdef double FARTHEST_SCORE = 4  # from the usual one, for the same reason
 cdef double LARGEST_SHARE = 0.6  # of one arm in a change that is taken for the whole traffic's
 cdef double LEAST_LOSS = 0.5  # the share of the scores' worth whose loss counts as a change
+cdef double LEAST_WORTH = 0.05  # the share of that worth which is always taken to be left
 cdef double SCORES_REMEMBERED = 200  # in the usual score
 cdef double NEW_CHANCE_BELOW = 0.1  # of the fallen arm's precision; larger arms are being shown
+cdef double WILD = 4  # the factor on the noise, beyond which squares are carried to the next stray
+cdef Arm ARMS_FOR_A_ROW = 64  # whose strays are read, on average, while the common one lasts
 
 
-cdef void watch(Model model, Arm arm, double score, double expected, double reward) noexcept nogil:
+cdef void watch(Model model, Arm arm, double score, double variance, double expected,
+                double reward) noexcept nogil:
     cdef Changes* changes = model.changes
     cdef double noise = model.noise()
     cdef Stray* own = follow(model, block_of(model, arm).watch, expected, reward, noise)
-    if own != NULL:
-        change_arm(model, arm, own[0], own == &block_of(model, arm).watch.fallen)
-        return
     cdef Stray* common = follow(model, &changes.watch, expected, reward, noise)
-    if common != NULL:
-        if is_spread(model, common[0], common == &changes.watch.fallen):
-            note_change(model, NO_ARM, common[0])
-            shift_all(model, shift_of(model, common[0]))
-            restart_watches(model)
-        common[0] = Stray(0, 0, 0, 0)
-    elif follow_ranking(model, score, expected, reward, noise):
+    cdef bint has_fallen
+    if own != NULL:
+        has_fallen = own == &block_of(model, arm).watch.fallen
+        common = &changes.watch.fallen if has_fallen else &changes.watch.risen
+        if have_others_strayed(model, common[0], own[0], noise) and (
+            is_spread(model, common[0], has_fallen)
+        ):
+            change_all(model, common[0])
+        else:
+            change_arm(model, arm, own[0], has_fallen)
+    elif common != NULL and is_look_due(model, common[0]) and (
+        is_spread(model, common[0], common == &changes.watch.fallen)
+    ):
+        change_all(model, common[0])
+    elif follow_ranking(model, score, variance, expected, reward, noise):
         note_change(model, NO_ARM, Stray(1, expected, expected, 0))
-        fade(model, min(changes.ranking.count / model.tallies.observations, 0.25))
+        fade(model, share_to_keep(model, changes.ranking))
         restart_watches(model)
+
+
+cdef inline bint is_look_due(Model model, Stray common) noexcept nogil:
+    """Tell whether to read all the arms' strays. With many arms that is not done at each reward.
+
+    The common stray goes on while one arm accounts for it, since the others may yet follow.
+    """
+    return not <size_t>min(max(common.count, 0.0), 1e9) % (1 + model.size // ARMS_FOR_A_ROW)
+
+
+cdef double share_to_keep(Model model, Stray ranking) noexcept nogil:
+    """Let the past count for the stray's rewards, times the share of its worth that is left."""
+    cdef double worth = min(max(1 + ranking.observed / ranking.expected, LEAST_WORTH), 1.0)
+    return worth * min(ranking.count / model.tallies.observations, 0.25)
+
+
+cdef inline void restart(Model model, Stray* stray, double usual_squares) noexcept nogil:
+    """Start a stray anew. In a linear model it keeps the squares that the noise cannot explain.
+
+    A wild reward drags the model along, so the rewards after it all seem to stray the other way.
+    """
+    cdef double wild = 0 if model.logistic else max(stray.squares - WILD * usual_squares, 0.0)
+    stray[0] = Stray(0, 0, 0, wild)
 
 
 cdef inline Stray* follow(Model model, Watch* watch, double expected, double reward,
@@ -79,7 +111,7 @@ cdef inline bint extend(Model model, Stray* stray, double expected, double rewar
         variance = max(noise * stray.count, stray.squares)
     cdef double excess = sign * (stray.observed - level)
     if not excess > 0:
-        stray[0] = Stray(0, 0, 0, 0)
+        restart(model, stray, noise * stray.count)
         return False
     # This bounds the evidence from above, and spares nearly every call a logarithm.
     if likely(excess * excess < CERTAINTY * variance) or not variance > 0:
@@ -104,8 +136,8 @@ cdef double evidence(Model model, Stray stray, double total, double variance) no
     )
 
 
-cdef inline bint follow_ranking(Model model, double score, double expected, double reward,
-                                double noise) noexcept nogil:
+cdef inline bint follow_ranking(Model model, double score, double variance, double expected,
+                                double reward, double noise) noexcept nogil:
     """Tell whether the higher scores have stopped earning more.
 
     This stray weighs each reward's residual by its score's distance from the usual one. What it
@@ -115,18 +147,23 @@ cdef inline bint follow_ranking(Model model, double score, double expected, doub
     cdef Stray* stray = &changes.ranking
     cdef double distance = score - changes.usual_score, slope = 1
     changes.usual_score += distance / min(max(model.tallies.observations, 1.0), SCORES_REMEMBERED)
+    cdef double residual = (reward - expected) * distance, square = residual * residual
+    cdef double usual = expected - distance  # the reward that the usual score stands for
     if model.logistic:
         if fabs(distance) > FARTHEST_SCORE or not expected < SUREST:
             return False
-        slope = expected * (1 - expected)
-    cdef double residual = (reward - expected) * distance
-    stray.count, stray.expected = stray.count + 1, stray.expected + slope * distance * distance
-    stray.observed, stray.squares = stray.observed + residual, stray.squares + residual * residual
+        slope, usual = expected * (1 - expected), expected * exp(-distance)
+        usual /= 1 - expected + usual
+        square = (square + slope * distance * distance) / 2  # Rare clicks alone understate it.
+    stray.count, stray.expected = stray.count + 1, stray.expected + (expected - usual) * distance
+    stray.observed, stray.squares = stray.observed + residual, stray.squares + square
+    # A ranking that the model is unsure of has had no worth to lose.
+    stray.observed += slope * min(noise * variance, distance * distance)
     cdef double excess = -stray.observed - LEAST_LOSS * stray.expected
     if not excess > 0:
-        stray[0] = Stray(0, 0, 0, 0)
+        restart(model, stray, noise * stray.expected)
         return False
-    cdef double variance = 2 * max(noise * stray.expected, stray.squares)
+    variance = 2 * max(noise * stray.expected, stray.squares)
     return excess * excess >= CERTAINTY * variance and (
         stray.observed * stray.observed >= surprising(model) * variance
     )
@@ -142,6 +179,18 @@ cdef double shift_of(Model model, Stray stray) noexcept nogil:
                / (stray.count - observed + 0.5))
 
 
+cdef bint have_others_strayed(Model model, Stray common, Stray own, double noise) noexcept nogil:
+    """Tell whether the whole traffic's stray is still a surprise without one arm's."""
+    cdef Stray rest = Stray(common.count - own.count, common.expected - own.expected,
+                            common.observed - own.observed, 0)
+    cdef double variance = max(noise * rest.count, common.squares)
+    return (
+        0 < rest.count and (rest.observed - rest.expected) * (own.observed - own.expected) > 0
+        and (0 < rest.expected < rest.count or not model.logistic)
+        and evidence(model, rest, rest.expected, variance) >= SURPRISE
+    )
+
+
 cdef bint is_spread(Model model, Stray common, bint has_fallen) noexcept nogil:
     """Tell whether no single arm accounts for a stray of the whole traffic."""
     cdef Stray own
@@ -154,6 +203,12 @@ cdef bint is_spread(Model model, Stray common, bint has_fallen) noexcept nogil:
             if (own.observed - own.expected) / (common.observed - common.expected) > LARGEST_SHARE:
                 return False
     return True
+
+
+cdef void change_all(Model model, Stray common) noexcept nogil:
+    note_change(model, NO_ARM, common)
+    shift_all(model, shift_of(model, common))
+    restart_watches(model)
 
 
 cdef void change_arm(Model model, Arm arm, Stray stray, bint has_fallen) noexcept nogil:
@@ -189,7 +244,9 @@ cdef void give_new_chances(Model model, Arm fallen, double most_precision) noexc
 
 cdef void note_change(Model model, Arm arm, Stray stray) noexcept nogil:
     cdef Changes* changes = model.changes
-    changes.number, changes.arm, changes.at = changes.number + 1, arm, model.tallies.observations
+    changes.number, changes.arm, changes.at = changes.number + 1, arm, 0
+    for arm in range(model.size):  # The tally of the observations would not do, since it fades.
+        changes.at += model.counts[arm]
     changes.before, changes.after = stray.expected / stray.count, stray.observed / stray.count
 
 

@@ -195,7 +195,7 @@ cdef Site update(Model model, Row row) noexcept nogil:
     if site.precision * variance > SHARPEST_UPDATE:
         model.changed[arm], model.unsolved_from = True, 0
     elif model.detects_changes and row.is_watched:
-        watch(model, arm, mean, expected, row.reward)
+        watch(model, arm, mean, variance, expected, row.reward)
     if model.unsolved_from == NO_ARM and is_refit_due(model):
         if shape.held and model.held.rows and not is_large(model):
             model.unsolved_from, model.refits_when_solved = 0, True

@@ -15,7 +15,6 @@ cdef Draw OPTIMISTIC = Draw(1.75, 0.4), POSTERIOR = Draw(0, 1)
 cdef double FEWEST_SUCCESSES = 21, GROWTH = 0.375
 
 
-
 cdef Rule rule_of(Model model, object terms) except *:
     """Make the rule of a threshold, an alpha and the control's place. The first two may be None."""
     threshold, alpha, control = terms
