@@ -9,7 +9,9 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
@@ -110,6 +112,34 @@ def test_dask_is_sent_the_model_once(client):
     evaluator = sc.Evaluator(env, 10, 64, executor=client.get_executor())
     assert evaluator.run({"it": sc.UCB1(2)})["it"].pulls.sum() == 640
     assert 1 <= len(pickled) < 8
+
+
+def test_a_nightly_job_over_partitions(client):
+    rng = np.random.default_rng(0)
+    users = pd.DataFrame({"age": rng.normal(40, 9, 4000), "land": rng.choice(["de", "fr"], 4000)})
+    features, arms = sc.Features.from_sample(users), ["coat", "hat"]
+    policy = sc.ContextualSatThompson(arms, 0.3, features=features, seed=0)
+    policy.update_many(users[:400], arms * 200, [1, 0] * 200)
+    table = dd.from_pandas(users, npartitions=4)
+
+    def night(table):
+        meta = {"arm": str, "propensity": float}
+        return table.map_partitions(lambda part: policy.select_many(part).to_frame(), meta=meta)
+
+    def explored(found):
+        return [set(np.flatnonzero(part == "hat")) for part in found.arm.to_numpy().reshape(4, -1)]
+
+    found = night(table).compute()
+    assert found.index.equals(users.index)
+    assert found.equals(night(table).compute())  # So a task that is retried gives the same.
+    assert found.propensity.tolist() == pytest.approx(np.where(found.arm == "hat", 0.005, 0.995))
+    first, second, *_ = explored(found)
+    assert first
+    assert not first & second
+    policy.update_many(users, found.arm, found.arm == "coat")
+    assert not first & explored(night(table).compute())[0]
+    some = night(table.map_partitions(lambda part: part[part.index >= 1000])).compute()
+    assert (len(some), some.arm.dtype) == (3000, found.arm.dtype)
 
 
 def test_a_client_is_not_an_executor(client):

@@ -1,7 +1,8 @@
 """Chooses for a whole table of contexts at once, as a nightly job does."""
 
 import threading
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _MOST_ENTRIES = 1 << 19  # that one thread encodes at once
+_TELLING_ROWS = 64  # by which one table is told from another
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,13 +37,16 @@ class Choices(Generic[ArmT_co]):
     arms: list[ArmT_co]
     propensities: NDArray[np.float64]
     _index: object = None
+    _all_arms: Sequence[ArmT_co] = ()
 
     def __len__(self) -> int:
         return len(self.arms)
 
     def to_frame(self) -> "DataFrame":
         """Give a pandas frame of "arm" and "propensity", with the index of any pandas table."""
-        found = frame({"arm": self.arms, "propensity": self.propensities})
+        # All the arms decide the column's type, so that it is the same for any rows, or for none.
+        kind = frame({"arm": self._all_arms or self.arms})["arm"].dtype
+        found = frame({"arm": self.arms, "propensity": self.propensities}).astype({"arm": kind})
         index: Any = self._index
         return found if index is None else found.set_axis(index)
 
@@ -84,6 +89,11 @@ class Table:
         self._encoder.encode_columns(columns, inputs, start)
         return inputs
 
+    def fingerprint(self) -> int:
+        """Give a number for the length and the first rows, whichever form the table has."""
+        first = self.encoded(0, _TELLING_ROWS) + 0.0 if self.rows else np.zeros(0)  # without -0.0
+        return int(self.rows) << 32 | zlib.crc32(first.astype("<f8").tobytes())
+
     def _numbers(self, start: int, end: int) -> Floats | None:
         """Give some rows as they are, if all the features are plain numbers."""
         if not (self._encoder.all_numbers and self._features.width):
@@ -124,10 +134,13 @@ def _on_all_cores(work: Callable[[int], None], parts: int) -> None:
             failures[number or 0 if isinstance(error, Exception) else -1] = error
 
     others = [threading.Thread(target=take_parts) for _ in range(min(usable_cores(), parts) - 1)]
-    for thread in others:
-        thread.start()
-    take_parts()
-    for thread in others:
+    try:
+        for thread in others:
+            thread.start()
+        take_parts()
+    except BaseException as error:  # Those that have started must stop.
+        failures[-1] = error
+    for thread in filter(threading.Thread.is_alive, others):
         thread.join()
     if failures:
         raise failures[min(failures)]

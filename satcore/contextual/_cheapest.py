@@ -120,8 +120,8 @@ class ContextualCheapest(RouterCore[ArmT], ContextualPolicy[ArmT]):
         shares, table = checked_shares(explore, trial), Table(contexts, self.features)
         check.fits_in_memory(f"{table.rows:,} contexts", 8 * table.rows * (9 + self.features.width))
         inputs = table.encoded(0, table.rows)
-        with self._drawing(table.rows) as lucks:
-            return Choices(*self._choose_rows(inputs, lucks, *shares), table.index)
+        with self._drawing(table) as lucks:
+            return Choices(*self._choose_rows(inputs, lucks, *shares), table.index, self.arms)
 
     def _meet(self, encoded: Encoded) -> ContextualSpec:
         """Leave new categories as "other", since the sums of the metrics have a fixed width."""

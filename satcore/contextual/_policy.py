@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from statistics import NormalDist
-from typing import Any, NamedTuple, Self, SupportsFloat, cast, overload
+from typing import Any, NamedTuple, Self, SupportsFloat, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,9 +33,10 @@ from satcore.bandits._thresholds import (
     with_control,
 )
 from satcore.contextual import _growth, _logged, _saving
+from satcore.contextual._admission import GrowingCore
 from satcore.contextual._batches import Choices, Table, checked_shares
 from satcore.contextual._columns import Context, Contexts, columns_of
-from satcore.contextual._features import Encoded, Features, checked_features
+from satcore.contextual._features import Features, checked_features
 from satcore.contextual._spec import (
     ContextualSpec,
     checked_values,
@@ -56,7 +57,7 @@ class Prediction(NamedTuple):
     interval: tuple[float, float]
 
 
-class ContextualPolicy(ContextualCore[ArmT], Resumable):
+class ContextualPolicy(GrowingCore[ArmT], Resumable):
     """The base of the contextual policies. One policy may be shared by threads.
 
     A context is a mapping, or a 1-D array in the order of the features' names. `arms` and `seed`
@@ -149,17 +150,6 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
         return self
 
     @property
-    def _rule(self) -> ContextualSpec:
-        if self._spec is None:
-            self._arms()  # which says that it was never initialised
-        return cast("ContextualSpec", self._spec)
-
-    def _moment(self) -> tuple[tuple[ArmT, ...], Model, ContextualSpec]:
-        """Give the arms, a copy of the solved model, and the features that it has."""
-        arms, model, spec = self._snapshot()
-        return arms, model, cast("ContextualSpec", spec)
-
-    @property
     def arms(self) -> tuple[ArmT, ...]:
         """The arms, in the order in which they were added."""
         return self._arms()
@@ -217,16 +207,22 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
             reason = "pair features" if spec.pair_features else "its own select"
             raise TypeError(f"the policy has {reason}, so call select for each row")
         table = Table(contexts, spec.features)
-        with self._drawing(table.rows) as lucks:
+        with self._drawing(table) as lucks:
             table.choose(batch := Batch(model, spec.terms(arms), *shares, lucks))
-        return Choices(batch.labels(arms), lucks, table.index)
+        return Choices(batch.labels(arms), lucks, table.index, arms)
 
     @contextmanager
-    def _drawing(self, count: int) -> Iterator[Floats]:
-        """Give that many uniform numbers. If the caller fails, the stream is put back."""
+    def _drawing(self, table: Table) -> Iterator[Floats]:
+        """Give a uniform number for each row. If the caller fails, the stream is put back.
+
+        They also depend on the table and on how much has been learned. A cluster's tasks get copies
+        of one seeded stream, and would otherwise explore at the same rows of every partition, night
+        after night.
+        """
         before = Stream.from_state(self._stream_state())
         try:
-            yield np.random.default_rng(self._draw_seed()).random(count)
+            seed = self._draw_seed(), table.fingerprint(), int(self.counts.sum())
+            yield np.random.default_rng(seed).random(table.rows)
         except (TypeError, ValueError):
             self._replace_stream(before)
             raise
@@ -314,24 +310,6 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
         order = _logged.learning_order(columns.rows) if needs_mixing else None
         self._learn_rows(encoded.inputs, *rows, None, order)
 
-    def _meet(self, encoded: Encoded) -> ContextualSpec:
-        """Count the unknown categories of rows that are to be learned, and admit the frequent."""
-        self._newcomers.add_all(encoded.unknown)
-        self._admit_categories()
-        return self._rule
-
-    def _admit_categories(self) -> None:
-        """Give weights of their own to the categories that are due, as far as there is room."""
-        while due := self._newcomers.due():
-            arms, model, spec = self._moment()
-            counts, most = _growth.column_counts(model), spec.most_widths(len(arms))[0]
-            features = _growth.with_categories(spec.features, due, counts, most)
-            if features is spec.features or self._grow_to(spec, replace(spec, features=features)):
-                self._newcomers.settle(due)
-
-    def _grow_to(self, old: ContextualSpec, new: ContextualSpec) -> bool:
-        return self._grow(old, new, new.features._encoder, new.places_since(*old.stamps))
-
     def warm_start(
         self, log: _logged.Logged[ArmT], *, position_weights: Sequence[float] | None = None
     ) -> None:
@@ -375,24 +353,11 @@ class ContextualPolicy(ContextualCore[ArmT], Resumable):
             raise ValueError("an arm's value is given, but the policy was made without values")
         worth = checked_values({label: value})[label] if spec.has_values else 1
         item = spec.encode_items([label], given)[0]
-        if (
-            spec.item_features is not None
-            and (unknown := unknown_categories(spec.item_features, [label], given))
-            and label not in self.arms
-        ):
-            seen = {each: self._newcomers.add(f"item {each[0]}", each[1], 1) for each in unknown}
-            self._admit_item_categories(seen)
+        if spec.item_features is not None and label not in self.arms:
+            self._meet_item(unknown_categories(spec.item_features, [label], given))
         while not self._add_arm(label, item, worth, spec):
             spec = self._rule
             item = spec.encode_items([label], given)[0]
-
-    def _admit_item_categories(self, seen: _growth.Sightings) -> None:
-        arms, model, spec = self._moment()
-        assert spec.item_features is not None
-        most = spec.most_widths(len(arms))[1]
-        features = _growth.with_item_categories(spec.item_features, seen, model.items(), most)
-        if features is not spec.item_features:
-            self._grow_to(spec, replace(spec, item_features=features))
 
     def remove_arm(self, arm: ArmT) -> None:
         """Remove an arm. Shared weights keep what it has taught them. A control must stay."""

@@ -1,7 +1,7 @@
 """Chooses an arm for each of many rows, with its propensity, on several threads at once.
 
 A row is drawn from its listed chances by one uniform number of its own. So its propensity is true,
-and its choice depends neither on the other rows nor on the threads.
+and its choice does not depend on the threads.
 
 Where each arm has its own weights, the scores of a block of rows are products of matrices. The
 variances of a row are its contexts' products of two entries, times the arms' covariances.
