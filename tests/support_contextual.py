@@ -51,3 +51,38 @@ def play(policy, shape, steps, seed=0):
 
 def means_of(policy, context, **options):
     return np.array([each.mean for each in policy.predict(context, **options).values()])
+
+
+def _item_numbers(width):
+    return dict(zip(ARMS, np.random.default_rng(0).normal(size=(5, width)), strict=True))
+
+
+# The options of policies with a vector, and with a category that grows.
+SHOPS = {
+    "values": {"values": dict(zip(ARMS, [1, 1.1, 1, 1.2, 1], strict=True))},
+    "revenue": {"family": "revenue"},
+    "held": {"items": _item_numbers(6)},
+    "held revenue": {"items": _item_numbers(6), "family": "revenue"},
+    "large and held": {"items": _item_numbers(20)},
+}
+_VISITS = np.random.default_rng(0).random((1000, 5))
+
+
+def _visitor(step):
+    land = f"n{int(_VISITS[step, 3] * (3 + step // 250))}"
+    return {"land": land, "taste": _VISITS[step, :3]}
+
+
+def shop(kind):
+    features = sc.Features.from_sample([_visitor(step) | {"land": "de"} for step in range(9)])
+    return sc.ContextualSatThompson(ARMS, 0.3, features=features, seed=0, **SHOPS[kind])
+
+
+def trade(policy, start, end):
+    """Give the choices at those of 1,000 steps. The rewards stop at the 700th."""
+    choices = []
+    for step in range(start, end):
+        choices.append(arm := policy.select(context := _visitor(step)))
+        rate = (0.7 if arm == "b" else 0.2) * (step < 700)
+        policy.update(context, arm, (_VISITS[step, 4] < rate) * (0.9 + 0.1 * _VISITS[step, 0]))
+    return choices

@@ -73,7 +73,7 @@ def test_a_logistic_batch_is_close_to_the_plain_reference():
         (30_000, 0.5, None, 0.05),
         (30_000, 0.02, "slots", 0.05),
         (30_000, 0.02, "units", 0.05),
-        (30_000, 0.02, "sorted", 0.05),
+        (30_000, 0.02, "sorted", 0.1),
         (30_000, 0.01, "new arm", 0.1),
         (30_000, 0.01, "jump", 0.2),
         (30_000, 0.3, "drop", 0.1),

@@ -201,7 +201,8 @@ def test_bad_pairs(options, error, message):
     ("options", "error", "message"),
     [
         ({"features": ["age"]}, TypeError, "from_sample"),
-        ({"family": "revenue"}, ValueError, "family"),
+        ({"family": "poisson"}, ValueError, "family"),
+        ({"family": "revenue", "values": dict.fromkeys(ARMS, 1)}, ValueError, "leave out values"),
         ({"prior_variance": 0}, ValueError, "prior_variance"),
         ({"items": {"a": [1.0]}}, ValueError, "'b' needs its features"),
         (
@@ -210,7 +211,7 @@ def test_bad_pairs(options, error, message):
             "arm 'a'.*2 values",
         ),
         ({"item_features": 2}, ValueError, "items"),
-        ({"features": 100, "items": dict.fromkeys(ARMS, [0.5] * 100)}, ValueError, "10,201 shared"),
+        ({"features": 100, "items": dict.fromkeys(ARMS, [0.5] * 30)}, ValueError, "3,131 shared"),
     ],
 )
 def test_bad_options(options, error, message):

@@ -64,7 +64,10 @@ def test_thompson_rules_follow_the_reference_in_distribution(shape, threshold):
             )
             assert chances[policy.select(context, pairs=pairs)] == 1
         elif margin < -0.05 and step % 20 == 0:
-            expected = dict(zip(ARMS, win_chances(means, deviations), strict=True))
+            draw = (
+                (means + 1.75 * deviations, 0.4 * deviations) if threshold else (means, deviations)
+            )
+            expected = dict(zip(ARMS, win_chances(*draw), strict=True))
             assert chances == pytest.approx(expected, abs=0.01)
             assert_drawn_from([policy.select(context, pairs=pairs) for _ in range(2000)], chances)
         settled.append(margin > 0)
@@ -113,7 +116,9 @@ def test_probabilities_are_close_to_exact_for_uneven_posteriors(size, most_views
 
 def test_a_request_may_have_a_threshold_of_its_own():
     policy = sc.ContextualSatThompson(2, 0.9, features=0, seed=0)
-    policy.update_many(np.zeros((40, 0)), [0, 1] * 20, [1, 1, 1, 0, 0, 0, 0, 0] * 5)
+    policy.update_many(
+        np.zeros((40, 0)), [0, 1] * 20, [1, 1, 1, 0, 0, 0, 0, 0] * 4 + [1, 1, 0, 1] * 2
+    )
     assert {policy.select([], threshold=0.3) for _ in range(300)} == {0}
     assert {policy.select([]) for _ in range(300)} == {0, 1}
     assert policy.probabilities([], threshold=0.3) == {0: 1, 1: 0}

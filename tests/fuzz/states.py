@@ -9,9 +9,12 @@ from tempfile import TemporaryDirectory
 
 import atheris
 
+sys.path.append(str(Path(__file__).parents[1]))
+
 with atheris.instrument_imports(include=["satcore"]):
     import satcore as sc
     from satcore import _state, contextual, mdp
+    from support_contextual import shop, trade
 
 TEXTS = [path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("stored/v*/*.json"))]
 TEXTS = [text for text in TEXTS if "kind" in json.loads(text)]  # The others are no saved objects.
@@ -37,7 +40,16 @@ def saved_with_metrics():
             yield file.read_bytes()
 
 
-TEXTS += saved_with_metrics()
+def saved_after_growth():
+    """Gives files with values, revenue, vectors, grown categories, held rows and a change."""
+    with TemporaryDirectory() as folder:
+        for kind in ("values", "held revenue"):
+            trade(policy := shop(kind), 0, 900)
+            policy.save(file := Path(folder, "state.json"))
+            yield file.read_bytes()
+
+
+TEXTS += [*saved_with_metrics(), *saved_after_growth()]
 VALUES = [
     None,
     True,
@@ -87,6 +99,7 @@ def use(loaded):
             assert abs(sum(loaded.probabilities({}, pairs=pairs).values()) - 1) < 1e-3
             arm = loaded.slate({}, 2, pairs=pairs)[0]
             loaded.update({}, arm, step % 2, pair=pairs and pairs[0])
+            assert width or 0 < loaded.select_many([{}]).propensities[0] <= 1
         else:
             state = step % loaded.n_states
             action = loaded.select(state)
