@@ -95,6 +95,8 @@ class Vector:
         check.reals("a vector's means", vector.centre, 1)
         if vector.size > LONGEST_VECTOR or len(parts) not in (0, vector.size):
             raise ValueError("a vector's names do not fit its numbers")
+        if not steps or len(steps) % (2 * vector.size):
+            raise ValueError("a vector's directions do not fit its numbers")
         return vector
 
 

@@ -72,3 +72,12 @@ def test_a_damaged_file_is_refused_or_works(kind):
             repr(loaded.last_change)
         node[path[-1]] = whole
     assert met >= NEW_FIELDS - {"held" if kind == "values" else "values"}
+
+
+@pytest.mark.parametrize("steps", ["", "AAAA", "AAAAAAAAAAA="])
+def test_a_vector_without_whole_directions_is_refused(steps, tmp_path):
+    body = shop("values")._describe()
+    body["options"]["features"][1]["vector"]["steps"] = steps
+    _state.write(path := tmp_path / "policy.json", sc.ContextualPolicy._KIND, body)
+    with pytest.raises(sc.StateError, match="damaged"):
+        contextual.load(path)
