@@ -16,7 +16,6 @@ cdef double FEWEST_SUCCESSES = 21, GROWTH = 0.375
 cdef double ROOM_FOR_SIZES = 1  # more with revenue, since an arm that seldom sells may sell dear
 
 
-
 cdef Rule rule_of(Model model, object terms) except *:
     """Make the rule of a threshold, an alpha and the control's place. The first two may be None."""
     threshold, alpha, control = terms
