@@ -2,7 +2,7 @@
 
 import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -74,6 +74,8 @@ class Table:
             table = columns_of(contexts, "contexts")
             self.rows, self._array = table.rows, None
             self._columns = features._own_columns(table, "the context", False)
+            if hasattr(contexts, "columns") or isinstance(contexts, Mapping):
+                features._require_all(table, "the table")  # as after a mistake in its query
             return
         self.rows, self._array = table.shape[0], table
         check.fits_in_memory(f"{self.rows:,} choices", 40 * self.rows)

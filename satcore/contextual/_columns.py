@@ -90,6 +90,7 @@ def columns_of(contexts: object, name: str) -> Columns:
 
 
 def _of_sequences(rows: list[Any], name: str) -> Columns:
+    rows = [np.asarray(row) if hasattr(row, "__array__") else row for row in rows]
     for number, row in enumerate(rows):
         if not isinstance(row, list | tuple | np.ndarray) or getattr(row, "ndim", 1) != 1:
             raise TypeError(f"row {number} of {name} must be a mapping or a 1-D array")

@@ -28,6 +28,7 @@ from satcore.contextual._features import Features, checked_features
 from satcore.contextual._growth import Stamp, most_widths, places_between
 
 _MANY_CATEGORIES = 50
+_LIKELY_EMBEDDING = 32  # plain numbers beyond this many may be one
 _DEAREST = 1e50
 # Vectors that must be narrowed leave room for categories to grow, and keep at least 8 directions.
 _WEIGHTS_WITH_ROOM, _DIRECTIONS = 1536, (32, 28, 24, 20, 16, 12, 8)
@@ -203,13 +204,17 @@ class ContextualSpec:
                 f"the feature {name!r} has {categories:,} categories, so leave it out if it is an "
                 "id, or group its rare values"
             )
-        if self.item_features is None:
-            return "use fewer features or arms, or share one model through items"
-        if self.features._is_unscaled and self.features.width > max(_DIRECTIONS):
+        if (
+            self.features._is_unscaled
+            and self.features.width > _LIKELY_EMBEDDING
+            and self.weights > WEIGHTS_LIMIT
+        ):
             return (
                 "if the context is an embedding, give features=Features.from_sample(contexts) with "
                 "some typical ones, from which its leading directions are found"
             )
+        if self.item_features is None:
+            return "use fewer features or arms, or share one model through items"
         return "it has one for each product of a context's number and an item's, so use fewer"
 
 
@@ -223,7 +228,10 @@ def item_features_of(items: object, item_features: object, may_scale: bool) -> F
             raise ValueError("item_features describes items, which is not given")
         return None
     if not isinstance(items, Mapping):
-        raise TypeError(f"items must map each arm to its features, not be a {type(items).__name__}")
+        raise TypeError(
+            f"items must map each arm to its features, not be a {type(items).__name__}: for a "
+            "table with a row for each arm, give dict(zip(arms, rows))"
+        )
     if item_features is not None:
         features = checked_features("item_features", item_features)
         if may_scale and features._is_unscaled and items and features.width <= LONGEST_VECTOR:

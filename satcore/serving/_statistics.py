@@ -21,7 +21,7 @@ from satcore.bandits._limits import weighs_costs
 from satcore.bandits._promise import assess_promise
 from satcore.bandits._rule import slack_of
 from satcore.bandits._status import ArmT_co, Change, assess, intervals, level_of
-from satcore.bandits._thresholds import RelativeThreshold, control_of
+from satcore.bandits._thresholds import RelativeThreshold, WithinBest, control_of
 from satcore.bandits._totals import Totals
 from satcore.serving._accumulators.changes import RecentBatches
 from satcore.serving._columns import RESIDUALS
@@ -240,6 +240,10 @@ class DenseStats:
             if values is not None:
                 weights = np.column_stack([np.ones(len(values)), values])
                 statistics = statistics._replace(tallies=statistics.tallies * weights)
+            if settings.has_models and isinstance(rule, WithinBest) and found.leader is not None:
+                # A model shows many arms only a few times, and the luckiest of those is no best.
+                is_leader = np.arange(len(arms)) == arms.index(found.leader)
+                statistics = statistics._replace(tallies=statistics.tallies * is_leader[:, None])
             more["threshold"] = level_of(rule, arms, statistics, settings.reward.lower_is_better)
         return SegmentStatus(
             **{**vars(found), "threshold": rule, **more},

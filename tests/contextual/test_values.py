@@ -65,7 +65,9 @@ def test_the_rule_follows_the_reference(kind, rule):
         means, deviations, reward_of = ranked_scores(policy, context)
         room = reward_of(means.max()) - level
         if terms:
-            room = rules.room_of_leader(means, deviations, reward_of, successes, **terms)
+            room = rules.room_of_leader(
+                means, deviations, reward_of, successes, kind == "revenue", **terms
+            )
         found = policy.probabilities(context)
         expected = rules.chances(means, deviations, room >= 0)
         assert [*found.values()] == pytest.approx(expected, abs=0.002)
@@ -159,3 +161,18 @@ def test_a_bad_value_is_named_and_changes_nothing(value):
     with pytest.raises(KeyError, match="nobody"):
         policy.set_values({"a": 5, "nobody": 1})
     assert policy._describe() == before
+
+
+def test_an_arm_that_has_not_sold_may_sell_dearer():
+    policy = sc.ContextualSatThompson(["cheap", "dear"], 5.0, features=0, family="revenue")
+    policy.update_many([[]] * 400, ["cheap"] * 400, [2.0, 0.0] * 200)
+    policy.update_many([[]] * 2, ["dear"] * 2, [0.0] * 2)
+    assert policy.probabilities([])["dear"] > 0.5
+
+
+def test_a_batch_names_a_column_that_its_frame_lacks():
+    features = sc.Features.from_sample({"age": [20, 30], "country": ["de", "fr"]})
+    policy = sc.ContextualSatThompson(2, 0.1, features=features)
+    with pytest.raises(ValueError, match="lacks the feature 'country'"):
+        policy.select_many({"age": [25]})
+    assert len(policy.select_many([{"age": 25}])) == 1

@@ -24,9 +24,11 @@ def chances(means, deviations, settles):
     return win_chances(means + LIFT * deviations, SPREAD * deviations)
 
 
-def room_of_leader(means, deviations, reward_of, successes, *, slack=0, margin=0, control=None):
+def room_of_leader(
+    means, deviations, reward_of, successes, more=0, *, slack=0, margin=0, control=None
+):
     """By how much the leader's lower bound exceeds the threshold. Below 0 it does not settle."""
-    z, leader = 0.375 * np.log(max(successes / 21, 1)), means.argmax()
+    z, leader = more + 0.375 * np.log(max(successes / 21, 1)), means.argmax()
     if leader == control:
         return -np.inf
     highs = reward_of(means + z * deviations)

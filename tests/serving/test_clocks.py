@@ -174,7 +174,7 @@ def test_a_worker_that_joins_ahead_decays_no_count_and_bends_no_model(
     def learned(skew):
         policy = sc.SatThompson(4, 0.5, detect_changes=False)  # as the clicks come in bursts
         if is_contextual:
-            policy = sc.ContextualSatThompson(1, 0.5, features=0)
+            policy = sc.ContextualSatThompson(1, 0.5, features=0, detect_changes=False)
         join = partial(worker, store, policy=policy, half_life=half_life, name=str(skew))
         right, wrong, clicks = join(clock), join(Skewed(clock, skew)), []
         for step in range(40):

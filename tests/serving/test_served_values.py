@@ -239,3 +239,14 @@ def test_a_damaged_row_with_revenue_is_mended(sqlite, clock, satcore, row, is_mi
     assert satcore("check", sqlite)[0] == 0
     assert shop.means(ROME, of=worker(sqlite, clock, revenue())) == pytest.approx(shop.means(ROME))
     assert shop.means(ROME) == WORTH
+
+
+def test_a_relative_threshold_in_a_status_ignores_a_lucky_item(clock):
+    policy = sc.ContextualSatThompson(2, sc.WithinBest(0.1), features=0, values={0: 10, 1: 10})
+    served = sc.serving.Recommender(policy, window=60, clock=clock, seed=0)
+    for arm, views, every in ((0, 1000, 2), (1, 1, 1)):
+        for view in range(views):
+            served.reward(served.decide(context=[], among=[arm]).ticket, view % every == 0)
+    clock.time += 61
+    served.sync()
+    assert served.status().threshold == pytest.approx(4.5)

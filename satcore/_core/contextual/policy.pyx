@@ -40,6 +40,8 @@ cdef double SORTED = 50  # minus the logarithm of a chance so small that only so
 
 
 cpdef int check_reward(double reward, bint is_rate, bint is_revenue) except -1:
+    if isnan(reward):
+        raise ValueError("a reward must be a finite number, but is missing (nan): give 0 for none")
     if is_revenue and reward < 0:
         raise ValueError(
             f"revenue cannot be negative, as {reward} is; for refunds use family='gaussian'"

@@ -122,6 +122,7 @@ class MetricTotals(Accumulator):
             inputs[place] = known.get(decision, np.nan)
         for block in contexts.in_rows([each for each in closing if each.inputs.shape[1] == width]):
             kept.append(Learned(block, np.zeros(len(block.decisions), OUTCOME), {}))
+        contexts.expire()
         contexts.keep(kept)
         return inputs
 
