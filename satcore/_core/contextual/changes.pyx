@@ -41,8 +41,10 @@ cdef void watch(Model model, Arm arm, double score, double variance, double expe
                 double reward) noexcept nogil:
     cdef Changes* changes = model.changes
     cdef double noise = model.noise()
-    cdef Stray* own = follow(model, block_of(model, arm).watch, expected, reward, noise)
-    cdef Stray* common = follow(model, &changes.watch, expected, reward, noise)
+    cdef Stray* own = follow(model, block_of(model, arm).watch, expected, 0, reward, noise)
+    cdef Stray* common = follow(
+        model, &changes.watch, expected, sqrt(max(noise * variance, 0.0)), reward, noise
+    )
     cdef bint has_fallen
     if own != NULL:
         has_fallen = own == &block_of(model, arm).watch.fallen
@@ -86,13 +88,20 @@ cdef inline void restart(Model model, Stray* stray, double usual_squares) noexce
     stray[0] = Stray(0, 0, 0, wild)
 
 
-cdef inline Stray* follow(Model model, Watch* watch, double expected, double reward,
+cdef inline Stray* follow(Model model, Watch* watch, double expected, double doubt, double reward,
                           double noise) noexcept nogil:
-    """Add a reward to both strays, and give the one that shows a change, or NULL."""
-    cdef double highest = min(expected, SUREST) if model.logistic else expected
-    if extend(model, &watch.fallen, highest, reward, -1, noise):
+    """Add a reward to both strays, and give the one that shows a change, or NULL.
+
+    Each expects about as much as if the score were off by `doubt` in its direction. A young model
+    errs in the same way on many arms at once, which would else pass for a change of them all.
+    """
+    cdef double low = expected - doubt, high = expected + doubt, rate = min(expected, 1.0)
+    if model.logistic:
+        low = min(expected / (1 + doubt * (1 - rate)), SUREST)
+        high = expected * (1 + doubt) / (1 + doubt * rate)
+    if extend(model, &watch.fallen, low, reward, -1, noise):
         return &watch.fallen
-    return &watch.risen if extend(model, &watch.risen, expected, reward, 1, noise) else NULL
+    return &watch.risen if extend(model, &watch.risen, high, reward, 1, noise) else NULL
 
 
 cdef inline bint extend(Model model, Stray* stray, double expected, double reward, double sign,
