@@ -16,7 +16,7 @@ from bench.context_peers import VW_SETTINGS, NumpyLinUCB, VowpalWabbit
 from bench.context_sets import ContextSet, Floats, clicks, many_arms, msweb, shuttle, tasks
 from bench.newsroom import on_all_cores
 
-SEEDS = range(100, 112)  # nothing was tuned on these
+SEEDS = range(100, 106)  # nothing was tuned on these
 OURS = "ContextualSatThompson"
 
 

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import satcore as sc
 from bench.common import at_least, in_fresh_process, medians, peak_mib, show, verdict
-from bench.context_rewards import SEEDS, mean_reward
+from bench.context_rewards import mean_reward
 from bench.context_sets import ContextSet, Floats, clicks, msweb, shuttle
 from bench.live import SECRET, Clock, sqlite_store
 from bench.newsroom import on_all_cores
@@ -19,6 +19,7 @@ from satcore.serving import Recommender
 ITEMS, WIDTH, REQUESTS = 5_000, 16, 500
 WINDOW, WINDOWS = 60, 100
 SEEN = [1, 0.5, 0.25]
+SEEDS = range(100, 112)
 
 
 def logistic(scores: Floats) -> Floats:
@@ -161,7 +162,7 @@ def show_shop() -> None:
         "items, without position_weights": partial(shop, None, True),
         "the true position_weights, without items": partial(shop, SEEN, False),
     }
-    runs = {name: on_all_cores(run, range(100, 112)) for name, run in variants.items()}
+    runs = {name: on_all_cores(run, SEEDS) for name, run in variants.items()}
     earned = np.array([[each for each, _ in own] for own in runs.values()])
     rows = [["Policy", "Clicks a page", "Against the first", "The worst weight's error"]]
     for (name, own), each in zip(runs.items(), earned, strict=True):
