@@ -49,8 +49,6 @@ class GrowingCore(ContextualCore[ArmT]):
 
     def _meet_item(self, unknown: _growth.Sightings) -> None:
         """Count the unknown categories of a new item, and admit them as far as there is room."""
-        if not unknown:
-            return
         seen = {each: self._newcomers.add(f"item {each[0]}", each[1], 1) for each in unknown}
         arms, model, spec = self._moment()
         assert spec.item_features is not None

@@ -130,7 +130,8 @@ class ContextualPolicy(GrowingCore[ArmT], Resumable):
             item_features_of(items, item_features, prior_variance is None),
             check.whole("pair_features", pair_features, 0, 1_000_000),
         ).narrowed_to_fit()
-        if spec.item_features is not None and items:
+        # Features that were fitted to the items have all their categories already.
+        if item_features is not None and spec.item_features is not None and items:
             unknown = unknown_categories(spec.item_features, labels, items)
             most = spec.most_widths(len(labels))[1]
             spec = replace(
@@ -353,8 +354,9 @@ class ContextualPolicy(GrowingCore[ArmT], Resumable):
             raise ValueError("an arm's value is given, but the policy was made without values")
         worth = checked_values({label: value})[label] if spec.has_values else 1
         item = spec.encode_items([label], given)[0]
-        if spec.item_features is not None and label not in self.arms:
-            self._meet_item(unknown_categories(spec.item_features, [label], given))
+        unknown = spec.item_features and unknown_categories(spec.item_features, [label], given)
+        if unknown and label not in self.arms:
+            self._meet_item(unknown)
         while not self._add_arm(label, item, worth, spec):
             spec = self._rule
             item = spec.encode_items([label], given)[0]

@@ -26,9 +26,9 @@ from satcore.bandits._thresholds import Threshold, control_of, encode_options
 from satcore.contextual._columns import columns_of
 from satcore.contextual._features import Features, checked_features
 from satcore.contextual._growth import Stamp, most_widths, places_between
+from satcore.contextual._vectors import MOST_DIRECTIONS
 
 _MANY_CATEGORIES = 50
-_LIKELY_EMBEDDING = 32  # plain numbers beyond this many may be one
 _DEAREST = 1e50
 # Vectors that must be narrowed leave room for categories to grow, and keep at least 8 directions.
 _WEIGHTS_WITH_ROOM, _DIRECTIONS = 1536, (32, 28, 24, 20, 16, 12, 8)
@@ -206,7 +206,7 @@ class ContextualSpec:
             )
         if (
             self.features._is_unscaled
-            and self.features.width > _LIKELY_EMBEDDING
+            and self.features.width > MOST_DIRECTIONS
             and self.weights > WEIGHTS_LIMIT
         ):
             return (

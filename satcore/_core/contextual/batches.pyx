@@ -36,6 +36,7 @@ from satcore._core.contextual.vectors cimport (
     rounded_up,
     vectors,
 )
+from satcore._core.selection.exploring cimport mixed
 from satcore._core.structures cimport Arm
 
 
@@ -242,9 +243,7 @@ cdef class Batch:
                     luck -= ruled * chance
                     if luck < 0:
                         break
-        chance = ruled * chance + self.explore / size
-        if self.model.counts[arm] < 1:
-            chance += self.trial / untried
+        chance = mixed(chance, self.explore, self.trial, size, untried, self.model.counts[arm] < 1)
         self.chosen[row], self.lucks[row] = arm, min(chance, 1.0)
 
 

@@ -10,6 +10,7 @@ from satcore._core.contextual.encoding cimport Encoder
 from satcore._core.contextual.model cimport INPUT_ROOM
 from satcore._core.contextual.policy cimport ContextualCore
 from satcore._core.routing.kernel cimport CheapestKernel
+from satcore._core.selection.exploring cimport mixed
 from satcore._core.selection.policy cimport (
     PolicyCore,
     enter_context,
@@ -150,9 +151,8 @@ cdef class RouterCore(ContextualCore):
                 for arm in range(kernel.size):
                     untried += kernel.tallies[arm].count < 1
                 for arm in range(kernel.size):
-                    share = (1 - explore - (trial if untried else 0)) * shares[arm]
-                    share += explore / kernel.size
-                    share += trial / untried if kernel.tallies[arm].count < 1 else 0
+                    share = mixed(shares[arm], explore, trial if untried else 0, kernel.size,
+                                  untried, kernel.tallies[arm].count < 1)
                     if share > 0 and luck >= 0:
                         chosen, propensities[row], luck = arm, min(share, 1.0), luck - share
                 arms.append(plain.catalogue.labels[chosen])

@@ -27,10 +27,3 @@ cdef class LiveRule:
 
     cdef Kernel make_kernel(self, const Tally* tallies, const Amounts* amounts, Arm size)
     cdef double cap(self, Tally tally, bint unit_rewards, Arm catalogue_size) noexcept nogil
-
-
-cdef inline double mixed(double chance, double explore, double trial, Arm eligible, Arm untried,
-                         bint is_untried) noexcept nogil:
-    """Add steps 1 and 2 to an arm's chance under the others. `trial` is 0 if no arm is untried."""
-    chance = chance * (1 - (explore + trial)) + explore / eligible
-    return chance + trial / untried if is_untried else chance

@@ -23,8 +23,8 @@ from satcore._core.contextual.rule cimport (
 from satcore._core.contextual.scores cimport DROPPED, arm_at, chance_at, prepare
 from satcore._core.contextual.solving cimport is_solved
 from satcore._core.contextual.vectors cimport vectors
+from satcore._core.selection.exploring cimport mixed
 from satcore._core.serving.arms cimport ArmIndex
-from satcore._core.serving.live_rule cimport mixed
 from satcore._core.serving.shares cimport wins_race
 from satcore._core.stream cimport draw_below, draw_uniform
 

@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 from satcore._core.selection.catalogue cimport Catalogue
 from satcore._core.selection.eligibility cimport close_eligibility, drop_arm, open_eligibility
-from satcore._core.serving.live_rule cimport mixed
+from satcore._core.selection.exploring cimport mixed
 from satcore._core.serving.permutation cimport arm_at
 from satcore._core.serving.segment cimport awaits_trial, is_untried, slot_of
 from satcore._core.serving.table cimport (

@@ -20,9 +20,9 @@ from satcore._core.selection.eligibility cimport (
     drop_arm,
     open_eligibility,
 )
+from satcore._core.selection.exploring cimport mixed
 from satcore._core.serving.arms cimport ArmIndex, ServedSegment
 from satcore._core.serving.core cimport CatalogueCore, Demand, Pick, name_pick, racer
-from satcore._core.serving.live_rule cimport mixed
 from satcore._core.serving.model_core cimport ModelCore
 from satcore._core.serving.shares cimport wins_race
 from satcore._core.stream cimport draw_uniform

@@ -4,7 +4,7 @@ Decisions since then do not count against the caps here. So workers with the sam
 the same shares, which `user=` and Experiments draw from.
 """
 
-from satcore._core.serving.live_rule cimport mixed
+from satcore._core.selection.exploring cimport mixed
 from satcore._core.serving.segment cimport Segment, is_held, is_untried, slot_of
 from satcore._core.structures cimport NO_ARM
 from satcore._core.workspace cimport release, resize

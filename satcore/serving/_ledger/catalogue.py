@@ -12,8 +12,9 @@ from satcore._stats.families import Floats
 from satcore.contextual._features import Features
 from satcore.contextual._growth import Stamp, converted, joined, most_widths
 from satcore.serving._ledger import rows
-from satcore.serving._ledger.rows import Records
-from satcore.serving._stores.protocol import NEVER
+from satcore.serving._ledger.rows import META, Records
+from satcore.serving._settings import Settings
+from satcore.serving._stores.protocol import NEVER, Transaction
 
 # `added_in` is the revision that added the arm, from 1, and `since` the time of that.
 ARM = np.dtype([("key", "<u8"), ("id", "<u4"), ("added_in", "<u4"), ("since", "<i8")])
@@ -93,6 +94,13 @@ class CatalogueVersion:
         columns = np.split(table, np.cumsum([*widths.values()], dtype=int), axis=1)
         catalogue.attributes = dict(zip(widths, columns, strict=False))
         return catalogue.checked()
+
+    @classmethod
+    def read(cls, store: Transaction, settings: Settings) -> Self:
+        """Read a store's catalogue. Before format version 3, only the settings had the features."""
+        catalogue = cls.decode(*rows.require(store, META, ["catalogue"]))
+        catalogue.features = catalogue.features or settings.first_features
+        return catalogue
 
     @property
     def arm_type(self) -> str | None:

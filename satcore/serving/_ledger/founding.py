@@ -63,9 +63,7 @@ def upgrade(store: Transaction, meta: Meta, columns: Columns, now: int) -> None:
 def stored_catalogue(store: Transaction, meta: Meta) -> CatalogueVersion:
     if meta.head is None:
         return version1.read_catalogue(store)
-    catalogue = CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
-    catalogue.features = catalogue.features or meta.settings.first_features
-    return catalogue
+    return CatalogueVersion.read(store, meta.settings)
 
 
 def require_alike(own: CatalogueVersion, stored: CatalogueVersion) -> None:

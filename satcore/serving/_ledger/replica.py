@@ -21,7 +21,7 @@ from satcore.serving._ledger.journal import (
     page_id,
     page_key,
 )
-from satcore.serving._ledger.rows import JOURNAL, META, PAGES, Place
+from satcore.serving._ledger.rows import JOURNAL, PAGES, Place
 from satcore.serving._settings import Settings
 from satcore.serving._stores.protocol import KEYS_AT_ONCE, OutOfDateError, Store, Transaction
 
@@ -112,8 +112,7 @@ class Replica:
         entries = _read_entries(store, self.position + 1, head.last)
         catalogue = self.catalogue
         if head.catalogue != catalogue.token:
-            catalogue = CatalogueVersion.decode(*rows.require(store, META, ["catalogue"]))
-            catalogue.features = catalogue.features or self.settings.first_features
+            catalogue = CatalogueVersion.read(store, self.settings)
         return News(entries, head, catalogue)
 
     def apply(
@@ -252,8 +251,7 @@ def load(
 
     def read_rest(reader: Transaction) -> tuple[Meta, list[bytes], CatalogueVersion]:
         meta, later, _ = _read_journal(start.head, reader)
-        catalogue = CatalogueVersion.decode(*rows.require(reader, META, ["catalogue"]))
-        catalogue.features = catalogue.features or meta.settings.first_features
+        catalogue = CatalogueVersion.read(reader, meta.settings)
         if meta.head is None or catalogue.token != meta.head.catalogue:
             raise OutOfDateError
         replica.damage |= reader.damage
