@@ -1,13 +1,22 @@
 import os
+import random
 
 import pytest
 from hypothesis import settings
+from numpy.random import bit_generator
 
 os.environ["MPLBACKEND"] = "agg"
 pytest.register_assert_rewrite("support", "support_serving", "reference", "twins")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
+# NumPy takes its entropy from this generator, which each test and fixture seeds with its own name.
+# So a test that gives no seed has the same result in every run. A fork still gets fresh entropy.
+ENTROPY = random.Random(0)
+assert callable(bit_generator.randbits)
+bit_generator.randbits = ENTROPY.getrandbits
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=ENTROPY.seed)
 
 # The tests of the compiled core, which need only the group core-test, and no server.
 CORE = (
@@ -61,6 +70,16 @@ def pytest_collection_modifyitems(config, items):
 def starts_server(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     return parameters.get("store") in ("redis", "postgres") or SERVERS & set(item.fixturenames)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef, request):
+    ENTROPY.seed(f"{request.node.nodeid} {fixturedef.argname}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    ENTROPY.seed(item.nodeid)
 
 
 def pytest_report_header():

@@ -110,8 +110,8 @@ def test_the_stock_tasks_can_be_simulated(name):
     model = mdp.from_gymnasium(name)
     endless = mdp.solve(mdp.from_gymnasium(gymnasium.make(name, max_episode_steps=-1)))
     assert mdp.gain(model, endless.policy)[0] <= mdp.solve(model).gain[0] < endless.gain[0]
-    learner = mdp.UCRL2(model.n_states, 4)
-    assert sc.MDPEvaluator(model, 10, 1).run({"": learner})[""].regret[0, -1] > 0
+    result = sc.MDPEvaluator(model, 100, 50, seed=0).run({"": mdp.UCRL2(model.n_states, 4)})[""]
+    assert result.regret[:, -1].mean() > 0  # A single lucky run can earn more than the gain.
 
 
 @pytest.mark.parametrize("simulate", [sc.MDPEvaluator, mdp.to_gymnasium, lambda m: m.step(0, 0)])
