@@ -84,6 +84,7 @@ def test_a_click_inside_its_window_counts_once_after_its_decision_has_closed(kin
 def test_late_clicks_raise_a_contextual_models_level(store, clock):
     served = worker(store, clock, sc.ContextualSatThompson(1, 0.5, features=1))
     decisions = [served.decide(context=[i % 2]) for i in range(1000)]
+    served.reward(decisions[-1].ticket)  # Without any reward, the model would wait for a load.
     for _ in range(2):
         clock.time += 3600
         served.sync()

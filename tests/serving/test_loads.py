@@ -7,6 +7,7 @@ import pytest
 
 import satcore as sc
 from satcore.serving import read
+from satcore.serving._accumulators.learning import LearningModels
 from support_serving import experiments, in_memory, router, sync_twice, worker
 
 HOUR, DAY = 3600, 86_400
@@ -111,6 +112,41 @@ def test_changes_among_false_misses_are_undone(story, kind, half_life, store, cl
     assert site.head.changes > 0
     assert status.last_change is None
     assert (status.means[2], status.recent_mean) == pytest.approx((0.3, 0.26), abs=0.06)
+
+
+@pytest.mark.parametrize("store", ["memory", "sqlite"], indirect=True)
+@pytest.mark.parametrize("story", ["first night", "missed a night"])
+def test_a_model_takes_no_click_that_is_yet_to_be_loaded_for_a_miss(story, store, clock):
+    site = Site(store, clock, "contextual", size=100)
+    if story == "missed a night":
+        site.serve(48, 24)
+    site.serve(48 if story == "missed a night" else 24)
+    site.load(clock.time)
+    site.served.sync()
+    clock.time += 4 * DAY
+    sync_twice(site.served)
+    learned = site.served.learned_policy()
+    assert (learned.counts.sum(), site.head.without_contexts) == (site.decisions, 0)
+    for side, rates in ((1, [0.1, 0.3]), (-1, [0.3, 0.1])):
+        means = [each.mean for each in learned.predict([side]).values()]
+        assert means == pytest.approx(rates, abs=0.04)
+    site.assert_exact()
+
+
+@in_memory
+@pytest.mark.parametrize("ended_by", ["a live click", "the retention"])
+def test_a_model_learns_a_silent_start_once_and_in_parts(ended_by, store, clock, monkeypatch):
+    monkeypatch.setattr(LearningModels, "most_decisions", 300)
+    site = Site(store, clock, "contextual", size=100)
+    site.serve(12)
+    assert site.served.totals().counts.sum() == 1100
+    assert site.served.learned_policy().counts.sum() == 100
+    if ended_by == "a live click":
+        site.serve(8, live=1)
+    clock.time += HOUR if ended_by == "a live click" else 3 * DAY + HOUR
+    site.served.sync()
+    assert site.served.learned_policy().counts.sum() == site.decisions
+    assert not site.served._syncer.ledger.store.read(lambda own: own.keys("contexts"))
 
 
 @in_memory

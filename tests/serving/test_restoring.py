@@ -237,13 +237,13 @@ def test_a_model_is_restored_without_what_a_failed_sync_has_taught_it(
     recommender = worker(sqlite, clock, sc.LinUCB(["a"], features=1))
     decide(10)
     recommender.sync()
-    decide(100)
+    decide(80)
     with monkeypatch.context() as patch, pytest.raises(StoreError):  # noqa: PT012
         patch.setattr(turns.SharedTransaction, "commit", fail)
         recommender.sync()
     opened_stores[0].erase()
     recommender.sync()
-    assert list(recommender.learned_policy().counts) == [110]
+    assert list(recommender.learned_policy().counts) == [90]
 
 
 @pytest.mark.parametrize("half_life", [None, WINDOW])

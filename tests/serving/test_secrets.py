@@ -132,11 +132,14 @@ def test_a_new_store_and_its_copy_are_private(sqlite, clock, satcore, tmp_path):
     assert [stat.S_IMODE(each.stat().st_mode) for each in tmp_path.iterdir()] == [0o600] * 2
 
 
-def test_no_context_stays_readable_in_the_file(sqlite, clock, satcore, tmp_path):
+@pytest.mark.parametrize("is_rewarded", [True, False])
+def test_no_context_stays_readable_in_the_file(is_rewarded, sqlite, clock, satcore, tmp_path):
     def serve():
         contexts = np.random.default_rng(int(clock.time)).normal(size=(300, 4))
         for context in contexts:
-            recommender.decide(context=context)
+            decision = recommender.decide(context=context)
+        if is_rewarded:
+            recommender.reward(decision.ticket)
         recommender.sync()
         return lambda: sum(each.tobytes() in path.read_bytes() for each in contexts)
 
@@ -144,6 +147,7 @@ def test_no_context_stays_readable_in_the_file(sqlite, clock, satcore, tmp_path)
     recommender = Recommender(policy, window=WINDOW, store=sqlite, clock=clock)
     readable = serve()
     assert readable() > 250
+    clock.time += 0 if is_rewarded else 3 * 86_400  # the retention, for a first load
     for _ in range(2):
         clock.time += WINDOW
         recommender.sync()

@@ -7,7 +7,7 @@ For the same reason, a change is not believed at first. The decisions that show 
 they are learned without the detector, and learned anew with it once their clicks have had time.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from satcore.serving._ledger import rows
 from satcore.serving._ledger.blocks import OPEN_DECISION, Block, fields_in_format_2
 from satcore.serving._ledger.draft import Draft
-from satcore.serving._ledger.rewards import EarliestRewards
-from satcore.serving._ledger.rows import CONTEXTS, LEARNED, Records
+from satcore.serving._ledger.rows import LEARNED, Records
 from satcore.serving._ledger.windows import span_of_a_block
 from satcore.serving._stores.protocol import FOREVER, KEYS_AT_ONCE, NEVER
 
@@ -78,18 +77,6 @@ class Contexts:
         whole = whole.at(np.lexsort((whole.decisions["number"], whole.decisions["worker"])))
         return list(whole.in_rows(span_of_a_block(self._window), self._most))
 
-    def due_in_format_2(self, earliest: EarliestRewards) -> Iterator[Block]:
-        """Take out the due inputs that format version 2 kept apart from their open decisions."""
-        store, left = self._store, self._most
-        for key in store.timed(CONTEXTS, self._draft.now - self._window, most=KEYS_AT_ONCE):
-            if left > 0:
-                store.delete(CONTEXTS, key)
-                for contents in filter(None, rows.get(store, CONTEXTS, [key])):
-                    block = Learned.decode(key, contents).block
-                    block.add_rewards(earliest)
-                    left -= len(block.decisions)
-                    yield block
-
     def take_back(self, late: Records) -> tuple[list[Learned], NDArray[np.bool_]]:
         """Take out the rows that have these late rewards' decisions, and give those the rewards.
 
@@ -102,7 +89,7 @@ class Contexts:
         for key in sorted(listed.keys() - self._store.deleted.get(LEARNED, ())):
             if left <= 0 or not waiting:
                 break
-            if not _may_hold(key, late).any() or not (
+            if not may_hold(key, late).any() or not (
                 contents := rows.get(self._store, LEARNED, [key])[0]
             ):
                 continue
@@ -117,9 +104,6 @@ class Contexts:
                 found.append(learned)
         is_gone = np.zeros(len(late), bool)
         is_gone[list(waiting.values())] = True
-        # In format version 2 a decision could close before it was learned, with the same reward.
-        for key in self._store.timed(CONTEXTS, self._draft.now - self._window) if waiting else ():
-            is_gone &= ~_may_hold(key, late)
         return found, is_gone
 
     def expire(self) -> list[Learned]:
@@ -150,7 +134,7 @@ class Contexts:
             rows.put(self._store, LEARNED, key, each.encode(), closed_at)
 
 
-def _may_hold(key: str, late: Records) -> NDArray[np.bool_]:
+def may_hold(key: str, late: Records) -> NDArray[np.bool_]:
     """Tell which of the rewards are for decisions within the ranges of a row's key."""
     try:
         first, *bounds = _numbers_in(key)

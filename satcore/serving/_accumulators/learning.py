@@ -27,6 +27,7 @@ from satcore.serving._accumulators.late_rewards import (
 from satcore.serving._accumulators.lessons import Lesson
 from satcore.serving._accumulators.model_repair import forget_learned
 from satcore.serving._accumulators.models import ModelCopy, Models, SegmentModel
+from satcore.serving._accumulators.postponed import Postponed
 from satcore.serving._accumulators.slots import exposures_at
 from satcore.serving._ledger.blocks import Block
 from satcore.serving._ledger.catalogue import CatalogueVersion
@@ -65,20 +66,24 @@ class LearningModels(Models):
         """
         contexts, learner = Contexts(draft, self.most_decisions), Learner(draft, self, observed)
         learner.follow_edits()
-        again, is_gone = contexts.take_back(observed.late)
-        doubt_misled_models(draft, self, (observed.late["reward"] - observed.displaced)[is_gone])
-        learner.credit(observed.late, observed.displaced, again)
+        postponed = Postponed(draft, self.most_decisions)
+        late, displaced = observed.late, observed.displaced
+        again, is_gone = contexts.take_back(late)
+        was_learned = ~(is_gone & postponed.has(late))
+        is_gone &= was_learned
+        doubt_misled_models(draft, self, (late["reward"] - displaced)[is_gone])
+        learner.credit(late.compress(was_learned), displaced[was_learned], again)
         again += contexts.expire()
         for learned in again:
             learner.take_back(learned)
         kept = learner.judge([each for each in again if NEVER < each.judged_at <= draft.now])
-        due = [block for block in observed.blocks if block.inputs.shape[1]]
-        due += contexts.due_in_format_2(observed.earliest)
-        due = contexts.in_rows([learner.widened(block) for block in due])
+        due = contexts.in_rows(list(map(learner.widened, postponed.take_due(observed.earliest))))
+        closed = [learner.widened(block) for block in observed.blocks if block.inputs.shape[1]]
+        due += postponed.pass_on(contexts.in_rows(closed))
         again = [each for each in again if not NEVER < each.judged_at <= draft.now]
         contexts.keep(kept + learner.learn(again, due))
-        is_gone &= ~np.isnan(observed.displaced)  # A first grade needs its context to teach.
-        learner.correct(observed.late.compress(is_gone), observed.displaced[is_gone])
+        is_gone &= ~np.isnan(displaced)  # A first grade needs its context to teach.
+        learner.correct(late.compress(is_gone), displaced[is_gone])
         draft.changed_models = self.write(draft.store)
 
 

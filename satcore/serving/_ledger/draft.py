@@ -47,6 +47,7 @@ class Draft:
         self.idle: set[int] = set()  # the tests to archive, unless this changes them...
         self.archived: dict[int, str] = {}  # ...and the outcomes of those that it has archived
         self.made_before: dict[int, tuple[int, int]] = {}  # a deletion's worker and next number
+        self.backlog_from = FOREVER  # the time of the oldest work that it leaves to the next fold
         self.warnings: list[str] = []
         self._replica = replica
         self._deleted_at: dict[int, int] = {}

@@ -59,6 +59,7 @@ class Head:
         repairs: How often the statistics have been mended, after which every worker loads anew.
         wait: How long a decision stays open after its window, for rewards that are loaded later.
         arrivals: What that is learned from: the fields of `loads.Arrivals`, by each metric's event.
+        rewarded_through: The time of the latest decision that has had a reward.
         wait_raised_at: When the wait last grew...
         closed_before_wait: ...and the time up to which the windows that had ended were closed then.
         without_contexts: The rewards that models have since been given without their contexts.
@@ -95,6 +96,7 @@ class Head:
     repairs: int = 0
     wait: int = 0
     arrivals: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    rewarded_through: int = NEVER
     wait_raised_at: int = NEVER
     closed_before_wait: int = NEVER
     without_contexts: float = 0.0

@@ -110,6 +110,7 @@ def note_rewards(head: Head, new: Mapping[int, Records], now: int, window: int) 
             own = Arrivals(*arrivals.get(f"{event:x}", ()))
             own.add(rewards, now, window)
             arrivals[f"{event:x}"] = astuple(own)
+            head.rewarded_through = max(head.rewarded_through, int(rewards["time"].max()))
     head.arrivals = arrivals
     # Rewards are purged after the retention, so no decision may stay open for longer.
     wait = min(max((Arrivals(*each).wait for each in arrivals.values()), default=0), head.retention)

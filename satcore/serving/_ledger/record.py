@@ -109,10 +109,9 @@ class Recorder:
         for accumulator in giving_way(self._scheme.accumulators):
             accumulator.add(draft, observed)
         entries = self._write(observed, [each.worker for each in others])
-        receipt.backlog_from = min(waiting_from, windows.left_from)
-        if (
-            receipt.backlog_from == closes_by == FOREVER
-        ):  # Else a waiting decision may need its rows.
+        receipt.backlog_from = min(waiting_from, windows.left_from, draft.backlog_from)
+        # Nothing is purged while there is a backlog, since a waiting decision may need its rows.
+        if receipt.backlog_from == closes_by == FOREVER:
             retention.purge(draft, self._scheme, numbers, own.retention)
         if head != self._replica.head:
             write_head(store, head)
