@@ -1,11 +1,19 @@
 """What is measured of a decision."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from satcore._stats.families import FAMILIES, REVENUE, Family
 
 REWARD = "reward"  # the name of the metric that a rule's threshold is for
+
+# A result is of the rewards themselves, or of each reward times its arm's value.
+Unit: TypeAlias = Literal["reward", "reward times value"]
+
+
+def unit_of(values: object) -> Unit:
+    """Name the unit of a result that was measured with those values, or with None."""
+    return "reward" if values is None else "reward times value"
 
 
 class Metric(NamedTuple):

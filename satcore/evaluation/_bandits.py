@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from satcore import _checks as check
 from satcore._resumable import Resumable, own_rules
 from satcore._seeding import Seed
+from satcore._stats.metrics import Unit, unit_of
 from satcore.bandits import Bandit, Policy
+from satcore.bandits._alternatives import refuse_experiments
 from satcore.bandits._environments import require_compiled, require_rewards
 from satcore.bandits._limits import refuse_limits
 from satcore.bandits._policy import runs_compiled
@@ -32,6 +34,7 @@ from satcore.evaluation._players import (
     Player,
     from_template,
     require_higher_is_better,
+    values_of,
 )
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._regret import MEASURES, WITH_COSTS, Levels
@@ -68,6 +71,8 @@ class Result:
         pulls: How often each arm was played by the horizon, with a row a run.
         cost: If the environment has costs, the mean cost of a step so far. Else None.
         mean_reward: Likewise the mean of the true means of the arms played so far.
+        unit: That of the regrets and of `mean_reward`: "reward", or "reward times value" if a
+            policy of the race has `values`.
     """
 
     steps: NDArray[np.int64]
@@ -77,6 +82,7 @@ class Result:
     pulls: NDArray[np.int64]
     cost: NDArray[np.float64] | None = None
     mean_reward: NDArray[np.float64] | None = None
+    unit: Unit = "reward"
 
 
 class Evaluator:
@@ -161,13 +167,15 @@ class Evaluator:
         its window is not learned from, but is still earned. In a `ContextualBandit`, a contextual
         one gets each row's context with its request.
 
-        Regret is of the reward alone, even for a policy with `values`. To compare what policies
-        earn, give the environment `costs=means * values`, and read each result's `cost`.
+        If any policy has `values`, all are measured by the reward times those values, and the
+        evaluator's threshold is in that unit. Each still learns from the reward itself. Policies
+        with different values are refused.
         """
         check_names(policies)
         served = {n: each._as_template() for n, each in policies.items() if _is_served(each)}
         catalogues = {e.arms for e in policies.values() if isinstance(e, Policy | ContextualPolicy)}
-        plan, world = self._plan, self._surroundings(catalogues | {e.arms for e in served.values()})
+        plan, values = self._plan, self._common_values(policies, served)
+        world = self._surroundings(catalogues | {e.arms for e in served.values()}, values)
         jobs = {}
         for name, entrant in policies.items():
             if name in served:
@@ -179,16 +187,22 @@ class Evaluator:
         outcomes = play_all(jobs, plan, shape, waiting * _BYTES_PER_DELAYED_REWARD)
         regrets = ("regret",) if self._threshold is None else MEASURES
         return Results(
-            {name: _result(plan.steps, *arrays) for name, arrays in outcomes.items()},
+            {
+                name: _result(plan.steps, unit_of(values), *arrays)
+                for name, arrays in outcomes.items()
+            },
             regrets + WITH_COSTS * self._has_costs,
         )
 
-    def _surroundings(self, catalogues: Collection[tuple[int | str, ...]]) -> Surroundings:
+    def _surroundings(
+        self, catalogues: Collection[tuple[int | str, ...]], values: tuple[float, ...] | None = None
+    ) -> Surroundings:
         env, plan, levels = self._env, self._plan, Levels(self._threshold, catalogues)
         schedule = plan.steps, plan.horizon, self._delay, plan.entropy
         if isinstance(env, ContextualBandit):
-            table = env._means, env._costs, env._noise
-            return ContextualRuns(env._contexts, table, levels.by_row(env._means), *schedule)
+            measured = env._means if values is None else env._means * np.array(values)
+            table = env._means, env._costs, env._noise, measured
+            return ContextualRuns(env._contexts, table, values, levels.by_row(measured), *schedule)
         if isinstance(env, Bandit):
             gaps = levels.gaps(env.means, env._costs)
             return World(env._rewards, gaps, *schedule, env._phase_starts())
@@ -196,6 +210,9 @@ class Evaluator:
 
     def _job(self, world: Surroundings, name: str, entrant: Entrant) -> Job:
         if not isinstance(entrant, Policy | ContextualPolicy):
+            refuse_experiments(
+                entrant, "race SatThompson, or rehearse SatThompson in a Recommender"
+            )
             if not callable(entrant) or entrant in own_rules(Resumable).values():
                 raise TypeError(
                     f"the policy {name!r} must be an instance such as UCB1(20), or else a class or "
@@ -211,7 +228,6 @@ class Evaluator:
                 raise _needs_contexts(name)
             if contextual.runs_compiled(entrant):
                 self._require_rewards(name, entrant._rule)
-            self._doubt_values(name, entrant._rule)
             return world.contextual_job(name, entrant)
         require_higher_is_better(entrant._rule, f"the policy {name!r}")
         if not runs_compiled(entrant):
@@ -235,20 +251,29 @@ class Evaluator:
         self._require_arms(name, len(template.arms))
         require_higher_is_better(template.rule, f"the policy {name!r}")
         self._require_rewards(name, template.rule)
-        self._doubt_values(name, template.rule)
         for doubt in template.doubts(self._traffic, self._plan.horizon):
             warnings.warn(f"{name!r}: {doubt}", stacklevel=3)
         return job
 
-    def _doubt_values(self, name: str, rule: RuleSpec | ContextualSpec) -> None:
-        """Warn that regret is not what a rule with values aims at, unless costs measure that."""
-        if isinstance(rule, ContextualSpec) and rule.has_values and not self._has_costs:
-            warnings.warn(
-                f"{name!r} ranks by reward times value, but regret is of the reward alone: give "
-                "the environment costs=means * values, and each result's cost is then what a step "
-                "earns",
-                stacklevel=4,
+    def _common_values(
+        self, policies: Mapping[str, Entrant], served: Mapping[str, Template]
+    ) -> tuple[float, ...] | None:
+        """Give the values in which the whole race is measured, or None if no policy has any."""
+        owners: dict[tuple[float, ...], str] = {}
+        for name, entrant in policies.items():
+            if (
+                values := served[name].values if name in served else values_of(entrant)
+            ) is not None:
+                self._require_arms(name, len(values))
+                owners.setdefault(values, name)
+        if len(owners) > 1:
+            first, second, *_ = owners.values()
+            raise ValueError(
+                f"the policies {first!r} and {second!r} have different values, but a race measures "
+                "all its policies in one unit: give them the same values, with their arms in the "
+                "same order, or race them apart"
             )
+        return next(iter(owners), None)
 
     def _require_arms(self, name: str, arms: int) -> None:
         if arms != (size := self._size):
@@ -263,10 +288,11 @@ def _needs_contexts(name: str) -> TypeError:
     return TypeError(f"the policy {name!r} is contextual, so it needs a ContextualBandit")
 
 
-def _result(steps: NDArray[np.int64], *arrays: NDArray[Any]) -> Result:
+def _result(steps: NDArray[np.int64], unit: Unit, *arrays: NDArray[Any]) -> Result:
     """Make a result of a run's columns. Its sums of costs and of means become means."""
     regret, satisficing, sufficient, *sums, pulls = arrays
-    return Result(steps.copy(), regret, satisficing, sufficient, pulls, *(e / steps for e in sums))
+    cost, mean_reward = [each / steps for each in sums] or (None, None)
+    return Result(steps.copy(), regret, satisficing, sufficient, pulls, cost, mean_reward, unit)
 
 
 def _is_served(entrant: Entrant) -> TypeGuard[Served]:

@@ -23,11 +23,12 @@ from satcore.contextual._columns import Columns
 from satcore.contextual._features import Encoded
 from satcore.contextual._policy import ContextualPolicy, policy_of, runs_compiled
 from satcore.contextual._spec import ContextualSpec
-from satcore.evaluation._players import Player, from_template, labels_of
+from satcore.evaluation._players import Player, from_template, labels_of, values_of
 from satcore.evaluation._schedule import Job
 
-# Each row's and arm's mean, its cost or else None, and the noise of Gaussian rewards or else None.
-Table: TypeAlias = tuple[Floats, Floats | None, float | None]
+# A table has each row's and arm's mean; its cost, or else None; the noise of Gaussian rewards, or
+# else None; and the means by which a run is measured, which are those times any values.
+Table: TypeAlias = tuple[Floats, Floats | None, float | None, Floats]
 
 _CHEAPEST = Cheapest, ContextualCheapest
 
@@ -38,6 +39,7 @@ class ContextualRuns:
 
     contexts: Columns
     table: Table
+    values: tuple[float, ...] | None
     levels: Floats
     steps: NDArray[np.int64]
     horizon: int
@@ -101,6 +103,11 @@ class ContextualRuns:
         player: Any = factory(generator_of_run(self.entropy, Role.POLICY, number))
         sees_contexts = isinstance(player, ContextualPolicy)
         labels = labels_of(player, self.table[0].shape[1])
+        if values_of(player) not in (None, self.values):
+            raise ValueError(
+                "the function made a policy with values that the race is not measured in: give "
+                "the policy itself, from which the race takes its values before any run starts"
+            )
         positions = {label: position for position, label in enumerate(labels)}
 
         def context(row: int) -> list[object]:

@@ -83,6 +83,12 @@ def labels_of(player: object, size: int) -> tuple[int | str, ...]:
     return labels
 
 
+def values_of(player: object) -> tuple[float, ...] | None:
+    """Give the values by which a player ranks its arms, by position, or None without any."""
+    values = player.values if isinstance(player, ContextualPolicy) else None
+    return None if values is None else tuple(values.values())
+
+
 def billing(player: object) -> Callable[[Any, float], None] | None:
     """Give the function that tells a player what an arm has cost, if it is a `Cheapest`."""
     if not isinstance(player, Cheapest):

@@ -66,10 +66,15 @@ class Results(Mapping[str, ResultT_co]):
         return _notebook.html_table(*self._table())
 
     def _table(self) -> tuple[str, list[tuple[str, ...]]]:
-        columns = [[title(measure), *self._cells(measure)] for measure in self._measures]
+        columns = [[self._title(measure), *self._cells(measure)] for measure in self._measures]
         rows = list(zip(["Policy", *self], *columns, strict=True))
         over = f"mean ± standard error of {self._runs:,} runs" if self._runs > 1 else "one run"
         return f"After {self._steps[-1]:,} steps, {over}", rows
+
+    def _title(self, measure: str) -> str:
+        """Name a measure, with its unit unless that is the reward itself. A cost has its own."""
+        unit = getattr(next(iter(self.values())), "unit", "reward")
+        return title(measure) + ("" if unit == "reward" or measure == "cost" else f" ({unit})")
 
     def _cells(self, measure: str) -> list[str]:
         """The last checkpoint of each policy, with the signs ± below each other."""
@@ -110,7 +115,7 @@ class Results(Mapping[str, ResultT_co]):
 
         panels = [
             _plot.Subplot(
-                title(name),
+                self._title(name),
                 self._curves(name),
                 [bound for bound in levels if bound.measure == name],
                 starts_at_zero=name != "mean_reward",

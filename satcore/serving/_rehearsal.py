@@ -22,6 +22,7 @@ from satcore.contextual._cheapest import ContextualCheapest
 from satcore.contextual._policy import policy_of
 from satcore.contextual._spec import ContextualSpec
 from satcore.evaluation._contextual_runs import ContextualRuns
+from satcore.evaluation._players import values_of
 from satcore.evaluation._traffic import Traffic, duration
 from satcore.evaluation._world import World
 from satcore.serving._ledger.catalogue import CatalogueVersion
@@ -51,6 +52,11 @@ class FleetTemplate:
     options: Mapping[str, Any]
     sync_every: float
     edits: Sequence[Edit]
+
+    @property
+    def values(self) -> tuple[float, ...] | None:
+        """Its policy's values, by position, or None without any."""
+        return values_of(self.make_policy()) if isinstance(self.rule, ContextualSpec) else None
 
     def doubts(self, traffic: Traffic, horizon: int) -> list[str]:
         """Say so if the runs are too short to learn anything."""

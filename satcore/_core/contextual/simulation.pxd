@@ -17,7 +17,7 @@ ctypedef struct Feedback:
 
 
 cdef class RowRun:
-    cdef const double[:, ::1] means, costs, levels
+    cdef const double[:, ::1] means, measured, costs, levels
     cdef bint is_bernoulli
     cdef double noise
     cdef const int64_t[::1] checkpoints

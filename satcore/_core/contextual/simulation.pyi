@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Self, final
+from typing import Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,10 @@ from satcore._core.selection.kernel import Kernel
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 
+_Table: TypeAlias = tuple[
+    NDArray[np.float64], NDArray[np.float64] | None, float | None, NDArray[np.float64]
+]
+
 @disjoint_base
 class RowRun:
     @property
@@ -21,7 +25,7 @@ class RowRun:
 class ModelRun(RowRun):
     def __new__(
         cls,
-        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, float | None],
+        table: _Table,
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,
@@ -38,7 +42,7 @@ class ModelRun(RowRun):
 class PlainRun(RowRun):
     def __new__(
         cls,
-        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, float | None],
+        table: _Table,
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,
@@ -55,7 +59,7 @@ class PlainRun(RowRun):
 class CallingRun(RowRun):
     def __new__(
         cls,
-        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, float | None],
+        table: _Table,
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,

@@ -21,9 +21,9 @@ from satcore._core.values cimport aligned
 cdef class RowRun:
     """The environment's side: the rows in random order, rewards, their delay, and the regret.
 
-    `table` has each row's and arm's mean; its cost, or else None; and the deviation of Gaussian
-    rewards, or None for Bernoulli ones. `levels` has each row's level under each measure. One
-    thread owns a run.
+    `table` has each row's and arm's mean; its cost, or else None; the deviation of Gaussian
+    rewards, or None for Bernoulli ones; and the means in the unit in which the run is measured.
+    `levels` has each row's level under each measure, in that unit. One thread owns a run.
     """
 
     def __cinit__(self, table, const double[:, ::1] levels not None,
@@ -32,6 +32,9 @@ cdef class RowRun:
         cdef const double[:, ::1] means = aligned(table[0])
         self.costs = None if table[1] is None else aligned(table[1])
         self.is_bernoulli, self.noise = table[2] is None, table[2] or 0
+        self.measured = aligned(table[3])
+        if np.shape(self.measured) != np.shape(means):
+            raise ValueError("the values do not fit the environment")
         if self.costs is not None and np.shape(self.costs) != np.shape(means):
             raise ValueError("the costs do not fit the environment")
         if not 0 < means.shape[0] == levels.shape[0] or levels.shape[1] != MEASURES or delay < 0:
@@ -56,6 +59,7 @@ cdef class RowRun:
     cdef bint play(self, Feedback* feedback) noexcept nogil:
         """Pull the arm in the row. Return whether feedback is due, and leave it in the argument."""
         cdef double mean = self.means[feedback.row, feedback.arm]
+        cdef double measured = self.measured[feedback.row, feedback.arm]
         cdef Py_ssize_t measure, column = self.checkpoints_passed
         feedback.reward = mean
         if self.is_bernoulli:
@@ -64,11 +68,11 @@ cdef class RowRun:
             feedback.reward += self.noise * random_standard_normal(self.stream.rng)
         if self.costs is not None:
             self.regret[<int>COST] += self.costs[feedback.row, feedback.arm]
-            self.regret[<int>MEAN_REWARD] += mean
+            self.regret[<int>MEAN_REWARD] += measured
         self.step += 1
         self.pulls[feedback.arm] += 1
         for measure in range(MEASURES):
-            self.regret[measure] += max(self.levels[feedback.row, measure] - mean, 0.0)
+            self.regret[measure] += max(self.levels[feedback.row, measure] - measured, 0.0)
         if column < self.checkpoints.shape[0] and self.checkpoints[column] == self.step:
             for measure in range(self.recorded.shape[0]):
                 self.recorded[measure, column] = self.regret[measure]

@@ -4,7 +4,7 @@ from typing import Any, Self, final
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.contextual.simulation import RowRun
+from satcore._core.contextual.simulation import RowRun, _Table
 from satcore._core.rewards import Rewards
 from satcore._core.serving.core import CatalogueCore
 from satcore._core.simulation.run import Run
@@ -48,7 +48,7 @@ class RehearsalRun(Run):
 class RowRehearsalRun(RowRun):
     def __new__(
         cls,
-        table: tuple[NDArray[np.float64], NDArray[np.float64] | None, float | None],
+        table: _Table,
         levels: NDArray[np.float64],
         checkpoints: NDArray[np.int64],
         horizon: int,
