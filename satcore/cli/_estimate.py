@@ -6,9 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal, cast
 
+import numpy as np
 from typer import Argument, Option
 
 from satcore import _state, contextual, logs
+from satcore._stats.metrics import unit_of
 from satcore._text import table
 from satcore.bandits import Policy, load
 from satcore.cli import _options, _output
@@ -17,10 +19,15 @@ from satcore.logs._estimate import Method
 from satcore.logs._log import omissions
 from satcore.logs._reading.notes import counted
 from satcore.logs._reading.request import Decimal, Missing, Summaries
+from satcore.logs._values import values_by_row, values_for
 
 _TARGET_HELP = (
     "uniform; or ARM=PROBABILITY, repeatable; or a JSON file that maps arms to probabilities, or "
     "segments to such maps, or that lists each row's probability."
+)
+_VALUES_HELP = (
+    "What each reward is multiplied by: auto for the values of --policy, if it has any; none; or "
+    "a saved policy's file, for its values."
 )
 
 
@@ -31,6 +38,7 @@ def estimate(
     policy: Annotated[
         Path | None, Option(help="A saved policy, plain or contextual, as the target.")
     ] = None,
+    values: Annotated[str, Option(help=_VALUES_HELP)] = "auto",
     method: Annotated[
         list[str] | None, Option(help="Repeatable: ipw, snipw, dm or dr. By default, all but dm.")
     ] = None,
@@ -88,6 +96,7 @@ def estimate(
     if target and policy is not None:
         raise ValueError("give --target or --policy, not both")
     chosen = _load(policy) if policy is not None else _read_target(target or ["uniform"])
+    named = _read_values(values, chosen)
     features = chosen.features if isinstance(chosen, ContextualPolicy) else Features(0)
     with warnings.catch_warnings(record=True) as caught, _output.reading():
         warnings.simplefilter("always", logs.LogWarning)
@@ -125,36 +134,52 @@ def estimate(
         if uniform := chosen is None:
             chosen = dict.fromkeys(log.arms, 1 / len(log.arms))
         methods = method or ["ipw", "snipw", *([] if isinstance(chosen, list) else ["dr"])]
-        worths = chosen.values if isinstance(chosen, ContextualPolicy) else None
-        # A policy with values is judged twice: by its rewards alone, and times those values.
-        units = [None] if worths is None else [dict.fromkeys(worths, 1.0), worths]
+        # The log's arms may have been read as text, where the policy with the values has numbers.
+        worths = None if named is None else {e: named[str(e)] for e in log.arms if str(e) in named}
         try:
-            estimates, *earned = (
-                [
-                    logs.estimate(
-                        log, chosen, cast("Method", each), values=unit, confidence=confidence
-                    )
-                    for each in methods
-                ]
-                for unit in units
-            )
+            estimates = [
+                logs.estimate(
+                    log, chosen, cast("Method", each), values=worths, confidence=confidence
+                )
+                for each in methods
+            ]
         except TypeError as error:  # of a value in the JSON file
             raise ValueError(str(error)) from None
     for note in dict.fromkeys([*notes, *(str(warning.message) for warning in caught)]):
         _output.note(note)
-    logged = float(log.rewards.mean())
+    logged, summary = _logged_mean(log, worths)
     if as_json:
-        found = {"estimates": [asdict(each) for each in estimates]}
-        if earned:
-            found["estimates_times_values"] = [asdict(each) for each in earned[0]]
+        found = {"unit": unit_of(worths), "estimates": [asdict(each) for each in estimates]}
         _output.print_json({"rows": len(log), "logged_mean": logged, **found})
         return
-    print(f"The log has {len(log):,} rows and {len(log.arms):,} arms; its mean is {logged:.4g}.")
-    print(f"The {'uniform policy' if uniform else 'target'} would have had:\n")
+    print(f"The log has {len(log):,} rows and {len(log.arms):,} arms; {summary}.")
+    unit = "" if worths is None else f", in {unit_of(worths)}"
+    print(f"The {'uniform policy' if uniform else 'target'} would have had{unit}:\n")
     print(_table(estimates, confidence))
-    if earned:
-        print("\nWith each reward times its arm's value, which is what it ranks by:\n")
-        print(_table(earned[0], confidence))
+
+
+def _read_values(option: str, target: object) -> dict[str, float] | None:
+    """Read --values, and give them by the arms' names. None stands for the reward itself."""
+    if option == "none":
+        return None
+    values = values_for(target if option == "auto" else _load(Path(option)), "auto")
+    if values is None and option != "auto":
+        raise ValueError(f"--values takes a saved policy with values, but {option!r} has none")
+    return None if values is None else {str(arm): value for arm, value in values.items()}
+
+
+def _logged_mean(
+    log: logs.Log[int | str], values: dict[int | str, float] | None
+) -> tuple[float | None, str]:
+    """Give the log's own mean in the unit of the estimates, if that is known, and say it."""
+    if values is None:
+        return (mean := float(log.rewards.mean())), f"its mean is {mean:.4g}"
+    subject = f"its mean {unit_of(values)}"
+    for place in np.unique(log.arm_indices[log.rewards != 0]).tolist():
+        if log.arms[place] not in values:
+            return None, f"{subject} is unknown, since {log.arms[place]!r} has no value"
+    mean = float(np.mean(log.rewards * values_by_row(log, values)))
+    return mean, f"{subject} is {mean:.4g}"
 
 
 def _table(estimates: list[logs.Estimate], confidence: float) -> str:

@@ -2,8 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -11,10 +10,11 @@ import numpy as np
 from satcore import _checks as check
 from satcore import _notebook
 from satcore._stats.families import Floats
+from satcore._stats.metrics import Unit, unit_of
+from satcore.bandits._alternatives import refuse_experiments
 from satcore.bandits._policy import ArmT
 from satcore.contextual._logged import doubt_categories
 from satcore.contextual._policy import ContextualPolicy
-from satcore.contextual._spec import checked_values
 from satcore.logs._amounts import FEW_AMOUNTS, Amounts, has_amounts, summarise_amounts
 from satcore.logs._biases import misweighed_share, refuse_restricted, rows_by_cell
 from satcore.logs._contextual import judge
@@ -22,6 +22,7 @@ from satcore.logs._interval import FEW_EVENTS, Spread, allow_for_luck, bound, ef
 from satcore.logs._log import Log, LogWarning, require_log
 from satcore.logs._own_log import refuse_own_log
 from satcore.logs._targets import Target, at_rows, resolve
+from satcore.logs._values import Values, require_values, values_by_row, values_for
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -43,6 +44,7 @@ class Estimate:
             An end is infinite where the log has too few amounts to bound them, or no reward.
         effective_size: How many rows of the target's own the weighted rows are worth.
         warnings: What leaves the estimate rough. Each was also issued as a `LogWarning`.
+        unit: That of the value and the interval: "reward", or "reward times value".
     """
 
     method: Method
@@ -50,6 +52,7 @@ class Estimate:
     interval: tuple[float, float]
     effective_size: float
     warnings: tuple[str, ...]
+    unit: Unit = "reward"
 
     def to_frame(self) -> "DataFrame":
         """Give a pandas frame of one row, which `pandas.concat` can stack. Needs pandas."""
@@ -60,6 +63,7 @@ class Estimate:
                 "lower": [self.interval[0]],
                 "upper": [self.interval[1]],
                 "effective_size": [self.effective_size],
+                "unit": [self.unit],
             }
         )
 
@@ -69,7 +73,7 @@ def estimate(
     target: Target[ArmT],
     method: Method = "snipw",
     *,
-    values: Mapping[ArmT, float] | None = None,
+    values: Values[ArmT] = "auto",
     confidence: float = 0.95,
 ) -> Estimate:
     """Estimate the mean reward that a fixed policy would have had on the log's traffic.
@@ -88,21 +92,23 @@ def estimate(
             "snipw" divides by the mean weight. "dm" averages the arms' mean rewards, and "dr"
             corrects that by the weighted residuals. These two do not take an array. For a
             contextual policy, they use a cross-fitted model of the rewards instead of arms' means.
-        values: What a reward of 1 is worth for each arm that the target plays, such as a policy's
-            own `values`. The estimate is then of the reward times the value, for any target.
+        values: What a reward of 1 is worth for each arm that the target plays. The estimate is then
+            of the reward times the value. "auto" takes the target's own, if it is a policy with
+            `values`. None gives the reward itself.
         confidence: The interval's.
     """
     check.one_of("method", method, get_args(Method))
     tail = (1 - check.confidence(confidence)) / 2
     require_log(log)
+    refuse_experiments(target, "to judge a test, read its verdict")
     if log.propensities is None:
         raise ValueError("the log has no propensities: name their column in the propensity option")
-    as_logged, propensities = log, log.propensities
-    worths = None if values is None else checked_values(values)
+    propensities, chosen = log.propensities, values_for(target, values)
+    worths = None if chosen is None else values_by_row(log, chosen)
+    own, least, most = scaled, low, high = _scale(log.rewards)
     if worths is not None:
-        by_arm = np.array([worths.get(arm, 0) for arm in log.arms])
-        log = replace(log, rewards=log.rewards * by_arm[log.arm_indices])
-    scaled, low, high = _scale(log.rewards)
+        _, low, high = _scale(_possible_products(least, most, worths))
+        scaled = (log.rewards * worths - low) / (high - low)
     models_rewards, judged = method in ("dm", "dr"), None
     if isinstance(target, ContextualPolicy):
         judged = judge(log, target, scaled if models_rewards else None)
@@ -117,7 +123,9 @@ def estimate(
         raise ValueError(f"a propensity of {propensities.min():g} is too small to divide by")
 
     doubts = doubt_categories(log, target._rule) if isinstance(target, ContextualPolicy) else []
-    doubts += _doubt_values(log, target, weights, worths)
+    if chosen is not None:
+        played = np.flatnonzero(np.bincount(log.arm_indices, weights)).tolist()
+        require_values(chosen, "the target", (log.arms[place] for place in played))
     if judged is not None or table is not None:
         refuse_restricted(log, ", or give the target as an array of each row's probability")
     elif models_rewards:
@@ -127,22 +135,29 @@ def estimate(
         )
     scratch = np.empty_like(weights)  # shared by the steps below, since fresh memory is slow
     misweighed = misweighed_share(log, weights, table, scratch)
-    refuse_own_log(as_logged, target)
+    refuse_own_log(log, target)
     if size < _FEW_ROWS:
         doubts.append(f"the effective sample size is only {size:.3g}, of {len(log):,} rows")
 
+    # A value multiplies its row's weight. The rewards stay as logged, so clicks are not amounts.
+    stakes = weights if worths is None or not weights @ worths else weights * worths
     is_open = False  # whether the amounts are too few to say how large one more could be
-    if has_amounts(scaled, low, high):
-        amounts, few = summarise_amounts(weights, log.rewards), FEW_AMOUNTS
-        events = effective_size(weights[scaled > 0]), effective_size(weights[scaled < 1])
+    if has_amounts(own, least, most):
+        amounts, few = summarise_amounts(stakes, log.rewards), FEW_AMOUNTS
+        events = effective_size(stakes[own > 0]), effective_size(stakes[own < 1])
         doubts += _doubt_events(events, few) or _doubt_amounts(amounts)
         is_open = amounts.rows < FEW_AMOUNTS
-        worst, best = ((end - low) / (high - low) for end in (amounts.lowest, amounts.highest))
-        extra = _ExtraRow(largest, min(worst, 0), max(best, 1))
+        extremes = min(amounts.lowest, least), max(amounts.highest, most)
     else:
-        events, few = _events(weights, scaled, scratch), FEW_EVENTS
+        events, few, extremes = _events(stakes, own, scratch), FEW_EVENTS, (least, most)
         doubts += _doubt_events(events, few)
-        extra = _ExtraRow(largest, 0, 1)
+    floor, ceiling, full = 0.0, 1.0, 1.0  # the scaled mean's range, and the worth of a reward of 1
+    if worths is not None:
+        extremes = _extreme_products(weights / largest, log.rewards, extremes, worths)
+        in_play = worths[weights > 0]
+        floor, ceiling = ((_possible_products(least, most, in_play) - low) / (high - low)).tolist()
+        full = float(in_play.max())
+    extra = _ExtraRow(largest, *((end - low) / (high - low) for end in extremes))
 
     if method == "ipw":
         fit = _ipw(weights, scaled, extra, scratch, low / (high - low))
@@ -153,8 +168,10 @@ def estimate(
         fit = _snipw(weights, scaled, extra, scratch)
     else:
         fit = _doubly_robust(log, table, weights, scaled, extra, scratch)
-    lower = allow_for_luck(bound(fit.value, fit.spread, fit.worst, tail), 0, events[0], few)
-    upper = allow_for_luck(bound(fit.value, fit.spread, fit.best, 1 - tail), 1, events[1], few)
+    lower = allow_for_luck(bound(fit.value, fit.spread, fit.worst, tail), floor, events[0], few)
+    upper = allow_for_luck(
+        bound(fit.value, fit.spread, fit.best, 1 - tail), ceiling, events[1], few
+    )
     value = fit.value
     if method == "dm" and judged is not None:
         value = float(judged.of_policy.mean())
@@ -162,33 +179,17 @@ def estimate(
         value = _direct(log, table, scaled)
     # Traffic that the weights miss may earn nothing, or twice as much as the rest.
     margin = misweighed * abs(fit.value + low / (high - low))
-    ends = min(max(lower - margin, 0), value), value, max(min(upper + margin, 1), value)
+    ends = min(max(lower - margin, floor), value), value, max(min(upper + margin, ceiling), value)
     lower, value, upper = (low + (high - low) * each for each in ends)
     if is_open and low < 0:
         lower = -math.inf
     if not log.rewards.any():  # nothing says how large a reward is
         upper = math.inf
     elif is_open and high > 0:
-        upper = max(upper, 1.0) if low >= 0 and high <= 1 else math.inf
+        upper = max(upper, full) if least >= 0 and most <= 1 else math.inf
     for doubt in doubts:
         warnings.warn(doubt, LogWarning, stacklevel=2)
-    return Estimate(method, value, (lower, upper), size, tuple(doubts))
-
-
-def _doubt_values(
-    log: Log[int | str], target: object, weights: Floats, values: Mapping[int | str, float] | None
-) -> list[str]:
-    """Refuse values that lack one of the target's arms, and doubt a target's that are left out."""
-    if values is not None:
-        for place in np.flatnonzero(np.bincount(log.arm_indices, weights)).tolist():
-            if log.arms[place] not in values:
-                raise ValueError(f"the target plays {log.arms[place]!r}, whose value is missing")
-    elif isinstance(target, ContextualPolicy) and target._rule.has_values:
-        return [
-            "the policy ranks by reward times value, but this estimates the reward alone: give "
-            "values=policy.values, or a value of 1 for each arm if that is meant"
-        ]
-    return []
+    return Estimate(method, value, (lower, upper), size, tuple(doubts), unit_of(chosen))
 
 
 def _scale(rewards: Floats) -> tuple[Floats, float, float]:
@@ -197,6 +198,27 @@ def _scale(rewards: Floats) -> tuple[Floats, float, float]:
     if low == high:
         low, high = min(low, 0), max(high, 1)
     return (rewards if (low, high) == (0, 1) else (rewards - low) / (high - low)), low, high
+
+
+def _possible_products(least: float, most: float, worths: Floats) -> Floats:
+    """Give the lowest and the highest product of such a reward and one of those values.
+
+    The products that the log has would not do, since a dear arm may have had no reward yet.
+    """
+    corners = np.outer([least, most], [worths.min(), worths.max()])
+    return np.array([corners.min(), corners.max()])
+
+
+def _extreme_products(
+    shares: Floats, rewards: Floats, extremes: tuple[float, float], worths: Floats
+) -> tuple[float, float]:
+    """Give the two products with which a row of the largest weight moves the mean as far as any.
+
+    `shares` are the weights over the largest, and `extremes` the lowest and the highest reward.
+    """
+    mean = float(np.average(rewards * worths, weights=shares))
+    down, up = (shares * (end * worths - mean) for end in extremes)
+    return mean + float(down.min()), mean + float(up.max())
 
 
 class _ExtraRow(NamedTuple):

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.selection.replay import replay_rows
+from satcore._stats.metrics import Unit, unit_of
+from satcore.bandits._alternatives import refuse_experiments
 from satcore.bandits._limits import refuse_limits
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
 from satcore.contextual._logged import doubt_categories, doubts, learning_order
@@ -17,6 +19,7 @@ from satcore.logs._biases import require_uniform
 from satcore.logs._contextual import positions_in, replay_contextual
 from satcore.logs._log import Log, LogWarning, refuse_unseen, require_log
 from satcore.logs._own_log import refuse_own_log
+from satcore.logs._values import Values, require_values, values_by_row, values_for
 
 _FEWEST_CHANGES = 20  # between high and low rewards, of which chance hardly ever gives under half
 
@@ -28,9 +31,10 @@ class Replay(Generic[ArmT]):
     Attributes:
         rows: The rows in the log.
         matched: How many of them showed the arm that the policy chose.
-        value: Their mean reward.
+        value: Their mean, in the `unit`.
         matched_rows: Their places in the log, in the order of play.
         policy: A copy of the policy, which has learned from them.
+        unit: "reward", or "reward times value".
     """
 
     rows: int
@@ -38,39 +42,42 @@ class Replay(Generic[ArmT]):
     value: float
     matched_rows: NDArray[np.int64]
     policy: Policy[ArmT]
+    unit: Unit = "reward"
 
     def __repr__(self) -> str:
-        return f"<Replay: {self.matched:,} of {self.rows:,} rows matched, mean {self.value:.4g}>"
+        return _summary(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ContextualReplay(Generic[ArmT]):
-    """A `Replay` of a contextual policy.
-
-    Attributes:
-        earned: If the policy has values, the mean of each matched reward times its arm's value,
-            which is what the policy aims at. Else None.
-    """
+    """A `Replay` of a contextual policy."""
 
     rows: int
     matched: int
     value: float
     matched_rows: NDArray[np.int64]
     policy: ContextualPolicy[ArmT]
-    earned: float | None = None
+    unit: Unit = "reward"
 
     def __repr__(self) -> str:
-        earned = "" if self.earned is None else f", or {self.earned:.4g} times the values"
-        matched = f"{self.matched:,} of {self.rows:,} rows matched"
-        return f"<Replay: {matched}, mean {self.value:.4g}{earned}>"
+        return _summary(self)
+
+
+def _summary(run: Replay[ArmT] | ContextualReplay[ArmT]) -> str:
+    mean = "mean" if run.unit == "reward" else f"mean {run.unit}"
+    return f"<Replay: {run.matched:,} of {run.rows:,} rows matched, {mean} {run.value:.4g}>"
 
 
 @overload
-def replay(log: Log[ArmT], policy: Policy[ArmT]) -> Replay[ArmT]: ...
-@overload
-def replay(log: Log[ArmT], policy: ContextualPolicy[ArmT]) -> ContextualReplay[ArmT]: ...
 def replay(
-    log: Log[ArmT], policy: Policy[ArmT] | ContextualPolicy[ArmT]
+    log: Log[ArmT], policy: Policy[ArmT], *, values: Values[ArmT] = "auto"
+) -> Replay[ArmT]: ...
+@overload
+def replay(
+    log: Log[ArmT], policy: ContextualPolicy[ArmT], *, values: Values[ArmT] = "auto"
+) -> ContextualReplay[ArmT]: ...
+def replay(
+    log: Log[ArmT], policy: Policy[ArmT] | ContextualPolicy[ArmT], *, values: Values[ArmT] = "auto"
 ) -> Replay[ArmT] | ContextualReplay[ArmT]:
     """Run a copy of a policy over a log whose arms were drawn uniformly.
 
@@ -79,13 +86,19 @@ def replay(
     Rows that were sorted by their rewards are shuffled, as far as their times allow. A contextual
     policy needs a log with its features, and gains the log's frequent categories at the start.
 
+    `values` is as for `estimate`: by default, a policy with values is measured by the reward times
+    the value. It changes only the measure, and not what the policy learns or chooses.
+
     It refuses a log that is not uniform, and a policy that has already learned from the log.
     """
     require_log(log)
+    refuse_experiments(policy, "replay SatThompson")
     if not isinstance(policy, Policy | ContextualPolicy):
         raise TypeError(f"policy must be a satcore policy, not a {type(policy).__name__}")
     refuse_limits(policy._rule.options, "the policy", "a log")
     player = deepcopy(policy)
+    if (chosen := values_for(player, values)) is not None:
+        require_values(chosen, "the policy", player.arms)
     refuse_unseen(log, "the policy", player.arms)
     order = _order_of_play(log)
     require_uniform(log, order)
@@ -110,15 +123,12 @@ def replay(
     played = np.flatnonzero(matched)
     if not played.size:
         raise ValueError(f"none of the log's {len(log):,} rows shows the arm that the policy chose")
-    found = len(log), len(played), float(rewards[played].mean())
     places = played if order is None else order[played]
+    worths = 1 if chosen is None else values_by_row(log, chosen)[places]
+    found = len(log), len(played), float(np.mean(rewards[played] * worths)), places
     if isinstance(player, ContextualPolicy):
-        earned = None
-        if (values := player.values) is not None:
-            by_place = np.array([values[arm] for arm in player.arms])
-            earned = float(np.mean(rewards[played] * by_place[arms[played]]))
-        return ContextualReplay(*found, places, player, earned)
-    return Replay(*found, places, player)
+        return ContextualReplay(*found, player, unit_of(chosen))
+    return Replay(*found, player, unit_of(chosen))
 
 
 def _order_of_play(log: Log[ArmT]) -> NDArray[np.int64] | None:

@@ -76,15 +76,40 @@ def test_relative_thresholds_and_vectors(satcore, tmp_path, threshold):
     assert found["SatThompson"]["regret"]["mean"] > 200
 
 
-def test_estimate_allows_for_values(satcore, tmp_path):
-    rows = [f"0,{arm},{int(arm == 'c' or i % 2)},0.5" for i in range(200) for arm in "cd"]
+@pytest.fixture
+def shop(tmp_path):
+    """Give a log, and a saved policy that plays the arm 1, which earns 10 at every other view."""
+    rows = [f"0,{arm},{int(arm == 0 or i % 2)},0.5" for i in range(200) for arm in (0, 1)]
     (tmp_path / "log.csv").write_text("\n".join(["x0,arm,reward,propensity", *rows]))
-    policy = sc.ContextualSatThompson(["c", "d"], 3, features=1, values={"c": 1, "d": 10})
-    policy.update_many([[0]] * 40, ["c", "c", "d", "d"] * 10, [1, 1, 0, 1] * 10)
+    policy = sc.ContextualSatThompson(2, 3, features=1, values={0: 1, 1: 10}, seed=0)
+    policy.update_many([[0]] * 40, [0, 0, 1, 1] * 10, [1, 1, 0, 1] * 10)
     policy.save(tmp_path / "policy.json")
-    command = "estimate", tmp_path / "log.csv", "--policy", tmp_path / "policy.json"
-    status, out, err = satcore(*command)
-    assert (status, "times its arm's value" in out, "reward alone" in err) == (0, True, False)
-    found = json.loads(satcore(*command, "--json")[1])
-    for key, mean in (("estimates", 0.5), ("estimates_times_values", 5)):
-        assert [each["value"] for each in found[key]] == pytest.approx([mean] * 3, rel=0.03)
+    return tmp_path / "log.csv", tmp_path / "policy.json"
+
+
+def test_estimate_gives_the_target_and_the_log_in_one_unit(satcore, shop):
+    log, policy = shop
+    status, out, err = satcore("estimate", log, "--policy", policy)
+    assert (status, err, out.count("snipw")) == (0, "", 1)
+    assert "its mean reward times value is 3.\n" in out
+    assert "would have had, in reward times value:" in out
+    for options, unit, logged, mean in (
+        (("--policy", policy), "reward times value", 3, 5),
+        (("--policy", policy, "--values", "none"), "reward", 0.75, 0.5),
+        (("--target", "0=1", "--values", policy), "reward times value", 3, 1),
+    ):
+        found = json.loads(satcore("estimate", log, *options, "--json")[1])
+        assert (found["unit"], found["logged_mean"]) == (unit, logged)
+        assert [each["value"] for each in found["estimates"]] == pytest.approx([mean] * 3, rel=0.03)
+
+
+def test_estimate_makes_up_no_value(satcore, refusal, shop):
+    log, path = shop
+    sc.ContextualSatThompson([1], 3, features=1, values={1: 10}, seed=0).save(path)
+    assert "is unknown, since 0 has no value" in satcore("estimate", log, "--policy", path)[1]
+    found = json.loads(satcore("estimate", log, "--policy", path, "--json")[1])
+    assert (found["logged_mean"], found["estimates"][0]["value"]) == (None, pytest.approx(5))
+    assert "whose value is missing" in refusal("estimate", log, "--values", path)
+    sc.SatThompson(2, 0.5, seed=0).save(path)
+    assert "has none" in refusal("estimate", log, "--values", path)
+    assert "nowhere.json" in refusal("estimate", log, "--values", log.with_name("nowhere.json"))

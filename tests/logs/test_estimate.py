@@ -327,4 +327,5 @@ def test_a_frame_for_each_method():
     found = [logs.estimate(LOG, EVEN, method) for method in KNOWN]
     frame = pd.concat([each.to_frame() for each in found]).set_index("method")
     assert frame.index.tolist() == list(KNOWN)
-    assert frame.loc["dr"].tolist() == [found[3].value, *found[3].interval, found[3].effective_size]
+    own = found[3]
+    assert frame.loc["dr"].tolist() == [own.value, *own.interval, own.effective_size, "reward"]
