@@ -1,22 +1,32 @@
-"""Runs every cell of "What combines" in docs/choosing.md, and crosses the contextual features."""
+"""Runs every cell of "What combines" in docs/choosing.md."""
 
+import inspect
 import re
 from functools import cache, partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import satcore as sc
 from satcore import logs
-from satcore.serving import Experiments, Recommender
-from support_serving import WINDOW, Clock
+from satcore.serving import Experiments
+from support_combinations import (
+    ARMS,
+    SIDES,
+    Bare,
+    Live,
+    embedding,
+    make,
+    races,
+    recommender,
+    reloaded,
+    served,
+    uniform_log,
+)
+from support_serving import Clock
 
-ARMS, RATES = ["a", "b"], {"a": 0.1, "b": 0.9}
-PLAIN = sc.Features.from_sample({"x": [-1.0, 1.0]})
-SIDES = [{"x": -1.0}, {"x": 1.0}]
+RATES = {"a": 0.1, "b": 0.9}
 REFUSALS = TypeError, ValueError
 
 
@@ -29,76 +39,6 @@ def cells():
         for row, *own in rows
         for name, cell in zip(names, own, strict=True)
     ]
-
-
-def make(name, threshold=0.7, features=PLAIN, **options):
-    """Make what a column names. The arm "b" is the dearer one."""
-    if name == "Experiments":
-        return Experiments(threshold, window=WINDOW, secret="key", seed=0, **options)
-    if name.startswith("Contextual"):
-        options["features"] = features
-    arms = {"a": 1.0, "b": 2.0} if name.endswith("Cheapest") else ARMS
-    return getattr(sc, name)(arms, threshold, seed=0, **options)
-
-
-class Bare:
-    """Plays a policy of either kind."""
-
-    def __init__(self, policy):
-        self.subject = policy
-
-    def step(self, context, pay, metrics=None, pairs=None):
-        policy = self.subject
-        first = [context] if isinstance(policy, sc.ContextualPolicy) else []
-        arm = policy.select(*first, **({} if pairs is None else {"pairs": pairs}))
-        pair = {} if pairs is None else {"pair": pairs[policy.arms.index(arm)]}
-        policy.update(*first, arm, pay(arm), **pair)
-        if metrics:
-            policy.record(*first, arm, metrics(arm))
-        return arm
-
-    def last_change(self):
-        subject = self.subject
-        is_contextual = isinstance(subject, sc.ContextualPolicy)
-        return (subject if is_contextual else subject.status()).last_change
-
-
-class Live:
-    """Plays a Recommender or a test, and closes the windows at every 50th step."""
-
-    def __init__(self, subject, clock, has_context=False):
-        self.subject, self.clock, self.has_context, self.steps = subject, clock, has_context, 0
-        self.key = "test" if isinstance(subject, Experiments) else ""
-
-    def step(self, context, pay, metrics=None, pairs=None):
-        request = {"context": context, "pairs": pairs} if self.has_context else {}
-        request |= {} if pairs is None else {"among": ARMS}
-        decision = self.subject.decide(self.key, **request)
-        self.subject.reward(decision.ticket, pay(decision.arm))
-        if metrics:
-            self.subject.record(decision.ticket, metrics(decision.arm))
-        self.steps += 1
-        if self.steps % 50 == 0:
-            self.clock.time += 2 * WINDOW
-            self.subject.sync()
-        return decision.arm
-
-    def last_change(self):
-        return self.subject.status(self.key).last_change
-
-
-def recommender(policy, **options):
-    usual = {"window": 1, "sync_every": 2, "missing": "zero", "secret": "key", "seed": 0}
-    return Recommender(policy, **usual | options)
-
-
-def served(policy):
-    clock = Clock()
-    return Live(
-        recommender(policy, clock=clock, window=WINDOW, sync_every=None),
-        clock,
-        isinstance(policy, sc.ContextualPolicy),
-    )
 
 
 def player(name, threshold=0.7, **options):
@@ -202,10 +142,6 @@ def categories(name):
     return learns and len(playing.subject.features.categories["land"]) == 3
 
 
-def embedding(side, rng):
-    return np.linspace(1, 2, 40) * (2 * side - 1) + 0.1 * rng.normal(size=40)
-
-
 def vectors(name):
     rng = np.random.default_rng(1)
     features = sc.Features.from_sample([{"e": embedding(i % 2, rng)} for i in range(100)])
@@ -218,12 +154,6 @@ def select_many(name):
     if isinstance(policy, sc.ContextualPolicy):
         return list(policy.select_many(SIDES * 50).arms).count("b") > 65
     return policy.select_many(100).count("b") > 65
-
-
-def reloaded(policy, folder):
-    policy.save(folder / "policy.json")
-    load = sc.contextual.load if isinstance(policy, sc.ContextualPolicy) else sc.load
-    return load(folder / "policy.json")
 
 
 def saving(name, folder):
@@ -239,25 +169,16 @@ def serving(name):
     return share_of_b(playing, clicks()) > 0.65
 
 
-def race(entrant, env):
-    evaluator = sc.Evaluator(env, 1000, 1, seed=0, workers=1, traffic=sc.Traffic(20))
-    return evaluator.run({"it": entrant})["it"]
-
-
-def races(entrant):
-    return race(entrant, sc.ContextualBandit(SIDES, [[0.1, 0.9]] * 2)).pulls[0, 1] > 650
-
-
-def uniform_log(columns, arms, rewards):
-    frame = pd.DataFrame({**columns, "arm": arms, "reward": rewards, "propensity": 0.5})
-    return logs.read(frame, features=list(columns))
-
-
 @cache
 def log_of_clicks():
     rng = np.random.default_rng(2)
     arms = rng.choice(ARMS, 2000)
     return uniform_log({"x": rng.choice([-1.0, 1.0], 2000)}, arms, list(map(clicks(), arms)))
+
+
+def rehearsing(name):
+    """An Experiments is what serves, so no Recommender is put around it."""
+    return races(make(name) if name == "Experiments" else recommender(make(name)))
 
 
 def estimating(name):
@@ -288,19 +209,11 @@ CHECKS = {
     "save": saving,
     "Serving": serving,
     "The Evaluator": lambda name: races(make(name)),
-    "Rehearsal": lambda name: races(recommender(make(name))),
+    "Rehearsal": rehearsing,
     "logs.replay": lambda name: logs.replay(log_of_clicks(), make(name)).value > 0.6,
     "logs.estimate": estimating,
 }
-# A "no" is an option or a method that is absent, unless it has one of these messages.
-MESSAGES = {
-    'family="gaussian"': "family",
-    "AboveControl": "WithinBest",
-    "The Evaluator": "must be an instance such as",
-    "Rehearsal": "policy",
-    "logs.replay": "must be a satcore policy",
-    "logs.estimate": "must be a mapping, a policy or an array",
-}
+# These cells raise no error of their own: a method is absent, or a new category stays "other".
 ABSENT = {
     ("select_many", "Experiments"),
     ("save", "Experiments"),
@@ -322,181 +235,14 @@ def test_a_cell(row, name, cell, tmp_path):
     if (row, name) in ABSENT:
         assert not check()
     else:
-        with pytest.raises(REFUSALS, match=MESSAGES.get(row, "unexpected keyword argument")):
+        instead = cell.removeprefix("no: ").replace('"', "'")
+        with pytest.raises(REFUSALS, match=rf"\b{re.escape(instead)}"):
             check()
 
 
-class Case:
-    """A world with two sides. Each has its own best arm, which the context or the pairs reveal.
-
-    With values or revenue, the arm "a" has the more clicks on both sides, but "b" earns more on its
-    own. `means` are those of the rewards, by side and arm, and `earned` are those times any values.
-    """
-
-    def __init__(self, unit, kind, form):
-        self.unit, self.form, self.rng = unit, form, np.random.default_rng(0)
-        is_priced = unit in ("values", "revenue")
-        self.rates = np.array([[0.9, 0.02], [0.7, 0.6]] if is_priced else [[0.9, 0.1], [0.1, 0.9]])
-        self.prices = np.array([2.0, 10.0] if is_priced else [1.0, 1.0])
-        self.earned = self.rates * self.prices
-        self.means = self.earned if unit == "revenue" else self.rates
-        options = {"family": unit}
-        if unit == "values":
-            options = {"values": dict(zip(ARMS, self.prices.tolist(), strict=True))}
-        if form == "items":
-            options["items"] = {"a": {"kind": "toy"}, "b": {"kind": "tool"}}
-        threshold = {
-            "fixed": 1.7 if is_priced else 0.7,
-            "best": sc.WithinBest(0.05),
-            "control": sc.AboveControl(0.1, "a"),
-        }[kind]
-        sample = [self.context(i % 2) for i in range(100)] if form != "grows" else {"x": ["de"]}
-        features, pairs = sc.Features.from_sample(sample), int(form == "pairs")
-        self.policy = make(
-            "ContextualSatThompson", threshold, features, pair_features=pairs, **options
-        )
-
-    def context(self, side):
-        if self.form == "vectors":
-            return {"x": embedding(side, self.rng)}
-        return (
-            {"x": ("fr", "it")[side]}
-            if self.form == "grows"
-            else SIDES[side * (self.form != "pairs")]
-        )
-
-    def pairs(self, side):
-        return (
-            np.log(self.rates[side] / (1 - self.rates[side]))[:, None]
-            if self.form == "pairs"
-            else None
-        )
-
-    def reward(self, side, arm):
-        place = ARMS.index(arm)
-        if self.unit == "gaussian":
-            return self.rng.normal(self.means[side, place], 0.3)
-        size = self.prices[place] if self.unit == "revenue" else 1.0
-        return size * (self.rng.random() < self.rates[side, place])
-
-    def play(self, playing, steps=800):
-        """Give the share of the best arms in the second half."""
-        hits = [
-            playing.step(self.context(side), partial(self.reward, side), pairs=self.pairs(side))
-            == ARMS[side]
-            for side in self.rng.integers(2, size=steps).tolist()
-        ]
-        return np.mean(hits[steps // 2 :])
-
-    def env(self):
-        """Its costs are what each pull earns. No environment pays sales, so revenue is exact."""
-        noise = {"gaussian": 0.3, "revenue": 0}.get(self.unit)
-        contexts = [self.context(i % 2) for i in range(100)]
-        means, earned = (np.tile(each, (50, 1)) for each in (self.means, self.earned))
-        return sc.ContextualBandit(contexts, means, noise=noise, costs=earned)
-
-    def log(self):
-        sides, arms = self.rng.integers(2, size=2000).tolist(), self.rng.choice(ARMS, 2000)
-        contexts = [np.asarray(self.context(side)["x"]).tolist() for side in sides]
-        return uniform_log({"x": contexts}, arms, list(map(self.reward, sides, arms)))
-
-    def is_near_the_best(self, earned):
-        """Tell whether that is well above what the best fixed arm earns."""
-        best, fixed = self.earned.max(axis=1).mean(), self.earned.mean(axis=0).max()
-        return (best + fixed) / 2 < earned < 1.1 * best
-
-
-@cache
-def log_of(unit, form):
-    return Case(unit, "fixed", form).log()
-
-
-UNITS, KINDS = ["bernoulli", "gaussian", "values", "revenue"], ["fixed", "best", "control"]
-each_case = pytest.mark.parametrize(
-    ("unit", "kind", "form"), list(product(UNITS, KINDS, ["items", "pairs", "vectors", "grows"]))
-)
-
-
-@each_case
-def test_bare_and_saved(unit, kind, form, tmp_path):
-    case = Case(unit, kind, form)
-    assert case.play(Bare(case.policy)) > 0.85
-    copy = reloaded(case.policy, tmp_path)
-    for side in (0, 1):
-        request = {"context": case.context(side), "pairs": case.pairs(side)}
-        assert copy.probabilities(**request) == case.policy.probabilities(**request)
-    contexts = [case.context(i % 2) for i in range(200)]
-    if form == "pairs":
-        with pytest.raises(TypeError, match="call select for each row"):
-            copy.select_many(contexts)
-    else:
-        assert np.mean(np.array(copy.select_many(contexts).arms) == ARMS * 100) > 0.85
-
-
-@each_case
-def test_served(unit, kind, form):
-    case = Case(unit, kind, form)
-    assert case.play(served(case.policy)) > 0.85
-
-
-@each_case
-@pytest.mark.parametrize("wrap", [lambda policy: policy, recommender], ids=["raced", "rehearsed"])
-def test_in_an_evaluator(unit, kind, form, wrap):
-    case = Case(unit, kind, form)
-    if form == "pairs":
-        with pytest.raises(ValueError, match=r"pair features.*loop of your own"):
-            race(wrap(case.policy), case.env())
-    else:
-        assert case.is_near_the_best(race(wrap(case.policy), case.env()).cost[0, -1])
-
-
-@each_case
-def test_replayed_and_estimated(unit, kind, form):
-    case = Case(unit, kind, form)
-    log = log_of(unit, form)
-    if form == "pairs":
-        for judge in (logs.replay, logs.estimate):
-            with pytest.raises(ValueError, match="an array of each row's probability"):
-                judge(log, case.policy)
-        return
-    found = logs.replay(log, case.policy)
-    assert case.is_near_the_best(found.earned if unit == "values" else found.value)
-    case.play(Bare(case.policy), 400)
-    estimate = logs.estimate(log, case.policy, "dr", values=case.policy.values)
-    assert case.is_near_the_best(estimate.value)
-
-
-def test_values_are_never_left_out_in_silence():
-    case = Case("values", "fixed", "items")
-    for entrant in (case.policy, recommender(case.policy)):
-        with pytest.warns(UserWarning, match=r"costs=means \* values"):
-            race(entrant, sc.ContextualBandit(SIDES, case.means))
-    with pytest.warns(logs.LogWarning, match="values=policy.values"):
-        logs.estimate(case.log(), case.policy)
-    with pytest.raises(ValueError, match="plays 'b', whose value is missing"):
-        logs.estimate(case.log(), case.policy, values={"a": 1})
-    found = logs.estimate(case.log(), {"b": 1}, values={"b": 10})
-    assert found.interval[0] < case.earned[:, 1].mean() < found.interval[1]
-
-
-def test_the_other_exceptions():
-    with pytest.raises(ValueError, match="learns the values from the amounts"):
-        make("ContextualSatThompson", family="revenue", values={"a": 1, "b": 2})
-    limited = make("SatThompson", limits={"slow": sc.AtMost(0.2)})
-    for judge in (races, partial(logs.replay, log_of_clicks())):
-        with pytest.raises(ValueError, match="calls record"):
-            judge(limited)
-    harmful = make("SatThompson", lower_is_better=True)
-    for entrant in (harmful, recommender(harmful)):
-        with pytest.raises(ValueError, match="1 - x"):
-            races(entrant)
-
-
-def test_a_subclass_replays_vectors():
-    class Own(sc.ContextualSatThompson):
-        def select(self, context):
-            return super().select(context)
-
-    case = Case("bernoulli", "fixed", "vectors")
-    policy = Own(ARMS, 0.7, features=case.policy.features, seed=0)
-    assert case.is_near_the_best(logs.replay(case.log(), policy).value)
+@pytest.mark.parametrize("name", dict.fromkeys(name for _, name, _ in cells()))
+def test_a_typo_gets_the_usual_error(name):
+    with pytest.raises(TypeError, match=rf"^{name}.* unexpected keyword argument 'valeus'"):
+        make(name, valeus={})
+    kind = Experiments if name == "Experiments" else getattr(sc, name)
+    assert "threshold" in inspect.signature(kind).parameters

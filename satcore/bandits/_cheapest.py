@@ -12,6 +12,7 @@ from satcore._resumable import register
 from satcore._seeding import Role, Seed, private_stream
 from satcore._stats.families import FamilyName, family_named
 from satcore._stats.metrics import COST
+from satcore.bandits._alternatives import names_alternatives
 from satcore.bandits._limits import Limits, limits_option, metrics_of
 from satcore.bandits._policy import ArmT, Policy
 from satcore.bandits._promise import CheapestStatus, assess_promise
@@ -59,6 +60,7 @@ class Cheapest(Policy[ArmT]):
     _HAS_DEFAULTS = False
     _TAKES_RELATIVE = True
 
+    @names_alternatives(features="use ContextualCheapest, or serve a segment for each category")
     def __init__(
         self,
         costs: Mapping[ArmT, float],

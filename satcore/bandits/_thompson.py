@@ -15,6 +15,7 @@ from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore._state import Body
 from satcore._stats.families import FamilyName, family_named
+from satcore.bandits._alternatives import names_alternatives
 from satcore.bandits._limits import Limits, limits_option
 from satcore.bandits._policy import Arms, ArmT, Policy
 from satcore.bandits._rule import RuleSpec, ServedForm
@@ -75,6 +76,7 @@ class SatThompson(Policy[ArmT]):
 
     _TAKES_RELATIVE = True
 
+    @names_alternatives(features="use ContextualSatThompson, or serve a segment for each category")
     def __init__(
         self,
         arms: Arms[ArmT],

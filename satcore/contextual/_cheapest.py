@@ -14,6 +14,7 @@ from satcore._seeding import Seed
 from satcore._state import Body
 from satcore._stats.families import FamilyName
 from satcore.bandits._accounts import Accounts
+from satcore.bandits._alternatives import names_alternatives
 from satcore.bandits._cheapest import (
     MOST_FEATURES,
     Cheapest,
@@ -56,6 +57,7 @@ class ContextualCheapest(RouterCore[ArmT], ContextualPolicy[ArmT]):
     ('small', 'kept')
     """
 
+    @names_alternatives()
     def __init__(
         self,
         costs: Mapping[ArmT, float],

@@ -6,6 +6,7 @@ from satcore import _checks as check
 from satcore._resumable import register
 from satcore._seeding import Seed
 from satcore._stats.families import FamilyName, family_named
+from satcore.bandits._alternatives import names_alternatives
 from satcore.bandits._policy import Arms, ArmT
 from satcore.bandits._thresholds import Threshold, checked_threshold
 from satcore.contextual._columns import Context
@@ -29,6 +30,7 @@ class ContextualSatThompson(ContextualPolicy[ArmT]):
     ('coat', 'hat')
     """
 
+    @names_alternatives()
     def __init__(
         self,
         arms: Arms[ArmT],
@@ -59,6 +61,7 @@ class ContextualThompson(ContextualPolicy[ArmT]):
     0.5
     """
 
+    @names_alternatives()
     def __init__(
         self,
         arms: Arms[ArmT],
@@ -91,6 +94,7 @@ class LinUCB(ContextualPolicy[ArmT]):
     'b'
     """
 
+    @names_alternatives()
     def __init__(
         self,
         arms: Arms[ArmT],

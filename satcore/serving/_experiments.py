@@ -13,7 +13,8 @@ from satcore._core.serving.plan import TestPlan, first_key_of
 from satcore._core.serving.stats import StoredStats
 from satcore._core.serving.tickets import key_of
 from satcore._seeding import Seed
-from satcore._stats.families import REVENUE, TestFamily
+from satcore._stats.families import GAUSSIAN, REVENUE, TestFamily
+from satcore.bandits._alternatives import names_alternatives
 from satcore.bandits._limits import Limits
 from satcore.bandits._policy import checked_rule
 from satcore.bandits._thresholds import Threshold, control_of
@@ -77,6 +78,7 @@ class Experiments(TestRequests, Syncing):
     ('b', 'b')
     """
 
+    @names_alternatives(features="use ContextualSatThompson, or open a test for each category")
     def __init__(
         self,
         threshold: Threshold,
@@ -102,6 +104,11 @@ class Experiments(TestRequests, Syncing):
         clock: Callable[[], float] = time.time,
     ) -> None:
         options = CoreOptions.checked(name, clock, queue_limit, seed)
+        if family == GAUSSIAN.name:
+            raise ValueError(
+                "a test's lift needs means above 0: use a Recommender for Gaussian rewards, or "
+                "family='revenue' for amounts"
+            )
         rule = {"threshold": threshold, "family": checked_family(family)}
         flags = {"lower_is_better": lower_is_better, "detect_changes": detect_changes}
         spec = checked_rule("SatThompson", {**rule, **flags, "limits": limits})
