@@ -1,7 +1,7 @@
 """The policy that serves the cheapest traffic that is good enough."""
 
 from collections.abc import Iterable, Mapping
-from reprlib import repr as brief
+from functools import partial
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from satcore import _checks as check
@@ -15,6 +15,7 @@ from satcore._stats.metrics import COST
 from satcore.bandits._alternatives import names_alternatives
 from satcore.bandits._limits import Limits, limits_option, metrics_of
 from satcore.bandits._policy import ArmT, Policy
+from satcore.bandits._prices import checked_prices
 from satcore.bandits._promise import CheapestStatus, assess_promise
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import (
@@ -29,6 +30,8 @@ MOST_FEATURES = 256
 # be interrupted, and takes about a second at this size.
 _MOST_WORK = 2e9
 _DEAREST = 1e100
+
+checked_costs = partial(checked_prices, "cost", _DEAREST)
 
 
 @register
@@ -142,22 +145,6 @@ def checked_options(
         raise ValueError(f"a limit cannot be named {COST.name!r}: give budget for that")
     most = None if budget is None else check.positive("budget", budget, _DEAREST)
     return {"threshold": level, "family": kind.name, "budget": most, **own}
-
-
-def checked_costs(costs: object) -> dict[int | str, float]:
-    """Check a mapping from arms to costs. A pandas series will do."""
-    if not hasattr(costs, "items"):
-        raise TypeError(
-            f"costs must map each arm to its cost, as in {{'small': 0.03}}, not {brief(costs)}"
-        )
-    checked: dict[int | str, float] = {}
-    for arm, cost in costs.items():
-        if (label := arm_label(arm)) in checked:
-            raise ValueError(f"the arm {label!r} is repeated")
-        if cost is None:
-            raise ValueError(f"the arm {label!r} needs its cost")
-        checked[label] = check.real(f"the cost of {label!r}", cost, 0, _DEAREST)
-    return checked
 
 
 def require_room(rule: RuleSpec, arms: int) -> None:

@@ -4,24 +4,23 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from decimal import Decimal
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from satcore import _checks as check
 from satcore._core.contextual.context import Terms
-from satcore._core.contextual.encoding import is_missing
 from satcore._core.contextual.learning import new_model
 from satcore._core.contextual.model import WEIGHTS_LIMIT, Model, shape_of
 from satcore._core.contextual.projection import LONGEST_VECTOR
-from satcore._core.values import arm_label
 from satcore._memory import TooLargeError
 from satcore._state import Body
 from satcore._stats.families import Floats
 from satcore._stats.metrics import Metric
 from satcore.bandits._breakdown import Places
 from satcore.bandits._limits import weighs_costs
+from satcore.bandits._prices import checked_prices
 from satcore.bandits._thresholds import Threshold, control_of, encode_options
 from satcore.contextual._columns import columns_of
 from satcore.contextual._features import Features, checked_features
@@ -32,6 +31,8 @@ _MANY_CATEGORIES = 50
 _DEAREST = 1e50
 # Vectors that must be narrowed leave room for categories to grow, and keep at least 8 directions.
 _WEIGHTS_WITH_ROOM, _DIRECTIONS = 1536, (32, 28, 24, 20, 16, 12, 8)
+
+checked_values = partial(checked_prices, "value", _DEAREST)
 
 
 @dataclass(frozen=True)
@@ -267,25 +268,3 @@ def unknown_categories(
         with suppress(KeyError, TypeError, ValueError):
             found.update(features._item_encoder.unknown_in(items[arm]))
     return found
-
-
-def checked_values(
-    values: object, arms: Sequence[int | str] | None = None
-) -> dict[int | str, float]:
-    """Check a mapping from arms to values, or a pandas series. Any `arms` must all have one."""
-    if not hasattr(values, "items"):
-        raise TypeError(
-            f"values must map each arm to its value, as in {{'kite': 12.0}}, not be a "
-            f"{type(values).__name__}"
-        )
-    checked: dict[int | str, float] = {}
-    for arm, value in values.items():
-        if (label := arm_label(arm)) in checked:
-            raise ValueError(f"the arm {label!r} is repeated")
-        if is_missing(value):
-            raise ValueError(f"the value of {label!r} is missing")
-        number = float(value) if isinstance(value, Decimal) else value
-        checked[label] = check.real(f"the value of {label!r}", number, 0, _DEAREST)
-    if lacking := [arm for arm in arms or () if arm not in checked]:
-        raise ValueError(f"the value of {lacking[0]!r} is missing")
-    return checked

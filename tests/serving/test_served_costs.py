@@ -136,7 +136,7 @@ def test_a_router_can_follow_a_policy_without_costs(clock):
     [
         ("set_costs", {"small": 2, "large": -1}, ValueError, "the cost of 'large'"),
         ("set_costs", {"small": math.nan}, ValueError, "the cost of 'small'"),
-        ("set_costs", {"small": None}, ValueError, "'small' needs its cost"),
+        ("set_costs", {"small": None}, ValueError, "the cost of 'small' is missing"),
         ("set_costs", {"small": 2, "other": 1}, KeyError, "unknown arm 'other'"),
         ("set_costs", [1, 2, 3], TypeError, "must map each arm"),
         ("add_arms", ["other"], ValueError, "'other' needs its cost"),
