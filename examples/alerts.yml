@@ -24,7 +24,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.deployment }}: the mean reward served misses the threshold."
+          summary: "{{ $labels.deployment }}: the mean served misses the threshold."
       - alert: SatcorePromiseAtRisk
         expr: max by (deployment) (satcore_segments_at_risk) > 0
         for: 15m

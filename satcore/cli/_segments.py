@@ -127,7 +127,7 @@ class Segment(NamedTuple):
             else:
                 level, promise = _threshold(status, False), _PROMISES[status.promise]
                 yield printable(f"{title}: the promise of a mean reward of {level} is {promise}.")
-            yield from _served(status, self.closed)
+            yield from _served(status, self.closed, self.values is not None)
             yield from map(printable, _costs(status))
         yield from map(printable, _limits(status))
         if (change := status.last_change) is not None:
@@ -164,7 +164,7 @@ def segments_of(
             is_test = replica.settings.kind == "tests" and name is not None
             verdict = deployment.verdict(name or "") if is_test else None
             now, last = deployment._time / 1e6, replica.segments[key].last_change
-            concern = concern_of(status, verdict, now, lower_is_better, values is not None)
+            concern = concern_of(status, verdict, now, lower_is_better)
             all_changed = replica.settings.has_models and last is not None and last.arm < 0
             rest = lower_is_better, stats.arm_ids, size, replica.settings.missing == "ignore"
             found.append(
@@ -236,12 +236,14 @@ def _cell(value: float, form: str) -> str:
     return "" if math.isnan(value) else format(value, form)
 
 
-def _served(status: SegmentStatus[int | str], closed: float) -> Iterator[str]:
+def _served(status: SegmentStatus[int | str], closed: float, has_values: bool) -> Iterator[str]:
     is_sample = closed > status.served_count + 0.5
     served = "No closed decision has a grade" if is_sample else "No decision has closed"
+    if has_values and status.served_count:
+        served = "Only arms that are gone have closed decisions"
     if not math.isnan(status.served_mean):
         served = (
-            f"Mean reward served {number_text(status.served_mean, 4)} "
+            f"Mean reward{' times value' * has_values} served {number_text(status.served_mean, 4)} "
             f"({interval_text(*status.served_interval)}) "
             f"over {status.served_count:,.0f} "
             + (f"graded of {closed:,.0f} " if is_sample else "")

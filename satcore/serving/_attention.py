@@ -13,7 +13,7 @@ Concern: TypeAlias = Literal[
 # The most urgent first.
 EXPLANATIONS: dict[Concern, str] = {
     "unreachable": "No arm can reach the threshold or a limit: ask for less, or add better arms.",
-    "below threshold": "The mean reward served is clearly below the threshold.",
+    "below threshold": "The mean served is clearly below the threshold.",
     "above threshold": "The mean harm served is clearly above the threshold.",
     "at risk": "The traffic's mean is not known to keep the threshold, a limit or the budget.",
     "changed": "The mean of an arm, or of all of them, has changed in the last day.",
@@ -43,22 +43,15 @@ def promises_of(status: SegmentStatus[ArmT_co]) -> set[Promise]:
 
 
 def concern_of(
-    status: SegmentStatus[ArmT_co],
-    verdict: Verdict[str] | None,
-    now: float,
-    lower_is_better: bool,
-    has_values: bool = False,
+    status: SegmentStatus[ArmT_co], verdict: Verdict[str] | None, now: float, lower_is_better: bool
 ) -> Concern | None:
-    """Give the most urgent concern. A test that has ended has none.
-
-    With values the threshold is no mean reward, so the mean served cannot miss it.
-    """
+    """Give the most urgent concern. A test that has ended has none."""
     if verdict is not None and verdict.shipped is not None:
         return None
     is_fixed, promises = isinstance(status.threshold_rule, float), promises_of(status)
     if (status.state == "unreachable" and is_fixed) or "unreachable" in promises:
         return "unreachable"
-    if not has_values and misses_threshold(status, lower_is_better):
+    if misses_threshold(status, lower_is_better):
         return "above threshold" if lower_is_better else "below threshold"
     if "at risk" in promises:
         return "at risk"

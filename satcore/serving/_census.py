@@ -101,6 +101,5 @@ class Census:
         has_ended = stats.test is not None and stats.test.shipped is not None
         state = "finished" if has_ended else status.state or "baseline"
         misses = misses_threshold(status, self._settings.reward.lower_is_better)
-        misses &= not self._settings.has_values  # The threshold is then no mean reward.
         is_at_risk = bool(promises_of(status) - {"kept"})
         return Entry(state, misses and not has_ended, is_at_risk and not has_ended), status

@@ -17,6 +17,11 @@ class SegmentStatus(Status[ArmT_co]):
     With a half-life, every count decays but the open decisions. The fields from `promise` on are
     those of `CheapestStatus`, and are None for any other policy.
 
+    With `values`, the mean served, the recent mean and their intervals are in the threshold's unit,
+    reward times value, and leave out the decisions of arms that have no value any more because they
+    were removed. The first is at the present values. The second is at those of each decision's
+    time, and starts anew if the values jump by over a quarter on the whole.
+
     Attributes:
         threshold: The segment's threshold, or None for a baseline. For a relative one it is the
             level now in force, or NaN.

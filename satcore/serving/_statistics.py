@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ from satcore.bandits._thresholds import RelativeThreshold, WithinBest, control_o
 from satcore.bandits._totals import Totals
 from satcore.serving._accumulators.changes import RecentBatches
 from satcore.serving._columns import RESIDUALS
+from satcore.serving._earnings import click_interval, served_by_arm, values_in
 from satcore.serving._ledger.catalogue import ALL_ARMS, CatalogueVersion
 from satcore.serving._ledger.replica import Replica
 from satcore.serving._metric_columns import MetricColumns
@@ -36,6 +37,8 @@ _OF_A_ROUTER = (
     *("counts", "means", "lower", "upper", "leader", "state", "limits", "threshold"),
     *("promise", "mean_cost", "mix", "costs", "price", "best_arm", "saving"),
 )
+
+_Mean: TypeAlias = tuple[float, tuple[float, float]]  # with its interval
 
 
 class Listing:
@@ -159,13 +162,6 @@ class DenseStats:
         columns = self._layout.places([count, *self._family.columns[1:]], recent=recent)
         return self._family.statistics(figures[:, columns], self._unit_rewards)
 
-    def _spread(self, figures: Floats) -> float:
-        """Give the standard deviation of all the rewards, for a policy that states no scale."""
-        columns = self._layout.places(["count", "sum", "squares"], recent=True)
-        count, total, squares = figures[:, columns].sum(axis=0).tolist()
-        variance = (squares - total * total / count) / (count - 1) if count >= 2 else squares
-        return math.sqrt(variance) if variance > 0 else 1.0
-
     def _residuals(self, figures: Floats) -> Residuals:
         """Pool the residuals of all the rows."""
         number, squares, largest = figures[:, self._layout.places(RESIDUALS)].clip(min=0).T
@@ -194,11 +190,18 @@ class DenseStats:
         # Damage to a store can leave a negative number of open decisions for a while.
         figures[:, layout["open"]] = figures[:, layout["open"]].clip(min=0)
         by_arm, totals, batches = figures[:-1], figures[-1], RecentBatches()
+        values, level = None, 0.0
+        if settings.has_values:
+            catalogue = values_in(self._catalogue)
+            values, level = catalogue.of(self.arm_ids), catalogue.level
         if settings.detects_changes:
-            batches, width = RecentBatches.of(layout, totals), len(self._family.columns)
-            if self._forgets:
-                learned = layout.places(settings.learned_columns[:width], recent=True)
-                by_arm[:, learned] -= by_arm[:, layout.span("forgotten")][:, :width]
+            batches = RecentBatches.of(totals[layout.span("forgotten", "watch")], level)
+        # The earnings are read first, since they include the rewards that the rule forgets.
+        earned = None if values is None else self._earned(figures, values, batches, confidence)
+        if settings.detects_changes and self._forgets:
+            width = len(self._family.columns)
+            learned = layout.places(settings.learned_columns[:width], recent=True)
+            by_arm[:, learned] -= by_arm[:, layout.span("forgotten")][:, :width]
         options = settings.options_of(self._name, self._threshold)
         routes = weighs_costs(options)
         residuals = self._residuals(figures) if settings.checks_scale and not routes else None
@@ -208,15 +211,15 @@ class DenseStats:
         if routes and accounts is not None:
             options = {**options, "scale": accounts.deviation(0) or 1.0}
         elif settings.model is not None and not settings.family.is_rate:
-            options = {**options, "scale": self._spread(by_arm)}
+            columns = layout.places(["count", "sum", "squares"], recent=True)
+            options = {**options, "scale": _spread(by_arm[:, columns].sum(axis=0))}
         rule = options.get("threshold")
         shares = by_arm[:, layout["shown"]] + by_arm[:, layout["open"]]
         shares /= shares.sum() or 1
         shares.flags.writeable = False
-        count, mean, interval = _mean_of(served, options, confidence)
-        recent = _mean_of(self._recent(batches)._replace(residuals=residuals), options, confidence)
+        count = float(served.tallies[0, 0])
+        whole, recent = earned or self._means(served, batches, options, confidence)
         change = self._change(arms) if settings.detects_changes or routes else None
-        values = self._values() if settings.has_values else None
         found = assess(arms, statistics, options, confidence, self.left_out, values)
         found = replace(found, last_change=change)
         if self._served is not None:
@@ -251,39 +254,59 @@ class DenseStats:
             shares=shares,
             open_decisions=round(totals[layout["open"]]),
             served_count=count,
-            served_mean=mean,
-            served_interval=interval,
+            served_mean=whole[0],
+            served_interval=whole[1],
             threshold_rule=rule,
-            recent_count=recent[0],
-            recent_mean=recent[1],
-            recent_interval=recent[2],
+            recent_count=max(batches.decisions, 0.0),
+            recent_mean=recent[0],
+            recent_interval=recent[1],
             served_weight=self._served_weight(totals[layout["recent_seen"]], count, batches),
         )
 
-    def _values(self) -> Floats:
-        ids = self._catalogue.records["id"]
-        order = ids.argsort()
-        return self._catalogue.values()[order[ids.searchsorted(self.arm_ids, sorter=order)]]
+    def _means(
+        self, served: Statistics, batches: RecentBatches, options: Body, confidence: float
+    ) -> tuple[_Mean, _Mean]:
+        """Give the mean of all the closed decisions, and that of the recent ones."""
+        recent = self._of_sums(batches.sums, served.unit_rewards)._replace(
+            residuals=served.residuals
+        )
+        if served.amounts is not None and recent.amounts is not None:
+            # The earlier sales join in, to tell how large one might be if none has come lately.
+            tallies = np.vstack([recent.tallies, served.tallies])
+            amounts = np.vstack([recent.amounts, served.amounts])
+            recent = recent._replace(tallies=tallies, amounts=amounts)
+        return _mean_of(served, options, confidence), _mean_of(recent, options, confidence)
+
+    def _earned(
+        self, figures: Floats, values: Floats, batches: RecentBatches, confidence: float
+    ) -> tuple[_Mean, _Mean]:
+        """Do the same for the rewards times their arms' values."""
+        served = served_by_arm(self._layout, figures, self._family)
+        sums = (served * values[:, None] ** np.arange(3)).sum(axis=0)
+        if not self._family.is_rate:
+            options = {"family": self._family.name, "scale": _spread(sums)}
+            return self._means(self._of_sums(sums, False), batches, options, confidence)
+
+        def mean_of(earned: Floats) -> _Mean:
+            count, total, _ = earned.clip(min=0).tolist()
+            lower, upper = click_interval(earned, served, values, 1 - confidence).tolist()
+            return total / count if count else np.nan, (lower, upper)
+
+        return mean_of(sums), mean_of(batches.sums)
 
     @staticmethod
     def _served_weight(seen: float, count: float, batches: RecentBatches) -> float:
         """Give the mean weight of the recent decisions' slots, if known, or else of all."""
-        recent = batches.newest_count + batches.earlier_count
-        unseen = batches.newest_unseen + batches.earlier_unseen
+        recent, unseen = batches.decisions, batches.newest_unseen + batches.earlier_unseen
         if unseen and recent > 0:
             return float(1 - unseen / recent)
         return float(seen / count) if count > 0 else 1.0
 
-    def _recent(self, batches: RecentBatches) -> Statistics:
-        """Add up the two batches. They keep no count of sales, which no interval needs."""
-        sums = {
-            "count": batches.newest_count + batches.earlier_count,
-            "sum": batches.newest_sum + batches.earlier_sum,
-            "nonzero": 1.0,
-            "squares": batches.newest_squares + batches.earlier_squares,
-        }
-        row = np.array([[sums[name] for name in self._family.columns]], float)
-        return self._family.statistics(row, self._unit_rewards)
+    def _of_sums(self, sums: Floats, unit_rewards: bool) -> Statistics:
+        """Read a count, a sum and squares. The count of sales is made up: no interval needs it."""
+        named = dict(zip(("count", "sum", "squares"), sums.tolist(), strict=True), nonzero=1.0)
+        row = np.array([[named[name] for name in self._family.columns]])
+        return self._family.statistics(row, unit_rewards)
 
     def _change(self, arms: tuple[ArmT_co, ...]) -> Change[ArmT_co] | None:
         if (last := self._last_change) is None:
@@ -309,13 +332,18 @@ def _of_a_router(
     return fields
 
 
-def _mean_of(
-    served: Statistics, options: Body, confidence: float
-) -> tuple[float, float, tuple[float, float]]:
-    """Give the count, the mean and its interval, of statistics with one row."""
+def _spread(sums: Floats) -> float:
+    """Give the standard deviation from a count, a sum and squares, where no scale is stated."""
+    count, total, squares = sums.tolist()
+    variance = (squares - total * total / count) / (count - 1) if count >= 2 else squares
+    return math.sqrt(variance) if variance > 0 else 1.0
+
+
+def _mean_of(served: Statistics, options: Body, confidence: float) -> _Mean:
+    """Give the mean of the first row of some statistics."""
     count, total = served.tallies[0].tolist()
     lower, upper = intervals(served, options, 1 - confidence)
-    return count, total / count if count else np.nan, (float(lower[0]), float(upper[0]))
+    return total / count if count else np.nan, (float(lower[0]), float(upper[0]))
 
 
 def segment_names(replica: Replica) -> tuple[str, ...]:

@@ -130,6 +130,7 @@ def test_a_threshold_with_values_is_no_rate(sqlite, clock, satcore, page):
         assert "at threshold 4 for the mean reward times the value" in each
         assert "Mean times value" in each
         assert "below threshold" not in each
+        assert re.search(r"Mean reward times value served [456]\.\d+ \(", each)
     assert ("400%" in text, 'class="line level"' in text) == (False, False)
     (found,) = json.loads(satcore("status", sqlite, "--json")[1])["segments"]
     values = {arm["arm"]: value for arm, value in zip(found["arms"], found["values"], strict=True)}

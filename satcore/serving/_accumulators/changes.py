@@ -4,6 +4,7 @@ It runs inside the sync, on the stored figures, so all workers forget the same r
 stay whole: what a rule is to forget is kept beside them.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -17,7 +18,8 @@ from satcore._stats.families import Floats
 from satcore._stats.scale import stated_scale
 from satcore.bandits._thresholds import Threshold
 from satcore.serving._accumulators.comparison import TESTED
-from satcore.serving._columns import DETECTOR, Columns, Layout
+from satcore.serving._columns import DETECTOR, Columns
+from satcore.serving._earnings import values_in
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.journal import Changes
@@ -27,12 +29,15 @@ from satcore.serving._settings import Settings
 from satcore.serving._switching import give_way
 
 _NO_CHANGE = LastChange()
+_MOST_DRIFT = math.log(1.25)  # of the values' level, beyond which the recent mean starts anew
 
 
 class RecentBatches(NamedTuple):
     """What the detector's columns hold in the row of a segment's totals: its latest decisions.
 
     They are in two batches. What is *unseen* is the part of a count that lower slots have hidden.
+    With values, each reward is multiplied by its arm's value at the time, and `levels` is the count
+    times the values' level, so that it decays as the count does.
     """
 
     newest_count: float = 0
@@ -43,10 +48,26 @@ class RecentBatches(NamedTuple):
     earlier_squares: float = 0
     newest_unseen: float = 0
     earlier_unseen: float = 0
+    levels: float = 0
 
     @classmethod
-    def of(cls, layout: Layout, totals: Floats) -> Self:
-        return cls._make(totals[layout.span("forgotten", "watch")][: len(cls._fields)].tolist())
+    def of(cls, watched: Floats, level: float) -> Self:
+        """Read the detector's columns, given the values' present level, which is 0 without any.
+
+        The batches are empty if that level has jumped, since their sums are then in another unit.
+        """
+        found = cls._make(watched[: len(cls._fields)].tolist())
+        is_stale = abs(found.levels - level * found.decisions) > _MOST_DRIFT * found.decisions
+        return cls() if is_stale else found
+
+    @property
+    def decisions(self) -> float:
+        return self.newest_count + self.earlier_count
+
+    @property
+    def sums(self) -> Floats:
+        """The count, the sum and the squares of both batches."""
+        return np.add(self[:3], self[3:6], dtype=np.float64)
 
 
 class _Additions(NamedTuple):
@@ -88,7 +109,7 @@ class ChangeDetector(Accumulator):
         keys, segments = grouped(closed["segment"])
         stats = {key: draft.stats(key) or layout.new_stats() for key in keys.tolist()}
         arms = np.where(exposures > 0, closed["arm"], ALL_ARMS)
-        added = self._additions(draft.now, closed, observed.seen[order], exposures)
+        added = self._additions(draft, closed, observed.seen[order], exposures)
         news = _Additions(segments << 32 | arms, *added)
         cells = np.union1d(news.cells, np.arange(len(keys)) << 32)
         changes, found = self._follow(draft, stats, cells, news)
@@ -109,7 +130,7 @@ class ChangeDetector(Accumulator):
         observed.add(Changes(keys[cells >> 32], cells.astype(np.uint32), laid_out))
 
     def _additions(
-        self, now: int, closed: Records, seen: Floats, exposures: Floats
+        self, draft: Draft, closed: Records, seen: Floats, exposures: Floats
     ) -> tuple[Floats, Floats]:
         """Give what each observation adds to the recent mean, and to its arm's figures, by now.
 
@@ -118,10 +139,14 @@ class ChangeDetector(Accumulator):
         settings, rewards = self._settings, closed["reward"]
         views, weights = (closed["corrects"] == 0).astype(np.float64), closed["weight"]
         if settings.half_life:
-            kept = np.exp2(-self._ages(now, closed) / settings.half_life)
+            kept = np.exp2(-self._ages(draft.now, closed) / settings.half_life)
             views, weights = views * kept, weights * kept
         unseen = views * (1 - seen)
         served = np.column_stack([views, weights * rewards, weights * rewards**2, unseen])
+        if draft.settings.has_values:  # A removed arm has no value, so its decisions are left out.
+            values = values_in(draft.catalogue).of(closed["arm"])
+            served[:, 1:3] *= np.column_stack([values, values**2])
+            served[np.isnan(values)] = 0
         if settings.reward_cap is not None:
             rewards = rewards.clip(max=settings.reward_cap)
         added = [
@@ -171,10 +196,11 @@ class ChangeDetector(Accumulator):
         places = cells.searchsorted(of_arms) - cells.searchsorted(of_arms >> 32 << 32) - 1
         model, found = (str(settings.family.name), stated_scale(settings.options)), []
         lower_is_better = settings.reward.lower_is_better
+        level = values_in(draft.catalogue).level if draft.settings.has_values else 0.0
         observations = _spans(news.cells, len(stats)), _spans(of_arms, len(stats))
         for (key, own), span, every, some in zip(stats.items(), spans, *observations, strict=True):
             give_way()
-            keep_recent(watched[span.start], news.served[every])
+            _add_to_recent(watched[span.start], news.served[every], level)
             arms = slice(span.start + 1, span.stop)
             figures_and_news = known[arms], watched[arms], ids[arms], places[some], added[some]
             rule, earlier = (
@@ -207,6 +233,17 @@ class TestChangeDetector(ChangeDetector):
         columns = draft.layout.places(["tested_count", "exposure"])
         views, exposure = stats.rows(1)[1][:, columns].sum(axis=0).tolist()
         return float(threshold * views / exposure) if exposure > 0 else threshold
+
+
+def _add_to_recent(watched: Floats, served: Floats, level: float) -> None:
+    """Add observations to a segment's recent batches, and note the level of their values."""
+    place = RecentBatches._fields.index("levels")
+    if not (level or watched[place]):
+        keep_recent(watched, served)
+        return
+    watched[: place + 1] = RecentBatches.of(watched, level)
+    keep_recent(watched, served)
+    watched[place] = level * RecentBatches(*watched[:place]).decisions
 
 
 def _spans(cells: NDArray[np.int64], segments: int) -> list[slice]:
