@@ -36,7 +36,7 @@ def by_name(found):
 def require_the_truth(found, shop):
     personal, fixed = shop.truth()
     assert found.gains
-    assert found.personal == pytest.approx(personal, rel=0.08)
+    assert found.personal == pytest.approx(personal, rel=0.05)
     # A small gain is known only to within a few per cent of the mean.
     assert found.personal - found.fixed == pytest.approx(
         personal - fixed, rel=0.25, abs=0.03 * fixed
@@ -62,6 +62,18 @@ def test_the_gain_is_in_money(sqlite, unit, arms, items, weights):
     assert {features[name].spread for name in features.keys() & {"noise", "browser", "basket"}} == {
         0
     }
+
+
+@pytest.mark.parametrize(
+    ("seed", "options"),
+    [(1, {}), (102, {"common": 1.0}), (104, {})],
+    ids=["dear arms in good contexts", "a strong common effect", "an effect that does not show"],
+)
+def test_the_means_are_not_too_low(sqlite, seed, options):
+    shop = Shop(seed, 8, items=False, family="revenue", **options).serve(sqlite, 20_000)
+    found, (personal, fixed) = estimates(sqlite), shop.truth()
+    assert 0.93 < found.personal / personal < 1.03
+    assert 0.93 < found.fixed / fixed < 1.12  # It has whatever gain does not show.
 
 
 @each_unit

@@ -23,7 +23,7 @@ class Draws(NamedTuple):
 
 
 class Scores:
-    """Scores some arms of a model in `contexts`, which are scaled as that model scales them.
+    """Scores some arms of a model, in the contexts that `use` was last given.
 
     Attributes:
         effects: What each of the context's features does.
@@ -37,18 +37,21 @@ class Scores:
         arms: NDArray[np.int32],
         weights: Weights,
         moments: Moments,
-        contexts: Floats,
         features: Sequence[Feature],
         noisiness: Floats,
         tests: int,
     ) -> None:
         counts = model.arm_counts()[arms]
         self._shares, self._items = counts / counts.sum(), model.items()[arms]
-        self._weights, self._moments, self._contexts = weights, moments, contexts
+        self._weights, self._moments = weights, moments
         self._chance = Chance(weights, moments, self._shares, noisiness[arms], tests)
         self.effects: list[Effect] = [self._chance.of_context(each.columns) for each in features]
         self._features = features
         self._slopes = self._trusted_slopes()
+
+    def use(self, contexts: Floats) -> None:
+        """Score these contexts, which are scaled as the model scales them."""
+        weights, moments, self._contexts = self._weights, self._moments, contexts
         level = weights.pairs[0] @ moments.pair_mean
         self.served: Floats = contexts @ weights.served.T + level
         at_mean = weights.by_arm[0] @ moments.mean + level
@@ -83,12 +86,12 @@ class Scores:
         size = self._weights.pairs[0, place] * deviation * self._chance.shows_in_pairs(place)
         return np.asarray(size * draws.normal)
 
-    def served_without(self, place: int, traffic: Floats) -> Floats:
+    def served_without(self, place: int) -> Floats:
         """Give the served scores as if the context's feature at that place were at its mean.
 
         Unless its effect differs by arm, only the trusted part is taken out, as the rest is noise.
         """
         columns = self._features[place].columns
         slopes = self._weights.served if self.effects[place] == "by arm" else self._slopes
-        gaps = self._contexts[:, columns] - traffic @ self._contexts[:, columns]
+        gaps = self._contexts[:, columns] - self._contexts[:, columns].mean(axis=0)
         return np.asarray(self.served - gaps @ slopes[:, columns].T)

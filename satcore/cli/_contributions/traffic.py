@@ -70,6 +70,20 @@ def _linked(model: Model, entries: NDArray[np.intp], with_removed: float) -> tup
     return mean, (within / with_removed + between) / total - np.outer(mean, mean)
 
 
+def next_guess(stored: Moments, guess: Moments, contexts: Floats, weights: Floats) -> Moments:
+    """Improve a guess at the traffic's moments, given contexts that were drawn by it.
+
+    With their weights in a model's sums, the right contexts would have the stored moments.
+    """
+    gaps, shares = contexts - contexts.mean(axis=0), weights / weights.sum()
+    shift = shares @ gaps
+    growth = (gaps.T * (shares - 1 / len(shares))) @ gaps - np.outer(shift, shift)
+    mean = guess.mean + stored.mean - shares @ contexts
+    # A whole step would overshoot, since the weights do more to a covariance that is larger.
+    covariance = (guess.covariance + stored.covariance - growth) / 2
+    return stored._replace(mean=mean, covariance=covariance)
+
+
 def sample_contexts(
     model: Model, moments: Moments, features: Sequence[Feature], size: int, rng: np.random.Generator
 ) -> Floats:
