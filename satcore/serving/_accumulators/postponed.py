@@ -17,10 +17,10 @@ from satcore.serving._ledger.blocks import Block
 from satcore.serving._ledger.draft import Draft
 from satcore.serving._ledger.rewards import EarliestRewards
 from satcore.serving._ledger.rows import CONTEXTS, Records
+from satcore.serving._ledger.windows import take_blocks
 from satcore.serving._stores.protocol import FOREVER, KEYS_AT_ONCE, NEVER
 
 _FEW_MISSES = 100  # which are believed without any reward, and mislead a model little if false
-_ROWS_AT_ONCE = 8  # that are read in the first round trip
 
 
 class Postponed:
@@ -41,24 +41,16 @@ class Postponed:
 
     def take_due(self, earliest: EarliestRewards) -> list[Block]:
         """Take out the oldest decisions that may be learned now, with their rewards."""
-        store, due, found = self._draft.store, self._due(), list[Block]()
+        due = self._due()
         keys = [key for key, time in self._times.items() if time <= due]
-        read, taken, size = 0, 0, _ROWS_AT_ONCE
-        while read < len(keys) and taken < self._most:
-            some = keys[read : read + size]
-            for key, contents in zip(some, rows.get(store, CONTEXTS, some), strict=True):
-                if taken < self._most:
-                    rows.delete(store, CONTEXTS, key)
-                    read += 1
-                    if contents:
-                        found.append(Learned.decode(key, contents).block)
-                        found[-1].add_rewards(earliest)
-                        taken += len(found[-1].decisions)
-            size = min(2 * size, (self._most - taken) * read // (taken + 1) + 1)
+        found, read = take_blocks(self._draft.store, CONTEXTS, keys, self._most, _decode)
+        blocks = [block for _, block in found]
+        for block in blocks:
+            block.add_rewards(earliest)
         if read < len(keys) or read == KEYS_AT_ONCE:
             self._draft.backlog_from = self._times[keys[read - 1]]
         self._is_behind |= read < len(self._times)
-        return found
+        return blocks
 
     def pass_on(self, closed: list[Block]) -> list[Block]:
         """Postpone the blocks that must wait, and give the others.
@@ -83,3 +75,7 @@ class Postponed:
             return self._ended
         loaded = min(head.rewarded_through, self._ended - head.wait)
         return max(loaded, self._ended - head.retention)
+
+
+def _decode(key: str, contents: bytes) -> Block:
+    return Learned.decode(key, contents).block

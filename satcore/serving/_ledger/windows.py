@@ -4,7 +4,7 @@ Open decisions wait in blocks, each under the time of its earliest. A transactio
 blocks that have decisions due, up to a limit, and puts back those decisions that are not.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -50,6 +50,32 @@ def decode(key: str, contents: bytes) -> Block:
         decisions = rows.records_in(memoryview(contents)[8:], fields, OPEN_DECISION)
         return Block.of_worker(worker, start, entry, decisions, np.zeros((len(decisions), 0)))
     return Block(decisions, np.zeros((len(decisions), 0)))
+
+
+def take_blocks(
+    store: Transaction,
+    table: str,
+    keys: Sequence[str],
+    most: int,
+    decode: Callable[[str, bytes], Block],
+) -> tuple[list[tuple[str, Block]], int]:
+    """Take rows out of a table in turn, until they have `most` decisions.
+
+    It gives their keys and blocks, and the number of keys that it has used, with those of any lost
+    rows. Each round trip reads about as many rows as still seem to be needed.
+    """
+    found, size, taken, read = [], _ROWS_AT_ONCE, 0, 0
+    while read < len(keys) and taken < most:
+        some = keys[read : read + size]
+        for key, contents in zip(some, rows.get(store, table, some), strict=True):
+            if taken < most:
+                rows.delete(store, table, key)
+                read += 1
+                if contents is not None:
+                    found.append((key, block := decode(key, contents)))
+                    taken += len(block.decisions)
+        size = min(2 * size, (most - taken) * read // (taken + 1) + 1)
+    return found, read
 
 
 class Windows:
@@ -99,26 +125,16 @@ class Windows:
             numbers.to_change(worker).open.remove(start, end)
         return due, rows.joined([*parts, *(block.decisions for block in due)], OBSERVATION)
 
-    def _take_oldest(self) -> Iterator[tuple[str, Block]]:
-        store, size, taken, read = self._store, _ROWS_AT_ONCE, 0, 0
-        most_rows = rows_for(self._most)
+    def _take_oldest(self) -> list[tuple[str, Block]]:
+        store, most_rows = self._store, rows_for(self._most)
         times = rows.timed(store, OPEN, self._due, self._latest, most_rows + 1)
         keys = list(times)
         if len(keys) > 4 * _ROWS_AT_ONCE:
             store.hold()
-        while read < min(len(keys), most_rows) and taken < self._most:
-            some = keys[read : min(read + size, most_rows)]
-            for key, contents in zip(some, rows.get(store, OPEN, some), strict=True):
-                if taken < self._most:
-                    rows.delete(store, OPEN, key)
-                    read += 1
-                    if contents is not None:
-                        block = decode(key, contents)
-                        taken += len(block.decisions)
-                        yield key, block
-            size = min(2 * size, (self._most - taken) * read // (taken + 1) + 1)
+        found, read = take_blocks(store, OPEN, keys[:most_rows], self._most, decode)
         if read < len(keys):
             self.left_from = min(times[keys[read]], self._due)
+        return found
 
     def _keep_open(self, block: Block, due: int, latest: int) -> Block:
         """Store the decisions that stay open, and give the others."""
