@@ -15,7 +15,8 @@ from satcore._stats.families import Floats
 from satcore.cli._contributions.scores import Draws, Scores
 from satcore.cli._contributions.stored import Feature
 from satcore.cli._contributions.traffic import Moments, moments_of, next_guess, sample_contexts
-from satcore.cli._contributions.weights import arm_part, busiest_arms, common_part, weights_of
+from satcore.cli._contributions.weights import busiest_arms, weights_of
+from satcore.contextual._parts import arm_part, common_part
 
 _MOST_FEATURES = 12  # that are listed
 _CONTEXTS = 4000

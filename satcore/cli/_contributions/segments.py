@@ -10,8 +10,8 @@ from satcore._stats.families import Floats
 from satcore.bandits._limits import weighs_costs
 from satcore.cli._contributions import stored
 from satcore.cli._contributions.estimates import Estimates, Estimator
-from satcore.cli._contributions.weights import common_part
 from satcore.cli._segments import Segment
+from satcore.contextual._parts import common_part
 from satcore.serving import Deployment
 from satcore.serving._ledger.catalogue import ALL_ARMS
 from satcore.serving._stores.protocol import Store

@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from satcore._core.contextual.blocks import read_blocks
 from satcore._core.contextual.model import Model
 from satcore._stats.families import Floats
 from satcore.cli._contributions.stored import Feature
-from satcore.cli._contributions.weights import arm_part, common_part, symmetric
-from satcore.contextual._packing import packings
+from satcore.contextual._parts import arm_part, common_part, first_sums, shared_gram, symmetric
 
 _JITTER = 1e-7  # on the correlations' diagonal, since a category's columns add up to 1
 _LEAST_VARIANCE = 1e-12  # below which a column is constant
@@ -57,14 +55,11 @@ def _linked(model: Model, entries: NDArray[np.intp], with_removed: float) -> tup
     The shared sums keep how the inputs varied within the arms that have been removed. So the
     covariance within arms is that of all there have been, and the rest is of the present ones.
     """
-    block, arms = packings(model)[1], np.flatnonzero(model.arm_counts()).astype(np.int32)
-    places = np.append(block.places(["gram"])[0], block.places(["cross"])[: len(entries)])
-    sums = read_blocks(model, arms, places)[:, 1:]
+    sums = first_sums(model, len(entries))[model.arm_counts() != 0]
     sums = sums[sums[:, 0] > 1e-100]
     precisions, firsts, total = sums[:, :1], sums[:, 1:], max(sums[:, 0].sum(), 1e-100)
-    high, low = np.maximum.outer(entries, entries), np.minimum.outer(entries, entries)
     between, mean = (firsts / precisions).T @ firsts, firsts.sum(axis=0) / total
-    within = common_part(model, "gram")[high * (high + 1) // 2 + low] - between
+    within = shared_gram(model, entries) - between
     if model.shape["item"] and within[0, 0] > 1e-6 * total:  # Removed arms left some of their mean.
         within -= np.outer(within[0], within[0]) / within[0, 0]
     return mean, (within / with_removed + between) / total - np.outer(mean, mean)

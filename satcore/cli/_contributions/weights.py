@@ -14,6 +14,7 @@ from satcore._core.contextual.blocks import read_blocks
 from satcore._core.contextual.model import Model
 from satcore._stats.families import Floats
 from satcore.contextual._packing import packings
+from satcore.contextual._parts import arm_part, common_part, symmetric
 
 DRAWS = 200
 _MOST_ARMS = 1000
@@ -44,21 +45,6 @@ def busiest_arms(model: Model, slots: int) -> NDArray[np.int32]:
     most = min(_MOST_NUMBERS // max(DRAWS * shape["context"], shape["own"] ** 2), _MOST_ARMS)
     order = np.argsort(-counts, kind="stable")[: max(most, 2 * slots)]
     return order[counts[order] > 0].astype(np.int32)
-
-
-def common_part(model: Model, name: str) -> Floats:
-    return model.common_numbers()[packings(model)[0].places([name])]
-
-
-def arm_part(model: Model, arms: NDArray[np.int32], name: str) -> Floats:
-    return read_blocks(model, arms, packings(model)[1].places([name]))[:, 1:]
-
-
-def symmetric(triangles: Floats, size: int) -> Floats:
-    """Make square matrices of lower triangles, which lie along the last axis."""
-    squares, (rows, columns) = np.empty((*triangles.shape[:-1], size, size)), np.tril_indices(size)
-    squares[..., rows, columns] = squares[..., columns, rows] = triangles
-    return squares
 
 
 def weights_of(model: Model, arms: NDArray[np.int32], rng: np.random.Generator) -> Weights:

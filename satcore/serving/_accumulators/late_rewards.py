@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._core.contextual import learning, solving
-from satcore._core.contextual.blocks import read_blocks
 from satcore._core.contextual.model import Model
 from satcore._stats.families import Floats
-from satcore.contextual._packing import packings
+from satcore.contextual._parts import arm_part, common_part, first_sums, shared_gram, symmetric
 
 # One step adds at most this many clicks for each unit of precision, which is about how far it moves
 # a score. The curvature of the logistic function is then nearly a straight line.
@@ -69,7 +68,7 @@ def add_late_rewards(
         raise ValueError("a late reward's change and exposure must be finite")
     if not ((arms >= 0) & (arms < model.size)).all():
         raise ValueError("a late reward is for an arm that the model lacks")
-    is_tried = _first_sums(model, 0)[:, 0] > _LEAST_PRECISION
+    is_tried = first_sums(model, 0)[:, 0] > _LEAST_PRECISION
     counted = is_tried[arms] & (changes != 0) & (exposures > 0)
     arms, changes, exposures = arms[counted], changes[counted], exposures[counted]
     if len(arms):
@@ -90,11 +89,11 @@ def add_late_sales(
     """Do the same for revenue: a sale is a click, and has its size at its arm's mean input."""
     assert model.amounts is not None
     sales = weights * (np.sign(amounts) - np.sign(displaced))
-    counted = (_first_sums(model, 0)[arms, 0] > _LEAST_PRECISION) & (sales >= 0)
+    counted = (first_sums(model, 0)[arms, 0] > _LEAST_PRECISION) & (sales >= 0)
     if counted.any():
         own, (distinct, owners) = arms[counted], np.unique(arms[counted], return_inverse=True)
         inputs = _describe(model, distinct).inputs[owners]
-        inputs = inputs / _common(model, "factors") + _common(model, "centres")
+        inputs = inputs / common_part(model, "factors") + common_part(model, "centres")
         sums = (weights * (amounts**power - displaced**power) for power in (1, 2))
         sites = np.column_stack([sales, next(sums), sales, next(sums)])
         learning.add_sites(model.amounts, own, inputs, sites[counted])
@@ -114,7 +113,7 @@ def _add_amounts(
         np.bincount(owners, each, len(arms)).astype(float)
         for each in (seen * changes, changes**2, (seen * changes) ** 2)
     )
-    count, _, all_squares, _ = _common(model, "tallies")
+    count, _, all_squares, _ = common_part(model, "tallies")
     mean_square = max((all_squares or squares.sum()) / max(count, 1), 1e-200)
     doubts = _SURE**2 * mean_square / past.precisions
     views = sums * past.scores + _SURE**2 * seen_squares / past.precisions
@@ -140,7 +139,7 @@ def _add_clicks(
     views = _implied_views(past)
     left = np.minimum(left, views * np.maximum(left / model.arm_counts()[arms], _SWAMPING))
     for _ in range(_MOST_STEPS):
-        most = _LONGEST_STEP * past.precisions + 1 / _common(model, "own_prior_variance")[0]
+        most = _LONGEST_STEP * past.precisions + 1 / common_part(model, "own_prior_variance")[0]
         clicks = left.clip(-most, most)
         clicks /= max(abs(clicks.sum()) / (_LONGEST_STEP * past.precisions.sum() + 1), 1)
         left -= clicks
@@ -184,15 +183,14 @@ def _implied_views(past: _Arms) -> Floats:
 def _describe(model: Model, arms: NDArray[np.int32]) -> _Arms:
     """Describe tried arms. All take the same covariance for the entries with shared weights."""
     solving.solve(model)
-    shape, block = model.shape, packings(model)[1]
+    shape = model.shape
     own, link, context = shape["own"], shape["link"], shape["context"]
     mean, gains, gram, cross = (
-        read_blocks(model, arms, block.places([name]))[:, 1:]
-        for name in ("mean", "gains", "gram", "cross")
+        arm_part(model, arms, name) for name in ("mean", "gains", "gram", "cross")
     )
     gains, cross = (each.reshape(len(arms), own, link) for each in (gains, cross))
-    gram, precisions = _symmetric(gram, own), gram[:, 0]
-    shared, pairs = _common(model, "mean"), np.arange(shape["products"], shape["shared"])
+    gram, precisions = symmetric(gram, own), gram[:, 0]
+    shared, pairs = common_part(model, "mean"), np.arange(shape["products"], shape["shared"])
     linked = np.tile(shared[pairs], (len(arms), 1))
     if shape["item"]:
         products = shared[: shape["products"]].reshape(context, -1)
@@ -236,22 +234,14 @@ def _pooled_covariance(model: Model, entries: NDArray[np.intp]) -> Floats:
     """Give the linking entries' covariance within an arm. `entries` are their shared weights."""
     if not len(entries):
         return np.zeros((0, 0))
-    sums = _first_sums(model, len(entries))
+    sums = first_sums(model, len(entries))
     sums = sums[sums[:, 0] > _LEAST_PRECISION]
     precisions, firsts = sums[:, :1], sums[:, 1:]
-    high, low = np.maximum.outer(entries, entries), np.minimum.outer(entries, entries)
-    squares = _common(model, "gram")[high * (high + 1) // 2 + low]
+    squares = shared_gram(model, entries)
     squares -= np.einsum("al,ak->lk", firsts / precisions, firsts)
     # The shared sums also have the sites of the arms that have been removed.
-    with_removed = max(_common(model, "tallies")[0] / model.arm_counts().sum(), 1)
+    with_removed = max(common_part(model, "tallies")[0] / model.arm_counts().sum(), 1)
     return np.asarray(squares / (precisions.sum() * with_removed))
-
-
-def _first_sums(model: Model, links: int) -> Floats:
-    """Give each arm's sum of precisions, and that of precisions times the first linking entries."""
-    block = packings(model)[1]
-    places = np.append(block.places(["gram"])[0], block.places(["cross"])[:links])
-    return read_blocks(model, np.arange(model.size, dtype=np.int32), places)[:, 1:]
 
 
 def _add(
@@ -263,20 +253,10 @@ def _add(
     squares: Floats | float = 0,
 ) -> None:
     """Add sites at scaled inputs. They stand for no further rewards."""
-    inputs = inputs / _common(model, "factors") + inputs[:, :1] * _common(model, "centres")
+    inputs = inputs / common_part(model, "factors") + inputs[:, :1] * common_part(model, "centres")
     sites = np.zeros((len(arms), 4))
     sites[:, 0], sites[:, 1], sites[:, 3] = precisions, moments, squares
     learning.add_sites(model, arms, inputs, sites)
-
-
-def _common(model: Model, name: str) -> Floats:
-    return model.common_numbers()[packings(model)[0].places([name])]
-
-
-def _symmetric(triangles: Floats, size: int) -> Floats:
-    squares, (rows, columns) = np.empty((len(triangles), size, size)), np.tril_indices(size)
-    squares[:, rows, columns] = squares[:, columns, rows] = triangles
-    return squares
 
 
 def _mean_rates(scores: Floats, variances: Floats) -> Floats:
