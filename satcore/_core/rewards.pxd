@@ -8,6 +8,10 @@ ctypedef struct Span:  # of an arm's rewards
     double lowest, highest
 
 
+ctypedef struct Moments:  # of an arm's rewards
+    double mean, variance
+
+
 ctypedef struct Sums:  # of some rewards
     double sum
     double positive  # how many are above 0
@@ -27,10 +31,12 @@ cdef class Rewards:
 
     cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil
 
-    # Rewards with a few values can be drawn many at a time. For others, `values` is 0.
-    cdef Py_ssize_t values
     cdef Span span(self, Arm arm) noexcept nogil
+    cdef Moments moments(self, Arm arm) noexcept nogil
+    # Of Gaussian rewards, this gives only the sum.
     cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil
+
+    cdef Py_ssize_t values  # how many outcomes an arm has, or 0 for Gaussian rewards
     cdef Outcome outcome(self, Arm arm, Py_ssize_t i) noexcept nogil
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 
 from satcore._core.stream cimport (
     Stream,
@@ -14,6 +14,10 @@ from satcore._core.stream cimport (
     random_standard_normal,
 )
 from satcore._core.values cimport arm_key
+
+
+cdef enum:
+    MOST_DRAWN_SINGLY = 15  # rewards of 0 or 1, for which a binomial draw would take longer
 
 
 cdef class Rewards:
@@ -36,6 +40,18 @@ cdef class Rewards:
 
     cdef Span span(self, Arm arm) noexcept nogil:
         return Span(-INFINITY, INFINITY)
+
+    cdef Moments moments(self, Arm arm) noexcept nogil:
+        cdef double mean = 0, variance = 0
+        cdef Outcome outcome
+        cdef Py_ssize_t i
+        for i in range(self.values):
+            outcome = self.outcome(arm, i)
+            mean += outcome.chance * outcome.value
+        for i in range(self.values):
+            outcome = self.outcome(arm, i)
+            variance += outcome.chance * (outcome.value - mean) * (outcome.value - mean)
+        return Moments(mean, variance)
 
     cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil:
         return Sums(0, 0, 0)
@@ -105,7 +121,12 @@ cdef class BernoulliRewards(Rewards):
         return Span(self.table[arm] >= 1, self.table[arm] > 0)
 
     cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil:
-        cdef double ones = draw_binomial(rng, self.table[arm], size)
+        cdef double ones = 0
+        if size > MOST_DRAWN_SINGLY:
+            ones = draw_binomial(rng, self.table[arm], size)
+        else:
+            for _ in range(size):
+                ones += draw_uniform(rng) < self.table[arm]
         return Sums(ones, ones, ones)
 
     cdef Outcome outcome(self, Arm arm, Py_ssize_t i) noexcept nogil:
@@ -119,6 +140,14 @@ cdef class GaussianRewards(Rewards):
     cdef double draw(self, Arm arm, bitgen_t* rng) noexcept nogil:
         cdef const double* row = self.table + arm * self.row_size
         return row[0] + row[1] * random_standard_normal(rng)
+
+    cdef Moments moments(self, Arm arm) noexcept nogil:
+        cdef const double* row = self.table + arm * self.row_size
+        return Moments(row[0], row[1] * row[1])
+
+    cdef Sums draw_many(self, Arm arm, int64_t size, bitgen_t* rng) noexcept nogil:
+        cdef const double* row = self.table + arm * self.row_size
+        return Sums(size * row[0] + sqrt(size) * row[1] * random_standard_normal(rng), 0, 0)
 
 
 @cython.final

@@ -14,9 +14,15 @@ from satcore._core.models.family cimport Belief, Tally, beta_belief
 from satcore._core.models.gittins cimport fit_prior, index_shortfall
 from satcore._core.models.rounding cimport MOST_UNROUNDED, rounded
 from satcore._core.rules.relative cimport RelativeKernel
-from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member
+from satcore._core.selection.choice cimport best_rival, find_lead, pick_leader, pick_member
 from satcore._core.selection.indexed cimport IndexedKernel
-from satcore._core.selection.kernel cimport Kernel, mean_of, request_rebuild, sole_satisfier
+from satcore._core.selection.kernel cimport (
+    Kernel,
+    Reach,
+    mean_of,
+    request_rebuild,
+    sole_satisfier,
+)
 from satcore._core.structures cimport (
     NO_ARM,
     Arm,
@@ -110,6 +116,14 @@ cdef class GittinsKernel(IndexedKernel):
     cdef Arm settled_on(self, double* threshold) noexcept nogil:
         cdef Lead best = find_lead(&self.indices.tree, &self.query, 0)
         return sole_satisfier(self, best, self.indices.threshold, threshold)
+
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
+        """Take the fewest successes and the most failures, as a Gittins index is then lowest."""
+        cdef double count = self.tallies[arm].count, lowest = max(reach.lowest, 0.0)
+        cdef double own = index_of(
+            &self.indices, Tally(count + reach.steps * (1 - lowest), count * lowest)
+        )
+        return best_rival(&self.indices.tree, self.size, arm, 0, self.indices.untried) < own
 
     cdef double most_at_once(self, double largest) noexcept nogil:
         """The next fit must see the tallies as they are at its own step."""

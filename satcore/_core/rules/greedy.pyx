@@ -4,6 +4,7 @@ cimport cython
 from libc.math cimport INFINITY, exp, isnan
 
 from satcore._core.selection.choice cimport (
+    best_rival,
     explores,
     find_lead,
     list_eligible,
@@ -14,7 +15,7 @@ from satcore._core.selection.choice cimport (
     pick_top,
 )
 from satcore._core.selection.indexed cimport IndexedKernel
-from satcore._core.selection.kernel cimport mean_of, sole_satisfier
+from satcore._core.selection.kernel cimport Reach, mean_of, sole_satisfier
 from satcore._core.stream cimport draw_uniform
 from satcore._core.structures cimport NO_ARM, Arm, Lead, Tournament, sat_tournament_enter
 
@@ -43,15 +44,18 @@ cdef class EpsilonGreedyKernel(GreedyKernel):
             self.decays, self.epsilon = False, scheduled_epsilon(catalogue_size, self.total)
 
     cdef Arm choose(self) noexcept nogil:
-        cdef double epsilon = self.epsilon
         cdef Arm arm = pick_member(&self.untried, &self.query)
         if arm != NO_ARM:
             return arm
-        if self.decays:
-            epsilon = scheduled_epsilon(self.size, self.total)
-        if explores(&self.query, epsilon):
+        if explores(&self.query, self.exploring_chance()):
             return pick_any(&self.query)
         return pick_top(&self.means, &self.query, 0)
+
+    cdef inline double exploring_chance(self) noexcept nogil:
+        return scheduled_epsilon(self.size, self.total) if self.decays else self.epsilon
+
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
+        return best_rival(&self.means, self.size, arm, 0, INFINITY) < reach.lowest
 
 
 cdef inline double scheduled_epsilon(Arm arms, double total) noexcept nogil:

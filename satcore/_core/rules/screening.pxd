@@ -24,3 +24,23 @@ cdef class ScreeningKernel(IndexedKernel):
 
     cdef double* hazards  # a heap of sums; infinite for an arm that is always drawn
     cdef bint built
+
+    # A rule overrides this, so that a simulation can leap over its draws. It gives the merit up to
+    # which an arm gives the rule no cause to do anything but draw, however its count grows; or NaN
+    # if the arm gives it cause now.
+    cdef double draws_up_to(self, Arm arm) noexcept nogil
+
+
+# For a simulation that draws the leader and one rival itself.
+cdef void screen_rivals(ScreeningKernel kernel, Arm leader) noexcept nogil
+cdef void update_hazard(ScreeningKernel kernel, Arm arm) noexcept nogil
+cdef bint is_beaten(ScreeningKernel kernel, Arm rival, double value) noexcept nogil
+
+
+cdef inline void set_in_heap(double* sums, size_t node, double value) noexcept nogil:
+    """Set a leaf of a heap of sums, and the sums above it."""
+    while node and sums[node] != value:
+        sums[node] = value
+        if node > 1:
+            value += sums[node ^ 1]
+        node >>= 1

@@ -8,7 +8,7 @@ Only if no arm passes the cut-off are the screened ones drawn, each given that i
 Any cut-off gives the same distribution. A good one is taken from an occasional draw of all arms.
 """
 
-from libc.math cimport INFINITY, isinf, log, log1p, log2, sqrt
+from libc.math cimport INFINITY, NAN, isinf, log, log1p, log2, sqrt
 
 from satcore._core.selection.choice cimport list_eligible, pick_largest_score
 from satcore._core.selection.kernel cimport belief_of
@@ -57,13 +57,43 @@ cdef class ScreeningKernel(IndexedKernel):
             return NO_ARM
         if likely(self.tuned and self.query.among == NULL):
             if likely(self.work_since_tuning < <double>RETUNE_AFTER * self.size):
-                return pick_largest_score(&self.query, draw_screened(self))
+                return pick_largest_score(&self.query, draw_screened(self, -INFINITY))
         listed = list_eligible(&self.query)
         for i in range(listed):
             self.query.scores[i] = draw(self, self.query.listed[i])
         if self.query.among == NULL:
             tune(self, listed)
         return pick_largest_score(&self.query, listed)
+
+    cdef double draws_up_to(self, Arm arm) noexcept nogil:
+        return NAN
+
+
+cdef void screen_rivals(ScreeningKernel kernel, Arm leader) noexcept nogil:
+    """Exclude the leader until the next rebuild, and set a cut-off that its draws nearly all pass."""
+    kernel.query.excluded[leader] = True
+    set_cutoff(kernel, low_quantile(kernel, leader, 3))
+
+
+cdef void update_hazard(ScreeningKernel kernel, Arm arm) noexcept nogil:
+    if kernel.built and not kernel.query.excluded[arm]:
+        set_hazard(kernel, arm, hazard_of(kernel, arm))
+
+
+cdef bint is_beaten(ScreeningKernel kernel, Arm rival, double value) noexcept nogil:
+    """Draw the arms other than a rival, and tell whether any passes the rival's own draw."""
+    if unlikely(not kernel.built):
+        build(kernel)
+    cdef double hazard = kernel.hazards[<size_t>kernel.capacity + rival]
+    cdef bint beaten = False
+    cdef Arm i
+    kernel.query.excluded[rival] = True
+    set_hazard(kernel, rival, 0)
+    for i in range(draw_screened(kernel, value)):
+        beaten |= kernel.query.scores[i] > value
+    kernel.query.excluded[rival] = False
+    set_hazard(kernel, rival, hazard)
+    return beaten
 
 
 cdef inline double draw(ScreeningKernel kernel, Arm arm) noexcept nogil:
@@ -102,12 +132,7 @@ cdef inline double hazard_of(ScreeningKernel kernel, Arm arm) noexcept nogil:
 
 
 cdef inline void set_hazard(ScreeningKernel kernel, Arm arm, double hazard) noexcept nogil:
-    cdef size_t node = <size_t>kernel.capacity + arm
-    while node and kernel.hazards[node] != hazard:
-        kernel.hazards[node] = hazard
-        if node > 1:
-            hazard += kernel.hazards[node ^ 1]
-        node >>= 1
+    set_in_heap(kernel.hazards, <size_t>kernel.capacity + arm, hazard)
 
 
 cdef void build(ScreeningKernel kernel) noexcept nogil:
@@ -124,13 +149,13 @@ cdef void build(ScreeningKernel kernel) noexcept nogil:
     kernel.query.effort += kernel.size
 
 
-cdef Arm draw_screened(ScreeningKernel kernel) noexcept nogil:
-    """Lists the arms that may have won, with their draws, and returns their number."""
+cdef Arm draw_screened(ScreeningKernel kernel, double best) noexcept nogil:
+    """List the arms that may have beaten `best` and the others, with their draws, and count them."""
     if unlikely(not kernel.built):
         build(kernel)
     cdef const double* hazards = kernel.hazards
     cdef size_t node = 1, capacity = kernel.capacity
-    cdef double value, best = -INFINITY, drawn = 0
+    cdef double value, drawn = 0
     cdef double stride = random_standard_exponential(kernel.query.rng)
     cdef Arm arm, listed = 0
     while node:
@@ -184,7 +209,6 @@ cdef void tune(ScreeningKernel kernel, Arm listed) noexcept nogil:
     cdef double top[MOST_PASSING]
     cdef double value, level = -INFINITY, deviations = max(sqrt(2 * log(listed)) - 0.5, 1.0)
     cdef int rank, last = <int>log2(listed) + 1
-    cdef Belief belief
     cdef Arm i
     for rank in range(last + 1):
         top[rank] = -INFINITY
@@ -196,13 +220,18 @@ cdef void tune(ScreeningKernel kernel, Arm listed) noexcept nogil:
             top[rank] = top[rank - 1]
             rank -= 1
         top[rank] = value
-        belief = belief_of(kernel, kernel.query.listed[i])
-        if not kernel.model.is_normal:
-            belief = Belief(
-                log(belief.first / belief.second), sqrt(1 / belief.first + 1 / belief.second)
-            )
-        level = max(level, belief.first - deviations * belief.second)
+        level = max(level, low_quantile(kernel, kernel.query.listed[i], deviations))
     set_cutoff(kernel, max(level, top[last]))
+
+
+cdef double low_quantile(ScreeningKernel kernel, Arm arm, double deviations) noexcept nogil:
+    """Give the draw that lies about that many standard deviations below an arm's usual one."""
+    cdef Belief belief = belief_of(kernel, arm)
+    if not kernel.model.is_normal:
+        belief = Belief(
+            log(belief.first / belief.second), sqrt(1 / belief.first + 1 / belief.second)
+        )
+    return belief.first - deviations * belief.second
 
 
 cdef void set_cutoff(ScreeningKernel kernel, double level) noexcept nogil:

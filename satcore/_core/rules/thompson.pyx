@@ -1,10 +1,13 @@
 """Rules that sample from a posterior, and their served forms, whose draws a segment makes."""
 
 cimport cython
+from libc.math cimport INFINITY, NAN
 
+from satcore._core.models.family cimport Tally
 from satcore._core.models.reward_model cimport reaches, signed_evidence
 from satcore._core.rules.screening cimport ScreeningKernel
 from satcore._core.selection.choice cimport (
+    best_rival,
     find_lead,
     list_eligible,
     pick_largest_score,
@@ -12,7 +15,7 @@ from satcore._core.selection.choice cimport (
     pick_member,
     pick_top,
 )
-from satcore._core.selection.kernel cimport Kernel, mean_of, sole_satisfier
+from satcore._core.selection.kernel cimport Kernel, Reach, mean_of, sole_satisfier
 from satcore._core.structures cimport (
     NO_ARM,
     Arm,
@@ -32,6 +35,9 @@ cdef enum:
 
 cdef class ThompsonKernel(ScreeningKernel):
     """Thompson 1933."""
+
+    cdef double draws_up_to(self, Arm arm) noexcept nogil:
+        return INFINITY
 
 
 @cython.final
@@ -75,6 +81,34 @@ cdef class SatThompsonKernel(ScreeningKernel):
             return NO_ARM
         cdef Lead best = find_lead(&self.evidence, &self.query, 0)
         return sole_satisfier(self, best, self.threshold, threshold) if best.index >= 0 else NO_ARM
+
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
+        """More rewards with the same mean strengthen the evidence, whichever its sign."""
+        cdef double mean = reach.lowest if self.model.sign > 0 else reach.highest
+        cdef double count = self.tallies[arm].count
+        if not self.model.least <= mean <= self.model.most:
+            return False
+        if not reaches(&self.model, mean, self.threshold):
+            count += reach.steps
+        cdef double own = signed_evidence(&self.model, Tally(count, count * mean), self.threshold)
+        cdef double untried = 0 if self.tries_untried else -INFINITY
+        return own > -self.patience and own > best_rival(&self.evidence, self.size, arm, 0, untried)
+
+    cdef double draws_up_to(self, Arm arm) noexcept nogil:
+        """Allow the mean half the way to the threshold, or else a 16th of it, or else nothing."""
+        cdef double count = self.tallies[arm].count, mean = mean_of(self, arm), higher
+        cdef double[3] shares = [0.5, 0.0625, 0]
+        cdef int i
+        if count < 1:
+            return NAN if self.tries_untried else -INFINITY
+        for i in range(3):
+            higher = mean + shares[i] * (self.threshold - mean)
+            if (
+                signed_evidence(&self.model, Tally(count, count * higher), self.threshold)
+                < -self.patience
+            ):
+                return self.model.sign * higher
+        return NAN
 
 
 @cython.final

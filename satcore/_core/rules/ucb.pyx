@@ -5,13 +5,20 @@ largest. The margin z = sqrt(n) (m - S) is at least -c(t) exactly when U is at l
 """
 
 cimport cython
-from libc.math cimport M_E, M_PI, log, sqrt
+from libc.math cimport INFINITY, M_E, M_PI, log, sqrt
 from libc.stdint cimport int64_t
 
-from satcore._core.selection.choice cimport find_lead, pick_leader, pick_member, pick_top
+from satcore._core.selection.choice cimport (
+    best_rival,
+    find_lead,
+    pick_leader,
+    pick_member,
+    pick_top,
+)
 from satcore._core.selection.indexed cimport IndexedKernel
 from satcore._core.selection.kernel cimport (
     Choose,
+    Reach,
     Tally,
     UpdateIndex,
     mean_of,
@@ -55,13 +62,25 @@ cdef class BoundKernel(IndexedKernel):
     cdef Tournament bounds
     cdef Schedule schedule
     cdef double scale
+    cdef double threshold  # infinite if the rule has none
 
     def __cinit__(self):
+        self.threshold = INFINITY
         self.keep_tournament(&self.bounds)
+
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
+        """While no other bound reaches the threshold, each of these rules plays the largest."""
+        cdef double later = self.width_at(1 + self.total + reach.steps)
+        cdef double rival = best_rival(&self.bounds, self.size, arm, later, INFINITY)
+        cdef double count = self.tallies[arm].count + reach.steps
+        return rival < min(self.threshold, reach.lowest + self.width() / sqrt(count))
 
     @cython.final
     cdef inline double width(self) noexcept nogil:
-        cdef double t = 1 + self.total
+        return self.width_at(1 + self.total)
+
+    @cython.final
+    cdef inline double width_at(self, double t) noexcept nogil:
         if self.schedule == CREDIBLE:
             return self.scale * sat_normal_upper_quantile(1 / (sqrt(2 * M_PI * M_E) * t))
         cdef double log_t = log(t)
@@ -137,7 +156,6 @@ cdef class UCB1Kernel(BoundKernel):
 cdef class ThresholdKernel(BoundKernel):
     """For a rule that keeps `hopeful`: a uniform arm with U >= S, or else the largest U."""
 
-    cdef double threshold
     cdef RankSet hopeful  # the arms with U >= S at the width last seen; the rest are in `bounds`
     cdef double width_seen
 

@@ -8,6 +8,8 @@ match stands at least until the tangent of their gap reaches 0.
 cimport cython
 from libc.math cimport INFINITY, NAN, fabs, isnan, log, sqrt
 
+from satcore._core.models.family cimport Tally
+from satcore._core.models.revenue cimport Amounts
 from satcore._core.selection.choice cimport (
     list_eligible,
     pick_largest_score,
@@ -15,7 +17,7 @@ from satcore._core.selection.choice cimport (
     share_with_probe,
 )
 from satcore._core.selection.indexed cimport IndexedKernel
-from satcore._core.selection.kernel cimport mean_of
+from satcore._core.selection.kernel cimport Reach, mean_of
 from satcore._core.stream cimport draw_below
 from satcore._core.structures cimport NO_ARM, Arm
 
@@ -62,9 +64,10 @@ cdef class UncertainUCBKernel(IndexedKernel):
 
     cdef bint uncertain(self, Arm arm) noexcept nogil:
         cdef double count = self.tallies[arm].count
-        return count < 1 or (
-            mean_of(self, arm) < self.threshold + self.scale * sqrt(self.c2 * log(count) / count)
-        )
+        return count < 1 or mean_of(self, arm) < self.certain_from(count)
+
+    cdef inline double certain_from(self, double count) noexcept nogil:
+        return self.threshold + self.scale * sqrt(self.c2 * log(count) / count)
 
     cdef void before_reward(self, Arm arm) noexcept nogil:
         self.uncertain_rounds += self.uncertain(arm)
@@ -120,6 +123,24 @@ cdef class UncertainUCBKernel(IndexedKernel):
         if self.ties[1] != 1 or self.tallies[winner].count < 8 or self.uncertain(winner):
             return NO_ARM  # with fewer rewards, its bounds can still widen
         return winner
+
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
+        """The arm must stay uncertain, so that the clock is known to count each of the steps."""
+        cdef double count = self.tallies[arm].count + reach.steps
+        if self.untried.size or reach.highest >= self.certain_from(count):
+            return False
+        cdef double now = log(max(1.0, self.uncertain_rounds))
+        cdef double later = log(self.uncertain_rounds + reach.steps)
+        cdef double own = reach.lowest + self.scale * sqrt(self.c1 * (log(count) + now) / count)
+        cdef Arm other
+        for other in range(self.size):
+            if other != arm and self.index(other, later) >= own:
+                return False
+        return True
+
+    cdef void record_leap(self, Arm arm, Tally added, Amounts amounts) noexcept nogil:
+        self.uncertain_rounds += added.count * self.uncertain(arm)
+        IndexedKernel.record_leap(self, arm, added, amounts)
 
     cdef inline void set_clock(self, double clock) noexcept nogil:
         self.clock = clock

@@ -45,6 +45,8 @@ cdef Arm pick_largest_score(Query* query, Arm listed) noexcept nogil
 cdef Arm pick_by_weight(Query* query, Arm listed) noexcept nogil
 cdef Arm share_with_probe(Query* query, bint included, Arm size) noexcept nogil
 cdef bint explores(Query* query, double chance) noexcept nogil
+cdef double best_rival(const Tournament* tree, Arm size, Arm arm, double c,
+                       double absent) noexcept nogil
 
 # The slow halves of the inline functions below.
 cdef Arm draw_member(const RankSet* set, Query* query) noexcept nogil

@@ -123,6 +123,22 @@ cdef bint explores(Query* query, double chance) noexcept nogil:
     return False
 
 
+cdef double best_rival(const Tournament* tree, Arm size, Arm arm, double c,
+                       double absent) noexcept nogil:
+    """Give the largest index of the other arms, where those not in the tree count as `absent`.
+
+    It scans them, since a tree that was asked about a later c would have to be built again.
+    """
+    cdef double best = -INFINITY
+    cdef Line line
+    cdef Arm other
+    for other in range(size):
+        line = sat_tournament_line(tree, other)
+        if other != arm:
+            best = max(best, absent if line.base == ABSENT else sat_line_at(line, c))
+    return best
+
+
 cdef Arm draw_member(const RankSet* set, Query* query) noexcept nogil:
     cdef Arm i, members = 0
     if query.among == NULL:

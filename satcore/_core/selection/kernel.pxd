@@ -15,6 +15,12 @@ cdef enum:
     MOST_ARMS = 1 << 30
 
 
+# What may become of an arm in some steps that all go to it.
+ctypedef struct Reach:
+    double steps
+    double lowest, highest  # of its mean on the way
+
+
 cdef class Kernel:
     # The statistics. With extras(), they are all that is saved.
     cdef Tally* tallies
@@ -93,6 +99,13 @@ cdef class Kernel:
     cdef Arm settled_on(self, double* threshold) noexcept nogil
     # How many of an arm's rewards, of up to that size, may be recorded as one sum.
     cdef double most_at_once(self, double largest) noexcept nogil
+
+    # A rule that never settles overrides this, so that a simulation can leap all the same. It tells
+    # whether the rule is sure to pick a tried arm, now and after each of those steps, unless it
+    # explores. It may say no when in doubt. It changes nothing, and draws no random number.
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil
+    # The chance that the rule picks a uniform arm instead. It never rises with more rewards.
+    cdef double exploring_chance(self) noexcept nogil
 
     # A served kernel is given all its tallies at once. It overrides this to derive from them what
     # the bare rule keeps up as it goes. The catalogue also has the arms that it does not hold.

@@ -50,6 +50,12 @@ cdef class Kernel:
     cdef Arm settled_on(self, double* threshold) noexcept nogil:
         return NO_ARM
 
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
+        return False
+
+    cdef double exploring_chance(self) noexcept nogil:
+        return 0
+
     cdef void adopt_tallies(self, Arm catalogue_size) noexcept nogil:
         pass
 
@@ -66,7 +72,7 @@ cdef class Kernel:
         return REPOOL_AFTER * pool.sales - self.unpooled_sales
 
     cdef void record_leap(self, Arm arm, Tally added, Amounts amounts) noexcept nogil:
-        """Record the rewards of an arm on which the rule has stayed settled."""
+        """Record the rewards of an arm on which the rule has stayed."""
         if self.model.has_amounts:
             self.amounts[arm].sales += amounts.sales
             self.amounts[arm].squares += amounts.squares

@@ -4,13 +4,18 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
+from satcore._core.rules.screening cimport ScreeningKernel
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.kernel cimport Kernel, any_update_index, record
 from satcore._core.simulation.alarms cimport Hazard
-from satcore._core.simulation.leaps cimport Leap, leap
+from satcore._core.simulation.feeding cimport Leap
+from satcore._core.simulation.leads cimport Pace, leap_on_leader
+from satcore._core.simulation.leaps cimport leap_if_settled
+from satcore._core.simulation.profile cimport Profile
 from satcore._core.simulation.run cimport Run, count_pulls, play
+from satcore._core.simulation.thinning cimport Thinning
 from satcore._core.stream cimport Stream
-from satcore._core.structures cimport Arm
+from satcore._core.structures cimport NO_ARM, Arm
 
 
 cdef enum:  # in steps, between tries to leap
@@ -26,6 +31,9 @@ cdef enum:
 cdef class KernelRun(Run):
     cdef Kernel kernel
     cdef Leap leap  # the one that lasts until `next_try`, if it has any steps
+    cdef Profile profile  # of the arm that was last leapt on
+    cdef Pace pace
+    cdef Thinning thinning  # None unless the rule draws from posteriors
     cdef Hazard hazard  # of a false alarm, if the rule detects changes
     cdef int64_t next_try, pause
     cdef public double stretch  # on each leap's length: 1, but a test may ask for none or too much
@@ -34,7 +42,8 @@ cdef class KernelRun(Run):
                   Kernel kernel not None, statistics, Stream kernel_stream not None):
         kernel.start(self.size, kernel_stream)
         kernel.restore(statistics)
-        self.kernel, self.stretch = kernel, 1
+        self.kernel, self.stretch, self.profile.row = kernel, 1, NO_ARM
+        self.thinning = Thinning(kernel) if isinstance(kernel, ScreeningKernel) else None
 
     def advance(self):
         """Play for some tens of milliseconds at most."""
@@ -49,6 +58,8 @@ cdef class KernelRun(Run):
                 if self.leap.steps:
                     count_pulls(self, self.leap.arm, stop - start)
                     kernel.query.effort += CHOICE_EFFORT
+                    if self.thinning is not None and self.thinning.leader != NO_ARM:
+                        self.thin_until(self.next_stop())
                 elif kernel.takes_ungraded and has_costs(self):
                     self.play_with_bills(stop)
                     kernel.query.effort += CHOICE_EFFORT * (self.step - start)
@@ -58,6 +69,15 @@ cdef class KernelRun(Run):
                 if self.step == self.next_stop():
                     kernel.query.effort += self.arms_played
                     self.record_if_due()
+
+    cdef void thin_until(self, int64_t stop) noexcept nogil:
+        """Go on as `advance` would, but without its checks, since most of these leaps are short."""
+        while self.step < stop and self.kernel.query.effort < EFFORT_BUDGET:
+            self.take(self.thinning.leap(self, self.stretch))
+            if not self.leap.steps:
+                break
+            count_pulls(self, self.leap.arm, min(stop - self.step, self.leap.steps))
+            self.kernel.query.effort += CHOICE_EFFORT
 
     cdef int play_with_bills(self, int64_t stop) except -1 nogil:
         """Play a rule that weighs costs, and record with each reward what its arm costs now."""
@@ -74,22 +94,31 @@ cdef class KernelRun(Run):
         return 0
 
     cdef int try_to_leap(self) except -1 nogil:
-        """Leap, or else step for a pause that doubles, so that an unsettled rule loses little.
-
-        The tries fall on steps that depend neither on the checkpoints nor on the horizon.
-        """
+        """Take the first kind of leap that applies. None depends on the checkpoints or the horizon."""
         cdef double guess = 4.0 * self.leap.steps if self.leap.steps else INFINITY
-        self.leap.steps = 0
-        if not (self.stretch and self.rewards.values and self.delay < self.horizon):
+        cdef Leap leap = Leap(0, 0)
+        if not (self.stretch and self.delay < self.horizon):
             self.next_try = self.horizon
             return 0
-        if self.kernel.needs_prepare:
-            self.kernel.prepare()
-        self.leap = leap(self.kernel, self, &self.hazard, guess, self.stretch)
-        self.kernel.query.effort += 8 * CHOICE_EFFORT
-        self.pause = 0 if self.leap.steps else min(2 * self.pause + SHORTEST_PAUSE, LONGEST_PAUSE)
-        self.next_try = self.step + (self.leap.steps or self.pause + self.delay)
+        if self.thinning is None or self.thinning.leader == NO_ARM:
+            if self.kernel.needs_prepare:
+                self.kernel.prepare()
+            leap = leap_if_settled(
+                self.kernel, self, &self.profile, &self.hazard, guess, self.stretch
+            )
+            if not leap.steps:
+                leap = leap_on_leader(self.kernel, self, &self.profile, &self.pace, self.stretch)
+            self.kernel.query.effort += 8 * CHOICE_EFFORT
+        if not leap.steps and self.thinning is not None:
+            leap = self.thinning.leap(self, self.stretch)
+        self.take(leap)
         return 0
+
+    cdef inline void take(self, Leap leap) noexcept nogil:
+        """Begin a leap, or else a pause that doubles, so that a rule which cannot leap loses little."""
+        self.leap = leap
+        self.pause = 0 if leap.steps else min(2 * self.pause + SHORTEST_PAUSE, LONGEST_PAUSE)
+        self.next_try = self.step + (leap.steps or self.pause + self.delay)
 
 
 @cython.final

@@ -56,7 +56,7 @@ cdef class Run:
             for i in range(self.arms_played):
                 self.earlier_pulls[self.played[i]] += self.pulls[self.played[i]]
                 self.pulls[self.played[i]] = 0
-            self.arms_played, self.phase = 0, self.phase + 1
+            self.arms_played, self.streak, self.phase = 0, 0, self.phase + 1
             self.first_row += self.size
 
     cdef double regret(self, int measure) noexcept nogil:
@@ -72,7 +72,10 @@ cdef class Run:
         cdef Py_ssize_t slot = self.oldest
         if self.delay >= self.horizon:
             return False
+        cdef bint was_full = self.is_full
+        self.streak, self.newest = self.streak + 1 if arm[0] == self.newest else 1, arm[0]
         arm[0], self.waiting_arms[slot] = self.waiting_arms[slot], arm[0]
         reward[0], self.waiting_rewards[slot] = self.waiting_rewards[slot], reward[0]
         self.oldest = slot + 1 if slot + 1 < self.delay else 0
-        return self.step > self.delay
+        self.is_full |= self.oldest == 0
+        return was_full
