@@ -54,5 +54,7 @@ cdef inline double count_kept(Tally latest) noexcept nogil:
 cdef Detector new_detector(const RewardModel* model, object threshold) except *
 cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally added, double name,
                     double now) noexcept nogil
+cdef int add_quietly(const Detector* detector, Memory memory, Py_ssize_t arm, const Tally* parts,
+                     int size) noexcept nogil
 cdef double rewards_to_show_fall(const Detector* detector, Memory memory, Py_ssize_t arm,
                                  double usual, double seen) noexcept nogil

@@ -39,10 +39,11 @@ cdef double LARGEST_SQUARE = 9  # in variances: of a residual of totals, which m
 
 
 # `showing_change` is compiled once for each of these. Each copy then has one caller, and so is
-# inlined with its sign as a constant.
+# inlined; in `follow`, with its sign as a constant.
 ctypedef fused Sign:
     int
     double
+    float
 
 
 cdef Detector new_detector(const RewardModel* model, object threshold) except *:
@@ -82,6 +83,33 @@ cdef Finding follow(Detector* detector, Memory memory, Py_ssize_t arm, Tally add
     return EVERY_ARM if has_lost else ONE_ARM
 
 
+cdef int add_quietly(const Detector* detector, Memory memory, Py_ssize_t arm, const Tally* parts,
+                     int size) noexcept nogil:
+    """Add rewards to a tried arm's tally and watch, part by part, and count the parts added.
+
+    It stops before a part that shows a change, or that takes the mean across the threshold.
+    """
+    cdef RewardModel model = detector.model[0]  # copies, so that the loop can keep them at hand
+    cdef Detector own = detector[0]
+    cdef Tally tally = memory.tallies[arm]
+    cdef Watch watch = memory.watches[arm]
+    cdef Memory later = Memory(&tally, NULL, &watch, 1)
+    cdef bint satisfies = reaches(&model, tally.sum / tally.count, own.threshold)
+    cdef int i
+    own.model = &model
+    if model.has_amounts:
+        later.amounts = &memory.amounts[arm]
+    for i in range(size):
+        tally = Tally(tally.count + parts[i].count, tally.sum + parts[i].sum)
+        if (
+            reaches(&model, tally.sum / tally.count, own.threshold) != satisfies
+            or showing_change(&own, later, 0, parts[i], <float>model.sign) != NULL
+        ):
+            return add_quietly(detector, memory, arm, parts, i)
+    memory.tallies[arm], memory.watches[arm] = tally, watch
+    return size
+
+
 cdef inline Tally* showing_change(const Detector* detector, Memory memory, Py_ssize_t arm,
                                   Tally added, Sign sign) noexcept nogil:
     """Add rewards to a tried arm's watch, and give its tally that shows a change, or NULL."""
@@ -103,16 +131,16 @@ cdef inline Tally* showing_change(const Detector* detector, Memory memory, Py_ss
         unit = max(unit, 2 * low)
         counted.sum = min(added.sum, max(added.count, 1.0) * unit)
     cdef Tally* latest = NULL
-    if extend(&watch.fallen, counted, low, -sign):
-        if shows(detector, tally, watch.fallen, low, unit):
-            latest = &watch.fallen
+    extend(&watch.fallen, counted, low, -sign)
+    if shows(detector, tally, watch.fallen, low, unit):
+        latest = &watch.fallen
     if not satisfies:
         if detector.model.has_amounts and sign > 0:  # where one large sale would pass for a rise
             return latest
         level, counted = changed(detector, mean, sign, unit), added
-    if extend(&watch.strayed, counted, level, -sign if satisfies else sign):
-        if latest == NULL and shows(detector, tally, watch.strayed, level, unit):
-            latest = &watch.strayed
+    extend(&watch.strayed, counted, level, -sign if satisfies else sign)
+    if latest == NULL and shows(detector, tally, watch.strayed, level, unit):
+        latest = &watch.strayed
     return latest
 
 
@@ -167,14 +195,12 @@ cdef inline double changed(const Detector* detector, double mean, double sign,
     return shifted(detector.model, mean, ratio, sign * SMALLEST_SHIFT * unit)
 
 
-cdef inline bint extend(Tally* latest, Tally added, double level, double sign) noexcept nogil:
-    """Add to the latest rewards. Say whether their mean is past the level, or else empty them."""
+cdef inline void extend(Tally* latest, Tally added, double level, double sign) noexcept nogil:
+    """Add to the latest rewards, and empty them unless their mean is past the level."""
     latest.count += added.count
     latest.sum += added.sum
-    if sign * (latest.sum - level * latest.count) > 0:
-        return True
-    latest[0] = Tally(0, 0)
-    return False
+    cdef bint is_past = sign * (latest.sum - level * latest.count) > 0
+    latest[0] = Tally(latest.count * is_past, latest.sum * is_past + 0.0)
 
 
 cdef inline double mean_in_range(const Detector* detector, Tally latest) noexcept nogil:
@@ -189,14 +215,15 @@ cdef inline bint shows(const Detector* detector, Tally tally, Tally latest, doub
     cdef double excess = latest.sum - level * latest.count
     cdef double variance = variance_at(detector.model, level, unit)
     # This bounds the first evidence from above, and spares nearly every call a logarithm.
-    if likely(excess * excess < CERTAINTY * latest.count * variance) or not variance > 0:
+    if likely(excess * excess <= CERTAINTY * latest.count * variance) or not variance > 0:
         return False
-    cdef double seen = mean_in_range(detector, latest)
+    cdef double seen = mean_in_range(detector, latest), mean = tally.sum / tally.count
+    cdef double surprise = SURPRISE + log(tally.count)
     return (
         latest.count < tally.count
+        and latest.count * (seen - mean) ** 2 >= surprise * variance_at(detector.model, mean, unit)
+        and evidence(detector.model, latest.count, seen, mean, unit) >= surprise
         and evidence(detector.model, latest.count, seen, level, unit) >= CERTAINTY
-        and evidence(detector.model, latest.count, seen, tally.sum / tally.count, unit)
-        >= SURPRISE + log(tally.count)
     )
 
 

@@ -33,7 +33,7 @@ cdef class ScreeningKernel(IndexedKernel):
 
 # For a simulation that draws the leader and one rival itself.
 cdef void screen_rivals(ScreeningKernel kernel, Arm leader) noexcept nogil
-cdef void update_hazard(ScreeningKernel kernel, Arm arm) noexcept nogil
+cdef void screen_arm(ScreeningKernel kernel, Arm arm, bint is_screened) noexcept nogil
 cdef bint is_beaten(ScreeningKernel kernel, Arm rival, double value) noexcept nogil
 
 

@@ -75,9 +75,10 @@ cdef void screen_rivals(ScreeningKernel kernel, Arm leader) noexcept nogil:
     set_cutoff(kernel, low_quantile(kernel, leader, 3))
 
 
-cdef void update_hazard(ScreeningKernel kernel, Arm arm) noexcept nogil:
-    if kernel.built and not kernel.query.excluded[arm]:
-        set_hazard(kernel, arm, hazard_of(kernel, arm))
+cdef void screen_arm(ScreeningKernel kernel, Arm arm, bint is_screened) noexcept nogil:
+    """Bring an arm's hazard up to date, or else have it always drawn, which needs no update."""
+    if kernel.built:
+        set_hazard(kernel, arm, hazard_of(kernel, arm) if is_screened else INFINITY)
 
 
 cdef bint is_beaten(ScreeningKernel kernel, Arm rival, double value) noexcept nogil:

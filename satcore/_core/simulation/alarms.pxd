@@ -1,4 +1,4 @@
-from satcore._core.models.changes cimport NO_CHANGE, Detector, Memory, Watch, follow
+from satcore._core.models.changes cimport Watch
 from satcore._core.models.family cimport Tally
 from satcore._core.models.revenue cimport Amounts
 from satcore._core.selection.kernel cimport Kernel
@@ -47,27 +47,6 @@ ctypedef struct Alarm:  # the window of rewards that raises it; there is none if
     Amounts amounts
 
 
-ctypedef struct Copy:  # of the detector and one arm, so that a trial leaves no trace
-    Detector detector
-    Tally tally
-    Amounts amounts
-    Watch watch
-
-
 cdef void update_hazard(Hazard* hazard, Kernel kernel, Run run, Arm arm) noexcept nogil
 cdef Alarm due_alarm(Hazard* hazard, Kernel kernel, Run run, Arm arm) noexcept nogil
 cdef double steps_to_trial(Hazard* hazard, double fewest, double most) noexcept nogil
-
-
-cdef inline Copy copy_of(Kernel kernel, Arm arm, Watch tests) noexcept nogil:
-    """Copy what the detector knows of an arm, but with those tests under way."""
-    cdef Copy copy
-    copy.detector, copy.tally, copy.watch = kernel.detector, kernel.tallies[arm], tests
-    copy.amounts = kernel.amounts[arm] if kernel.model.has_amounts else Amounts(0, 0)
-    copy.watch.spread = kernel.watches[arm].spread
-    return copy
-
-
-cdef inline bint raises_alarm(Copy* copy, Tally added) noexcept nogil:
-    cdef Memory memory = Memory(&copy.tally, &copy.amounts, &copy.watch, 1)
-    return follow(&copy.detector, memory, 0, added, 0, 0) != NO_CHANGE

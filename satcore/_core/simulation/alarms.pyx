@@ -14,7 +14,16 @@ bound at only a few means, and it draws a long window in grains of several rewar
 from libc.math cimport INFINITY, ceil, exp, floor, log, sqrt
 from libc.stdint cimport int64_t
 
-from satcore._core.models.changes cimport count_kept, restart_tests, rewards_to_show_fall
+from satcore._core.models.changes cimport (
+    NO_CHANGE,
+    Detector,
+    Memory,
+    Watch,
+    count_kept,
+    follow,
+    restart_tests,
+    rewards_to_show_fall,
+)
 from satcore._core.rewards cimport Outcome, Sums, draw_binomial, draw_reward
 from satcore._core.stream cimport draw_uniform, random_standard_exponential
 
@@ -27,6 +36,13 @@ cdef double REACH = 8  # in windows: how long a band's watch is warmed up, and a
 cdef int64_t BETWEEN_TRIALS = 128  # the grains of ordinary rewards that a warm watch moves on by
 cdef double RARE = 0.1  # the most trials of a band in one window, if alarms are to count as rare
 cdef double FAIR_CHANCE = 1e-3  # the bound on a band's alarms while the count doubles
+
+
+ctypedef struct Copy:  # of the detector and one arm, so that a trial leaves no trace
+    Detector detector
+    Tally tally
+    Amounts amounts
+    Watch watch
 
 
 cdef void update_hazard(Hazard* hazard, Kernel kernel, Run run, Arm arm) noexcept nogil:
@@ -168,6 +184,20 @@ cdef Alarm trial(Band* band, Kernel kernel, Run run, Arm arm) noexcept nogil:
         if window.count not in (copy.watch.fallen.count, copy.watch.strayed.count):
             break
     return no_alarm()
+
+
+cdef inline Copy copy_of(Kernel kernel, Arm arm, Watch tests) noexcept nogil:
+    """Copy what the detector knows of an arm, but with those tests under way."""
+    cdef Copy copy
+    copy.detector, copy.tally, copy.watch = kernel.detector, kernel.tallies[arm], tests
+    copy.amounts = kernel.amounts[arm] if kernel.model.has_amounts else Amounts(0, 0)
+    copy.watch.spread = kernel.watches[arm].spread
+    return copy
+
+
+cdef inline bint raises_alarm(Copy* copy, Tally added) noexcept nogil:
+    cdef Memory memory = Memory(&copy.tally, &copy.amounts, &copy.watch, 1)
+    return follow(&copy.detector, memory, 0, added, 0, 0) != NO_CHANGE
 
 
 cdef inline Alarm no_alarm() noexcept nogil:

@@ -4,19 +4,22 @@ With a delay, every reward that is waiting must be of that arm and that phase. N
 those, so they are as good as new draws: a leap leaves them waiting, and records new ones at once.
 """
 
-from libc.math cimport floor, isinf
+from libc.math cimport floor, round
 
+from satcore._core.models.changes cimport Memory, add_quietly
 from satcore._core.models.family cimport Tally
 from satcore._core.models.revenue cimport Amounts
 from satcore._core.rewards cimport Outcome, Sums, draw_reward
-from satcore._core.selection.kernel cimport accumulate, any_update_index, record
-from satcore._core.simulation.alarms cimport Copy, copy_of, raises_alarm
+from satcore._core.selection.kernel cimport any_update_index, record
 from satcore._core.simulation.run cimport is_due
 from satcore._core.stream cimport draw_uniform, random_standard_exponential
 
+cdef double MOST_HAZARD = 0.4  # of the usual reward; a rarer one is faster to draw step by step
+
 
 cdef enum:
-    MOST_IN_ORDER = 1 << 16  # unusual rewards in one leap, so that Ctrl-C need not wait
+    PARTS = 64  # that are drawn at a time
+    MOST_BATCHES = 1024  # of those in one leap, so that Ctrl-C need not wait
 
 
 cdef Leap feed_one(Kernel kernel, Run run, Arm arm) noexcept nogil:
@@ -40,75 +43,77 @@ cdef Leap feed_in_order(Kernel kernel, Run run, const Profile* profile, Arm arm,
     """Record up to that many rewards as single steps would, but stop at an alarm or a sale.
 
     It goes from one unusual reward, such as a click, to the next. The usual ones in between all
-    push a detector the same way, so if their sum raises no alarm, none of them does. They go to a
-    copy of the detector, and only the last reward of all is recorded in the ordinary way.
+    push a detector the same way, so if their sum raises no alarm, none of them does. Only the last
+    reward of all is recorded in the ordinary way, with all that it may set off.
     """
-    cdef bint has_runs = not isinf(profile.hazard) and not (
+    cdef Tally before = kernel.tallies[arm]
+    cdef Tally parts[PARTS + 1]
+    cdef double reward = 0, left = steps
+    cdef int size, passed, batch
+    for batch in range(1, MOST_BATCHES + 1):
+        size = draw_parts(kernel, run, profile, &left, &parts[0])
+        passed = add_parts(kernel, arm, &parts[0], size - 1)
+        kernel.query.effort += size
+        if (
+            passed < size - 1 or left == 0 or batch == MOST_BATCHES or kernel.model.has_amounts
+            or not add_parts(kernel, arm, &parts[passed], 1)
+        ):
+            reward = parts[passed].sum if parts[passed].count == 1 else profile.usual
+            add_before_last(kernel, arm, reward, parts[passed].count)
+            break
+    steps = round(kernel.tallies[arm].count - before.count)
+    kernel.total += steps
+    if kernel.detects_changes:
+        kernel.whole[arm].count += steps
+        kernel.whole[arm].sum += kernel.tallies[arm].sum - before.sum
+    record(kernel, arm, reward, update_index)
+    return Leap(arm, <int64_t>steps + 1)
+
+
+cdef inline int draw_parts(Kernel kernel, Run run, const Profile* profile, double* left,
+                           Tally* parts) noexcept nogil:
+    """Draw some of the rewards that are left, each part one reward or a row of usual ones."""
+    cdef bint has_rows = profile.hazard < MOST_HAZARD and not (
         kernel.model.is_normal or (kernel.model.has_amounts and profile.usual != 0)
     )
-    cdef Tally before = kernel.tallies[arm]
-    cdef double reward = 0, usual = 0, quiet, left = steps - 1
-    cdef Copy copy
+    cdef int size = 0, most = 1 if kernel.model.has_amounts else PARTS
+    cdef double usual = 0, steps = left[0]
+    while steps > 0 and size < most:
+        if has_rows:
+            usual = min(floor(random_standard_exponential(run.rng) / profile.hazard), steps)
+            parts[size] = Tally(usual, usual * profile.usual)
+            size, steps = size + (usual > 0), steps - usual
+        if steps > 0:
+            parts[size] = Tally(1, (
+                draw_unusual(run, profile) if has_rows
+                else draw_reward(run.rewards, profile.row, run.rng)
+            ))
+            size, steps = size + 1, steps - 1
+    left[0] = steps
+    return size
+
+
+cdef inline void add_before_last(Kernel kernel, Arm arm, double reward,
+                                 double count) noexcept nogil:
+    """Add all but the last of that many equal rewards, or else those before the first alarm."""
+    cdef double size = count - 1
+    cdef Tally part
+    while size >= 1:
+        part = Tally(size, size * reward)
+        count = count - size if add_parts(kernel, arm, &part, 1) else size
+        size = floor(count / 2)
+
+
+cdef inline int add_parts(Kernel kernel, Arm arm, const Tally* parts, int size) noexcept nogil:
+    """Add parts to an arm's tally, and count those before any that a detector must see in full."""
+    cdef Memory memory = Memory(kernel.tallies, kernel.amounts, kernel.watches, kernel.size)
     cdef int i
-    if kernel.detects_changes:
-        copy = copy_of(kernel, arm, kernel.watches[arm])
-    copy.tally = before
-    for i in range(MOST_IN_ORDER + 1):
-        if has_runs:
-            usual = floor(random_standard_exponential(run.rng) / profile.hazard)
-            quiet = pass_usual(kernel, &copy, profile.usual, min(usual, left))
-            usual, left = usual - quiet, left - quiet
-        if usual > 0:
-            reward = profile.usual
-            break
-        reward = (
-            draw_unusual(run, profile) if has_runs
-            else draw_reward(run.rewards, profile.row, run.rng)
-        )
-        if (
-            left == 0 or i == MOST_IN_ORDER or kernel.model.has_amounts
-            or not passes(kernel, &copy, Tally(1, reward))
-        ):
-            break
-        left -= 1
-    kernel.query.effort += i
-
-    cdef Tally added = Tally(steps - 1 - left, copy.tally.sum - before.sum)
-    accumulate(kernel, arm, added.count, added.sum, keep_index)
-    if kernel.detects_changes:
-        kernel.watches[arm] = copy.watch
-        kernel.whole[arm].count += added.count
-        kernel.whole[arm].sum += added.sum
-    record(kernel, arm, reward, update_index)
-    return Leap(arm, <int64_t>(steps - left))
-
-
-cdef inline double pass_usual(Kernel kernel, Copy* copy, double reward,
-                              double count) noexcept nogil:
-    """Add up to that many equal rewards to the copy, and count those before any alarm."""
-    cdef double passed = 0, size = count, level = kernel.detector.threshold, excess
-    while passed < count and size >= 1:
-        size = min(size, count - passed)
-        excess = copy.tally.sum - level * copy.tally.count
-        # The detector's tests turn round at the very step where the mean crosses the threshold.
-        if size > 1 and kernel.detects_changes and excess * (excess + size * (reward - level)) <= 0:
-            size = floor(size / 2)
-        elif passes(kernel, copy, Tally(size, size * reward)):
-            passed += size
-            size *= 2
-        else:
-            size = floor(size / 2)
-    return passed
-
-
-cdef inline bint passes(Kernel kernel, Copy* copy, Tally added) noexcept nogil:
-    """Add rewards to the copy, unless they raise an alarm."""
-    cdef Copy before = copy[0]
-    copy.tally = Tally(copy.tally.count + added.count, copy.tally.sum + added.sum)
-    if kernel.detects_changes and raises_alarm(copy, added):
-        copy[0] = before
-        return False
-    return True
+    if kernel.detects_changes and size:
+        return add_quietly(&kernel.detector, memory, arm, parts, size)
+    for i in range(size):
+        kernel.tallies[arm].count += parts[i].count
+        kernel.tallies[arm].sum += parts[i].sum
+    return size
 
 
 cdef inline double draw_unusual(Run run, const Profile* profile) noexcept nogil:

@@ -18,9 +18,8 @@ from satcore._core.models.duel cimport bound_duel, draw_winner, lifted, outline_
 from satcore._core.models.family cimport Belief, Tally
 from satcore._core.models.reward_model cimport belief
 from satcore._core.rewards cimport draw_reward
-from satcore._core.rules.screening cimport is_beaten, screen_rivals, set_in_heap, update_hazard
+from satcore._core.rules.screening cimport is_beaten, screen_arm, screen_rivals, set_in_heap
 from satcore._core.selection.kernel cimport (
-    UpdateIndex,
     accumulate,
     belief_of,
     mean_of,
@@ -39,7 +38,8 @@ from satcore._core.simulation.run cimport is_due, waits_only_for
 from satcore._core.stream cimport draw_uniform, random_standard_exponential
 from satcore._core.structures cimport NO_ARM, likely
 
-cdef double MOST_DUELS = 0.45  # in a step; with more, ordinary steps are faster
+cdef double MOST_DUELS = 0.65  # in a step; with more, ordinary steps are faster
+cdef double CLOSE_RIVAL = 0.3  # its least share of the duels
 cdef double FEWEST_PULLS = 128  # of the leader for each arm, so that new duels are not made often
 cdef double GROWTH = 1.03  # of a count or a shape, after which a duel is made anew
 cdef double RIVAL_WIDTH = 0.03  # the standard deviations by which a rival's centre may move
@@ -145,11 +145,19 @@ cdef inline Leap step_on(Thinning self, Run run, Arm arm) noexcept nogil:
     cdef double reward = draw_reward(run.rewards, run.first_row + arm, run.rng)
     cdef Arm due = arm
     if is_due(run, &due, &reward):
-        record(self.kernel, due, reward, <UpdateIndex>update_hazard)
-        if due != self.leader and not rival_holds(self, due):
-            set_in_heap(self.chances, <size_t>self.kernel.capacity + due, bound_rival(self, due))
-            self.gap = -1
+        record(self.kernel, due, reward, keep_index)
+        if due != self.leader:
+            update_rival(self, due)
     return Leap(arm, 1)
+
+
+cdef inline void update_rival(Thinning self, Arm arm) noexcept nogil:
+    """Follow a rival's new reward. One that holds many of the duels is not worth screening."""
+    cdef size_t node = <size_t>self.kernel.capacity + arm
+    screen_arm(self.kernel, arm, self.chances[node] < CLOSE_RIVAL * self.chances[1])
+    if not rival_holds(self, arm):
+        set_in_heap(self.chances, node, bound_rival(self, arm))
+        self.gap = -1
 
 
 cdef inline bint rival_holds(Thinning self, Arm arm) noexcept nogil:
