@@ -11,7 +11,6 @@ from time import process_time
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import LowLevelCallable
 
 import satcore as sc
 from bench.common import (
@@ -154,7 +153,7 @@ def show_own_index(folder: str) -> None:
         arguments = index.ctypes, ctypes.c_void_p(means.ctypes.data), INDEX_ARMS, INDEX_STEPS, seed
         return timed(partial(loop, *arguments)) / INDEX_STEPS
 
-    compiled = sc.IndexPolicy(INDEX_ARMS, LowLevelCallable(index.ctypes))
+    compiled = sc.IndexPolicy(INDEX_ARMS, index)
     python = sc.IndexPolicy(INDEX_ARMS, ucb1_index)
     times = medians(
         {

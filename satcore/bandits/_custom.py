@@ -1,12 +1,12 @@
 """The policy whose index is the user's own."""
 
 from collections.abc import Callable
-from reprlib import repr as brief
 from typing import TYPE_CHECKING, SupportsFloat
 
-from satcore._core.rules.custom import CompiledIndex, CustomIndexKernel
+from satcore._core.rules.custom import CustomIndexKernel
 from satcore._resumable import register
 from satcore._seeding import Seed
+from satcore.bandits._compiled import checked_index
 from satcore.bandits._policy import Arms, ArmT, Policy
 
 if TYPE_CHECKING:
@@ -21,9 +21,10 @@ class IndexPolicy(Policy[ArmT]):
 
     Args:
         index: A function of an arm's count, its mean and t, which is 1 more than all the counts.
-            It must depend on nothing else, and may be infinite but not NaN. A
-            `scipy.LowLevelCallable` with the signature `double (double, double, double)` runs in
-            compiled code, and in an `Evaluator` without the GIL. It must not call the policy.
+            It must depend on nothing else, and may be infinite but not NaN. One from
+            `numba.njit` runs in compiled code, and in an `Evaluator` without the GIL. So does a
+            `numba.cfunc`, a ctypes function or a `scipy.LowLevelCallable` with the signature
+            `double (double, double, double)`. These must not call the policy.
 
     >>> from math import log, sqrt
     >>> policy = IndexPolicy(["a", "b"], lambda n, mean, t: mean + sqrt(2 * log(t) / n))
@@ -42,17 +43,4 @@ class IndexPolicy(Policy[ArmT]):
         *,
         seed: Seed = None,
     ) -> None:
-        self._set_up(CustomIndexKernel, arms, seed, index=_checked_index(index))
-
-
-def _checked_index(index: object) -> object:
-    if callable(index):
-        return index
-    from scipy import LowLevelCallable
-
-    if not isinstance(index, LowLevelCallable):
-        raise TypeError(
-            "index must be a function of count, mean and t, or a scipy.LowLevelCallable, "
-            f"not {brief(index)}"
-        )
-    return CompiledIndex(index)
+        self._set_up(CustomIndexKernel, arms, seed, index=checked_index(index))

@@ -7,7 +7,7 @@ update. prepare() does that, since a Python function may fail, or call the polic
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport int64_t
 
 from satcore._core.selection.choice cimport list_eligible, pick_largest_score, pick_member
@@ -27,14 +27,21 @@ cdef int MOST_PASSES = 1000
 
 @cython.final
 cdef class CompiledIndex:
-    """The function of a scipy.LowLevelCallable, which is a tuple that starts with its capsule."""
+    """The function of a scipy.LowLevelCallable, which is a tuple that starts with its capsule.
 
-    cdef object source  # keeps the function alive
+    Compiled code cannot raise. If it gives `failure` in place of an error, then `original` is the
+    same index for calls from Python, which does raise. `recipe` is the answer of `__reduce__`.
+    """
+
+    cdef object source, owner  # They keep the function alive.
+    cdef object original, recipe
+    cdef double failure
     cdef Plain plain    # one of the two is NULL
     cdef WithData with_data
     cdef void* data
 
-    def __cinit__(self, source):
+    def __cinit__(self, source, owner=None, original=None, double failure=NAN, recipe=None):
+        self.owner, self.original, self.failure, self.recipe = owner, original, failure, recipe
         capsule = tuple.__getitem__(source, 0)
         cdef const char* name = PyCapsule_GetName(capsule)
         signature = b"" if name == NULL else <bytes>name
@@ -58,15 +65,17 @@ cdef class CompiledIndex:
         return self.at(count, mean, t)
 
     def __repr__(self):
-        return repr(self.source)
+        return repr(self.source if self.original is None else self.original)
 
     def __deepcopy__(self, memo):
         return self
 
     def __reduce__(self):
+        if self.recipe is not None:
+            return self.recipe
         raise TypeError(
             "a compiled index cannot be pickled: for other processes, give the Evaluator a "
-            "function that makes the policy there"
+            "function that makes the policy there, or compile the index with numba.njit"
         )
 
 
@@ -78,6 +87,8 @@ cdef class CustomIndexKernel(IndexedKernel):
     cdef double* indices
     cdef Arm leader  # the only arm with the largest index, or NO_ARM if that is not known
     cdef int64_t updates, rebuilds
+    cdef Arm doubted  # one whose compiled index may stand for an error, or NO_ARM
+    cdef int64_t doubts  # how often there was one
 
     def __cinit__(self):
         self.follows_rewards = True
@@ -105,16 +116,24 @@ cdef class CustomIndexKernel(IndexedKernel):
         if self.compiled is None:
             with gil:
                 return self.take_python_indices()
-        if unlikely(self.needs_rebuild):
-            IndexedKernel.prepare(self)
-        self.needs_prepare = True
         self.take_compiled_indices()
+        if unlikely(self.doubted != NO_ARM):
+            # The number may also be a true index, so Python is asked only at each power of two.
+            if not self.doubts & (self.doubts - 1):
+                with gil:
+                    self.raise_any_error(self.doubted)
+                self.take_compiled_indices()  # Python may have let any part of self change.
+            self.doubts += 1
         self.needs_prepare = False
         return 0
 
     cdef int take_compiled_indices(self) except -1 nogil:
+        if unlikely(self.needs_rebuild):
+            IndexedKernel.prepare(self)
+        self.needs_prepare = True
         cdef double index, largest = -INFINITY, t = 1 + self.total
-        cdef Arm arm, leader = NO_ARM, ties = 0
+        cdef double failure = self.compiled.failure
+        cdef Arm arm, leader = NO_ARM, ties = 0, doubted = NO_ARM
         cdef const Tally* tallies = self.tallies  # locals, which no call makes the loop reload
         cdef const double* means = self.means
         cdef double* indices = self.indices
@@ -123,14 +142,24 @@ cdef class CustomIndexKernel(IndexedKernel):
                 indices[arm] = self.compiled.at(tallies[arm].count, means[arm], t)
         for arm in range(self.size):
             index = indices[arm]
+            if unlikely(index == failure) and tallies[arm].count >= 1:
+                doubted = arm
             if index < largest or tallies[arm].count < 1:
                 continue
             if unlikely(isnan(index)):
                 with gil:
-                    raise ValueError(f"the index is NaN {self.place_of(arm)}")
+                    where = self.place_of(arm)
+                    self.raise_any_error(arm)
+                    raise ValueError(f"the index is NaN {where}")
             ties, leader, largest = 1 if index > largest else ties + 1, arm, index
-        self.leader = leader if ties == 1 else NO_ARM
+        self.leader, self.doubted = leader if ties == 1 else NO_ARM, doubted
         self.query.effort += self.size
+        return 0
+
+    cdef int raise_any_error(self, Arm arm) except -1:
+        """Take an arm's index in Python, to raise the error that compiled code could not."""
+        if self.compiled.original is not None:
+            self.python_index(self.compiled.original, arm)
         return 0
 
     cdef int take_python_indices(self) except -1:
@@ -147,7 +176,7 @@ cdef class CustomIndexKernel(IndexedKernel):
             self.query.effort += 16 * <int64_t>self.size
             while arm < self.size and not self.needs_rebuild and rebuilds == self.rebuilds:
                 if self.tallies[arm].count >= 1:
-                    index = self.python_index(arm)
+                    index = self.python_index(self.index, arm)
                     if not self.needs_rebuild and rebuilds == self.rebuilds:
                         self.indices[arm] = index
                 arm += 1
@@ -157,11 +186,11 @@ cdef class CustomIndexKernel(IndexedKernel):
             PyErr_CheckSignals()
         raise ValueError("the index keeps changing the policy that calls it")
 
-    cdef double python_index(self, Arm arm) except? -1:
+    cdef double python_index(self, function, Arm arm) except? -1:
         cdef double index, count = self.tallies[arm].count, mean = self.means[arm]
         cdef double t = 1 + self.total
         try:
-            index = read_number(self.index(count, mean, t), "value of the index")
+            index = read_number(function(count, mean, t), "value of the index")
         except Exception as error:
             error.add_note(f"in the index {place(count, mean, t)}")
             raise
