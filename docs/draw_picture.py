@@ -9,7 +9,9 @@ import satcore as sc
 
 RATES, THRESHOLD = np.linspace(0.005, 0.04, 50), 0.033
 
-evaluator = sc.Evaluator(sc.BernoulliBandit(RATES), 200_000, 100, THRESHOLD, seed=0)
+evaluator = sc.Evaluator(
+    sc.BernoulliBandit(RATES), 200_000, 100, THRESHOLD, seed=0, checkpoints=200
+)
 results = evaluator.run(
     {"SatGittins": sc.SatGittins(50, THRESHOLD), "Thompson sampling": sc.Thompson(50)}
 )

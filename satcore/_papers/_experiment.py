@@ -13,6 +13,8 @@ from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Recorded
 from satcore.mdp import Learner, TabularMDP
 
+_CHECKPOINTS = 200  # evenly spaced, as the papers' axes are
+
 
 @dataclass(frozen=True)
 class Race:
@@ -25,7 +27,15 @@ class Race:
 
     def run(self, horizon: int, runs: int, seed: int, progress: Progress) -> Results[Recorded]:
         kind: Callable[..., Any] = Evaluator if isinstance(self.env, Bandit) else MDPEvaluator
-        evaluator = kind(self.env, horizon, runs, self.threshold, seed=seed, progress=progress)
+        evaluator = kind(
+            self.env,
+            horizon,
+            runs,
+            self.threshold,
+            seed=seed,
+            checkpoints=_CHECKPOINTS,
+            progress=progress,
+        )
         return cast("Results[Recorded]", evaluator.run(self.policies))
 
 

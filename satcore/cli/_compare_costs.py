@@ -27,7 +27,9 @@ def compare_costs(
     as_json: bool,
 ) -> None:
     """Race the policies, and print the results. `settings` are keywords of an Evaluator."""
-    evaluator = Evaluator(priced.env, **settings, progress=_output.shows_progress())
+    evaluator = Evaluator(
+        priced.env, **settings, checkpoints=200, progress=_output.shows_progress()
+    )
     results, level = evaluator.run(entrants), Levels(threshold).under(priced.means[None])[0]
     if as_json:
         policies = {name: final_figures(result, level) for name, result in results.items()}

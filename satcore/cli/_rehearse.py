@@ -96,6 +96,7 @@ def rehearse(
         horizon,
         check.whole("--runs", runs, 2),
         seed=seed,
+        checkpoints=200,  # evenly spaced, since a change may come at any time
         workers=1,  # a sync is Python code, which threads would only slow down
         progress=_output.shows_progress(),
         traffic=traffic,

@@ -65,13 +65,22 @@ def _curves(ax: Axes, steps: NDArray[np.int64], panel: Subplot) -> list[Line2D]:
         )
         lines.append(line)
     ax.set(xlabel="Step", ylabel=panel.label)
-    ax.set_xlim(left=0)
+    if _has_early_steps(steps):
+        ax.set(xscale="log", xlabel="Step (logarithmic)")
+        ax.set_xlim(left=steps[0])
+    else:
+        ax.set_xlim(left=0)
+        ax.locator_params(axis="x", nbins=5, integer=True)
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     if panel.starts_at_zero and all(curve.mean.min() >= 0 for curve in panel.curves.values()):
         ax.set_ylim(bottom=0)
-    ax.locator_params(axis="x", nbins=5, integer=True)
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.grid(alpha=0.3)
     return lines
+
+
+def _has_early_steps(steps: NDArray[np.int64]) -> bool:
+    """Tell whether a linear axis would hide many of the steps in its first hundredth."""
+    return bool(np.count_nonzero(steps <= steps[-1] / 100) >= max(len(steps) / 10, 3))
 
 
 def _bounds(
@@ -81,7 +90,7 @@ def _bounds(
     for bound, style in zip(panel.bounds, styles, strict=False):
         subject = f"for {bound.policy}" if bound.policy else "on a hard instance"
         label = f"{bound.kind.capitalize()} bound {subject}\n({bound.source})"
-        span = 0, min(bound.horizon or steps[-1], steps[-1])
+        span = ax.get_xlim()[0], min(bound.horizon or steps[-1], steps[-1])
         lines += ax.plot(span, [bound.value] * 2, "k", linestyle=style, lw=1, label=label)
     top = ax.get_ylim()[1]
     highest = max((bound.value for bound in panel.bounds), default=0)

@@ -134,6 +134,21 @@ def test_checkpoints():
     assert np.array_equal(some.regret, every.regret[:, [4, 76]])
 
 
+@pytest.mark.parametrize("horizon", [1, 7, 200, 201, 350, 1000, 12_345, 10**9, 10**15])
+def test_the_default_checkpoints_have_the_early_steps_and_the_whole_horizon(horizon):
+    steps = sc.Evaluator(ENV, horizon)._plan.steps
+    assert (len(steps), steps[0], steps[-1]) == (min(horizon, 200), 1, horizon)
+    assert {horizon * i // 100 or 1 for i in range(1, 101)} <= set(steps.tolist())
+    assert (np.diff(steps) <= np.maximum(0.5 * steps[:-1], 1)).all()
+
+
+def test_the_default_curve_shows_a_policy_settle_in_a_billion_steps():
+    policy = sc.SatThompson(5, 0.8, detect_changes=False)
+    curve = race(policy, horizon=10**9, threshold=0.8).satisficing_regret.mean(axis=0)
+    assert np.count_nonzero(curve < 0.9 * curve[-1]) >= 5
+    assert curve[100] == curve[-1]
+
+
 def test_a_run_longer_than_one_slice_of_work():
     result = race(sc.UCB1(5), horizon=400_000, runs=1, checkpoints=1)
     assert result.pulls.sum() == 400_000

@@ -92,6 +92,21 @@ def test_bounds_lie_on_the_panels_of_their_measures():
         results(["a"]).plot("regret", bounds=close)
 
 
+@pytest.mark.parametrize(
+    ("horizon", "checkpoints", "scale"),
+    [(10**6, None, "log"), (10**6, 200, "linear"), (10**6, 5000, "linear"), (300, None, "linear")],
+)
+def test_an_axis_shows_the_early_steps_if_there_are_any(horizon, checkpoints, scale):
+    evaluator = sc.Evaluator(sc.BernoulliBandit([0, 1]), horizon, 2, 0.5, checkpoints=checkpoints)
+    bound = bounds.michel_theorem_1([0, 1], 0.5)
+    figure = evaluator.run({"a": sc.SimpleSat(2, 0.5)}).plot("satisficing_regret", bounds=bound)
+    figure.savefig(io.BytesIO())
+    (ax,), first = figure.axes, int(scale == "log")
+    assert (ax.get_xscale(), ax.get_xlim()[0]) == (scale, first)
+    assert ax.get_xlim()[1] >= horizon
+    assert ax.lines[1].get_xdata().tolist() == [first, horizon]
+
+
 def test_a_plot_on_given_axes():
     figure, ax = pyplot.subplots()
     assert results(["a"]).plot("satisficing_regret", ax=ax) is figure
