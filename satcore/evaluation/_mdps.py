@@ -22,7 +22,7 @@ from satcore._state import Body
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._players import FromFunction
 from satcore.evaluation._progress import Progress
-from satcore.evaluation._results import Results, check_names
+from satcore.evaluation._results import NameT, Results, check_names
 from satcore.evaluation._schedule import Column, Job, play_all
 from satcore.mdp import Learner, SatCycle, TabularMDP
 from satcore.mdp._learner import start_kernel
@@ -119,8 +119,8 @@ class MDPEvaluator:
         )
 
     def run(
-        self, learners: Mapping[str, Learner | Callable[[Generator], OwnLearner]]
-    ) -> Results[MDPResult]:
+        self, learners: Mapping[NameT, Learner | Callable[[Generator], OwnLearner]]
+    ) -> Results[MDPResult, NameT]:
         """Race the learners, given by name.
 
         A learner is a template, and is never changed: each run starts from what it has learned,
@@ -138,7 +138,7 @@ class MDPEvaluator:
             {name: result(steps.copy(), *arrays) for name, arrays in outcomes.items()}, _MEASURES
         )
 
-    def _job(self, name: str, learner: Learner | Callable[[Generator], OwnLearner]) -> Job:
+    def _job(self, name: object, learner: Learner | Callable[[Generator], OwnLearner]) -> Job:
         model, entropy = self._model, self._plan.entropy
         if not isinstance(learner, Learner):
             if not callable(learner) or learner in own_rules(Learner).values():

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,20 @@ from satcore import _notebook, _text
 from satcore._memory import read_list
 from satcore._state import FilePath
 from satcore.bounds import Bound
+from satcore.evaluation._names import labels, name_columns, spreadsheet_cell
 from satcore.evaluation._summary import Curve, summarise, title, with_error
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
+    from typing_extensions import TypeVar
+
+    NameT = TypeVar("NameT", default=str)
+else:
+    from typing import TypeVar  # It takes a default only from Python 3.13.
+
+    NameT = TypeVar("NameT")
 
 
 class Recorded(Protocol):
@@ -34,25 +42,26 @@ def check_names(policies: object) -> None:
         raise TypeError(f"give the policies by name, as in {{'a name': policy}}, not {policies!r}")
     if not policies:
         raise ValueError("there is no policy to run")
-    for name in policies:
-        if not isinstance(name, str):
-            raise TypeError(f"a policy's name must be a str, not {name!r}")
 
 
-class Results(Mapping[str, ResultT_co]):
-    """Each policy's result, by name. Printing it gives a table. An evaluator's `run` makes it."""
+class Results(Mapping[NameT, ResultT_co], Generic[ResultT_co, NameT]):
+    """Each policy's result, by name. Printing it gives a table. An evaluator's `run` makes it.
 
-    def __init__(self, results: Mapping[str, ResultT_co], measures: Sequence[str]) -> None:
+    A name is any hashable object. `Results[Result]` is the type for names that are strings, and
+    `Results[Result, tuple[str, float]]` is one for others.
+    """
+
+    def __init__(self, results: Mapping[NameT, ResultT_co], measures: Sequence[str]) -> None:
         self._results = dict(results)
         self._measures = tuple(measures)
         first = next(iter(results.values()))
         self._steps = first.steps
         self._runs = len(getattr(first, measures[0]))
 
-    def __getitem__(self, name: str) -> ResultT_co:
+    def __getitem__(self, name: NameT) -> ResultT_co:
         return self._results[name]
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[NameT]:
         return iter(self._results)
 
     def __len__(self) -> int:
@@ -67,14 +76,17 @@ class Results(Mapping[str, ResultT_co]):
 
     def _table(self) -> tuple[str, list[tuple[str, ...]]]:
         columns = [[self._title(measure), *self._cells(measure)] for measure in self._measures]
-        rows = list(zip(["Policy", *self], *columns, strict=True))
+        rows = list(zip(["Policy", *labels(list(self))], *columns, strict=True))
         over = f"mean ± standard error of {self._runs:,} runs" if self._runs > 1 else "one run"
         return f"After {self._steps[-1]:,} steps, {over}", rows
 
     def _title(self, measure: str) -> str:
         """Name a measure, with its unit unless that is the reward itself. A cost has its own."""
-        unit = getattr(next(iter(self.values())), "unit", "reward")
+        unit = self._unit()
         return title(measure) + ("" if unit == "reward" or measure == "cost" else f" ({unit})")
+
+    def _unit(self) -> str:
+        return getattr(next(iter(self.values())), "unit", "reward")
 
     def _cells(self, measure: str) -> list[str]:
         """The last checkpoint of each policy, with the signs ± below each other."""
@@ -86,7 +98,8 @@ class Results(Mapping[str, ResultT_co]):
         return [mean + sign + error.ljust(width) for mean, sign, error in cells]
 
     def _curves(self, measure: str) -> dict[str, Curve]:
-        return {name: summarise(getattr(result, measure)) for name, result in self.items()}
+        results = zip(labels(list(self)), self.values(), strict=True)
+        return {label: summarise(getattr(result, measure)) for label, result in results}
 
     def plot(
         self,
@@ -129,33 +142,45 @@ class Results(Mapping[str, ResultT_co]):
     def to_csv(self, path: FilePath, *, per_run: bool = False) -> None:
         """Write a row for each policy and checkpoint, with each measure's mean and standard error.
 
-        With `per_run`, write each run's own values instead. A name that a spreadsheet would take
+        With `per_run`, write each run's own values instead. The parts of names that are tuples get
+        columns too, and so does a `unit` other than the reward. Text that a spreadsheet would take
         for a formula gets a leading apostrophe.
         """
+        names = self._name_columns()
         with Path(path).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             writer = csv.writer(file)
-            for place, name in enumerate(self):
-                columns = self._columns(name, per_run)
+            for place, result in enumerate(self.values()):
+                columns = self._columns(result, per_run)
                 if place == 0:
-                    writer.writerow(["policy", *columns])
-                label = _text.spreadsheet_text(name)
+                    writer.writerow(map(spreadsheet_cell, [*names, *columns]))
+                name = [spreadsheet_cell(cells[place]) for cells in names.values()]
                 for row in zip(*(column.flat for column in columns.values()), strict=True):
-                    writer.writerow([label, *("" if x != x else x.item() for x in row)])
+                    writer.writerow([*name, *("" if x != x else x.item() for x in row)])
 
     def to_frame(self, *, per_run: bool = False) -> "DataFrame":
         """Give the rows and columns of `to_csv` as a pandas frame. Needs pandas."""
-        parts = [self._columns(name, per_run) for name in self]
+        parts = [self._columns(result, per_run) for result in self.values()]
         columns = {key: np.concatenate([part[key].ravel() for part in parts]) for key in parts[0]}
-        names = np.array(list(self), object).repeat(parts[0]["step"].size)
-        return _notebook.frame({"policy": names, **columns})
+        names = {
+            heading: np.fromiter(cells, object).repeat(parts[0]["step"].size)
+            for heading, cells in self._name_columns().items()
+        }
+        return _notebook.frame({**names, **columns}).infer_objects()
 
-    def _columns(self, name: str, per_run: bool) -> dict[str, NDArray[np.number]]:
+    def _name_columns(self) -> dict[str, list[object]]:
+        errors = [f"{measure}_se" for measure in self._measures]
+        return name_columns(list(self), {"run", "step", "unit", *self._measures, *errors})
+
+    def _columns(self, result: Recorded, per_run: bool) -> dict[str, NDArray[Any]]:
         """Give one policy's columns. With `per_run`, each has a row for each run."""
-        arrays = {measure: getattr(self[name], measure) for measure in self._measures}
+        arrays = {measure: getattr(result, measure) for measure in self._measures}
+        columns: dict[str, NDArray[Any]] = {"step": self._steps}
         if per_run:
             runs, steps = np.broadcast_arrays(np.arange(self._runs)[:, None], self._steps)
-            return {"run": runs, "step": steps, **arrays}
-        columns: dict[str, NDArray[np.number]] = {"step": self._steps}
-        for measure, array in arrays.items():
-            columns[measure], columns[f"{measure}_se"] = summarise(array)
+            columns = {"run": runs, "step": steps, **arrays}
+        else:
+            for measure, array in arrays.items():
+                columns[measure], columns[f"{measure}_se"] = summarise(array)
+        if (unit := self._unit()) != "reward":
+            columns["unit"] = np.broadcast_to(unit, columns["step"].shape)
         return columns
