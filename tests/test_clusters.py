@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict
@@ -112,6 +114,50 @@ def test_dask_is_sent_the_model_once(client):
     evaluator = sc.Evaluator(env, 10, 64, executor=client.get_executor())
     assert evaluator.run({"it": sc.UCB1(2)})["it"].pulls.sum() == 640
     assert 1 <= len(pickled) < 8
+
+
+WITHOUT_SATCORE = """
+import asyncio, sys
+sys.modules["satcore"] = None
+from distributed import Scheduler, Worker
+
+async def main():
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    async with Scheduler(port=0, dashboard=False, **options) as scheduler:
+        async with Worker(scheduler.address, name="bare", nthreads=8, dashboard=False, **options):
+            print(scheduler.address, flush=True)
+            await asyncio.to_thread(sys.stdin.read)
+
+asyncio.run(main())
+"""
+WITH_SATCORE = """
+import asyncio, sys
+from distributed import Worker
+
+async def main():
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    async with Worker(sys.argv[1], name="full", nthreads=1, resources={"sat": 1}, **options):
+        await asyncio.to_thread(sys.stdin.read)
+
+asyncio.run(main())
+"""
+
+
+def test_only_the_executors_own_workers_need_satcore():
+    def start(*code):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return subprocess.Popen([sys.executable, "-c", *code], text=True, **pipes)
+
+    with start(WITHOUT_SATCORE) as scheduler:
+        address = scheduler.stdout.readline().strip()
+        with start(WITH_SATCORE, address), Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            for options in ({"workers": ["full"]}, {"resources": {"sat": 1}}):
+                executor = client.get_executor(**options)
+                np.testing.assert_equal(run("bandits", executor=executor), run("bandits"))
+            evaluator = sc.Evaluator(sc.BernoulliBandit([0.5]), 5, 1, executor=executor)
+            with pytest.raises(ValueError, match="the policy has 3 arms"):
+                evaluator.run({("wrong", 3): lambda rng: sc.UCB1(3)})
 
 
 def test_a_nightly_job_over_partitions(client):

@@ -4,19 +4,23 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Protocol, TypeAlias, cast
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore._core.workspace import cancellation
+from satcore.evaluation._dask import is_dask, send_once
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._progress import reporting
 
 Arrays: TypeAlias = tuple[NDArray[np.generic], ...]
 Column: TypeAlias = tuple[int, type[np.generic]]  # the length and type of one array of a run
+
+KeyT = TypeVar("KeyT")
 
 _POLL_SECONDS = 0.1
 _BATCHES_PER_WORKER = 8
@@ -37,7 +41,6 @@ Job: TypeAlias = Callable[[int], Runnable]  # starts the run of that number
 class _Batch:
     """Shared with a thread; another process gets a copy, and so can only report at its end."""
 
-    name: str
     runs: range
     horizon: int
     steps_done: int = 0
@@ -64,18 +67,16 @@ def _play_runs(job: Job, batch: _Batch) -> Arrays:
     return tuple(np.stack(rows) for rows in zip(*outcomes, strict=True))
 
 
-def _sent_once(job: Job, executor: Executor) -> Job:
-    """Give what stands for a job in each of its tasks: on Dask, the future of a task that has it.
-
-    Each task would otherwise carry the whole environment. Scattered data would die with its worker.
-    """
-    is_dask = type(executor).__module__.startswith("distributed.")
-    client = getattr(executor, "_client", None) if is_dask else None
-    return job if client is None else cast("Job", client.submit(_itself, job, pure=False))
+def _play_apart(job: Job, horizon: int, runs: range) -> Arrays:
+    return _play(job, _Batch(runs, horizon))
 
 
-def _itself(job: Job) -> Job:
-    return job
+def _submitter(job: Job, executor: Executor, horizon: int) -> Callable[[_Batch], Future[Arrays]]:
+    """Give what submits one of a job's batches."""
+    if not is_dask(executor):
+        return lambda batch: executor.submit(_play, job, batch)
+    submit = send_once(partial(_play_apart, job, horizon), executor)
+    return lambda batch: submit(batch.runs)
 
 
 def row_bytes(columns: Sequence[Column]) -> int:
@@ -84,8 +85,8 @@ def row_bytes(columns: Sequence[Column]) -> int:
 
 
 def play_all(
-    jobs: Mapping[str, Job], plan: Plan, columns: Sequence[Column], bytes_per_worker: int = 0
-) -> dict[str, Arrays]:
+    jobs: Mapping[KeyT, Job], plan: Plan, columns: Sequence[Column], bytes_per_worker: int = 0
+) -> dict[KeyT, Arrays]:
     """Play every run, and give each job an array for each column, with a row for each run."""
     check.fits_in_memory(
         f"the results of {plan.runs:,} runs of each policy",
@@ -100,30 +101,30 @@ def play_all(
         parts = max(parts, _BATCHES_FOR_AN_EXECUTOR)
     parts = min(parts, plan.runs)
     batches = [
-        _Batch(name, range(start, stop), plan.horizon)
+        (name, _Batch(range(start, stop), plan.horizon))
         for name in jobs
         for start, stop in pairwise(plan.runs * part // parts for part in range(parts + 1))
     ]
 
     executor = plan.executor or ThreadPoolExecutor(plan.workers, thread_name_prefix="satcore")
-    pending: dict[Future[Arrays], _Batch] = {}
+    pending: dict[Future[Arrays], tuple[KeyT, _Batch]] = {}
     try:
         with reporting(plan.progress) as report:
-            sent = {name: _sent_once(job, executor) for name, job in jobs.items()}
-            for batch in batches:
-                pending[executor.submit(_play, sent[batch.name], batch)] = batch
+            submit = {name: _submitter(job, executor, plan.horizon) for name, job in jobs.items()}
+            for name, batch in batches:
+                pending[submit[name](batch)] = name, batch
             while pending:
                 for future in wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done:
-                    batch = pending.pop(future)
+                    name, batch = pending.pop(future)
                     if future.exception() and executor is plan.executor and batch.retries:
                         batch.retries -= 1
-                        pending[executor.submit(_play, sent[batch.name], batch)] = batch
+                        pending[submit[name](batch)] = name, batch
                     else:
-                        _gather(future, batch, gathered)
-                done = sum(batch.steps_done for batch in batches)
+                        _gather(future, name, batch, gathered[name])
+                done = sum(batch.steps_done for _, batch in batches)
                 report(done, len(jobs) * plan.runs * plan.horizon)
     finally:
-        for batch in batches:
+        for _, batch in batches:
             batch.cancelled = True
         for future in pending:
             future.cancel()
@@ -132,12 +133,12 @@ def play_all(
     return gathered
 
 
-def _gather(future: Future[Arrays], batch: _Batch, gathered: Mapping[str, Arrays]) -> None:
+def _gather(future: Future[Arrays], name: object, batch: _Batch, gathered: Arrays) -> None:
     try:
         outcome = future.result()
     except Exception as error:
-        error.add_note(f"while running the policy {batch.name!r}")
+        error.add_note(f"while running the policy {name!r}")
         raise
-    for array, rows in zip(gathered[batch.name], outcome, strict=True):
+    for array, rows in zip(gathered, outcome, strict=True):
         array[batch.runs.start : batch.runs.stop] = rows
     batch.steps_done = len(batch.runs) * batch.horizon
