@@ -47,6 +47,24 @@ sc.SatUCB(2, sc.WithinBest(0.1))  # type: ignore[arg-type]
 
 results = sc.Evaluator(sc.BernoulliBandit([0.1, 0.2])).run({"a": named, "b": numbered})
 assert_type(results["a"], sc.Result)
+assert_type(results, sc.Results[sc.Result])
+levels: dict[tuple[str, float], sc.Policy[int]] = {("SatUCB", 0.5): sc.SatUCB(2, 0.5)}
+swept = sc.Evaluator(sc.BernoulliBandit([0.1, 0.2])).run(levels)
+assert_type(swept, sc.Results[sc.Result, tuple[str, float]])
+assert_type(swept["SatUCB", 0.5], sc.Result)
+swept["SatUCB"]  # type: ignore[index]
+sc.Evaluator(sc.BernoulliBandit([0.1, 0.2])).run({("a", 1): named, "b": numbered})
+
+
+class Own:
+    def __init__(self, rng: object) -> None: ...
+    def select(self, context: dict[str, float]) -> int:
+        return 0
+
+    def update(self, context: dict[str, float], arm: int, reward: float) -> None: ...
+
+
+sc.Evaluator(sc.ContextualBandit([{"age": 1}], [[0.1, 0.2]])).run({"own": Own})
 
 log = logs.read("a.csv", arm_type=int)
 assert_type(log.totals().arms, tuple[int, ...])
@@ -92,6 +110,7 @@ by_task.set_costs({"a": 1.0})  # type: ignore[dict-item]
 learner = mdp.SatUCRL(6, 2, threshold=0.3)
 assert_type(learner.select(0), int)
 assert_type(sc.MDPEvaluator(mdp.river_swim(), threshold=0.3).run({"a": learner})["a"], sc.MDPResult)
+assert_type(list(sc.MDPEvaluator(mdp.river_swim()).run({1: learner})), list[int])
 assert_type(sc.max_mean_cycle([0], [0], [1.0]), sc.Cycle | None)
 """
 PACKAGE = Path(satcore.__file__).parent

@@ -121,9 +121,29 @@ cdef int refuse_reward(double reward) except -1:
         raise ValueError(f"a reward must be finite, not {reward}")
     if fabs(reward) > LARGEST_REWARD:
         raise ValueError(f"a reward must lie within {LARGEST} of 0, not {reward}")
-    raise ValueError(
-        f"a Bernoulli policy's reward must lie in [0, 1], not {reward}; "
-        f"for other rewards use family='gaussian', or family='revenue' for amounts"
+    amounts = ", or family='revenue' for amounts of 0 or more" if reward > 0 else ""
+    raise not_a_rate(reward, f"use a policy such as SatThompson with family='gaussian'{amounts}")
+
+
+def not_a_rate(reward, remedy):
+    """Make the error for a reward outside [0, 1]. `remedy` says what to do for such rewards."""
+    return ValueError(
+        f"a Bernoulli policy's reward must lie in [0, 1], not {reward}; for other rewards {remedy}"
+    )
+
+
+def unknown_choice(choice, labels):
+    """Make the error for what a simulated policy has chosen, if that is none of its arms."""
+    cause = ""
+    if choice is None:
+        cause = ": a run cannot stop early, so a policy that has finished must play its answer"
+    elif isinstance(choice, float | np.floating):
+        cause = ": arms are not continuous, so make each point of a grid an arm"
+    elif isinstance(choice, list | tuple | set | np.ndarray):
+        cause = ": a step plays one arm, so give that arm, and not its features or several arms"
+    return KeyError(
+        f"select() gave the unknown arm {brief(choice)}; "
+        f"the arms are {labels[0]!r} to {labels[len(labels) - 1]!r}{cause}"
     )
 
 

@@ -47,21 +47,16 @@ class Family:
     def takes_threshold(self, level: float) -> bool:
         return self.least <= level <= self.most
 
-    def require_threshold(self, threshold: object, remedy: str) -> None:
-        """Refuse a number that no mean can be. `remedy` is what to use for other rewards."""
+    def require_threshold(self, threshold: object, remedy: str = "{families}") -> None:
+        """Refuse a number that no mean can be.
+
+        `remedy` is what to use for other rewards, with `{families}` for those that take the number.
+        """
         if isinstance(threshold, float) and not self.takes_threshold(threshold):
             needed = "lie in [0, 1]" if self.is_rate else "be 0 or more"
             raise ValueError(
                 f"with family={self.name!r} the threshold must {needed}, not {threshold}; "
-                f"for other rewards use {remedy}"
-            )
-
-    def require_rewards(self, lowest: float, highest: float, subject: str, source: str) -> None:
-        """Refuse a source whose rewards leave the family's range. `subject` names the policy."""
-        if not self.least <= lowest <= highest <= self.most:
-            needed = "in [0, 1]" if self.is_rate else "of 0 or more"
-            raise ValueError(
-                f"{subject} needs rewards {needed}, but {source} others: give it family='gaussian'"
+                f"for other rewards use {remedy.replace('{families}', families_for(threshold))}"
             )
 
     def checked_prior(self, prior: tuple[float, float] | None) -> tuple[float, float]:
@@ -150,6 +145,12 @@ ANY, BERNOULLI, GAUSSIAN, REVENUE = Family(), Bernoulli(), Gaussian(), Revenue()
 FAMILIES: Mapping[str | None, Family] = {
     each.name: each for each in (ANY, BERNOULLI, GAUSSIAN, REVENUE)
 }
+
+
+def families_for(lowest: float, *, may_be_revenue: bool = True) -> str:
+    """Name the families for numbers outside [0, 1] that are at least `lowest`, for a message."""
+    amounts = ", or family='revenue' for amounts of 0 or more"
+    return "family='gaussian'" + amounts * bool(may_be_revenue and lowest >= REVENUE.least)
 
 
 def family_named(name: object, names: object = FamilyName) -> Family:

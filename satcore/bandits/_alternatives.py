@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from functools import wraps
 from inspect import signature
-from typing import ParamSpec
+from typing import ParamSpec, Protocol
+
+from satcore._stats.metrics import Metric
 
 P = ParamSpec("P")
 
@@ -38,6 +40,25 @@ def names_alternatives(**own: str) -> Callable[[Callable[P, None]], Callable[P, 
         return checked
 
     return decorate
+
+
+class _Rule(Protocol):
+    @property
+    def metric(self) -> Metric: ...
+    def for_other_rewards(self, lowest: float) -> str: ...
+
+
+def require_rewards(
+    paid: tuple[float, float], rule: _Rule, subject: str, source: str = "the environment pays"
+) -> None:
+    """Refuse a source whose lowest or highest reward the rule's family does not take."""
+    family, (lowest, highest) = rule.metric.family, paid
+    if not family.least <= lowest <= highest <= family.most:
+        needed = "in [0, 1]" if family.is_rate else "of 0 or more"
+        raise ValueError(
+            f"{subject} needs rewards {needed}, but {source} others: "
+            f"{rule.for_other_rewards(lowest)}"
+        )
 
 
 def refuse_experiments(given: object, instead: str) -> None:

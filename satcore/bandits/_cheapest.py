@@ -140,7 +140,7 @@ def checked_options(
             "the cheapest traffic needs a number or a WithinBest for its threshold: for an "
             "AboveControl, give the control's known mean as the number, or use SatThompson"
         )
-    kind.require_threshold(level, "family='gaussian', or family='revenue' for amounts of 0 or more")
+    kind.require_threshold(level)
     if COST.name in own.get("limits", {}):
         raise ValueError(f"a limit cannot be named {COST.name!r}: give budget for that")
     most = None if budget is None else check.positive("budget", budget, _DEAREST)

@@ -16,7 +16,6 @@ from satcore._core.rewards import (
 )
 from satcore._memory import array_fits
 from satcore._seeding import Role, Seed, private_stream
-from satcore._stats.metrics import Metric
 
 
 class Bandit:
@@ -221,11 +220,6 @@ def is_compiled(env: object) -> TypeGuard[Bandit]:
     """Tell whether a compiled simulation can draw an environment's rewards."""
     is_set_up = isinstance(env, Bandit) and "_rewards" in vars(env)
     return is_set_up and getattr(type(env), "pull", None) in (Bandit.pull, DriftingBandit.pull)
-
-
-def require_rewards(paid: tuple[float, float], metric: Metric, subject: str) -> None:
-    """Refuse an environment whose range of rewards leaves a metric's family."""
-    metric.family.require_rewards(*paid, subject, "the environment pays")
 
 
 def require_compiled(env: object) -> None:

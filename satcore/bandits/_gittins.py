@@ -9,7 +9,7 @@ from satcore._core.rules.relative import RelativeKernel
 from satcore._core.selection.kernel import Kernel
 from satcore._resumable import register
 from satcore._seeding import Seed
-from satcore._stats.families import BERNOULLI
+from satcore._stats.families import BERNOULLI, family_named
 from satcore.bandits._policy import Arms, ArmT, Policy
 from satcore.bandits._rule import RuleSpec, ServedForm
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, checked_threshold
@@ -57,11 +57,11 @@ class SatGittins(Policy[ArmT]):
         seed: Seed = None,
     ) -> None:
         threshold = checked_threshold(threshold)
-        if check.text("family", family) != BERNOULLI.name:
+        if family_named(family) is not BERNOULLI:
             raise ValueError(
                 f"SatGittins is for rewards in [0, 1]: for family={family!r}, use SatThompson"
             )
-        BERNOULLI.require_threshold(threshold, "SatThompson")
+        BERNOULLI.require_threshold(threshold, "SatThompson with {families}")
         self._set_up(
             sat_gittins_kernel,
             arms,

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 from satcore import _checks as check
 from satcore._state import Body
-from satcore._stats.families import FAMILIES, FamilyName, family_named
+from satcore._stats.families import FAMILIES, FamilyName, families_for, family_named
 from satcore._stats.metrics import COST, REWARD, Metric
 
 Missing: TypeAlias = Literal["zero", "ignore"]
@@ -30,7 +30,7 @@ class Limit:
             needed = "lie in [0, 1]" if family.is_rate else "be 0 or more"
             raise ValueError(
                 f"with family={family.name!r} a limit must {needed}, not {level}; for other values "
-                "use family='gaussian', or family='revenue' for amounts of 0 or more"
+                f"use {families_for(level)}"
             )
         missing = None if self.missing is None else checked_missing(self.missing)
         vars(self).update(level=level, family=family.name, missing=missing)

@@ -18,9 +18,9 @@ from satcore._seeding import Role, Seed, private_stream
 from satcore._state import Body, FilePath
 from satcore.bandits import _saving
 from satcore.bandits._accounts import Accounts
-from satcore.bandits._rule import RuleSpec, ServedForm, new_sums
+from satcore.bandits._rule import RuleSpec, ServedForm, new_sums, rule_of
 from satcore.bandits._status import ArmT_co, Status, assess, level_of
-from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_of, decode_options
+from satcore.bandits._thresholds import RelativeThreshold, Threshold, decode_options
 
 ArmT = TypeVar("ArmT", bound=int | str)
 
@@ -206,13 +206,8 @@ class Policy(PolicyCore[ArmT], Resumable):
 
 
 def checked_rule(name: str, options: Body) -> RuleSpec:
-    """Specify a rule by name. Its options pass the same checks as those given to its class.
-
-    The one arm is given as a mapping, which serves both as arms and as their costs.
-    """
-    constructor: Callable[..., Policy[int | str]] = rule_named(Policy, name)
-    control = control_of(options.get("threshold"))
-    return constructor({0 if control is None else control: 0}, **options)._rule
+    """Specify a rule by name. Its options pass the same checks as those given to its class."""
+    return rule_of(rule_named(Policy, name), options)
 
 
 def takes_threshold(rule: type[Policy[Any]]) -> bool:

@@ -6,10 +6,18 @@ from typing import Any, NamedTuple, Self
 
 from satcore._core.models.metric_sums import MetricSums
 from satcore._core.selection.kernel import Kernel
+from satcore._resumable import Resumable, rule_named
 from satcore._state import Body
+from satcore._stats.families import ANY, GAUSSIAN, REVENUE, Family, families_for
 from satcore._stats.metrics import COST, REWARD, Metric
 from satcore.bandits._limits import metrics_of, weighs_costs
-from satcore.bandits._thresholds import AboveControl, Threshold, WithinBest, control_position
+from satcore.bandits._thresholds import (
+    AboveControl,
+    Threshold,
+    WithinBest,
+    control_of,
+    control_position,
+)
 
 # The options of a rule with a family that `Kernel.assume` reads, in place of the constructor.
 _ASSUMED = "family", "prior", "scale", "detect_changes", "lower_is_better", "limits"
@@ -80,6 +88,26 @@ class RuleSpec:
     def with_threshold(self, threshold: Threshold) -> Self:
         return replace(self, options={**self.options, "threshold": threshold})
 
+    def for_other_rewards(self, lowest: float) -> str:
+        """Advise on rewards that the rule refuses, and that are at least `lowest`.
+
+        The rule's own class is tried with each family, so that it takes whatever is advised.
+        """
+        if self._can_have(GAUSSIAN):
+            return f"give it {families_for(lowest, may_be_revenue=self._can_have(REVENUE))}"
+        if self._can_have(ANY):
+            return "leave family out"
+        other = "Thompson" if self.threshold is None else "SatThompson"
+        return f"use {other} with {families_for(lowest)}"
+
+    def _can_have(self, family: Family) -> bool:
+        options = {name: each for name, each in self.options.items() if name != "family"}
+        options |= {} if family is ANY else {"family": family.name}
+        try:
+            return rule_of(rule_named(Resumable, self.name), options).metric.family is family
+        except (TypeError, ValueError):
+            return False
+
     def new_kernel(self) -> Kernel:
         """Make the kernel from its own options. It assumes nothing of the rewards yet."""
         if weighs_costs(self.options):
@@ -93,6 +121,16 @@ class RuleSpec:
         if metrics_of(self.options):
             kernel.keep_metrics(new_sums(self.options, self.width), places_of(self.options))
         return kernel
+
+
+def rule_of(constructor: Callable[..., Any], options: Body) -> RuleSpec:
+    """Give the rule that a policy's class makes of the options, after its own checks.
+
+    The one arm is given as a mapping, which serves both as arms and as their costs.
+    """
+    control = control_of(options.get("threshold"))
+    rule: RuleSpec = constructor({0 if control is None else control: 0}, **options)._rule
+    return rule
 
 
 def slack_of(options: Body) -> float:

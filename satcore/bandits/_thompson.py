@@ -95,8 +95,7 @@ class SatThompson(Policy[ArmT]):
         model["lower_is_better"] = check.flag("lower_is_better", lower_is_better)
         model["detect_changes"] = check.flag("detect_changes", detect_changes)
         model |= limits_option(limits)
-        remedy = "family='gaussian', or family='revenue' for amounts of 0 or more"
-        family_named(family).require_threshold(threshold, remedy)
+        family_named(family).require_threshold(threshold)
         patience = check.real("patience", patience, 0)
         self._set_up(
             sat_thompson_kernel, arms, seed, threshold=threshold, patience=patience, **model

@@ -138,7 +138,7 @@ def inputs_of(log: Logged[int | str], spec: ContextualSpec) -> Encoded:
 def rewards_of(log: Logged[int | str], spec: ContextualSpec) -> Floats:
     rewards = np.array(log.rewards, np.float64)
     for extreme in (rewards.min(initial=0), rewards.max(initial=0)):
-        check_reward(extreme, spec.metric.family.is_rate, spec.metric.family.has_amounts)
+        check_reward(extreme, spec.metric.family.is_rate, spec.metric.family.has_amounts, spec)
     return rewards
 
 

@@ -121,5 +121,6 @@ def checked_level(threshold: object, family: object, has_values: bool) -> Thresh
     level, own = checked_threshold(threshold), family_named(family)
     if has_values and own.is_rate:
         return check.real("threshold", level, 0) if isinstance(level, float) else level
-    own.require_threshold(level, "values=, family='revenue' or family='gaussian'")
+    may_be_worth = own.is_rate and isinstance(level, float) and level > 0
+    own.require_threshold(level, "values=, " * may_be_worth + "{families}")
     return level

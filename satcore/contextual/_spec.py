@@ -16,7 +16,7 @@ from satcore._core.contextual.model import WEIGHTS_LIMIT, Model, shape_of
 from satcore._core.contextual.projection import LONGEST_VECTOR
 from satcore._memory import TooLargeError
 from satcore._state import Body
-from satcore._stats.families import Floats
+from satcore._stats.families import Floats, families_for
 from satcore._stats.metrics import Metric
 from satcore.bandits._breakdown import Places
 from satcore.bandits._limits import weighs_costs
@@ -79,6 +79,10 @@ class ContextualSpec:
     @property
     def has_values(self) -> bool:
         return bool(self.options.get("values"))
+
+    def for_other_rewards(self, lowest: float) -> str:
+        """Advise on rewards that the rule refuses, and that are at least `lowest`."""
+        return f"give it {families_for(lowest, may_be_revenue=not self.has_values)}"
 
     def terms(self, arms: Sequence[int | str], threshold: Threshold | None = None) -> Terms:
         """Give the rule's terms for a model with those arms, at its own threshold or at another."""

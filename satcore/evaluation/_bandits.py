@@ -17,28 +17,32 @@ from satcore._resumable import Resumable, own_rules
 from satcore._seeding import Seed
 from satcore._stats.metrics import Unit, unit_of
 from satcore.bandits import Bandit, Policy
-from satcore.bandits._alternatives import refuse_experiments
-from satcore.bandits._environments import require_compiled, require_rewards
+from satcore.bandits._alternatives import refuse_experiments, require_rewards
+from satcore.bandits._environments import require_compiled
 from satcore.bandits._limits import refuse_limits
 from satcore.bandits._policy import runs_compiled
 from satcore.bandits._rule import RuleSpec
 from satcore.bandits._thresholds import Threshold, checked_threshold
-from satcore.contextual import ContextualBandit, ContextualPolicy
+from satcore.contextual import ContextualBandit, ContextualCheapest, ContextualPolicy
 from satcore.contextual import _policy as contextual
 from satcore.contextual._spec import ContextualSpec
 from satcore.evaluation._contextual_runs import ContextualRuns
 from satcore.evaluation._own_environments import Environment, OwnWorlds, shape_of
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._players import (
+    ContextualPlayer,
     FromFunction,
     Player,
     from_template,
+    frozen,
+    needs_contexts,
+    needs_no_context,
     require_higher_is_better,
     values_of,
 )
 from satcore.evaluation._progress import Progress
 from satcore.evaluation._regret import MEASURES, WITH_COSTS, Levels
-from satcore.evaluation._results import Results, check_names
+from satcore.evaluation._results import NameT, Results, check_names
 from satcore.evaluation._schedule import Job, play_all
 from satcore.evaluation._traffic import Traffic, duration
 from satcore.evaluation._world import Served, Template, World, columns
@@ -53,7 +57,7 @@ Entrant: TypeAlias = (
     | Policy[int | str]
     | Contextual
     | Served
-    | Callable[[Generator], Player | Contextual]
+    | Callable[[Generator], Player | ContextualPlayer | Contextual]
 )
 Surroundings: TypeAlias = World | ContextualRuns | OwnWorlds
 
@@ -104,8 +108,8 @@ class Evaluator:
             means imply. Its control is an arm of the policies, or else a position.
         seed: Whatever `numpy.random.default_rng` takes.
         delay: How many further choices are made before a reward is seen, but by a Recommender.
-        checkpoints: The steps to record, or how many evenly spaced ones. By default at most 200,
-            ending at the horizon.
+        checkpoints: The steps to record, or how many evenly spaced ones. By default there are 200:
+            each hundredth of the horizon, and 100 early steps that grow from 1 by a factor.
         workers: The number of threads; by default the usable cores.
         executor: Runs the batches instead of those threads. It is left open.
         progress: True for a bar on standard error, or a function of the steps done and in all.
@@ -155,12 +159,13 @@ class Evaluator:
             state |= {"_delay": world.delay, "_size": len(world.gaps), "_traffic": None}
         vars(self).update({"_has_costs": False, **state})
 
-    def run(self, policies: Mapping[str, Entrant]) -> Results[Result]:
-        """Race the policies, given by name.
+    def run(self, policies: Mapping[NameT, Entrant]) -> Results[Result, NameT]:
+        """Race the policies, given by name. A name is any hashable object, such as a tuple.
 
         A policy is a template, and is never changed: each run starts from its statistics, with a
         new stream. Its arms match the environment's by position. To race a policy of your own, give
-        a function from a `numpy.random.Generator` to a new object with `select` and `update`.
+        a function from a `numpy.random.Generator` to a new object with `select` and `update`. In a
+        `ContextualBandit`, these may be `select(context)` and `update(context, arm, reward)`.
 
         A Recommender is a template too. Each run serves its default segment from new workers, on a
         virtual clock and a store in memory, and its own store is never opened. A click that misses
@@ -197,18 +202,18 @@ class Evaluator:
     def _surroundings(
         self, catalogues: Collection[tuple[int | str, ...]], values: tuple[float, ...] | None = None
     ) -> Surroundings:
-        env, plan, levels = self._env, self._plan, Levels(self._threshold, catalogues)
+        env, plan, levels = self._env, self._plan, Levels(self._threshold, catalogues, values)
         schedule = plan.steps, plan.horizon, self._delay, plan.entropy
         if isinstance(env, ContextualBandit):
-            measured = env._means if values is None else env._means * np.array(values)
+            measured = levels.measured(env._means)
             table = env._means, env._costs, env._noise, measured
             return ContextualRuns(env._contexts, table, values, levels.by_row(measured), *schedule)
         if isinstance(env, Bandit):
             gaps = levels.gaps(env.means, env._costs)
-            return World(env._rewards, gaps, *schedule, env._phase_starts())
+            return World(env._rewards, gaps, *schedule, env._phase_starts(), values)
         return OwnWorlds(env, self._size, levels, *schedule, self._has_costs)
 
-    def _job(self, world: Surroundings, name: str, entrant: Entrant) -> Job:
+    def _job(self, world: Surroundings, name: object, entrant: Entrant) -> Job:
         if not isinstance(entrant, Policy | ContextualPolicy):
             refuse_experiments(
                 entrant, "race SatThompson, or rehearse SatThompson in a Recommender"
@@ -224,18 +229,29 @@ class Evaluator:
         self._require_arms(name, len(entrant.arms))
         refuse_limits(entrant._rule.options, f"the policy {name!r}", "an environment")
         if isinstance(entrant, ContextualPolicy):
-            if not isinstance(world, ContextualRuns):
-                raise _needs_contexts(name)
-            if contextual.runs_compiled(entrant):
-                self._require_rewards(name, entrant._rule)
-            return world.contextual_job(name, entrant)
+            return self._contextual_job(world, name, entrant)
         require_higher_is_better(entrant._rule, f"the policy {name!r}")
         if not runs_compiled(entrant):
             return partial(world.python_run, partial(from_template, deepcopy(entrant)))
         self._require_rewards(name, entrant._rule)
         return partial(world.kernel_run, entrant._rule, entrant._snapshot()[1])
 
-    def _served_job(self, world: Surroundings, name: str, template: Template) -> Job:
+    def _contextual_job(
+        self, world: Surroundings, name: object, policy: ContextualPolicy[Any]
+    ) -> Job:
+        if not (isinstance(world, ContextualRuns) or needs_no_context(policy)):
+            raise needs_contexts(f"the policy {name!r}")
+        if is_compiled := contextual.runs_compiled(policy):
+            self._require_rewards(name, policy._rule)
+        if isinstance(world, ContextualRuns):
+            return world.contextual_job(name, policy)
+        if not is_compiled:
+            return partial(world.python_run, partial(from_template, deepcopy(policy)))
+        if isinstance(policy, ContextualCheapest):
+            return partial(world.kernel_run, policy._router._rule, policy._router._snapshot()[1])
+        return partial(world.model_run, frozen(policy))
+
+    def _served_job(self, world: Surroundings, name: object, template: Template) -> Job:
         if self._traffic is None:
             raise ValueError(
                 f"{name!r} is a Recommender, so the Evaluator needs traffic=Traffic(...)"
@@ -245,7 +261,7 @@ class Evaluator:
                 template.start_run, self._traffic, world.for_rehearsal(name, template.rule)
             )
         elif isinstance(template.rule, ContextualSpec):
-            raise _needs_contexts(name)
+            raise needs_contexts(f"the policy {name!r}")
         else:
             job = partial(world.served_run, template, self._traffic)
         self._require_arms(name, len(template.arms))
@@ -256,10 +272,10 @@ class Evaluator:
         return job
 
     def _common_values(
-        self, policies: Mapping[str, Entrant], served: Mapping[str, Template]
+        self, policies: Mapping[NameT, Entrant], served: Mapping[NameT, Template]
     ) -> tuple[float, ...] | None:
         """Give the values in which the whole race is measured, or None if no policy has any."""
-        owners: dict[tuple[float, ...], str] = {}
+        owners: dict[tuple[float, ...], NameT] = {}
         for name, entrant in policies.items():
             if (
                 values := served[name].values if name in served else values_of(entrant)
@@ -275,17 +291,13 @@ class Evaluator:
             )
         return next(iter(owners), None)
 
-    def _require_arms(self, name: str, arms: int) -> None:
+    def _require_arms(self, name: object, arms: int) -> None:
         if arms != (size := self._size):
             raise ValueError(f"the policy {name!r} has {arms} arms, but the environment has {size}")
 
-    def _require_rewards(self, name: str, rule: RuleSpec | ContextualSpec) -> None:
+    def _require_rewards(self, name: object, rule: RuleSpec | ContextualSpec) -> None:
         if isinstance(self._env, Bandit | ContextualBandit):
-            require_rewards(self._env._reward_range(), rule.metric, f"the policy {name!r}")
-
-
-def _needs_contexts(name: str) -> TypeError:
-    return TypeError(f"the policy {name!r} is contextual, so it needs a ContextualBandit")
+            require_rewards(self._env._reward_range(), rule, f"the policy {name!r}")
 
 
 def _result(steps: NDArray[np.int64], unit: Unit, *arrays: NDArray[Any]) -> Result:

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.random import Generator, SeedSequence
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from satcore._core.contextual.simulation import CallingRun, ModelRun, PlainRun
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
+from satcore._core.values import unknown_choice
 from satcore._seeding import Role, generator_of_run, stream_of_run
 from satcore._stats.families import Floats
 from satcore._stats.metrics import COST
@@ -21,16 +22,22 @@ from satcore.bandits._rule import RuleSpec
 from satcore.contextual._cheapest import ContextualCheapest
 from satcore.contextual._columns import Columns
 from satcore.contextual._features import Encoded
-from satcore.contextual._policy import ContextualPolicy, policy_of, runs_compiled
+from satcore.contextual._policy import ContextualPolicy, runs_compiled
 from satcore.contextual._spec import ContextualSpec
-from satcore.evaluation._players import Player, from_template, labels_of, values_of
+from satcore.evaluation._calls import with_contexts
+from satcore.evaluation._players import (
+    Player,
+    from_template,
+    frozen,
+    labels_of,
+    needs_no_context,
+    require_values,
+)
 from satcore.evaluation._schedule import Job
 
 # A table has each row's and arm's mean; its cost, or else None; the noise of Gaussian rewards, or
 # else None; and the means by which a run is measured, which are those times any values.
 Table: TypeAlias = tuple[Floats, Floats | None, float | None, Floats]
-
-_CHEAPEST = Cheapest, ContextualCheapest
 
 
 @dataclass(frozen=True)
@@ -46,30 +53,35 @@ class ContextualRuns:
     delay: int
     entropy: int
 
-    def _inputs(self, name: str, spec: ContextualSpec) -> Encoded:
+    def _inputs(self, name: object, spec: ContextualSpec) -> Encoded:
         """Encode the rows for a rule, and refuse one that they do not fit."""
         if spec.pair_features:
             raise ValueError(
                 f"the policy {name!r} has pair features, which the environment lacks: leave them "
                 "out, or call select in a loop of your own"
             )
+        contexts = self._seen_by(spec)
         try:
-            spec.features._require_all(self.contexts, "the context")
-            return spec.features._encode_all(self.contexts, "the context", may_have_more=True)
+            spec.features._require_all(contexts, "the context")
+            return spec.features._encode_all(contexts, "the context", may_have_more=True)
         except (TypeError, ValueError) as error:
             raise type(error)(f"the policy {name!r} does not fit the contexts: {error}") from None
 
-    def for_rehearsal(self, name: str, rule: RuleSpec | ContextualSpec) -> Self:
+    def _seen_by(self, spec: ContextualSpec) -> Columns:
+        """Give the contexts, or empty ones to a rule that has no features of a context."""
+        return self.contexts if spec.features.names else Columns({}, self.contexts.rows, True)
+
+    def for_rehearsal(self, name: object, rule: RuleSpec | ContextualSpec) -> Self:
         """Give the runs of a Recommender, whose contexts have only its rule's features."""
         if not isinstance(rule, ContextualSpec):
             return replace(self, delay=0)
         self._inputs(name, rule)  # A bad row is refused now, and not in the middle of a run.
         features = rule.features
-        own = features._own_columns(self.contexts, "the context", True)
+        own = features._own_columns(self._seen_by(rule), "the context", True)
         contexts = Columns(dict(zip(features.names, own, strict=True)), self.contexts.rows, True)
         return replace(self, contexts=contexts, delay=0)
 
-    def contextual_job(self, name: str, policy: ContextualPolicy[Any]) -> Job:
+    def contextual_job(self, name: object, policy: ContextualPolicy[Any]) -> Job:
         encoded = self._inputs(name, policy._rule)
         if not runs_compiled(policy):
             return partial(self.python_run, partial(from_template, deepcopy(policy)))
@@ -78,9 +90,8 @@ class ContextualRuns:
             return partial(
                 self.kernel_run, router._rule, router._snapshot()[1], inputs=encoded.inputs
             )
-        # The runs copy the model as it is now. It goes to another process as a built-in policy.
-        arms, model, spec = policy._moment()
-        template = policy_of(spec, arms, model, Stream(SeedSequence(0), True))
+        template = frozen(policy)
+        spec = template._rule
         if template._meet(encoded) is not spec:  # A run would soon meet the frequent categories.
             encoded = self._inputs(name, template._rule)
         return partial(self._model_run, template, encoded.inputs)
@@ -99,32 +110,44 @@ class ContextualRuns:
         return PlainRun(*self.arguments(number), rule.make_kernel(), start, stream, inputs)
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> CallingRun:
-        """Start a run that calls the policy. Only a ContextualPolicy is given the contexts."""
+        """Start a run that calls the policy, with each row's context if it takes one."""
         player: Any = factory(generator_of_run(self.entropy, Role.POLICY, number))
-        sees_contexts = isinstance(player, ContextualPolicy)
-        labels = labels_of(player, self.table[0].shape[1])
-        if values_of(player) not in (None, self.values):
-            raise ValueError(
-                "the function made a policy with values that the race is not measured in: give "
-                "the policy itself, from which the race takes its values before any run starts"
-            )
+        labels, context = labels_of(player, self.table[0].shape[1]), self._contexts_for(player)
+        require_values(player, self.values)
         positions = {label: position for position, label in enumerate(labels)}
-
-        def context(row: int) -> list[object]:
-            return [self.contexts.row(row)] if sees_contexts else []
+        calls = with_contexts(player)
+        choose, learn = calls or (player.select, player.update)
 
         def select(row: int) -> int:
-            if (label := player.select(*context(row))) not in positions:
-                raise KeyError(f"select() gave the unknown arm {label!r}")
-            return positions[label]
+            label = choose(context(row)) if calls else choose()
+            try:
+                return positions[label]
+            except (KeyError, TypeError):
+                raise unknown_choice(label, labels) from None
 
         def update(row: int, arm: int, reward: float) -> None:
-            player.update(*context(row), labels[arm], reward)
-            if (costs := self.table[1]) is not None and isinstance(player, _CHEAPEST):
-                record: Callable[..., None] = player.record
-                record(*context(row), labels[arm], {COST.name: costs[row, arm]})
+            if calls:
+                learn(context(row), labels[arm], reward)
+            else:
+                learn(labels[arm], reward)
+            if (costs := self.table[1]) is None:
+                return
+            if isinstance(player, ContextualCheapest):
+                player.record(context(row), labels[arm], {COST.name: costs[row, arm]})
+            elif isinstance(player, Cheapest):
+                player.record(labels[arm], {COST.name: costs[row, arm]})
 
         return CallingRun(*self.arguments(number), select, update)
+
+    def _contexts_for(self, player: object) -> Callable[[int], Any]:
+        """Give what makes a new copy of a row's context, in the form that the player is given."""
+        contexts = self.contexts
+        if isinstance(player, ContextualPolicy):
+            has_no_use = needs_no_context(player) and runs_compiled(player)
+            return (lambda row: ()) if has_no_use else contexts.row
+        if contexts.has_names or any(each.dtype == object for each in contexts.by_name.values()):
+            return contexts.row
+        return lambda row: np.array(contexts.row(row), np.float64)
 
     def arguments(self, number: int) -> tuple[Table, Floats, NDArray[np.int64], int, int, Stream]:
         """Give what every kind of run takes first."""

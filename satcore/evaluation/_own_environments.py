@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, SupportsFloat
+from typing import Any, Protocol, SupportsFloat
 
 import numpy as np
 from numpy.random import Generator
@@ -11,16 +11,23 @@ from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
 from satcore._core.statistics import Statistics
+from satcore._core.values import unknown_choice
 from satcore._seeding import Role, generator_of_run, seed_of_run, stream_of_run
 from satcore.bandits import Bandit
-from satcore.bandits._environments import is_compiled, require_rewards
+from satcore.bandits._alternatives import require_rewards
+from satcore.bandits._environments import is_compiled
 from satcore.bandits._policy import policy_from
 from satcore.bandits._rule import RuleSpec
-from satcore.evaluation._players import Player, billing, labels_of, made_by
+from satcore.contextual import ContextualPolicy
+from satcore.contextual._policy import policy_of
+from satcore.evaluation._calls import HasCalls
+from satcore.evaluation._players import Player, billing, labels_of, made_by, without_contexts
 from satcore.evaluation._regret import MEASURES, Levels
 from satcore.evaluation._schedule import Arrays, Runnable
 from satcore.evaluation._traffic import Traffic
 from satcore.evaluation._world import Template, World
+
+_ONE_NUMBER = "a reward is one number, so combine a vector's parts, for example in a weighted sum"
 
 
 class Environment(Protocol):
@@ -55,7 +62,14 @@ def _costs_of(env: object) -> NDArray[np.float64] | None:
 
 
 def _means_of(env: Environment) -> NDArray[np.float64]:
-    return check.reals("the environment's means", env.means, 1)
+    try:
+        return check.reals("the environment's means", env.means, 1)
+    except ValueError as error:
+        if np.asarray(env.means, object).ndim < 2:
+            raise
+        raise ValueError(
+            f"{error}: {_ONE_NUMBER}. For a row of means in each context, use a ContextualBandit"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -73,10 +87,18 @@ class OwnWorlds:
 
     def kernel_run(self, rule: RuleSpec, start: Statistics, number: int) -> Runnable:
         if is_compiled(env := self._environment(number)):
-            require_rewards(env._reward_range(), rule.metric, "the policy")
+            require_rewards(env._reward_range(), rule, "the policy")
             return self._world(env).kernel_run(rule, start, number)
         stream = stream_of_run(self.entropy, Role.POLICY, number)
         return _PythonRun(self, env, policy_from(rule, start, stream))
+
+    def model_run(self, template: ContextualPolicy[Any], number: int) -> Runnable:
+        if is_compiled(env := self._environment(number)):
+            require_rewards(env._reward_range(), template._rule, "the policy")
+            return self._world(env).model_run(template, number)
+        arms, model, spec = template._moment()
+        stream = stream_of_run(self.entropy, Role.POLICY, number)
+        return _PythonRun(self, env, policy_of(spec, arms, model, stream))
 
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> Runnable:
         if is_compiled(env := self._environment(number)):
@@ -86,7 +108,7 @@ class OwnWorlds:
     def served_run(self, template: Template, traffic: Traffic, number: int) -> Runnable:
         if not is_compiled(env := self._environment(number)):
             raise TypeError(f"a Recommender races only in satcore's environments, not in {env!r}")
-        require_rewards(env._reward_range(), template.rule.metric, "the policy")
+        require_rewards(env._reward_range(), template.rule, "the policy")
         return self._world(env).served_run(template, traffic, number)
 
     def _environment(self, number: int) -> Environment:
@@ -101,7 +123,7 @@ class OwnWorlds:
         self.require_size(env._means.shape[-1])
         schedule = self.steps, self.horizon, self.delay, self.entropy
         gaps = self.levels.gaps(env.means, env._costs)
-        return World(env._rewards, gaps, *schedule, env._phase_starts())
+        return World(env._rewards, gaps, *schedule, env._phase_starts(), self.levels.values)
 
     def require_size(self, size: int) -> None:
         if size != self.size:
@@ -111,8 +133,9 @@ class OwnWorlds:
 class _PythonRun:
     """It reads the environment's means before each step, so they may move."""
 
-    def __init__(self, worlds: OwnWorlds, env: Environment, player: Player) -> None:
-        self._worlds, self._env, self._player = worlds, env, player
+    def __init__(self, worlds: OwnWorlds, env: Environment, player: HasCalls) -> None:
+        self._worlds, self._env = worlds, env
+        self._player = without_contexts(player, worlds.levels.values)
         labels = labels_of(player, worlds.size)
         self._positions: dict[object, int] = {label: i for i, label in enumerate(labels)}
         self._waiting: deque[tuple[object, float]] = deque()
@@ -133,11 +156,13 @@ class _PythonRun:
         try:
             arm = self._positions[label]
         except (KeyError, TypeError):
-            raise KeyError(f"select() gave the unknown arm {label!r}") from None
+            raise unknown_choice(label, list(self._positions)) from None
         reward = self._env.pull(arm)
         if isinstance(reward, bool | np.bool_):
             reward = float(reward)
         if type(reward) is not float or reward - reward != 0:
+            if isinstance(reward, list | tuple | np.ndarray) and np.ndim(reward):
+                raise TypeError(f"pull({arm}) gave several numbers, but {_ONE_NUMBER}")
             reward = check.real(f"the reward of pull({arm})", reward)
         self._waiting.append((label, reward))
         if len(self._waiting) > self._worlds.delay:

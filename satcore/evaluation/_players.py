@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from reprlib import repr as brief
+from types import SimpleNamespace
 from typing import Any, Generic, Never, Protocol, TypeVar, cast
 
 from numpy.random import Generator, SeedSequence
@@ -13,8 +15,10 @@ from satcore._core.stream import Stream
 from satcore._stats.metrics import COST
 from satcore.bandits import Cheapest, Policy
 from satcore.bandits._rule import RuleSpec
-from satcore.contextual import ContextualPolicy
+from satcore.contextual import ContextualCheapest, ContextualPolicy
+from satcore.contextual._policy import policy_of
 from satcore.contextual._spec import ContextualSpec
+from satcore.evaluation._calls import HasCalls, requires_context
 
 T = TypeVar("T")
 
@@ -24,6 +28,13 @@ class Player(Protocol):
 
     def select(self) -> object: ...
     def update(self, arm: Never, reward: float, /) -> object: ...
+
+
+class ContextualPlayer(Protocol):
+    """A user's own policy that is given each row's context."""
+
+    def select(self, context: Never, /) -> object: ...
+    def update(self, context: Never, arm: Never, reward: Never, /) -> object: ...
 
 
 def made_by(
@@ -89,8 +100,46 @@ def values_of(player: object) -> tuple[float, ...] | None:
     return None if values is None else tuple(values.values())
 
 
+def require_values(player: object, values: tuple[float, ...] | None) -> None:
+    """Refuse a player that has other values than those in which the race is measured."""
+    if values_of(player) not in (None, values):
+        raise ValueError(
+            "the function made a policy with values that the race is not measured in: give "
+            "the policy itself, from which the race takes its values before any run starts"
+        )
+
+
+def needs_no_context(policy: ContextualPolicy[Any]) -> bool:
+    """Tell whether only the arms have features, as in a linear bandit."""
+    return policy._rule.input_width == 1
+
+
+def needs_contexts(subject: str) -> TypeError:
+    return TypeError(f"{subject} is contextual, so it needs a ContextualBandit")
+
+
+def without_contexts(player: HasCalls, values: tuple[float, ...] | None) -> Player:
+    """Give a player as an environment without contexts calls it, or refuse one that needs them."""
+    if isinstance(player, ContextualPolicy):
+        if not needs_no_context(player):
+            raise needs_contexts("the policy")
+        require_values(player, values)
+        return SimpleNamespace(select=partial(player.select, ()), update=partial(player.update, ()))
+    if requires_context(player):
+        raise needs_contexts("a policy with select(context) or update(context, arm, reward)")
+    return cast("Player", player)
+
+
+def frozen(policy: ContextualPolicy[Any]) -> ContextualPolicy[Any]:
+    """Copy a policy's model as it is now, into a built-in policy that can go to another process."""
+    arms, model, spec = policy._moment()
+    return policy_of(spec, arms, model, Stream(SeedSequence(0), True))
+
+
 def billing(player: object) -> Callable[[Any, float], None] | None:
-    """Give the function that tells a player what an arm has cost, if it is a `Cheapest`."""
+    """Give the function that tells a player what an arm has cost, if it weighs costs."""
+    if isinstance(player, ContextualCheapest):
+        return lambda arm, cost: player.record((), arm, {COST.name: cost})
     if not isinstance(player, Cheapest):
         return None
     return lambda arm, cost: player.record(arm, {COST.name: cost})

@@ -31,10 +31,17 @@ def gaps(means: NDArray[np.float64], threshold: ArrayLike) -> NDArray[np.float64
 
 @dataclass(frozen=True)
 class Levels:
-    """An evaluator's threshold, with the arms of the policies, among which a control is found."""
+    """An evaluator's threshold, with the arms of the policies, among which a control is found.
+
+    With `values`, a race is measured by each arm's mean times its value.
+    """
 
     threshold: Threshold | None
     catalogues: Collection[tuple[int | str, ...]] = ()
+    values: tuple[float, ...] | None = None
+
+    def measured(self, means: NDArray[np.float64]) -> NDArray[np.float64]:
+        return means if self.values is None else means * np.array(self.values)
 
     def under(self, means: NDArray[np.float64]) -> list[float]:
         """Give the level that the threshold has under each row of true means."""
@@ -56,7 +63,7 @@ class Levels:
         self, means: NDArray[np.float64], costs: NDArray[np.float64] | None = None
     ) -> NDArray[np.float64]:
         """Give each arm's gaps, and with costs its cost and its mean, for each phase in turn."""
-        means = np.atleast_2d(means)
+        means = self.measured(np.atleast_2d(means))
         found = gaps(means, self.under(means))
         return found if costs is None else np.column_stack([found, costs.ravel(), means.ravel()])
 

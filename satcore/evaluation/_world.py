@@ -2,21 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from satcore._core.contextual.simulation import ItemRun
 from satcore._core.rewards import Rewards
 from satcore._core.simulation.bandit import KernelRun, PythonRun
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 from satcore._seeding import Role, generator_of_run, stream_of_run
 from satcore.bandits._rule import RuleSpec
+from satcore.contextual import ContextualPolicy
 from satcore.contextual._spec import ContextualSpec
 from satcore.evaluation._contextual_runs import ContextualRuns
-from satcore.evaluation._players import Player, billing, labels_of
+from satcore.evaluation._players import Player, billing, labels_of, without_contexts
 from satcore.evaluation._regret import MEASURES
 from satcore.evaluation._schedule import Column, Runnable
 from satcore.evaluation._traffic import Traffic
@@ -53,6 +55,7 @@ class World:
     """All that a run needs besides its policy, in a form that can go to another process.
 
     The rewards and the gaps have a row for each arm, in each of the phases that `starts` lists.
+    The gaps already allow for any `values`.
     """
 
     rewards: Rewards
@@ -62,6 +65,7 @@ class World:
     delay: int
     entropy: int
     starts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1, np.int64))
+    values: tuple[float, ...] | None = None
 
     @property
     def size(self) -> int:
@@ -72,10 +76,15 @@ class World:
         stream = stream_of_run(self.entropy, Role.POLICY, number)
         return KernelRun(*self.arguments(number), rule.make_kernel(), start, stream)
 
+    def model_run(self, template: ContextualPolicy[Any], number: int) -> ItemRun:
+        arms, model, spec = template._moment()
+        stream = stream_of_run(self.entropy, Role.POLICY, number)
+        return ItemRun(*self.arguments(number), model, spec.terms(arms), stream)
+
     def python_run(self, factory: Callable[[Generator], Player], number: int) -> PythonRun:
         player = factory(generator_of_run(self.entropy, Role.POLICY, number))
-        labels = labels_of(player, self.size)
-        return PythonRun(*self.arguments(number), player, labels, billing(player))
+        labels, called = labels_of(player, self.size), without_contexts(player, self.values)
+        return PythonRun(*self.arguments(number), called, labels, billing(player))
 
     def served_run(self, template: Template, traffic: Traffic, number: int) -> Runnable:
         return template.start_run(traffic, replace(self, delay=0), number)

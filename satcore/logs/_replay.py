@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from satcore._core.selection.replay import replay_rows
 from satcore._stats.metrics import Unit, unit_of
-from satcore.bandits._alternatives import refuse_experiments
+from satcore.bandits._alternatives import refuse_experiments, require_rewards
 from satcore.bandits._limits import refuse_limits
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
 from satcore.contextual._logged import doubt_categories, doubts, learning_order
@@ -102,8 +102,8 @@ def replay(
     refuse_unseen(log, "the policy", player.arms)
     order = _order_of_play(log)
     require_uniform(log, order)
-    family = player._rule.metric.family
-    family.require_rewards(log.rewards.min(), log.rewards.max(), "the policy", "the log has")
+    paid = log.rewards.min(), log.rewards.max()
+    require_rewards(paid, player._rule, "the policy", "the log has")
     refuse_own_log(log, player)
     arms = positions_in(log, player.arms)
     rewards = np.require(log.rewards, np.float64, ["C", "ALIGNED"])

@@ -81,7 +81,7 @@ def test_a_run_depends_only_on_the_seed_and_its_number():
         (ENV, sc.LinUCB(3, features=2), TypeError, "'x0' must be a number"),
         (ENV, sc.LinUCB(3, features=FEATURES, pair_features=1), ValueError, "pair features"),
         (ENV, sc.LinUCB, TypeError, "instance"),
-        (sc.BernoulliBandit([0.5]), sc.LinUCB(1, features=0), TypeError, "ContextualBandit"),
+        (sc.BernoulliBandit([0.5]), sc.LinUCB(1, features=1), TypeError, "ContextualBandit"),
     ],
 )
 def test_a_policy_that_does_not_fit(env, policy, error, message):

@@ -14,7 +14,7 @@ from satcore._core.stream import Stream
 
 _ArmT = TypeVar("_ArmT", bound=int | str)
 
-def check_reward(reward: float, is_rate: bool, is_revenue: bool) -> int: ...
+def check_reward(reward: float, is_rate: bool, is_revenue: bool, owner: object) -> int: ...
 
 @disjoint_base
 class ContextualCore(Generic[_ArmT]):

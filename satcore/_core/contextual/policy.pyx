@@ -8,7 +8,7 @@ from types import GenericAlias
 
 import numpy as np
 
-from satcore._core.values import arm_label
+from satcore._core.values import arm_label, not_a_rate
 
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
@@ -39,20 +39,18 @@ cdef double LARGEST_REWARD = 1e100
 cdef double SORTED = 50  # minus the logarithm of a chance so small that only sorting explains it
 
 
-cpdef int check_reward(double reward, bint is_rate, bint is_revenue) except -1:
+cpdef int check_reward(double reward, bint is_rate, bint is_revenue, owner) except -1:
+    """Refuse a reward out of range. `owner` is the policy or its spec, which gives the advice."""
     if isnan(reward):
         raise ValueError("a reward must be a finite number, but is missing (nan): give 0 for none")
+    if not -LARGEST_REWARD <= reward <= LARGEST_REWARD:
+        raise ValueError(f"a reward must be finite and within {LARGEST_REWARD} of 0, not {reward}")
     if is_revenue and reward < 0:
         raise ValueError(
             f"revenue cannot be negative, as {reward} is; for refunds use family='gaussian'"
         )
     if is_rate and not 0 <= reward <= 1:
-        raise ValueError(
-            f"a Bernoulli policy's reward must lie in [0, 1], not {reward}; "
-            "for other rewards use family='revenue' or family='gaussian'"
-        )
-    if not -LARGEST_REWARD <= reward <= LARGEST_REWARD:
-        raise ValueError(f"a reward must be finite and within {LARGEST_REWARD} of 0, not {reward}")
+        raise not_a_rate(reward, getattr(owner, "_spec", owner).for_other_rewards(reward))
     return 0
 
 
@@ -199,7 +197,7 @@ cdef class ContextualCore:
         cdef Input input
         cdef double value = read_number(reward, "reward")
         self.require_started()
-        check_reward(value, self.is_rate, self.is_revenue)
+        check_reward(value, self.is_rate, self.is_revenue, self)
         cdef list unknown = self.read_context(context, &input)
         if pair is not None or self.pair_width:
             pair = read_pairs(pair, self.pair_width, 1)
@@ -308,7 +306,7 @@ cdef class ContextualCore:
         cdef double surprise = 0
         try:
             for row in range(rows):
-                check_reward(values[row], self.is_rate, self.is_revenue)
+                check_reward(values[row], self.is_rate, self.is_revenue, self)
                 with cython.critical_section(self):
                     surprise += surprise_of(self.model, self.catalogue.find(keys[row]), values[row],
                                             rows)

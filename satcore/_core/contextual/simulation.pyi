@@ -7,7 +7,9 @@ from typing_extensions import disjoint_base
 
 from satcore._core.contextual.context import Terms
 from satcore._core.contextual.model import Model
+from satcore._core.rewards import Rewards
 from satcore._core.selection.kernel import Kernel
+from satcore._core.simulation.run import Run
 from satcore._core.statistics import Statistics
 from satcore._core.stream import Stream
 
@@ -34,6 +36,23 @@ class ModelRun(RowRun):
         model: Model,
         terms: Terms,
         inputs: NDArray[np.float64],
+        own_stream: Stream,
+    ) -> Self: ...
+    def advance(self) -> None: ...
+
+@final
+class ItemRun(Run):
+    def __new__(
+        cls,
+        rewards: Rewards,
+        stream: Stream,
+        gaps: NDArray[np.float64],
+        checkpoints: NDArray[np.int64],
+        horizon: int,
+        delay: int,
+        starts: NDArray[np.int64],
+        model: Model,
+        terms: Terms,
         own_stream: Stream,
     ) -> Self: ...
     def advance(self) -> None: ...

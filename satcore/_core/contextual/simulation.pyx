@@ -14,7 +14,10 @@ from satcore._core.contextual.solving cimport WORK_BUDGET, is_solved, solve_some
 from satcore._core.models.metric_sums cimport put_context
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.kernel cimport Kernel, any_update_index, record
+from satcore._core.simulation.run cimport Run
+from satcore._core.simulation.run cimport play as play_arm
 from satcore._core.stream cimport Stream, draw_below, draw_uniform, random_standard_normal
+from satcore._core.structures cimport Arm
 from satcore._core.values cimport aligned
 
 
@@ -125,6 +128,43 @@ cdef class ModelRun(RowRun):
                 feedback.arm = choose(self.scores, self.rule, self.own_stream.rng)
                 if self.play(&feedback):
                     learn(model, feedback.arm, &self.inputs[feedback.row, 0], feedback.reward, 1)
+
+
+@cython.final
+cdef class ItemRun(Run):
+    """A run without contexts, of a contextual rule that needs none. It takes the model over."""
+
+    cdef Model model
+    cdef Scores scores
+    cdef Rule rule
+    cdef Stream own_stream
+
+    def __cinit__(self, rewards, stream, gaps, checkpoints, horizon, delay, starts,
+                  Model model not None, terms, Stream own_stream not None):
+        if not 0 < model.size == self.size or not model.shape.context == model.shape.input == 1:
+            raise ValueError("the model does not fit the environment")
+        self.model, self.rule = model, rule_of(model, terms)
+        self.own_stream, self.scores = own_stream, Scores()
+        self.scores.reserve(model, model.size)
+
+    def advance(self):
+        """Play for some tens of milliseconds at most."""
+        cdef double[5] context = [1, 0, 0, 0, 0]  # the constant, and the zeros that pad an input
+        cdef Model model = self.model
+        cdef int64_t work = 0, each = work_of_round(model)
+        cdef double reward
+        cdef Arm arm
+        with nogil:
+            while self.step < self.horizon and work < WORK_BUDGET:
+                if not is_solved(model):
+                    work += solve_some(model)
+                    continue
+                work += each
+                self.scores.open(model, context, NULL, model.size, NULL)
+                arm = choose(self.scores, self.rule, self.own_stream.rng)
+                if play_arm(self, &arm, &reward):
+                    learn(model, arm, context, reward, 1)
+                self.record_if_due()
 
 
 @cython.final

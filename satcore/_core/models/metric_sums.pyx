@@ -260,7 +260,8 @@ cdef Py_ssize_t read_metrics(MetricSums own, dict known, object values, Py_ssize
 cdef object out_of_range(const Gauge* gauge, object name, double value):
     needed, remedy = f"lie in [{gauge.model.least:g}, {gauge.model.most:g}]", ""
     if gauge.model.is_rate and fabs(value) < INFINITY:
-        remedy = ": for other values, give its limit family='gaussian' or family='revenue'"
+        remedy = ": for other values, give its limit family='gaussian'"
+        remedy += " or family='revenue'" if value > 0 else ""
     return ValueError(f"the metric {name!r} must {needed}, not {value}{remedy}")
 
 

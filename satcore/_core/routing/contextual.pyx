@@ -195,7 +195,7 @@ cdef class RouterCore(ContextualCore):
 
     def _checked_rows(self, Py_ssize_t rows, arms, rewards):
         cdef PolicyCore plain = self.started()
-        cdef list keys = read_keys(arms, "arms"), values = read_rewards(plain.kernel, rewards)
+        cdef list keys = read_keys(arms, "arms"), values = read_rewards(plain, rewards)
         cdef Py_ssize_t row = 0
         if not rows == len(keys) == len(values):
             raise ValueError(

@@ -22,7 +22,7 @@ cdef class PolicyCore:
     cdef int record_in(self, const double* context, object arm, object values) except -1
 
 
-cdef list read_rewards(Kernel kernel, object rewards)
+cdef list read_rewards(PolicyCore policy, object rewards)
 
 
 cdef inline int require_started(PolicyCore policy) except -1:

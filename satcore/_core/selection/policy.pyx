@@ -10,7 +10,7 @@ import numpy as np
 
 from satcore._core.models.win_probability import WinProbability
 from satcore._core.statistics import LastChange, Residuals, Statistics, Watching
-from satcore._core.values import arm_label
+from satcore._core.values import arm_label, not_a_rate
 
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
@@ -19,11 +19,12 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.list cimport PyList_GET_ITEM
 from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject
+from libc.math cimport fabs
 from libc.string cimport memset
 
 from satcore._core.models.family cimport Belief
 from satcore._core.models.metric_sums cimport MOST_METRICS, read_metrics
-from satcore._core.models.reward_model cimport family_of, refuse, require_reward
+from satcore._core.models.reward_model cimport family_of, refuse
 from satcore._core.selection.choice cimport CHOICE_EFFORT, EFFORT_BUDGET
 from satcore._core.selection.eligibility cimport (
     Eligibility,
@@ -35,7 +36,9 @@ from satcore._core.selection.eligibility cimport (
 )
 from satcore._core.selection.kernel cimport belief_of, choose_within_limits
 from satcore._core.stream cimport Stream
+from satcore._core.structures cimport likely
 from satcore._core.values cimport (
+    LARGEST_REWARD,
     allocate_arms,
     arm_key,
     at_row,
@@ -230,7 +233,7 @@ cdef class PolicyCore:
 
     def _update_many(self, arms, rewards):
         require_started(self)
-        cdef list keys = read_keys(arms, "arms"), values = read_rewards(self.kernel, rewards)
+        cdef list keys = read_keys(arms, "arms"), values = read_rewards(self, rewards)
         cdef Py_ssize_t row = 0
         cdef Arm* positions
         if len(keys) != len(values):
@@ -374,6 +377,19 @@ cdef inline Arm position_of(PolicyCore policy, object arm) except -1:
     return policy.catalogue.find(arm_key(arm))
 
 
+cdef inline int require_reward(PolicyCore policy, double reward) except -1:
+    if likely(policy.kernel.model.least <= reward <= policy.kernel.model.most):
+        return 0
+    return refuse_for_rule(policy, reward)
+
+
+cdef int refuse_for_rule(PolicyCore policy, double reward) except -1:
+    """Raise the error for a reward out of range, with the advice that suits the policy's rule."""
+    if policy.kernel.model.is_rate and fabs(reward) <= LARGEST_REWARD:
+        raise not_a_rate(reward, policy._rule.for_other_rewards(reward))
+    return refuse(&policy.kernel.model, reward)
+
+
 cdef inline int update_one(PolicyCore policy, const double* context, object arm,
                            object reward) except -1:
     cdef double value = 0
@@ -382,7 +398,7 @@ cdef inline int update_one(PolicyCore policy, const double* context, object arm,
     cdef bint is_graded = not (reward is None and policy.kernel.takes_ungraded)
     if is_graded:
         value = read_number(reward, "reward")
-        require_reward(&policy.kernel.model, value)
+        require_reward(policy, value)
     with cython.critical_section(policy):
         position = position_of(policy, arm)
         enter_context(policy, context)
@@ -414,14 +430,14 @@ cdef int update_in_turns(PolicyCore policy, list keys, list rewards) except -1:
     return 0
 
 
-cdef list read_rewards(Kernel kernel, object rewards):
+cdef list read_rewards(PolicyCore policy, object rewards):
     """Check some rewards, and give them as floats. One that is not graded stays None."""
-    cdef list values = read_numbers(rewards, "reward", kernel.takes_ungraded)
+    cdef list values = read_numbers(rewards, "reward", policy.kernel.takes_ungraded)
     cdef Py_ssize_t row = 0
     try:
         for row in range(len(values)):
             if values[row] is not None:
-                require_reward(&kernel.model, values[row])
+                require_reward(policy, values[row])
     except ValueError as error:
         raise at_row(error, row) from None
     return values

@@ -1,5 +1,7 @@
 """One run of a policy in a bandit environment."""
 
+from satcore._core.values import unknown_choice
+
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
@@ -123,10 +125,7 @@ cdef class PythonRun(Run):
         try:
             arm = self.positions[label]
         except (KeyError, TypeError):
-            raise KeyError(
-                f"select() gave the unknown arm {label!r}; "
-                f"the arms are {self.labels[0]!r} to {self.labels[len(self.labels) - 1]!r}"
-            ) from None
+            raise unknown_choice(label, self.labels) from None
         if play(self, &arm, &reward):
             self.update(self.labels[arm], reward)
             if self.bill is not None:
