@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 from satcore import _checks as check
 from satcore._core.mdp.agent import LearnerCore
 from satcore._core.mdp.learner import LearnerKernel
+from satcore._core.mdp.masks import checked_mask
 from satcore._core.mdp.simulation import LearnerRun, PythonLearnerRun
 from satcore._core.mdp.world import World
 from satcore._core.stream import Stream
 from satcore._resumable import own_rules
 from satcore._seeding import Role, Seed, generator_of_run, stream_of_run
-from satcore._state import Body
 from satcore.evaluation._plan import Plan
 from satcore.evaluation._players import FromFunction
 from satcore.evaluation._progress import Progress
@@ -124,7 +124,9 @@ class MDPEvaluator:
         """Race the learners, given by name.
 
         A learner is a template, and is never changed: each run starts from what it has learned,
-        with a new stream. To race a learner of your own, give a function from a
+        with a new stream, and keeps to the model's allowed actions.
+
+        To race a learner of your own, give a function from a
         `numpy.random.Generator` to a new object with `select(state)`, `update(state, action,
         reward, next_state)` and `policy`: an action for each state, or None while it has none.
         """
@@ -140,6 +142,7 @@ class MDPEvaluator:
 
     def _job(self, name: str, learner: Learner | Callable[[Generator], OwnLearner]) -> Job:
         model, entropy = self._model, self._plan.entropy
+        allowed = None if model.allowed.all() else model.allowed
         if not isinstance(learner, Learner):
             if not callable(learner) or learner in own_rules(Learner).values():
                 raise TypeError(
@@ -148,7 +151,7 @@ class MDPEvaluator:
                 )
             make_run = partial(PythonLearnerRun, **self._make_run.keywords)
             factory = FromFunction(learner, "a learner", ("select", "update", "policy"))
-            return partial(_start_own_run, make_run, model._world, factory, entropy)
+            return partial(_start_own_run, make_run, model._world, factory, allowed, entropy)
         rule = type(learner)
         if rule.select is not LearnerCore.select or rule.update is not LearnerCore.update:
             raise TypeError(
@@ -164,28 +167,36 @@ class MDPEvaluator:
             raise ValueError(f"{name!r} needs rewards in [0, 1], but the model's noise is Gaussian")
         else:
             check.reals(f"for {name!r}, the model's rewards", model.rewards, 2, 0, 1)
-        memory = learner._saved()[0]
-        return partial(_start_run, self._make_run, model._world, learner._rule, memory, entropy)
+        if not (has_action := (learner.allowed & model.allowed).any(axis=1)).all():
+            raise ValueError(
+                f"{name!r} and the model allow no action in common in state {has_action.argmin()}"
+            )
+        make_kernel = partial(
+            start_kernel, learner._rule, memory=learner._saved()[0], allowed=allowed
+        )
+        return partial(_start_run, self._make_run, model._world, make_kernel, entropy)
 
 
 def _start_run(
     make_run: Callable[[World, Stream, LearnerKernel], LearnerRun],
     world: World,
-    rule: Callable[[], LearnerKernel],
-    memory: Body,
+    make_kernel: Callable[[Stream], LearnerKernel],
     entropy: int,
     number: int,
 ) -> LearnerRun:
     own, outer = (stream_of_run(entropy, role, number) for role in Role)
-    return make_run(world, outer, start_kernel(rule, own, memory))
+    return make_run(world, outer, make_kernel(own))
 
 
 def _start_own_run(
     make_run: Callable[[World, Stream, OwnLearner], PythonLearnerRun],
     world: World,
     factory: Callable[[Generator], OwnLearner],
+    allowed: NDArray[np.bool_] | None,
     entropy: int,
     number: int,
 ) -> PythonLearnerRun:
     learner = factory(generator_of_run(entropy, Role.POLICY, number))
+    if allowed is not None and isinstance(learner, Learner):
+        learner._restrict(checked_mask(allowed, (learner.n_states, learner.n_actions)))
     return make_run(world, stream_of_run(entropy, Role.ENVIRONMENT, number), learner)

@@ -1,6 +1,6 @@
 """Actions that a state lacks. Each is replaced by the state's first allowed action.
 
-The model then has the same policies and gains, so neither the planner nor a learner needs a mask.
+The model then has the same policies and gains, so the planner needs no mask.
 """
 
 from typing import TypeVar
@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from satcore._core.mdp.masks import checked_mask
 from satcore._memory import array_fits
 
 ScalarT = TypeVar("ScalarT", bound=np.generic)
@@ -15,13 +16,10 @@ ScalarT = TypeVar("ScalarT", bound=np.generic)
 
 def stand_ins_for(allowed: ArrayLike, rewards: ArrayLike) -> NDArray[np.intp]:
     """Check a mask against the rewards, and give the action that is really taken for each pair."""
-    array_fits("allowed", allowed)
     array_fits("rewards", rewards)
-    mask = np.asarray(allowed)
-    if mask.dtype != bool:
-        raise TypeError(f"allowed must be an array of booleans, not of {mask.dtype}")
-    if mask.ndim != 2 or mask.shape != np.shape(rewards):
-        raise ValueError(f"allowed has the shape {mask.shape}, but rewards has {np.shape(rewards)}")
+    if np.ndim(rewards) != 2:
+        raise ValueError(f"rewards must have the shape (S, A), not {np.shape(rewards)}")
+    mask = checked_mask(allowed, np.shape(rewards))
     if not (has_action := mask.any(axis=1)).all():
         raise ValueError(f"state {has_action.argmin()} has no allowed action")
     return np.where(mask, np.arange(mask.shape[1]), mask.argmax(axis=1)[:, None])

@@ -2,6 +2,8 @@
 
 from typing import Any, cast
 
+import numpy as np
+
 from satcore._core.stream import Stream
 from satcore._extras import needs_extra
 from satcore._seeding import Role, private_stream
@@ -15,6 +17,8 @@ with needs_extra("gym"):
 
 
 class ModelEnv(Env[int, int]):
+    _masks = None  # for an environment that an earlier release pickled
+
     def __init__(self, model: TabularMDP, start: int, render_mode: str | None = None) -> None:
         if render_mode is not None:
             raise ValueError(
@@ -25,6 +29,7 @@ class ModelEnv(Env[int, int]):
         arguments = {"model": model, "start": start}
         self.spec = EnvSpec("satcore/Model-v0", f"{__name__}:ModelEnv", kwargs=arguments)
         self._world = model._world
+        self._masks = None if model.allowed.all() else model.allowed.astype(np.int8)
         self._start = self._state = start
         self._stream: Stream | None = None
 
@@ -34,10 +39,13 @@ class ModelEnv(Env[int, int]):
         super().reset(seed=seed)
         self._stream = private_stream(self.np_random, Role.ENVIRONMENT)
         self._state = self._start
-        return self._state, {}
+        return self._state, self._info()
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if self._stream is None:
             raise ResetNeeded("call reset before step")
         reward, self._state = self._world.step(self._state, action, self._stream)
-        return self._state, reward, False, False, {}
+        return self._state, reward, False, False, self._info()
+
+    def _info(self) -> dict[str, Any]:
+        return {} if self._masks is None else {"action_mask": self._masks[self._state].copy()}

@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from satcore import _checks as check
 from satcore._extras import needs_extra
 from satcore._seeding import Seed
+from satcore.mdp._allowed import stand_in, stand_ins_for
 from satcore.mdp._models import TabularMDP, from_entries, require_compiled
 from satcore.mdp._planning import best_gains
 from satcore.mdp._time_limit import TimeLimit
@@ -21,7 +23,11 @@ _SAME_GAIN = 0.01  # the share of the best gain within which a simulation can do
 
 
 def from_gymnasium(
-    env: "str | Env[StateT, ActionT]", *, rescale: bool = False, seed: Seed = None
+    env: "str | Env[StateT, ActionT]",
+    *,
+    rescale: bool = False,
+    masked: bool = False,
+    seed: Seed = None,
 ) -> TabularMDP:
     """Read a toy-text environment, or its id, such as "FrozenLake-v1". Needs `satcore[gym]`.
 
@@ -34,6 +40,7 @@ def from_gymnasium(
 
     Args:
         rescale: Map the mean rewards linearly onto [0, 1], as most learners need.
+        masked: Forbid the actions that the environment's `action_mask` rules out, as Taxi's does.
     """
     with needs_extra("gym"):
         import gymnasium
@@ -65,18 +72,32 @@ def from_gymnasium(
             endings[state, action] += chance * terminated
             for target, share in restarts if terminated else [(successor, 1)]:
                 entries.append((pair, target, chance * share, not terminated))
+    allowed = _masks_of(inner, states)[:, effects.actions] if masked else None
+    if allowed is not None:
+        stand_ins = stand_ins_for(allowed, rewards)
+        rewards, endings = stand_in(rewards, stand_ins), stand_in(endings, stand_ins)
     if rescale:
         rewards = (rewards - rewards.min()) / (np.ptp(rewards) or 1)
     pairs, successors, chances, goes_on = map(np.array, zip(*entries, strict=True))
-    model = from_entries(pairs, successors, chances, rewards, "none", seed)
+    model = from_entries(pairs, successors, chances, rewards, "none", seed, allowed)
     model._endings = endings
     if effects.time_limit is not None:
         from scipy.sparse import csr_array
 
         going_on = csr_array((chances * goes_on, (pairs, successors)), (rewards.size, states))
+        if allowed is not None:
+            going_on = going_on[
+                stand_in(np.arange(rewards.size).reshape(rewards.shape), stand_ins).ravel()
+            ]
         limit = TimeLimit(effects.time_limit, np.array(initial, float), going_on, rewards)
         model._time_limit, model._needs_clock = limit, _changes_best_gain(limit, model)
     return model
+
+
+def _masks_of(env: object, states: int) -> NDArray[np.bool_]:
+    if not callable(mask_of := getattr(env, "action_mask", None)):
+        raise ValueError(f"{type(env).__name__} has no action_mask: leave out masked=True")
+    return np.array([mask_of(state) for state in range(states)], bool)
 
 
 def _require_stock_step(env: object) -> None:

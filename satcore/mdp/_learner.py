@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from satcore import _checks as check
 from satcore._core.mdp.agent import LearnerCore
 from satcore._core.mdp.learner import LearnerKernel
+from satcore._core.mdp.masks import checked_mask
 from satcore._core.stream import Stream
 from satcore._resumable import Resumable, call_text, load_as, rule_name, rule_named
 from satcore._seeding import Role, Seed, private_stream
@@ -36,7 +37,9 @@ class Learner(LearnerCore, Resumable):
     in each. An episode that "ends on doubling" ends just before it would play some pair of a state
     and an action more often than all earlier episodes did, or twice if they never did.
 
-    Every learner takes `seed`, as a bandit policy does.
+    Every learner takes `seed`, as a bandit policy does, and `allowed`: booleans of the shape
+    (n_states, n_actions), such as a model's `allowed`. It never chooses or plans with another
+    action. `MDPEvaluator` gives it the model's by itself.
     """
 
     _KIND = "learner"
@@ -51,10 +54,12 @@ class Learner(LearnerCore, Resumable):
         kernel: Callable[..., LearnerKernel],
         size: tuple[int, int],
         seed: Seed,
+        allowed: ArrayLike | None,
         **options: object,
     ) -> None:
         rule = partial(kernel, *size, **options)
-        self._start(start_kernel(rule, private_stream(seed, Role.POLICY), None))
+        mask = None if allowed is None else checked_mask(allowed, size)
+        self._start(start_kernel(rule, private_stream(seed, Role.POLICY), None, mask))
         self._rule = rule
 
     @property
@@ -71,6 +76,11 @@ class Learner(LearnerCore, Resumable):
     def threshold(self) -> float | None:
         """The gain that is good enough, or None for a baseline."""
         return self._rule.keywords.get("threshold")
+
+    @property
+    def allowed(self) -> NDArray[np.bool_]:
+        """A copy of the flags of the actions that it may choose, by state and action."""
+        return self._mask()
 
     @property
     def counts(self) -> NDArray[np.float64]:
@@ -124,12 +134,17 @@ class Learner(LearnerCore, Resumable):
 
 
 def start_kernel(
-    rule: Callable[[], LearnerKernel], stream: Stream, memory: Body | None
+    rule: Callable[[], LearnerKernel],
+    stream: Stream,
+    memory: Body | None,
+    allowed: NDArray[np.bool_] | None = None,
 ) -> LearnerKernel:
     kernel = rule()
     kernel.attach(stream)
     if memory is not None:
         kernel.restore(memory)
+    if allowed is not None:
+        kernel.restrict(allowed)
     return kernel
 
 

@@ -53,11 +53,13 @@ class SatCycle(Learner):
         *,
         planner: CyclePlanner = "howard",
         seed: Seed = None,
+        allowed: ArrayLike | None = None,
     ) -> None:
         self._set_up(
             SatCycleKernel,
             checked_size(n_states, n_actions),
             seed,
+            allowed,
             threshold=check.real("threshold", threshold),
             planner=check.one_of("planner", planner, get_args(CyclePlanner)),
         )
@@ -74,9 +76,17 @@ class UCRL2(Learner):
     """
 
     def __init__(
-        self, n_states: int, n_actions: int, *, delta: float = 0.05, seed: Seed = None
+        self,
+        n_states: int,
+        n_actions: int,
+        *,
+        delta: float = 0.05,
+        seed: Seed = None,
+        allowed: ArrayLike | None = None,
     ) -> None:
-        self._set_up(UCRL2Kernel, checked_size(n_states, n_actions), seed, delta=_delta(delta))
+        self._set_up(
+            UCRL2Kernel, checked_size(n_states, n_actions), seed, allowed, delta=_delta(delta)
+        )
 
 
 @register
@@ -99,9 +109,10 @@ class SatUCRL(Learner):
         *,
         delta: float = 0.05,
         seed: Seed = None,
+        allowed: ArrayLike | None = None,
     ) -> None:
         size, threshold = checked_size(n_states, n_actions), check.real("threshold", threshold)
-        self._set_up(UCRL2Kernel, size, seed, threshold=threshold, delta=_delta(delta))
+        self._set_up(UCRL2Kernel, size, seed, allowed, threshold=threshold, delta=_delta(delta))
 
 
 @register
@@ -113,9 +124,16 @@ class PSRL(Learner):
     n_actions entries.
     """
 
-    def __init__(self, n_states: int, n_actions: int, *, seed: Seed = None) -> None:
+    def __init__(
+        self,
+        n_states: int,
+        n_actions: int,
+        *,
+        seed: Seed = None,
+        allowed: ArrayLike | None = None,
+    ) -> None:
         size = checked_size(n_states, n_actions, _BYTES_PER_DRAWN_TRANSITION)
-        self._set_up(PSRLKernel, size, seed)
+        self._set_up(PSRLKernel, size, seed, allowed)
 
 
 @register
@@ -136,10 +154,16 @@ class SatPSRL(Learner):
     """
 
     def __init__(
-        self, n_states: int, n_actions: int, threshold: float, *, seed: Seed = None
+        self,
+        n_states: int,
+        n_actions: int,
+        threshold: float,
+        *,
+        seed: Seed = None,
+        allowed: ArrayLike | None = None,
     ) -> None:
         size = checked_size(n_states, n_actions, _BYTES_PER_DRAWN_TRANSITION)
-        self._set_up(PSRLKernel, size, seed, threshold=check.real("threshold", threshold))
+        self._set_up(PSRLKernel, size, seed, allowed, threshold=check.real("threshold", threshold))
 
 
 @register
@@ -164,12 +188,15 @@ class GOSPRL(Learner):
         targets: ArrayLike = 1,
         delta: float = 0.05,
         seed: Seed = None,
+        allowed: ArrayLike | None = None,
     ) -> None:
         size = checked_size(n_states, n_actions)
         counts = check.wholes("targets", targets, 0 if np.isscalar(targets) else 2)
         if counts.ndim and counts.shape != size:
             raise ValueError(f"targets must have the shape {size}, not {counts.shape}")
-        self._set_up(GOSPRLKernel, size, seed, targets=counts.tolist(), delta=_delta(delta))
+        self._set_up(
+            GOSPRLKernel, size, seed, allowed, targets=counts.tolist(), delta=_delta(delta)
+        )
 
 
 @register
@@ -179,7 +206,8 @@ class SatRL(Learner):
     Hajiabolhassan and Ortner 2023. This is a reconstruction that was not checked against the paper,
     so no published bound is claimed for it. It first brings every pair to n_states + 1 samples, and
     raises that target by 1 whenever the best gain falls short. Exploitation ends on doubling. If
-    the threshold is out of reach, or some state is, its regret is linear.
+    no transition that it has seen leads to a pair that is short, it also tests before each search,
+    since that pair may be out of reach. If the threshold is, its regret is linear.
 
     Args:
         delta: As for `GOSPRL`.
@@ -193,6 +221,7 @@ class SatRL(Learner):
         *,
         delta: float = 0.05,
         seed: Seed = None,
+        allowed: ArrayLike | None = None,
     ) -> None:
         size, threshold = checked_size(n_states, n_actions), check.real("threshold", threshold)
-        self._set_up(SatRLKernel, size, seed, threshold=threshold, delta=_delta(delta))
+        self._set_up(SatRLKernel, size, seed, allowed, threshold=threshold, delta=_delta(delta))

@@ -109,8 +109,7 @@ class TabularMDP:
         seed: Governs only `step`: an evaluator gives each run a stream of its own.
         allowed: Booleans of shape (S, A): which actions each state has. The others' transitions
             and rewards are ignored. `solve` never picks them, and `step` and `gain` refuse them.
-            To a learner, and in `transitions` and `rewards`, they are the state's first allowed
-            action.
+            In `transitions` and `rewards` they are the state's first allowed action.
 
     >>> model = TabularMDP([[[0, 1]], [[0.5, 0.5]]], [[0.3], [0.9]], noise="none")
     >>> model.step(0, 0)
@@ -204,7 +203,10 @@ class TabularMDP:
             pairs = np.array([states, actions])
             if (is_replaced := self._stand_ins[*pairs] != pairs[1]).any():
                 state, action = pairs[:, is_replaced.argmax()]
-                raise ValueError(f"action {action} is not allowed in state {state}")
+                raise ValueError(
+                    f"action {action} is not allowed in state {state}: a learner keeps to the "
+                    "allowed actions if it is made with allowed=model.allowed"
+                )
 
     def _require_drawable(self) -> None:
         if self._needs_clock:
@@ -277,10 +279,11 @@ def from_entries(
     rewards: NDArray[np.float64],
     noise: Noise,
     seed: Seed,
+    allowed: ArrayLike | None = None,
 ) -> TabularMDP:
     """Make a model from three arrays that broadcast. The chances of repeated entries add up."""
     from scipy.sparse import coo_array
 
     rows, columns, values = map(np.ravel, np.broadcast_arrays(pairs, successors, chances))
     transitions = coo_array((values, (rows, columns)), shape=(rewards.size, len(rewards)))
-    return TabularMDP(transitions, rewards, noise=noise, seed=seed)
+    return TabularMDP(transitions, rewards, noise=noise, seed=seed, allowed=allowed)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-import satcore as sc
 from reference.planning import optimal_gain
 from satcore import mdp
 from support_mdp import awkward_model
@@ -34,7 +33,7 @@ def test_solve_keeps_to_the_allowed_actions(form):
         np.testing.assert_allclose(solution.gain, best, atol=1e-9)
 
 
-def test_a_forbidden_action_is_refused_but_to_a_learner():
+def test_a_forbidden_action_is_refused():
     rewards = [[0.6, 0.9], [0, np.nan], [1, 0.9]]
     model = mdp.DeterministicMDP([[0, 1], [1, -1], [9, 2]], rewards, allowed=ALLOWED)
     assert mdp.solve(model).gain.tolist() == [0.6, 0, 0.9]
@@ -42,8 +41,6 @@ def test_a_forbidden_action_is_refused_but_to_a_learner():
         model.step(1, 1)
     with pytest.raises(ValueError, match="action 0 is not allowed in state 2"):
         mdp.gain(model, [0, 0, 0])
-    result = sc.MDPEvaluator(model, 100, 2, start=2).run({"it": mdp.UCRL2(3, 2)})["it"]
-    assert not result.regret.any()
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ from scipy import stats
 from reference.planning import policy_gain
 from satcore import mdp
 from support import assert_drawn_from
-from support_mdp import Variant, awkward_model, every_rule, every_variant, walk
+from support_mdp import Variant, awkward_model, dense, every_rule, every_variant, walk
 
 
 def compare(variant, model, threshold, steps, warm_start=()):
+    variant = Variant(variant.name, {**variant.options, "allowed": model.allowed})
     size = model.n_states, model.n_actions
     learner, reference = variant.learner(*size, threshold), variant.reference(*size, threshold)
     for step in warm_start:
@@ -25,6 +26,7 @@ def compare(variant, model, threshold, steps, warm_start=()):
     np.testing.assert_array_equal(
         learner.means, reference.sums / np.where(reference.visits, reference.visits, np.nan)
     )
+    return learner
 
 
 @every_variant
@@ -46,6 +48,26 @@ def test_choice_by_choice_where_states_do_not_communicate(variant, seed):
         successors = transitions.argmax(axis=2)
         model = mdp.DeterministicMDP(successors, rewards, noise="gaussian", seed=seed)
     compare(variant, model, 0.4, 300)
+
+
+@every_variant
+@pytest.mark.parametrize("threshold", [0.4, 0.95])
+def test_choice_by_choice_where_states_lack_actions(variant, threshold):
+    rng = np.random.default_rng(0)
+    allowed = (rng.random((5, 4)) < 0.4) | np.eye(4, dtype=bool)[rng.integers(4, size=5)]
+    whole = mdp.random_mdp(5, 4, successors=1 if variant.name == "SatCycle" else 3, seed=0)
+    model = mdp.TabularMDP(whole.transitions, whole.rewards, allowed=allowed, seed=0)
+    compare(variant, model, threshold, 1200)
+
+
+@pytest.mark.parametrize("margin", [-0.05, 0.1])
+def test_sat_rl_beside_a_state_that_it_cannot_reach(margin):
+    whole = mdp.random_mdp(4, 2, successors=2, seed=0)
+    transitions = np.pad(dense(whole), [(0, 1), (0, 0), (0, 1)])
+    transitions[4, :, 4] = 1
+    model = mdp.TabularMDP(transitions, np.pad(whole.rewards, [(0, 1), (0, 0)]), seed=0)
+    learner = compare(Variant("SatRL", {}), model, mdp.solve(whole).gain[0] + margin, 1500)
+    assert (learner.policy is not None) == (margin < 0)
 
 
 @pytest.mark.parametrize("name", ["UCRL2", "GOSPRL"])

@@ -16,10 +16,11 @@ class Learner:
     VARIANTS = ({},)
     delta = 0.05
 
-    def __init__(self, states, actions, threshold=None, **options):
+    def __init__(self, states, actions, threshold=None, allowed=None, **options):
         self.S, self.A, self.threshold = states, actions, threshold
         self.moves = np.zeros((states, actions, states))
         self.sums = np.zeros((states, actions))
+        self.exists = np.ones((states, actions), bool) if allowed is None else allowed
         self.allowed = None  # by state and action; None between episodes
         self.sampling = False
         vars(self).update(options)
@@ -33,14 +34,17 @@ class Learner:
         self.sums[state, action] += reward
 
     def empirical(self):
+        """A forbidden pair is a copy of its state's first allowed one, which changes no gain."""
         transitions = self.moves.copy()
         for state, action in np.argwhere(self.visits == 0):
             transitions[state, action, state] = 1
         visits = np.maximum(self.visits, 1)
-        return transitions / visits[:, :, None], self.sums / visits
+        actions = np.where(self.exists, np.arange(self.A), self.exists.argmax(axis=1)[:, None])
+        pairs = np.arange(self.S)[:, None], actions
+        return (transitions / visits[:, :, None])[pairs], (self.sums / visits)[pairs]
 
     def begin(self, allowed, sampling=False):
-        self.allowed, self.sampling = allowed, sampling
+        self.allowed, self.sampling = allowed & self.exists, sampling
         self.played, self.earlier = {}, self.visits
 
     def continues(self, state):
@@ -83,11 +87,13 @@ class UCRL2(Learner):
     def plan(self, policy):
         t, visits = 1 + self.visits.sum(), np.maximum(self.visits, 1)
         transitions, means = self.empirical()
-        bonus = np.sqrt(7 * log(2 * self.S * self.A * t / self.delta) / (2 * visits))
-        radius = np.sqrt(14 * self.S * log(2 * self.A * t / self.delta) / visits)
+        pairs = self.exists.sum()
+        bonus = np.sqrt(7 * log(2 * pairs * t / self.delta) / (2 * visits))
+        radius = np.sqrt(14 * self.S * log(2 * pairs / self.S * t / self.delta) / visits)
         values = np.zeros(self.S)
         while True:
-            scores, order = np.minimum(1, means + bonus), np.argsort(values)
+            scores = np.where(self.exists, np.minimum(1, means + bonus), -np.inf)
+            order = np.argsort(values)
             for pair in np.ndindex(scores.shape):
                 row = transitions[pair].copy()
                 row[order[-1]] = min(1, row[order[-1]] + radius[pair] / 2)
@@ -120,7 +126,7 @@ class GOSPRL(Learner):
     VARIANTS = ({"targets": 40}, {"targets": 250, "delta": 1.0})
 
     def short(self):
-        return self.visits < self.targets
+        return (self.visits < self.targets) & self.exists
 
     def update(self, state, action, reward, next_state):
         if self.short()[state, action]:
@@ -129,6 +135,7 @@ class GOSPRL(Learner):
 
     def check(self, state, action, policy):
         assert policy is None
+        assert self.exists[state, action]
         self.sampling = True
         if self.short()[state].any():
             assert self.short()[state, action]
@@ -139,7 +146,7 @@ class GOSPRL(Learner):
 
     def plan_path(self):
         visits, transitions = np.maximum(self.visits, 1)[:, :, None], self.empirical()[0]
-        level = np.log(2 * self.S * self.A * visits / self.delta) / visits
+        level = np.log(2 * self.exists.sum() * visits / self.delta) / visits
         radius = 2 * np.sqrt(transitions * (1 - transitions) * level) + 6 * level
         goals, distances = self.short().any(axis=1), np.zeros(self.S)
         while True:
@@ -148,7 +155,7 @@ class GOSPRL(Learner):
                 rest = 1 - rows.sum(axis=2)
                 most = (transitions + radius)[:, :, near]
                 rows[:, :, near] = np.minimum(most, rows[:, :, near] + rest)
-            steps = 1 + rows @ distances
+            steps = np.where(self.exists, 1 + rows @ distances, np.inf)
             before, distances = distances, np.where(goals, 0, steps.min(axis=1))
             if (distances - before).max() < 1e-7:
                 return self.begin(near_best(-steps, 1e-4), sampling=True)
@@ -157,11 +164,19 @@ class GOSPRL(Learner):
 class SatRL(GOSPRL):
     VARIANTS = ({},)
 
-    def __init__(self, states, actions, threshold):
-        super().__init__(states, actions, threshold, targets=states + 1)
+    def __init__(self, states, actions, threshold, allowed=None):
+        super().__init__(states, actions, threshold, allowed, targets=states + 1)
+
+    def knows_way_to_goal(self, state):
+        steps = np.eye(self.S) + self.moves.any(axis=1)
+        return self.short()[np.linalg.matrix_power(steps, self.S)[state] > 0].any()
 
     def check(self, state, action, policy):
         exploiting = not self.sampling and self.continues(state)
+        if not (exploiting or self.sampling):
+            self.allowed = None
+        if self.short().any() and not (self.continues(state) or self.knows_way_to_goal(state)):
+            exploiting = self.satisfies(state, policy)
         while not exploiting and not self.short().any():
             exploiting = self.satisfies(state, policy)
             if not exploiting:
@@ -200,7 +215,7 @@ class SatCycle(Learner):
         return onward == self.distance_to(state, goals) - 1
 
     def check(self, state, action, policy):
-        reachable = {(s, a) for s in self.distances(state) for a in range(self.A)}
+        reachable = {(s, a) for s in self.distances(state) for a in np.flatnonzero(self.exists[s])}
         if self.sampling:
             self.due |= {pair for pair in reachable if not self.visits[pair]}
         if self.steps_left <= 0 and not self.due & reachable:

@@ -2,6 +2,8 @@
 
 import time
 
+from satcore._core.mdp.masks import checked_mask
+
 cimport cython
 from cpython.pythread cimport PyThread_get_thread_ident
 
@@ -34,10 +36,17 @@ cdef class LearnerCore:
             time.sleep(0.001)
         return 0
 
-    def select(self, state):
-        """Choose the action to play in a state. It plans first if an episode has ended."""
+    def select(self, state, allowed=None):
+        """Choose the action to play in a state. It plans first if an episode has ended.
+
+        Args:
+            allowed: A flag for each action, such as Gymnasium's `info["action_mask"]`. It replaces
+                what the learner knew of this state's actions, and is remembered.
+        """
         self.require_started()
         cdef Index position = read_index(state, self.kernel.states, "state")
+        if allowed is not None:
+            self.allow(position, allowed)
         with cython.critical_section(self):
             self.await_plan()
             follow_forks(self.kernel.stream)
@@ -46,6 +55,16 @@ cdef class LearnerCore:
                 return self.kernel.choose(position)
             finally:
                 self.planner = 0
+
+    cdef int allow(self, Index state, object allowed) except -1:
+        mask = checked_mask(allowed, (self.kernel.actions,))
+        if not mask.any():
+            raise ValueError(f"state {state} has no allowed action")
+        cdef const unsigned char[:, ::1] flags = mask.view("uint8").reshape(1, -1)
+        with cython.critical_section(self):
+            self.await_plan()
+            self.kernel.allow(state, flags)
+        return 0
 
     def update(self, state, action, reward, next_state):
         """Record one step, whether or not this learner chose its action."""
@@ -62,16 +81,22 @@ cdef class LearnerCore:
             self.await_plan()
             kernel.record(origin, played, value, target)
 
-    cdef object ask(self, str question):
+    cdef object ask(self, str question, tuple arguments=()):
         self.require_started()
         method = getattr(self.kernel, question)
         with cython.critical_section(self):
             self.await_plan()
-            return method()
+            return method(*arguments)
 
     def _saved(self):
         """The kernel's memory, and the stream's state."""
         return self.ask("saved"), self.kernel.stream.state()
+
+    def _mask(self):
+        return self.ask("mask")
+
+    def _restrict(self, mask):
+        self.ask("restrict", (mask,))
 
     def _tallies(self):
         return self.ask("tallies")

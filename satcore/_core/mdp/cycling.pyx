@@ -32,7 +32,8 @@ cdef class SatCycleKernel(LearnerKernel):
     cdef Index reached
     cdef Index* places       # by state: in the queue, or NONE
     cdef Index* arrivals     # by state: the pair that reached it
-    cdef Index* shuffled     # by place in the queue: that state's pairs, in random order
+    cdef Index* shuffled     # the allowed pairs of each state in the queue, in random order
+    cdef Index* firsts       # by place in the queue: where its pairs start in `shuffled`
 
     def __cinit__(self, n_states, n_actions, *, double threshold, planner):
         cdef Index state, pairs = self.states * self.actions
@@ -45,6 +46,7 @@ cdef class SatCycleKernel(LearnerKernel):
         self.potentials = <double*>self.remember("potentials", np.float64, n_states, -1e250, 1e250)
         self.queue, self.places = self.indices(self.states), self.indices(self.states)
         self.arrivals, self.shuffled = self.indices(self.states), self.indices(pairs)
+        self.firsts = self.indices(self.states + 1)
         for state in range(self.states):
             self.places[state] = NONE
 
@@ -91,18 +93,21 @@ cdef class SatCycleKernel(LearnerKernel):
 
     cdef bint head_for_due(self, Index start) noexcept nogil:
         """Breadth first, to a pair that is due or untried. Returns whether there is one."""
-        cdef Index i, j, pair, state, place = 0
+        cdef Index size, j, pair, state, place = 0
         cdef Index* pairs
         for state in self.queue[:self.reached]:
             self.places[state] = NONE
         self.queue[0], self.places[start], self.reached = start, 0, 1
         while place < self.reached:
-            pairs = self.shuffled + place * self.actions
-            for i in range(self.actions):
-                j = <Index>draw_below(self.rng, i + 1)
-                pairs[i] = pairs[j]
-                pairs[j] = self.queue[place] * self.actions + i
-            for pair in pairs[:self.actions]:
+            pairs, size, state = self.shuffled + self.firsts[place], 0, self.queue[place]
+            for pair in range(state * self.actions, (state + 1) * self.actions):
+                if self.allowed[pair]:
+                    j = <Index>draw_below(self.rng, size + 1)
+                    pairs[size] = pairs[j]
+                    pairs[j] = pair
+                    size += 1
+            self.firsts[place + 1] = self.firsts[place] + size
+            for pair in pairs[:size]:
                 if self.due[pair] or self.visits[pair] == 0:
                     self.lay_path(start, pair)
                     return True
@@ -128,9 +133,9 @@ cdef class SatCycleKernel(LearnerKernel):
         cdef Index place, arc, pair
         graph.size = self.reached
         for place in range(self.reached):
-            graph.offsets[place + 1] = (place + 1) * self.actions
+            graph.offsets[place + 1] = self.firsts[place + 1]
             self.finder.potentials[place] = self.potentials[self.queue[place]]
-        for arc in range(self.reached * self.actions):
+        for arc in range(self.firsts[self.reached]):
             pair = self.shuffled[arc]
             graph.targets[arc] = self.places[self.successor(pair)]
             graph.weights[arc] = self.sums[pair] / self.visits[pair]

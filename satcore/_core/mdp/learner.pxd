@@ -27,13 +27,18 @@ cdef class LearnerKernel(Workspace):
     cdef double* limits   # the visits at which an episode ends on doubling
     cdef Index* policy    # by state, or NONE
     cdef Index* phase
+    cdef Index* allowed   # by pair: whether it may be played. Each state has one that may.
 
     cdef double steps      # the sum of the visits
+    cdef Index allowed_pairs
     cdef int64_t episodes  # since it was loaded: tells a simulation when the policy may change
     cdef Model model       # scratch, as is the planner
     cdef Planner planner
 
     cdef void* remember(self, str name, object dtype, Py_ssize_t size, low, high) except NULL
+
+    # Replace the flags of a run of states. A change ends the episode.
+    cdef bint allow(self, Index first_state, const unsigned char[:, ::1] flags) except -1
 
     # If this is interrupted, the phase is UNPLANNED.
     cdef Index choose(self, Index state) except -1 nogil

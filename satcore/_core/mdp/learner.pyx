@@ -6,6 +6,7 @@ from satcore import _checks as check
 
 from libc.string cimport memcpy, memset
 
+from satcore._core.mdp.model cimport leave_out
 from satcore._core.mdp.planner cimport reaches
 from satcore._core.mdp.rows cimport Entry, append, release_rows
 from satcore._core.workspace cimport resize, spend
@@ -19,7 +20,7 @@ cdef class LearnerKernel(Workspace):
     def __cinit__(self, n_states, n_actions, **_options):
         self.model = Model(n_states, n_actions)
         self.planner = Planner(n_states)
-        cdef Index pairs = self.model.rows.size
+        cdef Index pair, pairs = self.model.rows.size
         self.successors = <Row*>resize(NULL, pairs, sizeof(Row))
         memset(self.successors, 0, pairs * sizeof(Row))
         self.states, self.actions = n_states, n_actions
@@ -29,6 +30,9 @@ cdef class LearnerKernel(Workspace):
         self.limits = <double*>self.remember("limits", np.float64, pairs, 0, 2 * MOST_VISITS)
         self.policy = <Index*>self.remember("policy", np.int32, n_states, NONE, n_actions - 1)
         self.phase = <Index*>self.remember("phase", np.int32, 1, UNPLANNED, SAMPLING)
+        self.allowed, self.allowed_pairs = self.indices(pairs), pairs
+        for pair in range(pairs):
+            self.allowed[pair] = True
 
     def __dealloc__(self):
         release_rows(self.successors, self.states * self.actions)
@@ -50,8 +54,10 @@ cdef class LearnerKernel(Workspace):
         for pair in range(self.states * self.actions):
             for entry in self.successors[pair].entries[:self.successors[pair].size]:
                 transitions += pair, entry.state, <int64_t>entry.value
+        forbidden = np.flatnonzero(~self.mask()).tolist()
         return {
             "transitions": transitions,
+            **({"forbidden": forbidden} if forbidden else {}),
             **{name: array.tolist() for name, (array, _, _) in self.memory.items()},
         }
 
@@ -59,12 +65,20 @@ cdef class LearnerKernel(Workspace):
         """For a fresh kernel."""
         cdef Index pair, state
         cdef double count
+        mask = np.ones((self.states, self.actions), bool)
+        if "forbidden" in saved:
+            mask.flat[check.wholes("forbidden", saved["forbidden"], 1, 0, mask.size - 1)] = False
+            self.restrict(mask)
         for name, (array, low, high) in self.memory.items():
             read = check.reals if array.dtype == np.float64 else check.wholes
             values = read(name, saved[name], 1, low, high)
             if values.shape != array.shape:
                 raise ValueError(f"{name} has {len(values)} entries, not {len(array)}")
             array[:] = values
+        for state in range(self.states if self.phase[0] != UNPLANNED else 0):
+            pair = state * self.actions + self.policy[state]
+            if self.policy[state] != NONE and not self.allowed[pair]:
+                raise ValueError(f"its policy has a forbidden action in state {state}")
         triples = check.wholes("transitions", saved["transitions"], 1, empty=True).reshape(-1, 3)
         for pair, state, count in triples.tolist():
             if pair >= self.states * self.actions or state >= self.states or count < 1:
@@ -74,6 +88,32 @@ cdef class LearnerKernel(Workspace):
         for pair in range(self.states * self.actions):
             if not (self.deterministic or 0 <= self.sums[pair] <= self.visits[pair]):
                 raise ValueError(f"the rewards of pair {pair} do not lie in [0, 1]")
+
+    def mask(self):
+        """Give a copy of the flags of the allowed actions, by state and action."""
+        flags = np.array(<Index[:self.states * self.actions]>self.allowed, dtype=bool)
+        return flags.reshape(self.states, self.actions)
+
+    def restrict(self, mask):
+        """Forbid the actions that a boolean array of the shape (states, actions) does not allow."""
+        mask = self.mask() & mask
+        if not (has_action := mask.any(axis=1)).all():
+            raise ValueError(f"state {has_action.argmin()} has no allowed action")
+        self.allow(0, np.ascontiguousarray(mask, np.uint8))
+
+    cdef bint allow(self, Index first_state, const unsigned char[:, ::1] flags) except -1:
+        cdef Index row, action, change, pair = first_state * self.actions
+        cdef bint changed = False
+        for row in range(flags.shape[0]):
+            for action in range(self.actions):
+                change = (flags[row, action] != 0) - self.allowed[pair]
+                self.allowed[pair] += change
+                self.allowed_pairs += change
+                changed |= change != 0
+                pair += 1
+        if changed:
+            self.phase[0] = UNPLANNED
+        return changed
 
     def tallies(self):
         """Copies of the visits and the sums of rewards, by pair."""
@@ -115,6 +155,9 @@ cdef class LearnerKernel(Workspace):
             entries += max(1, self.successors[pair].size)
         self.model.reserve(entries)
         for pair in range(pairs):
+            if not self.allowed[pair]:
+                leave_out(self.model, pair)
+                continue
             if self.visits[pair] == 0:
                 self.model.rows.targets[size] = pair // self.actions
                 self.model.rows.weights[size] = 1

@@ -1,6 +1,6 @@
 # How an action compares with a policy that has been evaluated.
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 
 from satcore._core.mdp.chain cimport Chain, FineGain, rebase
 from satcore._core.mdp.model cimport Model
@@ -42,4 +42,4 @@ cdef inline Merit merit_of(Chain chain, Model model, Index state, Index action) 
 
 cdef inline bint is_as_good(Merit merit) noexcept nogil:
     """Tell whether an action keeps both the gain and the bias of an optimal policy."""
-    return merit.drift == 0 and merit.advantage >= -10 * merit.noise
+    return merit.drift == 0 and merit.advantage >= -10 * merit.noise > -INFINITY

@@ -37,7 +37,8 @@ cdef class UCRL2Kernel(LearnerKernel):
         return 0
 
     cdef void widen(self) noexcept nogil:
-        cdef double visits, events = 2 * (1 + self.steps) * self.actions / self.delta
+        cdef double actions = <double>self.allowed_pairs / self.states
+        cdef double visits, events = 2 * (1 + self.steps) * actions / self.delta
         cdef double of_rewards = 3.5 * log(events * self.states)
         cdef double of_rows = 14.0 * self.states * log(events)
         cdef Index pair

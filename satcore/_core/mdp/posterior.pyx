@@ -4,6 +4,7 @@ cimport cython
 from libc.float cimport DBL_MIN
 
 from satcore._core.mdp.learner cimport LearnerKernel
+from satcore._core.mdp.model cimport leave_out
 from satcore._core.mdp.rows cimport Row
 from satcore._core.stream cimport random_beta, random_standard_exponential, random_standard_gamma
 from satcore._core.workspace cimport Index, spend
@@ -23,14 +24,17 @@ cdef class PSRLKernel(LearnerKernel):
             return 0
         self.model.reserve(<Py_ssize_t>self.states * self.states * self.actions)
         for pair in range(self.states * self.actions):
-            self.draw(pair)
+            if self.allowed[pair]:
+                self.draw(pair)
+            else:
+                leave_out(self.model, pair)
             spend(self, 8 * self.states)
         self.planner.solve(self.model)
         return self.follow_optimum()
 
     cdef void draw(self, Index pair) noexcept nogil:
         cdef Row seen = self.successors[pair]
-        cdef Index state, i = 0, start = pair * self.states
+        cdef Index state, i = 0, start = self.model.rows.offsets[pair]
         cdef double* chances = self.model.rows.weights + start
         cdef double total = 0
         self.model.rewards[pair] = random_beta(

@@ -14,6 +14,7 @@ from satcore._core.mdp.learner cimport (
     continues,
     draw_best,
 )
+from satcore._core.mdp.rows cimport Entry
 from satcore._core.stream cimport draw_below
 from satcore._core.workspace cimport NONE, Index, spend
 
@@ -42,10 +43,20 @@ cdef class SamplingKernel(LearnerKernel):
         self.nearest = self.indices(self.states)
         self.levels, self.scores = self.numbers(pairs), self.numbers(pairs)
 
+    cdef bint allow(self, Index first_state, const unsigned char[:, ::1] flags) except -1:
+        cdef bint changed = LearnerKernel.allow(self, first_state, flags)
+        if changed:
+            self.short_pairs = NONE
+        return changed
+
+    @cython.final
+    cdef inline bint is_short(self, Index pair) noexcept nogil:
+        return (self.visits[pair] < self.targets[pair]) & self.allowed[pair]
+
     cdef Index count_short(self, Index start, Index stop) noexcept nogil:
         cdef Index pair, count = 0
         for pair in range(start, stop):
-            count += self.visits[pair] < self.targets[pair]
+            count += self.is_short(pair)
         return count
 
     cdef bint finished(self) noexcept nogil:
@@ -56,7 +67,7 @@ cdef class SamplingKernel(LearnerKernel):
     cdef int record(self, Index state, Index action, double reward,
                     Index next_state) except -1 nogil:
         cdef Index pair = state * self.actions + action
-        cdef bint was_short = self.visits[pair] < self.targets[pair]
+        cdef bint was_short = self.is_short(pair)
         LearnerKernel.record(self, state, action, reward, next_state)
         if was_short:
             self.phase[0] = UNPLANNED
@@ -70,7 +81,7 @@ cdef class SamplingKernel(LearnerKernel):
         if rank:
             rank = <Index>draw_below(self.rng, rank)
             for pair in range(pair, pair + self.actions):
-                rank -= self.visits[pair] < self.targets[pair]
+                rank -= self.is_short(pair)
                 if rank < 0:
                     break
             return pair % self.actions
@@ -86,7 +97,7 @@ cdef class SamplingKernel(LearnerKernel):
         self.estimate()
         for pair in range(self.states * self.actions):
             visits = max(1.0, self.visits[pair])
-            self.levels[pair] = log(2 * visits * self.states * self.actions / self.delta) / visits
+            self.levels[pair] = log(2 * visits * self.allowed_pairs / self.delta) / visits
         for state in range(self.states):
             first = state * self.actions
             self.distances[state] = self.count_short(first, first + self.actions) == 0
@@ -94,7 +105,9 @@ cdef class SamplingKernel(LearnerKernel):
         while rise > TOLERANCE:
             self.sort_nearest()
             for pair in range(self.states * self.actions):
-                if self.distances[pair // self.actions]:
+                if not self.allowed[pair]:
+                    self.scores[pair] = -INFINITY
+                elif self.distances[pair // self.actions]:
                     self.scores[pair] = -self.optimistic_distance(pair)
                     spend(self, self.states)
             rise = 0
@@ -156,7 +169,18 @@ cdef class GOSPRLKernel(SamplingKernel):
             self.targets[pair] = target
 
     cdef Index choose(self, Index state) except -1 nogil:
-        return <Index>draw_below(self.rng, self.actions) if self.finished() else self.sample(state)
+        cdef Index action = 0, rank = 0
+        cdef const Index* allowed = self.allowed + state * self.actions
+        if not self.finished():
+            return self.sample(state)
+        for action in range(self.actions):
+            rank += allowed[action]
+        rank = <Index>draw_below(self.rng, rank)
+        for action in range(self.actions):
+            rank -= allowed[action]
+            if rank < 0:
+                break
+        return action
 
 
 @cython.final
@@ -165,11 +189,14 @@ cdef class SatRLKernel(SamplingKernel):
 
     cdef double threshold
     cdef double* common_target
+    cdef Index* queue   # the states that a search has reached
+    cdef Index* queued  # by state: whether it is one of them
 
     def __cinit__(self, n_states, n_actions, *, double threshold, delta):
         self.threshold = threshold
         self.common_target = <double*>self.remember("target", np.float64, 1, 1, 2.0 ** 54)
         self.aim_at(self.states + 1)
+        self.queue, self.queued = self.indices(self.states), self.indices(self.states)
 
     def restore(self, saved):
         LearnerKernel.restore(self, saved)
@@ -186,12 +213,40 @@ cdef class SatRLKernel(SamplingKernel):
         cdef Index pair
         if self.phase[0] == FOLLOWING and continues(self, state):
             return self.policy[state]
+        if self.phase[0] == FOLLOWING:
+            self.phase[0] = UNPLANNED
         if self.finished():
             self.phase[0] = UNPLANNED
             if self.satisfies(state, self.threshold):
                 return self.policy[state]
             # A target that is met already would only lead to the same test again.
             for pair in range(self.states * self.actions):
-                fewest = min(fewest, self.visits[pair])
+                if self.allowed[pair]:
+                    fewest = min(fewest, self.visits[pair])
             self.aim_at(fewest + 1)
+        elif not (continues(self, state) or self.knows_way_to_goal(state)):
+            # It tests before it searches on, since the goals that are left may be out of reach.
+            self.phase[0] = UNPLANNED
+            if self.satisfies(state, self.threshold):
+                return self.policy[state]
         return self.sample(state)
+
+    cdef bint knows_way_to_goal(self, Index start) except -1 nogil:
+        """Tell whether the transitions that it has seen lead from a state to a goal."""
+        cdef Index pair, first, state, done = 0, found = 1
+        cdef Entry entry
+        self.queue[0], self.queued[start] = start, True
+        while done < found:
+            first = self.queue[done] * self.actions
+            if self.count_short(first, first + self.actions):
+                break
+            for pair in range(first, first + self.actions):
+                for entry in self.successors[pair].entries[:self.successors[pair].size]:
+                    if self.allowed[pair] and not self.queued[entry.state]:
+                        self.queue[found], self.queued[entry.state] = entry.state, True
+                        found += 1
+            done += 1
+        for state in self.queue[:found]:
+            self.queued[state] = False
+        spend(self, found * self.actions)
+        return done < found
