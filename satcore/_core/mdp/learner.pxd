@@ -50,6 +50,7 @@ cdef class LearnerKernel(Workspace):
     cdef void begin_episode(self, Phase phase) noexcept nogil
     cdef int estimate(self) except -1 nogil
     cdef int follow_optimum(self) except -1 nogil
+    cdef int follow_scores(self, const double* scores) except -1 nogil
     cdef bint satisfies(self, Index state, double threshold) except -1 nogil
 
 

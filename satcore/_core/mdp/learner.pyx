@@ -177,6 +177,14 @@ cdef class LearnerKernel(Workspace):
         self.begin_episode(FOLLOWING)
         return 0
 
+    cdef int follow_scores(self, const double* scores) except -1 nogil:
+        """Begin an episode that plays an action with the largest score in each state."""
+        cdef Index state
+        for state in range(self.states):
+            self.policy[state] = draw_best(scores + state * self.actions, self.actions, self.rng)
+        self.begin_episode(FOLLOWING)
+        return 0
+
     cdef bint satisfies(self, Index state, double threshold) except -1 nogil:
         """Follow the empirical model's optimal policy, if its gain reaches the threshold."""
         self.estimate()

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport INFINITY, log, sqrt
 
 from satcore._core.graphs.graph cimport Graph, arc_count
-from satcore._core.mdp.learner cimport FOLLOWING, LearnerKernel, draw_best
+from satcore._core.mdp.learner cimport LearnerKernel
 from satcore._core.workspace cimport Index, spend
 
 
@@ -29,12 +29,7 @@ cdef class UCRL2Kernel(LearnerKernel):
         self.estimate()
         self.widen()
         self.iterate(1 / sqrt(1 + self.steps))
-        for state in range(self.states):
-            self.policy[state] = draw_best(
-                self.scores + state * self.actions, self.actions, self.rng
-            )
-        self.begin_episode(FOLLOWING)
-        return 0
+        return self.follow_scores(self.scores)
 
     cdef void widen(self) noexcept nogil:
         cdef double actions = <double>self.allowed_pairs / self.states
