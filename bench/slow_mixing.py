@@ -1,8 +1,10 @@
 """`solve` on models that mix slowly, beside one sparse factorisation, NumPy and the release."""
 
+import signal
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from bench.common import at_least, in_fresh_process, medians, show, verdict
 from satcore import mdp
 
 HALF = 1000  # states
+LARGE = 2_000_000  # states
 MODELS: dict[str, Callable[[], mdp.TabularMDP]] = {
     "river_swim(10000)": lambda: mdp.river_swim(10_000),
     "river_swim(6)": mdp.river_swim,
@@ -104,6 +107,37 @@ def show_release() -> None:
     show("solve, against the release", rows)
 
 
+def longest_wait(work: Callable[[], object], limit: float = 3) -> float:
+    """Give the most CPU seconds for which a signal waited. After the limit, one stops the work."""
+    times = [process_time()]
+
+    def handle(*_: object) -> None:
+        times.append(process_time())
+        if times[-1] - times[0] > limit:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise TimeoutError
+
+    previous = signal.signal(signal.SIGALRM, handle)
+    with suppress(TimeoutError):
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        work()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, previous)
+    return float(np.diff([*times, process_time()]).max())
+
+
+def show_ctrl_c() -> None:
+    rows = [["Model", "solve", "gain", "Goal"]]
+    for make in (mdp.random_mdp, mdp.random_deterministic_mdp):
+        model = make(LARGE, 4, seed=0)
+        works = partial(mdp.solve, model), partial(mdp.gain, model, np.ones(LARGE, int))
+        waits = [longest_wait(work) for work in works]
+        cells = [f"{wait:.2f} s" for wait in waits]
+        rows.append([make.__name__, *cells, verdict("1 s", max(waits) <= 1)])
+    show(f"The longest wait for Ctrl-C, with {LARGE:,} states and 4 actions", rows)
+
+
 def main() -> None:
     show_peers()
     show_release()
+    show_ctrl_c()

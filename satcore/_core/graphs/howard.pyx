@@ -63,13 +63,16 @@ cdef class Howard(CycleFinder):
         for node in range(self.part.size):
             self.choose(node, best_arc(&self.part, node, self.part_potentials))
         while True:
+            spend(self, arc_count(&self.part))
             self.order_nodes()
             self.anchor_best_cycle()
+            spend(self, arc_count(&self.part))
             if self.cycle_count > 1:
                 self.lead_to_anchor()
+                spend(self, arc_count(&self.part))
                 self.order_nodes()
             self.evaluate()
-            spend(self, 4 * <Py_ssize_t>arc_count(&self.part))
+            spend(self, arc_count(&self.part))
             if repeats(&history, self.choices, self.part.size) or not self.improve():
                 break
         for node in range(self.part.size):

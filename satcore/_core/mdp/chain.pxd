@@ -32,8 +32,8 @@ cdef class Chain(Workspace):
     cdef double* escaped
     cdef double* scratch
 
-    cdef void measure_rewards(self) noexcept nogil
-    cdef void extract(self, Index component) noexcept nogil
+    cdef int measure_rewards(self) except -1 nogil
+    cdef int extract(self, Index component) except -1 nogil
     cdef int evaluate_recurrent(self) except -1 nogil
     cdef int evaluate_transient(self) except -1 nogil
     cdef int refine_gains(self) except -1 nogil

@@ -51,7 +51,7 @@ cdef class Chain(Workspace):
                 self.evaluate_transient()
         return 0
 
-    cdef void measure_rewards(self) noexcept nogil:
+    cdef int measure_rewards(self) except -1 nogil:
         """Set the scale from the closed blocks. A block leads only to earlier ones."""
         cdef Graph rows = self.chain.rows
         cdef Index component, state, target, start
@@ -64,10 +64,12 @@ cdef class Chain(Workspace):
                 largest = max(largest, fabs(self.chain.rewards[state]))
                 for target in rows.targets[rows.offsets[state]:rows.offsets[state + 1]]:
                     closed &= self.components.places[target] >= start
+                spend(self, 8 + rows.offsets[state + 1] - rows.offsets[state])
             if closed:
                 self.scale = max(self.scale, largest)
+        return 0
 
-    cdef void extract(self, Index component) noexcept nogil:
+    cdef int extract(self, Index component) except -1 nogil:
         cdef Graph rows = self.chain.rows, inner = self.block_rows.rows
         cdef Index i, entry, target, size = 0, start = self.components.starts[component]
         self.members = self.components.nodes + start
@@ -84,6 +86,8 @@ cdef class Chain(Workspace):
                     inner.targets[size], inner.weights[size] = target, rows.weights[entry]
                     size += 1
             inner.offsets[i + 1] = size
+            spend(self, 16 + size - inner.offsets[i])
+        return 0
 
     cdef int evaluate_recurrent(self) except -1 nogil:
         cdef Index i, first = 0
@@ -115,6 +119,7 @@ cdef class Chain(Workspace):
                 self.block.sources[i] = self.beyond(i, self.gain)
             self.solve_block()
         for i in range(size):
+            spend(self, 16)
             state = self.members[i]
             self.gain[state] = min(max(self.block.x[i], low), high) if low < high else low
             self.block.sources[i] = (

@@ -110,10 +110,12 @@ cdef class Eliminator(Workspace):
                     self.add(state, target, chance)
             for entry in range(self.successors[state].size):
                 self.places[self.successors[state].entries[entry].state] = NONE
+            spend(self, 32 + 32 * <int64_t>self.successors[state].size)
         sat_tournament_attach(&self.queue, self.queue_memory, power_of_two_from(size))
         sat_tournament_clear(&self.queue)
         for state in range(size):
             self.rank(state)
+            spend(self, 16)
         return 0
 
     cdef int add(self, Index state, Index target, double chance) except -1 nogil:

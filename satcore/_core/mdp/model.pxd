@@ -22,6 +22,12 @@ cdef inline void leave_out(Model model, Index pair) noexcept nogil:
     model.rows.offsets[pair + 1], model.rewards[pair] = model.rows.offsets[pair], -INFINITY
 
 
+cdef inline Py_ssize_t entries_of(Model model, Index state) noexcept nogil:
+    """Count the transitions of all of a state's actions."""
+    cdef const Index* offsets = model.rows.offsets + state * model.actions
+    return offsets[model.actions] - offsets[0]
+
+
 cdef inline double expected(const Graph* rows, Index row, const double* values) noexcept nogil:
     cdef double total = 0
     cdef Index entry

@@ -26,6 +26,12 @@ def checked_model(
     rewards: NDArray[np.float64],
     normalise: bool = True,
 ) -> Model: ...
+def likeliest_successors(
+    offsets: NDArray[np.int64],
+    successors: NDArray[np.int64],
+    chances: NDArray[np.float64],
+    rows: NDArray[np.int64],
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]: ...
 def restored(
     states: int,
     actions: int,

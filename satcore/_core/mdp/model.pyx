@@ -6,7 +6,7 @@ from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, int64_t
 
 from satcore._core.values cimport aligned
-from satcore._core.workspace cimport release, resize
+from satcore._core.workspace cimport release, resize, spend
 
 # How far a row's sum may be from 1: a hundred roundings of a float32.
 cdef double ROUNDING = 1e-5
@@ -54,6 +54,7 @@ cdef class Model(Workspace):
                 self.rows.targets[size] = given.targets[entry]
                 self.rows.weights[size] = given.weights[entry]
                 size += 1
+            spend(self, 8 + given.offsets[pair + 1] - given.offsets[pair])
         return 0
 
     def arrays(self):
@@ -109,6 +110,23 @@ def checked_model(states, actions, const int64_t[::1] offsets not None,
 def restored(states, actions, offsets, successors, chances, rewards):
     """Normalising again could change a last bit, and so a seeded run."""
     return checked_model(states, actions, offsets, successors, chances, rewards, False)
+
+
+def likeliest_successors(const int64_t[::1] offsets not None,
+                         const int64_t[::1] successors not None,
+                         const double[::1] chances not None, const int64_t[::1] rows not None):
+    """Give the likeliest successor of some rows of unchecked CSR arrays, or -1, and its chance."""
+    found, peaks = np.full(rows.shape[0], -1, np.int64), np.zeros(rows.shape[0])
+    cdef int64_t[::1] target = found
+    cdef double[::1] peak = peaks
+    cdef int64_t i, entry, entries = min(successors.shape[0], chances.shape[0])
+    offsets, successors, chances = aligned(offsets), aligned(successors), aligned(chances)
+    for i in range(rows.shape[0]):
+        if 0 <= rows[i] < offsets.shape[0] - 1:
+            for entry in range(max(offsets[rows[i]], 0), min(offsets[rows[i] + 1], entries)):
+                if chances[entry] > peak[i]:
+                    target[i], peak[i] = successors[entry], chances[entry]
+    return found, peaks
 
 
 cdef str name(pair, actions):

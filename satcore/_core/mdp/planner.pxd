@@ -17,15 +17,15 @@ cdef class Planner(Workspace):
     cdef Chain chain
 
     cdef int solve(self, Model model) except -1 nogil
-    cdef void break_ties(self, Model model, bitgen_t* rng) noexcept nogil
+    cdef int break_ties(self, Model model, bitgen_t* rng) except -1 nogil
 
     cdef double* changes
     cdef Propagator propagator
     cdef bint iterate_values(self, Model model) except -1 nogil
-    cdef void find_greedy_changes(self, Model model) noexcept nogil
+    cdef int find_greedy_changes(self, Model model) except -1 nogil
     cdef void apply_changes(self, Index states) noexcept nogil
     cdef int iterate_policies(self, Model model) except -1 nogil
-    cdef Improvement improve_policy(self, Model model) noexcept nogil
+    cdef int improve_policy(self, Model model, Improvement* found) except -1 nogil
     cdef double largest_reward(self, Model model) noexcept nogil
 
 

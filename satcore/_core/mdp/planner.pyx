@@ -13,7 +13,7 @@ from satcore._core.graphs.graph cimport Graph, arc_count
 from satcore._core.graphs.repeats cimport History, repeats
 from satcore._core.mdp.chain cimport FineGain, step_share
 from satcore._core.mdp.merit cimport Merit, is_as_good, merit_of, tolerance
-from satcore._core.mdp.model cimport expected
+from satcore._core.mdp.model cimport entries_of, expected
 from satcore._core.stream cimport draw_below
 from satcore._core.workspace cimport spend
 
@@ -54,6 +54,7 @@ cdef class Planner(Workspace):
                 best[state, action] = action == self.policy[state] or is_as_good(
                     merit_of(self.chain, model, state, action)
                 )
+            spend(self, 4 * entries_of(model, state))
         return np.asarray(best).astype(bool)
 
     cdef int solve(self, Model model) except -1 nogil:
@@ -73,7 +74,7 @@ cdef class Planner(Workspace):
             largest = max(largest, fabs(model.rewards[state * model.actions + self.policy[state]]))
         return largest
 
-    cdef void find_greedy_changes(self, Model model) noexcept nogil:
+    cdef int find_greedy_changes(self, Model model) except -1 nogil:
         cdef Graph rows = model.rows
         cdef const double* values = self.chain.bias
         cdef Index state, action, best_action, pair = 0
@@ -86,6 +87,8 @@ cdef class Planner(Workspace):
                 best = max(value, best)
                 pair += 1
             self.policy[state], self.changes[state] = best_action, best - values[state]
+            spend(self, entries_of(model, state))
+        return 0
 
     cdef void apply_changes(self, Index states) noexcept nogil:
         cdef double* values = self.chain.bias
@@ -123,7 +126,6 @@ cdef class Planner(Workspace):
                 self.apply_changes(model.states)
                 spend(self, arc_count(&rows))
             self.find_greedy_changes(model)
-            spend(self, arc_count(&model.rows))
         for state in range(model.states):
             self.chain.gain[state] = (low + high) / 2
             self.chain.fine_gain[state] = FineGain((low + high) / 2, 0, 0)
@@ -141,8 +143,8 @@ cdef class Planner(Workspace):
                 if not propagates:
                     break
                 propagates, history = False, History(0, 0)  # its rounding may be the cause
-            improvement, rounds = self.improve_policy(model), rounds + 1
-            spend(self, 4 * <Py_ssize_t>arc_count(&model.rows))
+            self.improve_policy(model, &improvement)
+            rounds += 1
             if not propagates or improvement == NO_IMPROVEMENT:
                 continue
             if rounds == 1:
@@ -153,7 +155,7 @@ cdef class Planner(Workspace):
                 self.propagator.spread_values(self.chain, model, self.policy)
         return 0
 
-    cdef Improvement improve_policy(self, Model model) noexcept nogil:
+    cdef int improve_policy(self, Model model, Improvement* found) except -1 nogil:
         cdef Improvement improvement = NO_IMPROVEMENT
         cdef Index state, action, current
         cdef Merit best, other
@@ -168,9 +170,11 @@ cdef class Planner(Workspace):
                 ):
                     best, self.policy[state] = other, action
                     improvement = OF_GAIN if other.drift > 0 or improvement == OF_GAIN else OF_BIAS
-        return improvement
+            spend(self, 4 * entries_of(model, state))
+        found[0] = improvement
+        return 0
 
-    cdef void break_ties(self, Model model, bitgen_t* rng) noexcept nogil:
+    cdef int break_ties(self, Model model, bitgen_t* rng) except -1 nogil:
         """Any action that keeps both the gain and the bias is as good as the one found."""
         cdef Index state, action, current, ties
         for state in range(model.states):
@@ -182,3 +186,5 @@ cdef class Planner(Workspace):
                     ties += 1
                     if draw_below(rng, ties) == 0:
                         self.policy[state] = action
+            spend(self, 4 * entries_of(model, state))
+        return 0

@@ -16,5 +16,5 @@ cdef class Propagator(Workspace):
     cdef int spread_gains(self, Chain chain, Model model, Index* policy) except -1 nogil
     cdef int spread_values(self, Chain chain, Model model, Index* policy) except -1 nogil
 
-    cdef Index order_from(self, Model model, Index source) noexcept nogil
+    cdef Index order_from(self, Model model, Index source) except -1 nogil
     cdef bint improve(self, Chain chain, Model model, Index state, Index* action) noexcept nogil

@@ -11,6 +11,7 @@ from libc.string cimport memset
 
 from satcore._core.graphs.graph cimport Graph, arc_count
 from satcore._core.mdp.merit cimport merit_of, tolerance
+from satcore._core.mdp.model cimport entries_of
 from satcore._core.workspace cimport release, resize, spend
 
 
@@ -42,13 +43,15 @@ cdef class Propagator(Workspace):
         memset(self.offsets, 0, (model.states + 2) * sizeof(Index))
         for entry in range(arc_count(&rows)):
             self.offsets[rows.targets[entry] + 2] += 1
+            spend(self, 1)
         for state in range(model.states):
             self.offsets[state + 2] += self.offsets[state + 1]
         for pair in range(rows.size):
             for entry in range(rows.offsets[pair], rows.offsets[pair + 1]):
                 self.feeders[self.offsets[rows.targets[entry] + 1]] = pair
                 self.offsets[rows.targets[entry] + 1] += 1
-        return spend(self, 2 * <Py_ssize_t>arc_count(&rows))
+                spend(self, 2)
+        return 0
 
     cdef int spread_gains(self, Chain chain, Model model, Index* policy) except -1 nogil:
         """Send each state towards one whose gain has just risen, if that costs it no gain."""
@@ -57,6 +60,7 @@ cdef class Propagator(Workspace):
             self.marked[state] = merit_of(chain, model, state, policy[state]).drift > 0
             self.order[found] = state
             found += self.marked[state]
+            spend(self, entries_of(model, state))
         while done < found:
             state, done = self.order[done], done + 1
             for pair in self.feeders[self.offsets[state]:self.offsets[state + 1]]:
@@ -86,17 +90,18 @@ cdef class Propagator(Workspace):
                 self.usable[state * model.actions + action] = (
                     merit_of(chain, model, state, action).drift == 0
                 )
+            spend(self, 4 * entries_of(model, state))
         for _ in range(MOST_SWEEPS):
             changed = False
             for i in range(1, model.states):
                 changed |= self.improve(chain, model, self.order[i], &policy[self.order[i]])
-            spend(self, arc_count(&model.rows))
+                spend(self, entries_of(model, self.order[i]))
             quiet = 0 if changed else quiet + 1
             if quiet == QUIET_SWEEPS:
                 break
         return 0
 
-    cdef Index order_from(self, Model model, Index source) noexcept nogil:
+    cdef Index order_from(self, Model model, Index source) except -1 nogil:
         """List the states by their steps to the source, and then those that cannot reach it.
 
         Return the most steps, with one more for each state that starts a further search.
@@ -118,6 +123,7 @@ cdef class Propagator(Workspace):
                     self.order[found] = pair // model.actions
                     self.marked[self.order[found]] = True
                     found += 1
+                spend(self, 2)
         return steps
 
     cdef bint improve(self, Chain chain, Model model, Index state, Index* action) noexcept nogil:
