@@ -25,6 +25,7 @@ from satcore.evaluation._progress import Progress
 from satcore.evaluation._results import Results, check_names
 from satcore.evaluation._schedule import Column, Job, play_all
 from satcore.mdp import Learner, SatCycle, TabularMDP
+from satcore.mdp._episodes import require_endings_to_count
 from satcore.mdp._learner import start_kernel
 from satcore.mdp._models import require_compiled
 from satcore.mdp._planning import best_gains
@@ -46,6 +47,8 @@ class MDPResult:
             step of a sampling sweep.
         window_shortfall: Sums how far the average observed reward is below the threshold, over
             disjoint, complete windows of steps.
+        episodes: Counts the episodes that end, in a model from `from_gymnasium`; else it is None.
+            Each step adds its chance of ending one.
     """
 
     steps: NDArray[np.int64]
@@ -53,6 +56,7 @@ class MDPResult:
     satisficing_regret: NDArray[np.float64]
     unsatisfying_steps: NDArray[np.float64]
     window_shortfall: NDArray[np.float64]
+    episodes: NDArray[np.float64] | None = None
 
 
 _MEASURES = tuple(field.name for field in fields(MDPResult)[1:])
@@ -108,6 +112,7 @@ class MDPEvaluator:
         level = None if threshold is None else check.real("threshold", threshold)
         window = check.whole("window", window, 1)
         optimal_gain = float(best_gains(model)[start])
+        require_endings_to_count(model, start, optimal_gain)
         self._make_run = partial(
             LearnerRun,
             checkpoints=plan.steps,
@@ -116,6 +121,7 @@ class MDPEvaluator:
             threshold=optimal_gain if level is None else level,
             optimal_gain=optimal_gain,
             start=start,
+            endings=model._endings,
         )
 
     def run(
@@ -133,11 +139,13 @@ class MDPEvaluator:
         check_names(learners)
         jobs = {name: self._job(name, learner) for name, learner in learners.items()}
         steps = self._plan.steps
-        columns: list[Column] = [(len(steps), np.float64)] * len(_MEASURES)
+        is_episodic = self._make_run.keywords.get("endings") is not None
+        measures = _MEASURES if is_episodic else _MEASURES[:-1]
+        columns: list[Column] = [(len(steps), np.float64)] * len(measures)
         outcomes = play_all(jobs, self._plan, columns)
         result = cast("Callable[..., MDPResult]", MDPResult)
         return Results(
-            {name: result(steps.copy(), *arrays) for name, arrays in outcomes.items()}, _MEASURES
+            {name: result(steps.copy(), *arrays) for name, arrays in outcomes.items()}, measures
         )
 
     def _job(self, name: str, learner: Learner | Callable[[Generator], OwnLearner]) -> Job:
@@ -165,6 +173,8 @@ class MDPEvaluator:
                 raise ValueError(f"{name!r} needs deterministic transitions, which the model lacks")
         elif model.noise == "gaussian":
             raise ValueError(f"{name!r} needs rewards in [0, 1], but the model's noise is Gaussian")
+        elif model._endings is not None and not model._in_unit_range:
+            raise ValueError(f"{name!r} needs rewards in [0, 1]: give from_gymnasium rescale=True")
         else:
             check.reals(f"for {name!r}, the model's rewards", model.rewards, 2, 0, 1)
         if not (has_action := (learner.allowed & model.allowed).any(axis=1)).all():

@@ -30,15 +30,6 @@ def stand_in(table: NDArray[ScalarT], stand_ins: NDArray[np.intp]) -> NDArray[Sc
     return table[np.arange(len(table))[:, None], stand_ins]
 
 
-def stand_in_rows(
-    offsets: NDArray[np.int64],
-    successors: NDArray[np.int64],
-    chances: NDArray[np.float64],
-    stand_ins: NDArray[np.intp],
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
-    """Do the same for sparse rows, of which there is one for each pair."""
-    pairs = stand_in(np.arange(stand_ins.size).reshape(stand_ins.shape), stand_ins).ravel()
-    sizes = np.diff(offsets)[pairs]
-    ends = sizes.cumsum()
-    entries = np.arange(ends[-1]) + np.repeat(offsets[pairs] - (ends - sizes), sizes)
-    return np.append(0, ends), successors[entries], chances[entries]
+def stand_in_pairs(stand_ins: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Give the pair that is really taken for each, where a pair is state * A + action."""
+    return stand_in(np.arange(stand_ins.size).reshape(stand_ins.shape), stand_ins).ravel()

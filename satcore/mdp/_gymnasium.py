@@ -1,5 +1,7 @@
 """Gymnasium's toy-text environments as models, and models as environments."""
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -8,8 +10,9 @@ from numpy.typing import NDArray
 from satcore import _checks as check
 from satcore._extras import needs_extra
 from satcore._seeding import Seed
-from satcore.mdp._allowed import stand_in, stand_ins_for
-from satcore.mdp._models import TabularMDP, from_entries, require_compiled
+from satcore.mdp._allowed import stand_in, stand_in_pairs, stand_ins_for
+from satcore.mdp._episodes import end_reward_for
+from satcore.mdp._models import TabularMDP, from_entries, require_compiled, with_rewards
 from satcore.mdp._planning import best_gains
 from satcore.mdp._time_limit import TimeLimit
 
@@ -27,6 +30,7 @@ def from_gymnasium(
     *,
     rescale: bool = False,
     masked: bool = False,
+    end_reward: float | None = None,
     seed: Seed = None,
 ) -> TabularMDP:
     """Read a toy-text environment, or its id, such as "FrozenLake-v1". Needs `satcore[gym]`.
@@ -41,10 +45,15 @@ def from_gymnasium(
     Args:
         rescale: Map the mean rewards linearly onto [0, 1], as most learners need.
         masked: Forbid the actions that the environment's `action_mask` rules out, as Taxi's does.
+        end_reward: What to add to a step that ends an episode. By default it is 0, unless every
+            policy loses reward, as in CliffWalking, where standing still would do as well as
+            finishing. It is then chosen so that the policy with the best gain has the best return.
     """
     with needs_extra("gym"):
         import gymnasium
 
+    if end_reward is not None:
+        end_reward = check.real("end_reward", end_reward)
     if isinstance(env, str):
         try:
             env = gymnasium.make(env)
@@ -72,25 +81,25 @@ def from_gymnasium(
             endings[state, action] += chance * terminated
             for target, share in restarts if terminated else [(successor, 1)]:
                 entries.append((pair, target, chance * share, not terminated))
-    allowed = _masks_of(inner, states)[:, effects.actions] if masked else None
-    if allowed is not None:
-        stand_ins = stand_ins_for(allowed, rewards)
-        rewards, endings = stand_in(rewards, stand_ins), stand_in(endings, stand_ins)
-    if rescale:
-        rewards = (rewards - rewards.min()) / (np.ptp(rewards) or 1)
     pairs, successors, chances, goes_on = map(np.array, zip(*entries, strict=True))
-    model = from_entries(pairs, successors, chances, rewards, "none", seed, allowed)
-    model._endings = endings
+    allowed = _masks_of(inner, states)[:, effects.actions] if check.flag("masked", masked) else None
+    stand_ins = stand_ins_for(np.ones(rewards.shape, bool) if allowed is None else allowed, rewards)
+    make = partial(from_entries, pairs, successors, chances, noise="none", allowed=allowed)
+    task, starts = make(rewards, seed=0), np.array(initial, float)
+    endings = stand_in(endings, stand_ins)
+    bonus = end_reward_for(task, endings, starts) if end_reward is None else end_reward
+    earned = task.rewards + bonus * endings
+    model = make((earned - earned.min()) / (np.ptp(earned) or 1) if rescale else earned, seed=seed)
+    model._endings, model._end_reward = endings, bonus
+    model._end_reward_is_given = end_reward is not None
     if effects.time_limit is not None:
         from scipy.sparse import csr_array
 
         going_on = csr_array((chances * goes_on, (pairs, successors)), (rewards.size, states))
-        if allowed is not None:
-            going_on = going_on[
-                stand_in(np.arange(rewards.size).reshape(rewards.shape), stand_ins).ravel()
-            ]
-        limit = TimeLimit(effects.time_limit, np.array(initial, float), going_on, rewards)
-        model._time_limit, model._needs_clock = limit, _changes_best_gain(limit, model)
+        limit = TimeLimit(effects.time_limit, starts, going_on[stand_in_pairs(stand_ins)], earned)
+        # The limit is judged before rescaling, whose shift of the gain would change what 1% is.
+        model._needs_clock = _changes_best_gain(limit, with_rewards(task, earned))
+        model._time_limit = replace(limit, rewards=model.rewards)
     return model
 
 
@@ -109,7 +118,8 @@ def _require_stock_step(env: object) -> None:
         ):
             raise ValueError(
                 f"{own.__name__} has its own step or reset, which its table P may not show: put "
-                "its changes into P, or into the transitions and rewards of a TabularMDP"
+                f"its changes into the P of a plain {stock.__name__}, or into the transitions and "
+                "rewards of a TabularMDP"
             )
 
 

@@ -120,8 +120,9 @@ class PSRL(Learner):
     """Follows the best policy of a model drawn from the posterior. A baseline.
 
     Osband, Russo and Van Roy 2013, with Beta(1, 1) priors on rewards and Dirichlet(1, ..., 1)
-    priors on transitions. Episodes end on doubling. A drawn model is dense, with n_states**2 *
-    n_actions entries.
+    priors on transitions. Episodes end on doubling. Above 64 states the rows share 16 draws from
+    the prior, so each has its exact posterior but they are not independent. A draw that mixes
+    slowly is planned in full, with n_states**2 * n_actions entries.
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 """MDPs with finitely many states and actions."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple, SupportsIndex, TypeAlias, cast, get_args
+from typing import TYPE_CHECKING, Literal, SupportsIndex, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,8 +10,9 @@ from satcore import _checks as check
 from satcore._core.mdp.model import checked_model
 from satcore._core.mdp.world import World
 from satcore._seeding import Role, Seed, private_stream
-from satcore.mdp._allowed import stand_in, stand_in_rows, stand_ins_for
+from satcore.mdp._allowed import stand_in, stand_in_pairs, stand_ins_for
 from satcore.mdp._time_limit import TimeLimit
+from satcore.mdp._transitions import Layout, Rows, rows_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray, spmatrix
@@ -19,90 +20,13 @@ if TYPE_CHECKING:
 Noise: TypeAlias = Literal["bernoulli", "gaussian", "none"]
 
 
-class _Rows(NamedTuple):
-    offsets: NDArray[np.int64]
-    successors: NDArray[np.int64]
-    chances: NDArray[np.float64]
-
-
-def _dense_rows(transitions: ArrayLike, states: int, actions: int) -> _Rows:
-    table = check.reals("transitions", transitions, 3, 0)
-    if table.shape != (states, actions, states):
-        raise ValueError(
-            f"rewards has {states} states and {actions} actions, so transitions must have the "
-            f"shape {(states, actions, states)}, not {table.shape}"
-        )
-    positions = np.flatnonzero(table).astype(np.int64)
-    offsets = positions.searchsorted(states * np.arange(states * actions + 1)).astype(np.int64)
-    return _Rows(offsets, positions % states, table.ravel()[positions])
-
-
-def _sparse_rows(transitions: "csr_array", states: int, actions: int) -> _Rows:
-    if transitions.shape != (states * actions, states):
-        raise ValueError(
-            f"rewards has {states} states and {actions} actions, so sparse transitions must have "
-            f"the shape {(states * actions, states)}, not {transitions.shape}"
-        )
-    rows = transitions.tocsr()
-    if rows.dtype.kind not in "biuf":
-        raise TypeError(f"transitions must be real numbers, not {rows.dtype}")
-    return _Rows(
-        np.ascontiguousarray(rows.indptr, np.int64),
-        np.ascontiguousarray(rows.indices, np.int64),
-        np.ascontiguousarray(rows.data, np.float64),
-    )
-
-
-def _rows_by_action(matrices: Sequence["sparray | spmatrix"], states: int, actions: int) -> _Rows:
-    from scipy.sparse import csr_array, vstack
-
-    if len(matrices) != actions:
-        raise ValueError(
-            f"rewards has {actions} actions, but transitions is a list of {len(matrices)} matrices"
-        )
-    parts = [csr_array(cast("csr_array", matrix)) for matrix in matrices]
-    for action, part in enumerate(parts):
-        if part.shape != (states, states):
-            raise ValueError(
-                f"rewards has {states} states, but the matrix of action {action} has the shape "
-                f"{part.shape}"
-            )
-    by_state = np.arange(states * actions).reshape(actions, states).T.ravel()
-    return _sparse_rows(vstack(parts, format="csr")[by_state], states, actions)
-
-
-def _rows_of(
-    transitions: object, stand_ins: NDArray[np.intp] | None, shape: tuple[int, int]
-) -> _Rows:
-    if hasattr(transitions, "tocsr"):
-        return _sparse_rows(cast("csr_array", transitions), *shape)
-    if _is_by_action(transitions, *shape):
-        return _rows_by_action(cast("Sequence[sparray]", transitions), *shape)
-    if stand_ins is not None and np.shape(cast("ArrayLike", transitions))[:2] == shape:
-        transitions = stand_in(np.asarray(transitions), stand_ins)
-    return _dense_rows(cast("ArrayLike", transitions), *shape)
-
-
-def _is_by_action(transitions: object, states: int, actions: int) -> bool:
-    """Tell whether a list has a matrix for each action.
-
-    If S = A, a list of dense ones has always meant a matrix for each state, and still does.
-    """
-    if not isinstance(transitions, list | tuple) or not transitions:
-        return False
-    if any(hasattr(matrix, "tocsr") for matrix in transitions):
-        return True
-    return len(transitions) == actions != states and np.shape(transitions[0]) == (states, states)
-
-
 class TabularMDP:
     """An MDP with S states and A actions, both numbered from 0. It never changes.
 
     Args:
-        transitions: The next state's probabilities: an array of shape (S, A, S), or a SciPy sparse
-            one of shape (S * A, S), with the row state * A + action. A row may be off by the
-            rounding of float32, and is then normalised. A list with an (S, S) matrix for each
-            action will do too. If S = A, those must be sparse, or the list is read as (S, A, S).
+        transitions: The next state's probabilities: an array of shape (S, A, S) or (A, S, S); a
+            SciPy sparse one of shape (S * A, S); or a list with an (S, S) matrix for each action.
+            A row may be off by the rounding of float32, and is then normalised.
         rewards: The mean rewards, of shape (S, A).
         noise: How a reward is drawn: "bernoulli", for which simulation needs means in [0, 1];
             "gaussian", with std 1; or "none".
@@ -110,6 +34,9 @@ class TabularMDP:
         allowed: Booleans of shape (S, A): which actions each state has. The others' transitions
             and rewards are ignored. `solve` never picks them, and `step` and `gain` refuse them.
             In `transitions` and `rewards` they are the state's first allowed action.
+        layout: The order of the rows of `transitions`, where the shape does not tell: "by_state"
+            for the row state * A + action, or "by_action" for action * S + state. By default they
+            are read by state, but refused if they look stacked by action.
 
     >>> model = TabularMDP([[[0, 1]], [[0.5, 0.5]]], [[0.3], [0.9]], noise="none")
     >>> model.step(0, 0)
@@ -119,6 +46,8 @@ class TabularMDP:
     # For a model that lacks them, as one that was pickled by satcore 0.1.0 does.
     _stand_ins: NDArray[np.intp] | None = None  # for each pair, the action that is really taken
     _endings: NDArray[np.float64] | None = None  # each pair's chance of ending an episode
+    _end_reward = 0.0
+    _end_reward_is_given = False
     _time_limit: TimeLimit | None = None
     _needs_clock = False  # whether steps that never meet the time limit would be another task
 
@@ -130,10 +59,10 @@ class TabularMDP:
         noise: Noise = "bernoulli",
         seed: Seed = None,
         allowed: ArrayLike | None = None,
+        layout: Layout | None = None,
     ) -> None:
         means = self._checked_rewards(rewards, allowed)
-        rows = _rows_of(transitions, self._stand_ins, (len(means), means.shape[1]))
-        self._set_up(rows, means, noise, seed)
+        self._set_up(rows_of(transitions, layout, self._mask(means.shape)), means, noise, seed)
 
     def _checked_rewards(
         self, rewards: ArrayLike, allowed: ArrayLike | None
@@ -143,10 +72,10 @@ class TabularMDP:
             rewards = stand_in(np.asarray(rewards), self._stand_ins)
         return check.reals("rewards", rewards, 2)
 
-    def _set_up(self, rows: _Rows, means: NDArray[np.float64], noise: Noise, seed: Seed) -> None:
+    def _set_up(self, rows: Rows, means: NDArray[np.float64], noise: Noise, seed: Seed) -> None:
         states, actions = means.shape
         if self._stand_ins is not None:
-            rows = _Rows(*stand_in_rows(*rows, self._stand_ins))
+            rows = rows.taken(stand_in_pairs(self._stand_ins))
         model = checked_model(states, actions, *rows, means.ravel())
         self._world = World(model, check.one_of("noise", noise, get_args(Noise)))
         self._means = means
@@ -176,13 +105,21 @@ class TabularMDP:
     @property
     def allowed(self) -> NDArray[np.bool_]:
         """Which actions each state has, of shape (S, A)."""
+        return self._mask(self._means.shape)
+
+    def _mask(self, shape: tuple[int, ...]) -> NDArray[np.bool_]:
         if self._stand_ins is None:
-            return np.ones(self._means.shape, bool)
-        return np.asarray(self._stand_ins == np.arange(self.n_actions))
+            return np.ones(shape, bool)
+        return np.asarray(self._stand_ins == np.arange(shape[1]))
+
+    @property
+    def end_reward(self) -> float:
+        """What `from_gymnasium` added for ending an episode, before any rescaling."""
+        return self._end_reward
 
     @property
     def transitions(self) -> "csr_array":
-        """A sparse copy of the probabilities, of shape (S * A, S)."""
+        """A sparse copy of the probabilities, of shape (S * A, S), in the layout "by_state"."""
         from scipy.sparse import csr_array
 
         offsets, successors, chances, _ = self._world.model.arrays()
@@ -212,8 +149,8 @@ class TabularMDP:
         if self._needs_clock:
             raise ValueError(
                 "the wrapper TimeLimit changes this task's best gain, and a model's steps have no "
-                "clock: step the environment itself, or make it with max_episode_steps=-1 for the "
-                "task without a limit"
+                "clock: step the environment itself, or give from_gymnasium the task without that "
+                "wrapper, such as gymnasium.make(id, max_episode_steps=-1)"
             )
         if not self._in_unit_range and self.noise == "bernoulli":
             check.reals("with noise='bernoulli', rewards", self._means, 2, 0, 1)
@@ -248,7 +185,7 @@ class DeterministicMDP(TabularMDP):
                 f"next_state has the shape {successors.shape}, but rewards has {means.shape}"
             )
         offsets = np.arange(means.size + 1, dtype=np.int64)
-        self._set_up(_Rows(offsets, successors.ravel(), np.ones(means.size)), means, noise, seed)
+        self._set_up(Rows(offsets, successors.ravel(), np.ones(means.size)), means, noise, seed)
 
     @property
     def next_state(self) -> NDArray[np.int64]:
@@ -267,9 +204,17 @@ def require_compiled(model: TabularMDP) -> None:
     if type(model).step is not TabularMDP.step:
         raise TypeError(
             f"{type(model).__name__} has its own step, which a simulation would skip: call it in a "
-            "loop of your own, or put its changes in the transitions and rewards"
+            "loop of your own, or put its changes in the transitions and rewards of a plain "
+            "TabularMDP"
         )
     model._require_drawable()
+
+
+def with_rewards(
+    model: TabularMDP, rewards: ArrayLike, allowed: ArrayLike | None = None
+) -> TabularMDP:
+    """Make a plain model with the transitions of another."""
+    return TabularMDP(model.transitions, rewards, allowed=allowed, layout="by_state")
 
 
 def from_entries(
@@ -286,4 +231,6 @@ def from_entries(
 
     rows, columns, values = map(np.ravel, np.broadcast_arrays(pairs, successors, chances))
     transitions = coo_array((values, (rows, columns)), shape=(rewards.size, len(rewards)))
-    return TabularMDP(transitions, rewards, noise=noise, seed=seed, allowed=allowed)
+    return TabularMDP(
+        transitions, rewards, noise=noise, seed=seed, allowed=allowed, layout="by_state"
+    )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from satcore import _checks as check
 from satcore._core.mdp.chain import Chain
 from satcore._core.mdp.planner import Planner
-from satcore.mdp._models import TabularMDP, require_model
+from satcore.mdp._models import TabularMDP, require_model, with_rewards
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,8 @@ def solve(model: TabularMDP) -> Solution:
     if endless:
         warnings.warn(
             f"from state {endless[0]} the policy never ends an episode, as ending one earns no "
-            "more for each step in the long run: to reach a goal, reward it more than staying",
+            "more for each step in the long run: if episodes should end, give from_gymnasium a "
+            "larger end_reward",
             stacklevel=2,
         )
     return Solution(gains, bias - bias[0], policy)
@@ -74,7 +75,7 @@ def _ending_episodes(
     It also lists the states from which that never ends one.
     """
     best = planner.best_actions(model._world.model)
-    counting = TabularMDP(model.transitions, endings, allowed=best)
+    counting = with_rewards(model, endings, best)
     if not endings.any() or gain(counting, policy).all():
         return policy, []
     quickest = solve(counting)

@@ -234,7 +234,7 @@ def test_a_function_that_makes_a_built_in_learner_matches_its_compiled_run():
     racers = {"own": lambda rng: copy.deepcopy(template), "compiled": template}
     own, built_in = sc.MDPEvaluator(model, 500, 2, 0.9, seed=0).run(racers).values()
     for measure, values in vars(own).items():
-        assert values.tolist() == getattr(built_in, measure).tolist()
+        np.testing.assert_array_equal(values, getattr(built_in, measure))
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,8 @@ def test_where_policies_tie_the_goal_is_reached(rescale):
     from gymnasium.envs.toy_text import CliffWalkingEnv
 
     env = CliffWalkingEnv()
-    policy, state = mdp.solve(mdp.from_gymnasium(env, rescale=rescale)).policy, env.reset()[0]
+    model = mdp.from_gymnasium(env, rescale=rescale, end_reward=0)
+    policy, state = mdp.solve(model).policy, env.reset()[0]
     ended = []
     for _ in range(13):
         state, _, done, _, _ = env.step(int(policy[state]))

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
-from gymnasium.envs.toy_text import FrozenLakeEnv
+from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 
 import satcore as sc
 from satcore import mdp
@@ -100,6 +100,14 @@ def test_under_a_time_limit_gains_are_exact_and_no_policy_is_better(limit):
     assert mdp.gain(exact, np.tile(solution.policy, limit))[0] == pytest.approx(max(gains))
 
 
+def test_the_advice_to_a_subclass_can_be_followed():
+    with pytest.raises(ValueError, match="the P of a plain FrozenLakeEnv"):
+        mdp.from_gymnasium(Windy())
+    env = FrozenLakeEnv()
+    env.P = {state: dict.fromkeys(moves, moves[0]) for state, moves in env.P.items()}
+    assert mdp.solve(mdp.from_gymnasium(env, end_reward=1)).gain[0] > 0
+
+
 def test_the_shortest_time_limit_counts():
     env = wrappers.TimeLimit(lake(is_slippery=False, max_episode_steps=5), 50)
     assert mdp.solve(mdp.from_gymnasium(env)).gain[0] == 0
@@ -118,3 +126,10 @@ def test_the_stock_tasks_can_be_simulated(name):
 def test_a_simulation_refuses_a_time_limit_that_matters(simulate):
     with pytest.raises(ValueError, match=r"TimeLimit.*max_episode_steps=-1"):
         simulate(mdp.from_gymnasium(lake(map_name="8x8")))
+    simulate(mdp.from_gymnasium(lake(map_name="8x8", max_episode_steps=-1)))
+
+
+def test_rescaling_does_not_hide_a_time_limit():
+    model = mdp.from_gymnasium(wrappers.TimeLimit(TaxiEnv(), 17), rescale=True)
+    with pytest.raises(ValueError, match="TimeLimit"):
+        model.step(0, 0)

@@ -22,6 +22,7 @@ class MDPRun(Workspace):
         threshold: float,
         optimal_gain: float,
         start: int,
+        endings: NDArray[np.float64] | None = None,
     ) -> Self: ...
     @property
     def step(self) -> int: ...

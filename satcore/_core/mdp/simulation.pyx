@@ -19,6 +19,7 @@ cdef enum Measure:
     SATISFICING_REGRET
     UNSATISFYING_STEPS
     WINDOW_SHORTFALL
+    EPISODES
     MEASURES
 
 
@@ -34,6 +35,7 @@ cdef class MDPRun(Workspace):
     cdef const int64_t[::1] checkpoints
     cdef int64_t horizon, window
     cdef double threshold, optimal_gain
+    cdef double* endings  # by pair: its chance of ending one of the task's episodes, or NULL
 
     cdef readonly int64_t step
     cdef Index state
@@ -49,20 +51,23 @@ cdef class MDPRun(Workspace):
 
     def __cinit__(self, World world not None, Stream stream not None, learner, *,
                   const int64_t[::1] checkpoints not None, int64_t horizon, int64_t window,
-                  double threshold, double optimal_gain, Index start):
+                  double threshold, double optimal_gain, Index start, endings=None):
         if not 0 <= start < world.model.states:
             raise ValueError("the start does not fit the model")
         self.world, self.stream = world, stream
         self.checkpoints, self.horizon, self.window = aligned(checkpoints), horizon, window
         self.threshold, self.optimal_gain, self.state = threshold, optimal_gain, start
         self.recorded = np.zeros((MEASURES, checkpoints.shape[0]))
+        if endings is not None:
+            self.endings = self.numbers(world.model.rows.size)
+            np.copyto(np.asarray(<double[:world.model.rows.size]>self.endings), np.ravel(endings))
         self.chain = Chain(world.model.states)
         self.judged = self.indices(world.model.states)
         self.judged[0] = NONE
 
     def outcome(self):
-        """Each measure at the checkpoints."""
-        return tuple(np.asarray(self.recorded))
+        """Give each measure at the checkpoints. Only an episodic task has the last."""
+        return tuple(np.asarray(self.recorded))[:MEASURES if self.endings != NULL else EPISODES]
 
     @cython.final
     cdef inline double play(self, Index action, bint follows_policy) noexcept nogil:
@@ -74,6 +79,8 @@ cdef class MDPRun(Workspace):
         cdef Py_ssize_t column = self.checkpoints_passed
         cdef int measure
         self.totals[<int>REGRET] += self.optimal_gain - mean
+        if self.endings != NULL:
+            self.totals[<int>EPISODES] += self.endings[pair]
         if not (follows_policy and reaches(level, self.threshold)):
             self.totals[<int>UNSATISFYING_STEPS] += 1
             self.totals[<int>SATISFICING_REGRET] += max(0.0, self.threshold - level)
