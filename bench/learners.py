@@ -1,4 +1,4 @@
-"""The MDP learners on RiverSwim: UCRL2's speed beside statisticalrl, and what satisficing saves."""
+"""The MDP learners: their speed on RiverSwim and on Taxi, and what satisficing saves."""
 
 import json
 import subprocess
@@ -9,13 +9,14 @@ from time import process_time
 import numpy as np
 
 import satcore as sc
-from bench.common import at_least, medians, show, verdict
+from bench.common import at_least, in_fresh_process, medians, show, verdict
 from satcore import mdp
 from satcore.evaluation._summary import summarise, with_error
 
 RIVER = mdp.river_swim()
 PEER_PYTHON = Path(sys.prefix, "statisticalrl/bin/python")  # which `make bench` sets up
 TIMED_STEPS, TIMED_RUNS = 100_000, 20
+TAXI_STEPS, TAXI_THRESHOLD = 2000, 0.34
 FALLBACKS = {"SatUCRL": "UCRL2", "SatPSRL": "PSRL"}
 
 
@@ -32,6 +33,20 @@ def peer_step(seed: int) -> float:
     task = json.dumps([cumulative.tolist(), RIVER.rewards.tolist(), TIMED_STEPS, seed])
     command = [PEER_PYTHON, Path(__file__).with_name("statisticalrl_loop.py")]
     return float(subprocess.check_output(command, input=task, text=True).split()[-1]) / TIMED_STEPS
+
+
+def taxi_speed(name: str) -> float:
+    """Give the steps a second of a loop in Python, from a cold start, when it plans most often."""
+    model, state = mdp.from_gymnasium("Taxi-v4", rescale=True, seed=0), 314
+    options = {"threshold": TAXI_THRESHOLD} if name in FALLBACKS else {}
+    learner = getattr(mdp, name)(500, 6, **options, seed=0)
+    start = process_time()
+    for _ in range(TAXI_STEPS):
+        action = learner.select(state)
+        reward, next_state = model.step(state, action)
+        learner.update(state, action, reward, next_state)
+        state = next_state
+    return TAXI_STEPS / (process_time() - start)
 
 
 def race(horizon: int, runs: int, threshold: float) -> sc.Results[sc.MDPResult]:
@@ -54,6 +69,16 @@ def show_speed() -> None:
         goal = at_least(ratio, 100 if name == "satcore" else None)
         rows.append([name, f"{1 / each:,.0f}", f"{ratio:.0f}x", goal])
     show(f"RiverSwim, {TIMED_STEPS:,} steps a run", rows)
+
+
+def show_taxi() -> None:
+    rows = [["Learner", "Steps a second", "In 0.2.0", "Against 0.2.0", "Goal"]]
+    for name, goal in {"SatPSRL": 20, "PSRL": None}.items():
+        now = in_fresh_process(taxi_speed, name)
+        before = in_fresh_process(taxi_speed, name, released="0.2.0")
+        ratio = now / before
+        rows.append([name, f"{now:,.0f}", f"{before:,.0f}", f"{ratio:.0f}x", at_least(ratio, goal)])
+    show(f"Taxi, the first {TAXI_STEPS:,} steps", rows)
 
 
 def show_reachable() -> None:
@@ -81,5 +106,6 @@ def show_unreachable() -> None:
 
 def main() -> None:
     show_speed()
+    show_taxi()
     show_reachable()
     show_unreachable()

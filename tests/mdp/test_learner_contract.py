@@ -31,6 +31,13 @@ def test_a_copy_continues_with_the_same_choices(variant, threshold, tmp_path):
         learner.select(state)  # so that the next copy is made between a select and its update
 
 
+def test_a_copy_of_a_learner_with_a_pooled_draw_continues_alike():
+    learner, model = mdp.SatPSRL(70, 2, 0.7, seed=0), mdp.random_mdp(70, 2, seed=0)
+    state = list(walk(learner, model, 500))[-1][-1]
+    twin = copy.deepcopy((learner, model))
+    assert list(walk(*twin, 500, state)) == list(walk(learner, model, 500, state))
+
+
 @every_rule
 def test_format_version_1_still_opens(variant):
     learner = mdp.load(STORED / "v1" / f"{variant.name}.json")

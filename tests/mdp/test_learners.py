@@ -101,6 +101,55 @@ def test_a_drawn_policy_follows_the_posterior(name):
     assert stats.chi2_contingency(counts).pvalue > 1e-3
 
 
+def generator_of(learner):
+    """Give a NumPy generator that goes on as the learner's stream does."""
+    bits = np.random.SFC64()
+    words = np.array([int(word, 16) for word in learner._saved()[1]["sfc64"]], np.uint64)
+    bits.state = {**bits.state, "state": {"state": words}}
+    return np.random.Generator(bits)
+
+
+@pytest.mark.parametrize("name", ["PSRL", "SatPSRL"])
+@pytest.mark.parametrize("samples", [0, 30, 10**6])
+def test_on_a_large_model_each_policy_is_the_best_of_the_pooled_draw(name, samples):
+    """With the most samples the draw mixes slowly, and is planned in full."""
+    grid, rng = mdp.grid_world(2, 35), np.random.default_rng(0)
+    allowed = (rng.random((70, 4)) < 0.8) | [False, True, False, False]
+    model = mdp.TabularMDP(grid.transitions, grid.rewards, allowed=allowed, seed=0)
+    variant = Variant(name, {"allowed": allowed})
+    learner, reference = variant.learner(70, 4, 2.0), variant.reference(70, 4, 2.0)
+    moves = (samples * dense(grid)).round().reshape(280, 70)
+    reference.moves, reference.sums = moves.reshape(70, 4, 70), samples * grid.rewards
+    body, state = learner._describe(), 0
+    body["memory"]["sums"] = reference.sums.ravel().tolist()
+    body["memory"]["transitions"] = np.c_[np.argwhere(moves), moves[moves > 0]].ravel().tolist()
+    learner = type(learner).__new__(type(learner))
+    learner._resume(body)
+    for _ in range(40):
+        rng, plans = generator_of(learner), not reference.continues(state)
+        action = learner.select(state)
+        if plans:
+            transitions, rewards = reference.draw_pooled_model(rng)
+            chain, earned = (each[range(70), learner.policy] for each in (transitions, rewards))
+            bias = np.linalg.solve(np.eye(70) - chain + 1 / 70, earned)
+            scores = rewards + transitions @ bias
+            assert (scores.max(axis=1) - scores[range(70), learner.policy]).max() < 1e-6
+            reference.plan(learner.policy)
+        reference.follow(state, action)
+        step = state, action, *model.step(state, action)
+        learner.update(*step)
+        reference.update(*step)
+        state = step[-1]
+
+
+def test_a_pooled_row_has_its_posterior():
+    reference, rng = Variant("PSRL", {}).reference(70, 1, None), np.random.default_rng(0)
+    reference.moves[0, 0, :2] = 40, 3
+    rows = np.array([reference.draw_pooled_model(rng)[0][0, 0] for _ in range(400)])
+    for state, count in enumerate([40, 3, 0]):
+        assert stats.kstest(rows[:, state], stats.beta(1 + count, 112 - count).cdf).pvalue > 1e-3
+
+
 @every_variant
 @pytest.mark.parametrize("tried", [0, 5])
 def test_ties_favour_no_action(variant, tried):

@@ -117,6 +117,21 @@ class PSRL(Learner):
         transitions = [[rng.dirichlet(1 + row) for row in rows] for rows in self.moves]
         return np.array(transitions), rng.beta(1 + self.sums, 1 + self.visits - self.sums)
 
+    def draw_pooled_model(self, rng):
+        """Above 64 states. It takes from the generator what the learner does, in the same order."""
+        pool = rng.standard_exponential((self.S, 16)).T
+        transitions, rewards = np.zeros_like(self.moves), np.full(self.sums.shape, -np.inf)
+        for turn, pair in enumerate(map(tuple, np.argwhere(self.exists))):
+            counts, row = self.moves[pair], pool[turn % 16] / pool[turn % 16].sum()
+            if counts.any():
+                rewards[pair] = rng.beta(1 + self.sums[pair], 1 + counts.sum() - self.sums[pair])
+                row = rng.standard_gamma(self.S) * row
+                row[counts > 0] += rng.standard_gamma(counts[counts > 0])
+            else:
+                rewards[pair] = rng.random()
+            transitions[pair] = row / row.sum()
+        return transitions, rewards
+
 
 class SatPSRL(PSRL):
     pass
