@@ -1,6 +1,6 @@
 """Actions that a state lacks. Each is replaced by the state's first allowed action.
 
-The model then has the same policies and gains, so neither the planner nor a learner needs a mask.
+The model then has the same policies and gains, so the planner needs no mask.
 """
 
 from typing import TypeVar
@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from satcore._core.mdp.masks import checked_mask
 from satcore._memory import array_fits
 
 ScalarT = TypeVar("ScalarT", bound=np.generic)
@@ -15,13 +16,10 @@ ScalarT = TypeVar("ScalarT", bound=np.generic)
 
 def stand_ins_for(allowed: ArrayLike, rewards: ArrayLike) -> NDArray[np.intp]:
     """Check a mask against the rewards, and give the action that is really taken for each pair."""
-    array_fits("allowed", allowed)
     array_fits("rewards", rewards)
-    mask = np.asarray(allowed)
-    if mask.dtype != bool:
-        raise TypeError(f"allowed must be an array of booleans, not of {mask.dtype}")
-    if mask.ndim != 2 or mask.shape != np.shape(rewards):
-        raise ValueError(f"allowed has the shape {mask.shape}, but rewards has {np.shape(rewards)}")
+    if np.ndim(rewards) != 2:
+        raise ValueError(f"rewards must have the shape (S, A), not {np.shape(rewards)}")
+    mask = checked_mask(allowed, np.shape(rewards))
     if not (has_action := mask.any(axis=1)).all():
         raise ValueError(f"state {has_action.argmin()} has no allowed action")
     return np.where(mask, np.arange(mask.shape[1]), mask.argmax(axis=1)[:, None])
@@ -32,15 +30,6 @@ def stand_in(table: NDArray[ScalarT], stand_ins: NDArray[np.intp]) -> NDArray[Sc
     return table[np.arange(len(table))[:, None], stand_ins]
 
 
-def stand_in_rows(
-    offsets: NDArray[np.int64],
-    successors: NDArray[np.int64],
-    chances: NDArray[np.float64],
-    stand_ins: NDArray[np.intp],
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
-    """Do the same for sparse rows, of which there is one for each pair."""
-    pairs = stand_in(np.arange(stand_ins.size).reshape(stand_ins.shape), stand_ins).ravel()
-    sizes = np.diff(offsets)[pairs]
-    ends = sizes.cumsum()
-    entries = np.arange(ends[-1]) + np.repeat(offsets[pairs] - (ends - sizes), sizes)
-    return np.append(0, ends), successors[entries], chances[entries]
+def stand_in_pairs(stand_ins: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Give the pair that is really taken for each, where a pair is state * A + action."""
+    return stand_in(np.arange(stand_ins.size).reshape(stand_ins.shape), stand_ins).ravel()
