@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from satcore._state import StateError
 from satcore.bandits import (
+    KLUCB,
     UCB1,
     AboveControl,
     AtLeast,
@@ -73,6 +74,7 @@ else:
 __version__ = "0.2.0"
 
 __all__ = [
+    "KLUCB",
     "UCB1",
     "AboveControl",
     "AtLeast",

@@ -122,8 +122,8 @@ cdef int refuse_reward(double reward) except -1:
     if fabs(reward) > LARGEST_REWARD:
         raise ValueError(f"a reward must lie within {LARGEST} of 0, not {reward}")
     raise ValueError(
-        f"a Bernoulli policy's reward must lie in [0, 1], not {reward}; "
-        f"for other rewards use family='gaussian', or family='revenue' for amounts"
+        f"a Bernoulli policy's reward must lie in [0, 1], not {reward}; for other rewards use a "
+        f"policy that takes family='gaussian', or family='revenue' for amounts, as SatThompson does"
     )
 
 

@@ -61,7 +61,8 @@ class Family:
         if not self.least <= lowest <= highest <= self.most:
             needed = "in [0, 1]" if self.is_rate else "of 0 or more"
             raise ValueError(
-                f"{subject} needs rewards {needed}, but {source} others: give it family='gaussian'"
+                f"{subject} needs rewards {needed}, but {source} others: use a policy that takes "
+                "family='gaussian', as SatThompson does"
             )
 
     def checked_prior(self, prior: tuple[float, float] | None) -> tuple[float, float]:

@@ -18,12 +18,13 @@ from satcore.bandits._promise import CheapestStatus
 from satcore.bandits._status import Change, LimitStatus, Status
 from satcore.bandits._thompson import SatThompson, Thompson
 from satcore.bandits._thresholds import AboveControl, WithinBest
-from satcore.bandits._ucb import UCB1, SatUCB, SatUCBPlus, SatUCL, UncertainUCB
+from satcore.bandits._ucb import KLUCB, UCB1, SatUCB, SatUCBPlus, SatUCL, UncertainUCB
 from satcore.bandits._verdict.findings import Comparison
 from satcore.bandits._verdict.from_totals import verdict
 from satcore.bandits._verdict.record import Verdict
 
 __all__ = [
+    "KLUCB",
     "UCB1",
     "AboveControl",
     "AtLeast",

@@ -3,10 +3,16 @@
 from typing import Literal, TypeAlias, get_args
 
 from satcore import _checks as check
+from satcore._core.rules.divergence import (
+    BernoulliSatUCBKernel,
+    BernoulliSatUCBPlusKernel,
+    KLUCBKernel,
+)
 from satcore._core.rules.ucb import SatUCBKernel, SatUCBPlusKernel, SatUCLKernel, UCB1Kernel
 from satcore._core.rules.uncertain import UncertainUCBKernel
 from satcore._resumable import register
 from satcore._seeding import Seed
+from satcore._stats.families import BERNOULLI
 from satcore.bandits._policy import Arms, ArmT, Policy
 from satcore.bandits._rule import RuleSpec, ServedForm
 from satcore.bandits._thresholds import fixed_threshold
@@ -14,12 +20,37 @@ from satcore.bandits._thresholds import fixed_threshold
 Exploit: TypeAlias = Literal["fraction", "ucb", "mean"]
 
 
-def _sat_ucb_options(threshold: float, exploit: Exploit, scale: float) -> dict[str, object]:
-    return {
-        "threshold": fixed_threshold(threshold),
-        "exploit": check.one_of("exploit", exploit, get_args(Exploit)),
-        "scale": check.positive("scale", scale),
-    }
+def _sat_ucb_options(
+    threshold: float, exploit: Exploit, family: str | None, scale: float | None
+) -> dict[str, object]:
+    """Check the options. Each form of the rule keeps only those that it uses."""
+    level = fixed_threshold(threshold)
+    check.one_of("exploit", exploit, get_args(Exploit))
+    if family is None:
+        scale = 1.0 if scale is None else check.positive("scale", scale)
+        return {"threshold": level, "exploit": exploit, "scale": scale}
+    if check.text("family", family) != BERNOULLI.name:
+        raise ValueError(
+            f"family must be 'bernoulli' or None, not {family!r}: for rewards outside [0, 1], "
+            "leave it out and give their scale"
+        )
+    if scale is not None:
+        raise ValueError(
+            "with family='bernoulli' the width of a bound follows from the arm's mean, so there is "
+            "no scale: leave out one of the two"
+        )
+    if exploit != "fraction":
+        raise ValueError(
+            f"exploit={exploit!r} is a variant of the papers' rule, and family='bernoulli' always "
+            "plays the strongest evidence: leave out one of the two"
+        )
+    BERNOULLI.require_threshold(level, "no family, and give their scale")
+    return {"threshold": level, "family": BERNOULLI.name}
+
+
+def _served_sat_ucb(rule: RuleSpec) -> ServedForm:
+    """With a family, untried arms wait while a satisfying arm is under its cap."""
+    return ServedForm(rule.new_kernel, weighs_untried=rule.family is not None)
 
 
 @register
@@ -34,7 +65,12 @@ class SatUCB(Policy[ArmT]):
     Args:
         exploit: Which of the arms that reach the threshold S to play: the largest
             sqrt(n) (mean - S) ("fraction"), upper bound ("ucb") or mean ("mean").
-        scale: The rewards' sub-Gaussian constant. 1 is the paper's; 0.5 suits rewards in [0, 1].
+        family: "bernoulli" is for rewards and a threshold in [0, 1], and takes no `exploit` or
+            `scale`. Its bounds come from the Bernoulli divergence kl, and are far narrower on click
+            rates. Of the arms whose mean reaches S it plays the largest n kl(mean, S), even before
+            untried arms. A bound reaches S while n kl(mean, S) <= ln t, and if none does it plays
+            the largest q with n kl(mean, q) <= ln(t / n). See `bounds.bernoulli_sat_ucb`.
+        scale: The rewards' sub-Gaussian constant, by default the paper's 1.
 
     >>> policy = SatUCB(["a", "b"], threshold=0.5, seed=0)
     >>> policy.update_totals(["a", "b"], counts=[100, 2], sums=[70, 2])
@@ -48,10 +84,14 @@ class SatUCB(Policy[ArmT]):
         threshold: float,
         *,
         exploit: Exploit = "fraction",
-        scale: float = 1.0,
+        family: Literal["bernoulli"] | None = None,
+        scale: float | None = None,
         seed: Seed = None,
     ) -> None:
-        self._set_up(SatUCBKernel, arms, seed, **_sat_ucb_options(threshold, exploit, scale))
+        kernel = SatUCBKernel if family is None else BernoulliSatUCBKernel
+        self._set_up(kernel, arms, seed, **_sat_ucb_options(threshold, exploit, family, scale))
+
+    _served = staticmethod(_served_sat_ucb)
 
 
 @register
@@ -66,7 +106,10 @@ class SatUCBPlus(Policy[ArmT]):
         exploit: "fraction" is the rule above. "ucb" and "mean" are the report's variants: the
             largest upper bound or mean among the arms whose mean reaches the threshold, and the
             largest upper bound if there is none.
-        scale: The rewards' sub-Gaussian constant. 1 is the paper's; 0.5 suits rewards in [0, 1].
+        family: "bernoulli" gives the rule of `SatUCB` with that family, but for one case: of the
+            arms whose bound alone reaches the threshold S, it plays the least n kl(mean, S). This
+            form does have bounded satisficing regret, by `bounds.bernoulli_sat_ucb_plus`.
+        scale: The rewards' sub-Gaussian constant, by default the paper's 1.
 
     >>> policy = SatUCBPlus(["a", "b"], threshold=0.8, seed=0)
     >>> policy.update_totals(["a", "b"], counts=[100, 2], sums=[70, 1])
@@ -80,10 +123,14 @@ class SatUCBPlus(Policy[ArmT]):
         threshold: float,
         *,
         exploit: Exploit = "fraction",
-        scale: float = 1.0,
+        family: Literal["bernoulli"] | None = None,
+        scale: float | None = None,
         seed: Seed = None,
     ) -> None:
-        self._set_up(SatUCBPlusKernel, arms, seed, **_sat_ucb_options(threshold, exploit, scale))
+        kernel = SatUCBPlusKernel if family is None else BernoulliSatUCBPlusKernel
+        self._set_up(kernel, arms, seed, **_sat_ucb_options(threshold, exploit, family, scale))
+
+    _served = staticmethod(_served_sat_ucb)
 
 
 @register
@@ -195,3 +242,31 @@ class UCB1(Policy[ArmT]):
             confidence=check.one_of("confidence", confidence, ("classic", "asymptotic")),
             scale=check.positive("scale", scale),
         )
+
+
+@register
+class KLUCB(Policy[ArmT]):
+    """Plays the largest q with n kl(mean, q) <= ln t. A baseline, which never stops exploring.
+
+    Garivier and Cappé 2011, without the term in ln ln t. Untried arms come first. kl is the
+    Bernoulli divergence, so on click rates its bounds are far narrower than those of `UCB1`.
+
+    Args:
+        family: Only "bernoulli", for rewards in [0, 1].
+
+    >>> policy = KLUCB(["a", "b"], seed=0)
+    >>> policy.update_totals(["a", "b"], counts=[10_000, 1_000], sums=[300, 5])
+    >>> policy.select()
+    'a'
+    """
+
+    _SATISFICES = False
+
+    def __init__(
+        self, arms: Arms[ArmT], *, family: Literal["bernoulli"] = "bernoulli", seed: Seed = None
+    ) -> None:
+        if check.text("family", family) != BERNOULLI.name:
+            raise ValueError(
+                f"KLUCB is for rewards in [0, 1], not for family={family!r}: use UCB1 or Thompson"
+            )
+        self._set_up(KLUCBKernel, arms, seed, family=BERNOULLI.name)

@@ -14,6 +14,7 @@ from satcore.bandits import AboveControl, BernoulliBandit, Cheapest, Policy, Wit
 from satcore.bandits._policy import rules, takes_relative, takes_threshold
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_position
 from satcore.bandits._totals import Totals
+from satcore.bandits._ucb import SatUCB, SatUCBPlus
 from satcore.cli import _counts, _options, _output
 from satcore.cli._compare_costs import compare_costs
 from satcore.cli._compare_features import read_table
@@ -34,8 +35,12 @@ _CONTEXTUAL: dict[str, Rule] = {
 }
 _USUAL_WITH_FEATURES = [*_CONTEXTUAL, "SatThompson", "Thompson"]
 _USUAL_WITH_COSTS = [*_CHEAPEST, "SatThompson", "Thompson"]
+# These names stand for a policy with family="bernoulli", which is not its default.
+_BERNOULLI: dict[str, Rule] = {"SatUCB-bernoulli": SatUCB, "SatUCBPlus-bernoulli": SatUCBPlus}
+_PLAIN: dict[str, Rule] = {**rules(), **_BERNOULLI}
+_EVERY = _CHEAPEST | _CONTEXTUAL | _PLAIN
 _POLICY_HELP = (
-    f"Repeatable: {', '.join(rules())}, or all. By default {', '.join(_USUAL_POLICIES)}. With "
+    f"Repeatable: {', '.join(_PLAIN)}, or all. By default {', '.join(_USUAL_POLICIES)}. With "
     f"--features, by default {', '.join(_USUAL_WITH_FEATURES)}. With --costs, by default "
     f"{', '.join(_USUAL_WITH_COSTS)}."
 )
@@ -94,7 +99,7 @@ def compare(
                 "--costs takes --means or a file's --columns, and --threshold or --within-best"
             )
         priced = read_priced(file, means, columns, costs, features, categorical, options)
-        entrants = {e.__name__: _build(e, priced.stated, rule, priced.features) for e in chosen}
+        entrants = {name: _build(name, priced.stated, rule, priced.features) for name in chosen}
         settings = {"horizon": horizon, "runs": runs, "seed": seed, "delay": delay}
         compare_costs(priced, entrants, rule, settings, plot, as_json)
         return
@@ -142,7 +147,7 @@ def compare(
     )
     described = None if table is None else table.features
     free = dict.fromkeys(range(len(rates)), 0.0)
-    results = evaluator.run({e.__name__: _build(e, free, rule, described) for e in chosen})
+    results = evaluator.run({name: _build(name, free, rule, described) for name in chosen})
 
     level, shown = Levels(rule).under(rates[None])[0], Results(results, _SHOWN)
     reaching = int((rates >= level).sum())
@@ -202,45 +207,52 @@ def _takes_threshold(rule: Rule) -> bool:
 
 def _choose(
     names: list[str] | None, is_relative: bool, has_features: bool, has_costs: bool
-) -> list[Rule]:
-    """Find the policies. The defaults and "all" are those that fit the threshold and the file."""
-    others = _CHEAPEST | _CONTEXTUAL
-    every: dict[str, Rule] = {
-        name: rule
-        for name, rule in others.items()
+) -> list[str]:
+    """Name the policies. The defaults and "all" are those that fit the threshold and the file."""
+    every = [
+        name
+        for name, rule in _EVERY.items()
         if (has_features or issubclass(rule, Policy)) and (has_costs or name not in _CHEAPEST)
-    } | {**rules()}
+    ]
     fitting = [
-        rule
-        for name, rule in every.items()
-        if not is_relative or takes_relative(name) or name in others or not _takes_threshold(rule)
+        name
+        for name in every
+        if not is_relative
+        or takes_relative(name)
+        or name not in _PLAIN
+        or not _takes_threshold(_EVERY[name])
     ]
     if not names:
         usual = _USUAL_WITH_FEATURES if has_features else _USUAL_POLICIES
-        usual = _USUAL_WITH_COSTS if has_costs else usual
-        return [every[name] for name in usual if every.get(name) in fitting]
-    known = {name.lower(): [rule] for name, rule in (others | every).items()} | {"all": fitting}
+        return [name for name in (_USUAL_WITH_COSTS if has_costs else usual) if name in fitting]
+    known = {_key(name): [name] for name in _EVERY} | {"all": fitting}
     chosen = []
     for name in names:
-        key = name.lower().replace("-", "").replace("_", "").replace("+", "plus")
-        if key not in known:
+        if (found := known.get(_key(name))) is None:
             raise ValueError(f"there is no policy {name!r}; choose from {', '.join(every)}, all")
-        if known[key][0] in _CHEAPEST.values() and not has_costs:
-            raise ValueError(f"{known[key][0].__name__} needs the arms' costs: give --costs")
-        if known[key][0] not in every.values():
-            raise ValueError(f"{known[key][0].__name__} needs a context: give --features")
-        if known[key][0] not in fitting:
-            raise ValueError(f"{known[key][0].__name__} needs a number: give --threshold")
-        chosen += known[key]
+        if found[0] in _CHEAPEST and not has_costs:
+            raise ValueError(f"{found[0]} needs the arms' costs: give --costs")
+        if found[0] not in every:
+            raise ValueError(f"{found[0]} needs a context: give --features")
+        if found[0] not in fitting:
+            raise ValueError(f"{found[0]} needs a number: give --threshold")
+        chosen += found
     return chosen
 
 
+def _key(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "").replace("+", "plus")
+
+
 def _build(
-    rule: Rule, arms: Mapping[int, float], threshold: Threshold, features: Features | None
+    name: str, arms: Mapping[int, float], threshold: Threshold, features: Features | None
 ) -> Policy[int | str] | ContextualPolicy[int | str]:
     """Make a policy. `arms` maps each to its cost, which most rules take no notice of."""
+    rule = _EVERY[name]
     make: Callable[..., Policy[int | str] | ContextualPolicy[int | str]] = rule
-    options = {} if issubclass(rule, Policy) else {"features": features}
+    options: dict[str, object] = {} if issubclass(rule, Policy) else {"features": features}
+    if name in _BERNOULLI:
+        options["family"] = "bernoulli"
     return make(arms, threshold, **options) if _takes_threshold(rule) else make(arms, **options)
 
 

@@ -90,7 +90,8 @@ class Settings:
         combine = None if combine is None else check.one_of("combine", combine, get_args(Combine))
         if combine == "sum" and family.is_rate:
             raise ValueError(
-                "with combine='sum' a decision's reward can pass 1: use family='revenue'"
+                "with combine='sum' a decision's reward can pass 1: use a policy that takes "
+                "family='revenue', as SatThompson does"
             )
         return cls(
             check.microseconds("window", window),

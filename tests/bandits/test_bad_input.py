@@ -203,7 +203,7 @@ def test_a_potential_that_changes_its_policy():
 def test_extreme_rewards_still_give_a_distribution(variant, size):
     if "Thompson" in variant.name:
         variant = type(variant)(variant.name, {"family": "gaussian"})
-    size, low = (min(size, 1), 0) if variant.name == "SatGittins" else (size, -size)
+    size, low = (min(size, 1), 0) if variant.name in ("SatGittins", "KLUCB") else (size, -size)
     policy = variant.policy(3, threshold=min(size, 1e99))
     policy.update_many([0, 1, 2, 2], [size / 100, low, size, low])
     assert sum(policy.probabilities().values()) == pytest.approx(1)

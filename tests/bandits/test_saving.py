@@ -51,7 +51,7 @@ def test_arms_keep_their_type_and_spelling(variant, arms, path):
 
 @every_rule
 def test_format_version_1_still_opens(variant):
-    folder = "v1-additions" if variant.name == "SatGittins" else "v1"
+    folder = "v1-additions" if variant.name in ("SatGittins", "KLUCB") else "v1"
     policy = sc.load(STORED / folder / f"{variant.name}.json", arm_type=str)
     if variant.name == "SatThompson":  # which did not detect changes when it was saved
         variant = Variant(variant.name, {"detect_changes": False})

@@ -101,3 +101,13 @@ def test_a_missing_extra_gives_the_install_command():
             main()
     """)
     assert out.startswith('satcore: this needs the package typer: run pip install ".[cli]" in the')
+
+
+def test_a_name_stands_for_the_bernoulli_family(satcore):
+    options = ["--policy", "satucb+-bernoulli", "--policy", "kl-ucb", "--seed", 4, "--json"]
+    report = json.loads(satcore("compare", "--means", "0.1,0.2,0.3", *SMALL, *options)[1])
+    evaluator = sc.Evaluator(sc.BernoulliBandit([0.1, 0.2, 0.3]), 200, 3, 0.5, seed=4)
+    result = evaluator.run({"it": sc.SatUCBPlus(3, 0.5, family="bernoulli")})["it"]
+    assert list(report["policies"]) == ["SatUCBPlus-bernoulli", "KLUCB"]
+    mean = report["policies"]["SatUCBPlus-bernoulli"]["regret"]["mean"]
+    assert mean == pytest.approx(result.regret[:, -1].mean())

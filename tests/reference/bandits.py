@@ -1,7 +1,10 @@
 """The bandit rules. Each scans a dictionary, and gives every eligible arm's chance."""
 
-from math import e, exp, isclose, log, pi, sqrt
+from functools import lru_cache
+from math import e, exp, expm1, inf, isclose, log, log1p, pi, sqrt
 from statistics import NormalDist
+
+from scipy.optimize import brentq
 
 from reference import gittins
 from reference.changes import Detector, bernoulli_kl
@@ -125,9 +128,54 @@ class EpsilonGreedy(Rule):
         return {arm: epsilon / len(arms) + (1 - epsilon) * greedy.get(arm, 0) for arm in arms}
 
 
+@lru_cache(maxsize=1000)
+def kl_height(mean, divergence):
+    """-ln(1 - q) for the largest q with kl(mean, q) <= divergence, since q may round to 1."""
+    if mean in (0, 1):
+        return inf if mean else divergence
+
+    def excess(x):
+        return mean * log(mean / -expm1(-x)) + (1 - mean) * (log1p(-mean) + x) - divergence
+
+    return brentq(excess, -log1p(-mean), (divergence + 1) / (1 - mean), xtol=1e-300)
+
+
+class KLUCB(Rule):
+    family = "bernoulli"
+
+    def choose(self, arms):
+        return self.largest(arms, lambda arm: kl_height(self.m(arm), log(self.t) / self.n[arm]))
+
+
 class SatUCB(Rule):
-    VARIANTS = ({}, {"exploit": "ucb"}, {"exploit": "mean"}, {"scale": 0.1})
-    exploit = "fraction"
+    VARIANTS = (
+        {},
+        {"exploit": "ucb"},
+        {"exploit": "mean"},
+        {"scale": 0.1},
+        {"family": "bernoulli"},
+    )
+    exploit, family = "fraction", None
+
+    def evidence(self, arm):
+        return self.n[arm] * bernoulli_kl(self.m(arm), self.threshold)
+
+    def height(self, arm):
+        return kl_height(self.m(arm), log(self.t / self.n[arm]) / self.n[arm])
+
+    def among_hopeful(self, arms):
+        return uniform(arms)
+
+    def first_case(self, arms):
+        if self.family is None:
+            return super().first_case(arms)
+        if satisfying := self.reaching([arm for arm in arms if self.n[arm] >= 1], self.m):
+            return self.largest(satisfying, self.evidence)
+        if untried := [arm for arm in arms if self.n[arm] < 1]:
+            return uniform(untried)
+        if hopeful := [arm for arm in arms if self.evidence(arm) <= log(self.t)]:
+            return self.among_hopeful(hopeful)
+        return self.largest(arms, self.height)
 
     def exploited(self, arms):
         index = {"fraction": self.margin, "ucb": self.upper, "mean": self.m}[self.exploit]
@@ -142,6 +190,9 @@ class SatUCB(Rule):
 
 
 class SatUCBPlus(SatUCB):
+    def among_hopeful(self, arms):
+        return self.largest(arms, lambda arm: -self.evidence(arm))
+
     def fraction(self, arm):
         lower = self.m(arm) - self.width(arm)
         return (self.upper(arm) - max(self.threshold, lower)) / self.width(arm)

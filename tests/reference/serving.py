@@ -60,6 +60,8 @@ def rule_chances(rule, eligible, capped):
         tried = [arm for arm in free if rule.n[arm] >= 1]
         satisfied = isinstance(rule, SatThompson) and rule.reaching(tried, rule.m)
         return rule.chances(free) if satisfied else DRAW
+    if not free and getattr(rule, "family", None):
+        return DRAW
     if not free or (hasattr(rule, "would_sweep") and rule.would_sweep(free)):
         return uniform(free or eligible)
     return rule.chances(free)

@@ -129,8 +129,8 @@ class Recorder:
             )
         if self._settings.family.is_rate and not self._head.unit_rewards:
             raise MismatchError(
-                "it has rewards outside [0, 1], but this worker's family is bernoulli: use "
-                "family='gaussian', or start afresh under another name"
+                "it has rewards outside [0, 1], but this worker's family is bernoulli: use a "
+                "policy that takes family='gaussian', or start afresh under another name"
             )
         self._head.unit_rewards &= unit_rewards
 
