@@ -9,6 +9,7 @@ SUITES = (
     "rounds",
     "scaling",
     "simulation",
+    "kl_steps",
     "leaps",
     "memory",
     "parallel",

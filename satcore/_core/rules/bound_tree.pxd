@@ -1,18 +1,18 @@
 # Finds the arms with the largest upper bound from the Bernoulli divergence, as the time t grows.
 #
 # An arm's bound is the largest q with n kl(m, q) <= level(t, n). It is kept as its *height*,
-# -ln(1 - q), which tells bounds apart that would all round to 1. A height never falls as t grows,
-# and is concave in t. So once it has been computed, it stays between that value and its tangent.
+# -ln(1 - q), which tells bounds apart that would all round to 1. A height is concave in t, and
+# bends only so much. So once it has been computed, it stays between its tangent and a parabola.
 #
 # The tree is a kinetic tournament (Basch, Guibas and Hershberger 1999). A match stands until the
-# loser's tangent reaches the winner's value, and heights are computed anew only if those two leave
-# it open. So an answer is always that of computing every height at t, whatever was asked before.
-# Exact resumption rests on that.
+# loser's tangent reaches the winner's parabola, and heights are computed anew only if those two
+# leave it open. So an answer is always that of computing every height at t, whatever was asked
+# before. Exact resumption rests on that.
 
 from libc.math cimport INFINITY, expm1, fabs, log, log1p, sqrt
 from libc.stdint cimport int64_t
 
-from satcore._core.structures cimport NO_ARM, Arm, likely
+from satcore._core.structures cimport NO_ARM, Arm, likely, unlikely
 
 
 cdef enum:
@@ -23,9 +23,10 @@ cdef enum:
 ctypedef struct Curve:
     double mean
     double count   # 0 if the arm takes no part
-    double at      # the t at which the next two were computed, or 0 if they have not been
+    double at      # the t at which the next three were computed, or 0 if they have not been
     double height
-    double slope
+    double slope   # a little above the true one
+    double bend    # the parabola lies bend * (t - at)^2 under a tangent
 
 
 ctypedef struct Match:
@@ -58,37 +59,65 @@ cdef inline double padded(double height) noexcept nogil:
     return height * (1 + 1e-11)
 
 
+cdef inline double solve(double p, double target, double* width) noexcept nogil:
+    """Give y = ln((1 - p) / (1 - q)) where kl(p, q) is the target, and leave q - p in `width`.
+
+    Halley's method starts from a series, which is already exact where y is so small that rounding
+    would upset a step. As a function of y, the divergence has the derivative (q - p) / q.
+    """
+    cdef double rest = 1 - p, ratio = target / rest
+    cdef double excess, q, step, gap, y = sqrt(2 * p * ratio) + ratio * (2 - p) * (1.0 / 3)
+    width[0] = rest * y
+    for _ in range(50 if y > 1e-6 * p else 0):
+        gap = -rest * expm1(-y)
+        q, excess = p + gap, rest * y - p * log1p(gap / p) - target
+        step = excess * q * gap / (gap * gap - 0.5 * excess * p * (rest - gap))
+        y -= step
+        width[0] = gap - (rest - gap) * step
+        if fabs(step) <= 5e-5 * y:
+            break
+    return y
+
+
 cdef inline void measure(BoundTree* tree, Curve* curve, double t) noexcept nogil:
-    """Compute the height and its slope at t, from the tally and t alone."""
+    """Compute the curve at t, from the tally and t alone."""
     if curve.at == t:
         return
     curve.at = t
     tree.effort[0] += HEIGHT_EFFORT
-    cdef double p = curve.mean, rest = 1 - p
-    if rest <= 0:
-        curve.height, curve.slope = INFINITY, 0
+    cdef double p = curve.mean, reached = max(level(t, curve.count, tree.by_share), 1e-20)
+    cdef double width = 1
+    if p >= 1:
+        curve.height, curve.slope, curve.bend = INFINITY, 0, 0
         return
-    cdef double target = max(level(t, curve.count, tree.by_share) / curve.count, 1e-40)
     if p < 1e-100:
-        curve.height, curve.slope = target, 1 / (curve.count * t)
-        return
-    # Newton's method finds y = ln((1 - p) / (1 - q)), in which the divergence is convex. It starts
-    # from a series, which is already exact where y is so small that rounding would upset a step.
-    cdef double ratio = target / rest
-    cdef double step, y = sqrt(2 * p * ratio) + ratio * (2 - p) * (1.0 / 3), width = rest * y
-    if y > 1e-6 * p:
-        for _ in range(50):
-            width = -rest * expm1(-y)
-            step = (rest * y - p * log1p(width / p) - target) * ((p + width) / width)
-            y -= step
-            if fabs(step) <= 1e-6 * y:
-                break
-    curve.height = y - log1p(-p)
-    curve.slope = (1 + 1e-5) * (p + width) / (width * curve.count * t)  # the width is a step behind
+        curve.height = reached / curve.count
+    else:
+        curve.height = solve(p, reached / curve.count, &width) - log1p(-p)
+    curve.slope = (1 + 1e-5) * (p + width) / (width * curve.count * t)
+    # The slope times t times the level never falls, since the divergence is log-concave in y.
+    curve.bend = curve.slope * (reached + 1) / (2 * t * reached)
 
 
 cdef inline double tangent(const Curve* curve, double t) noexcept nogil:
     return padded(curve.height + curve.slope * (t - curve.at))
+
+
+cdef inline double margin(const Curve* upper, const Curve* lower, double t) noexcept nogil:
+    """Give how far one height is sure to be above another at t."""
+    cdef double age = t - upper.at
+    return upper.height + age * ((1 - 2e-5) * upper.slope - age * upper.bend) - tangent(lower, t)
+
+
+cdef inline double time_ahead(const Curve* upper, const Curve* lower, double t) noexcept nogil:
+    """Give how long after t that margin is sure to stay above 0."""
+    cdef double ahead = margin(upper, lower, t)
+    if not 0 < ahead < INFINITY:
+        return INFINITY if ahead > 0 else 0
+    cdef double closing = (
+        padded(lower.slope) - (1 - 2e-5) * upper.slope + 2 * upper.bend * (t - upper.at)
+    )
+    return 2 * ahead / (padded(sqrt(closing * closing + 4 * upper.bend * ahead)) + closing)
 
 
 cdef inline size_t tree_bytes(Arm capacity) noexcept nogil:
@@ -104,7 +133,7 @@ cdef inline void attach_tree(BoundTree* tree, char* memory, Arm capacity) noexce
 cdef inline void clear_tree(BoundTree* tree) noexcept nogil:
     cdef Arm arm
     for arm in range(tree.capacity):
-        tree.curves[arm] = Curve(0, 0, 0, 0, 0)
+        tree.curves[arm] = Curve(0, 0, 0, 0, 0, 0)
         tree.matches[arm] = tree.matches[<size_t>tree.capacity + arm] = Match(INFINITY, arm, 0, 0)
     tree.held = NO_ARM
 
@@ -132,25 +161,24 @@ cdef inline void play_match(BoundTree* tree, size_t node, double t) noexcept nog
     cdef Curve* a = &tree.curves[left.winner]
     cdef Curve* b = &tree.curves[right.winner]
     cdef double expiry = min(left.expiry, right.expiry)
+    cdef bint a_leads, b_leads
     if left.ties and right.ties and (a.mean != b.mean or (a.count != b.count and a.mean < 1)):
         if a.at == 0:
             measure(tree, a, t)
         if b.at == 0:
             measure(tree, b, t)
-        if not (a.height > tangent(b, t)) | (b.height > tangent(a, t)):
+        a_leads = margin(a, b, t) > 0
+        b_leads = margin(b, a, t) > 0
+        if not a_leads | b_leads:
             measure(tree, a, t)
             measure(tree, b, t)
-        left.ties *= a.height >= b.height
-        right.ties *= b.height >= a.height
-        expiry = min(expiry, max(t, caught_at(a if left.ties else b, b if left.ties else a)))
+            a_leads, b_leads = a.height >= b.height, b.height >= a.height
+        left.ties *= a_leads
+        right.ties *= b_leads
+        expiry = min(expiry, t + time_ahead(a if a_leads else b, b if a_leads else a, t))
     tree.matches[node] = Match(
         expiry, left.winner if left.ties else right.winner, left.ties + right.ties, left.ties
     )
-
-
-cdef inline double caught_at(const Curve* winner, const Curve* loser) noexcept nogil:
-    """Give the first t at which the loser might be as high as the winner is now."""
-    return loser.at + (winner.height - padded(loser.height)) / padded(loser.slope)
 
 
 cdef inline void replay(BoundTree* tree, size_t node, double t) noexcept nogil:
@@ -162,12 +190,14 @@ cdef inline void replay(BoundTree* tree, size_t node, double t) noexcept nogil:
 
 
 cdef inline void hold(BoundTree* tree, Arm arm, double t) noexcept nogil:
-    """Put a ceiling over the rivals of the sole leader: a chord of their highest tangent."""
+    """Put a ceiling over an arm's rivals: a chord of their highest tangent."""
     cdef size_t node = <size_t>tree.capacity + arm
     cdef double first = 0, last = 0, span = t / LEAD_SHARE + 1
     cdef const Curve* rival
     tree.held, tree.since, tree.until = arm, t, t + span
     while node > 1:
+        if tree.matches[node ^ 1].expiry < t:
+            replay(tree, node ^ 1, t)
         tree.until = min(tree.until, tree.matches[node ^ 1].expiry)
         if tree.matches[node ^ 1].ties:
             rival = &tree.curves[tree.matches[node ^ 1].winner]
@@ -180,25 +210,28 @@ cdef inline void hold(BoundTree* tree, Arm arm, double t) noexcept nogil:
 cdef inline bint held_leads(const BoundTree* tree, double t) noexcept nogil:
     """Tell whether the held arm is sure to be the sole leader, without computing its height.
 
-    kl(m, q) is the integral from m to q of (x - m) / (x (1 - x)). As 1 / (x (1 - x)) lies under its
-    chord, that is at most (q - m)^2 (1 / (6 m (1 - m)) + 1 / (3 q (1 - q))).
+    kl(m, q) is the integral from m to q of (x - m) g(x), where g(x) = 1 / (x (1 - x)). Since the
+    fourth derivative of g is positive, Lobatto's rule overestimates it, as
+    (q - m)^2 (2 g(m) + 25 g(0.4 m + 0.6 q) + 9 g(q)) / 72.
     """
-    if tree.held == NO_ARM or t > tree.until:
-        return False
     cdef double m = tree.curves[tree.held].mean, count = tree.curves[tree.held].count
     cdef double q = tree.ceiling + tree.rise * (t - tree.since)
-    cdef double at_m = m * (1 - m), at_q = q * (1 - q)
+    cdef double gap = q - m, at_m = m * (1 - m), at_q = q * (1 - q)
+    cdef double between = (m + 0.6 * gap) * (1 - m - 0.6 * gap)
     return m > q or (
         q < 1
-        and count * (q - m) * (q - m) * (at_q + 2 * at_m)
-        < 6 * at_m * at_q * level(t, count, tree.by_share)
+        and count * gap * gap * (between * (2 * at_q + 9 * at_m) + 25 * at_m * at_q)
+        < 72 * at_m * at_q * between * level(t, count, tree.by_share)
     )
 
 
 cdef inline Match find_leaders(BoundTree* tree, double t) noexcept nogil:
     """Give the final match at t. The tree must have been cleared if t has fallen."""
-    if likely(held_leads(tree, t)):
-        return Match(t, tree.held, 1, 0)
+    if likely(tree.held != NO_ARM):
+        if unlikely(t > tree.until):
+            hold(tree, tree.held, t)
+        if likely(held_leads(tree, t)):
+            return Match(t, tree.held, 1, 0)
     if tree.matches[1].expiry < t:
         replay(tree, 1, t)
     if tree.matches[1].ties == 1:
