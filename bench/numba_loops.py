@@ -50,12 +50,10 @@ def _thompson_regret(means: NDArray[np.float64], horizon: int, rng: np.random.Ge
     return regret
 
 
-@numba.njit(fastmath=True, error_model="numpy", inline="always")
 def _entropy(mean: float) -> float:
     return -mean * math.log(mean) - (1 - mean) * math.log(1 - mean) if 0 < mean < 1 else 0.0
 
 
-@numba.njit(fastmath=True, error_model="numpy", inline="always")
 def _kl_bound(mean: float, entropy: float, divergence: float, guess: float) -> float:
     """Solve kl(mean, q) = divergence by Newton's method. From the last bound, one step often does.
 
@@ -84,14 +82,14 @@ def _kl_ucb_regret(means: NDArray[np.float64], horizon: int, rng: np.random.Gene
         if t > arms:
             level, largest = math.log(t), -1.0
             for arm in range(arms):
-                bound = _kl_bound(averages[arm], entropies[arm], level * inverses[arm], bounds[arm])
+                bound = kl_bound(averages[arm], entropies[arm], level * inverses[arm], bounds[arm])
                 bounds[arm] = bound
                 if bound > largest:
                     largest, chosen = bound, arm
         counts[chosen] += 1
         sums[chosen] += rng.random() < means[chosen]
         averages[chosen], inverses[chosen] = sums[chosen] / counts[chosen], 1 / counts[chosen]
-        entropies[chosen] = _entropy(averages[chosen])
+        entropies[chosen] = entropy_of(averages[chosen])
         regret += best - means[chosen]
     return regret
 
@@ -112,7 +110,7 @@ def _pruned_kl_ucb_regret(
             chosen = t - 1
         else:
             level, last = math.log(t), chosen
-            q = _kl_bound(averages[last], entropies[last], level * inverses[last], bounds[last])
+            q = kl_bound(averages[last], entropies[last], level * inverses[last], bounds[last])
             bounds[last] = q
             log_q, log_rest, above = math.log(q), math.log(max(1 - q, 1e-300)), 0
             for arm in range(arms):  # without a branch, so that it is vectorised
@@ -122,13 +120,13 @@ def _pruned_kl_ucb_regret(
                 mean, divergence = averages[arm], level * inverses[arm]
                 kl = -entropies[arm] - log_rest - mean * (log_q - log_rest)
                 if arm != last and (mean > q or kl < divergence):
-                    bounds[arm] = _kl_bound(mean, entropies[arm], divergence, bounds[arm])
+                    bounds[arm] = kl_bound(mean, entropies[arm], divergence, bounds[arm])
                     if bounds[arm] > bounds[chosen]:
                         chosen = arm
         counts[chosen] += 1
         sums[chosen] += rng.random() < means[chosen]
         averages[chosen], inverses[chosen] = sums[chosen] / counts[chosen], 1 / counts[chosen]
-        entropies[chosen] = _entropy(averages[chosen])
+        entropies[chosen] = entropy_of(averages[chosen])
         regret += best - means[chosen]
     return regret
 
@@ -151,6 +149,8 @@ def _ucb1_round(state: NDArray[np.float64], t: int, played: int, reward: float) 
     return chosen
 
 
+entropy_of = numba.njit(fastmath=True, error_model="numpy", inline="always")(_entropy)
+kl_bound = numba.njit(fastmath=True, error_model="numpy", inline="always")(_kl_bound)
 kl_ucb_regret = numba.njit(fastmath=True, error_model="numpy")(_kl_ucb_regret)
 pruned_kl_ucb_regret = numba.njit(fastmath=True, error_model="numpy")(_pruned_kl_ucb_regret)
 ucb1_round = numba.njit(fastmath=True, error_model="numpy")(_ucb1_round)

@@ -1,7 +1,7 @@
-"""The regret bounds of Michel 2024, and of Rouyer, Ortner and Auer 2024.
+"""The regret bounds of Michel 2024, of Rouyer, Ortner and Auer 2024, and of `family="bernoulli"`.
 
-The upper bounds are on expected regret, for 1-sub-Gaussian rewards (such as any in [0, 1], or
-Gaussians with std at most 1) and policies at their default `scale`. Each function raises
+The upper bounds are on expected regret. The papers' are for 1-sub-Gaussian rewards (such as any in
+[0, 1], or Gaussians with std at most 1) and policies at their default `scale`. Each function raises
 `ValueError` for an instance outside its theorem's conditions.
 
 >>> print(michel_theorem_1([i / 20 for i in range(20)], threshold=0.8))
@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +22,8 @@ from satcore.bandits._greedy import Potential, checked_potential
 
 __all__ = [
     "Bound",
+    "bernoulli_sat_ucb",
+    "bernoulli_sat_ucb_plus",
     "michel_theorem_1",
     "michel_theorem_2",
     "michel_theorem_3",
@@ -45,7 +47,7 @@ class Bound:
         kind: "upper" or "lower". A lower bound says that a hard instance exists: it is no floor
             under an arbitrary run.
         measure: The field of a result that it bounds, such as "satisficing_regret".
-        policy: The class for which it was proved, or None if it concerns every satisficing policy.
+        policy: The policy for which it was proved, or None if it concerns every satisficing one.
         source: The paper and the theorem.
         horizon: The last step for which it holds, or None if it does not depend on the horizon.
     """
@@ -257,3 +259,79 @@ def rouyer_theorem_4_1(means: ArrayLike, threshold: float) -> Bound:
     gap, excess = _two_arms(means, threshold)
     value = max(1, math.log(gap / excess)) / (8 * gap)
     return Bound(value, "lower", "sufficient_regret", None, "Rouyer et al. 2024, Theorem 4.1")
+
+
+def _kl(p: ArrayLike, shift: ArrayLike) -> NDArray[np.float64]:
+    """Give the Bernoulli divergence kl(p, p + shift) for 0 < p < 1, however small the shift."""
+
+    def part(weight: NDArray[np.float64], change: NDArray[np.float64]) -> NDArray[np.float64]:
+        u = np.maximum(change / weight, -1)
+        with np.errstate(divide="ignore", over="ignore"):
+            return weight * np.where(abs(u) < 1e-5, u * u * (1 / 2 - u / 3), u - np.log1p(u))
+
+    p, shift = np.asarray(p, dtype=np.float64), np.asarray(shift, dtype=np.float64)
+    return part(p, shift) + part(1 - p, -shift)
+
+
+def _crossings(p: ArrayLike, shift: ArrayLike) -> NDArray[np.float64]:
+    """Bound how often the running mean of an arm whose mean is p + shift is at or beyond p."""
+    divergence = _kl(p, shift)
+    crossings: NDArray[np.float64] = np.exp(-divergence) / -np.expm1(-divergence)
+    return crossings
+
+
+class _BestArm(NamedTuple):
+    """The three figures of docs/proof.md that bound the best arm's bad luck, in expectation."""
+
+    dips: float  # C: the counts at which its mean is below the threshold
+    depth: float  # D: the most evidence that there ever is against it
+    unlucky: float  # B: the steps at which no arm satisfies and it is not hopeful
+
+
+def _bernoulli_instance(
+    means: ArrayLike, threshold: float
+) -> tuple[NDArray[np.float64], float, _BestArm]:
+    """Give the gaps of the arms below the threshold, the threshold, and the best arm's figures."""
+    mu, level = check.reals("means", means, 1, 0, 1), check.real("threshold", threshold, 0, 1)
+    gaps, excess = _realisable(mu, level)
+    if not len(gaps) or excess >= 1 - level:
+        return gaps, level, _BestArm(0, 0, 0)
+    log_odds_ratio = math.log1p(excess / level) - math.log1p(-excess / (1 - level))
+    rho, dips = log_odds_ratio * level / -math.log1p(-level), float(_crossings(level, excess))
+    depth = (1 + math.log(dips) if dips > 1 else dips) / (1 + rho)
+    knee = max(len(mu), dips ** (1 / (1 + rho)))
+    return gaps, level, _BestArm(dips, depth, knee - len(mu) + dips * knee**-rho / rho)
+
+
+def _bernoulli_bound(
+    policy: str, theorem: int, gaps: NDArray[np.float64], pulls: NDArray[np.float64], best: _BestArm
+) -> Bound:
+    value = float(np.sum(gaps * pulls) + gaps.max(initial=0) * best.unlucky)
+    source = f"satcore's manual, Theorem {theorem}"
+    return Bound(value, "upper", "satisficing_regret", f"{policy}(family='bernoulli')", source)
+
+
+def bernoulli_sat_ucb(means: ArrayLike, threshold: float) -> Bound:
+    """Bound the satisficing regret of `SatUCB` with `family="bernoulli"`, at any horizon.
+
+    Needs rewards in [0, 1], and an arm above the threshold. The manual has the proof.
+    """
+    gaps, level, best = _bernoulli_instance(means, threshold)
+    return _bernoulli_bound("SatUCB", 1, gaps, 1 + _crossings(level, -gaps) + best.dips, best)
+
+
+def bernoulli_sat_ucb_plus(means: ArrayLike, threshold: float) -> Bound:
+    """Bound the satisficing regret of `SatUCBPlus` with `family="bernoulli"`, at any horizon.
+
+    Needs rewards in [0, 1], and an arm above the threshold. The manual has the proof. It holds for
+    any point between each arm's mean and the threshold, and this takes the best of 31.
+    """
+    gaps, level, best = _bernoulli_instance(means, threshold)
+    pulls = np.full(len(gaps), np.inf)
+    for share in np.arange(1, 32) / 32:
+        below = share * gaps
+        point = level - below
+        pulls = np.minimum(
+            pulls, 1 + best.depth / _kl(point, below) + _crossings(point, below - gaps)
+        )
+    return _bernoulli_bound("SatUCBPlus", 2, gaps, pulls, best)

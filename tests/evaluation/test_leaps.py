@@ -25,6 +25,8 @@ SETTLING = [
     Variant("SatUCB", {"exploit": "ucb"}),
     Variant("SatUCBPlus", {}),
     Variant("SatUCBPlus", {"exploit": "mean"}),
+    Variant("SatUCB", {"family": "bernoulli"}),
+    Variant("SatUCBPlus", {"family": "bernoulli"}),
     Variant("SimpleSat", {}),
     Variant("PotentialSat", {}),
     Variant("RiskSensitiveSat", {}),
