@@ -1,4 +1,4 @@
-"""Every policy, with its default options, on every instance and threshold."""
+"""Every policy with its default options, and some rivals, on every instance and threshold."""
 
 import inspect
 from collections import defaultdict
@@ -24,14 +24,23 @@ from bench.league_instances import (
     delayed_instances,
     instances,
 )
+from bench.select_rival import select_pulls
 from satcore.bandits._policy import rules
 from satcore.evaluation._regret import MEASURES, gaps
 from satcore.evaluation._summary import summarise, title, with_error
 
 Rule: TypeAlias = Callable[..., sc.Policy[int | str]]
+Player: TypeAlias = Callable[[Instance, Problem, int], Iterable[tuple[str, NDArray[np.int64]]]]
 
 SHOWN = SATISFICING, REGRET = "satisficing_regret", "regret"
 NOT_DETECTING = "SatThompson, not detecting"
+PROVED: dict[str, Rule] = {
+    "SatUCBPlus, Bernoulli": partial(sc.SatUCBPlus, family="bernoulli"),
+    "SatUCB, Bernoulli": partial(sc.SatUCB, family="bernoulli"),
+}
+SELECTS = {"SELECT": False, "SELECT, tuned": True}
+BERNOULLI_ONLY = ("SatGittins", "KLUCB", *PROVED)
+CLICK_RATES = ("50 rates", "Captions 508", "Captions 651", "Upworthy")
 DRIFTING_HORIZON, DRIFTING_RUNS = 500_000, 40
 
 
@@ -47,7 +56,8 @@ Samples: TypeAlias = dict[Cell, NDArray[np.float64]]
 
 def entrants() -> dict[str, Rule]:
     found: dict[str, Rule] = {"SatGittins": sc.SatGittins, "SatThompson": sc.SatThompson}
-    return {**found, NOT_DETECTING: partial(sc.SatThompson, detect_changes=False), **rules()}
+    found[NOT_DETECTING] = partial(sc.SatThompson, detect_changes=False)
+    return {**found, **PROVED, **rules()}
 
 
 def measure_at(level: str) -> str:
@@ -63,7 +73,8 @@ def pulls_by_level(
         env, instance.horizon, instance.runs, seed=seed, checkpoints=1, delay=instance.delay
     )
     parameters = inspect.signature(rule).parameters
-    options = {"family": "gaussian"} if instance.gaussian and "family" in parameters else {}
+    assumes_clicks = "family" in parameters and parameters["family"].default == "bernoulli"
+    options = {"family": "gaussian"} if instance.gaussian and assumes_clicks else {}
 
     def pulls(*threshold: float) -> NDArray[np.int64]:
         return evaluator.run({"it": rule(len(problem.means), *threshold, **options)})["it"].pulls
@@ -73,21 +84,35 @@ def pulls_by_level(
         yield level, pulls(threshold) if baseline is None else baseline
 
 
-def play(instance: Instance, policies: Mapping[str, Rule]) -> Samples:
+def select_by_level(
+    is_tuned: bool, instance: Instance, problem: Problem, seed: int
+) -> Iterator[tuple[str, NDArray[np.int64]]]:
+    rng = np.random.default_rng(seed)
+    for level, threshold in problem.thresholds.items():
+        setting = problem.means, threshold, instance.horizon, instance.gaussian
+        yield level, np.array([select_pulls(is_tuned, *setting, rng) for _ in range(instance.runs)])
+
+
+def play(instance: Instance, players: Mapping[str, Player]) -> Samples:
     """Give each cell's regrets, with a row for each problem and a column for each run."""
     found = defaultdict(list)
-    for (seed, problem), (name, rule) in product(enumerate(instance.problems), policies.items()):
-        if instance.gaussian and name.startswith("SatGittins"):
+    for (seed, problem), (name, player) in product(enumerate(instance.problems), players.items()):
+        if instance.gaussian and name.startswith(BERNOULLI_ONLY):
             continue
-        for level, pulls in pulls_by_level(rule, instance, problem, seed):
+        for level, pulls in player(instance, problem, seed):
             regrets = pulls @ gaps(problem.means, problem.thresholds[level])
             for measure, runs in zip(MEASURES, regrets.T, strict=True):
                 found[Cell(instance.name, level, name, measure)].append(runs)
     return {cell: np.array(runs) for cell, runs in found.items()}
 
 
-def play_all(some: Iterable[Instance], policies: Mapping[str, Rule]) -> Samples:
-    return {cell: runs for instance in some for cell, runs in play(instance, policies).items()}
+def play_all(
+    some: Iterable[Instance], policies: Mapping[str, Rule], with_select: bool = False
+) -> Samples:
+    players: dict[str, Player] = {n: partial(pulls_by_level, rule) for n, rule in policies.items()}
+    if with_select:
+        players |= {name: partial(select_by_level, tuned) for name, tuned in SELECTS.items()}
+    return {cell: runs for instance in some for cell, runs in play(instance, players).items()}
 
 
 def mean_and_error(runs: NDArray[np.float64]) -> tuple[float, float]:
@@ -103,7 +128,7 @@ def instance_names(samples: Samples) -> list[str]:
 def show_cells(samples: Samples, level: str, measure: str) -> None:
     names = instance_names(samples)
     rows = [["Policy", *names]]
-    for policy in entrants():
+    for policy in dict.fromkeys(cell.policy for cell in samples):
         cells = [samples.get(Cell(name, level, policy, measure)) for name in names]
         rows.append([policy, *("" if c is None else with_error(*mean_and_error(c)) for c in cells)])
     show(f"{title(measure)} ± standard error, with the threshold {level}", rows)
@@ -112,11 +137,14 @@ def show_cells(samples: Samples, level: str, measure: str) -> None:
 def show_reachable(means: dict[Cell, float], names: list[str], ours: str) -> None:
     """Summarise every instance that the policy can play, at both reachable thresholds."""
     against_thompson, against_best, ordinary = [], [], []
-    others = [policy for policy in rules() if policy not in ("SatGittins", ours)]
+    others = [
+        policy for policy in (*rules(), *PROVED, *SELECTS) if policy not in ("SatGittins", ours)
+    ]
     for row in product(names, (EASY, BARELY)):
         if (own := means.get(Cell(*row, ours, SATISFICING))) is not None:
             against_thompson.append(means[Cell(*row, "Thompson", SATISFICING)] / own)
-            against_best.append(own / min(means[Cell(*row, p, SATISFICING)] for p in others))
+            best = min(means.get(Cell(*row, other, SATISFICING), np.inf) for other in others)
+            against_best.append(own / best)
             ordinary.append(means[Cell(*row, ours, REGRET)] / means[Cell(*row, "Thompson", REGRET)])
 
     def summary(ratios: list[float]) -> list[str]:
@@ -152,10 +180,28 @@ def show_large_catalogues(means: dict[Cell, float]) -> None:
         ("200 arms", OUT_OF_REACH),
     ):
         if Cell(name, level, "SatGittins", REGRET) in means:
-            ours, *others = (means[Cell(name, level, p, measure_at(level))] for p in entrants())
+            everyone = (*entrants(), *SELECTS)
+            ours, *others = (means[Cell(name, level, p, measure_at(level))] for p in everyone)
             ratio = ours / min(others)
             rows.append([name, level, f"{ratio:.2f}x", verdict("0.75x", ratio <= 0.75)])
     show("SatGittins where the catalogue is large and the threshold hard", rows, 2)
+
+
+def show_against_sat_thompson(means: dict[Cell, float], names: list[str]) -> None:
+    """Give geometric means over the Bernoulli instances, at all three thresholds."""
+    bernoulli = [name for name in names if Cell(name, EASY, "KLUCB", REGRET) in means]
+    rows = [["Policy", "Click rates", "Their worst row", "All Bernoulli rows", "Goal"]]
+    for policy in ("SatGittins", *PROVED, "SatUCBPlus", "SatUCB", *SELECTS, "Thompson", "KLUCB"):
+        ratios = {
+            (name, level): means[Cell(name, level, policy, measure_at(level))]
+            / means[Cell(name, level, "SatThompson", measure_at(level))]
+            for name, level in product(bernoulli, LEVELS)
+        }
+        on_clicks = [ratio for (name, _), ratio in ratios.items() if name in CLICK_RATES]
+        figures = geometric_mean(on_clicks), max(on_clicks), geometric_mean(ratios.values())
+        goal = verdict("1.5x", figures[0] <= 1.5) if policy in PROVED else ""
+        rows.append([policy, *(f"{figure:.2f}x" for figure in figures), goal])
+    show("Regret over SatThompson's", rows)
 
 
 def show_drifting() -> None:
@@ -179,7 +225,8 @@ def show_drifting() -> None:
 
 
 def main() -> None:
-    samples, late = play_all(instances(), entrants()), play_all(delayed_instances(), entrants())
+    samples = play_all(instances(), entrants(), with_select=True)
+    late = play_all(delayed_instances(), entrants())
     for level in LEVELS:
         for measure in [REGRET] if level == OUT_OF_REACH else SHOWN:
             show_cells(samples, level, measure)
@@ -194,3 +241,4 @@ def main() -> None:
         show_reachable(means, names, policy)
     show_out_of_reach(means, names)
     show_large_catalogues(means)
+    show_against_sat_thompson(means, names)
