@@ -1,4 +1,4 @@
-"""Leaps against the stepwise loop, in distribution."""
+"""The leaps of settled rules against the stepwise loop, in distribution."""
 
 from functools import partial
 
@@ -8,9 +8,9 @@ from scipy import stats
 
 import satcore as sc
 from support import Variant
+from support_leaps import compare, play_runs, pulls_of
 
 HORIZON, RUNS = 3000, 500
-CHECKPOINTS = np.arange(50, HORIZON + 1, 50)
 # Several arms lie so close to the threshold that they often gain their place and lose it.
 THRESHOLD = 0.6
 BERNOULLI = sc.BernoulliBandit([0.57, 0.59, 0.6, 0.62])
@@ -23,7 +23,9 @@ SETTLING = [
     Variant("SatGittins", UNWATCHED),
     Variant("SatUCB", {}),
     Variant("SatUCB", {"exploit": "ucb"}),
+    Variant("SatUCB", {"family": "bernoulli"}),
     Variant("SatUCBPlus", {}),
+    Variant("SatUCBPlus", {"family": "bernoulli"}),
     Variant("SatUCBPlus", {"exploit": "mean"}),
     Variant("SatUCB", {"family": "bernoulli"}),
     Variant("SatUCBPlus", {"family": "bernoulli"}),
@@ -42,37 +44,12 @@ DETECTING = [
 every_settling_rule = pytest.mark.parametrize("variant", SETTLING, ids=str)
 
 
-def start(policy, env, number, horizon=HORIZON, **options):
-    evaluator = sc.Evaluator(env, horizon, 1, THRESHOLD, **{"seed": 0, **options})
-    world, statistics = evaluator._surroundings([]), policy._snapshot()[1]
-    return lambda own=number: world.kernel_run(policy._rule, statistics, own)
-
-
-def sample(policy, env, stretch, seed, **options):
-    """Gives each run's pulls of the worst and the best arm, and the time of its last switch."""
-    make, found = start(policy, env, 0, checkpoints=CHECKPOINTS, seed=seed, **options), []
-    for number in range(RUNS):
-        run = make(number)
-        run.stretch = stretch
-        while run.step < HORIZON:
-            run.advance()
-        regret, *_, pulls = run.outcome()
-        slopes = np.diff(regret, prepend=0)
-        switched = np.flatnonzero(abs(slopes - slopes[-1]) > 1e-6)
-        found.append((pulls[0], pulls[-1], switched[-1] if len(switched) else -1))
-    return np.array(found).T
-
-
 def least_p_value(policy, env, stretch, **options):
     """The worst arm starts with a lucky lead, so that it is leapt on before it loses its place."""
     policy.update_totals([0], [200], [150], nonzero=[150], squares=[150])
-    leaping, stepping = (
-        sample(policy, env, stretch, 1, **options),
-        sample(policy, env, 0, 2, **options),
-    )
-    return min(
-        stats.ks_2samp(a, b, method="asymp").pvalue for a, b in zip(leaping, stepping, strict=True)
-    )
+    p_value, share = compare(policy, env, HORIZON, RUNS, stretch, **options)
+    assert share > 0.01
+    return p_value
 
 
 @every_settling_rule
@@ -81,6 +58,12 @@ def least_p_value(policy, env, stretch, **options):
 )
 def test_leaps_are_the_stepwise_loop_in_distribution(variant, env, delay):
     assert least_p_value(variant.policy(4, THRESHOLD), env, 1, delay=delay) > 1e-3
+
+
+@pytest.mark.parametrize("name", ["SatUCB", "SatUCBPlus", "SimpleSat", "RiskSensitiveSat"])
+def test_so_are_leaps_on_gaussian_arms(name):
+    env = sc.GaussianBandit([0.57, 0.59, 0.6, 0.62], 0.05)
+    assert least_p_value(Variant(name, {}).policy(4, THRESHOLD), env, 1) > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -96,14 +79,7 @@ def test_a_detector_that_stays_quiet_leaves_the_distribution_as_it_is():
 
 def times_of_alarm(policy, env, horizon, runs, stretch, delay):
     """Gives each run's pulls of the first arm. The second takes over for good after an alarm."""
-    make, times = start(policy, env, 0, horizon, checkpoints=1, seed=stretch, delay=delay), []
-    for number in range(runs):
-        run = make(number)
-        run.stretch = stretch
-        while run.step < horizon:
-            run.advance()
-        times.append(run.outcome()[-1][0])
-    return np.array(times)
+    return pulls_of(play_runs(policy, env, horizon, runs, stretch, delay=delay))[:, 0]
 
 
 def remembering(rule, threshold, mean, top=1, **options):
@@ -167,13 +143,10 @@ def test_a_leap_ends_where_the_worst_rewards_would_unseat_the_arm(variant, delay
     policy.update_totals([0, 1], [100_000, 1000], [90_000, 610], **amounts)
     if variant.name == "CandidateSat":  # which settles only on its one candidate
         policy.update_totals([1], [10**6], [0])
-    pulls = []
-    for stretch in (0, 1):
-        run = start(policy, env, 0, 60_000, delay=delay)()
-        run.stretch = stretch
-        while run.step < 60_000:
-            run.advance()
-        pulls.append(run.outcome()[-1].tolist())
+    pulls = [
+        pulls_of(play_runs(policy, env, 60_000, 1, stretch, delay=delay, seed=0))[0].tolist()
+        for stretch in (0, 1)
+    ]
     assert pulls[0] == pulls[1]
     assert pulls[0][0] > 15_000
 

@@ -5,8 +5,10 @@ the two satisficing rules, and must be kept true of them.
 """
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
+from satcore._core.models.family cimport Tally
 from satcore._core.models.reward_model cimport signed_evidence
 from satcore._core.rules.bound_tree cimport (
     BoundTree,
@@ -21,10 +23,12 @@ from satcore._core.rules.bound_tree cimport (
     leave,
     level,
     measure,
+    tangent,
     tree_bytes,
 )
 from satcore._core.selection.choice cimport (
     CHOICE_EFFORT,
+    best_rival,
     find_lead,
     list_eligible,
     pick_largest_score,
@@ -35,6 +39,7 @@ from satcore._core.selection.choice cimport (
 from satcore._core.selection.indexed cimport IndexedKernel
 from satcore._core.selection.kernel cimport (
     Choose,
+    Reach,
     UpdateIndex,
     mean_of,
     play_until,
@@ -79,6 +84,25 @@ cdef class DivergenceKernel(IndexedKernel):
     cdef void withdraw(self, Arm arm) noexcept nogil:
         leave(&self.bounds, arm)
         IndexedKernel.withdraw(self, arm)
+
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
+        """The arm's own level is lowest now if it is ln t, and at the end if it is ln(t / n)."""
+        cdef double now = 1 + self.total, later = now + reach.steps
+        cdef Curve own = Curve(
+            max(reach.lowest, 0.0), self.tallies[arm].count + reach.steps, 0, 0, 0, 0
+        )
+        cdef Curve* rival
+        cdef Arm other
+        if self.untried.size:
+            return False
+        measure(&self.bounds, &own, later if self.bounds.by_share else now)
+        for other in range(self.size):
+            rival = &self.bounds.curves[other]
+            if other != arm and (rival.at == 0 or tangent(rival, later) >= own.height):
+                measure(&self.bounds, rival, now)
+                if tangent(rival, later) >= own.height:
+                    return False
+        return True
 
     @cython.final
     cdef inline Arm pick_largest_bound(self) noexcept nogil:
@@ -168,6 +192,21 @@ cdef class SatisficingKernel(DivergenceKernel):
         cdef Lead best = find_lead(&self.evidence, &self.query, 0)
         return sole_satisfier(self, best, self.threshold, threshold)
 
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
+        """While no other arm is hopeful, the arm need only be so, or have the largest bound."""
+        cdef double count = self.tallies[arm].count + reach.steps, now = 1 + self.total
+        cdef Tally worst = Tally(count, count * max(reach.lowest, 0.0))
+        if self.best_rival_evidence(arm) >= -level(now + reach.steps, 1, False):
+            return False
+        return (
+            signed_evidence(&self.model, worst, self.threshold) > -level(now, 1, False)
+            or DivergenceKernel.keeps_lead(self, arm, reach)
+        )
+
+    cdef double best_rival_evidence(self, Arm arm) noexcept nogil:
+        """Give the most evidence of another arm, or infinity if one is untried or hopeful."""
+        return best_rival(&self.evidence, self.size, arm, 0, INFINITY)
+
 
 @cython.final
 cdef class BernoulliSatUCBPlusKernel(SatisficingKernel):
@@ -204,6 +243,9 @@ cdef class BernoulliSatUCBKernel(SatisficingKernel):
             sat_tournament_enter(&self.waiting, arm, evidence, 0)
         else:
             sat_tournament_withdraw(&self.waiting, arm)
+
+    cdef double best_rival_evidence(self, Arm arm) noexcept nogil:
+        return best_rival(&self.waiting, self.size, arm, 0, INFINITY)
 
     cdef Arm pick_hopeful(self, double patience) noexcept nogil:
         self.patience_seen = patience

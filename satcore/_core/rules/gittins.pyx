@@ -118,11 +118,12 @@ cdef class GittinsKernel(IndexedKernel):
         return sole_satisfier(self, best, self.indices.threshold, threshold)
 
     cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
-        """Take the fewest successes and the most failures, as a Gittins index is then lowest."""
+        """An index is lowest with the lowest posterior mean, and the most rewards behind that."""
+        cdef Belief prior = self.indices.fit.prior
         cdef double count = self.tallies[arm].count, lowest = max(reach.lowest, 0.0)
-        cdef double own = index_of(
-            &self.indices, Tally(count + reach.steps * (1 - lowest), count * lowest)
-        )
+        cdef double mean = (prior.first + count * lowest) / (prior.first + prior.second + count)
+        cdef double successes = count * lowest + reach.steps * min(mean, lowest)
+        cdef double own = index_of(&self.indices, Tally(count + reach.steps, successes))
         return best_rival(&self.indices.tree, self.size, arm, 0, self.indices.untried) < own
 
     cdef double most_at_once(self, double largest) noexcept nogil:

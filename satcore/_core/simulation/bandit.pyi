@@ -13,6 +13,8 @@ from satcore._core.stream import Stream
 @final
 class KernelRun(Run):
     stretch: float
+    @property
+    def leapt(self) -> int: ...
     def __new__(
         cls,
         rewards: Rewards,

@@ -39,6 +39,7 @@ cdef class KernelRun(Run):
     cdef Hazard hazard  # of a false alarm, if the rule detects changes
     cdef int64_t next_try, pause
     cdef public double stretch  # on each leap's length: 1, but a test may ask for none or too much
+    cdef readonly int64_t leapt  # the steps in all the leaps begun, which tests look at
 
     def __cinit__(self, rewards, stream, gaps, checkpoints, horizon, delay, starts,
                   Kernel kernel not None, statistics, Stream kernel_stream not None):
@@ -118,7 +119,7 @@ cdef class KernelRun(Run):
 
     cdef inline void take(self, Leap leap) noexcept nogil:
         """Begin a leap, or else a pause that doubles, so that a rule which cannot leap loses little."""
-        self.leap = leap
+        self.leap, self.leapt = leap, self.leapt + leap.steps
         self.pause = 0 if leap.steps else min(2 * self.pause + SHORTEST_PAUSE, LONGEST_PAUSE)
         self.next_try = self.step + (leap.steps or self.pause + self.delay)
 
