@@ -11,6 +11,8 @@ SUITES = (
     "simulation",
     "kl_steps",
     "leaps",
+    "unsettled",
+    "long_advice",
     "memory",
     "parallel",
     "safety",

@@ -70,11 +70,29 @@ def in_fresh_process(
 
     True stands for the first release.
     """
+    call = f"{function.__name__}(*{arguments!r})"
+    code = f"import json; from {function.__module__} import *; print(json.dumps({call}))"
+    return cast("T", json.loads(run_python("-c", code, released=released)))
+
+
+def run_python(*arguments: str, released: bool | Literal["0.2.0"] = False) -> bytes:
+    """Give the output of a new interpreter, which imports this satcore or a release."""
     root = Path(__file__).parents[1]
     build = "build/released" if released is True else f"build/released-{released}"
     folders = [root / build, root] if released else [root]
-    call = f"{function.__name__}(*{arguments!r})"
-    code = f"import json; from {function.__module__} import *; print(json.dumps({call}))"
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders))}
-    output = subprocess.check_output([sys.executable, "-P", "-c", code], env=variables)
-    return cast("T", json.loads(output))
+    return subprocess.check_output([sys.executable, "-P", *arguments], env=variables)
+
+
+def play_run(
+    policy: "sc.Policy[Any]", env: sc.Bandit, horizon: int, seed: int, leaps: bool
+) -> NDArray[np.int64]:
+    """Give the pulls of one run, which the evaluator's own loop plays with or without leaps."""
+    world: Any = sc.Evaluator(env, horizon, 1, THRESHOLD, seed=seed, checkpoints=1)._surroundings(
+        []
+    )
+    run = world.kernel_run(policy._rule, policy._snapshot()[1], 0)
+    run.stretch = leaps
+    while run.step < horizon:
+        run.advance()
+    return np.asarray(run.outcome()[-1])

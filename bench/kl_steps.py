@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import satcore as sc
-from bench.common import THRESHOLD, at_least, medians, show, spread_means
+from bench.common import at_least, medians, play_run, show, spread_means
 from bench.numba_loops import fastest_generator, kl_ucb_regret, pruned_kl_ucb_regret
-from satcore.evaluation._world import World
 
 Loop: TypeAlias = Callable[[NDArray[np.float64], int, np.random.Generator], float]
 
@@ -26,14 +25,8 @@ LOOPS: dict[str, Loop] = {
 
 def stepwise_regret(means: NDArray[np.float64], horizon: int, rng: np.random.Generator) -> float:
     policy, env = sc.KLUCB(len(means)), sc.BernoulliBandit(means)
-    evaluator = sc.Evaluator(env, horizon, 1, THRESHOLD, seed=rng, checkpoints=1)
-    world = evaluator._surroundings([])
-    assert isinstance(world, World)
-    run = world.kernel_run(policy._rule, policy._snapshot()[1], 0)
-    run.stretch = 0
-    while run.step < horizon:
-        run.advance()
-    return float(run.outcome()[-1] @ (means.max() - means))
+    pulls = play_run(policy, env, horizon, int(rng.integers(2**32)), leaps=False)
+    return float(pulls @ (means.max() - means))
 
 
 def step(loop: Loop, arms: int, regrets: list[float], seed: int) -> float:

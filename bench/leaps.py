@@ -15,20 +15,15 @@ from numpy.typing import NDArray
 import satcore as sc
 from bench.common import (
     NO_DETECTION,
-    at_least,
-    in_fresh_process,
     medians,
+    play_run,
     show,
     spread_means,
     verdict,
 )
-from satcore import logs
-from satcore.evaluation._world import World
 
-RATES, REACHABLE, OUT_OF_REACH = np.linspace(0.005, 0.04, 30), 0.033, 0.05
+RATES, REACHABLE = np.linspace(0.005, 0.04, 30), 0.033
 UNWATCHED = "SatThompson, not detecting"
-ADVICE_HORIZON = 10**8
-VIEWS = 20_000  # of each arm, in the counts that advice starts from
 ALARM_RUNS = 2000
 INDEX_ARMS, INDEX_STEPS = 20, 1_000_000
 
@@ -39,9 +34,9 @@ def timed(work: Callable[[], object]) -> float:
     return process_time() - start
 
 
-def run_seconds(rule: str, threshold: float | None, horizon: int, runs: int, seed: int) -> float:
+def run_seconds(rule: str, horizon: int, runs: int, seed: int) -> float:
     name, options = ("SatThompson", NO_DETECTION) if rule == UNWATCHED else (rule, {})
-    policy = getattr(sc, name)(len(RATES), *([] if threshold is None else [threshold]), **options)
+    policy = getattr(sc, name)(len(RATES), REACHABLE, **options)
     evaluator = sc.Evaluator(sc.BernoulliBandit(RATES), horizon, runs, seed=seed, workers=1)
     return timed(partial(evaluator.run, {"it": policy})) / runs
 
@@ -50,7 +45,7 @@ def show_long_runs() -> None:
     rows = [["Rule", "1,000,000 steps", "1,000,000,000 steps", "Ratio", "Goal"]]
     for rule, goal in ("SatThompson", 10), ("SatGittins", 10), (UNWATCHED, 3), ("SatUCB", 3):
         short, long = medians(
-            {str(h): partial(run_seconds, rule, REACHABLE, h, 200) for h in (10**6, 10**9)}
+            {str(h): partial(run_seconds, rule, h, 200) for h in (10**6, 10**9)}
         ).values()
         figures = f"{short * 1e3:.3f} ms", f"{long * 1e3:.3f} ms", f"{long / short:.2f}x"
         rows.append([rule, *figures, verdict(f"{goal}x", long <= goal * short)])
@@ -58,19 +53,13 @@ def show_long_runs() -> None:
 
 
 def alarm_times(
-    policy: "sc.Policy[int]", rate: float, horizon: int, stretch: int
+    policy: "sc.Policy[int]", rate: float, horizon: int, leaps: bool
 ) -> NDArray[np.int64]:
     """Give each run's pulls of the first arm, which the second replaces for good after an alarm."""
-    evaluator = sc.Evaluator(sc.BernoulliBandit([rate, 1]), horizon, 1, seed=stretch, checkpoints=1)
-    world, statistics, times = evaluator._surroundings([]), policy._snapshot()[1], []
-    assert isinstance(world, World)
-    for number in range(ALARM_RUNS):
-        run = world.kernel_run(policy._rule, statistics, number)
-        run.stretch = stretch
-        while run.step < horizon:
-            run.advance()
-        times.append(run.outcome()[-1][0])
-    return np.array(times)
+    env, first = sc.BernoulliBandit([rate, 1]), leaps * ALARM_RUNS
+    return np.array(
+        [play_run(policy, env, horizon, first + i, leaps)[0] for i in range(ALARM_RUNS)]
+    )
 
 
 def show_alarms() -> None:
@@ -83,52 +72,12 @@ def show_alarms() -> None:
     ):
         policy = sc.SatThompson(2, threshold)
         policy.update_totals([0, 1], [10**7, 1], [10**7 * remembered, 1])
-        times = [alarm_times(policy, rate, horizon, stretch) for stretch in (1, 0)]
+        times = [alarm_times(policy, rate, horizon, leaps) for leaps in (True, False)]
         alarms = np.array([np.sum(each < horizon) for each in times])
         ratio = alarms[0] / times[0].sum() / (alarms[1] / times[1].sum())
         figures = f"{alarms[1] / ALARM_RUNS:.0%}", f"{ratio:.2f} ± {np.sum(1 / alarms) ** 0.5:.2f}"
         rows.append([f"{rate:g}", f"{threshold:g}", f"{remembered:g}", *figures])
     show("The rate of a detector's alarms in leaps, against the stepwise loop", rows, 0)
-
-
-def show_unsettled() -> None:
-    rows = [["Rule", "ns a step", "The release", "Ratio", "Goal"]]
-    for rule, threshold in (
-        (UNWATCHED, OUT_OF_REACH),
-        ("SatUCB", OUT_OF_REACH),
-        ("SimpleSat", OUT_OF_REACH),
-        ("Thompson", None),
-        ("UCB1", None),
-    ):
-        measure = partial(in_fresh_process, run_seconds, rule, threshold, 500_000, 10)
-        ours, theirs = medians(
-            {str(r): partial(measure, released=r) for r in (False, True)}
-        ).values()
-        figures = f"{ours * 2e3:.1f}", f"{theirs * 2e3:.1f}", f"{ours / theirs:.2f}x"
-        rows.append([rule, *figures, verdict("1.1x", ours <= 1.1 * theirs)])
-    show("Runs that never settle", rows)
-
-
-def advice_seconds(settled_only: bool) -> float:
-    """Time the command's work with two runs; or as many steps of the runs that settle, alone."""
-    if settled_only:
-        return 2 * run_seconds("SatThompson", REACHABLE, ADVICE_HORIZON, 2, 0)
-    totals = logs.Totals(range(len(RATES)), np.full(len(RATES), VIEWS), (VIEWS * RATES).round())
-    return timed(partial(logs.advise_threshold, totals, ADVICE_HORIZON, runs=2))
-
-
-def show_advice() -> None:
-    rows = [["Work", "Seconds", "The release", "Speed-up", "Goal"]]
-    for work, settled_only, goal in (
-        ("Two runs that settle", True, 10),
-        ("All of it", False, None),
-    ):
-        ours, theirs = (
-            in_fresh_process(advice_seconds, settled_only, released=r) for r in (False, True)
-        )
-        figures = f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:,.1f}x"
-        rows.append([work, *figures, at_least(theirs / ours, goal)])
-    show(f"advise, at a horizon of {ADVICE_HORIZON:,}", rows)
 
 
 def ucb1_index(count: float, mean: float, t: float) -> float:
@@ -174,7 +123,5 @@ def show_own_index(folder: str) -> None:
 def main() -> None:
     show_long_runs()
     show_alarms()
-    show_unsettled()
-    show_advice()
     with TemporaryDirectory() as folder:
         show_own_index(folder)

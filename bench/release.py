@@ -69,7 +69,7 @@ def bare_round(threshold: float, detect_changes: bool) -> float:
 
 
 def simulated_step(detect_changes: bool) -> float:
-    """The threshold is out of reach, so the run takes every step and never leaps."""
+    """The threshold is out of reach, and the run is too short to leap much."""
     steps, env = 20_000, sc.BernoulliBandit(np.linspace(0.005, 0.04, 20))
     policy = sc.SatThompson(20, 0.5, detect_changes=detect_changes)
     evaluator = sc.Evaluator(env, steps, runs=1, seed=0)

@@ -1,5 +1,6 @@
 """A simulated step on one thread, beside a whole loop in numba."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from time import process_time
@@ -9,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import satcore as sc
-from bench.common import THRESHOLD, arm_names, at_least, medians, show, spread_means
+from bench.common import THRESHOLD, arm_names, at_least, medians, play_run, show, spread_means
 from bench.numba_loops import fastest_generator, thompson_regret, ucb1_regret
 
 HORIZON = 100_000
+STEPWISE = "satcore, without leaps"
 
 
 class Race(NamedTuple):
@@ -41,6 +43,15 @@ def satcore_step(race: Race, regrets: dict[str, list[float]], seed: int) -> floa
     return seconds / (HORIZON * race.runs)
 
 
+def stepwise_step(race: Race, regrets: dict[str, list[float]], seed: int) -> float:
+    means, policy = spread_means(race.arms), race.rule(arm_names(race.arms))
+    env, start = sc.BernoulliBandit(means), process_time()
+    for number in range(seed * race.runs, (seed + 1) * race.runs):
+        pulls = play_run(policy, env, HORIZON, number, leaps=False)
+        regrets[STEPWISE].append(float(pulls @ (means.max() - means)))
+    return (process_time() - start) / (HORIZON * race.runs)
+
+
 def numba_step(race: Race, regrets: dict[str, list[float]], seed: int) -> float:
     means, rng = spread_means(race.arms), fastest_generator(seed)
     race.loop(means, 1, rng)  # compiles
@@ -52,16 +63,17 @@ def numba_step(race: Race, regrets: dict[str, list[float]], seed: int) -> float:
 def main() -> None:
     rows = [["Rule", "Loop", "Arms", "Regret", "ns a step", "Against numba", "Goal"]]
     for race in RACES:
-        regrets: dict[str, list[float]] = {"satcore": [], "numba": []}  # evidence of equal work
+        regrets: dict[str, list[float]] = defaultdict(list)  # evidence of equal work
         seconds = medians(
             {
                 "satcore": partial(satcore_step, race, regrets),
+                STEPWISE: partial(stepwise_step, race, regrets),
                 "numba": partial(numba_step, race, regrets),
             }
         )
         for name, each in seconds.items():
             ratio = seconds["numba"] / each
-            met = at_least(ratio, race.goal if name == "satcore" else None)
+            met = at_least(ratio, None if name == "numba" else race.goal)
             figures = [f"{np.mean(regrets[name]):,.0f}", f"{each * 1e9:.1f}", f"{ratio:.2f}x"]
             rows.append([race.rule.__name__, name, str(race.arms), *figures, met])
     show(f"A simulated step, {HORIZON:,} steps a run", rows, 2)

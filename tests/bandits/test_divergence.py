@@ -90,7 +90,8 @@ def test_a_satisfying_arm_comes_before_an_untried_one(variant):
 
 @each_rule
 def test_other_rewards_are_refused_without_advising_an_option_that_it_lacks(variant):
-    policy, advice = variant.policy(2), "use a policy that takes family='gaussian'"
+    policy = variant.policy(2)
+    advice = "leave family out" if variant.satisfices else "use Thompson with family='gaussian'"
     with pytest.raises(ValueError, match=advice):
         policy.update(0, 1.01)
     with pytest.raises(ValueError, match=f"row 1.*{advice}"):
@@ -102,8 +103,10 @@ def test_other_rewards_are_refused_without_advising_an_option_that_it_lacks(vari
     with pytest.raises(ValueError, match="use a policy that takes family='revenue'"):
         sc.serving.Recommender(policy, window=60, combine="sum")
     recommender = sc.serving.Recommender(policy, window=60, sync_every=None)
-    with pytest.raises(ValueError, match=advice):
+    with pytest.raises(ValueError, match="use a policy such as SatThompson with family"):
         recommender.reward(recommender.decide().ticket, 2)
+    with pytest.raises(ValueError, match="use a policy that takes family='revenue'"):
+        recommender.reward(recommender.decide().ticket, event="second")
     assert not policy.counts.any()
 
 

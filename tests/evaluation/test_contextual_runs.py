@@ -132,7 +132,7 @@ def test_a_family_that_cannot_take_the_rewards_is_refused(policy):
 
     race(MEANS, 0)
     for means, noise in ((MEANS, 0.1), (-np.array(MEANS), 0)):
-        with pytest.raises(ValueError, match=r"needs rewards .* takes family='gaussian'"):
+        with pytest.raises(ValueError, match=r"needs rewards .* give it family='gaussian'"):
             race(means, noise)
 
 

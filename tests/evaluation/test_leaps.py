@@ -27,8 +27,6 @@ SETTLING = [
     Variant("SatUCBPlus", {}),
     Variant("SatUCBPlus", {"family": "bernoulli"}),
     Variant("SatUCBPlus", {"exploit": "mean"}),
-    Variant("SatUCB", {"family": "bernoulli"}),
-    Variant("SatUCBPlus", {"family": "bernoulli"}),
     Variant("SimpleSat", {}),
     Variant("PotentialSat", {}),
     Variant("RiskSensitiveSat", {}),

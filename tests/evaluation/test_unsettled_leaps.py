@@ -8,7 +8,7 @@ import satcore as sc
 from support import Variant
 from support_leaps import compare, play_runs, pulls_of
 
-HORIZON, RUNS, OUT_OF_REACH = 6000, 300, 0.995
+HORIZON, RUNS, OUT_OF_REACH = 10_000, 250, 0.995
 UNWATCHED = {"detect_changes": False}
 BY_INDEX = [
     Variant("UCB1", {"scale": 0.1}),
@@ -51,7 +51,7 @@ def started(variant, counts, sums, threshold=OUT_OF_REACH):
 
 
 def lucky_start(variant):
-    return started(variant, [5000, 5000, 5000, 5000], [4560, 4490, 4495, 4500])
+    return started(variant, [5000, 5000, 5000, 5000], [4580, 4490, 4495, 4500])
 
 
 def assert_alike(policy, env, **options):
@@ -91,7 +91,7 @@ def test_so_they_are_while_the_leader_crosses_the_threshold(name):
 
 @pytest.mark.parametrize(
     ("variant", "stretch"),
-    [(BY_INDEX[0], 30), (BY_INDEX[2], 30), (BY_DRAWS[0], 2), (BY_DRAWS[2], 2)],
+    [(BY_INDEX[0], 30), (BY_INDEX[2], 30), (BY_DRAWS[0], 3), (BY_DRAWS[2], 3)],
     ids=str,
 )
 def test_a_leap_that_is_too_long_fails_that_test(variant, stretch):

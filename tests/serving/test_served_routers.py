@@ -242,7 +242,7 @@ def test_a_rehearsal_keeps_the_promise(missing):
     entrant = Recommender(policy, window=20, sync_every=20, missing=missing)
     traffic = sc.Traffic(per_second=10, click_delay=1, workers=2)
     result = sc.Evaluator(env, 5000, 2, seed=0, traffic=traffic).run({"it": entrant})["it"]
-    assert 0.79 < np.mean(result.mean_reward) < 0.85
+    assert 0.79 < np.mean(result.mean_reward[:, -1]) < 0.85
 
 
 @both_routers

@@ -204,7 +204,10 @@ cdef class WorkerCore:
         if not self.adds_events:
             is_rate = self.reward_model.is_rate
             reason = "with family='bernoulli'" if is_rate else "with combine='first'"
-            remedy = "use family='revenue'" if is_rate else "leave combine out"
+            remedy = (
+                "use a policy that takes family='revenue', as SatThompson does" if is_rate
+                else "leave combine out"
+            )
             raise ValueError(
                 f"{reason} a decision has only one reward, so a second event would be dropped: "
                 f"leave event out, or to add the events up, {remedy}"

@@ -1,0 +1,39 @@
+"""The whole `satcore advise` command at a long horizon, in wall time, against 0.2.0."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Literal
+
+import numpy as np
+
+from bench.common import at_least, run_python, show
+
+HORIZON, GOAL = 10**8, 10
+# Each arm's views and clicks.
+FILES = {
+    "The tutorial's 4 arms": ([40_000, 900, 40_000, 40_000], [560, 14, 400, 380]),
+    "30 click rates": ([20_000] * 30, np.linspace(100, 800, 30).round()),
+    "10 arms that look equal": ([5000] * 10, np.random.default_rng(1).binomial(5000, [0.02] * 10)),
+    "4 rates from 0.3 to 0.6": ([500] * 4, [150, 250, 275, 300]),
+}
+
+
+def seconds(file: Path, released: Literal[False, "0.2.0"]) -> float:
+    options = "--count", "views", "--reward", "clicks", "--horizon", str(HORIZON)
+    start = perf_counter()
+    run_python("-m", "satcore", "advise", str(file), *options, released=released)
+    return perf_counter() - start
+
+
+def main() -> None:
+    rows = [["Counts", "Seconds", "0.2.0", "Speed-up", "Goal"]]
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "counts.csv")
+        for name, (views, clicks) in FILES.items():
+            lines = (f"arm {i},{views[i]},{clicks[i]:.0f}\n" for i in range(len(views)))
+            file.write_text("arm,views,clicks\n" + "".join(lines), encoding="utf-8")
+            now, before = seconds(file, False), seconds(file, "0.2.0")
+            figures = f"{now:.1f}", f"{before:.0f}", f"{before / now:.1f}x"
+            rows.append([name, *figures, at_least(before / now, GOAL)])
+    show(f"advise at a horizon of {HORIZON:,}, with default options", rows)
