@@ -21,7 +21,7 @@ from satcore.logs._contextual import judge
 from satcore.logs._interval import FEW_EVENTS, Spread, allow_for_luck, bound, effective_size
 from satcore.logs._log import Log, LogWarning, require_log
 from satcore.logs._own_log import refuse_own_log
-from satcore.logs._targets import Target, at_rows, resolve
+from satcore.logs._targets import Target, at_rows, refuse_own_select, resolve
 from satcore.logs._values import Values, require_values, values_by_row, values_for
 
 if TYPE_CHECKING:
@@ -111,6 +111,7 @@ def estimate(
         scaled = (log.rewards * worths - low) / (high - low)
     models_rewards, judged = method in ("dm", "dr"), None
     if isinstance(target, ContextualPolicy):
+        refuse_own_select(target, "the target")
         judged = judge(log, target, scaled if models_rewards else None)
         weights, table = judged.chances, None
     else:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from reprlib import repr as brief
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,8 +59,20 @@ def at_rows(log: Log[int | str], table: Floats) -> Floats:
     return entries
 
 
+def refuse_own_select(policy: Policy[Any] | ContextualPolicy[Any], name: str) -> None:
+    """Refuse a subclass that chooses in its own way, since its rule's chances are not its own."""
+    owner = next(each for each in type(policy).__mro__ if "select" in vars(each))
+    if not owner.__module__.startswith("satcore."):
+        raise TypeError(
+            f"{name} has its own select, so its probabilities are not known: give an array of "
+            "each row's probability, or replay it"
+        )
+
+
 def _chances(log: Log[int | str], target: object, name: str) -> Floats:
     if isinstance(target, Policy):
+        if type(target).probabilities is Policy.probabilities:
+            refuse_own_select(target, name)
         target = target.probabilities()
     if not isinstance(target, Mapping):
         raise TypeError(f"{name} must be a mapping or a policy, not {brief(target)}")

@@ -71,16 +71,16 @@ def test_so_they_are_on_other_arms_and_with_a_delay(variant, kind, delay):
     assert_alike(lucky_start(variant), ENVIRONMENTS[kind], delay=delay)
 
 
+@pytest.mark.parametrize("sizes", [2, 40])
+def test_so_they_are_on_sales_of_several_sizes(sizes):
+    values = np.append(0, np.linspace(0.5, 1.5, sizes))
+    env = sc.CategoricalBandit(values, [[1 - m, *[m / sizes] * sizes] for m in MEANS / 10])
+    assert_alike(started(BY_DRAWS[4], [5000] * 4, [500, 440, 445, 450]), env)
+
+
 @pytest.mark.parametrize("variant", [BY_INDEX[0], BY_DRAWS[1], BY_DRAWS[3]], ids=str)
 def test_so_they_are_on_gaussian_arms(variant):
     assert_alike(lucky_start(variant), ENVIRONMENTS["gaussian"])
-
-
-@pytest.mark.parametrize("threshold", [0.001, 0.093])
-def test_so_they_are_where_lower_is_better(threshold):
-    variant = Variant("SatThompson", {"lower_is_better": True})
-    policy = started(variant, [5000] * 4, [440, 510, 505, 500], threshold)
-    assert_alike(policy, sc.BernoulliBandit(1 - MEANS))
 
 
 @pytest.mark.parametrize("name", ["SatThompson", "SatGittins"])
@@ -121,32 +121,32 @@ BELIEFS = {
     "a shape below 1": (Variant("Thompson", {"prior": (0.3, 1.2)}), [30_000, 40], [1200, 0]),
     "gaussian": (Variant("Thompson", {"family": "gaussian"}), [3000, 20, 9000], [1500, 2, 4200]),
     "revenue": (Variant("Thompson", {"family": "revenue"}), [30_000, 300, 4000], [1200, 9, 150]),
-    "lower is better": (
-        Variant("SatThompson", {"lower_is_better": True}),
-        [30_000, 200, 4000],
-        [1200, 14, 190],
-    ),
 }
 
 
-def has_exact_chances(case, stretch):
-    """The delay keeps every reward back, so the beliefs stay as they are."""
-    variant, counts, sums = BELIEFS[case]
-    policy, steps = started(variant, counts, sums, 0.001), 1_500_000
+def has_exact_chances(variant, counts, sums, stretch=1, keeps_back=True):
+    """A delay that keeps every reward back leaves the beliefs as they are."""
+    policy, steps = started(variant, counts, sums), 1_500_000
     env = sc.BernoulliBandit(np.divide(sums, counts))
-    (run,) = play_runs(policy, env, steps, 1, stretch, delay=steps - 1)
+    (run,) = play_runs(policy, env, steps, 1, stretch, delay=keeps_back * (steps - 1))
     low, high = stats.binom.interval(1 - 1e-5, steps, list(policy.probabilities().values()))
-    assert run.leapt == steps
+    assert run.leapt >= steps
     return np.all((low <= run.outcome()[-1]) & (run.outcome()[-1] <= high))
 
 
 @pytest.mark.parametrize("case", BELIEFS)
 def test_each_arm_is_played_with_the_chance_that_its_draw_is_the_largest(case):
-    assert has_exact_chances(case, 1)
+    assert has_exact_chances(*BELIEFS[case])
+
+
+@pytest.mark.parametrize("variant", BY_DRAWS, ids=str)
+def test_so_it_is_while_rewards_arrive_that_are_too_few_to_matter(variant):
+    sums = 8 * 10**9 - np.array([0, 12, 15, 20]) * 10**4
+    assert has_exact_chances(variant, [2 * 10**11] * 4, sums, keeps_back=False)
 
 
 def test_leaps_that_are_3_percent_too_long_fail_that_test():
-    assert not has_exact_chances("near ties", 1.03)
+    assert not has_exact_chances(*BELIEFS["near ties"], stretch=1.03)
 
 
 @pytest.mark.parametrize("name", ["SatThompson", "SatGittins"])

@@ -329,3 +329,22 @@ def test_a_frame_for_each_method():
     assert frame.index.tolist() == list(KNOWN)
     own = found[3]
     assert frame.loc["dr"].tolist() == [own.value, *own.interval, own.effective_size, "reward"]
+
+
+def test_a_subclass_is_not_judged_by_a_rule_that_it_overrides():
+    class Stubborn(sc.Thompson):
+        def select(self):
+            return 0
+
+    class Declared(Stubborn):
+        def probabilities(self):
+            return {0: 1.0, 1: 0.0}
+
+    class Contrary(sc.ContextualThompson):
+        def select(self, context):
+            return 0
+
+    for target in Stubborn(2), Contrary(2, features=1):
+        with pytest.raises(TypeError, match="has its own select"):
+            logs.estimate(LOG, target)
+    assert logs.estimate(LOG, Declared(2)).value == logs.estimate(LOG, {0: 1}).value

@@ -67,7 +67,7 @@ cdef double draw_winner(const Duel* duel, Belief rival, Belief leader, bint is_n
     cdef double[4] shapes = [lifted(rival, False).first, rival.second, leader.first, leader.second]
     cdef double[4] signs = [duel.ratio, -1, -1, duel.ratio]
     cdef double[4] widths, ts, gammas
-    cdef double along = 0, norm = 0, rejected = 0, root
+    cdef double along = 0, norm = 0, rejected = 0, root, least_root = 1
     cdef int k
     for k in range(4):
         widths[k] = 1 / (9 * shapes[k] - 3)  # the variance of t
@@ -83,11 +83,12 @@ cdef double draw_winner(const Duel* duel, Belief rival, Belief leader, bint is_n
         if root <= 0:
             return -INFINITY
         gammas[k] = (shapes[k] - 1.0 / 3) * root * root * root
-        rejected += 0.75 * shapes[k] * (ts[k] * ts[k]) * (ts[k] * ts[k]) / min(root, 1.0)
+        rejected += 0.75 * shapes[k] * (ts[k] * ts[k]) * (ts[k] * ts[k])
+        least_root = min(least_root, root)
     if gammas[0] * gammas[3] <= gammas[1] * gammas[2]:
         return -INFINITY
     cdef double luck = draw_uniform(rng)
-    if luck >= duel.accepted * (1 - rejected):
+    if luck >= duel.accepted * (1 - rejected / least_root):  # the squeeze of `sat_draw_gamma`
         if log(luck / duel.accepted) >= log_acceptance(&shapes[0], &ts[0]):
             return -INFINITY
     cdef double value = log(gammas[0] / gammas[1])

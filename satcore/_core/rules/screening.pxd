@@ -25,7 +25,7 @@ cdef class ScreeningKernel(IndexedKernel):
     cdef double* hazards  # a heap of sums; infinite for an arm that is always drawn
     cdef bint built
 
-    # A rule overrides this, so that a simulation can leap over its draws. It gives the merit up to
+    # A rule overrides this, so that a simulation can leap over its draws. It gives the mean up to
     # which an arm gives the rule no cause to do anything but draw, however its count grows; or NaN
     # if the arm gives it cause now.
     cdef double draws_up_to(self, Arm arm) noexcept nogil

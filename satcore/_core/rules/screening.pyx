@@ -43,7 +43,7 @@ cdef class ScreeningKernel(IndexedKernel):
         IndexedKernel.rebuild(self)
 
     cdef void update_index(self, Arm arm) noexcept nogil:
-        if self.built:
+        if self.built and not self.query.excluded[arm]:
             set_hazard(self, arm, hazard_of(self, arm))
 
     cdef void withdraw(self, Arm arm) noexcept nogil:
@@ -57,7 +57,7 @@ cdef class ScreeningKernel(IndexedKernel):
             return NO_ARM
         if likely(self.tuned and self.query.among == NULL):
             if likely(self.work_since_tuning < <double>RETUNE_AFTER * self.size):
-                return pick_largest_score(&self.query, draw_screened(self, -INFINITY))
+                return pick_largest_score(&self.query, draw_screened(self))
         listed = list_eligible(&self.query)
         for i in range(listed):
             self.query.scores[i] = draw(self, self.query.listed[i])
@@ -70,7 +70,7 @@ cdef class ScreeningKernel(IndexedKernel):
 
 
 cdef void screen_rivals(ScreeningKernel kernel, Arm leader) noexcept nogil:
-    """Exclude the leader until the next rebuild, and set a cut-off that its draws nearly all pass."""
+    """Exclude the leader until the next rebuild, and set a cut-off that it nearly always passes."""
     kernel.query.excluded[leader] = True
     set_cutoff(kernel, low_quantile(kernel, leader, 3))
 
@@ -85,12 +85,19 @@ cdef bint is_beaten(ScreeningKernel kernel, Arm rival, double value) noexcept no
     """Draw the arms other than a rival, and tell whether any passes the rival's own draw."""
     if unlikely(not kernel.built):
         build(kernel)
-    cdef double hazard = kernel.hazards[<size_t>kernel.capacity + rival]
+    cdef size_t leaf = <size_t>kernel.capacity + rival, node = leaf
+    cdef double hazard = kernel.hazards[leaf], others = 0
+    cdef double stride = random_standard_exponential(kernel.query.rng)
     cdef bint beaten = False
     cdef Arm i
+    while node > 1:
+        others += kernel.hazards[node ^ 1]
+        node >>= 1
+    if others <= stride and value > kernel.cutoff.level:
+        return False
     kernel.query.excluded[rival] = True
     set_hazard(kernel, rival, 0)
-    for i in range(draw_screened(kernel, value)):
+    for i in range(draw_above(kernel, value, stride)):
         beaten |= kernel.query.scores[i] > value
     kernel.query.excluded[rival] = False
     set_hazard(kernel, rival, hazard)
@@ -150,14 +157,20 @@ cdef void build(ScreeningKernel kernel) noexcept nogil:
     kernel.query.effort += kernel.size
 
 
-cdef Arm draw_screened(ScreeningKernel kernel, double best) noexcept nogil:
-    """List the arms that may have beaten `best` and the others, with their draws, and count them."""
+cdef inline Arm draw_screened(ScreeningKernel kernel) noexcept nogil:
     if unlikely(not kernel.built):
         build(kernel)
+    return draw_above(kernel, -INFINITY, random_standard_exponential(kernel.query.rng))
+
+
+cdef Arm draw_above(ScreeningKernel kernel, double best, double stride) noexcept nogil:
+    """List the arms that may have beaten `best` and each other, with their draws, and count them.
+
+    `stride` is the first of the exponential draws.
+    """
     cdef const double* hazards = kernel.hazards
     cdef size_t node = 1, capacity = kernel.capacity
     cdef double value, drawn = 0
-    cdef double stride = random_standard_exponential(kernel.query.rng)
     cdef Arm arm, listed = 0
     while node:
         if hazards[node] <= stride:

@@ -84,11 +84,10 @@ cdef class SatThompsonKernel(ScreeningKernel):
 
     cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
         """More rewards with the same mean strengthen the evidence, whichever its sign."""
-        cdef double mean = reach.lowest if self.model.sign > 0 else reach.highest
-        cdef double count = self.tallies[arm].count
-        if not self.model.least <= mean <= self.model.most:
+        cdef double count = self.tallies[arm].count, mean = reach.lowest
+        if self.model.sign < 0 or mean < self.model.least:
             return False
-        if not reaches(&self.model, mean, self.threshold):
+        if mean < self.threshold:
             count += reach.steps
         cdef double own = signed_evidence(&self.model, Tally(count, count * mean), self.threshold)
         cdef double untried = 0 if self.tries_untried else -INFINITY
@@ -99,6 +98,8 @@ cdef class SatThompsonKernel(ScreeningKernel):
         cdef double count = self.tallies[arm].count, mean = mean_of(self, arm), higher
         cdef double[3] shares = [0.5, 0.0625, 0]
         cdef int i
+        if self.model.sign < 0:
+            return NAN
         if count < 1:
             return NAN if self.tries_untried else -INFINITY
         for i in range(3):
@@ -107,7 +108,7 @@ cdef class SatThompsonKernel(ScreeningKernel):
                 signed_evidence(&self.model, Tally(count, count * higher), self.threshold)
                 < -self.patience
             ):
-                return self.model.sign * higher
+                return higher
         return NAN
 
 

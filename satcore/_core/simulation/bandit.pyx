@@ -23,6 +23,7 @@ from satcore._core.structures cimport NO_ARM, Arm
 cdef enum:  # in steps, between tries to leap
     SHORTEST_PAUSE = 16
     LONGEST_PAUSE = 2048
+    PAUSE_FOR_A_SCAN = 64  # more for each arm and each value of a reward, as a try may scan those
 
 
 cdef enum:
@@ -97,7 +98,7 @@ cdef class KernelRun(Run):
         return 0
 
     cdef int try_to_leap(self) except -1 nogil:
-        """Take the first kind of leap that applies. None depends on the checkpoints or the horizon."""
+        """Take the first kind of leap that applies. None depends on the checkpoints or horizon."""
         cdef double guess = 4.0 * self.leap.steps if self.leap.steps else INFINITY
         cdef Leap leap = Leap(0, 0)
         if not (self.stretch and self.delay < self.horizon):
@@ -111,16 +112,17 @@ cdef class KernelRun(Run):
             )
             if not leap.steps:
                 leap = leap_on_leader(self.kernel, self, &self.profile, &self.pace, self.stretch)
-            self.kernel.query.effort += 8 * CHOICE_EFFORT
+            self.kernel.query.effort += 8 * CHOICE_EFFORT + self.rewards.values
         if not leap.steps and self.thinning is not None:
             leap = self.thinning.leap(self, self.stretch)
         self.take(leap)
         return 0
 
     cdef inline void take(self, Leap leap) noexcept nogil:
-        """Begin a leap, or else a pause that doubles, so that a rule which cannot leap loses little."""
+        """Begin a leap, or else a pause. That doubles, so a rule that cannot leap loses little."""
+        cdef int64_t longest = LONGEST_PAUSE + PAUSE_FOR_A_SCAN * (self.rewards.values + self.size)
         self.leap, self.leapt = leap, self.leapt + leap.steps
-        self.pause = 0 if leap.steps else min(2 * self.pause + SHORTEST_PAUSE, LONGEST_PAUSE)
+        self.pause = 0 if leap.steps else min(2 * self.pause + SHORTEST_PAUSE, longest)
         self.next_try = self.step + (leap.steps or self.pause + self.delay)
 
 

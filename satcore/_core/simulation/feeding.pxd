@@ -1,7 +1,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
-from satcore._core.selection.kernel cimport Kernel, UpdateIndex
+from satcore._core.selection.kernel cimport Kernel
 from satcore._core.simulation.profile cimport Profile
 from satcore._core.simulation.run cimport Run
 from satcore._core.structures cimport Arm
@@ -13,14 +13,10 @@ ctypedef struct Leap:
     int64_t steps  # 0 if there is none
 
 
-cdef enum:
-    STEPS_FOR_A_VALUE = 8  # that a leap must span to be worth a draw for each value
-
-
 cdef Leap feed_one(Kernel kernel, Run run, Arm arm) noexcept nogil
 cdef Leap feed_sum(Kernel kernel, Run run, Arm arm, double steps) noexcept nogil
 cdef Leap feed_in_order(Kernel kernel, Run run, const Profile* profile, Arm arm, double steps,
-                        UpdateIndex update_index) noexcept nogil
+                        bint updates_index) noexcept nogil
 
 
 cdef inline void keep_index(Kernel kernel, Arm arm) noexcept nogil:
@@ -30,6 +26,11 @@ cdef inline void keep_index(Kernel kernel, Arm arm) noexcept nogil:
 cdef inline bint needs_order(Kernel kernel) noexcept nogil:
     """Tell whether a rule that has not settled depends on more of its rewards than their sum."""
     return kernel.detects_changes or kernel.model.has_amounts
+
+
+cdef inline double fewest_for_sum(Run run) noexcept nogil:
+    """Give the steps that are worth a sum, which takes a binomial draw for each value."""
+    return 8.0 * max(run.rewards.values, 2)
 
 
 cdef inline double longest_leap(Run run) noexcept nogil:

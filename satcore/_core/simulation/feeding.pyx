@@ -4,7 +4,7 @@ With a delay, every reward that is waiting must be of that arm and that phase. N
 those, so they are as good as new draws: a leap leaves them waiting, and records new ones at once.
 """
 
-from libc.math cimport floor, round
+from libc.math cimport floor
 
 from satcore._core.models.changes cimport Memory, add_quietly
 from satcore._core.models.family cimport Tally
@@ -39,35 +39,39 @@ cdef Leap feed_sum(Kernel kernel, Run run, Arm arm, double steps) noexcept nogil
 
 
 cdef Leap feed_in_order(Kernel kernel, Run run, const Profile* profile, Arm arm, double steps,
-                        UpdateIndex update_index) noexcept nogil:
+                        bint updates_index) noexcept nogil:
     """Record up to that many rewards as single steps would, but stop at an alarm or a sale.
 
     It goes from one unusual reward, such as a click, to the next. The usual ones in between all
-    push a detector the same way, so if their sum raises no alarm, none of them does. Only the last
-    reward of all is recorded in the ordinary way, with all that it may set off.
+    push a detector the same way, so if their sum raises no alarm, none of them does. The reward
+    at which it stops is recorded in the ordinary way, with all that it sets off.
     """
     cdef Tally before = kernel.tallies[arm]
     cdef Tally parts[PARTS + 1]
     cdef double reward = 0, left = steps
-    cdef int size, passed, batch
-    for batch in range(1, MOST_BATCHES + 1):
+    cdef int size, passed
+    cdef Py_ssize_t effort = 1 + run.rewards.values // 8  # of a part, at most
+    cdef bint stops = False
+    for _ in range(1 + MOST_BATCHES // effort):
         size = draw_parts(kernel, run, profile, &left, &parts[0])
-        passed = add_parts(kernel, arm, &parts[0], size - 1)
-        kernel.query.effort += size
-        if (
-            passed < size - 1 or left == 0 or batch == MOST_BATCHES or kernel.model.has_amounts
-            or not add_parts(kernel, arm, &parts[passed], 1)
-        ):
+        passed = add_parts(kernel, arm, &parts[0], size - kernel.model.has_amounts)
+        kernel.query.effort += size * effort
+        stops = passed < size
+        if stops:
             reward = parts[passed].sum if parts[passed].count == 1 else profile.usual
             add_before_last(kernel, arm, reward, parts[passed].count)
+        if stops or left == 0:
             break
-    steps = round(kernel.tallies[arm].count - before.count)
-    kernel.total += steps
+    cdef int64_t added = <int64_t>(kernel.tallies[arm].count - before.count + 0.5)
+    kernel.total += added
     if kernel.detects_changes:
-        kernel.whole[arm].count += steps
+        kernel.whole[arm].count += added
         kernel.whole[arm].sum += kernel.tallies[arm].sum - before.sum
-    record(kernel, arm, reward, update_index)
-    return Leap(arm, <int64_t>steps + 1)
+    if stops:
+        record(kernel, arm, reward, keep_index)
+    if updates_index:
+        kernel.record_leap(arm, Tally(0, 0), Amounts(0, 0))
+    return Leap(arm, added + stops)
 
 
 cdef inline int draw_parts(Kernel kernel, Run run, const Profile* profile, double* left,
@@ -123,6 +127,10 @@ cdef inline double draw_unusual(Run run, const Profile* profile) noexcept nogil:
     cdef double total = 0, reward = profile.usual
     cdef Outcome outcome
     cdef Py_ssize_t i
+    if profile.hazard * run.rewards.values > 1:  # so that drawing again is sooner done than a scan
+        while reward == profile.usual:
+            reward = draw_reward(run.rewards, profile.row, run.rng)
+        return reward
     for i in range(run.rewards.values):
         outcome = run.rewards.outcome(profile.row, i)
         if outcome.value != profile.usual and outcome.chance > 0:

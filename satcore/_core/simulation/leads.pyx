@@ -15,12 +15,12 @@ from satcore._core.models.family cimport Tally
 from satcore._core.models.revenue cimport Amounts
 from satcore._core.rewards cimport draw_binomial
 from satcore._core.selection.choice cimport pick_any
-from satcore._core.selection.kernel cimport Reach, any_update_index
+from satcore._core.selection.kernel cimport Reach
 from satcore._core.simulation.feeding cimport (
-    STEPS_FOR_A_VALUE,
     feed_in_order,
     feed_one,
     feed_sum,
+    fewest_for_sum,
     longest_leap,
     needs_order,
 )
@@ -29,7 +29,7 @@ from satcore._core.simulation.run cimport waits_only_for
 from satcore._core.stream cimport draw_uniform, random_beta, random_standard_exponential
 from satcore._core.structures cimport Arm
 
-cdef double FEWEST_STEPS = 24  # that are worth a leap, besides one for each arm that it scans
+cdef double FEWEST_STEPS = 24  # that pay for planning a leap, besides one for each arm scanned
 cdef double WIDER = 1.25, NARROWER = 0.5  # the factors on the room
 cdef double LONGEST_SHARE = 0.25  # of the leader's count
 
@@ -46,7 +46,7 @@ cdef Leap leap_on_leader(Kernel kernel, Run run, Profile* profile, Pace* pace,
     `stretch` is 1, but in a test.
     """
     cdef Arm arm = run.latest
-    cdef double fewest = FEWEST_STEPS + kernel.size + STEPS_FOR_A_VALUE * run.rewards.values
+    cdef double fewest = FEWEST_STEPS + kernel.size + fewest_for_sum(run)
     cdef double most = min(longest_leap(run), LONGEST_SHARE * kernel.tallies[arm].count)
     if most < fewest or not waits_only_for(run, arm) or kernel.exploring_chance() * fewest > 1:
         return Leap(arm, 0)
@@ -64,7 +64,7 @@ cdef Leap leap_on_leader(Kernel kernel, Run run, Profile* profile, Pace* pace,
     steps = min(steps, pace.gap)
     cdef Leap leap
     if needs_order(kernel):
-        leap = feed_in_order(kernel, run, profile, arm, steps, any_update_index)
+        leap = feed_in_order(kernel, run, profile, arm, steps, True)
     elif isinf(plan.zeros):
         leap = feed_sum(kernel, run, arm, steps)
     else:

@@ -21,8 +21,8 @@ from satcore._core.models.family cimport Tally
 from satcore._core.selection.kernel cimport mean_of
 from satcore._core.simulation.alarms cimport Alarm, due_alarm, steps_to_trial, update_hazard
 from satcore._core.simulation.feeding cimport (
-    STEPS_FOR_A_VALUE,
     feed_sum,
+    fewest_for_sum,
     longest_leap,
     steps_left_in_phase,
 )
@@ -54,7 +54,7 @@ cdef Leap leap_if_settled(Kernel kernel, Run run, Profile* profile, Hazard* haza
     cdef double most = min(longest_leap(run), kernel.most_at_once(profile.span.highest))
     cdef double lowest = min(profile.mean if is_gaussian else profile.span.lowest, threshold)
     cdef double room = 0 if run.rewards.bernoulli else ROOM * abs(tally.sum)
-    cdef double steps = min(guess, most), fewest = fewest_steps(run), fall = 0
+    cdef double steps = min(guess, most), fewest = fewest_for_sum(run), fall = 0
     if is_gaussian:
         steps = min(steps, steps_within(profile, tally, threshold, 1) / 2)
     elif lowest < threshold:
@@ -83,7 +83,7 @@ cdef Leap leap_with_detector(Kernel kernel, Run run, const Profile* profile, Haz
     cdef double steady = steps_left_in_phase(run) - margin
     if (
         run.step - run.starts[run.phase] < run.delay + margin
-        or steady < fewest_steps(run)
+        or steady < fewest_for_sum(run)
         or (steps < worst and not stays(kernel, arm, Tally(worst, worst * lowest)))
     ):
         return short_leap(kernel, run, profile, arm, steps, hazard.shortest_window)
@@ -96,18 +96,14 @@ cdef Leap leap_with_detector(Kernel kernel, Run run, const Profile* profile, Haz
     if 0 < alarm.rewards.count <= steady and stays(kernel, arm, alarm.rewards):
         kernel.record_leap(arm, alarm.rewards, alarm.amounts)
         return Leap(arm, <int64_t>alarm.rewards.count)
-    return feed(kernel, run, profile, arm, steps_to_trial(hazard, fewest_steps(run), steps))
+    return feed(kernel, run, profile, arm, steps_to_trial(hazard, fewest_for_sum(run), steps))
 
 
 cdef Leap short_leap(Kernel kernel, Run run, const Profile* profile, Arm arm, double steps,
                      double window) noexcept nogil:
     """Take so few steps that their sum cannot hide a window of that length, or else none."""
     steps = floor(min(steps, SHORT_LEAP * window))
-    return feed(kernel, run, profile, arm, steps) if steps >= fewest_steps(run) else Leap(arm, 0)
-
-
-cdef inline double fewest_steps(Run run) noexcept nogil:
-    return STEPS_FOR_A_VALUE * max(run.rewards.values, 2)
+    return feed(kernel, run, profile, arm, steps) if steps >= fewest_for_sum(run) else Leap(arm, 0)
 
 
 cdef bint stays(Kernel kernel, Arm arm, Tally worst) noexcept nogil:
@@ -125,7 +121,7 @@ cdef bint stays(Kernel kernel, Arm arm, Tally worst) noexcept nogil:
 
 cdef Leap feed(Kernel kernel, Run run, const Profile* profile, Arm arm,
                double steps) noexcept nogil:
-    """Record a sum. A Gaussian detector also gets the residuals that it would expect of the steps."""
+    """Record a sum. A Gaussian detector also gets the residuals that it expects of the steps."""
     cdef Tally* spread
     if kernel.detects_changes and kernel.model.is_normal:
         spread = &kernel.watches[arm].spread

@@ -10,9 +10,9 @@ from satcore._core.structures cimport Arm
 
 ctypedef struct Rival:
     Duel duel
-    Outline limit      # that the duel was made from
-    double stale       # the centre below which the duel's chance is needlessly large
-    double most_merit  # up to which the rule goes on drawing
+    Outline limit   # that the duel was made from
+    double stale    # the centre below which the duel's chance is needlessly large
+    double highest  # the mean up to which the rule goes on drawing
 
 
 @cython.final
@@ -23,11 +23,11 @@ cdef class Thinning:
     cdef Rival* rivals
     cdef double* chances  # a heap of the sums of the duels' chances
 
-    # The duels hold for `stride` more rewards of the leader, as long as its merit lies between the
+    # The duels hold for `stride` more rewards of the leader, as long as its mean lies between the
     # two marks and its count is at most the last.
     cdef Outline limit
     cdef double low_mark, high_mark, last_count, stride
-    cdef double width  # from its merit to each mark, in standard errors
+    cdef double width  # from its mean to each mark, in standard errors
     cdef double balance  # the work lost to bounds that are too wide, less that to too narrow ones
 
     cdef double gap  # the steps before the next duel, or -1 if they have yet to be drawn

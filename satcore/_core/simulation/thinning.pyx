@@ -29,6 +29,7 @@ from satcore._core.selection.kernel cimport (
 )
 from satcore._core.simulation.feeding cimport (
     feed_in_order,
+    fewest_for_sum,
     keep_index,
     longest_leap,
     needs_order,
@@ -85,9 +86,8 @@ cdef inline bint holds(Thinning self, Run run) noexcept nogil:
     if self.profile.row != run.first_row + self.leader or self.leader == NO_ARM:
         return False
     cdef Tally tally = self.kernel.tallies[self.leader]
-    cdef double merit = self.kernel.model.sign * tally.sum
     return (
-        self.low_mark * tally.count <= merit <= self.high_mark * tally.count
+        self.low_mark * tally.count <= tally.sum <= self.high_mark * tally.count
         and tally.count <= self.last_count
         and not self.kernel.needs_rebuild
         and (not self.kernel.model.has_amounts or sales_hold(self, tally))
@@ -109,9 +109,10 @@ cdef inline Leap leap_to_duel(Thinning self, Run run) noexcept nogil:
     cdef double steps = min(self.gap, self.stride, longest_leap(run)), total
     cdef Leap leap = Leap(self.leader, <int64_t>steps)
     self.balance -= 0.5 * (steps == self.stride)
-    if needs_order(self.kernel):
-        leap = feed_in_order(self.kernel, run, &self.profile, self.leader, steps, keep_index)
+    if needs_order(self.kernel) or (not run.rewards.bernoulli and steps < fewest_for_sum(run)):
+        leap = feed_in_order(self.kernel, run, &self.profile, self.leader, steps, False)
     else:
+        self.kernel.query.effort += run.rewards.values
         total = run.rewards.draw_many(self.profile.row, leap.steps, run.rng).sum
         accumulate(self.kernel, self.leader, steps, total, keep_index)
     self.gap -= leap.steps
@@ -123,12 +124,11 @@ cdef inline Arm hold_duel(Thinning self) noexcept nogil:
     cdef const double* chances = self.chances
     cdef double target = draw_uniform(self.kernel.query.rng) * chances[1]
     cdef size_t node = 1, capacity = self.kernel.capacity
-    cdef bint goes_right
     while node < capacity:
         node *= 2
-        goes_right = (target >= chances[node]) & (chances[node + 1] > 0)
-        target -= goes_right * chances[node]
-        node += goes_right
+        if target >= chances[node] and chances[node + 1] > 0:
+            target -= chances[node]
+            node += 1
     cdef Arm rival = <Arm>(node - capacity)
     cdef double value = draw_winner(
         &self.rivals[rival].duel, belief_of(self.kernel, rival),
@@ -141,7 +141,7 @@ cdef inline Arm hold_duel(Thinning self) noexcept nogil:
 
 
 cdef inline Leap step_on(Thinning self, Run run, Arm arm) noexcept nogil:
-    """Play an arm, and record the reward that is due, which may be another's if there is a delay."""
+    """Play an arm, and record the reward that is due: another arm's, perhaps, with a delay."""
     cdef double reward = draw_reward(run.rewards, run.first_row + arm, run.rng)
     cdef Arm due = arm
     if is_due(run, &due, &reward):
@@ -169,7 +169,7 @@ cdef inline bint rival_holds(Thinning self, Arm arm) noexcept nogil:
         and is_as_narrow(outline, rival.limit)
         and outline.first <= GROWTH * rival.limit.first
         and outline.second <= GROWTH * rival.limit.second
-        and self.kernel.model.sign * tally.sum <= rival.most_merit * tally.count
+        and tally.sum <= rival.highest * tally.count
     )
 
 
@@ -178,12 +178,12 @@ cdef double bound_rival(Thinning self, Arm arm) noexcept nogil:
     cdef Rival* rival = &self.rivals[arm]
     cdef Outline outline = rival_outline(self, arm)
     cdef double width = RIVAL_WIDTH * deviation(self, outline)
-    rival.most_merit = self.kernel.draws_up_to(arm)
+    rival.highest = self.kernel.draws_up_to(arm)
     rival.stale, rival.limit = outline.centre - width, widened(self, outline)
     rival.limit.centre += width
     rival.duel = bound_duel(rival.limit, self.limit, self.kernel.model.is_normal)
     self.kernel.query.effort += 2
-    return INFINITY if isnan(rival.most_merit) else rival.duel.chance
+    return INFINITY if isnan(rival.highest) else rival.duel.chance
 
 
 cdef bint renew(Thinning self, Run run) noexcept nogil:
@@ -219,24 +219,22 @@ cdef bint renew(Thinning self, Run run) noexcept nogil:
 
 cdef bint bound_leader(Thinning self, Arm leader) noexcept nogil:
     """Set the leader's limits, and tell whether the rule draws while it is within them."""
-    cdef double sign = self.kernel.model.sign, most_merit = self.kernel.draws_up_to(leader)
     cdef double count = self.kernel.tallies[leader].count, mean = mean_of(self.kernel, leader)
-    cdef double merit = sign * mean
-    if not most_merit >= merit:
+    cdef double highest = self.kernel.draws_up_to(leader)
+    cdef Belief found = belief_of(self.kernel, leader)
+    if not highest >= mean:
         return False
     cdef double variance = self.profile.variance + (mean - self.profile.mean) ** 2
     cdef double margin = self.width * sqrt(variance / count) + 1e-12 * fabs(mean)
-    cdef double lowest = sign * (merit - 2 * margin)  # the worst mean within a stride
-    self.low_mark, self.high_mark = merit - margin, merit + min(margin, (most_merit - merit) / 2)
+    cdef double lowest = mean - 2 * margin  # that the mean can be within a stride
+    self.low_mark, self.high_mark = mean - margin, mean + min(margin, (highest - mean) / 2)
     self.last_count = GROWTH * count
     self.stride = min(
-        steps_within(&self.profile, Tally(count, sign * self.low_mark * count), lowest, sign),
-        steps_within(
-            &self.profile, Tally(count, sign * self.high_mark * count), sign * most_merit, -sign
-        ),
+        steps_within(&self.profile, Tally(count, self.low_mark * count), lowest, 1),
+        steps_within(&self.profile, Tally(count, self.high_mark * count), highest, -1),
         self.last_count - count,
     )
-    self.limit = widened(self, outline_of(belief_of(self.kernel, leader), self.kernel.model.is_normal))
+    self.limit = widened(self, outline_of(found, self.kernel.model.is_normal))
     if self.kernel.model.has_amounts:
         self.stride = min(self.stride, count * margin / mean / 2)
         self.limit.centre *= 1 - 2 * margin / mean
@@ -245,9 +243,7 @@ cdef bint bound_leader(Thinning self, Arm leader) noexcept nogil:
             centre_at(self, count, lowest), centre_at(self, self.last_count + self.stride, lowest)
         )
     self.stride = 1 + floor(self.stride)  # the last reward of a leap may leave the limits
-    return self.stride >= 1 and (
-        self.kernel.model.is_normal or belief_of(self.kernel, leader).first >= 1
-    )
+    return self.stride >= 1 and (self.kernel.model.is_normal or min(found.first, found.second) >= 1)
 
 
 cdef Leap stop(Thinning self) noexcept nogil:
