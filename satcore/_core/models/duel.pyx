@@ -14,7 +14,7 @@ Nearly every such draw is a win. With normal beliefs, there are two draws and no
 The products are bounded within a ball outside which four normal draws fall with a chance of 1e-18.
 """
 
-from libc.math cimport INFINITY, M_SQRT1_2, cbrt, erfc, fabs, log, log1p, sqrt
+from libc.math cimport INFINITY, M_SQRT1_2, cbrt, erfc, log, log1p, sqrt
 
 from satcore._core.stream cimport (
     draw_uniform,
@@ -64,31 +64,32 @@ cdef double draw_winner(const Duel* duel, Belief rival, Belief leader, bint is_n
     """
     if is_normal:
         return draw_normal_winner(duel, rival, leader, rng)
-    cdef double[4] shapes = [lifted(rival, False).first, rival.second, leader.first, leader.second]
-    cdef double[4] signs = [duel.ratio, -1, -1, duel.ratio]
-    cdef double[4] widths, ts, gammas
-    cdef double along = 0, norm = 0, rejected = 0, root, least_root = 1
+    cdef double first = lifted(rival, False).first, ratio = duel.ratio
+    cdef double c0 = width_of(first), c1 = width_of(rival.second)
+    cdef double c2 = width_of(leader.first), c3 = width_of(leader.second)
+    cdef double square = ratio * ratio * (c0 * c0 + c3 * c3) + c1 * c1 + c2 * c2
+    cdef double beyond = draw_beyond(duel.distance, rng) * sqrt(square), inverse = 1 / square
+    cdef double t0 = c0 * random_standard_normal(rng), t1 = c1 * random_standard_normal(rng)
+    cdef double t2 = c2 * random_standard_normal(rng), t3 = c3 * random_standard_normal(rng)
+    # Move the point straight towards the plane, until it lies that far beyond it.
+    cdef double shift = (beyond - (ratio * (t0 + t3) - t1 - t2)) * inverse
+    cdef double[4] shapes = [first, rival.second, leader.first, leader.second]
+    cdef double[4] ts = [
+        t0 + shift * ratio * c0 * c0, t1 - shift * c1 * c1,
+        t2 - shift * c2 * c2, t3 + shift * ratio * c3 * c3,
+    ]
+    cdef double[4] gammas
+    cdef double root, rejected = 0, least_root = 1
     cdef int k
     for k in range(4):
-        widths[k] = 1 / (9 * shapes[k] - 3)  # the variance of t
-        norm += signs[k] * signs[k] * widths[k]
-        ts[k] = sqrt(widths[k]) * random_standard_normal(rng)
-        along += signs[k] * ts[k]
-    norm = 1 / sqrt(norm)
-    along *= norm
-    cdef double shift = (draw_beyond(duel.distance, along, rng) - along) * norm
-    for k in range(4):
-        ts[k] += shift * signs[k] * widths[k]
         root = 1 + ts[k]
-        if root <= 0:
-            return -INFINITY
         gammas[k] = (shapes[k] - 1.0 / 3) * root * root * root
         rejected += 0.75 * shapes[k] * (ts[k] * ts[k]) * (ts[k] * ts[k])
         least_root = min(least_root, root)
-    if gammas[0] * gammas[3] <= gammas[1] * gammas[2]:
+    if least_root <= 0 or gammas[0] * gammas[3] <= gammas[1] * gammas[2]:
         return -INFINITY
     cdef double luck = draw_uniform(rng)
-    if luck >= duel.accepted * (1 - rejected / least_root):  # the squeeze of `sat_draw_gamma`
+    if luck * least_root >= duel.accepted * (least_root - rejected):  # as in `sat_draw_gamma`
         if log(luck / duel.accepted) >= log_acceptance(&shapes[0], &ts[0]):
             return -INFINITY
     cdef double value = log(gammas[0] / gammas[1])
@@ -97,6 +98,11 @@ cdef double draw_winner(const Duel* duel, Belief rival, Belief leader, bint is_n
         if value <= log(gammas[2] / gammas[3]):
             return -INFINITY
     return value
+
+
+cdef inline double width_of(double shape) noexcept nogil:
+    """Give the standard deviation of a gamma draw's t. The root and the division run together."""
+    return sqrt(9 * shape - 3) * (1 / (9 * shape - 3))
 
 
 cdef double log_acceptance(const double* shapes, const double* ts) noexcept nogil:
@@ -113,20 +119,15 @@ cdef double log_acceptance(const double* shapes, const double* ts) noexcept nogi
 cdef double draw_normal_winner(const Duel* duel, Belief rival, Belief leader,
                                bitgen_t* rng) noexcept nogil:
     cdef double norm = sqrt(rival.second * rival.second + leader.second * leader.second)
-    cdef double along = draw_beyond(duel.distance, random_standard_normal(rng), rng)
+    cdef double along = draw_beyond(duel.distance, rng)
     if along * norm <= leader.first - rival.first:
         return -INFINITY
     cdef double across = random_standard_normal(rng)
     return rival.first + rival.second * (rival.second * along + leader.second * across) / norm
 
 
-cdef inline double draw_beyond(double distance, double spare, bitgen_t* rng) noexcept nogil:
-    """Draw a normal number above a distance of 0 or more. `spare` is one that nothing else uses.
-
-    If that will not do, the draw is from under an exponential curve (Robert 1995).
-    """
-    if fabs(spare) > distance:
-        return fabs(spare)
+cdef inline double draw_beyond(double distance, bitgen_t* rng) noexcept nogil:
+    """Draw a normal number above a distance of 0 or more, under an exponential (Robert 1995)."""
     cdef double rate = (distance + sqrt(distance * distance + 4)) / 2, value
     while True:
         value = distance + random_standard_exponential(rng) / rate

@@ -10,7 +10,7 @@ limits affect only the speed.
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, floor, isnan, log1p, sqrt
+from libc.math cimport INFINITY, cbrt, fabs, floor, isnan, log1p, sqrt
 from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free
 
@@ -43,15 +43,15 @@ cdef double MOST_DUELS = 0.65  # in a step; with more, ordinary steps are faster
 cdef double CLOSE_RIVAL = 0.3  # its least share of the duels
 cdef double FEWEST_PULLS = 128  # of the leader for each arm, so that new duels are not made often
 cdef double GROWTH = 1.03  # of a count or a shape, after which a duel is made anew
-cdef double RIVAL_WIDTH = 0.03  # the standard deviations by which a rival's centre may move
-cdef double NARROWEST = 0.002, WIDEST = 30  # of `width`
+cdef double NARROWEST = 0.002, FIRST_WIDTH = 0.03, WIDEST = 30
 cdef double SHRINKAGE = 0.99  # that the shapes of revenue may have; no other shape ever falls
 
 
 @cython.final
 cdef class Thinning:
     def __cinit__(self, ScreeningKernel kernel not None):
-        self.kernel, self.leader, self.profile.row, self.width = kernel, NO_ARM, NO_ARM, 0.03
+        self.kernel, self.width = kernel, FIRST_WIDTH
+        self.leader = self.profile.row = NO_ARM
 
     def __dealloc__(self):
         free(self.rivals)
@@ -177,7 +177,8 @@ cdef double bound_rival(Thinning self, Arm arm) noexcept nogil:
     """Make a rival's duel, and give its chance: infinite if the rule would not draw at all."""
     cdef Rival* rival = &self.rivals[arm]
     cdef Outline outline = rival_outline(self, arm)
-    cdef double width = RIVAL_WIDTH * deviation(self, outline)
+    # This width about balances the duels that it loses against those that are made anew.
+    cdef double width = deviation(self, outline) / cbrt(1000 + self.kernel.tallies[arm].count)
     rival.highest = self.kernel.draws_up_to(arm)
     rival.stale, rival.limit = outline.centre - width, widened(self, outline)
     rival.limit.centre += width
@@ -208,7 +209,7 @@ cdef bint renew(Thinning self, Run run) noexcept nogil:
         self.chances[capacity + arm] = 0 if arm == leader else bound_rival(self, arm)
         total += self.chances[capacity + arm]
         if not total <= MOST_DUELS:
-            self.width = max(self.width / 2, min(self.width, RIVAL_WIDTH))
+            self.width = max(self.width / 2, min(self.width, FIRST_WIDTH))
             return False
     for node in range(capacity - 1, 0, -1):
         self.chances[node] = self.chances[2 * node] + self.chances[2 * node + 1]
