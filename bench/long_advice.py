@@ -10,6 +10,7 @@ import numpy as np
 from bench.common import at_least, run_python, show
 
 HORIZON, GOAL = 10**8, 10
+SEEDS = 3  # The time of a run with leaps depends on how close its best arms happen to be.
 # Each arm's views and clicks.
 FILES = {
     "The tutorial's 4 arms": ([40_000, 900, 40_000, 40_000], [560, 14, 400, 380]),
@@ -19,21 +20,23 @@ FILES = {
 }
 
 
-def seconds(file: Path, released: Literal[False, "0.2.0"]) -> float:
-    options = "--count", "views", "--reward", "clicks", "--horizon", str(HORIZON)
+def seconds(file: Path, seed: int, released: Literal[False, "0.2.0"]) -> float:
+    options = "--count", "views", "--reward", "clicks", f"--horizon={HORIZON}", f"--seed={seed}"
     start = perf_counter()
     run_python("-m", "satcore", "advise", str(file), *options, released=released)
     return perf_counter() - start
 
 
 def main() -> None:
-    rows = [["Counts", "Seconds", "0.2.0", "Speed-up", "Goal"]]
+    rows = [["Counts", "Seconds", "Range", "0.2.0", "Speed-up", "Goal"]]
     with TemporaryDirectory() as folder:
         file = Path(folder, "counts.csv")
         for name, (views, clicks) in FILES.items():
             lines = (f"arm {i},{views[i]},{clicks[i]:.0f}\n" for i in range(len(views)))
             file.write_text("arm,views,clicks\n" + "".join(lines), encoding="utf-8")
-            now, before = seconds(file, False), seconds(file, "0.2.0")
-            figures = f"{now:.1f}", f"{before:.0f}", f"{before / now:.1f}x"
+            times = [seconds(file, seed, False) for seed in range(SEEDS)]
+            now, before = float(np.mean(times)), seconds(file, 0, "0.2.0")
+            spread = f"{min(times):.1f} to {max(times):.1f}"
+            figures = f"{now:.1f}", spread, f"{before:.0f}", f"{before / now:.1f}x"
             rows.append([name, *figures, at_least(before / now, GOAL)])
     show(f"advise at a horizon of {HORIZON:,}, with default options", rows)

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy import stats
+from support_leaps import compare, play_runs, pulls_of
 
 import satcore as sc
 from support import Variant
-from support_leaps import compare, play_runs, pulls_of
 
 HORIZON, RUNS = 3000, 500
 # Several arms lie so close to the threshold that they often gain their place and lose it.

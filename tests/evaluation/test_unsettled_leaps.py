@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from scipy import stats
+from support_leaps import compare, play_runs, pulls_of
 
 import satcore as sc
 from support import Variant
-from support_leaps import compare, play_runs, pulls_of
 
 HORIZON, RUNS, OUT_OF_REACH = 10_000, 250, 0.995
 UNWATCHED = {"detect_changes": False}
