@@ -11,11 +11,12 @@ from bench.common import at_least, run_python, show
 
 HORIZON, GOAL = 10**8, 10
 SEEDS = 3  # The time of a run with leaps depends on how close its best arms happen to be.
+CHANCE = np.random.default_rng(1).binomial(5000, [0.02] * 10)  # clicks that differ only by chance
 # Each arm's views and clicks.
-FILES = {
+FILES: dict[str, tuple[list[int], list[int]]] = {
     "The tutorial's 4 arms": ([40_000, 900, 40_000, 40_000], [560, 14, 400, 380]),
-    "30 click rates": ([20_000] * 30, np.linspace(100, 800, 30).round()),
-    "10 arms that look equal": ([5000] * 10, np.random.default_rng(1).binomial(5000, [0.02] * 10)),
+    "30 click rates": ([20_000] * 30, [round(100 + i * 700 / 29) for i in range(30)]),
+    "10 arms that look equal": ([5000] * 10, CHANCE.tolist()),
     "4 rates from 0.3 to 0.6": ([500] * 4, [150, 250, 275, 300]),
 }
 
@@ -32,7 +33,7 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         file = Path(folder, "counts.csv")
         for name, (views, clicks) in FILES.items():
-            lines = (f"arm {i},{views[i]},{clicks[i]:.0f}\n" for i in range(len(views)))
+            lines = (f"arm {i},{views[i]},{clicks[i]}\n" for i in range(len(views)))
             file.write_text("arm,views,clicks\n" + "".join(lines), encoding="utf-8")
             times = [seconds(file, seed, False) for seed in range(SEEDS)]
             now, before = float(np.mean(times)), seconds(file, 0, "0.2.0")

@@ -25,7 +25,7 @@ def pulls_of(runs):
 
 
 def summarise(runs):
-    """Give the pulls of the first and last arms, and the checkpoints of the first and last switch."""
+    """Give the first and last arms' pulls, and the checkpoints of the first and last switch."""
     found = []
     for run in runs:
         regret, *_, pulls = run.outcome()

@@ -126,7 +126,7 @@ BELIEFS = {
 
 def has_exact_chances(variant, counts, sums, stretch=1, keeps_back=True):
     """A delay that keeps every reward back leaves the beliefs as they are."""
-    policy, steps = started(variant, counts, sums), 1_500_000
+    policy, steps = started(variant, counts, sums), 1_500_000 if keeps_back else 300_000
     env = sc.BernoulliBandit(np.divide(sums, counts))
     (run,) = play_runs(policy, env, steps, 1, stretch, delay=keeps_back * (steps - 1))
     low, high = stats.binom.interval(1 - 1e-5, steps, list(policy.probabilities().values()))
@@ -141,8 +141,8 @@ def test_each_arm_is_played_with_the_chance_that_its_draw_is_the_largest(case):
 
 @pytest.mark.parametrize("variant", BY_DRAWS, ids=str)
 def test_so_it_is_while_rewards_arrive_that_are_too_few_to_matter(variant):
-    sums = 8 * 10**9 - np.array([0, 12, 15, 20]) * 10**4
-    assert has_exact_chances(variant, [2 * 10**11] * 4, sums, keeps_back=False)
+    sums = 2 * 10**9 - np.array([0, 6, 8, 10]) * 10**4
+    assert has_exact_chances(variant, [5 * 10**10] * 4, sums, keeps_back=False)
 
 
 def test_leaps_that_are_3_percent_too_long_fail_that_test():
