@@ -6,7 +6,7 @@ from scipy import stats
 from support_leaps import compare, play_runs, pulls_of
 
 import satcore as sc
-from support import Variant
+from support import Variant, assert_answers_ctrl_c, needs_posix
 
 HORIZON, RUNS, OUT_OF_REACH = 10_000, 250, 0.995
 UNWATCHED = {"detect_changes": False}
@@ -149,6 +149,24 @@ def test_leaps_that_are_3_percent_too_long_fail_that_test():
     assert not has_exact_chances(*BELIEFS["near ties"], stretch=1.03)
 
 
+@pytest.mark.parametrize("name", ["Thompson", "SatThompson"])
+def test_no_duel_is_lost_when_its_bounds_are_made_anew(name):
+    """The rewards have no noise, so the pulls vary so little that a few lost ones show."""
+    policy = Variant(name, {"family": "gaussian"}).policy(2, 9.0)
+    env = sc.GaussianBandit([0.25, 0], 0)
+    leaping, stepping = (pulls_of(play_runs(policy, env, 20_000, 200, s))[:, 1] for s in (1, 0))
+    assert stats.ttest_ind(leaping, stepping).pvalue > 1e-3
+
+
+def test_exploring_steps_come_evenly_although_phases_cut_the_leaps():
+    policy = started(Variant("EpsilonGreedy", {"epsilon": 0.02}), [10**4] * 2, [10**4, 0])
+    env = sc.DriftingBandit([[1, 0]] * 60, np.arange(60) * 100)
+    runs = play_runs(policy, env, 6000, 100, 1, checkpoints=600)
+    explored = np.diff(sum(run.outcome()[0] for run in runs), prepend=0)
+    assert min(run.leapt for run in runs) > 2000
+    assert stats.chisquare(explored.reshape(60, 10).sum(axis=0)).pvalue > 1e-3
+
+
 @pytest.mark.parametrize("name", ["SatThompson", "SatGittins"])
 @pytest.mark.parametrize(("before", "after"), [(0.08, 0.04), (0.5, 0.4), (0.95, 0.88)])
 def test_a_fall_below_an_unreached_threshold_is_found_as_by_the_stepwise_loop(name, before, after):
@@ -173,7 +191,7 @@ def test_an_alarm_within_a_row_of_zeros_comes_at_its_own_step(name):
 
 
 @every_rule
-@pytest.mark.parametrize("delay", [0, 7])
+@pytest.mark.parametrize("delay", [0, 7, 10_000])
 def test_a_run_depends_neither_on_the_checkpoints_nor_on_the_horizon(variant, delay):
     def regret_at_end(horizon, checkpoints):
         options = {"seed": 0, "checkpoints": checkpoints, "delay": delay}
@@ -197,3 +215,15 @@ def test_the_longest_horizon_is_reached_with_exact_counts(variant):
     result = evaluator.run({"it": variant.policy(2, OUT_OF_REACH)})["it"]
     assert result.pulls.sum(axis=1).tolist() == [10**15] * 2
     assert result.pulls[:, 0].max() < 1000
+
+
+@needs_posix
+@pytest.mark.parametrize(
+    ("policy", "means"),
+    [("SatThompson(2, 0.9)", [0.5, 0.1]), ("Thompson(2)", [0.5, 0.5]), ("KLUCB(2)", [0.9, 0.9])],
+)
+def test_ctrl_c_stops_a_run_that_leaps(policy, means):
+    assert_answers_ctrl_c(
+        f"evaluator = sc.Evaluator(sc.BernoulliBandit({means}), 10**15, 40, seed=0)",
+        f"evaluator.run({{'it': sc.{policy}}})",
+    )

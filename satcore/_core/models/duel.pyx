@@ -2,10 +2,10 @@
 
 The odds of a Beta draw are the ratio of two gamma draws. Each of those is d (1 + t)^3, with t a
 normal draw over 3 sqrt(d) that is accepted with a chance near 1 (Marsaglia and Tsang 2000). Call
-the rival's t1 and t2, the leader's t3 and t4, and the cube root of the ratio of their centres r.
+the rival's t0 and t1, the leader's t2 and t3, and the cube root of the ratio of their centres r.
 The rival wins if
 
-    r (1 + t1) (1 + t4) > (1 + t2) (1 + t3).
+    r (1 + t0) (1 + t3) > (1 + t1) (1 + t2).
 
 But for the two small products, this says that four normal draws lie beyond a plane, and the chance
 of that is known. So a duel is drawn beyond a plane that allows for the products, and then checked.

@@ -101,7 +101,7 @@ cdef class KernelRun(Run):
         """Take the first kind of leap that applies. None depends on the checkpoints or horizon."""
         cdef double guess = 4.0 * self.leap.steps if self.leap.steps else INFINITY
         cdef Leap leap = Leap(0, 0)
-        if not (self.stretch and self.delay < self.horizon):
+        if not self.stretch:
             self.next_try = self.horizon
             return 0
         if self.thinning is None or self.thinning.leader == NO_ARM:

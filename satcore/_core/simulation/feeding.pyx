@@ -14,7 +14,8 @@ from satcore._core.selection.kernel cimport any_update_index, record
 from satcore._core.simulation.run cimport is_due
 from satcore._core.stream cimport draw_uniform, random_standard_exponential
 
-cdef double MOST_HAZARD = 0.4  # of the usual reward; a rarer one is faster to draw step by step
+# Streaks of the usual reward are drawn at once if its chance is above exp(-0.4), or two thirds.
+cdef double MOST_HAZARD = 0.4
 
 
 cdef enum:
@@ -76,20 +77,20 @@ cdef Leap feed_in_order(Kernel kernel, Run run, const Profile* profile, Arm arm,
 
 cdef inline int draw_parts(Kernel kernel, Run run, const Profile* profile, double* left,
                            Tally* parts) noexcept nogil:
-    """Draw some of the rewards that are left, each part one reward or a row of usual ones."""
-    cdef bint has_rows = profile.hazard < MOST_HAZARD and not (
+    """Draw some of the rewards that are left, each part one reward or a streak of usual ones."""
+    cdef bint has_streaks = profile.hazard < MOST_HAZARD and not (
         kernel.model.is_normal or (kernel.model.has_amounts and profile.usual != 0)
     )
     cdef int size = 0, most = 1 if kernel.model.has_amounts else PARTS
     cdef double usual = 0, steps = left[0]
     while steps > 0 and size < most:
-        if has_rows:
+        if has_streaks:
             usual = min(floor(random_standard_exponential(run.rng) / profile.hazard), steps)
             parts[size] = Tally(usual, usual * profile.usual)
             size, steps = size + (usual > 0), steps - usual
         if steps > 0:
             parts[size] = Tally(1, (
-                draw_unusual(run, profile) if has_rows
+                draw_unusual(run, profile) if has_streaks
                 else draw_reward(run.rewards, profile.row, run.rng)
             ))
             size, steps = size + 1, steps - 1

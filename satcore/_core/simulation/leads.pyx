@@ -4,7 +4,7 @@ A leap allows the leader's sum some room to fall. The room sets how many steps t
 and the lowest mean on the way. The rule is asked whether that mean would keep the lead until then,
 while the other arms' bounds grow. The room widens while it would, and narrows when it would not.
 
-Where zeros are rare, it takes the most steps to stop at the zero that uses up the room. Such a leap
+Where zeros are rare, a leap is longest if it stops at the zero that uses up the room. Such a leap
 draws its total first, and looks for the place of that zero only if the total reaches it.
 """
 
@@ -46,11 +46,15 @@ cdef Leap leap_on_leader(Kernel kernel, Run run, Profile* profile, Pace* pace,
     `stretch` is 1, but in a test.
     """
     cdef Arm arm = run.latest
+    if pace.is_due:
+        return feed_one(kernel, run, explored_or(kernel, pace, arm))
     cdef double fewest = FEWEST_STEPS + kernel.size + fewest_for_sum(run)
     cdef double most = min(longest_leap(run), LONGEST_SHARE * kernel.tallies[arm].count)
     if most < fewest or not waits_only_for(run, arm) or kernel.exploring_chance() * fewest > 1:
         return Leap(arm, 0)
     update_profile(profile, run, arm)
+    if kernel.model.has_amounts and (profile.usual != 0 or profile.hazard * fewest > 1):
+        return Leap(arm, 0)  # A sale would end the leap too soon.
     most = min(most, kernel.most_at_once(0))
     cdef Plan plan = longest_plan(kernel, run, profile, pace, fewest, most)
     if not plan.reach.steps:
@@ -58,10 +62,10 @@ cdef Leap leap_on_leader(Kernel kernel, Run run, Profile* profile, Pace* pace,
 
     cdef double steps = floor(min(plan.reach.steps * stretch, longest_leap(run)))
     if not pace.chance:
-        draw_gap(kernel, pace)
-    if pace.gap == 0:
+        draw_wait(kernel, pace)
+    if pace.wait == 0:
         return feed_one(kernel, run, explored_or(kernel, pace, arm))
-    steps = min(steps, pace.gap)
+    pace.is_due, steps = pace.wait < steps, min(steps, pace.wait)
     cdef Leap leap
     if needs_order(kernel):
         leap = feed_in_order(kernel, run, profile, arm, steps, True)
@@ -69,7 +73,7 @@ cdef Leap leap_on_leader(Kernel kernel, Run run, Profile* profile, Pace* pace,
         leap = feed_sum(kernel, run, arm, steps)
     else:
         leap = feed_until_zero(kernel, run, profile, arm, steps, floor(plan.zeros * stretch))
-    pace.gap -= leap.steps
+    pace.wait -= leap.steps
     return leap
 
 
@@ -77,7 +81,9 @@ cdef Plan longest_plan(Kernel kernel, Run run, const Profile* profile, Pace* pac
                        double most) noexcept nogil:
     """Narrow the room until the rule is sure to keep its leader. Failing that, plan no steps."""
     cdef Tally tally = kernel.tallies[run.latest]
-    cdef bint counts_zeros = run.rewards.bernoulli and not needs_order(kernel)
+    cdef bint counts_zeros = run.rewards.bernoulli and not (
+        needs_order(kernel) or kernel.exploring_chance()
+    )
     cdef double variance = profile.variance + (tally.sum / tally.count - profile.mean) ** 2
     cdef double room = max(pace.room, sqrt(fewest * variance)), growth = WIDER
     cdef Plan plan = plan_with(profile, tally, room, counts_zeros, most)
@@ -103,6 +109,7 @@ cdef Plan plan_with(const Profile* profile, Tally tally, double room, bint count
     cdef double steps = steps_within(profile, tally, lowest, 1), zeros = INFINITY, enough
     if counts_zeros and lowest > 0 and profile.mean < 1:
         zeros = floor(room / lowest)
+        # So many steps usually hold a few zeros less than that, so most leaps need only one draw.
         enough = (zeros - sqrt(zeros * profile.mean) / 2) / (1 - profile.mean)
         if enough > steps and steps < most:
             steps = enough
@@ -131,14 +138,14 @@ cdef Leap feed_until_zero(Kernel kernel, Run run, const Profile* profile, Arm ar
     return Leap(arm, <int64_t>steps)
 
 
-cdef inline void draw_gap(Kernel kernel, Pace* pace) noexcept nogil:
-    pace.chance, pace.gap = kernel.exploring_chance(), INFINITY
+cdef inline void draw_wait(Kernel kernel, Pace* pace) noexcept nogil:
+    pace.chance, pace.wait = kernel.exploring_chance(), INFINITY
     if pace.chance:
-        pace.gap = floor(random_standard_exponential(kernel.query.rng) / -log1p(-pace.chance))
+        pace.wait = floor(random_standard_exponential(kernel.query.rng) / -log1p(-pace.chance))
 
 
 cdef inline Arm explored_or(Kernel kernel, Pace* pace, Arm leader) noexcept nogil:
     """Choose for a proposed step, which explores less often if the rule's chance has fallen."""
     cdef bint explores = draw_uniform(kernel.query.rng) * pace.chance < kernel.exploring_chance()
-    pace.chance = 0
+    pace.chance, pace.is_due = 0, False
     return pick_any(&kernel.query) if explores else leader

@@ -27,10 +27,11 @@ cdef class Thinning:
     # two marks and its count is at most the last.
     cdef Outline limit
     cdef double low_mark, high_mark, last_count, stride
+    cdef double covered  # the steps until the limits must next be checked
     cdef double width  # from its mean to each mark, in standard errors
-    cdef double balance  # the work lost to bounds that are too wide, less that to too narrow ones
+    cdef double balance  # the duels lost since the last renewal, less the work of cut leaps
 
-    cdef double gap  # the steps before the next duel, or -1 if they have yet to be drawn
+    cdef double wait  # the steps before the next duel, or -1 if they have yet to be drawn
     cdef double hazard, hazard_at  # -ln(1 - chance), and the total chance that this is for
 
     cdef Leap leap(self, Run run, double stretch) noexcept nogil

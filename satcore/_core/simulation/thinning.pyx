@@ -6,7 +6,8 @@ leader. A rival that wins its duel is played, unless a third arm's draw is highe
 is played with just its own chance. This is thinning.
 
 A duel holds while the two beliefs stay within some limits, and is made anew when they do not. The
-limits affect only the speed.
+limits affect only the speed, as long as they are never checked just because a duel is due: new
+duels discard the wait that was drawn, and that one would be lost.
 """
 
 cimport cython
@@ -44,6 +45,8 @@ cdef double CLOSE_RIVAL = 0.3  # its least share of the duels
 cdef double FEWEST_PULLS = 128  # of the leader for each arm, so that new duels are not made often
 cdef double GROWTH = 1.03  # of a count or a shape, after which a duel is made anew
 cdef double NARROWEST = 0.002, FIRST_WIDTH = 0.03, WIDEST = 30
+cdef double CUT_LEAP = 0.5  # the work of a leap that the limits cut short, in lost duels
+cdef double FEWEST_LEFT = 32  # steps of a phase for each arm, which pay for new duels
 cdef double SHRINKAGE = 0.99  # that the shapes of revenue may have; no other shape ever falls
 
 
@@ -62,23 +65,22 @@ cdef class Thinning:
 
         It gives no steps if the rule must take ordinary ones. `stretch` is 1, but in a test.
         """
-        if not likely(holds(self, run)) and not renew(self, run):
-            return stop(self)
-        if self.gap < 0:
+        if self.covered == 0:
+            if not likely(holds(self, run)) and not renew(self, run):
+                return stop(self)
+            self.covered = min(self.stride, longest_leap(run))
+        if self.wait < 0:
             if self.hazard_at != self.chances[1]:
                 if not self.chances[1] <= MOST_DUELS:
                     return stop(self)
                 self.hazard_at, self.hazard = self.chances[1], -log1p(-self.chances[1]) / stretch
-            self.gap = floor(random_standard_exponential(self.kernel.query.rng) / self.hazard)
-            if isnan(self.gap):
-                self.gap = INFINITY
-        if self.gap == 0:
-            self.gap = -1
-            return step_on(self, run, hold_duel(self))
-        if not waits_only_for(run, self.leader):
-            self.gap -= 1
-            return step_on(self, run, self.leader)
-        return leap_to_duel(self, run)
+            self.wait = floor(random_standard_exponential(self.kernel.query.rng) / self.hazard)
+            if isnan(self.wait):
+                self.wait = INFINITY
+        if self.wait > 0 and waits_only_for(run, self.leader):
+            return leap_to_duel(self, run)
+        self.covered, self.wait = 0, self.wait - 1
+        return step_on(self, run, hold_duel(self) if self.wait < 0 else self.leader)
 
 
 cdef inline bint holds(Thinning self, Run run) noexcept nogil:
@@ -106,16 +108,22 @@ cdef bint sales_hold(Thinning self, Tally tally) noexcept nogil:
 
 
 cdef inline Leap leap_to_duel(Thinning self, Run run) noexcept nogil:
-    cdef double steps = min(self.gap, self.stride, longest_leap(run)), total
+    """Play the leader until the next duel, or for as long as the limits are sure to hold."""
+    cdef double steps = min(self.wait, self.covered), total
+    cdef double before = self.kernel.tallies[self.leader].sum
     cdef Leap leap = Leap(self.leader, <int64_t>steps)
-    self.balance -= 0.5 * (steps == self.stride)
+    self.balance -= CUT_LEAP * (steps == self.covered)
     if needs_order(self.kernel) or (not run.rewards.bernoulli and steps < fewest_for_sum(run)):
         leap = feed_in_order(self.kernel, run, &self.profile, self.leader, steps, False)
     else:
         self.kernel.query.effort += run.rewards.values
         total = run.rewards.draw_many(self.profile.row, leap.steps, run.rng).sum
         accumulate(self.kernel, self.leader, steps, total, keep_index)
-    self.gap -= leap.steps
+    self.wait, self.covered = self.wait - leap.steps, self.covered - leap.steps
+    if self.kernel.needs_rebuild or (
+        self.kernel.model.has_amounts and self.kernel.tallies[self.leader].sum != before
+    ):
+        self.covered = 0  # The limits allow neither for an alarm nor for a sale.
     return leap
 
 
@@ -157,7 +165,7 @@ cdef inline void update_rival(Thinning self, Arm arm) noexcept nogil:
     screen_arm(self.kernel, arm, self.chances[node] < CLOSE_RIVAL * self.chances[1])
     if not rival_holds(self, arm):
         set_in_heap(self.chances, node, bound_rival(self, arm))
-        self.gap = -1
+        self.wait = -1
 
 
 cdef inline bint rival_holds(Thinning self, Arm arm) noexcept nogil:
@@ -195,10 +203,12 @@ cdef bint renew(Thinning self, Run run) noexcept nogil:
     if (
         self.kernel.needs_rebuild
         or self.kernel.tallies[leader].count < FEWEST_PULLS * (self.kernel.size + 4)
+        or longest_leap(run) < FEWEST_LEFT * self.kernel.size
         or not reserve(self)
     ):
         return False
     if self.leader != NO_ARM:
+        # Widen the limits unless their lost duels cost more than the cut leaps and this renewal.
         self.width *= 1.25 if self.balance < self.kernel.size else 0.8
         self.width = min(max(self.width, NARROWEST), WIDEST)
     self.balance = 0
@@ -213,7 +223,7 @@ cdef bint renew(Thinning self, Run run) noexcept nogil:
             return False
     for node in range(capacity - 1, 0, -1):
         self.chances[node] = self.chances[2 * node] + self.chances[2 * node + 1]
-    self.leader, self.gap, self.hazard_at = leader, -1, -1
+    self.leader, self.wait, self.hazard_at = leader, -1, -1
     screen_rivals(self.kernel, leader)
     return not self.kernel.model.has_amounts or sales_hold(self, self.kernel.tallies[leader])
 
@@ -251,7 +261,7 @@ cdef Leap stop(Thinning self) noexcept nogil:
     """Go back to ordinary steps, for which the rule's indices must be made anew."""
     if self.leader != NO_ARM:
         request_rebuild(self.kernel)
-    self.leader = NO_ARM
+    self.leader, self.covered = NO_ARM, 0
     return Leap(0, 0)
 
 
