@@ -98,7 +98,7 @@ def test_advice_on_a_limit_can_be_followed(level):
 
 
 def test_a_rule_for_rates_alone_names_another():
-    with pytest.raises(ValueError, match=r"others: use SatThompson with family='gaussian'$"):
+    with pytest.raises(ValueError, match=r"others: use SatThompson with family='gaussian'\. G"):
         sc.Evaluator(sc.GaussianBandit([0, 1])).run({"it": sc.SatGittins(2, 0.4)})
     with pytest.raises(ValueError, match="family must be one of"):
         sc.SatGittins(2, 0.4, family="poisson")

@@ -21,6 +21,7 @@ from satcore.bandits._thresholds import (
 
 # The options of a rule with a family that `Kernel.assume` reads, in place of the constructor.
 _ASSUMED = "family", "prior", "scale", "detect_changes", "lower_is_better", "limits"
+_GAUSSIAN_NEEDS = ". Gaussian rewards also need their scale, and a prior unless they are near 0"
 
 
 class ServedForm(NamedTuple):
@@ -94,11 +95,12 @@ class RuleSpec:
         The rule's own class is tried with each family, so that it takes whatever is advised.
         """
         if self._can_have(GAUSSIAN):
-            return f"give it {families_for(lowest, may_be_revenue=self._can_have(REVENUE))}"
+            families = families_for(lowest, may_be_revenue=self._can_have(REVENUE))
+            return f"give it {families}" + _GAUSSIAN_NEEDS * ("prior" in self.options)
         if self._can_have(ANY):
-            return "leave family out"
+            return "leave family out, and give their spread as scale"
         other = "Thompson" if self.threshold is None else "SatThompson"
-        return f"use {other} with {families_for(lowest)}"
+        return f"use {other} with {families_for(lowest)}{_GAUSSIAN_NEEDS}"
 
     def _can_have(self, family: Family) -> bool:
         options = {name: each for name, each in self.options.items() if name != "family"}

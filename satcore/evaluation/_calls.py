@@ -82,6 +82,11 @@ def _read(method: Call, others: int) -> _Form:
     except (TypeError, ValueError):  # Compiled code may not state its parameters.
         return _Form(has_room=True)
     positional = [each for each in parameters if each.kind in _POSITIONAL]
+    names = [each.name for each in positional]
+    if "reward" in names and set(names[names.index("reward") :]) & set(_NAMES_OF_AN_ARM):
+        raise TypeError(
+            f"a policy's update takes the arm before the reward, not update({', '.join(names)})"
+        )
     for each in parameters:
         if each.name == "context" and each.kind in (*_POSITIONAL, Parameter.KEYWORD_ONLY):
             early = positional[: others + 1]

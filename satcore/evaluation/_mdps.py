@@ -174,7 +174,10 @@ class MDPEvaluator:
         elif model.noise == "gaussian":
             raise ValueError(f"{name!r} needs rewards in [0, 1], but the model's noise is Gaussian")
         elif model._endings is not None and not model._in_unit_range:
-            raise ValueError(f"{name!r} needs rewards in [0, 1]: give from_gymnasium rescale=True")
+            raise ValueError(
+                f"{name!r} needs rewards in [0, 1]: give from_gymnasium rescale=True, and take any "
+                "threshold from the rescaled model, whose gains differ"
+            )
         else:
             check.reals(f"for {name!r}, the model's rewards", model.rewards, 2, 0, 1)
         if not (has_action := (learner.allowed & model.allowed).any(axis=1)).all():

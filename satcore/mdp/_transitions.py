@@ -91,6 +91,11 @@ def _dense_rows(
         raise ValueError(f"transitions of the shape {shape} have the layout {fitting[0]!r}")
     elif len(fitting) == 1:
         layout = fitting[0]
+    elif layout is None and states > 1 and _is_list_of_arrays(transitions):
+        raise ValueError(
+            f"a list of {states} square matrices may have one for each state or for each action: "
+            f"{_LAYOUTS}"
+        )
     if not allowed.all():
         is_read = (allowed.T if layout == "by_action" else allowed).reshape(*shape[:-1], 1)
         transitions = np.where(is_read, transitions, np.zeros_like(transitions, shape=()))
@@ -98,6 +103,10 @@ def _dense_rows(
     positions = np.flatnonzero(table).astype(np.int64)
     offsets = positions.searchsorted(states * np.arange(states * actions + 1)).astype(np.int64)
     return Rows(offsets, positions % states, table.ravel()[positions]), layout
+
+
+def _is_list_of_arrays(transitions: object) -> bool:
+    return isinstance(transitions, list | tuple) and isinstance(transitions[0], np.ndarray)
 
 
 def _sparse_rows(transitions: "csr_array", states: int, actions: int) -> Rows:

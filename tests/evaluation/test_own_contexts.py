@@ -219,3 +219,19 @@ def test_a_router_without_features_races_as_the_plain_one():
         plain.cost.tolist()
     )
     assert race(lambda rng: sc.ContextualCheapest(costs, 0.6, features=0), env, 500).cost[0, -1] < 2
+
+
+def test_an_update_that_names_the_reward_before_the_arm_is_refused():
+    class Swapped:
+        def __init__(self, rng):
+            pass
+
+        def select(self, context):
+            return 1
+
+        def update(self, context, reward, arm):
+            pass
+
+    evaluator = sc.Evaluator(sc.ContextualBandit(np.eye(2), np.eye(2)), 5, 1, seed=0)
+    with pytest.raises(TypeError, match="the arm before the reward"):
+        evaluator.run({"it": Swapped})

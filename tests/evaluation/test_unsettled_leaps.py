@@ -83,9 +83,9 @@ def test_so_they_are_on_gaussian_arms(variant):
     assert_alike(lucky_start(variant), ENVIRONMENTS["gaussian"])
 
 
-@pytest.mark.parametrize("name", ["SatThompson", "SatGittins"])
-def test_so_they_are_while_the_leader_crosses_the_threshold(name):
-    policy = started(Variant(name, {}), [5000, 1000, 1000], [4500, 870, 875], 0.902)
+@pytest.mark.parametrize("variant", [*BY_INDEX[5:9], BY_INDEX[11], BY_DRAWS[2]], ids=str)
+def test_so_they_are_while_the_leader_crosses_the_threshold(variant):
+    policy = started(variant, [5000, 1000, 1000], [4500, 850, 858], 0.902)
     assert_alike(policy, sc.BernoulliBandit([0.902, 0.89, 0.9]))
 
 
@@ -206,13 +206,14 @@ def test_a_run_depends_neither_on_the_checkpoints_nor_on_the_horizon(variant, de
     "variant",
     [
         *(Variant(name, {}) for name in ("UCB1", "KLUCB", "Thompson", "EpsilonGreedy", "SatUCB")),
+        *(Variant(name, {"family": "bernoulli"}) for name in ("SatUCB", "SatUCBPlus")),
         Variant("SatThompson", UNWATCHED),
     ],
     ids=str,
 )
 def test_the_longest_horizon_is_reached_with_exact_counts(variant):
-    evaluator = sc.Evaluator(sc.BernoulliBandit([0.1, 0.9]), 10**15, 2, OUT_OF_REACH, seed=0)
-    result = evaluator.run({"it": variant.policy(2, OUT_OF_REACH)})["it"]
+    evaluator = sc.Evaluator(sc.BernoulliBandit([0.1, 0.9]), 10**15, 2, 1, seed=0)
+    result = evaluator.run({"it": variant.policy(2, 1)})["it"]
     assert result.pulls.sum(axis=1).tolist() == [10**15] * 2
     assert result.pulls[:, 0].max() < 1000
 

@@ -57,7 +57,7 @@ def test_a_stack_by_action_is_noticed_and_either_advice_works(name):
     np.testing.assert_allclose(dense(mdp.TabularMDP(stacked(moves), rewards)), moves)
 
 
-@pytest.mark.parametrize("form", [np.array, list, np.ndarray.tolist])
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist])
 def test_a_cube_by_action_is_noticed(form):
     moves = 0.8 * np.eye(6)[np.add.outer(range(6), [0, 1, -1, 3, 2, -2]) % 6] + 0.2 / 6
     with pytest.raises(ValueError, match="look stacked by action"):
@@ -104,3 +104,12 @@ def test_each_form_by_action_is_the_same_model(states, form, layout, forbids):
 def test_bad_layouts(transitions, layout, message):
     with pytest.raises(ValueError, match=message):
         mdp.TabularMDP(transitions, np.zeros((3, 2)), layout=layout)
+
+
+def test_a_list_of_as_many_square_arrays_as_states_needs_its_layout():
+    wait, cut = np.array([[0.1, 0.9], [0.1, 0.9]]), np.array([[1.0, 0], [1, 0]])
+    rewards = [[0, 0], [1, 0.5]]
+    with pytest.raises(ValueError, match="one for each state or for each action"):
+        mdp.TabularMDP([wait, cut], rewards)
+    forest = mdp.TabularMDP([wait, cut], rewards, layout="by_action")
+    assert mdp.solve(forest).gain.max() == pytest.approx(0.9)

@@ -157,6 +157,7 @@ cdef class SatisficingKernel(DivergenceKernel):
 
     cdef double threshold
     cdef Tournament evidence  # negated if m < S; it holds at least the arms with m >= S
+    cdef bint ranks_hopeful   # of the hopeful arms too, it plays the one with the most evidence
 
     def __cinit__(self):
         self.bounds.by_share = True
@@ -193,24 +194,29 @@ cdef class SatisficingKernel(DivergenceKernel):
         return sole_satisfier(self, best, self.threshold, threshold)
 
     cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
-        """While no other arm is hopeful, the arm need only be so, or have the largest bound."""
-        cdef double count = self.tallies[arm].count + reach.steps, now = 1 + self.total
+        """The arm must be the hopeful one that is played, or else have the largest bound."""
+        cdef double count = self.tallies[arm].count, now = 1 + self.total
+        if reach.lowest < self.threshold:
+            count += reach.steps
         cdef Tally worst = Tally(count, count * max(reach.lowest, 0.0))
-        if self.best_rival_evidence(arm) >= -level(now + reach.steps, 1, False):
-            return False
-        return (
-            signed_evidence(&self.model, worst, self.threshold) > -level(now, 1, False)
-            or DivergenceKernel.keeps_lead(self, arm, reach)
-        )
+        cdef double own = signed_evidence(&self.model, worst, self.threshold)
+        cdef double rival = self.best_rival_evidence(arm)
+        cdef bint is_alone = rival < -level(now + reach.steps, 1, False)
+        if own > -level(now, 1, False) and not self.untried.size:
+            return is_alone or (self.ranks_hopeful and own > rival)
+        return is_alone and DivergenceKernel.keeps_lead(self, arm, reach)
 
     cdef double best_rival_evidence(self, Arm arm) noexcept nogil:
-        """Give the most evidence of another arm, or infinity if one is untried or hopeful."""
-        return best_rival(&self.evidence, self.size, arm, 0, INFINITY)
+        """Bound the evidence of the other tried arms from above."""
+        return best_rival(&self.evidence, self.size, arm, 0, -INFINITY)
 
 
 @cython.final
 cdef class BernoulliSatUCBPlusKernel(SatisficingKernel):
     """Plays the hopeful arm with the least evidence against it."""
+
+    def __cinit__(self):
+        self.ranks_hopeful = True
 
     cdef Arm pick_hopeful(self, double patience) noexcept nogil:
         cdef Lead best = find_lead(&self.evidence, &self.query, 0)
@@ -245,7 +251,12 @@ cdef class BernoulliSatUCBKernel(SatisficingKernel):
             sat_tournament_withdraw(&self.waiting, arm)
 
     cdef double best_rival_evidence(self, Arm arm) noexcept nogil:
-        return best_rival(&self.waiting, self.size, arm, 0, INFINITY)
+        if self.hopeful.size > self.hopeful.members[arm]:
+            return INFINITY
+        return max(
+            SatisficingKernel.best_rival_evidence(self, arm),
+            best_rival(&self.waiting, self.size, arm, 0, -INFINITY),
+        )
 
     cdef Arm pick_hopeful(self, double patience) noexcept nogil:
         self.patience_seen = patience

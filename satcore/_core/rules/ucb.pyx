@@ -245,6 +245,16 @@ cdef class SatUCBPlusKernel(SatisficingBoundKernel):
             return pick_leader(&self.exploits, &self.query, best)
         return pick_top(&self.bounds, &self.query, width)
 
+    cdef bint keeps_lead(self, Arm arm, Reach reach) noexcept nogil:
+        """It also stays on the largest z, for as long as that arm's bound reaches the threshold."""
+        cdef double margin = reach.lowest - self.threshold
+        cdef double own = margin * sqrt(self.tallies[arm].count + reach.steps * (margin < 0))
+        return (
+            self.exploit == FRACTION
+            and own > -self.width()
+            and own > best_rival(&self.exploits, self.size, arm, 0, INFINITY)
+        ) or BoundKernel.keeps_lead(self, arm, reach)
+
 
 @cython.final
 cdef class SatUCBKernel(SatisficingBoundKernel):

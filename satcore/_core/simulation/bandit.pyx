@@ -123,7 +123,7 @@ cdef class KernelRun(Run):
         cdef int64_t longest = LONGEST_PAUSE + PAUSE_FOR_A_SCAN * (self.rewards.values + self.size)
         self.leap, self.leapt = leap, self.leapt + leap.steps
         self.pause = 0 if leap.steps else min(2 * self.pause + SHORTEST_PAUSE, longest)
-        self.next_try = self.step + (leap.steps or self.pause + self.delay)
+        self.next_try = self.step + (leap.steps or self.pause + min(self.delay, self.horizon))
 
 
 @cython.final
