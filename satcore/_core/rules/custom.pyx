@@ -148,13 +148,17 @@ cdef class CustomIndexKernel(IndexedKernel):
                 continue
             if unlikely(isnan(index)):
                 with gil:
-                    where = self.place_of(arm)
-                    self.raise_any_error(arm)
-                    raise ValueError(f"the index is NaN {where}")
+                    self.refuse_nan(arm)
             ties, leader, largest = 1 if index > largest else ties + 1, arm, index
         self.leader, self.doubted = leader if ties == 1 else NO_ARM, doubted
         self.query.effort += self.size
         return 0
+
+    cdef int refuse_nan(self, Arm arm) except -1:
+        """Raise for a NaN index. A Python variable in the caller would make it take the GIL."""
+        where = self.place_of(arm)
+        self.raise_any_error(arm)
+        raise ValueError(f"the index is NaN {where}")
 
     cdef int raise_any_error(self, Arm arm) except -1:
         """Take an arm's index in Python, to raise the error that compiled code could not."""
