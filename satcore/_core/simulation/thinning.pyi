@@ -1,1 +1,7 @@
-# Only other Cython modules can reach this one.
+from typing import Self, final
+
+from satcore._core.rules.screening import ScreeningKernel
+
+@final
+class Thinning:
+    def __new__(cls, kernel: ScreeningKernel) -> Self: ...
