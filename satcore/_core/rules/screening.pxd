@@ -44,3 +44,10 @@ cdef inline void set_in_heap(double* sums, size_t node, double value) noexcept n
         if node > 1:
             value += sums[node ^ 1]
         node >>= 1
+
+
+cdef inline void sum_heap(double* sums, Py_ssize_t leaves) noexcept nogil:
+    """Compute all the sums of a heap from its leaves."""
+    cdef Py_ssize_t node
+    for node in range(leaves - 1, 0, -1):
+        sums[node] = sums[2 * node] + sums[2 * node + 1]

@@ -145,14 +145,13 @@ cdef inline void set_hazard(ScreeningKernel kernel, Arm arm, double hazard) noex
 
 cdef void build(ScreeningKernel kernel) noexcept nogil:
     cdef double* hazards = kernel.hazards
-    cdef Py_ssize_t node, capacity = kernel.capacity
+    cdef Py_ssize_t capacity = kernel.capacity
     cdef Arm arm
     for arm in range(kernel.capacity):
         hazards[capacity + arm] = (
             hazard_of(kernel, arm) if arm < kernel.size and not kernel.query.excluded[arm] else 0
         )
-    for node in range(capacity - 1, 0, -1):
-        hazards[node] = hazards[2 * node] + hazards[2 * node + 1]
+    sum_heap(hazards, capacity)
     kernel.built = True
     kernel.query.effort += kernel.size
 

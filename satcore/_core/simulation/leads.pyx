@@ -24,7 +24,7 @@ from satcore._core.simulation.feeding cimport (
     longest_leap,
     needs_order,
 )
-from satcore._core.simulation.profile cimport steps_within, update_profile
+from satcore._core.simulation.profile cimport mean_square_from, steps_within, update_profile
 from satcore._core.simulation.run cimport waits_only_for
 from satcore._core.stream cimport draw_uniform, random_beta, random_standard_exponential
 from satcore._core.structures cimport Arm
@@ -84,7 +84,7 @@ cdef Plan longest_plan(Kernel kernel, Run run, const Profile* profile, Pace* pac
     cdef bint counts_zeros = run.rewards.bernoulli and not (
         needs_order(kernel) or kernel.exploring_chance()
     )
-    cdef double variance = profile.variance + (tally.sum / tally.count - profile.mean) ** 2
+    cdef double variance = mean_square_from(profile, tally.sum / tally.count)
     cdef double room = max(pace.room, sqrt(fewest * variance)), growth = WIDER
     cdef Plan plan = plan_with(profile, tally, room, counts_zeros, most)
     while plan.reach.steps < fewest <= most and 0 < room < INFINITY:

@@ -26,7 +26,12 @@ from satcore._core.simulation.feeding cimport (
     longest_leap,
     steps_left_in_phase,
 )
-from satcore._core.simulation.profile cimport deepest_fall, steps_within, update_profile
+from satcore._core.simulation.profile cimport (
+    deepest_fall,
+    mean_square_from,
+    steps_within,
+    update_profile,
+)
 from satcore._core.simulation.run cimport waits_only_for
 from satcore._core.structures cimport NO_ARM, Arm
 
@@ -126,5 +131,5 @@ cdef Leap feed(Kernel kernel, Run run, const Profile* profile, Arm arm,
     if kernel.detects_changes and kernel.model.is_normal:
         spread = &kernel.watches[arm].spread
         spread.count += steps - 1  # the sum itself gives one more
-        spread.sum += (steps - 1) * (profile.variance + (profile.mean - mean_of(kernel, arm)) ** 2)
+        spread.sum += (steps - 1) * mean_square_from(profile, mean_of(kernel, arm))
     return feed_sum(kernel, run, arm, steps)

@@ -22,3 +22,8 @@ cdef double steps_within(const Profile* profile, Tally tally, double level,
 cdef inline void update_profile(Profile* profile, Run run, Arm arm) noexcept nogil:
     if unlikely(profile.row != run.first_row + arm):
         profile[0] = profile_of(run, run.first_row + arm)
+
+
+cdef inline double mean_square_from(const Profile* profile, double centre) noexcept nogil:
+    """Give the mean squared distance of the rewards from a number."""
+    return profile.variance + (centre - profile.mean) ** 2

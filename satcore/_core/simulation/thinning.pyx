@@ -19,7 +19,13 @@ from satcore._core.models.duel cimport bound_duel, draw_winner, lifted, outline_
 from satcore._core.models.family cimport Belief, Tally
 from satcore._core.models.reward_model cimport belief
 from satcore._core.rewards cimport draw_reward
-from satcore._core.rules.screening cimport is_beaten, screen_arm, screen_rivals, set_in_heap
+from satcore._core.rules.screening cimport (
+    is_beaten,
+    screen_arm,
+    screen_rivals,
+    set_in_heap,
+    sum_heap,
+)
 from satcore._core.selection.kernel cimport (
     accumulate,
     belief_of,
@@ -35,7 +41,7 @@ from satcore._core.simulation.feeding cimport (
     longest_leap,
     needs_order,
 )
-from satcore._core.simulation.profile cimport steps_within, update_profile
+from satcore._core.simulation.profile cimport mean_square_from, steps_within, update_profile
 from satcore._core.simulation.run cimport is_due, waits_only_for
 from satcore._core.stream cimport draw_uniform, random_standard_exponential
 from satcore._core.structures cimport NO_ARM, likely
@@ -198,7 +204,7 @@ cdef double bound_rival(Thinning self, Arm arm) noexcept nogil:
 cdef bint renew(Thinning self, Run run) noexcept nogil:
     """Make all the duels anew, for the leader or else the last arm played, if they are worth it."""
     cdef Arm arm, leader = run.latest if self.leader == NO_ARM else self.leader
-    cdef size_t node, capacity = self.kernel.capacity
+    cdef size_t capacity = self.kernel.capacity
     cdef double total = 0
     if (
         self.kernel.needs_rebuild
@@ -221,8 +227,7 @@ cdef bint renew(Thinning self, Run run) noexcept nogil:
         if not total <= MOST_DUELS:
             self.width = max(self.width / 2, min(self.width, FIRST_WIDTH))
             return False
-    for node in range(capacity - 1, 0, -1):
-        self.chances[node] = self.chances[2 * node] + self.chances[2 * node + 1]
+    sum_heap(self.chances, capacity)
     self.leader, self.wait, self.hazard_at = leader, -1, -1
     screen_rivals(self.kernel, leader)
     return not self.kernel.model.has_amounts or sales_hold(self, self.kernel.tallies[leader])
@@ -235,7 +240,7 @@ cdef bint bound_leader(Thinning self, Arm leader) noexcept nogil:
     cdef Belief found = belief_of(self.kernel, leader)
     if not highest >= mean:
         return False
-    cdef double variance = self.profile.variance + (mean - self.profile.mean) ** 2
+    cdef double variance = mean_square_from(&self.profile, mean)
     cdef double margin = self.width * sqrt(variance / count) + 1e-12 * fabs(mean)
     cdef double lowest = mean - 2 * margin  # that the mean can be within a stride
     self.low_mark, self.high_mark = mean - margin, mean + min(margin, (highest - mean) / 2)
