@@ -1,4 +1,4 @@
-"""The versioned envelope of saved files. docs/saving.md describes the format."""
+"""The versioned envelope of saved files. docs/contributors/formats.md describes the format."""
 
 import json
 import os

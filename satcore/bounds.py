@@ -281,7 +281,7 @@ def _crossings(p: ArrayLike, shift: ArrayLike) -> NDArray[np.float64]:
 
 
 class _BestArm(NamedTuple):
-    """The three figures of docs/proof.md that bound the best arm's bad luck, in expectation."""
+    """The figures of docs/contributors/proof.md that bound the best arm's expected bad luck."""
 
     dips: float  # C: the counts at which its mean is below the threshold
     depth: float  # D: the most evidence that there ever is against it

@@ -1,4 +1,4 @@
-"""Imports point one way only. docs/architecture.md lists the layers.
+"""Imports point one way only. docs/contributors/architecture.md lists the layers.
 
 Every import counts: those in stubs, in functions and under TYPE_CHECKING, and Cython's cimports.
 The .pyx, .pxd and .pyi files of one name are one module.

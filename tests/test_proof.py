@@ -1,4 +1,4 @@
-"""The steps of docs/proof.md, checked numerically, and its bounds against simulation."""
+"""Checks the steps of docs/contributors/proof.md numerically, and its bounds by simulation."""
 
 import math
 from itertools import combinations

@@ -127,7 +127,11 @@ def python_blocks(page):
 @pytest.mark.integration
 @pytest.mark.parametrize(
     "page",
-    [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if python_blocks(page)],
+    [
+        page
+        for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+        if python_blocks(page)
+    ],
     ids=lambda page: page.name,
 )
 def test_the_examples_in_the_manual_run(page, tmp_path):

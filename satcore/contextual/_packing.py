@@ -1,7 +1,7 @@
 """A model's numbers in the form in which files and stores hold them.
 
 In memory they are padded for the vector kernels. Here they are named parts without padding, and a
-symmetric matrix is its lower triangle, row by row. docs/saving.md lists the parts.
+symmetric matrix is its lower triangle, row by row. docs/contributors/formats.md lists the parts.
 """
 
 from collections.abc import Mapping, Sequence

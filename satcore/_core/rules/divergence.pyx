@@ -1,7 +1,7 @@
 """Rules for rewards in [0, 1], whose upper bounds come from the Bernoulli divergence.
 
-An arm's bound is the largest q with n kl(m, q) <= level(t, n). docs/proof.md bounds the regret of
-the two satisficing rules, and must be kept true of them.
+An arm's bound is the largest q with n kl(m, q) <= level(t, n). docs/contributors/proof.md bounds
+the regret of the two satisficing rules, and must be kept true of them.
 """
 
 cimport cython

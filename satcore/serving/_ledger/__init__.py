@@ -1,4 +1,5 @@
 """The ledger: it counts each decision once, with its reward, and keeps every worker's copy current.
 
-docs/architecture.md follows a decision through it, and docs/saving.md has the format of its rows.
+In docs/contributors, architecture.md follows a decision through it, and formats.md has the format
+of its rows.
 """
