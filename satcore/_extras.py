@@ -11,7 +11,7 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"this needs the package {error.name}: "
-            f'run pip install ".[{extra}]" in the folder that holds satcore\'s source',
+            f"this needs the package {error.name}, which comes with satcore's extra {extra!r}: "
+            f'run pip install "PATH[{extra}]", with the path of satcore\'s wheel or source folder',
             name=error.name,
         ) from error

@@ -6,7 +6,7 @@ from hypothesis import settings
 from numpy.random import bit_generator
 
 os.environ["MPLBACKEND"] = "agg"
-pytest.register_assert_rewrite("support", "support_serving", "reference", "twins")
+pytest.register_assert_rewrite("support", "support_serving", "support_stored", "reference", "twins")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

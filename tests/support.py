@@ -140,20 +140,31 @@ def in_a_fork(function):
 
 
 def assert_answers_ctrl_c(setup, endless_call, afterwards="pass"):
-    """The call, which would take hours, raises KeyboardInterrupt, and the process can exit."""
+    """The call, which would take hours, raises KeyboardInterrupt, and the process can exit.
+
+    The signal comes from a timer of the system, since a thread of Python's would need the GIL.
+    """
     code = f"""
+import ctypes
 import signal
+import sys
 import traceback
 import numpy as np
 import satcore as sc
 {textwrap.dedent(setup)}
+def set_timer():
+    if sys.platform == "win32":
+        timer, press = ctypes.byref(ctypes.c_void_p()), ctypes.pythonapi.PyErr_SetInterrupt
+        ctypes.windll.kernel32.CreateTimerQueueTimer(timer, None, press, None, 300, 0, 0)
+    else:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
 def interrupt(_, frame):
     if any("importlib" in entry.filename for entry in traceback.extract_stack(frame)):
-        signal.setitimer(signal.ITIMER_REAL, 0.3)  # a lazy import is not yet the call's work
+        set_timer()  # a lazy import is not yet the call's work
     else:
         raise KeyboardInterrupt
-signal.signal(signal.SIGALRM, interrupt)
-signal.setitimer(signal.ITIMER_REAL, 0.3)
+signal.signal(getattr(signal, "SIGALRM", signal.SIGINT), interrupt)
+set_timer()
 try:
     {endless_call}
 except KeyboardInterrupt:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import satcore as sc
 from reference.planning import best_cycle_mean
-from support import assert_answers_ctrl_c, data_file, needs_posix
+from support import assert_answers_ctrl_c, data_file
 
 both_methods = pytest.mark.parametrize("method", ["howard", "karp"])
 SCALES = (1, 1e-9, 1e6)
@@ -149,7 +149,6 @@ def test_karp_refuses_only_a_large_component():
     assert sc.max_mean_cycle(nodes, nodes ^ 1, nodes, "karp").mean == 299_998.5
 
 
-@needs_posix
 def test_karp_answers_ctrl_c():
     assert_answers_ctrl_c(
         "ends = np.random.default_rng(0).integers(60_000, size=(2, 1_500_000))",

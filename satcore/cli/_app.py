@@ -42,10 +42,14 @@ def _overview(
 
 
 def run() -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    # Redirected output is UTF-8 on Windows too, whose own code page would lose most users' text.
+    encoding = "utf-8" if sys.platform == "win32" else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        return app(prog_name="satcore", standalone_mode=False) or 0
+        # On Windows, Typer would replace a pattern of columns by any files that it matches.
+        return app(prog_name="satcore", standalone_mode=False, windows_expand_args=False) or 0
     except typer.TyperException as error:
         # It may quote a misplaced URL, with a password.
         raise ValueError(re.sub(r"://.+", "://...", error.format_message())) from None

@@ -18,7 +18,10 @@ ArmColumns = Annotated[
 ]
 Costs = Annotated[
     list[str] | None,
-    Option(help="Each arm's cost: with --columns, a pattern such as 'c_*' or names; or numbers."),
+    Option(
+        help="Each arm's cost: a pattern such as 'c_*', which is paired with that of --columns; "
+        "names of columns, in the same order; or numbers."
+    ),
 ]
 FeatureColumns = Annotated[
     list[str] | None,

@@ -191,7 +191,6 @@ def test_after_a_fork_only_a_seeded_policy_keeps_its_stream(kind):
     assert in_a_fork(choices) == choices()
 
 
-@needs_posix
 @pytest.mark.parametrize(
     ("policy", "call"),
     [

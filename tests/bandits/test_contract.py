@@ -172,7 +172,6 @@ def test_after_a_fork_only_a_seeded_policy_keeps_its_stream(variant):
     assert choices_in_a_fork(seeded) == seeded.select_many(40)
 
 
-@needs_posix
 @pytest.mark.parametrize(
     "call",
     [

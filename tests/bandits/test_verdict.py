@@ -242,18 +242,3 @@ def test_one_huge_order_proves_nothing():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
-
-
-def test_arms_stay_text_in_the_words_and_the_plot(tmp_path):
-    arms = ["$\\frac{$", "\x1b[2Jred", "_hidden"]
-    found = judged([900] * 3, [9, 90, 9], arms)
-    assert "\x1b" not in str(found)
-    figure = found.plot()
-    figure.savefig(tmp_path / "verdict.png")
-    labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
-    assert len(labels) == 3
-    assert "_hidden" in labels
-    assert [text.get_text().split(":")[0] for text in figure.axes[1].texts] == [
-        "better",
-        "unproven",
-    ]

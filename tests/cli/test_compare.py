@@ -100,7 +100,8 @@ def test_a_missing_extra_gives_the_install_command():
         with contextlib.suppress(SystemExit):
             main()
     """)
-    assert out.startswith('satcore: this needs the package typer: run pip install ".[cli]" in the')
+    assert out.startswith("satcore: this needs the package typer, which comes with satcore's extra")
+    assert 'run pip install "PATH[cli]"' in out
 
 
 def test_a_name_stands_for_the_bernoulli_family(satcore):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import satcore as sc
-from support import assert_answers_ctrl_c, every_variant, needs_posix
+from support import assert_answers_ctrl_c, every_variant
 
 MEANS = [0.1, 0.5, 0.6, 0.7, 0.9]
 ENV = sc.BernoulliBandit(MEANS)
@@ -201,7 +201,6 @@ def test_bad_input(call, error, message):
         call()
 
 
-@needs_posix
 @pytest.mark.parametrize(("rule", "arms"), [("UCB1", 2), ("Thompson", 100_000)])
 def test_ctrl_c_stops_a_simulation(rule, arms):
     assert_answers_ctrl_c(

@@ -115,3 +115,18 @@ def test_a_plot_on_given_axes():
         results(["a"]).plot(ax=ax)
     with pytest.raises(ValueError, match="one of 'regret', 'satisficing_regret', not 'loss'"):
         results(["a"]).plot("loss")
+
+
+def test_arms_stay_text_in_a_verdicts_words_and_plot(tmp_path):
+    arms = ["$\\frac{$", "\x1b[2Jred", "_hidden"]
+    found = sc.verdict(sc.Totals(arms, [900] * 3, [9, 90, 9]))
+    assert "\x1b" not in str(found)
+    figure = found.plot()
+    figure.savefig(tmp_path / "verdict.png")
+    labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
+    assert len(labels) == 3
+    assert "_hidden" in labels
+    assert [text.get_text().split(":")[0] for text in figure.axes[1].texts] == [
+        "better",
+        "unproven",
+    ]

@@ -6,7 +6,7 @@ from scipy import stats
 from support_leaps import compare, play_runs, pulls_of
 
 import satcore as sc
-from support import Variant, assert_answers_ctrl_c, needs_posix
+from support import Variant, assert_answers_ctrl_c
 
 HORIZON, RUNS, OUT_OF_REACH = 10_000, 250, 0.995
 UNWATCHED = {"detect_changes": False}
@@ -218,7 +218,6 @@ def test_the_longest_horizon_is_reached_with_exact_counts(variant):
     assert result.pulls[:, 0].max() < 1000
 
 
-@needs_posix
 @pytest.mark.parametrize(
     ("policy", "means"),
     [("SatThompson(2, 0.9)", [0.5, 0.1]), ("Thompson(2)", [0.5, 0.5]), ("KLUCB(2)", [0.9, 0.9])],

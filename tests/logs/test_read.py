@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from satcore import logs
-from support import assert_answers_ctrl_c, needs_posix, run_python
+from support import assert_answers_ctrl_c, run_python
 
 COLUMNS = {
     "item": ["007", "7", "=1+1", "東京 é"],
@@ -226,7 +226,6 @@ def test_bad_sources(read):
         rows_of(7)
 
 
-@needs_posix
 @pytest.mark.parametrize("method", ["execute", "fetch"] * 3)  # chance picks the thread that scans
 def test_a_long_query_answers_ctrl_c(method):
     assert_answers_ctrl_c(

@@ -132,7 +132,6 @@ evaluator = sc.MDPEvaluator(model, 10**9, 1)
 """
 
 
-@needs_posix
 @pytest.mark.parametrize("call", ["learner.select(0)", "evaluator.run({'it': learner})"])
 def test_a_long_plan_answers_ctrl_c(call):
     assert_answers_ctrl_c(LONG_PLAN, call)

@@ -5,7 +5,7 @@ from scipy import sparse
 import satcore as sc
 from reference.planning import optimal_gain, policy_gain
 from satcore import mdp
-from support import assert_answers_ctrl_c, needs_posix
+from support import assert_answers_ctrl_c
 from support_mdp import awkward_model, dense
 
 
@@ -174,6 +174,5 @@ def test_bad_policies(policy, message):
         mdp.gain(mdp.river_swim(3), policy)
 
 
-@needs_posix
 def test_a_long_solve_answers_ctrl_c():
     assert_answers_ctrl_c("model = sc.mdp.grid_world(700, 700)", "sc.mdp.solve(model)")

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
@@ -179,8 +180,6 @@ TOO_LARGE = {
     "sc.Evaluator(env, N, checkpoints=range(1, N**3))": "checkpoints",
     "sc.Evaluator(env, N, checkpoints=repeat(1))": "checkpoints gave more than",
     "sc.Evaluator(env, runs=N, checkpoints=[1]).run(dict(it=policy))": "runs",
-    "results.plot(repeat('regret'))": "measures gave more than",
-    "results.plot(bounds=range(N))": "items of bounds",
     "logs.advise_threshold(totals, runs=N)": "1,000,000,000,000 runs",
     "logs.advise_threshold(totals, thresholds=repeat(0.1))": "thresholds gave more than",
     "logs.advise_threshold(totals, thresholds=np.linspace(0, 1, 10**5))": "100,000 thresholds",
@@ -191,6 +190,9 @@ TOO_LARGE = {
     "mdp.river_swim(N)": "transitions",
     "mdp.PSRL(N, 2)": "states",
 }
+if find_spec("matplotlib"):  # The core's tests also run where matplotlib has no wheel.
+    TOO_LARGE["results.plot(repeat('regret'))"] = "measures gave more than"
+    TOO_LARGE["results.plot(bounds=range(N))"] = "items of bounds"
 
 
 @needs_linux

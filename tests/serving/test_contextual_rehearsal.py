@@ -12,7 +12,7 @@ from scipy import stats
 
 import satcore as sc
 from satcore.serving import Recommender
-from support import assert_answers_ctrl_c, needs_posix
+from support import assert_answers_ctrl_c
 from support_serving import Clock
 
 ARMS = ["fish", "bone", "seed"]
@@ -162,7 +162,6 @@ def test_a_recommender_that_does_not_fit(own, env, message):
         race(template(own), env)
 
 
-@needs_posix
 def test_a_rehearsal_answers_ctrl_c():
     assert_answers_ctrl_c(
         "policy = sc.ContextualThompson(2, features=1)\n"

@@ -12,7 +12,7 @@ from scipy import stats
 
 import satcore as sc
 from satcore.serving import Recommender
-from support import assert_answers_ctrl_c, needs_posix
+from support import assert_answers_ctrl_c
 from support_serving import Clock
 
 RATES = np.array([0.1, 0.25, 0.4, 0.5])
@@ -161,7 +161,6 @@ def test_bad_input(call, error, message):
         call()
 
 
-@needs_posix
 def test_a_rehearsal_answers_ctrl_c():
     assert_answers_ctrl_c(
         "entrant = sc.serving.Recommender(sc.SatGittins(2, 0.5), window=1e4, sync_every=1e4)",

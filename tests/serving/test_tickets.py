@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import satcore as sc
 from satcore.serving import Decision, Recommender, Totals
-from support import assert_answers_ctrl_c, needs_posix
+from support import assert_answers_ctrl_c
 from support_serving import ARMS, Clock, worker
 
 
@@ -137,7 +137,6 @@ def test_closing_syncs_and_ends_the_serving(clock):
             call()
 
 
-@needs_posix
 def test_a_long_slate_answers_ctrl_c():
     setup = """
     from satcore.serving import Recommender

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from satcore._text import from_utf8, utf8
 from satcore.serving._stores import protocol, turns
@@ -140,7 +141,8 @@ class SQLiteStore(SharedStore):
     @contextmanager
     def _connected(self, mode: str = "rw") -> Iterator[_Connection]:
         """Even a reader's mode is not "ro", which could not roll back what a killed writer left."""
-        uri = f"{self._path.as_uri()}?mode={mode}"
+        # The whole path is quoted, since SQLite refuses a URI that names a Windows share's host.
+        uri = f"file:{quote(bytes(self._path), safe='')}?mode={mode}"
         try:
             with (
                 fork_guard(),
