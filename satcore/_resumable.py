@@ -21,7 +21,15 @@ class Resumable:
         raise NotImplementedError
 
     def save(self, path: FilePath) -> None:
-        """Write it atomically, as JSON from which `load` resumes it."""
+        """Write the options and all that was learned to a JSON file, which `load` can resume.
+
+        The file is replaced atomically. Windows cannot replace a file that is open, so there `save`
+        and `load` retry for five seconds. They then raise `PermissionError`, and the old file is
+        intact.
+
+        A subclass is saved as the built-in class that it extends, but is pickled as itself. A
+        policy that holds a function, such as an `IndexPolicy`, can be pickled but not saved.
+        """
         body = self._describe()
         for name, value in body["options"].items():
             if callable(value):

@@ -1,4 +1,4 @@
-"""Makes and plays what the columns of "What combines" in docs/choosing.md name."""
+"""Makes and plays what the columns of "What combines" in docs/policies.md name."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Runs every cell of "What combines" in docs/choosing.md."""
+"""Runs every cell of "What combines" in docs/policies.md."""
 
 import inspect
 import re
@@ -31,7 +31,7 @@ REFUSALS = TypeError, ValueError
 
 
 def cells():
-    page = (Path(__file__).parents[1] / "docs" / "choosing.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs" / "policies.md").read_text(encoding="utf-8")
     table = re.search(r"## What combines\n[^|]*((?:\|.*\n)+)", page)[1].replace("`", "")
     (_, *names), _, *rows = (line[1:-1].split("|") for line in table.splitlines())
     return [

@@ -1,4 +1,4 @@
-"""Crosses the rows of "What combines" in docs/choosing.md, and checks the exceptions."""
+"""Crosses the rows of "What combines" in docs/policies.md, and checks the exceptions."""
 
 from functools import cache, partial
 from itertools import product
@@ -169,6 +169,8 @@ def test_the_other_exceptions():
     for judge in (races, partial(logs.replay, log_of("bernoulli", "items"))):
         with pytest.raises(ValueError, match="calls record"):
             judge(limited)
+    with pytest.raises(ValueError, match="calls record"):
+        races(recommender(limited))
     harmful = make("SatThompson", lower_is_better=True)
     for entrant in (harmful, recommender(harmful)):
         with pytest.raises(ValueError, match="1 - x"):

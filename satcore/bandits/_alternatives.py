@@ -1,4 +1,4 @@
-"""Refusals that say what to use instead. "What combines" in docs/choosing.md lists them."""
+"""Refusals that say what to use instead. "What combines" in docs/policies.md lists them."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -43,13 +43,18 @@ class Cheapest(Policy[ArmT]):
     some requests need a grade, but those must be a fair sample: give `update` None for the others.
     It has no proof.
 
+    `update_totals` teaches it about the arms, but does not count towards the promise. Costs that
+    you `record` correct the stated ones, and may be in another unit. An arm without recorded costs
+    has its stated cost scaled as the other arms' are.
+
     Args:
-        costs: What a request costs on each arm, in any unit.
-        threshold: A mean reward, or a `WithinBest`.
+        costs: What a request costs on each arm, in any unit. Costs may be equal, or 0.
+        threshold: A mean reward, or a `WithinBest`. With a `WithinBest`, a falling share of the
+            money goes into finding the best arm.
         family: "bernoulli" for rewards in [0, 1], "gaussian" or "revenue". None needs a scale.
         budget: The most that a request may cost on average. It wins over the threshold.
         limits: An `AtMost` or `AtLeast` for the traffic's mean of each metric that `record` is
-            given, by its name. They win over the threshold and the budget.
+            given, by its name. They win over the threshold and the budget. There can be eight.
 
     >>> router = Cheapest({"small": 0.03, "large": 15.0}, 0.9, seed=0)
     >>> for _ in range(2000):

@@ -47,8 +47,8 @@ class AtMost(Limit):
         level: That mean.
         family: "bernoulli" for values in [0, 1], "revenue" for amounts of 0 or more, such as times,
             or "gaussian" for any numbers.
-        missing: What a served decision without a value counts as: "zero", or nothing for "ignore".
-            By default it is as for the reward.
+        missing: How a served decision without a value counts: "zero" counts it as 0, and "ignore"
+            leaves it out. By default it follows the Recommender's own `missing`.
 
     >>> import satcore as sc
     >>> policy = sc.SatThompson(["loud", "calm"], 0.03, limits={"bounce": sc.AtMost(0.4)})

@@ -50,9 +50,23 @@ def labels_of(arms: object) -> list[int | str]:
 class Policy(PolicyCore[ArmT], Resumable):
     """The base of the bandit policies. One policy may be shared by threads.
 
-    Every policy takes `arms`, which are all int or all str, or a number n for 0 to n - 1; and
-    `seed`, whatever `numpy.random.default_rng` takes. The same seed gives the same choices within
-    one version of satcore. After a fork, an unseeded policy takes a fresh stream.
+    Every policy takes `arms`, which are all int or all str, or a number n for 0 to n - 1. A set of
+    arms is sorted. Ties between arms are broken uniformly at random, afresh on each call. With
+    `among` or `exclude`, the rule is applied to the eligible arms alone, but the time t in a
+    confidence bound still counts the observations of all arms.
+
+    `seed` is whatever `numpy.random.default_rng` takes; a `Generator` only seeds the policy's own
+    random stream. The same seed gives the same choices within one version of satcore. After a
+    fork, an unseeded policy takes a fresh stream, and a seeded one keeps its own.
+
+    A call that raises changes nothing. An unknown arm raises `KeyError`, also in `among` or
+    `exclude`. Rewards and options must lie within 1e100 of 0, so that sums and squares stay finite,
+    and a policy holds at most 1e15 observations. The Bernoulli family refuses rewards outside
+    [0, 1], and the revenue family refuses negative ones.
+
+    An argument that cannot fit in memory, such as `among=range(10**12)`, raises `ValueError`. An
+    iterable without a length may be endless, so it is refused after 10,000,000 items, or after
+    100,000,000 if it gives a policy's arms or a batch. A list has no such limit.
     """
 
     _KIND = "policy"
@@ -158,8 +172,8 @@ class Policy(PolicyCore[ArmT], Resumable):
         """Add aggregates, for a warm start. A bad row, counted from 0, stops them all.
 
         Counts may be fractions, to discount old data. An arm is untried until its count is 1.
-        The revenue family also needs `nonzero` and `squares`, as `Totals` has them. The other
-        families ignore those.
+        The revenue family also needs `nonzero`, the number of rewards above 0, and `squares`, the
+        sum of their squares. A `Totals` has both. The other families ignore them.
         """
         self._update_totals(arms, counts, sums, nonzero, squares)
 
@@ -168,13 +182,17 @@ class Policy(PolicyCore[ArmT], Resumable):
         self._add_arm(arm)
 
     def remove_arm(self, arm: ArmT) -> None:
-        """Remove an arm and forget its statistics. The last arm, or a control, cannot be."""
+        """Remove an arm and forget its statistics. A control or the only arm cannot be removed."""
         self._remove_arm(arm)
 
     def status(self, confidence: float = 0.95) -> Status[ArmT]:
         """Report the statistics with confidence intervals, without drawing a random number.
 
-        They are those that the rule goes by, and so lack what it has forgotten after a change.
+        The statistics leave out any rewards that the policy has forgotten after a change.
+
+        If the rewards vary more than the policy's `scale` allows, the intervals are widened, while
+        its choices still use the stated scale. Widened intervals are only an estimate, so state
+        the scale: half the rewards' range is always safe.
         """
         arms, statistics = self._snapshot()
         level, options = check.confidence(confidence), self._rule.options
@@ -246,9 +264,10 @@ def load(path: FilePath, *, arm_type: type[ArmT], seed: Seed = None) -> Policy[A
 def load(path: FilePath, *, arm_type: type | None = None, seed: Seed = None) -> object:
     """Read a policy that `save` wrote.
 
-    One that was seeded continues with exactly the same choices, and any other takes a fresh random
-    stream. `seed` starts the stream of that seed instead. `arm_type=str` or `int` checks the arms,
-    and types the result. A damaged or newer file raises `StateError`.
+    A policy that had a seed continues with exactly the same choices, and any other takes a fresh
+    random stream. Passing `seed` starts a new stream from that seed instead. `arm_type=str` or
+    `int` checks the arms, and gives the result its static type. A damaged file, or one in a newer
+    format, raises `StateError`.
     """
     return load_policy(Policy, path, arm_type, seed)
 

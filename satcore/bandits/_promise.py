@@ -28,19 +28,23 @@ class CheapestStatus(Status[ArmT_co]):
         promise: "kept" if the traffic's mean reward reaches the threshold, allowing for the
             requests without a grade; "unreachable" if no mix of arms can within the budget and the
             limits; and else "at risk". It is kept on average, and grades must be a fair sample.
-        threshold: The level in force. That of a `WithinBest` is NaN until the first grade.
-        requests: The requests that were served.
-        served_count: Those of them that were graded.
-        served_mean: Their mean reward, or NaN if there are none.
-        mean_cost: That of all the requests, by their recorded costs or else their stated ones.
+            The promise is about the requests so far. The interval that `satcore status` prints is
+            about the true mean of further such requests, so it can reach below the threshold while
+            the promise is kept.
+        threshold: The level in force. With a `WithinBest`, it is NaN until the first grade.
+        requests: The number of requests that were served.
+        served_count: The number of those requests that were graded.
+        served_mean: The mean reward of the graded requests, or NaN if there are none.
+        mean_cost: The mean cost of all requests, by their recorded costs or else their stated ones.
         shares: Each arm's share of those requests.
         mix: Each arm's planned share of the next ones.
         costs: Each arm's estimated cost, over all the traffic.
         price: What one more unit of mean reward costs for a request. It is 0 while the cheapest arm
             is good enough, and infinite while more cannot be had.
-        best_arm: The tried arm with the best estimated mean, or None.
-        saving: The share of that arm's cost that the traffic has saved, or NaN. It takes both at
-            the present prices.
+        best_arm: The tried arm with the best estimated mean less two standard errors, or None. An
+            arm with only a few lucky grades is therefore not yet the best.
+        saving: The share of the best arm's cost that the traffic has saved, at the present prices,
+            or NaN. It jumps when another arm becomes the best.
     """
 
     promise: Promise

@@ -61,12 +61,15 @@ class SatThompson(Policy[ArmT]):
         scale: The standard deviation of Gaussian rewards.
         lower_is_better: Whether the rewards are harms, such as errors or costs. A number is then
             the most that a good enough mean may be, `WithinBest(0.1)` allows 10% above the lowest
-            mean, and `AboveControl(0.05)` asks for 5% below the control's.
+            mean, and `AboveControl(0.05)` asks for 5% below the control's. Means, bounds and the
+            prior stay in the rewards' own unit, and replay and estimates report the mean harm.
         detect_changes: Whether to forget an arm's past once its mean has changed. If it no longer
             reaches the threshold, the other arms also get a new chance.
         limits: An `AtMost` or `AtLeast` for each metric that `record` is given, by its name. The
             rule picks among the arms that may keep them all, or else among those that come closest.
-            A choice then takes time in proportion to the arms.
+            An arm without values counts as keeping a limit, and one that seems to break a limit is
+            tried again now and then. If every arm breaks a limit, the status has no leader. With
+            limits, a choice takes time in proportion to the number of arms.
 
     >>> policy = SatThompson(["a", "b", "c"], threshold=0.02, seed=0)
     >>> policy.update_totals(["b"], counts=[1000], sums=[35])

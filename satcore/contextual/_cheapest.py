@@ -41,11 +41,13 @@ class ContextualCheapest(RouterCore[ArmT], ContextualPolicy[ArmT]):
 
     It is `Cheapest`, with its options and members, but with the context first. Each arm's reward
     and cost are linear in the features, and what one arm shows of a context counts for the others
-    too. Some contexts get worse answers on purpose, where better ones cost most. It has no proof.
+    too. Some contexts get worse answers on purpose, where better ones cost most. Costs that you
+    `record` also show which contexts are expensive. It has no proof.
 
     Args:
         features: From `Features.from_sample`, or a number n for n numbers in any units. They may
-            come to 256 numbers, with one for each category.
+            come to 256 numbers, with one for each category and 32 for an embedding. A category that
+            the sample lacked is treated as "other".
 
     >>> tasks = Features.from_sample([{"task": "chat"}, {"task": "proof"}])
     >>> router = ContextualCheapest({"small": 0.03, "large": 15.0}, 0.85, features=tasks, seed=0)
@@ -138,7 +140,7 @@ class ContextualCheapest(RouterCore[ArmT], ContextualPolicy[ArmT]):
         self._router.add_arm(arm, cost)
 
     def remove_arm(self, arm: ArmT) -> None:
-        """Remove an arm, and forget what it has shown. The last arm cannot be."""
+        """Remove an arm, and forget what it has shown. The only arm cannot be removed."""
         self._router.remove_arm(arm)
 
     def status(self, confidence: float = 0.95) -> CheapestStatus[ArmT]:
