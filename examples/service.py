@@ -1,6 +1,6 @@
 """A service that recommends one of a list of items.
 
-It needs `pip install satcore fastapi uvicorn`.
+It needs satcore, FastAPI and uvicorn.
 
     export ITEMS=red,green,blue
     uvicorn service:app --app-dir examples --workers 2
@@ -35,7 +35,7 @@ recommender = Recommender(
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    """Close at the end, since uvicorn leaves by a signal, which skips the sync at exit."""
+    """Close the Recommender at shutdown: uvicorn exits by a signal, which skips the last sync."""
     with recommender:
         yield
 

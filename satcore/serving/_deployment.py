@@ -31,7 +31,7 @@ class Deployment:
 
     Attributes:
         name: The deployment's name.
-        arms: Its catalogue. That of `Experiments` is empty, as each test has its own arms.
+        arms: Its catalogue. For `Experiments` this is empty, as each test has its own arms.
         segments: The names of its segments, or the ids of its tests, sorted.
     """
 
@@ -43,7 +43,7 @@ class Deployment:
 
     @property
     def features(self) -> Features | None:
-        """Those of a contextual deployment, with all that they have gained; or else None."""
+        """A contextual deployment's features, including any added later; otherwise None."""
         return self._replica.catalogue.features
 
     @property

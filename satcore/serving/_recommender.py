@@ -51,23 +51,35 @@ class Recommender(Requests[ArmT], Syncing):
     One Recommender may be shared by threads, and may be forked. Lengths of time are timedeltas or
     seconds.
 
+    A deployment is all that the workers keep in a store under one `name`. A worker raises
+    `StateError` if its window, half-life, family, `combine`, `missing` or type of arm differs from
+    the deployment's.
+
     Args:
         policy: Gives the rule and the arms, and if it is contextual, the features. A new
-            deployment's default segment starts from what it has learned.
+            deployment's default segment starts from what the policy has learned; a deployment
+            that has statistics keeps its own. A subclass that overrides `select` or `update`
+            raises `TypeError`, since only the built-in rule is served. If a subclass overrides
+            `slate`, only the Recommender's `slate` raises.
         window: How long a decision waits for its reward, and for the values of any other metrics.
-        missing: What a decision without a reward counts as: "zero", or nothing for "ignore", as
-            when only some are graded. The default is "zero", but the two cheapest policies need it.
+        missing: What a decision without a reward counts as: "zero" counts it as a miss. "ignore"
+            leaves it out, for when only a fair sample is graded. The default is "zero", but
+            `Cheapest` and `ContextualCheapest` have no default and need this argument.
         store: "sqlite:///path", "redis://host" or "postgresql://user@host/db"; or None for the
-            memory of a single worker.
+            memory of a single worker. If several workers without a store serve one site, they
+            refuse each other's tickets, and `status` soon raises an error that says why.
         secret: Signs the tickets, in place of the random secret that the store keeps. Of several,
             the first signs and all verify.
         name: Separates deployments that share a store or a secret.
         thresholds: Other thresholds than the policy's, by segment.
-        combine: "first" refuses a reward that names an event, and "sum" one that does not.
+        combine: "first" refuses a reward that names an event, and "sum" refuses one that does not.
+            By default both are taken, but the Bernoulli family always refuses an event.
         position_weights: Each slot's chance of being seen, relative to the first; or None if all
             are seen alike. A decision teaches only as far as its slot is seen, and thresholds are
             for the first slot. To "learn" the weights, some slates are shown rotated.
-        half_life: The time in which an observation loses half its weight, or None.
+        half_life: The time in which an observation loses half its weight, or None. Counts and sums
+            decay from the time of the decision, while priors and `totals` do not decay. An arm
+            whose count falls below 1 is untried again.
         explore: The share of the traffic that is spread over all eligible arms. "auto" is 0.01, or
             0 for the two cheapest policies, which weigh what it costs to explore.
         trial: The share that is spread over the eligible arms that are untried, if any.
@@ -176,6 +188,7 @@ class Recommender(Requests[ArmT], Syncing):
         """Choose k distinct arms, each with its own ticket, by repeating `decide`.
 
         The slate is in the order of its positions. It is shorter only if fewer arms are eligible.
+        As in `decide`, an arm of the wrong type in `exclude` raises `TypeError`.
         """
         if self._ignored_slate is not None:
             raise TypeError(
@@ -409,7 +422,10 @@ class Recommender(Requests[ArmT], Syncing):
         return policy_from(served, spec, private_stream(seed, Role.POLICY))
 
     def status(self, segment: str = "", confidence: float = 0.95) -> SegmentStatus[ArmT]:
-        """Report what all workers have learned of a segment, as of the last sync."""
+        """Report what all workers have learned of a segment, as of the last sync.
+
+        A segment that was never served has the status of a new one.
+        """
         stats, syncer, level = self._stats(segment), self._syncer, check.confidence(confidence)
         syncer.require_all_clicks()
         return stats.status(self._as_given(stats.arms), syncer.ledger.settings, syncer.time, level)

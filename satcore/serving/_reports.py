@@ -19,8 +19,8 @@ class SegmentStatus(Status[ArmT_co]):
 
     With `values`, the mean served, the recent mean and their intervals are in the threshold's unit,
     reward times value, and leave out the decisions of arms that have no value any more because they
-    were removed. The first is at the present values. The second is at those of each decision's
-    time, and starts anew if the values jump by over a quarter on the whole.
+    were removed. The mean served uses the present values. The recent mean uses the values that held
+    when each decision closed, and starts anew if the values jump by over a quarter on the whole.
 
     Attributes:
         threshold: The segment's threshold, or None for a baseline. For a relative one it is the
@@ -40,8 +40,8 @@ class SegmentStatus(Status[ArmT_co]):
             closed ones; 1 without slates. The threshold times this is what the means should reach.
         requests: The closed decisions, with a reward or without.
         promise: "kept", "at risk" or "unreachable", for the whole fleet's traffic.
-        mean_cost: That of the closed decisions.
-        mix: Each arm's planned share of the next ones.
+        mean_cost: The mean cost of the closed decisions.
+        mix: Each arm's planned share of the next decisions.
         costs: Each arm's estimated cost.
         price: What one more unit of mean reward costs for a request.
         best_arm: The tried arm with the best estimated mean.
@@ -117,10 +117,10 @@ class Health:
 
     Attributes:
         last_sync: The clock's time at the last sync that succeeded, or None.
-        failed_syncs: How many have failed since.
+        failed_syncs: How many syncs have failed since then.
         queued_decisions: The decisions that wait for a sync, and would die with this worker.
-        queued_rewards: The rewards that do.
-        lost_decisions: All that have overflowed or been dropped in this worker.
+        queued_rewards: The rewards that wait for a sync.
+        lost_decisions: This worker's decisions that found the queue full or grew too old.
         lost_rewards: The same for the rewards, with those whose decision is not in the store. It
             falls again if such a decision still arrives.
         clock_offset: The seconds that this worker adds to its clock, to follow the deployment's.

@@ -135,7 +135,8 @@ class Syncing:
     def close(self) -> None:
         """Stop serving, and sync once more. If that raises, calling it again retries.
 
-        A process that exits normally syncs once more without it.
+        The end of a `with` block calls it. A process that exits normally syncs once more without
+        it, for at most 5 s, but a process that is ended by a signal does not.
         """
         _ = self._syncer
         self._lifecycle.close()

@@ -199,7 +199,7 @@ def test_it_follows_a_failover_and_loses_only_the_replicas_lag(own_redis, clock,
 
 
 def test_the_documented_acl_is_enough(own_redis, clock, ledger):
-    manual = (Path(__file__).parents[2] / "docs/stores.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/operating.md").read_text(encoding="utf-8")
     rule = re.search(r"ACL SETUSER[^`]+", manual)[0].replace("PASSWORD", "secret").split()
     server = own_redis()
     with server.client() as client:
