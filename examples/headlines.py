@@ -1,7 +1,7 @@
 """A service that tests the headlines of every article, and ends each test after two days.
 
-It needs `pip install satcore fastapi uvicorn`. Only your own page renderer and editors should be
-able to reach /articles, since a view of a new article opens a test.
+It needs satcore, fastapi and uvicorn. Only your own page renderer and editors should be able to
+reach /articles, since a view of a new article opens a test.
 
     uvicorn headlines:app --app-dir examples --workers 2
     curl 'localhost:8000/articles/17/view?user=abc' --json '{"headlines": ["Original", "Other"]}'

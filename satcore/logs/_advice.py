@@ -28,10 +28,12 @@ class Candidate:
 
     Attributes:
         threshold: The threshold.
-        chance: That some arm's true rate, within the window if there is one, reaches it.
-        traffic: If one does, the median number of decisions after which no arm below it is played
-            again. It is infinite if most runs had not settled well before the horizon, and NaN if
-            no simulated run had such an arm.
+        chance: The probability that some arm's true rate reaches the threshold. If there is a
+            window, the rate counts only the rewards that come within it.
+        traffic: If an arm reaches the threshold, the median number of decisions after which no arm
+            below the threshold is played again. It is infinite if most runs were still playing
+            such arms near the horizon, and NaN if no run had an arm that reaches the threshold. It
+            is rough where `chance` is low, because few runs then count.
         given_up: The total reward lost against Thompson sampling by the horizon. It is negative
             where satisficing earns more.
         given_up_error: Its standard error.

@@ -40,11 +40,13 @@ class Estimate:
     Attributes:
         method: The estimator.
         value: The estimate.
-        interval: Its confidence interval. That of "dm" is "dr"'s, widened to hold its value.
-            An end is infinite where the log has too few amounts to bound them, or no reward.
-        effective_size: How many rows of the target's own the weighted rows are worth.
-        warnings: What leaves the estimate rough. Each was also issued as a `LogWarning`.
-        unit: That of the value and the interval: "reward", or "reward times value".
+        interval: Its confidence interval. "dm" uses the interval of "dr", widened to include the
+            estimate. An end can be infinite if the rewards are amounts and the log has fewer than
+            20 of them, or if the log has no reward at all.
+        effective_size: The number of rows, logged under the target itself, that would be as
+            informative as the weighted rows.
+        warnings: The reasons why the estimate is rough. Each was also issued as a `LogWarning`.
+        unit: The unit of the value and the interval: "reward", or "reward times value".
     """
 
     method: Method
@@ -78,9 +80,16 @@ def estimate(
 ) -> Estimate:
     """Estimate the mean reward that a fixed policy would have had on the log's traffic.
 
-    It refuses an estimate that is known to be biased, and issues a `LogWarning` where the log is
-    too thin for a narrow interval. Where rewards are amounts, such as revenue, the interval
-    assumes a tail no heavier than a log-normal's with a sigma of 2.
+    It refuses an estimate that is known to be biased. The interval assumes independent rows. Where
+    rewards are amounts, such as revenue, it also assumes a tail no heavier than a log-normal's with
+    a sigma of 2. The estimates of "ipw" and "dr" are not clipped to the range of the rewards.
+
+    It issues a `LogWarning` if the log is too thin for a narrow interval, which means one of these:
+
+    - The effective sample size is below 100.
+    - After weighting, fewer than 10 rows have a reward, or fewer than 10 have none. For amounts,
+      the number is 20.
+    - One row outweighs all the other amounts together.
 
     Args:
         log: From `read`, with propensities.
@@ -89,13 +98,14 @@ def estimate(
             target's probability of each row's arm. Where rows were restricted by eligibility or
             earlier slots, it must be the array; or see `Log.unrestricted`.
         method: "ipw" weighs each reward by the target's probability over the propensity, and
-            "snipw" divides by the mean weight. "dm" averages the arms' mean rewards, and "dr"
-            corrects that by the weighted residuals. These two do not take an array. For a
-            contextual policy, they use a cross-fitted model of the rewards instead of arms' means.
+            "snipw" divides by the mean weight. "dm" averages the arms' mean rewards over the
+            target's choices, and "dr" corrects such an average by its weighted errors. These two
+            do not take an array. For a contextual policy, they use a cross-fitted model of the
+            rewards instead of the arms' means.
         values: What a reward of 1 is worth for each arm that the target plays. The estimate is then
             of the reward times the value. "auto" takes the target's own, if it is a policy with
             `values`. None gives the reward itself.
-        confidence: The interval's.
+        confidence: The confidence level of the interval.
     """
     check.one_of("method", method, get_args(Method))
     tail = (1 - check.confidence(confidence)) / 2

@@ -114,9 +114,33 @@ def read(
     Recommender's `Decision.to_row`, in a source that has its "ticket". Whatever is left out, such
     as a summary row, is reported with a `LogWarning`.
 
+    The file formats, names, numbers and size limits are those described under `read_totals`. All
+    the rows must also fit in memory. A propensity outside (0, 1] is refused, unless it exceeds 1
+    only by rounding.
+
+    **Times.** A time may be in ISO format, or be a date with the year last or with the month's
+    name. It may also be a number of seconds since 1970; numbers from 1e11 up are read as
+    milliseconds, microseconds or nanoseconds. Ambiguous forms such as `20240131`, `24-01-31` or a
+    lone `13/02/24` need `time_format`. A zone may be an offset such as `+0200` or `UTC+05:30`, or a
+    name such as `Europe/London`. An abbreviation with several meanings, such as `BST`, is refused.
+
+    **Features.** A feature is read as numbers if every cell is a number, is blank, or is a word
+    such as `NA`, `null` or `#DIV/0!`. A few texts among many numbers are refused. A column of lists
+    of numbers, or of their JSON text, is read as vectors. Any other column holds categories. That
+    includes Yes and No, and codes such as `01234` that would lose digits as numbers. Error messages
+    name the feature and the row, but never quote a feature's cell. `Decision.to_row` adds a prefix
+    to a feature that is named like one of its own fields, as in `context_time`; ask for such a
+    feature by its original name.
+
+    **Joins.** With `rewards`, a decision that has two different amounts is refused, unless you give
+    `event` or `combine="first"`. Rewards that cover only part of the decisions' period, or seem to
+    be in another time zone, are refused too, and the error names the option to set. The joined
+    log's `totals` equal the Recommender's own totals without its warm starts. They differ only if
+    the Recommender lost work, or if an arm left its catalogue and came back.
+
     Args:
-        source: A CSV, Parquet or JSON Lines file or a workbook, perhaps gzipped; a glob or a list
-            of such files; or a pandas, Polars or Arrow frame.
+        source: A CSV, Parquet or JSON Lines file or a workbook, perhaps gzipped; a folder, a glob
+            or a list of such files; or a pandas, Polars or Arrow frame.
         arm: The column that names the arm. Names stay as typed, so 007 and 7 stay apart.
         reward: The column of the reward, by default "reward". In `rewards` it may be left out,
             and each row is then worth 1.
@@ -126,8 +150,9 @@ def read(
         segment: The column of the segment.
         restricted: The column that says whether any arm was ruled out.
         rewards: A second source, with a row for each reward: its ticket and its time. A decision
-            gets its earliest reward within `window`, or 0, as in a Recommender. If that had
-            `missing="ignore"`, its rows say so, and a decision without a reward is left out.
+            gets its earliest reward within `window`, or 0, as in a Recommender. If the
+            Recommender had `missing="ignore"`, its rows say so in the column "ignore_missing", and
+            a decision without a reward is left out instead.
         window: The Recommender's window.
         now: Up to when the rewards were collected; by default, the last time in either source.
             Decisions whose window was still open then are left out, and counted in `open_rows`.
@@ -143,19 +168,18 @@ def read(
         sheet: A workbook's sheet. Needed only where several have the columns.
         missing: What a reward that is blank or NA means: "zero", or "ignore" to leave its row out.
             Either leaves out the rows without an arm. Needed only where a source has such rows.
-            In a join, it also says that of a decision without a reward.
+            In a join, it also applies to a decision without a reward, and overrides the column
+            "ignore_missing".
         summaries: Whether to "drop" or "keep" a row that may be a total. Needed only where its
             figures leave that open. With "none", no row is taken for a summary.
-        combine: The Recommender's. "first" takes a decision's earliest reward, even if it has
-            other amounts too, and "sum" requires every reward to name an event.
+        combine: The Recommender's option of that name. "first" takes a decision's earliest reward,
+            even if it has other amounts too, and "sum" requires every reward to name an event.
         event: The column of `rewards` that names the event, such as an order's number. A
             decision's events add up, and each counts once.
-        features: The columns of the context: a list of names, or a pattern such as "x_*". One
-            whose cells are all numbers or missing is read as numbers, one of lists such as [0.1, 2]
-            as vectors, and any other as text. A pattern leaves out the columns of the arm, the
-            reward and the other options.
-        categorical: The features to read as text even so, such as versions like 1.10. For a
-            policy's log, give its `features.categories`.
+        features: The columns of the context: a list of names, or a pattern such as "x_*". A
+            pattern leaves out the columns of the arm, the reward and the other options.
+        categorical: The features to read as categories even if they look like numbers, such as
+            versions like 1.10. For a policy's log, give its `features.categories`.
         since: From when the rewards were collected. Earlier decisions are left out, and counted in
             `early_rows`. Needed only where the rewards start well after the decisions.
         reward_timezone: The zone of the times in `rewards` that state none, if not `timezone`.

@@ -89,7 +89,8 @@ def replay(
     `values` is as for `estimate`: by default, a policy with values is measured by the reward times
     the value. It changes only the measure, and not what the policy learns or chooses.
 
-    It refuses a log that is not uniform, and a policy that has already learned from the log.
+    It refuses a log that is not uniform or has restricted rows, and a policy that has already
+    learned from the log.
     """
     require_log(log)
     refuse_experiments(policy, "replay SatThompson")

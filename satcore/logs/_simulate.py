@@ -90,11 +90,12 @@ def advise_threshold(
             for a policy whose `select` and `update` you call yourself.
         family: "bernoulli" for rewards in [0, 1]; or "revenue" for any of 0 or more, for which the
             totals need `nonzero` and `squares`. The simulated sales are then log-normal.
-        window: A Recommender's. Each run is then a rehearsal under `traffic`, with two syncs in a
-            window and no exploration share, and there are 20 runs by default. The thresholds are
-            for the rewards that come within it, and the totals are taken to hold all rewards.
-        traffic: The site's, which a `window` needs. Without one, the advice has the window that
-            sees 95% of the clicks.
+        window: The Recommender's window, which needs `traffic`. The totals are taken to hold all
+            rewards, however late. The thresholds and their chances are for the totals' rates times
+            the share of the rewards that come within the window, which is `Advice.seen`.
+        traffic: The site's traffic. Each run is then a rehearsal, which takes longer. It has two
+            syncs in a window and no exploration share, and there are 20 runs by default. Without
+            `window`, the advice chooses the window that sees 95% of the clicks.
     """
     totals = totals.totals() if isinstance(totals, Log) else totals
     kind = family_named(family, TestFamily)

@@ -106,9 +106,53 @@ def read_totals(
     out, and reported with a `LogWarning`. The totals also carry what `verdict` needs to know of the
     source's periods and users, in memory that does not grow with the rows.
 
+    **Sources.** The files of a glob or a folder are read in the order of their names, each with its
+    own header and format. A folder's files whose names start with `_` or `.` are left out, and a
+    file that is named twice counts once. The file's suffix decides its format:
+
+    - `.parquet` and `.pq` are Parquet, which is also recognised in a file without a suffix. A
+      folder such as `arm=red/` adds that column if the file lacks it. Spark's INT96 times are UTC.
+    - `.jsonl`, `.ndjson` and `.json` are JSON Lines. The columns are the keys of the first 10,000
+      objects.
+    - `.xlsx`, `.xlsm`, `.xlsb`, `.xls` and `.ods` are workbooks. Without `sheet`, exactly one
+      visible sheet must have the columns.
+    - Any other file is text, delimited by commas, semicolons, tabs or bars. It must be UTF-8, or
+      UTF-16 with a byte order mark, unless `encoding` is given.
+    - A further `.gz` means that the file is gzipped. A wrong checksum is an error.
+
+    The header must be within the first 100 lines, and its names match regardless of case and
+    spaces. A file that is gzipped, has a title above its header or is not UTF-8 is first copied to
+    the temporary folder, which needs room for it.
+
+    **Names of arms.** Two Unicode spellings of an accented letter give one arm. In text files and
+    workbooks, surrounding spaces are dropped, and a no-break space counts as a space. Names that
+    differ only in case or character width stay separate arms, with a warning. An id that a
+    spreadsheet has rounded, such as `1.20211E+17`, is refused.
+
+    **Numbers.** A number may have a decimal comma, thousands separators or a currency, but rewards
+    in two currencies are refused. `true`, `Yes` and `Y` mean 1, and `false`, `No` and `N` mean 0.
+    `25%` means 0.25. Beside `count`, a percentage is a rate, and is multiplied by the count. The
+    same holds for a column with a name such as `CTR (%)`. A negative reward is a refund: it lowers
+    its arm's sum, and does not count as a sale.
+
+    **Odd rows.** Clicks and sales are often booked a day late, so a row may have more clicks than
+    views, or a sale without a click. Such a row is kept with a warning, as long as its arm's totals
+    are possible. An unreadable cell, a negative or fractional count, and a line with the wrong
+    number of fields are refused. A row with figures but no arm needs `missing`, and so does a
+    reward that is blank, a dash or a word such as `NA`. The exception is a few blank rewards beside
+    small counts, outside a workbook, which are read as 0.
+
+    **Size limits.** A source is refused as soon as it passes one of these limits:
+
+    - 2,000,000 bytes in a row of text, or 16 MiB in a JSON object;
+    - 131,072 characters in the name of a column, an arm or a segment;
+    - 16,384 columns in a text file or a sheet, or 50,000,000 cells in a sheet;
+    - an unpacked size above both 1 GiB and 100 times the file's size, for a gzipped file, a
+      workbook or a Parquet column chunk.
+
     Args:
-        source: A CSV, Parquet or JSON Lines file or a workbook, perhaps gzipped; a glob or a list
-            of such files; or a pandas, Polars or Arrow frame.
+        source: A CSV, Parquet or JSON Lines file or a workbook, perhaps gzipped; a folder, a glob
+            or a list of such files; or a pandas, Polars or Arrow frame.
         arm: The column that names the arm. Names stay as typed, so 007 and 7 stay apart.
         count: The column of each row's number of observations. Without one, a row counts once.
         reward: The column of each row's total reward. A percentage beside a count is a rate.
@@ -121,7 +165,8 @@ def read_totals(
         nonzero: Beside `count`, the column of each row's number of rewards above 0.
         squares: Beside `count`, the column of the sum of each row's squared rewards. The revenue
             family needs both. Without `count` they are worked out from the rewards.
-        reward_cap: Without `count`, the most that one reward, or one refund, counts for.
+        reward_cap: Without `count`, the most that one reward, or one refund, counts for. A warning
+            says how many were capped.
         period: The column of dates, times or other periods, within which a verdict compares the
             arms. "auto" finds it, and None says that there is none.
         user: The column that tells users apart, whose rows a verdict counts as one unit. "auto"

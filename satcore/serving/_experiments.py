@@ -52,7 +52,16 @@ class Experiments(TestRequests, Syncing):
 
     A test has a fixed split, or else is a `SatThompson` that allows for rates that rise or fade
     together, and moves its users gently. It loads and syncs as a `Recommender` does, whose options
-    it has besides those below. One object may be shared by threads, and may be forked.
+    it has besides those below. One object may be shared by threads, and may be forked. It uses
+    one connection and one thread, however many tests there are. Ids, arms and users are any text.
+
+    The first `open` of an id fixes the test's arms. If two workers open it with different arms, the
+    first to sync wins, and the other logs the conflict. Arms may be given as a set, which has no
+    first element, only if one of them is named as the control.
+
+    A finished test that has had no view for a week is archived. It leaves `ids`, and the workers
+    keep only its shipped arm, which `decide` still returns. `verdict`, `status` and `totals` then
+    read its figures from the store, and the commands still list it. A new view restores it.
 
     Args:
         threshold: A `WithinBest`, an `AboveControl` or a mean reward, unless `open` gives another.
@@ -202,8 +211,14 @@ class Experiments(TestRequests, Syncing):
     def add_arms(self, id: str, arms: Iterable[str]) -> None:
         """Add arms to a running test, at once on this worker, and at a sync on the others.
 
-        Each starts with an equal share of the traffic, and in a fixed split keeps it. An arm that
-        the test has already stays as it is. One that was removed comes back with its figures.
+        Each new arm starts with an equal share of the traffic. In a fixed split it keeps that
+        share. Otherwise it keeps it until it has had ten clicks, or enough views for ten. It is
+        compared with the control only on the users who are drawn after it was added. An arm that
+        the test has already stays as it is, and a removed arm comes back with its figures.
+
+        This method and `remove_arms` sync at once. A worker that meets an unknown list of arms, or
+        a ticket of an unknown arm, asks the store before it refuses. Neither of these early syncs
+        happens without a background thread, and by default there is none if you pass a `clock`.
         """
         self._edit_arms(AddTestArms, id, names_of(arms))
 
@@ -248,8 +263,11 @@ class Experiments(TestRequests, Syncing):
 
         It is `ship`, or by default the leader as of the last sync; without any click, the control.
         A finished test keeps its arm, unless `ship` names another. Other workers follow at a sync.
-        With limits, the leader is the best arm that likely keeps them, or else one that breaks
-        none, or else the control. `ship` may name no arm that breaks one, but for the control.
+
+        With limits, the default is the best arm that qualifies. The control qualifies if it breaks
+        no limit, and another arm if it is also 90% likely to keep each limit. If no arm qualifies,
+        the default is the best arm that breaks no limit, or else the control. Naming an arm that
+        breaks a limit in `ship` raises `ValueError`, unless that arm is the control.
         """
         self._core.require_ready()
         found, figures = self._figures(id)

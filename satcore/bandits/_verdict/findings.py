@@ -14,8 +14,9 @@ class Comparison:
     """One arm against the control.
 
     Attributes:
-        lift: The arm's mean over the control's, less 1, whichever direction is better. It is
-            infinite if only the control has earned nothing, and NaN if there is nothing to compare.
+        lift: The arm's mean divided by the control's mean, minus 1. Where lower is better, a better
+            arm has a negative lift. The lift is infinite if only the control has earned nothing,
+            and NaN if there is nothing to compare.
         interval: (low, high) for the true lift. All the arms' intervals hold together and, unless
             the horizon is fixed, however often they are read.
         outcome: "better" or "worse" if that interval leaves out 0, and otherwise "unproven".

@@ -59,15 +59,17 @@ def verdict(
         totals: Each arm's views and rewards.
         control: The arm to compare the others with. By default it is the one called control, ctrl,
             baseline or original, in any case; or else the first in the file or the list.
-        slack: The share by which the leader may miss the best arm, and the test be done.
-        confidence: That of the advice, and of all the comparisons together.
+        slack: How far the leader may fall short of the best arm, as a share of that arm's mean,
+            for the test to be `done`.
+        confidence: The confidence level of `done`, and of all the comparisons together.
         family: "bernoulli" for rewards in [0, 1], such as clicks; or "revenue" for amounts, which
             may include refunds and need `nonzero` and `squares`. By default the totals tell.
-        lower_is_better: Whether the rewards are harms, such as errors. By default they are not, but
-            a column whose name sounds like one is refused.
+        lower_is_better: Whether the rewards are harms, such as errors. By default higher is better.
+            If the reward's column has a name that sounds like a harm, you must pass True or False.
         fixed_horizon: The test ran to a size fixed beforehand and is read only once. Ordinary
             intervals then apply, which are narrower than those that hold at every reading.
-        split: Each arm's planned share of the views. If the counts do not fit, nothing is proven.
+        split: Each arm's planned share of the views. If chance would give counts so far from these
+            shares less than once in 1,000 times, nothing is proven.
 
     >>> result = verdict(Totals(["old", "new"], counts=[40_000, 40_000], sums=[400, 520]))
     >>> result.comparisons["new"].outcome, round(result.comparisons["new"].lift, 2), result.done

@@ -25,13 +25,14 @@ class Verdict(Findings[ArmT_co]):
         chance_best: Each arm's posterior probability of having the best mean.
         expected_loss: The reward for each view that shipping the leader is expected to cost,
             against the best arm. It is NaN without a leader.
-        lift: That of the leader's comparison. It is 0 if the control leads.
-        lift_interval: The interval of the leader's comparison.
-        beats_control: Proof that the leader is better than the control.
+        lift: The leader's lift over the control. It is 0 if the control leads.
+        lift_interval: The confidence interval of the leader's lift.
+        beats_control: Whether the leader is proven better than the control.
         control: The arm that the others are compared with.
         slack: The share of the best arm's mean by which the leader may miss it.
-        confidence: That of the advice, and of all the comparisons together.
-        chance_within_slack: The posterior probability that the leader misses it by no more.
+        confidence: The confidence level of `done`, and of all the comparisons together.
+        chance_within_slack: The posterior probability that the leader is within `slack` of the
+            best arm.
         family: "bernoulli" or "revenue".
         counts: Each arm's views.
         means: Each arm's mean reward, or NaN if it has no view. In a live test, and where a file's
@@ -42,6 +43,7 @@ class Verdict(Findings[ArmT_co]):
         lower_is_better: Whether the best mean is the lowest.
         fixed_horizon: Whether the comparisons hold for one reading only.
         split_fits: Whether the counts fit the planned split, or None where no split is known.
+            A live test gives None instead of False, and widens its intervals.
         period: The column within whose periods the arms were compared, or None.
         user: The column whose rows counted as one unit for each user, or None.
         broken_limits: The arms of a live test whose means are past any limits, with the names of
