@@ -2,8 +2,8 @@
 
 It ranks by the chance of a click times the price, so its threshold is in the prices' unit.
 
-It needs `pip install satcore fastapi uvicorn`. Only your own page renderer and catalogue should be
-able to reach /carousel and /products.
+It needs satcore, fastapi and uvicorn. Only your own page renderer and catalogue should be able to
+reach /carousel and /products.
 
     uvicorn carousel:app --app-dir examples --workers 2
     curl localhost:8000/carousel --json '{"age": 31, "country": "de"}'

@@ -42,6 +42,9 @@ _GAUSSIAN_REACH = 37.0  # beyond it exp(-u**2 / 2) underflows
 class Bound:
     """A theorem's value on one instance. `float(bound)` gives the value; plots can overlay it.
 
+    Upper bounds are on expected regret. The papers' bounds assume 1-sub-Gaussian rewards, and
+    policies at their default `scale`.
+
     Attributes:
         value: The bound.
         kind: "upper" or "lower". A lower bound says that a hard instance exists: it is no floor

@@ -43,9 +43,13 @@ def max_mean_cycle(
     Arc i goes from node `sources[i]` to node `targets[i]`; nodes are any integers from 0. Loops,
     parallel arcs and negative weights are allowed. Negate the weights for the smallest mean.
 
+    Weights must lie within ±1e100, and their scale does not affect the answer. Cycles whose means
+    agree to about 12 digits of the largest weight may be taken for equal.
+
     Args:
-        method: "howard" (Howard 1960) takes nearly linear time in practice, but has no good bound.
-            "karp" (Karp 1978) always takes nodes times arcs, and refuses a strongly connected
+        method: "howard" (Howard 1960) takes nearly linear time on random graphs and circuits, and
+            up to quadratic time on long rings. It always stops, but has no good bound. "karp" (Karp
+            1978) takes nodes times arcs in each strongly connected component, and refuses a
             component of more than 65,536 nodes.
 
     >>> max_mean_cycle([0, 1, 1, 2], [1, 0, 2, 1], [1, 2, 5, 1])

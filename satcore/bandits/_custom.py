@@ -17,14 +17,21 @@ if TYPE_CHECKING:
 class IndexPolicy(Policy[ArmT]):
     """Tries each arm once, and then plays the largest of your own index. Ties are drawn uniformly.
 
-    It can be pickled if its index can, but not saved. A choice takes the index of every arm.
+    It has every member of a policy, and a Recommender can serve it, but it cannot be saved. It can
+    be pickled if its index is a Python function that pickles, or comes from `numba.njit`. Each
+    choice computes the index of every arm.
 
     Args:
-        index: A function of an arm's count, its mean and t, which is 1 more than all the counts.
-            It must depend on nothing else, and may be infinite but not NaN. One from
-            `numba.njit` runs in compiled code, and in an `Evaluator` without the GIL. So does a
-            `numba.cfunc`, a ctypes function or a `scipy.LowLevelCallable` with the signature
-            `double (double, double, double)`. These must not call the policy.
+        index: A function of an arm's count, its mean and t, which is 1 more than the sum of all
+            counts. It must depend on nothing else, and must not call the policy. It may give
+            infinity. A function from `numba.njit` runs in compiled code, and in an `Evaluator`
+            without the GIL. So does a `numba.cfunc`, a ctypes function or a
+            `scipy.LowLevelCallable` with the signature `double (double, double, double)`.
+
+    If the index raises or gives NaN, the choice stops with an error that names the arguments. A
+    `cfunc` cannot raise: numba prints the error and gives 0. satcore repeats the first such calls
+    in Python to find the error, but later ones ever more rarely. So prefer `njit` for an index that
+    may fail.
 
     >>> from math import log, sqrt
     >>> policy = IndexPolicy(["a", "b"], lambda n, mean, t: mean + sqrt(2 * log(t) / n))

@@ -23,7 +23,7 @@ class Bandit:
 
     `seed` governs only `pull`: an `Evaluator` gives each run a stream of its own. `costs` has
     what a pull of each arm costs, and gives an evaluator's results their `cost` and `mean_reward`.
-    The evaluator also records those costs with a `Cheapest`, which so follows prices that change.
+    The evaluator also tells a `Cheapest` each step's cost, so that it follows changing prices.
     """
 
     _costs: NDArray[np.float64] | None = None

@@ -14,7 +14,9 @@ from satcore.contextual._columns import Context, Contexts, columns_of
 class ContextualBandit:
     """Rows of contexts, in each of which an arm pays 1 with its mean there, and 0 otherwise.
 
-    An `Evaluator` takes the rows in random order, each once a pass. `seed` governs only `pull`.
+    An `Evaluator` goes through all the rows in random order, and then starts another pass. Regret
+    is against each row's best mean, and satisficing regret against the smaller of that mean and the
+    threshold. `seed` governs only `pull`.
 
     Args:
         contexts: A row for each context: a 2-D array, a frame or dicts.

@@ -28,14 +28,33 @@ class Encoded(NamedTuple):
 
 
 class Features:
-    """Says what a context holds. It never changes, and `from_sample` makes one.
+    """Describes what a context holds, and how it becomes numbers. It never changes.
 
-    A number is centred and scaled. It is clipped at 10 scales, or at twice the sample's farthest,
-    so that one wild value cannot ruin a model. A missing one is the centre, or 0 if the sample
-    leaves out its zeros. A category has a weight of its own, however its letters are cased; one
-    that is unknown or missing is "other". A vector of up to 4,096 numbers, such as an embedding,
-    becomes its place along the 32 directions in which the sample varies most. `Features(n)` is n
-    numbers in any units, which the model scales as it learns. Their names are x0, x1 and so on.
+    `from_sample` makes one from typical contexts. `Features(n)` stands for n numbers in any units,
+    named x0, x1 and so on, which the model scales as it learns.
+
+    - A number becomes its distance from the sample's mean, in standard deviations. It is clipped at
+      10 deviations, or at twice the sample's largest distance if that is more. A missing number
+      counts as the mean.
+    - A category has its own weight. Case is ignored, unless the sample has both spellings. An
+      unknown or missing category counts as "other".
+    - A vector of up to 4,096 numbers, such as an embedding, is projected onto the 32 directions in
+      which the sample varies most. A missing vector counts as the sample's mean. In a log, a vector
+      is the text of a JSON list.
+
+    A value is missing if it is None or NaN, or if its key is left out. An unknown key, an infinite
+    number, text in place of a number, or a vector of another length raises an error and changes
+    nothing. A context may be personal data, so errors and warnings name the feature and the value's
+    type, but never the value.
+
+    Sparse data leaves out its zeros. So if a feature has gaps in the sample and is never 0, a
+    missing number counts as 0 in two cases. The first is a feature with only one value, as in
+    `{"member": 1}` beside `{}`. The second is a feature that looks like a count or an amount: its
+    key is left out and never None, and its smallest value is 1 or within half a deviation of 0.
+
+    If a model would otherwise be too large, a run of over 32 numbered columns, such as `e0` to
+    `e383` or the columns of a 2-D array, is taken as one vector. If the model is still too large,
+    vectors get fewer directions, down to 8.
 
     >>> users = Features.from_sample([{"age": 20, "country": "de"}, {"age": 40, "country": "fr"}])
     >>> users.encode({"age": 50, "country": "fr"})  # the age; then other, de and fr

@@ -64,24 +64,37 @@ class ContextualPolicy(GrowingCore[ArmT], Resumable):
     are as for `Policy`. Every rule also takes these:
 
     Args:
-        features: From `Features.from_sample`, or a number n for n numbers in any units. A
-            category that they lack gets a weight of its own once it has been learned from 10 times.
-        items: Each arm's own features. With them all arms share one model, over an item's features,
-            their products with the context, and an offset for each arm. Without them each arm has
-            a model of its own.
-        item_features: Describes the items, as `features` does a context. By default it is fitted
-            to `items`.
+        features: What a context holds: the result of `Features.from_sample`, or a number n for n
+            numbers in any units, of which a missing one counts as 0. With 0, the policy needs no
+            context.
+        items: Each arm's own features, which stay as they were when the arm was added. With items,
+            all arms share weights for an item's features and for their products with the context,
+            and each arm has only an offset of its own. Without items, each arm has its own weights
+            for the context.
+        item_features: Describes the items, as `features` describes a context. By default it is
+            fitted to `items`.
         pair_features: How many numbers belong to one context and one arm, such as a ranker's score.
-            They may have any units, and their weights are shared by all arms.
-        values: What a reward of 1 is worth for each arm, such as its price. Arms are then ranked by
-            their mean reward times their value, and a threshold is in that unit.
-        family: "bernoulli" for rewards in [0, 1] and a logistic model; "revenue" for amounts that
-            are mostly 0, with models of a sale's chance and of its size; or "gaussian" for any
-            rewards and a linear model.
-        prior_variance: That of each weight, or None to learn it. For "gaussian" it is in units of
-            the noise's variance, so the model is ridge regression with its inverse as the penalty.
-            If it is given, numbers that no sample has described are taken in their own units.
+            They may have any units, and all arms share their weights. A missing one counts as 0.
+        values: What a reward of 1 is worth for each arm, such as its price. Every arm needs a value
+            of 0 or more. Arms are then ranked by their mean reward times their value, and the
+            threshold is in that unit. The choices are the same in any currency.
+        family: "bernoulli" is a logistic model for rewards in [0, 1]. "revenue" is for amounts that
+            are mostly 0, and models both the chance of a sale and its size from the features.
+            "gaussian" is a linear model for any rewards, and learns the size of their noise.
+        prior_variance: The prior variance of each weight, or None to learn it. For "gaussian" it is
+            in units of the noise's variance, so the model is ridge regression with a penalty of 1 /
+            `prior_variance`. If it is given, the model does not rescale plain numbers.
         detect_changes: Whether to forget the past once the rewards clearly no longer fit it.
+
+    A model in which over 2,048 weights would be learned jointly is refused. Without items, each
+    tried arm takes about 16 bytes times the square of `features.width`. With items, the shared
+    weights take 16 bytes times the square of their number, and an arm takes little memory.
+
+    The policy gives a new category its own weights once it has learned from that category 10 times,
+    or a Recommender's worker has been asked about it 10 times. A new category of an item gets its
+    weights when the item is added. Each feature gains at most 50 categories in this way, and the
+    rarest of any further ones count as "other". The sample's own categories always keep their
+    weights.
     """
 
     _KIND = "contextual policy"
@@ -183,7 +196,11 @@ class ContextualPolicy(GrowingCore[ArmT], Resumable):
 
     @property
     def last_change(self) -> Change[ArmT] | None:
-        """The last change that was found, or None. It has no arm if all the arms have changed."""
+        """The last change that was found, or None. It has no arm if all the arms have changed.
+
+        With revenue, it concerns the chance of a sale. The model also follows changes in the size
+        of sales, but does not report them.
+        """
         number, arm, at, before, after = self._last_change()
         return Change(arm, at, before, after, int(number)) if number else None
 
@@ -199,9 +216,15 @@ class ContextualPolicy(GrowingCore[ArmT], Resumable):
     ) -> Choices[ArmT]:
         """Choose an arm for each row, on all cores, and give the probability of each choice.
 
-        `contexts` is a frame, dicts, a dict of columns, or a dense or sparse 2-D array. A bad row,
-        counted from 0, stops them all. The share `explore` of the rows is spread over all the arms,
-        and the share `trial` over the arms that have no observation yet, if there are any.
+        The result has `arms`, `propensities` and `to_frame()`. A bad row stops the whole call, and
+        the error gives its number, counted from 0. A policy with pair features is refused. The
+        choosing releases the GIL, but the encoding of text and vectors holds it.
+
+        Args:
+            contexts: A frame with a column for every feature, dicts, a dict of columns, or a dense
+                or sparse 2-D array.
+            explore: The share of the rows that is spread over all the arms.
+            trial: The share that is spread over the arms without any observation, if there are any.
         """
         shares, (arms, model, spec) = checked_shares(explore, trial), self._moment()
         if spec.pair_features or type(self).select is not ContextualCore.select:
@@ -269,9 +292,9 @@ class ContextualPolicy(GrowingCore[ArmT], Resumable):
         pairs: ArrayLike | None = None,
         confidence: float = 0.95,
     ) -> dict[ArmT, Prediction]:
-        """Give each eligible arm's mean reward and its interval. It draws no random number.
+        """Give each eligible arm's `mean` reward and its `interval`. It draws no random number.
 
-        They are those of the reward itself, before any value multiplies it.
+        Both describe the reward itself, and are not multiplied by the arm's value.
         """
         z = -NormalDist().inv_cdf((1 - check.confidence(confidence)) / 2)
         arms, (means, deviations) = self._assess(context, among, exclude, pairs, None, False)
@@ -293,8 +316,10 @@ class ContextualPolicy(GrowingCore[ArmT], Resumable):
     ) -> None:
         """Learn as `update` would from each row. A bad row, counted from 0, stops them all.
 
-        `contexts` is as for `select_many`. `pairs` has each row's pair. The rows may be in any
-        order, since they are taken in a fixed random one. Ctrl-C keeps those learned so far.
+        `contexts` is as for `select_many`, and `pairs` has each row's pair features. The rows of
+        one call may be in any order, since they are learned in a fixed random order. A logistic
+        model refuses a table that is sorted by reward and given in several calls. Ctrl-C keeps the
+        rows that were learned so far.
         """
         spec, width = self._rule, self._rule.pair_features
         columns = columns_of(contexts, "contexts")
@@ -316,9 +341,15 @@ class ContextualPolicy(GrowingCore[ArmT], Resumable):
     ) -> None:
         """Learn from a log that `logs.read` gave with its `features`.
 
-        Rows of arms that the policy lacks are skipped. A row counts as far as its slot is seen, and
-        the policy predicts for the first slot. By default, `position_weights` are estimated from
-        the log.
+        Rows of arms that the policy lacks are skipped. If the log lacks some of the policy's
+        features, they count as missing, with a warning. Pair features come from the columns
+        `pair0`, `pair1` and so on. Categories that were read as numbers and no longer match the
+        policy's, such as the version 1.10, are refused: name their feature in the reader's
+        `categorical`.
+
+        Each row is weighted by its slot's chance of being seen, and the policy predicts for the
+        first slot. By default, `logs.position_effects` estimates these `position_weights` from the
+        log.
         """
         _logged.require_logged(log)
         if position_weights is None:

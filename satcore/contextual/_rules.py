@@ -18,10 +18,13 @@ from satcore.contextual._policy import ContextualPolicy
 class ContextualSatThompson(ContextualPolicy[ArmT]):
     """Plays the best predicted arm if that reaches the threshold in this context, and else samples.
 
-    Sampling draws each arm's score from the upper part of its posterior, and plays the largest. A
-    request that settles explores nothing. The threshold is a number, a `WithinBest` or an
-    `AboveControl`; the last two follow the arms' predictions for each context. It has no proof.
-    `ContextualPolicy` describes the other options.
+    To sample, it draws each arm's score from the upper part of its posterior, and plays the
+    largest. A request whose best prediction reaches the threshold explores nothing, and is cheaper.
+    The rule has no proven regret bound.
+
+    The threshold is a number, a `WithinBest` or an `AboveControl`. The last two follow the arms'
+    predictions for each context, and the best arm must clear them by the same margin as in a plain
+    policy. `ContextualPolicy` describes the other options.
 
     >>> policy = ContextualSatThompson(["coat", "hat"], 0.3, features=1, seed=0)
     >>> arms = ["coat", "coat", "hat", "hat"] * 20

@@ -64,19 +64,21 @@ Surroundings: TypeAlias = World | ContextualRuns | OwnWorlds
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One policy's runs. Each regret is cumulative, with a row a run and a column a step.
+    """One policy's runs. Each regret is cumulative, with a row per run and a column per step.
 
     Attributes:
         steps: The steps that were recorded.
         regret: Sums how far the arms played are below the best arm.
         satisficing_regret: Sums how far they are below the threshold (Michel 2024).
         sufficient_regret: Sums how far they are below the worst arm that is strictly above the
-            threshold, or below the best arm if none is (Rouyer, Ortner and Auer 2024).
-        pulls: How often each arm was played by the horizon, with a row a run.
-        cost: If the environment has costs, the mean cost of a step so far. Else None.
-        mean_reward: Likewise the mean of the true means of the arms played so far.
-        unit: That of the regrets and of `mean_reward`: "reward", or "reward times value" if a
-            policy of the race has `values`.
+            threshold, or below the best arm if none is (Rouyer, Ortner and Auer 2024). So an arm
+            exactly at the threshold has sufficient regret, but no satisficing regret.
+        pulls: How often each arm was played by the horizon, with a row per run.
+        cost: The mean cost of the steps so far, or None if the environment has no costs.
+        mean_reward: The average true mean of the arms played so far, or None if the environment has
+            no costs.
+        unit: The unit of the regrets and of `mean_reward`: "reward", or "reward times value" if a
+            policy of the race has `values`. It does not apply to `cost`.
     """
 
     steps: NDArray[np.int64]
@@ -92,29 +94,40 @@ class Result:
 class Evaluator:
     """Simulates runs of bandit policies, in compiled code, on threads.
 
-    A run depends only on the seed and its number: not on `workers`, `executor` or the other
-    policies. Memory does not grow with the horizon.
+    A run depends only on the seed and its number: not on `workers`, `executor`, `checkpoints` or
+    the other policies. Memory does not grow with the horizon, and results that cannot fit in memory
+    are refused before any run starts. Ctrl-C stops the runs.
 
     Args:
         env: The environment, or a function that makes one for each run from a
-            `numpy.random.Generator`: any object with `means` and `pull(arm)`. A subclass with its
-            own `pull` must be given in that way. In a `ContextualBandit`,
-            each regret is against its row's means, and no level is above that row's best. In a
-            `DriftingBandit`, each is against the means in force at its step.
-        horizon: The steps in a run.
+            `numpy.random.Generator`. The function may give any object with `means` and `pull(arm)`,
+            always with the same number of arms. A subclass with its own `pull` must be given
+            through such a function. In a `ContextualBandit`, each regret is against the means of
+            the current row, and no level is above that row's best. In a `DriftingBandit`, each
+            regret is against the means in force at its step.
+        horizon: The steps in a run, at most 10^15.
         runs: The runs of each policy.
-        threshold: The level against which satisficing is measured. Without one it is the best
-            mean, so that all three regrets are equal. A relative one gives the level that the true
-            means imply. Its control is an arm of the policies, or else a position.
+        threshold: The level against which satisficing is measured. Without one it is the best mean,
+            so that all three regrets are equal. A `WithinBest` or an `AboveControl` gives the level
+            that the true means imply. The control is an arm of the policies, or else a position.
         seed: Whatever `numpy.random.default_rng` takes.
-        delay: How many further choices are made before a reward is seen, but by a Recommender.
-        checkpoints: The steps to record, or how many evenly spaced ones. By default there are 200:
-            each hundredth of the horizon, and 100 early steps that grow from 1 by a factor.
-        workers: The number of threads; by default the usable cores.
-        executor: Runs the batches instead of those threads. It is left open.
-        progress: True for a bar on standard error, or a function of the steps done and in all.
-        traffic: The requests and clicks under which Recommenders are raced. Other policies take
-            no notice of it.
+        delay: How many further choices are made before a reward is seen. It does not apply to a
+            Recommender.
+        checkpoints: The steps to record, or how many evenly spaced steps. By default there are 200:
+            each hundredth of the horizon, and 100 early steps that grow geometrically from 1. A
+            shorter run records every step. To average over the checkpoints, give their number.
+        workers: The number of threads; by default the usable cores. With an `executor`, each
+            policy's runs are split into 64 batches, or into 8 times `workers` if that is more.
+        executor: A `concurrent.futures.Executor` that runs the batches instead of those threads. It
+            is left open. A batch that fails is tried twice more. Dask replaces a worker that dies,
+            but a `ProcessPoolExecutor` raises `BrokenProcessPool`. After Ctrl-C, batches that
+            another process has begun run to their end. With Dask, only the workers that the
+            executor uses need satcore, and the scheduler does not.
+        progress: True for a bar on standard error, which needs the `cli` extra and works in a
+            notebook without widgets. Or a function that is called with the steps done and their
+            total.
+        traffic: The requests and clicks under which Recommenders are raced. Other policies ignore
+            it.
 
     >>> from satcore import UCB1, BernoulliBandit
     >>> evaluator = Evaluator(BernoulliBandit([0.2, 0.9]), horizon=1000, runs=5, threshold=0.8)
@@ -163,18 +176,34 @@ class Evaluator:
         """Race the policies, given by name. A name is any hashable object, such as a tuple.
 
         A policy is a template, and is never changed: each run starts from its statistics, with a
-        new stream. Its arms match the environment's by position. To race a policy of your own, give
-        a function from a `numpy.random.Generator` to a new object with `select` and `update`. In a
-        `ContextualBandit`, these may be `select(context)` and `update(context, arm, reward)`.
+        new random stream. Its arms match the environment's by position. A policy whose family
+        cannot take the environment's rewards is refused.
+
+        To race a policy of your own, give a class or function that takes a `numpy.random.Generator`
+        and makes a new object with `select()` and `update(arm, reward)`. Its arms are positions,
+        from 0. Pass the generator as `seed` to any policy inside it. Such an object runs at
+        Python's speed, as does a subclass of a built-in policy that overrides either method. Each
+        run's copy of such a subclass gets a new stream in every attribute that is a `Generator` or
+        a `random.Random`.
+
+        In a `ContextualBandit`, your methods may be `select(context)` and `update(context, arm,
+        reward)`. A context is a dict if the environment's contexts have names. Otherwise it is a
+        NumPy array, or a list if it holds text. With `delay`, an update gets the context in which
+        its arm was chosen. A method gets the context in its parameter named `context`, or else as
+        its first argument if it requires an extra one. A method that takes only `*args` gets the
+        context if the other method does.
 
         A Recommender is a template too. Each run serves its default segment from new workers, on a
         virtual clock and a store in memory, and its own store is never opened. A click that misses
         its window is not learned from, but is still earned. In a `ContextualBandit`, a contextual
-        one gets each row's context with its request.
+        Recommender gets each row's context with its request.
 
         If any policy has `values`, all are measured by the reward times those values, and the
-        evaluator's threshold is in that unit. Each still learns from the reward itself. Policies
-        with different values are refused.
+        evaluator's threshold is in that unit. Each policy still learns from the reward itself, and
+        keeps its own threshold. The values are matched by position, and are read when the race
+        starts; a Recommender has those of the policy that it was made with. Policies with different
+        values are refused. A function that makes a policy with other values than the race's is
+        refused too, so give that policy itself.
         """
         check_names(policies)
         served = {n: each._as_template() for n, each in policies.items() if _is_served(each)}

@@ -35,20 +35,24 @@ from satcore.mdp._planning import best_gains
 class MDPResult:
     """One learner's runs, by the measures of Michel 2024, section 3.1.
 
-    Each measure is cumulative, with a row a run and a column a step.
+    Each measure is cumulative, with a row per run and a column per step. A *sampling sweep* is a
+    stretch in which the learner follows no policy and only gathers samples, such as `SatCycle`'s
+    first pass or all of `GOSPRL`. A gain that equals the threshold to ten digits reaches it.
 
     Attributes:
         steps: The steps that were recorded.
-        regret: The steps times the optimal gain from the start, less the mean rewards of the pairs
-            played. It can be negative.
+        regret: The steps times the optimal gain from the start, less the mean rewards of the
+            actions played. It can be negative.
         satisficing_regret: Sums how far the true gain of the current policy, from the current
-            state, is below the threshold; in a sampling sweep, how far the action's mean reward is.
+            state, is below the threshold. In a sampling sweep, the action's mean reward takes the
+            place of that gain.
         unsatisfying_steps: Counts the steps at which that gain is below the threshold, and every
             step of a sampling sweep.
         window_shortfall: Sums how far the average observed reward is below the threshold, over
             disjoint, complete windows of steps.
         episodes: Counts the episodes that end, in a model from `from_gymnasium`; else it is None.
-            Each step adds its chance of ending one.
+            Each step adds its chance of ending one. Read it beside the regret: where mistakes are
+            costly, as in Taxi, a learner that explores loses more than one that stands still.
     """
 
     steps: NDArray[np.int64]
@@ -80,7 +84,8 @@ class MDPEvaluator:
         start: The state in which each run starts.
         window: The steps in a window of `window_shortfall`.
 
-    The other arguments are those of `Evaluator`.
+    The other arguments are those of `Evaluator`, but there is no `delay`. A subclass of a model
+    that overrides `step` raises `TypeError`, because the steps are drawn in compiled code.
 
     >>> from satcore import mdp
     >>> evaluator = MDPEvaluator(mdp.river_swim(), horizon=1000, runs=5, threshold=0.3)
@@ -130,11 +135,13 @@ class MDPEvaluator:
         """Race the learners, given by name.
 
         A learner is a template, and is never changed: each run starts from what it has learned,
-        with a new stream, and keeps to the model's allowed actions.
+        with a new random stream, and keeps to the model's allowed actions.
 
-        To race a learner of your own, give a function from a
-        `numpy.random.Generator` to a new object with `select(state)`, `update(state, action,
-        reward, next_state)` and `policy`: an action for each state, or None while it has none.
+        To race a learner of your own, give a class or function that takes a
+        `numpy.random.Generator` and makes a new object with `select(state)`, `update(state, action,
+        reward, next_state)` and `policy`. The learner is judged by the true gain of `policy`, which
+        has an action for each state. While `policy` is None, each step counts as part of a sampling
+        sweep. If your learner plays a forbidden action, the state's first allowed action is played.
         """
         check_names(learners)
         jobs = {name: self._job(name, learner) for name, learner in learners.items()}

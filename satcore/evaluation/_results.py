@@ -45,10 +45,15 @@ def check_names(policies: object) -> None:
 
 
 class Results(Mapping[NameT, ResultT_co], Generic[ResultT_co, NameT]):
-    """Each policy's result, by name. Printing it gives a table. An evaluator's `run` makes it.
+    """Each policy's result, by name. An evaluator's `run` makes it.
 
-    A name is any hashable object. `Results[Result]` is the type for names that are strings, and
-    `Results[Result, tuple[str, float]]` is one for others.
+    Printing it, or showing it in a notebook, gives a table. A name is any hashable object.
+    `Results[Result]` is the type for names that are strings, and `Results[Result, tuple[str,
+    float]]` is an example for other names.
+
+    Tables and plots show a tuple as `SatUCB, 0.5`, a named tuple as `rule=SatUCB, level=0.5`, a
+    class or a function by its name, and anything else by its `str`. If two names would look alike,
+    a name that is not a string is shown by its `repr`, with its type if necessary.
     """
 
     def __init__(self, results: Mapping[NameT, ResultT_co], measures: Sequence[str]) -> None:
@@ -108,10 +113,14 @@ class Results(Mapping[NameT, ResultT_co], Generic[ResultT_co, NameT]):
         ax: "Axes | None" = None,
         bounds: Bound | Iterable[Bound] = (),
     ) -> "Figure":
-        """Draw each policy's mean, in a band of two standard errors. Needs `satcore[plot]`.
+        """Draw each policy's mean, with two standard errors on each side. Needs the `plot` extra.
 
         By default each measure gets a panel of a new pyplot figure. With `ax`, name one measure.
         Each of `bounds`, from `satcore.bounds`, is a level on the panel of its measure.
+
+        The axis of steps is logarithmic if a tenth of the checkpoints lie in the first hundredth of
+        the horizon, as the default ones do from 2,000 steps on. For a linear axis, give the
+        evaluator a number as `checkpoints`.
         """
         if isinstance(measures, str):
             measures = [measures]
@@ -142,9 +151,14 @@ class Results(Mapping[NameT, ResultT_co], Generic[ResultT_co, NameT]):
     def to_csv(self, path: FilePath, *, per_run: bool = False) -> None:
         """Write a row for each policy and checkpoint, with each measure's mean and standard error.
 
-        With `per_run`, write each run's own values instead. The parts of names that are tuples get
-        columns too, and so does a `unit` other than the reward. Text that a spreadsheet would take
-        for a formula gets a leading apostrophe.
+        With `per_run`, write each run's own values instead. A last column `unit` is added if the
+        unit is not the reward. Text that a spreadsheet would take for a formula gets a leading
+        apostrophe.
+
+        The column `policy` has the whole name, and is numeric if all the names are numbers. The
+        parts of a tuple also get the columns `policy_0`, `policy_1` and so on. A shorter tuple
+        leaves gaps there, and any other name counts as a tuple of one part. A named tuple's columns
+        take its fields' names, with the prefix `policy_` if another column has that name.
         """
         names = self._name_columns()
         with Path(path).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:

@@ -33,21 +33,30 @@ def from_gymnasium(
     end_reward: float | None = None,
     seed: Seed = None,
 ) -> TabularMDP:
-    """Read a toy-text environment, or its id, such as "FrozenLake-v1". Needs `satcore[gym]`.
+    """Read a toy-text environment, or its id, such as "FrozenLake-v1". Needs the `gym` extra.
 
     A transition that ends an episode restarts from the initial distribution, so the task goes on
-    for ever. A step pays its action's mean reward, without noise. Wrappers that map actions or
-    rewards are applied, and any other that may change the task is refused.
+    for ever. A step pays its action's mean reward, without noise.
 
-    `solve` and `gain` cut episodes off at the environment's time limit. A simulation cannot, so it
-    refuses the model if the limit moves the best gain by over 1%.
+    Wrappers that only check, record or draw change nothing. An `ActionWrapper` or a `RewardWrapper`
+    is applied, unless it depends on chance, the past or the state. Such a wrapper is refused by
+    name, as is any other wrapper except `TimeLimit`. A subclass of a toy-text environment with its
+    own `step` or `reset` is refused too.
+
+    `solve` and `gain` cut episodes off at the environment's time limit. `step`, `to_gymnasium` and
+    `MDPEvaluator` have no clock, so they refuse the model if the limit moves the best gain by over
+    1%. The stock limits of FrozenLake and Taxi do not move it that much. To remove a limit, pass
+    `max_episode_steps=-1` to `gymnasium.make`.
 
     Args:
         rescale: Map the mean rewards linearly onto [0, 1], as most learners need.
         masked: Forbid the actions that the environment's `action_mask` rules out, as Taxi's does.
+            By default they stay allowed, since the environment accepts them.
         end_reward: What to add to a step that ends an episode. By default it is 0, unless every
             policy loses reward, as in CliffWalking, where standing still would do as well as
             finishing. It is then chosen so that the policy with the best gain has the best return.
+            If never ending an episode still has the best gain, `MDPEvaluator` refuses the model
+            until you give this argument, which may be 0.
     """
     with needs_extra("gym"):
         import gymnasium
@@ -132,7 +141,11 @@ def _changes_best_gain(limit: TimeLimit, model: TabularMDP) -> bool:
 
 
 def to_gymnasium(model: TabularMDP, *, start: int = 0) -> "Env[int, int]":
-    """Offer a model as an environment whose episodes never end. Needs `satcore[gym]`."""
+    """Offer a model as an environment whose episodes never end. Needs the `gym` extra.
+
+    `info["action_mask"]` has the allowed actions, and a forbidden action does what the state's
+    first allowed action does. A subclass of a model that overrides `step` raises `TypeError`.
+    """
     from satcore.mdp._environment import ModelEnv
 
     require_compiled(model)

@@ -174,7 +174,7 @@ class GOSPRL(Learner):
     Tarbouriech et al. 2021. This is a reconstruction that was not checked against the paper, so no
     published bound is claimed for it. It follows the optimistic shortest path to a state with an
     action that is short of its target, and plays such an action there. It replans then, or on
-    doubling.
+    doubling. It never finishes if a state cannot be reached, such as a hole of FrozenLake.
 
     Args:
         targets: One count for all pairs, or an array of shape (n_states, n_actions).
@@ -207,8 +207,10 @@ class SatRL(Learner):
     Hajiabolhassan and Ortner 2023. This is a reconstruction that was not checked against the paper,
     so no published bound is claimed for it. It first brings every pair to n_states + 1 samples, and
     raises that target by 1 whenever the best gain falls short. Exploitation ends on doubling. If
-    no transition that it has seen leads to a pair that is short, it also tests before each search,
-    since that pair may be out of reach. If the threshold is, its regret is linear.
+    the threshold is out of reach, its regret is linear.
+
+    A pair that still needs samples may be unreachable. So if no transition that it has seen leads
+    to such a pair, it tests its model against the threshold before each further search.
 
     Args:
         delta: As for `GOSPRL`.

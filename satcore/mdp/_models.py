@@ -25,18 +25,24 @@ class TabularMDP:
 
     Args:
         transitions: The next state's probabilities: an array of shape (S, A, S) or (A, S, S); a
-            SciPy sparse one of shape (S * A, S); or a list with an (S, S) matrix for each action.
-            A row may be off by the rounding of float32, and is then normalised.
+            SciPy sparse one of shape (S * A, S); or a list with an (S, S) matrix for each action. A
+            row's sum may be off by 1e-5, and the row is then normalised.
         rewards: The mean rewards, of shape (S, A).
         noise: How a reward is drawn: "bernoulli", for which simulation needs means in [0, 1];
             "gaussian", with std 1; or "none".
         seed: Governs only `step`: an evaluator gives each run a stream of its own.
-        allowed: Booleans of shape (S, A): which actions each state has. The others' transitions
-            and rewards are ignored. `solve` never picks them, and `step` and `gain` refuse them.
-            In `transitions` and `rewards` they are the state's first allowed action.
-        layout: The order of the rows of `transitions`, where the shape does not tell: "by_state"
-            for the row state * A + action, or "by_action" for action * S + state. By default they
-            are read by state, but refused if they look stacked by action.
+        allowed: Booleans of shape (S, A) that say which actions each state has. The transitions and
+            rewards of a forbidden action are ignored, and the model reports those of the state's
+            first allowed action in their place. `solve` never picks a forbidden action, and `step`
+            and `gain` refuse one.
+        layout: The order of `transitions`, where its shape does not tell. "by_state" means the
+            shape (S, A, S), or the row state * A + action. "by_action" means the shape (A, S, S),
+            or the row action * S + state, as `vstack` gives.
+
+    Without `layout`, a sparse array, or a dense one with S = A, is read by state, but is refused if
+    it looks stacked by action. That check misses random models and some very small ones, so always
+    give `layout="by_action"` for such a stack. A dense array of shape (S * A, S) needs `layout`,
+    and so does a list of dense arrays when S = A.
 
     >>> model = TabularMDP([[[0, 1]], [[0.5, 0.5]]], [[0.3], [0.9]], noise="none")
     >>> model.step(0, 0)

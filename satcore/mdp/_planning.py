@@ -32,9 +32,13 @@ class Solution:
 def solve(model: TabularMDP) -> Solution:
     """Find a policy with the best gain from every state. The model may be periodic or multichain.
 
-    If several are best in a model from `from_gymnasium`, it gives one that ends its episodes. It
-    warns if it is better never to end them. Under a time limit the gain is exactly that of the
-    policy, which is the best that a local search finds among those that do not see the time.
+    Gains are accurate to about 12 digits of the largest reward that recurs under the policy. If a
+    policy takes over 1e12 steps to reach its recurrent states, or passes a penalty that large on
+    the way, rounding can hide a better action. Ctrl-C stops the search.
+
+    For a model from `from_gymnasium`, it prefers a best policy that ends its episodes, and warns if
+    there is none. Under a time limit, the best action may depend on the time left, which a policy
+    cannot see. `solve` then gives the best policy that a local search finds, with its exact gain.
 
     >>> from satcore.mdp import river_swim
     >>> solve(river_swim()).policy
