@@ -47,8 +47,9 @@ def show_against(title: str, samples: Samples) -> None:
 
     The worst 1% is the mean of those runs, and so shows a rare lock-in.
     """
-    header = ["Instance", "Threshold", "SatGittins", "SatThompson", "Ratio", "Its worst 1%"]
-    rows, ratios, beyond = [[*header, "SatThompson's"]], [], 0
+    header = ["Instance", "Threshold", "SatGittins", "SatThompson", "Ratio"]
+    header += ["Worst 1% of SatGittins", "Worst 1% of SatThompson"]
+    rows, ratios, beyond = [header], [], 0
     for cells in pairs(samples, "SatGittins", NOT_DETECTING):
         ours, theirs = (mean_and_error(samples[cell]) for cell in cells)
         ratios.append(ours[0] / theirs[0])

@@ -154,15 +154,19 @@ def show_reachable(means: dict[Cell, float], names: list[str], ours: str) -> Non
     loss = verdict("1.25x", geometric_mean(against_best) <= 1.25)
     rows = [
         ["Ratio", "Geometric mean", "Median", "Least", "Most", "Goal"],
-        ["Thompson's satisficing regret over its", *summary(against_thompson), gain],
-        ["Its over the best other's, SatGittins aside", *summary(against_best), loss],
-        ["Its ordinary regret over Thompson's", *summary(ordinary), ""],
+        [f"Satisficing regret: Thompson / {ours}", *summary(against_thompson), gain],
+        [
+            f"Satisficing regret: {ours} / best rival except SatGittins",
+            *summary(against_best),
+            loss,
+        ],
+        [f"Ordinary regret: {ours} / Thompson", *summary(ordinary), ""],
     ]
     show(f"{ours} on all its {len(ordinary)} reachable rows", rows)
 
 
 def show_out_of_reach(means: dict[Cell, float], names: list[str]) -> None:
-    rows = [["Instance", "Its regret over Thompson's", "Goal"]]
+    rows = [["Instance", "Regret: SatThompson / Thompson", "Goal"]]
     for name in names:
         ours, theirs = (
             means[Cell(name, OUT_OF_REACH, policy, REGRET)]
@@ -190,7 +194,7 @@ def show_large_catalogues(means: dict[Cell, float]) -> None:
 def show_against_sat_thompson(means: dict[Cell, float], names: list[str]) -> None:
     """Give geometric means over the Bernoulli instances, at all three thresholds."""
     bernoulli = [name for name in names if Cell(name, EASY, "KLUCB", REGRET) in means]
-    rows = [["Policy", "Click rates", "Their worst row", "All Bernoulli rows", "Goal"]]
+    rows = [["Policy", "Click rates", "Worst click-rate row", "All Bernoulli rows", "Goal"]]
     for policy in ("SatGittins", *PROVED, "SatUCBPlus", "SatUCB", *SELECTS, "Thompson", "KLUCB"):
         ratios = {
             (name, level): means[Cell(name, level, policy, measure_at(level))]

@@ -87,7 +87,8 @@ def row(name: str, event: str, steady: dict[str, Outcome]) -> list[str]:
 
 def embeddings() -> None:
     """Each of ParetoBandit's settings serves some quality, which is then satcore's threshold."""
-    rows = [["Budget", "alpha", "Its reward", "Its cost", "Reward", "Cost", "Saving", "Goal"]]
+    rows = [["Budget", "alpha", "ParetoBandit's reward", "ParetoBandit's cost"]]
+    rows[0] += ["satcore's reward", "satcore's cost", "Saving", "Goal"]
     for budget, alpha in product(BUDGETS, EXPLORATIONS):
         play = partial(pareto_bandit, budget=budget, alpha=alpha)
         peer = measure(play, partial(one_pass, 0), PASSES)
