@@ -43,6 +43,7 @@ def test_it_crashes_and_restarts(own_postgres, clock, ledger):
 only_postgres = pytest.mark.parametrize("store", ["postgres"], indirect=True)
 OTHERS = "FROM pg_stat_activity WHERE usename = 'satcore' AND backend_type = 'client backend' "
 OTHERS += "AND pid <> pg_backend_pid()"
+WAITING = "SELECT pid FROM pg_locks WHERE NOT granted"
 
 
 @only_postgres
@@ -83,6 +84,18 @@ def test_its_table_is_locked(store, postgres_server, clock, ledger, monkeypatch)
             yield
 
     survives(outage, "timeout", store, clock, ledger)
+
+
+@only_postgres
+def test_a_statement_that_timed_out_keeps_no_connection(store, postgres_server, clock, monkeypatch):
+    recommender = worker(store, clock)
+    recommender.sync()
+    monkeypatch.setattr(protocol, "PATIENCE", 1)
+    with postgres_server.client() as client, client.transaction():
+        client.execute("LOCK TABLE satcore_rows")
+        with pytest.raises(StoreError, match="timeout"):
+            recommender.sync()
+        wait_until(lambda: not client.execute(WAITING).fetchall())
 
 
 @only_postgres

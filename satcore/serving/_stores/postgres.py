@@ -142,6 +142,12 @@ class _Session:
     def _watch(self, line: socket.socket, done: threading.Event) -> None:
         while not done.wait(protocol.PATIENCE / 20):
             if time.monotonic() > self._deadline:
+                # The statement is cancelled first, since a server that waits for a lock does not
+                # notice a hang-up, and each sync would leave it one more connection. Before
+                # version 17, libpq has no timeout for that.
+                if psycopg.capabilities.has_cancel_safe():
+                    with suppress(psycopg.Error, OSError):
+                        self._connection.cancel_safe(timeout=protocol.PATIENCE / 5)
                 with suppress(OSError):
                     line.shutdown(socket.SHUT_RDWR)
 
