@@ -244,3 +244,17 @@ def test_more_workers_than_connections(own_postgres, clock, ledger):
     for each in workers:
         traffic(each, ledger, clock)
     assert_exact(ledger, clock, *workers)
+
+
+@pytest.mark.parametrize("level", ["repeatable read", "serializable"])
+def test_a_stricter_default_isolation_fails_no_sync(own_postgres, level, clock, ledger):
+    server = own_postgres("-c", f"default_transaction_isolation={level}")
+    recommender = worker(server.url, clock)
+    traffic(recommender, ledger, clock)
+    with server.client() as client, ThreadPoolExecutor(1) as pool:
+        with client.transaction():
+            client.execute("UPDATE satcore_rows SET value = value WHERE key = 'head'")
+            sync = pool.submit(recommender.sync)
+            wait_until(lambda: client.execute(WAITING).fetchall())
+        sync.result()
+    assert_exact(ledger, clock, recommender)

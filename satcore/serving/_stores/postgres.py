@@ -79,6 +79,8 @@ _END_LOST_SESSION = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 _IS_SCARCE = """SELECT 2 * sum(numbackends) > current_setting('max_connections')::int
     FROM pg_stat_database"""
 
+_Parameters = Sequence[object] | Mapping[str, object] | None
+
 
 class _Session:
     """A connection on which no statement waits long for a silent server.
@@ -102,20 +104,31 @@ class _Session:
         self.close = weakref.finalize(self, _close_in_own_process, self._connection, self.process)
         self.close.atexit = False  # the sync at exit still needs the connection
 
-    def execute(
-        self, sql: str, parameters: Sequence[object] | Mapping[str, object] | None = None
-    ) -> list[Any]:
+    def execute(self, sql: str, parameters: _Parameters = None) -> list[Any]:
         with self._lock:
             self._deadline = time.monotonic() + 1.2 * protocol.PATIENCE  # after a lock's timeout
             try:
-                cursor = self._connection.execute(sql.encode(), parameters, binary=bool(parameters))
-                return cursor.fetchall() if cursor.description else []
+                return self._until_serialized(sql.encode(), parameters)
             except psycopg.OperationalError:
                 if time.monotonic() > self._deadline:
                     raise psycopg.OperationalError("timeout: the server is silent") from None
                 raise
             finally:
                 self._deadline = float("inf")
+
+    def _until_serialized(self, sql: bytes, parameters: _Parameters) -> list[Any]:
+        """Run a statement, and run it again if the server has undone it for another's sake.
+
+        That happens where the database's default isolation is stricter than READ COMMITTED. The
+        session does not change that default, since a pooler would hand the change on to others.
+        """
+        while True:
+            try:
+                cursor = self._connection.execute(sql, parameters, binary=bool(parameters))
+                return cursor.fetchall() if cursor.description else []
+            except psycopg.errors.SerializationFailure:
+                if not self.is_idle or time.monotonic() > self._deadline:
+                    raise
 
     @property
     def is_idle(self) -> bool:
