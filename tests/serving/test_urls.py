@@ -4,8 +4,11 @@ import traceback
 
 import pytest
 
+from satcore import serving
 from satcore.serving import StoreError
 from support_serving import assert_exact, traffic, worker
+
+only_postgres = pytest.mark.parametrize("store", ["postgres"], indirect=True)
 
 
 @pytest.mark.parametrize(
@@ -24,6 +27,13 @@ from support_serving import assert_exact, traffic, worker
         "postgres://me:hunter2",
         "postgres://me:hunter2%zz@{}/db",
         "postgres://{}/db?password=a&hunter2=b",
+        "postgresql+psycopg://:hunter2@{}/db?x=1",
+        "postgresql+psycopg2://me:1/hunter2@{}/db",
+        "postgresql+psycopg2://me:hunter2%zz@{}/db",
+        "postgresql+asyncpg://me:hunter2",
+        "postgresql+asyncpg://{}/db?ssl=require&password=a&hunter2=b",
+        "postgresql+://:hunter2@{}",
+        "mysql+pymysql://:hunter2@{}",
         "mysql://:hunter2@{}",
     ],
 )
@@ -44,8 +54,9 @@ def test_the_right_password_opens_the_store(own_redis, clock):
     assert "hunter" not in repr(recommender)
 
 
-def test_postgres_needs_the_right_password_and_never_shows_it(own_postgres, clock):
-    url = own_postgres(password="hunter/2").url
+@pytest.mark.parametrize("scheme", ["postgresql", "postgresql+psycopg"])
+def test_postgres_needs_the_right_password_and_never_shows_it(scheme, own_postgres, clock):
+    url = own_postgres(password="hunter/2").url.replace("postgresql", scheme)
     refused = worker(url.replace("@", ":hunter3@"), clock)
     with pytest.raises(StoreError, match="password authentication failed") as raised:
         refused.sync()
@@ -62,6 +73,7 @@ def test_postgres_needs_the_right_password_and_never_shows_it(own_postgres, cloc
         ("redis://:x@127.0.0.1/0?socket_timeout=soon", "option: 'socket_timeout'"),
         ("redis://127.0.0.1/prod", "a database's number, not '/prod'"),
         ("postgresql://me:x@127.0.0.1/db?sslmode=disable&pool=3", "option: 'pool'"),
+        ("postgresql+asyncpg://me:x@127.0.0.1/db?ssl=require&pool=3", "option: 'pool'"),
         ("sqlite:///a.db?timeout=30", "takes no option, but it has 'timeout'"),
     ],
 )
@@ -85,3 +97,38 @@ def test_valkey_is_another_name_for_redis(own_redis, clock, ledger):
 def test_a_failed_handshake_is_not_damage(own_redis, impatient, clock):
     with pytest.raises(StoreError):
         worker(f"rediss://127.0.0.1:{own_redis().port}?ssl_cert_reqs=none", clock).sync()
+
+
+@only_postgres
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "asyncpg", "psycopg_async"])
+def test_sqlalchemys_spelling_names_the_same_store(driver, store, sqlite, clock, ledger, satcore):
+    url = store.replace("://", f"+{driver}://")
+    recommender = worker(url, clock)
+    traffic(recommender, ledger, clock)
+    assert_exact(ledger, clock, recommender, worker(store, clock))
+    assert serving.read(url).status().served_count == recommender.status().served_count
+    for command in (
+        ("status", url),
+        ("check", url),
+        ("copy", url, sqlite),
+        ("delete", url, "--yes"),
+        ("copy", sqlite, url),
+    ):
+        assert satcore(*command)[0] == 0
+
+
+@only_postgres
+def test_a_plus_in_an_option_is_a_space_only_for_sqlalchemy(store, postgres_server, clock):
+    for url in (store, store.replace("://", "+psycopg://")):
+        worker(f"{url}?application_name=a+b%2Bc", clock).sync()
+    with postgres_server.client() as client:
+        names = client.execute("SELECT application_name FROM pg_stat_activity").fetchall()
+    assert {("a+b+c",), ("a b+c",)} <= set(names)
+
+
+@only_postgres
+def test_asyncpgs_own_options_are_understood(store, clock):
+    url = store.replace("://", "+asyncpg://") + "?prepared_statement_cache_size=0&ssl="
+    assert worker(url + "disable", clock).sync().decisions == 0
+    with pytest.raises(StoreError, match="SSL was required"):
+        worker(url + "require", clock).sync()

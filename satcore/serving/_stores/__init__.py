@@ -1,5 +1,7 @@
 """From a URL to a store. Nothing is opened until its first transaction."""
 
+import re
+
 from satcore.serving._stores.memory import MemoryStore
 from satcore.serving._stores.protocol import Store
 
@@ -18,7 +20,7 @@ def store_at(url: object, deployment: str) -> Store:
         from satcore.serving._stores.redis import RedisStore
 
         return RedisStore(url, deployment)
-    if url.startswith(("postgresql://", "postgres://")):
+    if re.match(r"postgres(ql)?(\+\w+)?://", url):  # SQLAlchemy adds the name of a driver.
         from satcore.serving._stores.postgres import PostgresStore
 
         return PostgresStore(url, deployment)

@@ -4,6 +4,7 @@ So the server holds no lock while it waits for a worker, which may have been los
 """
 
 import os
+import re
 import selectors
 import socket
 import threading
@@ -239,6 +240,7 @@ class _Transaction(SharedTransaction):
 
 class PostgresStore(SharedStore):
     def __init__(self, url: str, deployment: str) -> None:
+        url = _for_libpq(url)
         self._url = ServerURL(url, "postgresql://user:password@host:port/database")
         if not _parses(url):
             raise self._url.refusal(lambda name, value: _parses(f"postgresql://?{quote(name)}=0"))
@@ -323,6 +325,23 @@ class PostgresStore(SharedStore):
         session, self._session = self._session, None
         if session is not None:
             session.close()
+
+
+def _for_libpq(url: str) -> str:
+    """Respell a URL of SQLAlchemy's, such as postgresql+asyncpg://host, and leave any other."""
+    if not (parts := re.fullmatch(r"(\w+)\+(\w+)(://[^?]*)\??(.*)", url, re.DOTALL)):
+        return url
+    scheme, driver, place, query = parts.groups()
+    # SQLAlchemy writes a space in an option as a plus, which libpq would take literally.
+    options = query.replace("+", "%20").split("&")
+    if driver == "asyncpg":
+        # Its "ssl" is libpq's "sslmode". Its cache is left out, since no statement is prepared.
+        options = [
+            re.sub("^ssl=(?!true$)", "sslmode=", option)
+            for option in options
+            if not option.startswith("prepared_statement_cache_size=")
+        ]
+    return f"{scheme}{place}?{'&'.join(options)}"
 
 
 def _parses(url: str) -> bool:
