@@ -6,6 +6,7 @@ import pytest
 
 from satcore import serving
 from satcore.serving import StoreError
+from satcore.serving._stores import store_at
 from support_serving import assert_exact, traffic, worker
 
 only_postgres = pytest.mark.parametrize("store", ["postgres"], indirect=True)
@@ -80,6 +81,12 @@ def test_postgres_needs_the_right_password_and_never_shows_it(scheme, own_postgr
 def test_a_bad_part_is_named(url, message, clock):
     with pytest.raises(ValueError, match=message):
         worker(url, clock)
+
+
+@pytest.mark.parametrize("scheme", ["postgresql", "postgresql+psycopg"])
+def test_the_end_of_a_password_is_never_taken_for_a_host(scheme):
+    with pytest.raises(ValueError, match="percent-encode"):
+        store_at(f"{scheme}://me:a@hunter2@127.0.0.1/db", "default")
 
 
 def test_a_file_that_was_named_like_an_option_still_opens(tmp_path, clock):

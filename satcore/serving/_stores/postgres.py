@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import blake2s
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from satcore._extras import needs_extra
 from satcore._text import from_utf8, utf8
@@ -242,6 +242,9 @@ class PostgresStore(SharedStore):
     def __init__(self, url: str, deployment: str) -> None:
         url = _for_libpq(url)
         self._url = ServerURL(url, "postgresql://user:password@host:port/database")
+        # libpq ends a password at its first "@", and would look up and show the rest as a host.
+        if urlsplit(url).netloc.count("@") > 1:
+            raise self._url.malformed()
         if not _parses(url):
             raise self._url.refusal(lambda name, value: _parses(f"postgresql://?{quote(name)}=0"))
         self._address, self._deployment = url, utf8(deployment)
