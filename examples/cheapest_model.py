@@ -2,6 +2,8 @@
 
 It needs `pip install satcore litellm`. As it stands every answer is a mock, so it needs no key and
 calls no provider. To go live, name your own models, take out `mock_response`, and write `grade`.
+A model that LiteLLM has no price for seems free, so give it `input_cost_per_token` and
+`output_cost_per_token` in its `litellm_params`.
 
     LITELLM_LOCAL_MODEL_COST_MAP=True python examples/cheapest_model.py
     satcore status sqlite:///models.db
@@ -23,7 +25,8 @@ COSTS = {"small": 1e-5, "medium": 4e-5, "large": 2e-4}  # guesses, which the rea
 MOCK_QUALITY = {"small": 0.8, "medium": 0.93, "large": 0.99}
 GRADED = 0.5  # the share of the answers that get a grade
 
-# The decisions that were made for the request at hand. LiteLLM asks again when a call fails.
+# The decisions that were made for the request at hand. LiteLLM asks again when a call fails,
+# unless the request is at fault, as one that is too long is.
 attempts: ContextVar[list[Decision[str]]] = ContextVar("attempts")
 
 
@@ -72,7 +75,9 @@ async def ask(router: litellm.Router, recommender: Recommender[str], question: s
             if is_graded:
                 recommender.reward(failed.ticket, 0)
     answer: str = response.choices[0].message.content
-    recommender.record(made[-1].ticket, {"cost": litellm.completion_cost(response)})
+    # This cost heeds a deployment's own prices, which `litellm.completion_cost` does not.
+    if (cost := response._hidden_params.get("response_cost")) is not None:
+        recommender.record(made[-1].ticket, {"cost": cost})
     if is_graded:
         recommender.reward(made[-1].ticket, grade(answer))
     return answer

@@ -39,11 +39,19 @@ print(json.dumps([answers, status.requests, status.served_count, *map(list, (
     status.shares, status.means, status.costs
 ))]))
 """
+WITH_OWN_PRICES = """
+def priced(model_list, make=litellm.Router, **options):
+    for each in model_list:
+        each["litellm_params"] |= {"input_cost_per_token": 1e-5, "output_cost_per_token": 1e-5}
+    return make(model_list=model_list, **options)
+
+litellm.Router = priced
+"""
 
 
-def served(requests, **mocks):
+def served(requests, setup="", **mocks):
     mocks = {arm: arm for arm in ("small", "medium", "large")} | mocks
-    output = run_python(START + WITH_MOCKS.format(mocks=mocks, requests=requests))
+    output = run_python(START + setup + WITH_MOCKS.format(mocks=mocks, requests=requests))
     return json.loads(output.splitlines()[-1])
 
 
@@ -61,6 +69,11 @@ def test_litellm_calls_the_model_that_was_decided_and_its_bill_is_learned():
     assert counts == pytest.approx([1000 * share for share in shares])
     assert counts[2] < 300
     assert costs == pytest.approx([9e-6, 3.6e-5, 1.8e-4], rel=0.02)
+
+
+def test_the_bill_is_at_a_deployments_own_prices():
+    *_, costs = served(1000, WITH_OWN_PRICES)
+    assert costs == pytest.approx([3e-4] * 3, rel=0.2)  # A mock uses 30 tokens.
 
 
 def test_a_model_that_fails_is_replaced_and_counts_as_bad():
