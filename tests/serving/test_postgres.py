@@ -87,10 +87,9 @@ def test_its_table_is_locked(store, postgres_server, clock, ledger, monkeypatch)
 
 
 @only_postgres
-def test_a_statement_that_timed_out_keeps_no_connection(store, postgres_server, clock, monkeypatch):
+def test_a_statement_that_timed_out_keeps_no_connection(store, postgres_server, clock):
     recommender = worker(store, clock)
     recommender.sync()
-    monkeypatch.setattr(protocol, "PATIENCE", 1)
     with postgres_server.client() as client, client.transaction():
         client.execute("LOCK TABLE satcore_rows")
         with pytest.raises(StoreError, match="timeout"):
