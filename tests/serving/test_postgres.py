@@ -43,6 +43,7 @@ def test_it_crashes_and_restarts(own_postgres, clock, ledger):
 only_postgres = pytest.mark.parametrize("store", ["postgres"], indirect=True)
 OTHERS = "FROM pg_stat_activity WHERE usename = 'satcore' AND backend_type = 'client backend' "
 OTHERS += "AND pid <> pg_backend_pid()"
+WAITING = "SELECT pid FROM pg_locks WHERE NOT granted"
 
 
 @only_postgres
@@ -83,6 +84,17 @@ def test_its_table_is_locked(store, postgres_server, clock, ledger, monkeypatch)
             yield
 
     survives(outage, "timeout", store, clock, ledger)
+
+
+@only_postgres
+def test_a_statement_that_timed_out_keeps_no_connection(store, postgres_server, clock):
+    recommender = worker(store, clock)
+    recommender.sync()
+    with postgres_server.client() as client, client.transaction():
+        client.execute("LOCK TABLE satcore_rows")
+        with pytest.raises(StoreError, match="timeout"):
+            recommender.sync()
+        wait_until(lambda: not client.execute(WAITING).fetchall())
 
 
 @only_postgres
@@ -231,3 +243,17 @@ def test_more_workers_than_connections(own_postgres, clock, ledger):
     for each in workers:
         traffic(each, ledger, clock)
     assert_exact(ledger, clock, *workers)
+
+
+@pytest.mark.parametrize("level", ["repeatable read", "serializable"])
+def test_a_stricter_default_isolation_fails_no_sync(own_postgres, level, clock, ledger):
+    server = own_postgres("-c", f"default_transaction_isolation={level}")
+    recommender = worker(server.url, clock)
+    traffic(recommender, ledger, clock)
+    with server.client() as client, ThreadPoolExecutor(1) as pool:
+        with client.transaction():
+            client.execute("UPDATE satcore_rows SET value = value WHERE key = 'head'")
+            sync = pool.submit(recommender.sync)
+            wait_until(lambda: client.execute(WAITING).fetchall())
+        sync.result()
+    assert_exact(ledger, clock, recommender)

@@ -4,6 +4,7 @@ So the server holds no lock while it waits for a worker, which may have been los
 """
 
 import os
+import re
 import selectors
 import socket
 import threading
@@ -13,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import blake2s
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from satcore._extras import needs_extra
 from satcore._text import from_utf8, utf8
@@ -79,6 +80,8 @@ _END_LOST_SESSION = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 _IS_SCARCE = """SELECT 2 * sum(numbackends) > current_setting('max_connections')::int
     FROM pg_stat_database"""
 
+_Parameters = Sequence[object] | Mapping[str, object] | None
+
 
 class _Session:
     """A connection on which no statement waits long for a silent server.
@@ -102,20 +105,31 @@ class _Session:
         self.close = weakref.finalize(self, _close_in_own_process, self._connection, self.process)
         self.close.atexit = False  # the sync at exit still needs the connection
 
-    def execute(
-        self, sql: str, parameters: Sequence[object] | Mapping[str, object] | None = None
-    ) -> list[Any]:
+    def execute(self, sql: str, parameters: _Parameters = None) -> list[Any]:
         with self._lock:
             self._deadline = time.monotonic() + 1.2 * protocol.PATIENCE  # after a lock's timeout
             try:
-                cursor = self._connection.execute(sql.encode(), parameters, binary=bool(parameters))
-                return cursor.fetchall() if cursor.description else []
+                return self._until_serialized(sql.encode(), parameters)
             except psycopg.OperationalError:
                 if time.monotonic() > self._deadline:
                     raise psycopg.OperationalError("timeout: the server is silent") from None
                 raise
             finally:
                 self._deadline = float("inf")
+
+    def _until_serialized(self, sql: bytes, parameters: _Parameters) -> list[Any]:
+        """Run a statement, and run it again if the server has undone it for another's sake.
+
+        That happens where the database's default isolation is stricter than READ COMMITTED. The
+        session does not change that default, since a pooler would hand the change on to others.
+        """
+        while True:
+            try:
+                cursor = self._connection.execute(sql, parameters, binary=bool(parameters))
+                return cursor.fetchall() if cursor.description else []
+            except psycopg.errors.SerializationFailure:
+                if not self.is_idle or time.monotonic() > self._deadline:
+                    raise
 
     @property
     def is_idle(self) -> bool:
@@ -142,6 +156,12 @@ class _Session:
     def _watch(self, line: socket.socket, done: threading.Event) -> None:
         while not done.wait(protocol.PATIENCE / 20):
             if time.monotonic() > self._deadline:
+                # The statement is cancelled first, since a server that waits for a lock does not
+                # notice a hang-up, and each sync would leave it one more connection. Before
+                # version 17, libpq has no timeout for that.
+                if psycopg.capabilities.has_cancel_safe():
+                    with suppress(psycopg.Error, OSError):
+                        self._connection.cancel_safe(timeout=protocol.PATIENCE / 5)
                 with suppress(OSError):
                     line.shutdown(socket.SHUT_RDWR)
 
@@ -220,7 +240,11 @@ class _Transaction(SharedTransaction):
 
 class PostgresStore(SharedStore):
     def __init__(self, url: str, deployment: str) -> None:
+        url = _for_libpq(url)
         self._url = ServerURL(url, "postgresql://user:password@host:port/database")
+        # libpq ends a password at its first "@", and would look up and show the rest as a host.
+        if urlsplit(url).netloc.count("@") > 1:
+            raise self._url.malformed()
         if not _parses(url):
             raise self._url.refusal(lambda name, value: _parses(f"postgresql://?{quote(name)}=0"))
         self._address, self._deployment = url, utf8(deployment)
@@ -304,6 +328,23 @@ class PostgresStore(SharedStore):
         session, self._session = self._session, None
         if session is not None:
             session.close()
+
+
+def _for_libpq(url: str) -> str:
+    """Respell a URL of SQLAlchemy's, such as postgresql+asyncpg://host, and leave any other."""
+    if not (parts := re.fullmatch(r"(\w+)\+(\w+)(://[^?]*)\??(.*)", url, re.DOTALL)):
+        return url
+    scheme, driver, place, query = parts.groups()
+    # SQLAlchemy writes a space in an option as a plus, which libpq would take literally.
+    options = query.replace("+", "%20").split("&")
+    if driver == "asyncpg":
+        # Its "ssl" is libpq's "sslmode". Its cache is left out, since no statement is prepared.
+        options = [
+            re.sub("^ssl=(?!true$)", "sslmode=", option)
+            for option in options
+            if not option.startswith("prepared_statement_cache_size=")
+        ]
+    return f"{scheme}{place}?{'&'.join(options)}"
 
 
 def _parses(url: str) -> bool:
