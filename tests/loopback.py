@@ -95,7 +95,7 @@ class PostgresServer:
     """As root, it runs as the user postgres, in a folder of its own that this user can enter."""
 
     programs = next(iter(sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)), "")  # noqa: PTH207
-    installed = bool(programs)
+    installed = bool(programs) and os.name == "posix"
 
     def __init__(self, *options, password=None, encoding="UTF8"):
         self.port, self.options, self.password = free_port(), options, password

@@ -10,7 +10,7 @@ mkdir -p "$work"
 exec 9>"$work/lock" && flock 9 # scripts that run side by side share what follows
 if [ ! -e "$tools/auditwheel" ]; then
     python3 -m venv "$work/tools"
-    "$tools/pip" install --quiet "pip>=25.1"
+    "$tools/pip" install --quiet "pip>=25.3"
     "$tools/pip" install --quiet --group platforms --group build
 fi
 
@@ -22,6 +22,8 @@ if [ ! -e "$sdists/dist" ]; then
 fi
 sdist=$(echo "$sdists"/dist/*.tar.gz)
 exec 9>&-
+# The compiler is named by its path, because an isolated build hides its module.
+zig=$(find "$work/tools" -path '*/ziglang/zig')
 
 # Enters an empty folder.
 start() {
@@ -34,7 +36,19 @@ start() {
 # The test of the layers reads the source, so it is left out.
 unpack_tests() {
     tar --extract --file "$sdist" --strip-components 1 --exclude test_layers.py \
-        --wildcards '*/tests' '*/docs' '*/examples' '*/README.md' '*/pyproject.toml'
+        --wildcards '*/tests' '*/docs' '*/examples' '*/README.md' '*/CHANGELOG.md' '*/pyproject.toml'
+}
+
+# Prints the path of the last commit's manylinux_2_17 wheel, and builds it if need be.
+linux_wheel() {
+    local compiler="$zig cc -target x86_64-linux-gnu.2.17"
+    if [ ! -e "$sdists/manylinux" ]; then
+        CC=$compiler LDSHARED="$compiler -shared" \
+            "$tools/pip" wheel --quiet --no-deps --no-cache-dir -w "$sdists/plain" "$sdist" >&2
+        PATH=$tools:$PATH auditwheel repair --plat manylinux_2_17_x86_64 \
+            --wheel-dir "$sdists/manylinux" "$sdists"/plain/*.whl >&2
+    fi
+    ls "$sdists"/manylinux/*.whl
 }
 
 conda_env() {

@@ -118,10 +118,9 @@ def run_program(folder, *arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stderr
 
 
-@needs_posix
 @pytest.mark.integration
 def test_a_process_and_its_children_sync_when_they_exit(sqlite, tmp_path):
-    assert run_program(tmp_path, sqlite, "fork", "spawn") == ""
+    assert run_program(tmp_path, sqlite, "fork" if hasattr(os, "fork") else "spawn", "spawn") == ""
     later = Recommender(sc.SatThompson(2, 0.5), window=60, store=sqlite, clock=Clock(4e9))
     assert (later.totals().counts.sum(), later.totals().sums.sum()) == (300, 90)
 
