@@ -1,4 +1,4 @@
-"""Prints reference.md: the signature and docstring of every public name."""
+"""Prints reference.md: the signature and docstring of every public name, and the commands' help."""
 
 import dataclasses
 import importlib
@@ -6,7 +6,15 @@ import inspect
 import re
 from collections.abc import Callable, Iterator
 
-MODULES = ("satcore", "satcore.serving", "satcore.logs", "satcore.mdp", "satcore.bounds")
+import typer
+
+import satcore
+from satcore.cli._app import app
+
+MODULES = (
+    "satcore",
+    *(f"satcore.{name}" for name in ("contextual", "serving", "logs", "mdp", "bounds")),
+)
 
 
 def call(name: str, function: Callable[..., object]) -> str:
@@ -41,13 +49,32 @@ def members(cls: type, public: list[object]) -> Iterator[tuple[str, object]]:
                 yield call(name, member), member
 
 
+def commands() -> Iterator[str]:
+    """Give the help of each command, with its options as a list."""
+    group = typer.main.get_group(app)
+    yield "## Commands"
+    yield inspect.cleandoc(group.help or "")
+    for name, command in group.commands.items():
+        yield f"### satcore {name}"
+        yield inspect.cleandoc(command.help or "")
+        records = [each.get_help_record(typer.Context(command)) for each in command.params]
+        yield "\n".join(f"- `{usage}`: {words}" for usage, words in filter(None, records))
+
+
 def sections() -> Iterator[str]:
-    yield "# API reference"
-    yield "`make reference` writes this page from the docstrings."
+    yield "# Reference"
+    yield (
+        "This page lists every public name, and then [every command](#commands). "
+        "`make reference` writes it from the docstrings."
+    )
     for module in map(importlib.import_module, MODULES):
         yield f"## {module.__name__}"
         public = {name: getattr(module, name) for name in sorted(module.__all__)}
-        bases = [*public.values(), importlib.import_module("satcore").Status]
+        bases = [*public.values(), satcore.Status]
+        if module.__name__ == "satcore.contextual":  # Most of its names are in satcore too.
+            public = {
+                name: it for name, it in public.items() if getattr(satcore, name, 0) is not it
+            }
         for name, thing in public.items():
             yield f"### {name}"
             if not inspect.isclass(thing):
@@ -57,6 +84,7 @@ def sections() -> Iterator[str]:
             yield markdown(thing)
             for title, member in members(thing, bases) if inspect.isclass(thing) else ():
                 yield f"**`{name}.{title}`**: {markdown(member)}"
+    yield from commands()
 
 
 if __name__ == "__main__":

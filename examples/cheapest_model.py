@@ -1,6 +1,6 @@
 """Sends each of LiteLLM's requests to the cheapest model that keeps the mean grade at 0.9.
 
-It needs `pip install satcore litellm`. As it stands every answer is a mock, so it needs no key and
+It needs satcore and LiteLLM. As it stands every answer is a mock, so it needs no key and
 calls no provider. To go live, name your own models, take out `mock_response`, and write `grade`.
 A model that LiteLLM has no price for seems free, so give it `input_cost_per_token` and
 `output_cost_per_token` in its `litellm_params`.

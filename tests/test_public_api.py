@@ -142,5 +142,23 @@ def test_the_examples_in_the_manual_run(page, tmp_path):
     assert run_python("\n".join(code)).endswith("finished\n")
 
 
+def anchors_of(page):
+    text = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    links, broken = 0, []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
+        text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            target, links = page.parent / path if path else page, links + 1
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert links > 100
+    assert not broken, "\n".join(broken)
+
+
 if __name__ == "__main__":
     print(*sorted(public_api()), sep="\n")

@@ -35,7 +35,11 @@ def _overview(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Satisficing bandits: settle for any option whose mean reward reaches a threshold."""
+    """Satisficing bandits: settle for any option whose mean reward reaches a threshold.
+
+    Most commands print a table, or JSON with --json. Progress and errors go to standard error. A
+    mistake gives one sentence and the exit status 2.
+    """
     if version or context.invoked_subcommand is None:
         print(f"satcore {satcore.__version__}" if version else context.get_help())
         raise typer.Exit
