@@ -1,15 +1,23 @@
 """Thresholds that move with the arms' means."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from satcore import _checks as check
 from satcore._core.values import arm_label
-from satcore._text import first_few
+from satcore._text import first_few, words_in
 from satcore.bandits._limits import decode_limits, encode_limits
 
 _NAMES_OF_A_CONTROL = ("control", "ctrl", "baseline", "original")
+_USUAL_CONTROL = re.compile(
+    r"(?:(?:variant|variation|version|group|arm) )?"
+    r"(?:(control|ctrl|kontrolle|kontrollgruppe|contrôle|controle|controllo)|(baseline)|(original)"
+    r"|(current|existing|champion)|(old)|(default)|(holdout)|(off|false))"
+    r"(?: (?:variant|variation|version|group|arm|page|design|model))?"
+)
+_IN_A_SERIES = re.compile(r"(\D*?)(\d+|\b[a-z])")
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,23 @@ def fixed_threshold(threshold: object) -> float:
 
 def is_called_control(arm: object) -> bool:
     return isinstance(arm, str) and arm.casefold() in _NAMES_OF_A_CONTROL
+
+
+def usual_control(arms: Sequence[int | str]) -> int | None:
+    """Find the arm that is usually the control, such as "old", or A among A, B and C.
+
+    Only totals go by this, since the order of their rows is often chance. Whoever lists the arms
+    of a policy or of a live test chooses the first on purpose.
+    """
+    names = [words_in(str(arm)) for arm in arms]
+    matches = enumerate(map(_USUAL_CONTROL.fullmatch, names))
+    if ranks := [(match.lastindex, str(arms[i]), i) for i, match in matches if match]:
+        return min(ranks)[-1]
+    series = [match for match in map(_IN_A_SERIES.fullmatch, names) if match]
+    if len(series) < len(arms) or len({match[1] for match in series}) > 1:
+        return None
+    serials = [match[2].lstrip("0") or "0" for match in series]
+    return next((serials.index(each) for each in "a01" if each in serials), None)
 
 
 def control_position(control: object, arms: Sequence[int | str], first: int = 0) -> int:

@@ -14,7 +14,7 @@ from satcore.bandits._breakdown import Breakdown
 from satcore.bandits._policy import ArmT
 from satcore.bandits._status import ArmT_co
 from satcore.bandits._thompson import Thompson
-from satcore.bandits._thresholds import control_position
+from satcore.bandits._thresholds import control_position, usual_control
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -83,8 +83,10 @@ def with_breakdown(totals: Totals[ArmT], breakdown: Breakdown) -> Totals[ArmT]:
 
 
 def control_of_totals(totals: Totals[ArmT], named: object) -> ArmT:
-    """Find the control. A reader sorts the arms, but knows which came first in its source."""
+    """Find the control by the arms' names, or else take the arm that came first in the source."""
     first = 0 if totals._breakdown is None else totals._breakdown.first_arm
+    if named is None and (usual := usual_control(totals.arms)) is not None:
+        first = usual
     return totals.arms[control_position(named, totals.arms, first)]
 
 

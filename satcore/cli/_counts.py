@@ -54,9 +54,10 @@ def read_counts(
         raise ValueError("--nonzero, --squares and --reward-cap are for --family revenue")
     if FAMILIES[family].has_amounts and names.count and not (names.nonzero and names.squares):
         raise ValueError(
-            "totals of revenue do not tell how much the sales vary: give a file with a row for "
-            "each view, or name the columns of sales and of their squares with --nonzero and "
-            "--squares"
+            "totals of revenue do not tell how much the sales vary: export a row for each view or "
+            "user; or use a column that counts successes, such as orders, with the same --count "
+            "and no --family; or add columns with each row's number of sales and the sum of their "
+            "squared amounts, and name them with --nonzero and --squares"
         )
     with _output.reading():
         sums = read_sums(
@@ -90,9 +91,9 @@ def control_in(totals: Totals[int | str], named: str | None) -> int | str:
 
 
 def note_controls(controls: Sequence[int | str], said: set[str]) -> None:
-    """Report the controls that were taken only because they came first."""
-    if firsts := [each for each in dict.fromkeys(controls) if not is_called_control(each)]:
-        _note_once(f"took the first arm, {listed(firsts, 3)}, for the control: see --control", said)
+    """Report the controls that were taken for their place or for a name that only hints at it."""
+    if guesses := [each for each in dict.fromkeys(controls) if not is_called_control(each)]:
+        _note_once(f"took {listed(guesses, 3)} for the control: see --control", said)
 
 
 def note_a_harm(column: str | None) -> None:

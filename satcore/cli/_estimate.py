@@ -54,6 +54,10 @@ def estimate(
     time: Annotated[str | None, Option(help="The column of the decision's time.")] = None,
     position: Annotated[str | None, Option(help="The column of the slot in a slate.")] = None,
     segment: Annotated[str | None, Option(help="The column of the segment.")] = None,
+    restricted: Annotated[
+        str | None,
+        Option(help="The column that says whether any arm was ruled out, if not 'restricted'."),
+    ] = None,
     rewards: Annotated[
         list[Path] | None, Option(help="Repeatable: a Recommender's clicks, to join by ticket.")
     ] = None,
@@ -68,7 +72,7 @@ def estimate(
         str | None, Option(help="The zone of the clicks' times, if not --timezone.")
     ] = None,
     ticket: Annotated[str, Option(help="The column of the ticket, in both logs.")] = "ticket",
-    confidence: Annotated[float, Option(help="That of the intervals.")] = 0.95,
+    confidence: Annotated[float, Option(help="The confidence level of the intervals.")] = 0.95,
     encoding: _options.Encoding = "utf-8",
     decimal: _options.DecimalMark = None,
     dayfirst: Annotated[
@@ -108,6 +112,7 @@ def estimate(
             time=time,
             position=position,
             segment=segment,
+            restricted=restricted,
             rewards=rewards or None,
             window=window,
             now=now,

@@ -31,9 +31,7 @@ Categorical = Annotated[list[str] | None, Option(help="The features whose number
 Trials = Annotated[str | None, Option(help="The column of trials. Without it, a row is one trial.")]
 Control = Annotated[
     str | None,
-    Option(
-        help="By default the arm called control, ctrl, baseline or original; or else the first."
-    ),
+    Option(help="By default the arm with a name such as control, old or A; or else the first."),
 ]
 MissingCells = Annotated[
     str | None,

@@ -20,6 +20,9 @@ from satcore.logs._reading.request import AUTO
 from satcore.logs._totals import ColumnNames
 
 _SHARE = r"(?>(.+?)=\s*(\d+\.?\d*|\.\d+)\s*%?(?:,|$))"
+_BY_HELP = (
+    "The column that names each row's test. Each test is judged separately, with its own control."
+)
 _FOUND = "By default it is found; 'none' says that there is none."
 
 
@@ -35,7 +38,7 @@ def verdict(
     control: _options.Control = None,
     period: Annotated[str, Option(help=f"The column of dates or periods. {_FOUND}")] = AUTO,
     user: Annotated[str, Option(help=f"The column that tells users apart. {_FOUND}")] = AUTO,
-    by: Annotated[str | None, Option(help="The column that names each row's test.")] = None,
+    by: Annotated[str | None, Option(help=_BY_HELP)] = None,
     lower_is_better: Annotated[
         bool | None,
         Option("--lower-is-better/--higher-is-better", help="Which way is better: by default, up."),
@@ -52,7 +55,10 @@ def verdict(
     slack: Annotated[
         float, Option(help="The share by which the leader may miss the best arm.")
     ] = 0.1,
-    confidence: Annotated[float, Option(help="That of the advice and of the proof.")] = 0.95,
+    confidence: Annotated[
+        float,
+        Option(help="The confidence level of the intervals, the proof and the advice to stop."),
+    ] = 0.95,
     family: Annotated[
         str | None, Option(help="bernoulli for successes, or revenue. By default the file tells.")
     ] = None,

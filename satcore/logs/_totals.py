@@ -131,6 +131,7 @@ def read_totals(
 
     **Numbers.** A number may have a decimal comma, thousands separators or a currency, but rewards
     in two currencies are refused. `true`, `Yes` and `Y` mean 1, and `false`, `No` and `N` mean 0.
+    A reward may also be such a word in another common language, such as `Ja` or `FAUX`.
     `25%` means 0.25. Beside `count`, a percentage is a rate, and is multiplied by the count. The
     same holds for a column with a name such as `CTR (%)`. A negative reward is a refund: it lowers
     its arm's sum, and does not count as a sale.

@@ -64,6 +64,10 @@ def test_estimate_leaves_out_restricted_rows_when_told_to(satcore, refusal, tmp_
     _, out, err = satcore("estimate", path, "--unrestricted", "--json")
     assert [each["value"] for each in json.loads(out)["estimates"]] == [0.5] * 3
     assert "left out 50 restricted rows" in err
+    path.write_text(f"arm,reward,propensity,filtered\n{rows}")
+    assert (
+        satcore("estimate", path, "--restricted", "filtered", "--unrestricted", "--json")[1] == out
+    )
 
 
 def test_an_end_that_few_amounts_leave_open_is_null(satcore, tmp_path):

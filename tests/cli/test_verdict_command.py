@@ -33,7 +33,7 @@ def orders(tmp_path):
 def test_it_judges_an_export_against_its_first_arm(satcore, export, tmp_path):
     status, out, err = satcore("verdict", export, *COLUMNS, "--plot", tmp_path / "verdict.png")
     assert (status, (tmp_path / "verdict.png").read_bytes()[1:4]) == (0, b"PNG")
-    assert "took the first arm, 'old', for the control" in err
+    assert "took 'old' for the control" in err
     assert "Read 920 successes in 80,000 trials of 2 arms." in out
     expected = sc.verdict(sc.Totals(["old", "[red]$x"], [40_000] * 2, [400, 520]))
     assert str(expected) in " ".join(out.split())
@@ -76,6 +76,53 @@ def test_the_control_is_the_same_as_in_python(satcore, tmp_path):
         totals = logs.read_totals(path, arm="arm", reward="reward")
         assert json.loads(satcore("verdict", path, "--json")[1])["control"] == control
         assert sc.verdict(totals).control == sc.verdict(logs.read(path).totals()).control == control
+
+
+@pytest.mark.parametrize(
+    "arms",
+    [
+        ["A", "B", "C"],
+        ["old", "new"],
+        ["old_page", "new_page"],
+        ["Current", "Bold", "A"],
+        ["control", "old"],
+        ["Variant A", "Variant B"],
+        ["v1", "v2", "v10"],
+        ["0", "1"],
+    ],
+)
+def test_the_order_of_the_rows_does_not_choose_among_usual_names(arms, tmp_path):
+    for order in (arms, arms[::-1]):
+        (path := tmp_path / "test.csv").write_text("arm,reward\n" + ",1\n".join([*order, ""]))
+        listed = sc.Totals(order, [9] * len(arms), [1] * len(arms))
+        for totals in (logs.read_totals(path, arm="arm", reward="reward"), listed):
+            assert sc.verdict(totals).control == arms[0]
+            assert sc.verdict(totals, arms[1]).control == arms[1]
+
+
+@pytest.mark.parametrize("arms", [["red", "blue"], ["New", "Old Navy"], ["20", "10"], ["b", "1 a"]])
+def test_other_names_leave_the_first_arm_as_the_control(arms):
+    assert sc.verdict(sc.Totals(arms, [9, 9], [1, 1])).control == arms[0]
+
+
+def test_a_policy_keeps_the_first_arm_that_was_listed_as_its_control():
+    policy = sc.SatThompson(["new", "old"], sc.AboveControl())
+    policy.update_totals(["new", "old"], [10_000] * 2, [100, 200])
+    policy.select()
+    assert policy.threshold == pytest.approx(0.01)
+
+
+def test_a_refusal_names_the_way_on(refusal, tmp_path):
+    path = tmp_path / "test.csv"
+    path.write_text("page,n,revenue\na,900,512.4\nb,900,790.2\n")
+    assert "--arm" in refusal("verdict", path)
+    assert "--reward" in refusal("verdict", path, "--arm", "page")
+    command = "verdict", path, "--arm", "page", "--count", "n", "--reward", "revenue"
+    for options in ((), REVENUE):
+        assert "such as orders, with the same" in refusal(*command, *options)
+    path.write_text("arm,reward\ngrün,vielleicht\n", "cp1252")
+    assert "--encoding" in refusal("verdict", path)
+    assert "1 for yes and 0 for no" in refusal("verdict", path, "--encoding", "cp1252")
 
 
 def test_each_test_of_a_file_is_judged_by_itself(satcore, refusal, tmp_path):

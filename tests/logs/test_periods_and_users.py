@@ -222,6 +222,79 @@ def test_running_totals_are_not_added_up():
     assert judged(frame, count="n", period="day").counts["old"] == 28_000
 
 
+def daily():
+    """Equal arms, with a row for each day. The split and the rate change after a week."""
+    rng, rows = np.random.default_rng(0), []
+    for day, date in enumerate(pd.date_range("2026-11-02", periods=14)):
+        for arm, n in zip(
+            ("old", "new"), (18_000, 2000) if day < 7 else (10_000,) * 2, strict=True
+        ):
+            rows.append((date, arm, n, rng.binomial(n, 0.02 if day < 7 else 0.03)))
+    return pd.DataFrame(rows, columns=["date", "arm", "n", "reward"])
+
+
+def test_a_merged_date_stands_in_each_of_its_rows(tmp_path):
+    daily().set_index(["date", "arm"]).to_excel(path := tmp_path / "merged.xlsx")
+    assert judged(path, count="n").comparisons == judged(daily(), count="n").comparisons
+
+
+@pytest.mark.parametrize("period", ["auto", "date"])
+@pytest.mark.parametrize("form", ["typed", "german", "digits"])
+@pytest.mark.parametrize("writer", ["csv", "parquet", "xlsx"])
+def test_a_date_on_only_the_first_row_of_each_day_is_filled_down(writer, form, period, tmp_path):
+    frame, path = daily(), tmp_path / f"pivot.{writer}"
+    pivot = frame.assign(date=TIMES[form](frame.date).where(frame.arm == "old"))
+    getattr(pivot, "to_excel" if writer == "xlsx" else f"to_{writer}")(path, index=False)
+    with pytest.warns(logs.LogWarning, match="each blank in 'date' for the period above it"):
+        found = judged(path, count="n", period=period)
+    assert found.comparisons["new"].lift == pytest.approx(
+        judged(frame, count="n").comparisons["new"].lift
+    )
+    assert (found.period, found.comparisons["new"].outcome) == ("date", "unproven")
+
+
+@pytest.mark.parametrize("period", ["auto", "date"])
+def test_blank_dates_that_could_be_any_day_are_refused(period):
+    frame = daily()
+    on_the_last_row = frame.assign(date=frame.date.where(frame.arm == "new"))
+    by_arm = frame.sort_values("arm", kind="stable", ignore_index=True)
+    for gaps in (on_the_last_row, by_arm.assign(date=by_arm.date.where(by_arm.index % 2 == 0))):
+        with pytest.raises(ValueError, match=r"'date' is blank in 14 of 28 rows.*--period none"):
+            judged(gaps, count="n", period=period)
+        assert judged(gaps, count="n", period=None).period is None
+
+
+def test_empty_lines_between_the_days_hide_no_dates(tmp_path):
+    text = daily().to_csv(index=False).replace("\n", "\n,,,\n")
+    (path := tmp_path / "spaced.csv").write_text(text)
+    assert judged(path, count="n").comparisons == judged(daily(), count="n").comparisons
+
+
+def test_the_date_of_a_purchase_is_neither_filled_down_nor_missed():
+    frame = ramp()
+    frame.loc[0, "reward"] = 1
+    assert judged(frame.assign(date=frame.pop("x").where(frame.reward == 1))).period is None
+
+
+def test_totals_without_their_count_are_not_taken_for_views():
+    frame = daily()
+    named = frame.rename(columns={"n": "Sessions"})
+    for totals in (frame, pd.concat([named, named]), named.drop(columns="date")):
+        with pytest.raises(ValueError, match=r"look like totals of many views.*--count"):
+            judged(totals)
+        assert sum(judged(totals, period=None).counts.values()) == len(totals)
+    with pytest.raises(ValueError, match="each arm has one for each 'date'"):
+        judged(frame, period="date")
+
+
+@pytest.mark.parametrize("rows", [30, 100, 3000])
+def test_views_that_all_have_a_reward_are_not_taken_for_totals(rows):
+    rng = np.random.default_rng(0)
+    frame = ramp(rows).assign(reward=rng.lognormal(3, 1, rows), sessions=rng.integers(1, 9, rows))
+    for time in (frame.x, frame.x.dt.date):
+        assert sum(judged(frame.assign(x=time)).counts.values()) == rows
+
+
 @pytest.mark.parametrize("order", ["x", "arm"])
 def test_columns_that_follow_from_the_reward_hide_no_lift(order, monkeypatch):
     monkeypatch.setattr(samples, "ROWS_SAMPLED", 2000)

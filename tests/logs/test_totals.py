@@ -126,3 +126,29 @@ def test_the_caption_contest():
     totals = logs.read_totals(path, arm="target_id", count="count", reward="funny")
     assert len(totals.arms) == 9250
     assert (totals.sums / totals.counts > 0.15).sum() == 151
+
+
+@pytest.mark.parametrize(
+    "words", ["Ja Nein", "WAHR FALSCH", "VRAI FAUX", "Sí No", "Sim Não", "DOĞRU YANLIŞ", "Да Нет"]
+)
+def test_yes_and_no_in_other_languages(words, tmp_path):
+    yes, no = words.split()
+    (path := tmp_path / "log.csv").write_text(f"arm,reward\na,{yes}\na,{no}\nb,{no}\n", "utf-8")
+    assert logs.read_totals(path, arm="arm", reward="reward").sums.tolist() == [1, 0]
+
+
+def test_a_feature_in_such_words_keeps_its_categories(tmp_path):
+    (path := tmp_path / "log.csv").write_text("arm,reward,language\na,1,ja\nb,0,ne\n")
+    assert logs.read(path, features="language").features["language"].tolist() == ["ja", "ne"]
+
+
+def test_other_columns_settle_the_decimal_mark_unless_they_disagree(tmp_path):
+    def counts(first, second):
+        rows = f"arm;n;reward;x;y\na;30.000;5;2.809,54;{first}\nb;900;7;{second};1\n"
+        (path := tmp_path / "daily.csv").write_text(rows)
+        return logs.read_totals(path, arm="arm", count="n", reward="reward").counts.tolist()
+
+    assert counts("1", "1.200,00") == [30_000, 900]
+    for cells in (("0.5", "1.200,00"), ("1", "1,200.00"), ("1,2", "3,4")):
+        with pytest.raises(ValueError, match="set the decimal option"):
+            counts(*cells)

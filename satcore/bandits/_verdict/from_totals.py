@@ -58,7 +58,8 @@ def verdict(
     Args:
         totals: Each arm's views and rewards.
         control: The arm to compare the others with. By default it is the one called control, ctrl,
-            baseline or original, in any case; or else the first in the file or the list.
+            baseline or original, in any case; or else one with a name such as old or current, or
+            the start of a series such as A, B and C; or else the first in the file or the list.
         slack: How far the leader may fall short of the best arm, as a share of that arm's mean,
             for the test to be `done`.
         confidence: The confidence level of `done`, and of all the comparisons together.

@@ -96,7 +96,9 @@ def _family_of(totals: Totals[int | str], family: object) -> str:
     if found and (squares is None or totals.nonzero is None):
         raise ValueError(
             f"{found.reward!r} seems to hold amounts, whose totals do not tell how much they vary: "
-            "give a row for each view, or name the columns of sales and of their squares in the "
-            "nonzero and squares options; if it counts successes, set the family to 'bernoulli'"
+            "export a row for each view or user; or judge a column that counts successes, such as "
+            "orders, with the same count; or add columns with each row's number of sales and the "
+            "sum of their squared amounts, and name them in the nonzero and squares options. If it "
+            "counts successes itself, set the family to 'bernoulli'"
         )
     return "revenue"

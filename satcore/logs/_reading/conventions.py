@@ -9,7 +9,7 @@ from typing import NamedTuple
 from satcore.logs._reading.cell import with_steps
 from satcore.logs._reading.numbers import CURRENCY_SIGNS
 from satcore.logs._reading.parser import Parser
-from satcore.logs._reading.request import FEATURE
+from satcore.logs._reading.request import FEATURE, Decimal
 
 _WHOLE_NUMBERS = ("count", "position")
 _OPEN_CELLS_FOR_EACH_SURE_ONE = 10
@@ -83,9 +83,34 @@ def settle_decimal(parser: Parser) -> Parser:
     chosen = comma if evidence.only_second > evidence.only_first else dot
     sure = max(evidence.only_first, evidence.only_second)
     if evidence.open and sure < max(2, evidence.open / _OPEN_CELLS_FOR_EACH_SURE_ONE):
+        mark = _mark_of_other_columns(parser)
+        if mark and not (evidence.only_second if mark == "." else evidence.only_first):
+            return replace(parser, decimal=mark)
         doubt = "whose mark may set off decimals or thousands: set the decimal option to '.' or ','"
         _refuse_open_cell(dot, comma, roles, doubt, chosen.decimal if sure else "")
     return chosen
+
+
+def _mark_of_other_columns(parser: Parser) -> Decimal | None:
+    """Give the decimal mark that the unused columns show, in several cells such as 2.809,54.
+
+    A cell such as 1,2 may be a list, so it proves nothing, but it speaks against the other mark.
+    """
+    table = parser.table
+    texts = [f"if({cell.holds_text}, {cell.text}, '')" for cell in table.others.values()]
+    marks: tuple[Decimal, ...] = (".", ",") if texts else ()
+    for mark in marks:
+        other = "," if mark == "." else "."
+        proof = rf"\D{{0,4}}[1-9]\d{{0,2}}([{other}]\d{{3}})+[{mark}]\d+\D{{0,4}}"
+        doubt = rf"\D{{0,4}}([\d{mark}]+[{other}](\d\d?|\d{{4,}})|0[{other}]\d+)\D{{0,4}}"
+        ((proofs, doubts),) = table.execute(
+            f"""SELECT count(*) FILTER (regexp_full_match(text, '{proof}')),
+                    count(*) FILTER (regexp_full_match(text, '{doubt}'))
+                FROM (SELECT unnest([{", ".join(texts)}]) AS text FROM {table.relation})"""
+        )
+        if proofs >= 2 and not doubts:
+            return mark
+    return None
 
 
 def settle_times(parser: Parser) -> Parser:

@@ -38,7 +38,10 @@ def _plain(value: object) -> object:
 
 
 def _rows(workbook: CalamineWorkbook, name: str) -> Iterator[list[object]]:
-    """The sheet's rows, in which a text that is merged over several rows stands in each."""
+    """The sheet's rows, in which a text or a date that is merged over several rows stands in each.
+
+    A merged number stands only in the first, since it would otherwise be added up several times.
+    """
     try:
         sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
@@ -52,7 +55,7 @@ def _rows(workbook: CalamineWorkbook, name: str) -> Iterator[list[object]]:
         covered = rows[first - top : last - top + 1] if first >= top else []
         if covered and 0 <= column - left < sheet.width:
             text = covered[0][column - left]
-            for row in covered[1:] if isinstance(text, str) else ():
+            for row in () if isinstance(text, int | float) else covered[1:]:
                 row[column - left] = text
     return ([_plain(value) for value in row] for row in rows)
 

@@ -5,11 +5,13 @@ from typing import Literal, NamedTuple
 
 from satcore.bandits._breakdown import EACH_ROW
 from satcore.logs._reading import users
-from satcore.logs._reading.notes import listed
-from satcore.logs._reading.periods import find_periods, period_key
+from satcore.logs._reading.blank_periods import filled_down, refusal_of_blanks
+from satcore.logs._reading.notes import Note, listed
+from satcore.logs._reading.periods import find_partly_blank, find_periods, period_key
 from satcore.logs._reading.request import AUTO, Request
 from satcore.logs._reading.samples import Column, Sample
 from satcore.logs._reading.table import Table
+from satcore.logs._reading.uncounted_rows import refusal_of_unnamed_count
 
 _MOST_ARMS = 100  # of a table longer than the sample, since each has every period and bucket
 _MOST_CANDIDATES = 4
@@ -50,19 +52,26 @@ def find_groupings(table: Table, request: Request) -> Found:
     if not sample.arms:
         return Found([], {}, [], "")
     free = {i: column for i, column in sample.columns.items() if i not in named.values()}
-    periods = find_periods(list(free.values()), sample) if request.period == AUTO else []
+    periods: list[Column] = []
+    of_blanks = ""
+    if request.period is not None:
+        own = None if request.period == AUTO else sample.columns[named[request.period]]
+        periods, of_blanks = _find_periods(table, free, own, sample)
     people = _find_users(table, free, periods, sample) if request.user == AUTO else []
 
     refusal, is_wide = "", not sample.is_whole and len(first_arms) > _MOST_ARMS
-    if (is_wide and periods + people) or max(len(periods), len(people)) > _MOST_CANDIDATES:
+    guesses = (periods if request.period == AUTO else []) + people
+    if (is_wide and guesses) or max(len(periods), len(people)) > _MOST_CANDIDATES:
         refusal = (
-            f"the columns {listed([each.name for each in periods + people])} could be periods or "
+            f"the columns {listed([each.name for each in guesses])} could be periods or "
             f"users, and there are too many {'arms' if is_wide else 'such columns'} to try each: "
             "set the period and user options"
         )
-        periods, people = [], []
-    periods += [sample.columns[named[request.period]]] if request.period in named else []
+        periods, people = [each for each in periods if each not in guesses], []
     people += [sample.columns[named[request.user]]] if request.user in named else []
+    refusal = refusal or of_blanks
+    if request.period is not None and not (people or request.arm_columns):
+        refusal = refusal_of_unnamed_count(list(free.values()), sample) or refusal
     groupings = [Grouping("period", c.name, *period_key(c, sample.is_whole)) for c in periods]
     parameters: dict[str, object] = {}
     for i, column in enumerate(people):
@@ -82,11 +91,33 @@ def find_groupings(table: Table, request: Request) -> Found:
     return Found(groupings, parameters, first_arms, refusal)
 
 
+def _find_periods(
+    table: Table, free: dict[int, Column], named: Column | None, sample: Sample
+) -> tuple[list[Column], str]:
+    """Give the periods, and why a verdict is refused if blank cells hide them."""
+    cells = {each.cell for each in sample.columns.values()}
+    columns = [filled_down(each, sample) for each in ([named] if named else free.values())]
+    if named:
+        periods, unfit = columns, [each for each in columns if not each.is_full]
+    else:
+        periods = find_periods(columns, sample)
+        has_varied = any(len(each.distinct) > 1 for each in periods)
+        unfit = [] if has_varied else find_partly_blank(columns, sample)
+    table.notes.extend(
+        Note(f"took each blank in {each.name!r} for the period above it")
+        for each in periods
+        if each.cell not in cells
+    )
+    return periods, refusal_of_blanks(unfit[0], sample) if unfit else ""
+
+
 def _find_users(
     table: Table, free: dict[int, Column], periods: list[Column], sample: Sample
 ) -> list[Column]:
     """Find the users. If the sample has one arm only, it cannot tell which values stick to arms."""
     columns = list(free.values())
+    names = {each.name for each in periods}  # a period whose blanks were filled is a copy
+    periods = [each for each in columns if each.name in names]
     has_one_arm = sample.arms.count(sample.arms[-1]) > 0.99 * len(sample.arms)
     if sample.is_whole or not has_one_arm or users.named_users(columns, sample):
         return users.find_users(columns, periods, sample)

@@ -52,13 +52,16 @@ class Header:
             i for i, name in enumerate(self._folded) if name and fnmatchcase(name, folded)
         ]
 
-    def position(self, column: str) -> int:
+    def position(self, column: str, role: str = "") -> int:
         matches = self.matches(column)
         if len(matches) == 1:
             return matches[0]
         problem = "more than one column is named" if matches else "there is no column"
         names = listed([name.strip() for name in self.names if name.strip()], _COLUMNS_LISTED)
-        raise ValueError(f"{problem} {column!r}; the columns are {names}")
+        advice = ""
+        if not matches and column == role and role in ("arm", "reward"):  # it is only the default
+            advice = f": name one in the {role} option (the command's --{role})"
+        raise ValueError(f"{problem} {column!r}; the columns are {names}{advice}")
 
     def positions(self, request: Request) -> dict[str, int]:
         """The position of each field's column, by role. An optional one may be absent."""
@@ -69,7 +72,7 @@ class Header:
                 f"it has no header that names a column such as {request.features[0]!r}"
             )
         fields = {
-            role: self.position(field.column)
+            role: self.position(field.column, role)
             for role, field in request.fields.items()
             if not (request.arm_columns and role in ("arm", "reward"))
             and (field.read_if is None or all(map(self.matches, (field.read_if, field.column))))

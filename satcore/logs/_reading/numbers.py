@@ -19,12 +19,25 @@ _GROUPED = rf"[+-]?([1-9]\d{{0,2}}({_GROUP_MARK}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3
 _BLANK = rf"{_SPACE}*[-\x{{2013}}\x{{2014}}]*{_SPACE}*"  # exports write dashes for "nothing"
 NOT_MEASURED = r"nan?|#?n/a|null|none|<na>|#(div/0|value|ref|num|null)!|#name\?"
 
+# What people and spreadsheets write for yes and true, and for no and false, outside English.
+_YES = (
+    "ja|j|oui|s[iíì]|sim|tak|ano|da|igen|kyllä|evet|да|так|はい|是|예|wahr|vrai|verdadero|verdadeiro"
+    "|vero|waar|sant|sand|sann|tosi|prawda|pravda|igaz|doğru|истина"
+)
+_NO = (
+    "nein|non|n[aã]o|nee|nej|nei|nie|ne|nu|nem|ei|hay[i\u0131]r|нет|ні|いいえ|否|아니[오요]|falsch"
+    "|faux|falso|onwaar|falskt?|usann|epätosi|fałsz|nepravda|hamis|yanl[i\u0131]ş|ложь"
+)
 
-def number_steps(name: str, cell: Cell, decimal: Decimal) -> dict[str, str]:
+
+def number_steps(
+    name: str, cell: Cell, decimal: Decimal, *, in_any_language: bool = False
+) -> dict[str, str]:
     """Steps that add the columns `name`_value, `name`_unit and `name`_blank.
 
     The value is NULL if the cell is no number. True and Yes are 1, and 25% is 0.25. The unit is
-    the per-cent sign or the currency in lower case, and otherwise NULL.
+    the per-cent sign or the currency in lower case, and otherwise NULL. With `in_any_language`,
+    Ja and VRAI are 1 too. A feature must not be read so, since "ja" may be one of its categories.
     """
     if cell.is_numeric:
         return {
@@ -40,6 +53,8 @@ def number_steps(name: str, cell: Cell, decimal: Decimal) -> dict[str, str]:
     without_unit = rf"regexp_replace({tidy}, '{_UNIT_AT_AN_END}', '\1')"
     digits = f"""CASE WHEN regexp_full_match({bare}, '{_GROUPED}')
         THEN regexp_replace({bare}, '{_GROUP_MARK}', '', 'g') ELSE {bare} END"""
+    word = f"""CASE WHEN regexp_full_match({tidy}, '{_YES}') THEN 1
+        WHEN regexp_full_match({tidy}, '{_NO}') THEN 0 END"""
     return {
         text: cell.text
         if decimal == "."
@@ -52,7 +67,8 @@ def number_steps(name: str, cell: Cell, decimal: Decimal) -> dict[str, str]:
         f"{name}_value": f"""coalesce(
             {plain},
             try_cast({digits} || if({unit} = '%', 'e-2', '') AS DOUBLE),
-            try_cast({tidy} AS BOOLEAN)::DOUBLE
+            try_cast({tidy} AS BOOLEAN)::DOUBLE,
+            {word if in_any_language else "NULL"}
         )""",
         f"{name}_blank": f"""CASE WHEN {plain} IS NULL
             THEN regexp_full_match(coalesce({text}, ''), '{_BLANK}') ELSE false END""",

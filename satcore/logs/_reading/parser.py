@@ -16,6 +16,7 @@ from satcore.logs._reading.times import doubts_time, occurs_twice, time_steps
 # A row's flags. Each says that some further query is needed.
 SKIPPED, UNFIT, REMARKED, HAS_UNIT, DOUBTS_DECIMAL, DOUBTS_TIME = (1 << bit for bit in range(6))
 
+_YES_OR_NO = "reward", "restricted"  # the roles whose cells may be such words
 _PER_CENT_IN_NAME = re.compile(r"(^|[^\d\s])\s*%")  # "CTR (%)", but not "Plays to 25%"
 
 
@@ -75,7 +76,7 @@ class Parser:
         """The steps that read one role's cell, into columns whose names begin with `name`."""
         cell = self.table.cells[role]
         if self.request.fields[role].kind == "number":
-            return number_steps(name, cell, self.decimal)
+            return number_steps(name, cell, self.decimal, in_any_language=role in _YES_OR_NO)
         return time_steps(name, cell, self.dayfirst, self.request.options.time_format)
 
     def values(self, relation: str | None = None) -> str:
@@ -154,7 +155,8 @@ class Parser:
             if role != "reward":
                 allowed = "'%'" if role == "propensity" else "''"
                 unfit += f" OR {role}_unit <> {allowed}"
-            problems[unfit] = f"has a {role} that is no number: {{{role}!r}}"
+            advice = "; write a number, or 1 for yes and 0 for no" if role in _YES_OR_NO else ""
+            problems[unfit] = f"has a {role} that is no number: {{{role}!r}}{advice}"
         for role in self.roles("number", "time"):
             problems |= self.request.problems.get(role, {})
         return problems

@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import pairwise
 
 from satcore._text import words_in
+from satcore.logs._reading.blank_periods import blanks_follow_reward
 from satcore.logs._reading.samples import Column, Sample, agreement
 from satcore.logs._reading.users import names_someone
 
@@ -69,6 +70,24 @@ def find_periods(columns: list[Column], sample: Sample) -> list[Column]:
     if all(len(each.distinct) == 1 for each in found) and sample.counts is not None:
         found += [each for each in columns if _parts_each_arm(each, sample)][:1]
     return list(dict.fromkeys(found))
+
+
+def find_partly_blank(columns: list[Column], sample: Sample) -> list[Column]:
+    """Give the columns that would be the periods, if they were not blank in so many rows.
+
+    Without a count, only the name tells such a column from a date that some users have.
+    """
+
+    def is_meant(column: Column) -> bool:
+        if names_a_period(column.name):
+            return True
+        may_be = sample.counts is not None or _TIME.fullmatch(column.words)
+        return bool(may_be) and not _LATER.search(column.words) and _holds_dates(column)
+
+    if len(sample.arms) <= len(set(sample.arms)) + 1:
+        return []
+    partial = (each for each in columns if not each.is_full and len(each.distinct) > 1)
+    return [each for each in partial if is_meant(each) and not blanks_follow_reward(each, sample)]
 
 
 def _holds_dates(column: Column) -> bool:

@@ -126,7 +126,7 @@ def _errors_named(title: Path | str, request: Request, folder: str = "") -> Iter
     except UnicodeError:
         raise ValueError(
             f"{title}: it is not {request.options.encoding} text: name its encoding, such as "
-            "cp1252 or utf-16-le, in the encoding option"
+            "cp1252 or utf-16-le, in the encoding option (the command's --encoding)"
         ) from None
     except MemoryError:
         raise

@@ -25,6 +25,7 @@ from satcore.logs._reading.request import AUTO, Request
 from satcore.logs._reading.sources import read_each
 from satcore.logs._reading.sums import Arm, add_up_arms, groups_of
 from satcore.logs._reading.table import Table
+from satcore.logs._reading.uncounted_rows import refusal_of_period_totals
 from satcore.logs._source import title
 
 _NAME_OF_MONEY = re.compile(r"\b(revenue|gmv|amount|value|spend|spent|costs?|profit|income)\b")
@@ -153,6 +154,8 @@ def _breakdowns(
             # A row may have a date of its arm's own, such as when the arm was made.
             dated = [c for c in dated if len(c.arms) > end - start or names_a_period(c.column)]
             refusal = max([refusal, *map(breakdowns.refusal_of_running_totals, dated)], key=bool)
+        if "count" not in request.fields and not request.arm_columns:
+            refusal = max([refusal, *map(refusal_of_period_totals, dated)], key=bool)
         yield common._replace(
             first_arm=int(ranks[names[start:end]].argmin()),
             periods=tuple(dated),
