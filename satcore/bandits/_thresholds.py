@@ -117,7 +117,8 @@ def usual_control(arms: Sequence[int | str]) -> int | None:
     if len(series) < len(arms) or len({match[1] for match in series}) > 1:
         return None
     serials = [match[2].lstrip("0") or "0" for match in series]
-    return next((serials.index(each) for each in "a01" if each in serials), None)
+    starts = (start for start in (("a", "b"), ("0", "1"), ("1", "2")) if {*start} <= {*serials})
+    return next((serials.index(first) for first, _ in starts), None)
 
 
 def control_position(control: object, arms: Sequence[int | str], first: int = 0) -> int:
