@@ -15,6 +15,8 @@ from satcore.bandits._limits import metrics_of
 from satcore.bandits._status import ArmT_co, LimitStatus, Promise, Status, assess
 from satcore.bandits._thresholds import AboveControl, WithinBest, control_position
 
+_MISSED_VALUES = 20  # that were expected in a row. Chance misses so many once in 500 million times.
+
 
 class Accounts:
     """Reads the sums of a rule with those options.
@@ -48,15 +50,28 @@ class Accounts:
         spread = squares[own].sum() - total[own].sum() * (total[own].sum() / values)
         return math.sqrt(spread / max(values - 1, 1)) if spread > 0 else 0.0
 
+    def silence(self, metric: int) -> float:
+        """Give the requests since the last value, or 0 if chance explains a run of that length."""
+        requests, count, run = (
+            float(self.column(metric, name)[0]) for name in ("requests", "count", "fall")
+        )
+        return run if count >= 1 and run * count >= _MISSED_VALUES * max(requests - run, 1) else 0.0
+
     def state(
         self, metric: int, level: float, requests: float, deviation: float, confidence: float
     ) -> Promise:
         """Tell whether the mean of that many requests keeps a level, from the values of some.
 
-        Those are taken for a fair sample, so the doubt vanishes as they come to be all.
+        Those are taken for a fair sample, so the doubt vanishes as they come to be all. They are
+        no sample of the requests since the values stopped, which count with the worst value.
         """
         count, total = (float(self.column(metric, name)[0]) for name in ("count", "sum"))
-        credit = (total - level * count) * (-1 if self._metrics[metric].lower_is_better else 1)
+        family = self._metrics[metric].family
+        sign = -1 if self._metrics[metric].lower_is_better else 1
+        credit = (total - level * count) * sign
+        if silent := self.silence(metric):
+            requests, worst = max(requests - silent, 1), family.least if sign > 0 else family.most
+            credit += silent * count / requests * (worst - level) * sign
         unseen = 1 - count / requests if requests > count > 0 else 0
         doubt = max(deviation, self.deviation(metric)) * math.sqrt(max(count, 0) * unseen)
         rounding = 1e-9 * abs(total)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from satcore import _checks as check
 from satcore._core.routing.kernel import CheapestKernel
+from satcore._core.routing.plain import PlainRouterCore
 from satcore._core.values import arm_label
 from satcore._memory import TooLargeError
 from satcore._resumable import register
@@ -35,13 +36,16 @@ checked_costs = partial(checked_prices, "cost", _DEAREST)
 
 
 @register
-class Cheapest(Policy[ArmT]):
+class Cheapest(PlainRouterCore[ArmT], Policy[ArmT]):
     """Mixes the arms so that the traffic's mean reward reaches the threshold, at the least cost.
 
     The threshold is kept on average, and not for each request: a cheap arm that falls short gets as
     much traffic as better arms make up for. It notices when an arm gets worse or recovers. Only
-    some requests need a grade, but those must be a fair sample: give `update` None for the others.
-    It has no proof.
+    some requests need a grade, but those must be a fair sample. It has no proof.
+
+    Each choice of `select` or `select_many` counts as a request, so one without a grade needs no
+    `update`. An update counts as a request only if every such choice has had its own. The arms of
+    a `slate` count once they are updated, since they may be fallbacks that never serve.
 
     `update_totals` teaches it about the arms, but does not count towards the promise. Costs that
     you `record` correct the stated ones, and may be in another unit. An arm without recorded costs
@@ -94,12 +98,12 @@ class Cheapest(Policy[ArmT]):
     if TYPE_CHECKING:
 
         def update(self, arm: ArmT, reward: SupportsFloat | None) -> None:
-            """Count one request of an arm, with its reward, or None if it has no grade."""
+            """Give the reward of one request of an arm, or None if it has no grade."""
 
         def update_many(
             self, arms: Iterable[ArmT], rewards: Iterable[SupportsFloat | None]
         ) -> None:
-            """Count requests as `update` would. Ctrl-C keeps the rows that have been learned."""
+            """Take requests as `update` would. Ctrl-C keeps the rows that have been learned."""
 
     @property
     def threshold(self) -> float | None:

@@ -28,6 +28,7 @@ class CheapestStatus(Status[ArmT_co]):
         promise: "kept" if the traffic's mean reward reaches the threshold, allowing for the
             requests without a grade; "unreachable" if no mix of arms can within the budget and the
             limits; and else "at risk". It is kept on average, and grades must be a fair sample.
+            If the grades stop, the requests since the last one count with the worst reward.
             The promise is about the requests so far. The interval that `satcore status` prints is
             about the true mean of further such requests, so it can reach below the threshold while
             the promise is kept.

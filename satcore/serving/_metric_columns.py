@@ -75,7 +75,8 @@ class MetricColumns:
         """Give what a policy's arms have learned as a warm start's figures. It is no traffic."""
         shape = arms + 1, len(self._names), self._block
         blocks = numbers[: np.prod(shape)].reshape(shape)[1:].copy()
-        blocks[:, :, FIELDS.index("requests")] = 0
+        # An arm's "stated" has its unanswered selections, which are traffic too.
+        blocks[:, :, [FIELDS.index("requests"), FIELDS.index("stated")]] = 0
         figures = {}
         for (basis, sums), own in zip(self._names, blocks.swapaxes(0, 1), strict=True):
             figures[basis], figures[sums] = own[:, 0], own[:, 1:]

@@ -20,6 +20,13 @@ def serve(kind, policy, steps, seed=0):
     return kind.serve(policy, steps, ANY_ARM, seed, graded=0.7, measure=any_metrics)
 
 
+def draw(kind, policy, **only):
+    """Select, and take the request back, since unanswered requests would change the plan."""
+    arm = policy.select(*kind.context, **only)
+    (policy._router if kind.context else policy)._withdraw_selection()
+    return arm
+
+
 @both_kinds
 @pytest.mark.parametrize("threshold", [0.75, sc.WithinBest(0.1)], ids=str)
 def test_a_copy_continues_with_the_same_choices(kind, threshold, tmp_path):
@@ -111,14 +118,14 @@ def test_choices_follow_the_probabilities(kind, only):
     chances = policy.probabilities(*kind.context, **only)
     assert chances.keys() == set(only.get("among", COSTS)) - set(only.get("exclude", ()))
     assert sum(chances.values()) == pytest.approx(1)
-    assert_drawn_from([policy.select(*kind.context, **only) for _ in range(6000)], chances)
+    assert_drawn_from([draw(kind, policy, **only) for _ in range(6000)], chances)
 
 
 @both_kinds
 def test_ties_favour_no_position(kind):
     policy = kind.policy(dict.fromkeys(range(7), 2))
     for _ in range(2):
-        draws = [policy.select(*kind.context) for _ in range(5000)]
+        draws = [draw(kind, policy) for _ in range(5000)]
         assert_drawn_from(draws, dict.fromkeys(range(7), 1 / 7))
         for arm in [*range(7)] * 40:
             policy.update(*kind.context, arm, 0.9)
@@ -132,7 +139,7 @@ def test_a_slate_repeats_select_without_the_earlier_picks(kind):
     for _ in range(30):
         picks = []
         for _ in range(4):
-            picks.append(one_by_one.select(*kind.context, exclude=picks))
+            picks.append(draw(kind, one_by_one, exclude=picks))
         assert policy.slate(*kind.context, 4) == picks
     assert sorted(policy.slate(*kind.context, 9, among=[1, 5, 1, 4], exclude=[5])) == [1, 4]
 
@@ -146,9 +153,9 @@ def test_arms_keep_their_own_figures_as_others_come_and_go(kind):
         assert policy.select(*kind.context, among=[arm]) == arm
     for arm in range(1, 40, 2):
         policy.remove_arm(arm)
-    status, kept = policy.status(), range(0, 40, 2)
+    status, kept = policy.status(), range(0, 40, 2)  # The last selection has had no update.
     assert policy.costs == {arm: arm for arm in kept}
-    assert (status.means.tolist(), status.requests) == ([arm / 64 for arm in kept], 39)
+    assert (status.means.tolist(), status.requests) == ([arm / 64 for arm in kept], 40)
     assert policy.probabilities(*kind.context).keys() == set(kept)
 
 

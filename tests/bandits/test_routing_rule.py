@@ -17,6 +17,8 @@ CASES = {
     "out of reach": {"threshold": 0.97},
     "free": {"threshold": 0.2},
     "few grades": {"graded": 0.2},
+    "only grades are updated": {"graded": 0.3, "skips": True},
+    "other arms serve": {"graded": 0.5, "skips": True, "diverts": True},
     "bills and prices": {"bills": True},
     "a budget": {"budget": 0.6, "bills": True},
     "within the best": {"slack": 0.1},
@@ -46,12 +48,16 @@ def play(features, threshold=0.75, graded=1, requests=900, falls_at=None, **opti
         assert list(chances.values()) == pytest.approx(expected, rel=1e-4, abs=1e-9), request
         arm = policy.select(*given, **limits)
         assert arm in chances
+        reference.select(context, arm)
+        if options.get("diverts") and request % 3 == 0:
+            arm = (arm + 1) % len(COSTS)
 
         mean = MEANS[arm] + (arm == 0) * (0.1 - options.get("spoils", 0.3) * numbers[0])
         mean *= 0.3 if falls_at and request >= falls_at and arm in (2, 3) else 1
         reward = float(rng.random() < mean) if rng.random() < graded else None
-        policy.update(*given, arm, reward)
-        reference.update(context, arm, reward)
+        if reward is not None or not options.get("skips"):
+            policy.update(*given, arm, reward)
+            reference.update(context, arm, reward)
         if limit:
             policy.record(*given, arm, {"slow": (slow := float(rng.random() < SLOW[arm]))})
             reference.record(context, arm, 1, slow)

@@ -341,6 +341,7 @@ class Router:
     def __init__(self, costs, levels, signs, width=1, slack=0, budget=None):
         self.books, self.options = Books(costs, signs, width), (levels, signs, slack, budget)
         self.plans, self.changes, self.due = 0, 0, True
+        self.unanswered = np.zeros(len(costs))
 
     def catch_up(self):
         if self.due:
@@ -351,15 +352,34 @@ class Router:
     def chances(self, context, arms):
         return self.catch_up().shares(*self.plan.predict(context[None]), arms)[0]
 
-    def update(self, context, arm, reward):
-        books, plan = self.books, self.catch_up()
+    def select(self, context, arm):
+        """Count the request for which that arm was chosen."""
+        self.catch_up()
+        self.add_request(context, arm)
+        self.unanswered[arm] += 1
+        if self.unanswered[arm] > 1:
+            self.check_growth(arm, 0)
+
+    def add_request(self, context, arm):
+        books = self.books
         seen = books.requests.sum()
         books.sample[seen % 256] = context
         books.mean_context += (context - books.mean_context) / (seen + 1)
         books.requests[arm] += 1
         books.all_stated += books.stated[arm]
+
+    def update(self, context, arm, reward):
+        books, plan = self.books, self.catch_up()
+        if self.unanswered.any():
+            selected = arm if self.unanswered[arm] else np.flatnonzero(self.unanswered)[0]
+            self.unanswered[selected] -= 1
+            books.requests[selected] -= 1
+            books.requests[arm] += 1
+            books.all_stated += books.stated[arm] - books.stated[selected]
+        else:
+            self.add_request(context, arm)
         gaps = plan.rehearsed - plan.weights[:, arm] @ context
-        books.shortfalls += (gaps - books.shortfalls) / (1000 + (seen + 1) / 8)
+        books.shortfalls += (gaps - books.shortfalls) / (1000 + books.requests.sum() / 8)
         if reward is None:
             self.check_growth(arm, 0)
         else:

@@ -59,24 +59,26 @@ cdef class RouterCore(ContextualCore):
         return 0
 
     def select(self, context, *, among=None, exclude=None, pairs=None, threshold=None):
-        """Choose one arm for a context.
+        """Choose one arm for a context, and count that as a request.
 
-        Nothing is learned, so its reward may come late or out of order. `among` limits the choice
-        to those arms, and `exclude` rules arms out. It takes neither `pairs` nor `threshold`.
+        Its grade may come late, out of order or never. `among` limits the choice to those arms,
+        and `exclude` rules arms out. It takes neither `pairs` nor `threshold`.
         """
         cdef double input[INPUT_ROOM]
         self.encode(input, context, pairs, threshold)
         cdef PolicyCore plain = self.plain
-        if among is not None or exclude is not None:
-            return plain.slate_in(input, 1, among, exclude)[0]
         with cython.critical_section(plain):
-            make_ready(plain)
-            enter_context(plain, input)
-            plain.recent = plain.kernel.choose()
+            if among is None and exclude is None:
+                make_ready(plain)
+                enter_context(plain, input)
+                plain.recent = plain.kernel.choose()
+            else:
+                plain.slate_in(input, 1, among, exclude)
+            (<CheapestKernel>plain.kernel).count_selection(plain.recent, True)
             return plain.catalogue.labels[plain.recent]
 
     def update(self, context, arm, reward, *, pair=None):
-        """Count one request of an arm in a context, with its reward, or None if it has no grade."""
+        """Give the reward of one request of an arm in a context, or None if it has no grade."""
         cdef double input[INPUT_ROOM]
         self.encode(input, context, pair, None)
         self.plain.update_in(input, arm, reward)
@@ -155,6 +157,7 @@ cdef class RouterCore(ContextualCore):
                                   untried, kernel.tallies[arm].count < 1)
                     if share > 0 and luck >= 0:
                         chosen, propensities[row], luck = arm, min(share, 1.0), luck - share
+                kernel.count_selection(chosen, row == rows - 1)
                 arms.append(plain.catalogue.labels[chosen])
         return arms, found
 

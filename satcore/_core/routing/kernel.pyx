@@ -2,13 +2,16 @@
 
 The copy is renewed as the sums grow, or after a change. A plan is made only when it is needed, and
 depends on nothing but that copy, so a saved policy resumes exactly.
+
+A caller's selection counts as a request at once, since one without a grade may never be updated.
+An update *answers* such a selection, and is a new request only if none is left to answer.
 """
 
 cimport cython
 from libc.math cimport fabs
 
 from satcore._core.models.family cimport Tally
-from satcore._core.models.metric_sums cimport TRAFFIC, MetricSums, sums_of
+from satcore._core.models.metric_sums cimport TRAFFIC, MetricSums, Sums, sums_of
 from satcore._core.routing.pricing cimport plan
 from satcore._core.selection.choice cimport list_eligible, pick_by_weight
 from satcore._core.stream cimport draw_uniform
@@ -108,6 +111,27 @@ cdef class CheapestKernel(Kernel):
         self.metrics.add_totals(arm, 0, added, squares)
         self.is_due = True
 
+    cdef void count_selection(self, Arm arm, bint ends_batch) noexcept nogil:
+        """Count the request of an arm that was just chosen. A batch shares one plan.
+
+        If the arm's earlier selections still lack updates, a plan must not wait for this one's.
+        """
+        self.metrics.add_request(arm)
+        unanswered(self, arm)[0] += 1
+        self.may_await_updates = True
+        if ends_batch and unanswered(self, arm)[0] > 1.5:
+            check_growth(self, arm, 0)
+
+    cdef bint withdraw_selection(self) noexcept nogil:
+        """Take back the request of any unanswered selection, and say whether there was one."""
+        cdef Arm arm
+        for arm in range(self.size if self.may_await_updates else 0):
+            if answer(self, arm):
+                adjust_requests(self.metrics, arm, -1)
+                return True
+        self.may_await_updates = False
+        return False
+
     cdef void learn_only(self, Arm arm, double reward) noexcept nogil:
         """Learn from a reward in the context at hand that was not this policy's traffic."""
         self.record_totals(arm, 1, reward)
@@ -135,12 +159,44 @@ cdef class CheapestKernel(Kernel):
         self.metrics.load(own, self.size)
         self.router.sums.load(planned, self.size)
         self.is_due = self.has_planned = False
+        self.may_await_updates = True
         return 0
 
 
+cdef inline double* unanswered(CheapestKernel kernel, Arm arm) noexcept nogil:
+    """Give the number of an arm's unanswered selections. It is saved and fades with the sums."""
+    return &sums_of(kernel.metrics, arm, 0).stated
+
+
+cdef inline bint answer(CheapestKernel kernel, Arm arm) noexcept nogil:
+    """Answer one of an arm's selections, and say whether there was one."""
+    cdef double* left = unanswered(kernel, arm)
+    if left[0] < 0.5:
+        return False
+    left[0] = max(left[0] - 1, 0.0)
+    return True
+
+
+cdef void adjust_requests(MetricSums sums, Arm arm, double change) noexcept nogil:
+    """Change the requests of an arm and of the traffic, but leave the sample of contexts alone."""
+    cdef Py_ssize_t metric
+    cdef Sums* own
+    cdef Sums* traffic
+    for metric in range(sums.metrics):
+        own, traffic = sums_of(sums, arm, metric), sums_of(sums, TRAFFIC, metric)
+        own.requests = max(own.requests + change, 0.0)
+        traffic.requests = max(traffic.requests + change, 0.0)
+        traffic.stated += change * own.basis
+
+
 cdef inline void add_request(CheapestKernel kernel, Arm arm) noexcept nogil:
+    """Count an update's request once, even if another arm served it than the one selected."""
     kernel.make_plan()
-    kernel.metrics.add_request(arm)
+    if not answer(kernel, arm):
+        if kernel.withdraw_selection():
+            adjust_requests(kernel.metrics, arm, 1)
+        else:
+            kernel.metrics.add_request(arm)
     kernel.router.note_shortfall(kernel.metrics, arm)
 
 
