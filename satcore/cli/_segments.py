@@ -29,7 +29,8 @@ class Segment(NamedTuple):
     catalogue fit in memory. `arm_ids` are those of the status's arms, and `size` counts all arms.
     `values` are the arms', if the policy has any. `all_changed` tells a last change of all the arms
     from one of an arm that is gone, since the status names no arm for either. `watched` names
-    the figure whose changes are found.
+    the figure whose changes are found. `silence` counts a router's requests since its grades
+    stopped, and is 0 if they have not.
     """
 
     key: int
@@ -44,6 +45,7 @@ class Segment(NamedTuple):
     values: Mapping[int | str, float] | None
     all_changed: bool
     watched: str
+    silence: float
 
     @property
     def closed(self) -> float:
@@ -74,7 +76,14 @@ class Segment(NamedTuple):
             return self.status.promise or self.status.state or "baseline"
         if self.verdict.shipped is not None:
             return "finished"
-        return "can stop" if self.verdict.done else "running"
+        if not self.verdict.done:
+            return "running"
+        return "proven win" if self.verdict.beats_control else "no proven win"
+
+    @property
+    def leader_title(self) -> str:
+        """What a table calls its `leader`. The arm that a router uses most may be its worst."""
+        return "Leader" if self.status.mix is None else "Most planned"
 
     @property
     def leader(self) -> int | str | None:
@@ -127,6 +136,8 @@ class Segment(NamedTuple):
             else:
                 level, promise = _threshold(status, False), _PROMISES[status.promise]
                 yield printable(f"{title}: the promise of a mean reward of {level} is {promise}.")
+            if self.silence:
+                yield f"There is no grade in the last {self.silence:,.0f} requests."
             yield from _served(status, self.closed, self.values is not None)
             yield from map(printable, _costs(status))
         yield from map(printable, _limits(status))
@@ -167,9 +178,9 @@ def segments_of(
             concern = concern_of(status, verdict, now, lower_is_better)
             all_changed = replica.settings.has_models and last is not None and last.arm < 0
             rest = lower_is_better, stats.arm_ids, size, replica.settings.missing == "ignore"
-            found.append(
-                Segment(key, name, status, verdict, concern, *rest, values, all_changed, watched)
-            )
+            silence = stats.accounts(settings, deployment._time).silence(0) if status.promise else 0
+            more = values, all_changed, watched, silence
+            found.append(Segment(key, name, status, verdict, concern, *rest, *more))
     return found
 
 
@@ -214,15 +225,24 @@ def heading(deployment: Deployment) -> str:
     wait = deployment._replica.head.wait / 1e6
     waiting = f", and {wait:,.0f} s more for rewards that are loaded later" if wait else ""
     direction = ", lower is better" * settings.reward.lower_is_better
-    size = (
-        counted(len(deployment.segments), "test")
+    use = (
+        _tests_by_rule(deployment)
         if settings.kind == "tests"
-        else f"{len(deployment.arms):,} arms"
+        else f"{settings.rule} on {len(deployment.arms):,} arms"
     )
     return printable(
-        f"Deployment {deployment.name!r}: {settings.rule} on {size}, "
+        f"Deployment {deployment.name!r}: {use}, "
         f"window {settings.window / 1e6:,.15g} s{waiting}{decay}{direction}."
     )
+
+
+def _tests_by_rule(deployment: Deployment) -> str:
+    """Count the tests that follow the rule, and those with a fixed split, which do not."""
+    replica = deployment._replica
+    fixed = sum(each.test is not None and each.test.is_fixed for each in replica.segments.values())
+    sizes = {replica.settings.rule: len(deployment.segments) - fixed, "a fixed split": fixed}
+    uses = [f"{rule} on {counted(size, 'test')}" for rule, size in sizes.items() if size]
+    return " and ".join(uses) or "no tests"
 
 
 def _leader_of(verdict: Verdict[str]) -> str | None:

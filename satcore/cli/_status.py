@@ -110,7 +110,8 @@ def status(
 def _overview(segments: list[Segment], kind: str) -> str:
     more = list(segments[0].spending) or ["Lately"]  # A router keeps no recent mean.
     lifts = ["Lift", "95% interval"] * (kind == "Test")
-    rows = [[kind, "Attention", "State", "Leader", "Closed", "Mean served", *more, *lifts]]
+    titles = kind, "Attention", "State", segments[0].leader_title
+    rows = [[*titles, "Closed", "Mean served", *more, *lifts]]
     for each in segments:
         leader, found = "" if each.leader is None else str(each.leader), each.status
         if len(leader) > _LONGEST_CELL:

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 import satcore as sc
 from satcore import serving
-from support_serving import COSTS, Fleet, both_routers, needs_promtool, router
+from support_serving import COSTS, WINDOW, Fleet, both_routers, needs_promtool, router
 
 LIMITS = {"slow": sc.AtMost(0.9)}
 HOSTILE = '<script>alert(1)</script>"{{ 7*7 }}\x1b[2J\n\u202e'
@@ -153,3 +153,31 @@ def test_promtool_accepts_a_routers_metrics(sqlite, clock):
     text = generate_latest(registered(hostile(sqlite, clock)))
     assert b"satcore_segment_mix{" in text
     subprocess.run(["promtool", "check", "metrics"], input=text, check=True)
+
+
+@both_routers
+def test_every_reader_shows_that_the_grades_have_stopped(
+    sqlite, tmp_path, clock, satcore, features
+):
+    fleet = Fleet(sqlite, clock, router(features, threshold=0.4))
+    fleet.serve(300, 4, graded=0.5)
+    fleet.serve(1)
+    assert fleet.first.status().promise == "kept"
+    assert "no grade in the last" not in satcore("status", sqlite)[1]
+
+    fleet.serve(1000, 2, graded=0)
+    assert fleet.first.status().promise == "at risk"
+    for text in (satcore("status", sqlite)[1], page_of(satcore, sqlite, tmp_path)):
+        assert "is at risk" in text
+        assert "There is no grade in the last 2,000 requests." in text
+
+    for decision in fleet.decisions[-1000::2]:
+        fleet.first.reward(decision.ticket, 1, time=clock.time - WINDOW)
+    fleet.close_windows()
+    assert fleet.first.status().promise == "kept"
+
+
+def test_the_arm_that_a_router_uses_most_is_not_called_the_leader(sqlite, tmp_path, clock, satcore):
+    Fleet(sqlite, clock).serve(200)
+    for text in (satcore("status", sqlite)[1], page_of(satcore, sqlite, tmp_path)):
+        assert ("Most planned" in text, "Leader" in text) == (True, False)

@@ -224,3 +224,23 @@ def test_a_browser_draws_the_page_within_its_width(url, clock, satcore, tmp_path
         300,
         len(HOSTILE[0]),
     ]
+
+
+def test_fixed_splits_and_unproven_leaders_have_their_own_words(url, clock, satcore, tmp_path):
+    tests, rates = experiments(url, clock), {"same": [0.8, 0.8], "clear": [0.1, 0.5]}
+    rng = random.Random(0)
+    for id, own in rates.items():
+        tests.open(id, ["a", "b"], split={"a": 0.5, "b": 0.5})
+        for _ in range(2000):
+            decision = tests.decide(id)
+            tests.reward(decision.ticket, rng.random() < own[decision.arm == "b"])
+    clock.time += WINDOW
+    tests.sync()
+    assert satcore("report", url, "--out", tmp_path / "it.html")[0] == 0
+    for text in (satcore("status", url)[1], (tmp_path / "it.html").read_text(encoding="utf-8")):
+        assert ": a fixed split on 2 tests," in text
+        assert re.search(r"same.*can stop\S* +no proven win", text)
+        assert re.search(r"clear.*can stop\S* +proven win", text)
+    tests.open("moving", ["a", "b"])
+    tests.close()
+    assert "SatThompson on 1 test and a fixed split on 2 tests," in satcore("status", url)[1]
