@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore import _checks as check
+from satcore._core.routing.plain import PlainRouterCore
 from satcore._core.selection.kernel import Kernel
 from satcore._core.selection.policy import PolicyCore
 from satcore._core.statistics import Statistics
@@ -240,7 +241,8 @@ def takes_relative(name: str) -> bool:
 
 def runs_compiled(policy: Policy[Any]) -> bool:
     """Tell whether a compiled loop may run a policy: it would skip an own select or update."""
-    return type(policy).select is PolicyCore.select and type(policy).update is PolicyCore.update
+    core = PlainRouterCore if isinstance(policy, PlainRouterCore) else PolicyCore
+    return type(policy).select is core.select and type(policy).update is core.update
 
 
 def rules() -> dict[str, type[Policy[int | str]]]:

@@ -86,6 +86,8 @@ def replay_contextual(
         if (arm := player.select(context)) == shown[arms[step]]:
             player.update(context, arm, float(rewards[step]))
             matched[step] = True
+        elif isinstance(player, ContextualCheapest):
+            player._router._withdraw_selection()
     return matched, player
 
 

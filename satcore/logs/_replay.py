@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from satcore._core.selection.replay import replay_rows
 from satcore._stats.metrics import Unit, unit_of
 from satcore.bandits._alternatives import refuse_experiments, require_rewards
+from satcore.bandits._cheapest import Cheapest
 from satcore.bandits._limits import refuse_limits
 from satcore.bandits._policy import ArmT, Policy, runs_compiled
 from satcore.contextual._logged import doubt_categories, doubts, learning_order
@@ -161,3 +162,5 @@ def _replay_in_python(
         if (arm := policy.select()) == labels[place]:
             policy.update(arm, float(rewards[row]))
             matched[row] = True
+        elif isinstance(policy, Cheapest):
+            policy._withdraw_selection()

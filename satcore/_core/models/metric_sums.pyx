@@ -139,6 +139,7 @@ cdef class MetricSums:
         for metric in range(self.metrics):
             traffic = sums_of(self, TRAFFIC, metric)
             traffic.requests += 1
+            traffic.fall += 1  # The traffic's counts the requests since the last value.
             if arm != TRAFFIC:
                 sums_of(self, arm, metric).requests += 1
                 traffic.stated += sums_of(self, arm, metric).basis
@@ -164,6 +165,8 @@ cdef class MetricSums:
                              double squares) noexcept nogil:
         cdef Sums* traffic = sums_of(self, TRAFFIC, metric)
         add(traffic, added, squares)
+        if added.count > 0:
+            traffic.fall = 0
         if arm != TRAFFIC:
             traffic.billed += added.count * sums_of(self, arm, metric).basis
 

@@ -19,7 +19,7 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.list cimport PyList_GET_ITEM
 from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject
-from libc.math cimport fabs
+from libc.math cimport fabs, isnan
 from libc.string cimport memset
 
 from satcore._core.models.family cimport Belief
@@ -385,6 +385,8 @@ cdef inline int require_reward(PolicyCore policy, double reward) except -1:
 
 cdef int refuse_for_rule(PolicyCore policy, double reward) except -1:
     """Raise the error for a reward out of range, with the advice that suits the policy's rule."""
+    if isnan(reward) and policy.kernel.takes_ungraded:
+        raise ValueError("the reward must be finite: give None for a request that has no grade")
     if policy.kernel.model.is_rate and fabs(reward) <= LARGEST_REWARD:
         raise not_a_rate(reward, policy._rule.for_other_rewards(reward))
     return refuse(&policy.kernel.model, reward)
