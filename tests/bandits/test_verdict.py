@@ -76,6 +76,17 @@ def test_a_tiny_arm_hides_no_proven_one_and_ends_no_test():
     assert not judged([21, 20], [0, 5]).done
 
 
+def test_a_control_with_little_data_asks_more_certainty_of_a_challenger():
+    unlucky = judged([200, 800], [4, 36])
+    assert (unlucky.chance_within_slack > 0.95, unlucky.done) == (True, False)
+    assert "Keep testing: there is too little data to tell." in str(unlucky)
+    ample = judged([2000, 2000], [80, 93])
+    assert (ample.chance_within_slack < unlucky.chance_within_slack, ample.done) == (True, True)
+    clear = judged([130, 800], [3, 80])
+    assert (clear.beats_control, clear.done) == (False, True)
+    assert judged([200, 800], [4, 36], control="b").done
+
+
 def test_the_prior_never_outweighs_an_arms_own_data():
     found = judged([1_000_000, 10_000, 100], [500, 500, 25])
     assert (found.leader, found.chance_best["c"] > 0.99) == ("c", True)

@@ -40,6 +40,16 @@ def compared(ratio: float, bounds: tuple[float, float], lower_is_better: bool) -
     return Comparison(lift - 1, (low - 1, high - 1), outcome)
 
 
+def _allowed_doubt(confidence: float, successes: float) -> float:
+    """Give the chance of a wrong choice that `done` accepts, against a control with so much data.
+
+    An adaptive test starves a control that starts unluckily, so that its luck cannot even out. But
+    waiting for the control's data would keep a clear winner from ever being done. So a thin control
+    asks for more certainty instead. The power was chosen by simulating tests read often.
+    """
+    return (1 - confidence) * min(successes / _FEWEST_SUCCESSES, 1) ** 4
+
+
 def judge(
     arms: tuple[ArmT, ...],
     statistics: Statistics,
@@ -59,12 +69,16 @@ def judge(
     # Where lower is better, a leader may have no success at all in very many views.
     evidence = np.maximum(successes, counts * successes.sum() / max(counts.sum(), 1))
     within, loss, own = 0.0, math.nan, Comparison(math.nan, (-1.0, math.inf), "unproven")
+    done = False
     if leader is not None:
         within, loss = posteriors.chance_within(leader, slack), posteriors.expected_loss(leader)
         own = comparisons.get(arms[leader], Comparison(0.0, (0.0, 0.0), "unproven"))
+        done = within >= confidence and bool(evidence[leader] >= _FEWEST_SUCCESSES)
+        if done and own.outcome != "better" and control in arms:
+            done = within >= 1 - _allowed_doubt(confidence, float(evidence[arms.index(control)]))
     return Verdict(
         leader=None if leader is None else arms[leader],
-        done=within >= confidence and bool(evidence[leader] >= _FEWEST_SUCCESSES),
+        done=done,
         chance_best=dict(zip(arms, posteriors.chances_best().tolist(), strict=True)),
         expected_loss=loss,
         lift=own.lift,

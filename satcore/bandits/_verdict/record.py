@@ -21,7 +21,8 @@ class Verdict(Findings[ArmT_co]):
     Attributes:
         leader: The arm with the best posterior mean, or None before the first click or sale.
         done: Advice that choosing the leader risks little: `chance_within_slack` has reached
-            `confidence`, and it has had enough views for 20 clicks or sales. That is no proof.
+            `confidence`, and it has had enough views for 20 clicks or sales. While the control has
+            had fewer, an unproven leader needs a higher chance. That is no proof.
         chance_best: Each arm's posterior probability of having the best mean.
         expected_loss: The reward for each view that shipping the leader is expected to cost,
             against the best arm. It is NaN without a leader.
