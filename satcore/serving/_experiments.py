@@ -168,6 +168,8 @@ class Experiments(TestRequests, Syncing):
         rule = self._rules.spec.threshold if own is None else own
         given, ordered = in_order(arms, control_of(rule))
         length = None if expires is None else check.microseconds("expires", expires)
+        is_even = isinstance(split, str) and split == "even"
+        split = dict.fromkeys(ordered, 1) if is_even else split
         with syncer.state.edit_lock:
             known = self._core.segment(name) or self._tests.archived(syncer, name)
             if known is None and not self._is_deleted(name):
@@ -182,7 +184,8 @@ class Experiments(TestRequests, Syncing):
         can_compare = split is not None and not known.plan.edits and known.plan.shipped is None
         if can_compare and not known.plan.has_split(inputs.shares(split, ordered).tolist()):
             logger.warning("the test %r keeps its shares: only the first open sets a split", name)
-        known.opened_with = given, dict(split) if isinstance(split, Mapping) else None
+        stated = dict(split) if isinstance(split, Mapping) else None
+        known.opened_with = given, "even" if is_even else stated
 
     def _new_plan(self, arms: tuple[str, ...], length: int | None, split: object) -> TestPlan:
         if len(arms) < 2:
@@ -266,8 +269,9 @@ class Experiments(TestRequests, Syncing):
 
         With limits, the default is the best arm that qualifies. The control qualifies if it breaks
         no limit, and another arm if it is also 90% likely to keep each limit. If no arm qualifies,
-        the default is the best arm that breaks no limit, or else the control. Naming an arm that
-        breaks a limit in `ship` raises `ValueError`, unless that arm is the control.
+        the default is the best arm that breaks no limit, or else the control. So it may differ from
+        the verdict's `leader`, which need only break no limit, but not once the verdict is `done`.
+        Naming an arm that breaks a limit in `ship` raises `ValueError`, unless it is the control.
         """
         self._core.require_ready()
         found, figures = self._figures(id)

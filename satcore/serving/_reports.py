@@ -124,6 +124,8 @@ class Health:
         lost_rewards: The same for the rewards, with those whose decision is not in the store. It
             falls again if such a decision still arrives.
         clock_offset: The seconds that this worker adds to its clock, to follow the deployment's.
+        expired_rewards: The rewards and recorded values that this worker has answered "expired".
+        invalid_rewards: Those whose tickets it has found invalid.
     """
 
     last_sync: float | None
@@ -133,7 +135,10 @@ class Health:
     lost_decisions: int
     lost_rewards: int
     clock_offset: float
+    expired_rewards: int
+    invalid_rewards: int
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        """Open a pickle, even one from before the last field."""
-        vars(self).update({"clock_offset": 0.0, **state})
+        """Open a pickle, even one from before the fields from `clock_offset` on."""
+        later = {"clock_offset": 0.0, "expired_rewards": 0, "invalid_rewards": 0}
+        vars(self).update({**later, **state})

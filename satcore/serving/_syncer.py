@@ -1,6 +1,7 @@
 """Carries a worker's queue and edits to the ledger, and serves from what comes back."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,19 @@ _SEVERAL_WORKERS = (
     "several workers serve without a store, and each misses the clicks that reach the others: give "
     "them all the same store"
 )
+_SECOND_AMOUNT = (
+    "a decision got two rewards of different amounts, and only the earlier counts: to add them up, "
+    "name each with event=, such as its order's number"
+)
+_MANY_EXPIRED = (
+    "%d of this worker's last %d rewards came after the window of %g s and are left out, so an arm "
+    "whose rewards come late looks worse than it is: use a longer window, or pass time= to reward "
+    "if they are only reported late"
+)
+_FEW_EXPIRED = 10  # rewards, which are too few to tell their share
+_STRETCH = 10_000  # rewards, after which the share that expires is counted anew
+_USUAL_EXPIRED = 0.05  # the share of the rewards that may expire without a warning
+_DAY = 86_400_000_000  # in microseconds
 _FEW_STRAYS = 20  # tickets, as when one worker hands over to the next
 _MOST_LAST_SYNCS = 10  # a sync can queue edits, and other threads may go on serving
 _BETWEEN_FOLDS = 0.01  # the seconds in which others can take a turn while a backlog drains
@@ -53,6 +67,9 @@ class WorkerState:
     mismatch: MismatchError | None = None  # why the store refuses this worker, if it does
     meter: Meter | None = None  # kept only once metrics have been asked for
     has_reported_strays: bool = False
+    has_reported_conflict: bool = False
+    judged_rewards: tuple[int, int] = (0, 0)  # accepted and expired, before the present stretch
+    quiet_until: int = -FOREVER  # the time before which expired rewards are not reported again
     failed_syncs: int = 0  # since the last that succeeded
     syncs: int = 0  # these three are of all time
     failures: int = 0
@@ -194,6 +211,10 @@ class Syncer:
             unmatched.update(receipt.arrived, receipt.unmatched, receipt.time)
             for warning in receipt.warnings:
                 logger.warning("%s", warning)
+            if receipt.has_conflict and ledger.settings.adds_events:
+                if not state.has_reported_conflict:
+                    logger.warning(_SECOND_AMOUNT)
+                state.has_reported_conflict = True
         queue.forget_names()
         return receipt
 
@@ -253,6 +274,7 @@ class Syncer:
         if state.queue.strays and not state.has_reported_strays:
             state.has_reported_strays = True
             logger.error("a ticket is invalid, since %s", _SEVERAL_WORKERS)
+        self._report_expired(state)
         if self._core.offset != self._offset:
             self._offset = self._core.offset
             logger.warning(
@@ -260,6 +282,20 @@ class Syncer:
                 -self._offset / 1e6,
             )
         return SyncReport(*[len(batch.decisions), len(batch.rewards), *new, unmatched])
+
+    def _report_expired(self, state: WorkerState) -> None:
+        """Warn, at most once a day, if many of the latest rewards came after their windows."""
+        accepted, expired, _ = state.queue.outcomes()
+        late = expired - state.judged_rewards[1]
+        rewards = late + accepted - state.judged_rewards[0]
+        usual = _USUAL_EXPIRED * rewards
+        is_many = late >= max(usual + 4 * math.sqrt(usual), _FEW_EXPIRED)  # beyond chance
+        clock_was_wrong = self._core.offset != self._offset
+        if is_many and not clock_was_wrong and self.time >= state.quiet_until:
+            state.quiet_until = self.time + _DAY
+            logger.warning(_MANY_EXPIRED, late, rewards, self._ledger.settings.window / 1e6)
+        if is_many or clock_was_wrong or rewards >= _STRETCH:
+            state.judged_rewards = accepted, expired
 
     def require_all_clicks(self) -> None:
         """Refuse to judge arms if many clicks have shown that others go to other workers."""
@@ -278,6 +314,7 @@ class Syncer:
             overflow[0] + state.dropped[0],
             overflow[1] + state.dropped[1] + state.unmatched.lost,
             self._core.offset / 1e6,
+            *state.queue.outcomes()[1:],
         )
 
     def publish_metrics(self) -> None:

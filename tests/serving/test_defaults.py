@@ -232,7 +232,7 @@ def test_a_second_order_adds_to_the_first_and_a_repeat_does_not():
 def test_an_event_that_would_be_dropped_is_refused(family, options, remedy):
     with Recommender(sc.SatThompson(2, 0.4, family=family), window=60, **options) as recommender:
         with pytest.raises(ValueError, match=remedy):
-            recommender.reward(recommender.decide().ticket, event="order-1")
+            recommender.reward(recommender.decide().ticket, 1, event="order-1")
         assert recommender.health().queued_rewards == 0
 
 

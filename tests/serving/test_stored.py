@@ -165,13 +165,13 @@ def test_a_deployment_of_the_release_opens_whole_and_its_unsigned_tickets_count(
     assert served.status(segment).open_decisions == FACTS["open_decisions"][name]
 
     ticket, arm = FACTS["open"][name].values()
-    assert same_program(name, released, clock).reward(ticket) == "accepted"  # a worker that dies
-    assert served.reward(ticket) == "accepted"
+    assert same_program(name, released, clock).reward(ticket, 1) == "accepted"  # a worker that dies
+    assert served.reward(ticket, 1) == "accepted"
     new = served.decide(segment, **VISIT) if name == "shop" else served.decide(segment)
-    assert served.reward(forged(new.ticket, name)) == "invalid"
+    assert served.reward(forged(new.ticket, name), 1) == "invalid"
     clock.time += WINDOW
     served.sync()
-    assert served.reward(ticket) == "expired"
+    assert served.reward(ticket, 1) == "expired"
     totals = served.totals(segment)
     closed = sum(count for count, _ in expected.values()) + FACTS["open_decisions"][name] + 1
     assert (totals.counts.sum(), totals_of(served, segment)[arm][1]) == (
@@ -209,6 +209,7 @@ def test_what_the_release_saved_and_pickled_opens_whole():
         assert (policy.counts.tolist(), policy.means.tolist()) == ([100, 50], [0.4, 0.1])
         assert "detect_changes=False" in repr(policy)
     assert (kept["health"].queued_decisions, kept["health"].last_sync) == (0, FACTS["time"])
+    assert (kept["health"].expired_rewards, kept["health"].invalid_rewards) == (0, 0)
     assert kept["totals"].sums.tolist() == [625, 37.5]
     status = kept["status"]
     assert (status.served_count, status.recent_count, status.served_weight) == (120, 120, 1)

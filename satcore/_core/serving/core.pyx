@@ -46,6 +46,8 @@ cdef class CatalogueCore(WorkerCore):
         cdef list among_keys = None if among is None else read_keys(among, "among")
         cdef list excluded = None if exclude is None else read_keys(exclude, "exclude")
         excluded = self.with_hidden(excluded)
+        if isinstance(user, str) and not user:  # or all anonymous visitors would share one arm
+            user = None
         cdef uint64_t user_key = 0 if user is None else self.signer.user_key(name, user)
         context = self.read_context(encoded, context, pairs, among)
         cdef int64_t reading = self.read_clock()
@@ -155,8 +157,9 @@ cdef class Requests(Worker):
 
         `among` limits the choice to those arms, and `exclude` rules arms out. Both ignore unknown
         arms. If no arm remains, it raises `NoEligibleArm`. With `user`, that user gets the same arm
-        each time, as far as the arms' shares stay the same. A contextual policy needs the
-        `context`; and, if it has pair features, `pairs` with a row for each arm of `among`.
+        each time, as far as the arms' shares stay the same. An empty `user` counts as none. A
+        contextual policy needs the `context`; and, if it has pair features, `pairs` with a row for
+        each arm of `among`.
         """
         cdef CatalogueCore core = <CatalogueCore?>self.started()
         return core.serve(1, segment, among, exclude, user, context, pairs)[0]

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import Protocol, Self, final
+from typing import Literal, Protocol, Self, final
 
 from satcore._core.serving.decision import Decision
 from satcore._core.serving.plan import TestPlan
@@ -14,7 +14,7 @@ class _RelativeThreshold(Protocol):
 
 @final
 class ServedTest:
-    opened_with: tuple[tuple[str, ...], Mapping[str, float] | None]
+    opened_with: tuple[tuple[str, ...], Mapping[str, float] | str | None]
     def __new__(cls, key: int, plan: TestPlan) -> Self: ...
     @property
     def key(self) -> int: ...
@@ -42,7 +42,7 @@ class TestRequests(Worker):
         *,
         expires: timedelta | float | None = None,
         threshold: float | _RelativeThreshold | None = None,
-        split: Mapping[str, float] | None = None,
+        split: Mapping[str, float] | Literal["even"] | None = None,
     ) -> None: ...
     def decide(
         self, id: str, *, user: str | int | None = None, previous: str | None = None

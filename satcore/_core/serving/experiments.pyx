@@ -125,6 +125,8 @@ cdef class ExperimentsCore(WorkerCore):
     cdef object serve(self, object id, object user, object previous):
         self.require_ready()
         cdef str name = id if type(id) is str else test_name(id)
+        if isinstance(user, str) and not user:  # or all anonymous visitors would share one arm
+            user = None
         cdef uint64_t user_key = 0 if user is None else self.signer.user_key(name, user)
         cdef int64_t reading = self.read_clock(), now = reading + self.offset
         cdef ServedTest test = self.require_test(name)
@@ -195,7 +197,7 @@ cdef bint is_open(ServedTest test, object arms, object split) except -1:
     known_arms, known_split = test.opened_with
     if type(arms) is list:
         arms = tuple(arms)
-    if split is not None and not (type(split) is dict and split == known_split):
+    if split is not None and not (type(split) in (dict, str) and split == known_split):
         return False
     return type(arms) is tuple and arms == known_arms
 
@@ -207,9 +209,9 @@ cdef class TestRequests(Worker):
         """Start a test, unless it is known already.
 
         The control is the arm called control, ctrl, baseline or original, or else the first. With
-        `split`, which maps each arm to its share in any unit, the shares stay fixed. At `expires`
-        the test ends with its leader if that is likely to beat the control, and else with the
-        control. `threshold` replaces the constructor's. The first call fixes those three.
+        `split`, which maps each arm to its share in any unit or is "even", the shares stay fixed.
+        At `expires` the test ends with its leader if that is likely to beat the control, and else
+        with the control. `threshold` replaces the constructor's. The first call fixes those three.
 
         It takes effect at once on this worker, and at a sync elsewhere. It is cheap, so a worker
         may call it before every `decide`, with any list of arms that the test has had. Other arms
@@ -227,7 +229,7 @@ cdef class TestRequests(Worker):
         With `user`, that user gets the same arm each time, as far as the arms' shares stay the
         same. With `previous`, any earlier ticket of that user, the arm is that ticket's for as long
         as the test runs, and its propensity is 1. One that is invalid, or is of another test or of
-        a removed arm, is ignored. Either lets the verdict count users and not views. An unknown id
-        raises `KeyError`.
+        a removed arm, is ignored. Either lets the verdict count users and not views. An empty
+        `user` counts as none. An unknown id raises `KeyError`.
         """
         return (<ExperimentsCore?>self.started()).serve(id, user, previous)

@@ -43,6 +43,7 @@ cdef class WorkQueue:
     cdef int64_t overflowed_decisions, overflowed_rewards, last_received
 
     cdef double[::1] counters
+    cdef double inherited[<int>COUNTERS]  # what earlier workers have added to the counters
     # The tickets that other workers with stores in memory have issued since this one `started`.
     cdef readonly int64_t strays
     cdef public int64_t started

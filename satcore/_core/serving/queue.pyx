@@ -102,12 +102,24 @@ cdef class WorkQueue:
         So other processes can read them at any time, if that memory is shared.
         """
         cdef int i
+        cdef double earlier
         if counters.shape[0] != COUNTERS:
             raise ValueError(f"a queue has {COUNTERS} counters")
         with cython.critical_section(self.guard):
             for i in range(COUNTERS):
-                counters[i] = self.counters[i] + (counters[i] if i < QUEUED_DECISIONS else 0)
+                earlier = counters[i] if i < QUEUED_DECISIONS else 0
+                counters[i] = self.counters[i] + earlier
+                self.inherited[i] += earlier
             self.counters, counters = counters, self.counters
+
+    def outcomes(self):
+        """Count this worker's own rewards that were accepted, expired and invalid."""
+        cdef int i
+        with cython.critical_section(self.guard):
+            return [
+                <int64_t>(self.counters[i] - self.inherited[i])
+                for i in range(<int>ACCEPTED_REWARDS, <int>INVALID_REWARDS + 1)
+            ]
 
     cdef int add_expired(self, const QueuedReward* reward) except -1:
         """Keep the latest expired rewards, in case this worker's clock proves to be ahead."""

@@ -23,6 +23,7 @@ cdef class RewardPage:
 
     cdef Reward* rewards
     cdef Py_ssize_t size, capacity
+    cdef readonly bint has_conflict  # a repeat without an event has had another value
 
     def __cinit__(self, bytes contents not None):
         cdef Reward reward
@@ -53,6 +54,7 @@ cdef class RewardPage:
         """Keep a reward if it is its event's earliest, and say whether it is."""
         cdef Py_ssize_t i = self.first_from(number, event)
         if i < self.size and self.rewards[i].number == number and self.rewards[i].event == event:
+            self.has_conflict |= event == 0 and value != self.rewards[i].value
             if received >= self.rewards[i].received:
                 return False
         else:

@@ -79,7 +79,7 @@ class Worker:
     def reward(
         self,
         ticket: str | None,
-        value: SupportsFloat = 1.0,
+        value: SupportsFloat | None = ...,
         *,
         event: str | int | None = None,
         time: float | datetime | np.datetime64 | None = None,

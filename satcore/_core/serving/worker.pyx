@@ -59,7 +59,7 @@ cdef class WorkerCore:
     def __cinit__(self, settings, Signer signer not None, clock, Py_ssize_t queue_limit,
                   Stream stream not None, *_served):
         self.owner = settings.owner
-        self.reward_model = model_of(settings.options)
+        self.reward_model, self.family = model_of(settings.options), settings.options.get("family")
         self.adds_events, self.needs_event = settings.adds_events, settings.combine == "sum"
         self.window, self.awaits_first_use, self.segments = settings.window, True, {}
         self.purged_through = -(<int64_t>1 << 62)
@@ -221,6 +221,20 @@ cdef class WorkerCore:
 
     cdef str take_reward(self, object text, object value, object event, object time):
         self.require_ready()
+        if value is None:
+            if self.ignores_missing:
+                return "accepted"
+            raise TypeError(
+                "a reward cannot be None here, since a decision without a reward counts as 0: skip "
+                "the call, or give a Recommender missing='ignore' to leave such decisions out"
+            )
+        if value is Ellipsis:
+            if self.family is not None and not self.reward_model.is_rate:
+                raise TypeError(
+                    f"with family={self.family!r} a reward needs its amount: call "
+                    "reward(ticket, amount)"
+                )
+            value = 1.0
         cdef double number = read_number(value, "reward")
         require_reward(&self.reward_model, number)
         cdef double seconds = 0 if time is None else seconds_of(time)
@@ -352,8 +366,11 @@ cdef class Worker:
             raise ValueError(f"this {self.core.owner} is already initialised")
         self.core = core
 
-    def reward(self, ticket, value=1.0, *, event=None, time=None):
+    def reward(self, ticket, value=..., *, event=None, time=None):
         """Queue the reward of a decision, made by any worker.
+
+        `value` is 1 by default, as for a click, but is required for revenue and Gaussian rewards.
+        With `missing="ignore"`, None stands for no reward: it does nothing, and is "accepted".
 
         A repeat counts only once. Rewards that name different events, such as two orders, add up.
         It returns "accepted", for a repeat too; "expired" once the decision's window has closed; or

@@ -120,6 +120,7 @@ class Receipt:
         arrived: The decisions that have arrived of each awaited worker.
         dropped_decisions: How many were too old for the retention.
         dropped_rewards: The same for the rewards.
+        has_conflict: Whether the fold has dropped a repeat without an event that had another value.
         warnings: What the worker should log.
         edits_left: Those of its edits that must be brought again.
         proven_time: The time, as far as more than one doubtful clock says that it has come.
@@ -132,6 +133,7 @@ class Receipt:
     arrived: dict[int, Ranges] = field(default_factory=dict)
     dropped_decisions: int = 0
     dropped_rewards: int = 0
+    has_conflict: bool = False
     warnings: list[str] = field(default_factory=list)
     edits_left: Sequence[QueuedEdit] = ()
     proven_time: int = field(init=False)

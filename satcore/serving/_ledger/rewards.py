@@ -66,6 +66,11 @@ class EarliestRewards:
             self._changed.add(page)
         return is_kept
 
+    @property
+    def has_conflict(self) -> bool:
+        """Whether a decision was offered different values without an event, so one is dropped."""
+        return any(page.has_conflict for page in self._pages.values())
+
     def of(self, worker: int, number: int) -> float:
         totals = self._pages[page_of(worker, number)].totals(number, number + 1)
         return totals.get(number, self.absent)
