@@ -238,3 +238,27 @@ def test_a_long_query_answers_ctrl_c(method):
         """,
         f"with connected() as db: table(db).{method}(endless)",
     )
+
+
+def test_a_ctrl_c_while_a_querys_thread_starts_stops_the_query():
+    code = """
+        import threading
+        from satcore.logs._reading.connection import connected, interruptibly
+
+        def start(thread, really=threading.Thread.start):
+            really(thread)
+            has_begun.wait()
+            raise KeyboardInterrupt
+
+        def endless():
+            has_begun.set()
+            db.execute("SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)").fetchall()
+
+        with connected() as db:
+            has_begun, threading.Thread.start = threading.Event(), start
+            try:
+                interruptibly(db, endless)
+            except KeyboardInterrupt:
+                print("interrupted")
+    """
+    assert run_python(code) == "interrupted\n"

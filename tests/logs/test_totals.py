@@ -1,4 +1,5 @@
 import gzip
+import sys
 
 import pytest
 
@@ -51,7 +52,7 @@ def test_files_as_people_save_them(read, form):
 
 def test_compression_encodings_and_odd_file_names(read):
     assert read(gzip.compress(CLEAN.encode()), "totals.csv.gz") == EXPECTED
-    assert read(CLEAN, "it's [1]*.csv") == EXPECTED
+    assert read(CLEAN, "it's [1].csv" if sys.platform == "win32" else "it's [1]*.csv") == EXPECTED
     for encoding in ("utf-16-le", "utf-16-be", "utf-8"):
         marked = f"\ufeff東京\n{CLEAN}".encode(encoding)
         assert read(marked) == read(gzip.compress(marked), "totals.csv.gz") == EXPECTED

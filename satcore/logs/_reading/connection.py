@@ -1,10 +1,11 @@
 """A private DuckDB connection, whose queries Ctrl-C can stop. Importing this imports DuckDB."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import TypeAlias, TypeVar
 
 from satcore._extras import needs_extra
@@ -31,18 +32,18 @@ def connected(timezone: str = "UTC") -> Iterator[Connection]:
             "autoload_known_extensions": False,
             "temp_directory": folder,
         }
-        with duckdb.connect(config=config) as connection:
-            connection.execute(f"SET enable_progress_bar = {on_progress.get() is not None}")
-            connection.execute("SET enable_progress_bar_print = false")
-            # A type guessed from a sample of a pandas column could round the other rows.
-            connection.execute("SET pandas_analyze_sample = 0")
-            set_zone(connection, timezone)
-            try:
+        try:
+            with duckdb.connect(config=config) as connection:
+                connection.execute(f"SET enable_progress_bar = {on_progress.get() is not None}")
+                connection.execute("SET enable_progress_bar_print = false")
+                # A type guessed from a sample of a pandas column could round the other rows.
+                connection.execute("SET pandas_analyze_sample = 0")
+                set_zone(connection, timezone)
                 yield connection
-            except RuntimeError as error:
-                if str(error) == "Query interrupted":  # DuckDB's answer to Ctrl-C
-                    raise KeyboardInterrupt from None
-                raise
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # DuckDB's answer to Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
 
 def set_zone(connection: Connection, timezone: str) -> None:
@@ -58,14 +59,24 @@ def interruptibly(connection: Connection, query: Callable[[], T]) -> T:
 
     On the main thread, DuckDB may take the Ctrl-C and still wait for its workers to finish.
     """
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(query)
-        try:
-            while wait([running], _SECONDS_BETWEEN_LOOKS).not_done:
-                if (report := on_progress.get()) and (percent := connection.query_progress()) >= 0:
-                    report(percent)
-        finally:
-            while not running.done():
-                connection.interrupt()
-                wait([running], _SECONDS_BETWEEN_LOOKS)
+    running: Future[T] = Future()
+
+    def run() -> None:
+        if running.set_running_or_notify_cancel():
+            try:
+                running.set_result(query())
+            except BaseException as error:
+                running.set_exception(error)
+
+    # The future exists before the thread does, so a Ctrl-C during its start also stops the query.
+    try:
+        Thread(target=run).start()
+        while wait([running], _SECONDS_BETWEEN_LOOKS).not_done:
+            if (report := on_progress.get()) and (percent := connection.query_progress()) >= 0:
+                report(percent)
+    finally:
+        running.cancel()
+        while not running.done():
+            connection.interrupt()
+            wait([running], _SECONDS_BETWEEN_LOOKS)
     return running.result()
