@@ -57,12 +57,15 @@ extensions = [
 SHARED = "satcore._core._cython_support"
 extensions.append(Extension(SHARED, [], extra_compile_args=FLAGS, extra_link_args=LINK_FLAGS))
 
-setup(
-    ext_modules=cythonize(
-        extensions,
-        build_dir=BUILD_DIR,
-        shared_utility_qualified_name=SHARED,
-        compiler_directives=DIRECTIVES,
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+# The processes that generate the C import this file again on some platforms, and must not build.
+if __name__ == "__main__":
+    setup(
+        ext_modules=cythonize(
+            extensions,
+            nthreads=min(os.cpu_count() or 1, 8),
+            build_dir=BUILD_DIR,
+            shared_utility_qualified_name=SHARED,
+            compiler_directives=DIRECTIVES,
+        ),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )
