@@ -1,5 +1,7 @@
 """Rewards that lack an amount, repeat with another, or come late, and what a worker says."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -12,11 +14,12 @@ def logged(caplog, words):
     return [message for message in caplog.messages if words in message]
 
 
-@pytest.mark.parametrize("family", ["revenue", "gaussian"])
-def test_a_reward_needs_its_amount(family, clock):
-    served = worker(None, clock, sc.SatThompson(ARMS, 1.0, family=family))
-    with pytest.raises(TypeError, match=f"family='{family}' a reward needs its amount"):
-        served.reward(served.decide().ticket)
+@pytest.mark.parametrize("request_", [{}, {"context": [0.5]}])
+def test_revenue_needs_its_amount(request_, clock):
+    kind = partial(sc.ContextualSatThompson, features=1) if request_ else sc.SatThompson
+    served = worker(None, clock, kind(ARMS, 1.0, family="revenue"))
+    with pytest.raises(TypeError, match="family='revenue' a reward needs its amount"):
+        served.reward(served.decide(**request_).ticket)
     assert served.health().queued_rewards == 0
 
 

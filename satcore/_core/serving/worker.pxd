@@ -20,7 +20,6 @@ cdef class WorkerCore:
     cdef public int64_t purged_through  # the store may lack the rewards of decisions until then
     cdef Stream stream
     cdef RewardModel reward_model
-    cdef object family  # its name, or None for a policy that takes any rewards
     cdef bint adds_events, needs_event, ignores_missing
     cdef MetricSums metrics  # empty, for the ranges of their values; or None
     cdef dict metric_places  # by name

@@ -59,7 +59,7 @@ cdef class WorkerCore:
     def __cinit__(self, settings, Signer signer not None, clock, Py_ssize_t queue_limit,
                   Stream stream not None, *_served):
         self.owner = settings.owner
-        self.reward_model, self.family = model_of(settings.options), settings.options.get("family")
+        self.reward_model = model_of(settings.options)
         self.adds_events, self.needs_event = settings.adds_events, settings.combine == "sum"
         self.window, self.awaits_first_use, self.segments = settings.window, True, {}
         self.purged_through = -(<int64_t>1 << 62)
@@ -229,10 +229,9 @@ cdef class WorkerCore:
                 "the call, or give a Recommender missing='ignore' to leave such decisions out"
             )
         if value is Ellipsis:
-            if self.family is not None and not self.reward_model.is_rate:
+            if self.reward_model.has_amounts:
                 raise TypeError(
-                    f"with family={self.family!r} a reward needs its amount: call "
-                    "reward(ticket, amount)"
+                    "with family='revenue' a reward needs its amount: call reward(ticket, amount)"
                 )
             value = 1.0
         cdef double number = read_number(value, "reward")
@@ -369,7 +368,7 @@ cdef class Worker:
     def reward(self, ticket, value=..., *, event=None, time=None):
         """Queue the reward of a decision, made by any worker.
 
-        `value` is 1 by default, as for a click, but is required for revenue and Gaussian rewards.
+        `value` is 1 by default, as for a click, but is required for revenue.
         With `missing="ignore"`, None stands for no reward: it does nothing, and is "accepted".
 
         A repeat counts only once. Rewards that name different events, such as two orders, add up.
