@@ -11,41 +11,60 @@ import logging
 import sqlite3
 import sys
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import atheris
 import numpy as np
 
+sys.path.append(str(Path(__file__).parents[1]))
+
 with atheris.instrument_imports(include=["satcore"]):
     import satcore as sc
+    import support_stored
     from satcore.serving import Experiments, Recommender, _checking
     from satcore.serving._ledger import rows
     from satcore.serving._stores import store_at
 
-STORED = Path(__file__).parents[1] / "stored/v2"
+STORED = Path(__file__).parents[1] / "stored"
 DECISIONS = 5
 SHOP = sc.ContextualSatThompson(["x"], 0.5, features=1, items={"x": [0.0]})
-# Each is a file, a name, a segment, the worker's class and policy, and its further options.
+
+
+def of_format_2(file, name, segment, kind, policy, **options):
+    def make(url, clock):
+        store = {"store": url, "name": name, "window": 64, "secret": "key"}
+        return kind(policy, clock=clock, seed=0, **store, **options)
+
+    request = {"context": [1.0]} if policy is SHOP else {}
+    return f"v2/{file}.sqlite", name, segment, make, lambda it: it.decide(segment, **request)
+
+
+def of_format_3(name):
+    make, decide = partial(support_stored.worker_of, name), partial(support_stored.decide, name)
+    return "v3-released/store.sqlite", name, support_stored.segment_of(name), make, decide
+
+
+# Each is a file, a name, a segment, and functions that make a worker and have it decide.
 DEPLOYMENTS = [
-    ("changed", "default", "", Recommender, sc.SatGittins(["x"], 0.5), {}),
-    ("store", "plain", "sport", Recommender, sc.SatThompson(["x"], 0.5), {"half_life": 64}),
-    ("store", "tests", "live", Experiments, sc.WithinBest(0.1), {"family": "revenue"}),
-    ("store", "shop", "", Recommender, SHOP, {"position_weights": "learn"}),
+    of_format_2("changed", "default", "", Recommender, sc.SatGittins(["x"], 0.5)),
+    of_format_2("store", "plain", "sport", Recommender, sc.SatThompson(["x"], 0.5), half_life=64),
+    of_format_2("store", "tests", "live", Experiments, sc.WithinBest(0.1), family="revenue"),
+    of_format_2("store", "shop", "", Recommender, SHOP, position_weights="learn"),
+    *map(of_format_3, support_stored.DEPLOYMENTS),
 ]
 
 
 def use(deployment, decisions=DECISIONS):
     """Opens the copy at `path`, and serves from it. Gives its totals before and after."""
-    _, name, segment, kind, policy, options = deployment
+    _, _, segment, make, decide = deployment
     now = [1_700_000_700.0]
-    store = {"store": f"sqlite:///{path}", "name": name, "window": 64, "secret": "key"}
-    with kind(policy, clock=lambda: now[0], seed=0, **store, **options) as worker:
+    with make(f"sqlite:///{path}", lambda: now[0]) as worker:
         worker.sync()
         before = worker.totals(segment)
         for _ in range(decisions):
-            request = {"context": [1.0]} if policy is SHOP else {}
-            worker.reward(worker.decide(segment, **request).ticket, 1)
+            worker.reward(decide(worker).ticket, 1)
         now[0] += 600
         worker.sync()
         worker.status(segment)
@@ -98,13 +117,16 @@ def restore(content):
 def try_one(raw):
     data = atheris.FuzzedDataProvider(raw)
     deployment = data.PickValueInList(DEPLOYMENTS)
-    name = deployment[1]
-    restore(contents[name])
+    file, name = deployment[:2]
+    restore(contents[file])
     with_checksum = data.ConsumeBool()
     table, key = damage(name, data, with_checksum)
     with suppress(sc.StateError):
         if not with_checksum:
-            assert totals_found(deployment) == undamaged[name] or is_reported(name), (table, key)
+            assert totals_found(deployment) == undamaged[file, name] or is_reported(name), (
+                table,
+                key,
+            )
             return
         idle, busy = idle_and_busy(deployment)
         rounding = 1e-9 * (1 + np.abs(idle))
@@ -119,8 +141,8 @@ with TemporaryDirectory() as folder:
     path, contents, undamaged = Path(folder, "store.sqlite"), {}, {}
     for each in DEPLOYMENTS:
         file, name = each[:2]
-        contents[name] = (STORED / f"{file}.sqlite").read_bytes()
-        restore(contents[name])
-        undamaged[name] = totals_found(each)
+        contents[file] = (STORED / file).read_bytes()
+        restore(contents[file])
+        undamaged[file, name] = totals_found(each)
     atheris.Setup(sys.argv, try_one)
     atheris.Fuzz()

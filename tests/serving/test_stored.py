@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 import satcore as sc
+import support_stored
 from satcore import serving
 from satcore._core.serving.tickets import key_of
 from satcore.serving import Experiments, Recommender
@@ -213,3 +214,12 @@ def test_what_the_release_saved_and_pickled_opens_whole():
     assert kept["totals"].sums.tolist() == [625, 37.5]
     status = kept["status"]
     assert (status.served_count, status.recent_count, status.served_weight) == (120, 120, 1)
+
+
+def test_what_0_3_0_saved_and_pickled_opens_whole():
+    support_stored.check_objects(STORED / "v3-released")
+
+
+@pytest.mark.parametrize("name", support_stored.DEPLOYMENTS)
+def test_a_deployment_of_0_3_0_opens_whole(name, tmp_path):
+    support_stored.check_deployment(STORED / "v3-released", name, tmp_path)
