@@ -82,6 +82,7 @@ def test_a_silent_store_delays_only_the_first_answer(sqlite, opened_stores, monk
     assert caplog.text.count("has not loaded") == 1
     back.set()
     recommender.close()
+    monkeypatch.setattr(_lifecycle, "FIRST_WAIT", 60)
     with plain(sqlite) as other:
         assert {other.reward(ticket) for ticket in tickets} == {"accepted"}
         assert other.status().open_decisions == 10

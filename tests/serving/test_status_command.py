@@ -1,4 +1,5 @@
 import json
+import sys
 import time
 
 import pytest
@@ -46,7 +47,7 @@ def test_its_json_is_the_recommenders_status(store, clock, satcore):
 
 
 def test_it_changes_no_file_and_creates_none(tmp_path, clock, satcore, refusal):
-    path = tmp_path / "a b?c#%41.db"
+    path = tmp_path / ("a b#%41.db" if sys.platform == "win32" else "a b?c#%41.db")
     assert "no such file" in refusal("status", f"sqlite:///{path}")
     assert list(tmp_path.iterdir()) == []
     deploy(f"sqlite:///{path}", clock)

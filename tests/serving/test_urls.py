@@ -1,5 +1,6 @@
 """What a store's URL may say, and what no message may show of it."""
 
+import sys
 import traceback
 
 import pytest
@@ -89,6 +90,7 @@ def test_the_end_of_a_password_is_never_taken_for_a_host(scheme):
         store_at(f"{scheme}://me:a@hunter2@127.0.0.1/db", "default")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="no file can have such a name")
 def test_a_file_that_was_named_like_an_option_still_opens(tmp_path, clock):
     (tmp_path / "a.db?timeout=30").touch()
     assert worker(f"sqlite:///{tmp_path}/a.db?timeout=30", clock).sync().decisions == 0
