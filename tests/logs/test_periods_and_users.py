@@ -379,3 +379,23 @@ def test_totals_and_their_verdict_become_frames():
     frame = found.to_frame().set_index("arm")
     assert frame["outcome"].tolist() == ["control", "better"]
     assert tuple(frame.loc["b", ["lift_low", "lift_high"]]) == found.comparisons["b"].interval
+
+
+def test_a_sparse_column_of_dates_does_not_compete_with_a_full_one():
+    days = np.repeat(pd.date_range("2026-01-01", periods=14).astype(str), 2)
+    table = pd.DataFrame({"deployed": "", "date": days, "arm": ["A", "B"] * 14})
+    table["n"] = [9000, 1000] * 7 + [1000, 9000] * 7
+    table["reward"] = np.random.default_rng(0).binomial(table.n, np.repeat([0.05, 0.15], 14))
+    table.loc[[0, 20], "deployed"] = ["2026-01-01", "2026-01-11"]
+    found = judged(table, count="n")
+    assert (found.period, found.comparisons["B"].outcome) == ("date", "unproven")
+
+
+def test_the_dates_of_orders_are_no_periods_though_one_order_lacks_its_date():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": rng.choice(["A", "B"], 3000), "reward": rng.random(3000) < 0.03})
+    table.loc[0, "reward"] = True
+    times = pd.date_range("2026-01-01", periods=3000, freq="7min").astype(str)
+    table["order_date"] = np.where(table.reward, times, "")
+    table.loc[table.index[table.reward][5], "order_date"] = ""
+    assert judged(table).period is None

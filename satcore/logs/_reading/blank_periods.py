@@ -57,9 +57,12 @@ def blanks_follow_reward(column: Column, sample: Sample) -> bool:
     """Tell whether the column is blank just where there is no reward, as an order's date is."""
     known = set(column.distinct)
     rows = list(zip(column.texts, sample.rewards, sample.arms, strict=True))
-    of_blanks = {reward for text, reward, arm in rows if arm and text not in known}
-    alike = sum(reward in of_blanks for text, reward, _ in rows if text in known)
-    return len(of_blanks) == 1 and 2 * alike < len(column.filled)
+    of_blanks = Counter(reward for text, reward, arm in rows if arm and text not in known)
+    if not of_blanks:
+        return False
+    ((usual, size),) = of_blanks.most_common(1)
+    alike = sum(reward == usual for text, reward, _ in rows if text in known)
+    return size >= 0.95 * of_blanks.total() and 2 * alike < len(column.filled)
 
 
 def refusal_of_blanks(column: Column, sample: Sample) -> str:

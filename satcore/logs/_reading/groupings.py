@@ -7,7 +7,12 @@ from satcore.bandits._breakdown import EACH_ROW
 from satcore.logs._reading import users
 from satcore.logs._reading.blank_periods import filled_down, refusal_of_blanks
 from satcore.logs._reading.notes import Note, listed
-from satcore.logs._reading.periods import find_partly_blank, find_periods, period_key
+from satcore.logs._reading.periods import (
+    find_partly_blank,
+    find_periods,
+    names_a_period,
+    period_key,
+)
 from satcore.logs._reading.request import AUTO, Request
 from satcore.logs._reading.samples import Column, Sample
 from satcore.logs._reading.table import Table
@@ -101,6 +106,8 @@ def _find_periods(
         periods, unfit = columns, [each for each in columns if not each.is_full]
     else:
         periods = find_periods(columns, sample)
+        if any(each.cell in cells and len(each.distinct) > 1 for each in periods):
+            periods = [each for each in periods if each.cell in cells or names_a_period(each.name)]
         has_varied = any(len(each.distinct) > 1 for each in periods)
         unfit = [] if has_varied else find_partly_blank(columns, sample)
     table.notes.extend(
