@@ -69,7 +69,7 @@ class Accounts:
         family = self._metrics[metric].family
         sign = -1 if self._metrics[metric].lower_is_better else 1
         credit = (total - level * count) * sign
-        if silent := self.silence(metric):
+        if silent := self.silence(metric) + float(self.column(metric, "billed")[0]):
             requests, worst = max(requests - silent, 1), family.least if sign > 0 else family.most
             credit += silent * count / requests * (worst - level) * sign
         unseen = 1 - count / requests if requests > count > 0 else 0

@@ -5,7 +5,6 @@ import pickle
 import random
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import satcore as sc
@@ -70,26 +69,6 @@ def test_a_request_that_another_arm_served_counts_once_at_that_cost(kind):
 
 
 @both_kinds
-@pytest.mark.parametrize("has_own_select", [False, True])
-def test_a_replay_counts_only_the_rows_that_matched(kind, has_own_select):
-    class Own(getattr(sc, kind.name)):
-        def select(self, *context):
-            return super().select(*context)
-
-    rng, features = np.random.default_rng(0), sc.Features.from_sample([{"x": 0.0}, {"x": 1.0}])
-    table = {
-        "arm": rng.choice(list(COSTS), 600),
-        "y": rng.integers(0, 2, 600),
-        "x": rng.random(600),
-    }
-    log = sc.logs.read(pd.DataFrame(table), arm="arm", reward="y", features=["x"])
-    options = {"features": features} if kind.context else {}
-    policy = (Own if has_own_select else Own.__base__)(COSTS, 0.4, seed=0, **options)
-    run = sc.logs.replay(log, policy)
-    assert run.policy.status().requests == run.matched
-
-
-@both_kinds
 @pytest.mark.parametrize("family", ["bernoulli", "gaussian"])
 def test_the_promise_is_at_risk_while_the_grades_have_stopped(kind, family):
     policy = kind.policy(threshold=0.45, family=family)
@@ -98,7 +77,9 @@ def test_the_promise_is_at_risk_while_the_grades_have_stopped(kind, family):
     assert policy.status().promise == "kept"
     kind.serve(policy, 5000, graded=0)
     assert pickle.loads(pickle.dumps(policy)).status().promise == "at risk"
-    kind.serve(policy, 100, graded=0.5)
+    kind.serve(policy, 100, graded=0.5)  # A few new grades cannot vouch for so long a gap.
+    assert policy.status().promise == "at risk"
+    kind.serve(policy, 1000, graded=0.5)
     assert policy.status().promise == "kept"
 
 
@@ -126,3 +107,22 @@ def test_a_nan_is_refused_with_the_advice_to_give_none(kind):
         policy.update(*kind.context, "small", math.nan)
     with pytest.raises(ValueError, match="give None for a request that has no grade"):
         policy.update_many(*([each] for each in kind.context), ["small"], np.array([math.nan]))
+
+
+def test_grades_that_come_in_batches_cost_little_more():
+    costs, means, paid = {"a": 0.03, "b": 0.5, "c": 15}, {"a": 0.8, "b": 0.95, "c": 0.97}, []
+    for seed in range(20):
+        rng, policy = np.random.default_rng(seed), sc.Cheapest(costs, 0.9, seed=seed)
+        for _ in range(30):
+            arms = policy.select_many(500)
+            policy.update_many(arms, rng.random(500) < [means[arm] for arm in arms])
+        paid.append(policy.status().mean_cost)
+    assert np.mean(paid) < 0.45  # The best mix costs 0.343.
+
+
+def test_a_batch_of_grades_changes_the_next_batch_of_choices():
+    policy = sc.ContextualCheapest({"a": 1, "b": 10}, 0.5, features=1, seed=0)
+    contexts = np.random.default_rng(0).normal(size=(2000, 1))
+    arms = policy.select_many(contexts).arms
+    policy.update_many(contexts, arms, np.ones(2000))
+    assert list(policy.select_many(contexts).arms).count("a") > 1900

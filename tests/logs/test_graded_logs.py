@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import satcore as sc
+import support_routing
 from satcore import logs
 from support_serving import (
     COSTS,
@@ -117,3 +118,25 @@ def test_the_command_leaves_out_the_ungraded(tmp_path, satcore):
     )
     assert (code, json.loads(out)["logged_mean"]) == (0, pytest.approx(grades["reward"].mean()))
     assert "ungraded decisions" in err
+
+
+@support_routing.both_kinds
+@pytest.mark.parametrize("has_own_select", [False, True])
+def test_a_replay_counts_only_the_rows_that_matched(kind, has_own_select):
+    class Own(getattr(sc, kind.name)):
+        def select(self, *context):
+            return super().select(*context)
+
+    rng, features = np.random.default_rng(0), sc.Features.from_sample([{"x": 0.0}, {"x": 1.0}])
+    table = {
+        "arm": rng.choice(list(support_routing.COSTS), 600),
+        "y": rng.integers(0, 2, 600),
+        "x": rng.random(600),
+    }
+    log = logs.read(pd.DataFrame(table), arm="arm", reward="y", features=["x"])
+    options = {"features": features} if kind.context else {}
+    policy = (Own if has_own_select else Own.__base__)(
+        support_routing.COSTS, 0.4, seed=0, **options
+    )
+    run = logs.replay(log, policy)
+    assert run.policy.status().requests == run.matched

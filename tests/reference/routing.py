@@ -367,19 +367,27 @@ class Router:
         books.mean_context += (context - books.mean_context) / (seen + 1)
         books.requests[arm] += 1
         books.all_stated += books.stated[arm]
+        self.note_shortfall(context, arm, 1)
+
+    def note_shortfall(self, context, arm, weight):
+        books, gaps = self.books, self.plan.rehearsed - self.plan.weights[:, arm] @ context
+        books.shortfalls += weight * (gaps - books.shortfalls) / (1000 + books.requests.sum() / 8)
 
     def update(self, context, arm, reward):
-        books, plan = self.books, self.catch_up()
-        if self.unanswered.any():
-            selected = arm if self.unanswered[arm] else np.flatnonzero(self.unanswered)[0]
+        books = self.books
+        self.catch_up()
+        if self.unanswered[arm]:
+            self.unanswered[arm] -= 1
+        elif self.unanswered.any():
+            selected = np.flatnonzero(self.unanswered)[0]
             self.unanswered[selected] -= 1
+            self.note_shortfall(context, selected, -1)
             books.requests[selected] -= 1
             books.requests[arm] += 1
             books.all_stated += books.stated[arm] - books.stated[selected]
+            self.note_shortfall(context, arm, 1)
         else:
             self.add_request(context, arm)
-        gaps = plan.rehearsed - plan.weights[:, arm] @ context
-        books.shortfalls += (gaps - books.shortfalls) / (1000 + books.requests.sum() / 8)
         if reward is None:
             self.check_growth(arm, 0)
         else:
@@ -410,6 +418,9 @@ class Router:
             (1 / 16, 1 / 2, 24 + 2 * size) if books.width > 1 else (1 / 32, 1 / 16, 0)
         )
         since = books.requests.sum() - planned.requests.sum()
+        grades = books.traffic[0].count
+        if (fresh := grades - planned.traffic[0].count) > since:
+            since = fresh * max(books.requests.sum() / grades, 1)
         has_grown = books.arms[metric][arm].count >= 1.125 * planned.arms[metric][arm].count + 1
         is_late = since > 0 and since >= min(growth * books.requests.sum(), 400)
         self.due |= since + 1 >= size * shortest and (is_late or (has_grown and since >= wait))

@@ -22,8 +22,9 @@ ctypedef struct Gauge:
 # What is kept of one metric, for an arm or for the traffic. With a context, an arm's are followed
 # by the sum of each feature times the value, and then by the lower triangle of the features' Gram
 # matrix, by rows. Both leave out their first entry, which the tally has.
-# Two fields have a second use. The traffic's `fall` counts the requests since its last value, and
-# `stated` of an arm's reward counts a bare router's selections that no update has answered.
+# Three fields have a second use. The traffic's `fall` counts the requests since its last value.
+# Except for a cost, its `billed` counts those of earlier long runs without a value that are still
+# in doubt. `stated` of an arm's reward counts a bare router's selections that lack an update.
 ctypedef struct Sums:
     double basis     # what they were taken under: the traffic's level, or an arm's stated cost
     double requests  # with those that had no value

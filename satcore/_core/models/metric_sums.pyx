@@ -164,9 +164,11 @@ cdef class MetricSums:
     cdef void add_to_traffic(self, Arm arm, Py_ssize_t metric, Tally added,
                              double squares) noexcept nogil:
         cdef Sums* traffic = sums_of(self, TRAFFIC, metric)
-        add(traffic, added, squares)
         if added.count > 0:
+            if not self.gauges[metric].is_cost:
+                note_outage(traffic, added.count)
             traffic.fall = 0
+        add(traffic, added, squares)
         if arm != TRAFFIC:
             traffic.billed += added.count * sums_of(self, arm, metric).basis
 
@@ -276,6 +278,19 @@ cdef inline void add(Sums* sums, Tally added, double squares) noexcept nogil:
     sums.tally.count += added.count
     sums.tally.sum += added.sum
     sums.squares += squares
+
+
+cdef inline void note_outage(Sums* traffic, double values) noexcept nogil:
+    """Keep a long run without a value in `billed`, until half the values that it missed have come.
+
+    One value cannot vouch for such a run. But values that come in late batches are those of the
+    run itself, so the doubt must not last for ever.
+    """
+    cdef double sampled = max(traffic.requests - traffic.billed - traffic.fall, 1.0)
+    if traffic.fall >= 0.1 * sampled and traffic.fall * traffic.tally.count >= 20 * sampled:
+        traffic.billed += traffic.fall
+    if traffic.billed > 0:
+        traffic.billed -= min(2 * values * sampled / max(traffic.tally.count, 1.0), traffic.billed)
 
 
 cdef void follow_levels(MetricSums own) noexcept nogil:

@@ -117,6 +117,7 @@ cdef class CheapestKernel(Kernel):
         If the arm's earlier selections still lack updates, a plan must not wait for this one's.
         """
         self.metrics.add_request(arm)
+        self.router.note_shortfall(self.metrics, arm, 1)
         unanswered(self, arm)[0] += 1
         self.may_await_updates = True
         if ends_batch and unanswered(self, arm)[0] > 1.5:
@@ -127,6 +128,8 @@ cdef class CheapestKernel(Kernel):
         cdef Arm arm
         for arm in range(self.size if self.may_await_updates else 0):
             if answer(self, arm):
+                self.make_plan()
+                self.router.note_shortfall(self.metrics, arm, -1)
                 adjust_requests(self.metrics, arm, -1)
                 return True
         self.may_await_updates = False
@@ -197,7 +200,7 @@ cdef inline void add_request(CheapestKernel kernel, Arm arm) noexcept nogil:
             adjust_requests(kernel.metrics, arm, 1)
         else:
             kernel.metrics.add_request(arm)
-    kernel.router.note_shortfall(kernel.metrics, arm)
+        kernel.router.note_shortfall(kernel.metrics, arm, 1)
 
 
 cdef inline void add_value(CheapestKernel kernel, Arm arm, Py_ssize_t metric,
@@ -213,6 +216,11 @@ cdef inline void check_growth(CheapestKernel kernel, Arm arm, Py_ssize_t metric)
     """Note whether a new plan is due. Sums that have faded count as having grown."""
     cdef double requests = sums_of(kernel.metrics, TRAFFIC, 0).requests
     cdef double since = fabs(requests - sums_of(kernel.router.sums, TRAFFIC, 0).requests)
+    cdef double grades = sums_of(kernel.metrics, TRAFFIC, 0).tally.count
+    cdef double fresh = grades - sums_of(kernel.router.sums, TRAFFIC, 0).tally.count
+    # Late grades add no request, so each stands for its share of those that were counted before.
+    if fresh > since:
+        since = fresh * max(requests / grades, 1.0)
     cdef bint is_plain = kernel.metrics.width == 1
     cdef double usual = min((GROWTH if is_plain else CONTEXT_GROWTH) * requests, LONGEST)
     if since + 1 < kernel.size * (SHORTEST if is_plain else CONTEXT_SHORTEST):

@@ -37,4 +37,4 @@ cdef class Router:
     cdef void share(self, const double* tables, const Arm* arms, Arm size,
                     double* shares) noexcept nogil
     cdef void rehearse(self) noexcept nogil
-    cdef void note_shortfall(self, MetricSums sums, Arm arm) noexcept nogil
+    cdef void note_shortfall(self, MetricSums sums, Arm arm, double weight) noexcept nogil

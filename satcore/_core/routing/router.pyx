@@ -174,7 +174,7 @@ cdef class Router:
                 self.rehearsed[metric] - sums_of(self.sums, TRAFFIC, metric).shortfall
             )
 
-    cdef void note_shortfall(self, MetricSums sums, Arm arm) noexcept nogil:
+    cdef void note_shortfall(self, MetricSums sums, Arm arm, double weight) noexcept nogil:
         """Compare the arm of a request that has just been added to some sums with the plan.
 
         Requests may rule arms out, or be served by another arm than the one chosen. Later plans
@@ -190,7 +190,7 @@ cdef class Router:
                 continue  # Without a value, the estimates have no scale.
             traffic = sums_of(sums, TRAFFIC, metric)
             gap = self.rehearsed[metric] - self.estimates.mean_at(arm, metric, sums.context)
-            traffic.shortfall += (gap - traffic.shortfall) / (
+            traffic.shortfall += weight * (gap - traffic.shortfall) / (
                 memory + SHORTFALL_MEMORY * max(traffic.requests, 0.0)
             )
 

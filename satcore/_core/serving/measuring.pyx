@@ -75,7 +75,7 @@ def add_decisions(MetricSums sums not None, Router router, const Arm[::1] arms n
                 value = surcharge(sums, arm, old_costs[row])
                 sums_of(sums, TRAFFIC, sums.metrics - 1).stated += value
             if routes and arm != TRAFFIC:
-                router.note_shortfall(sums, arm)
+                router.note_shortfall(sums, arm, 1)
             for metric in range(sums.metrics):
                 value = values[row, metric]
                 if isnan(value):
