@@ -1,5 +1,6 @@
 import os
 import random
+import sys
 
 import pytest
 from hypothesis import settings
@@ -47,6 +48,12 @@ SERVERS = {"redis_server", "own_redis", "postgres_server", "own_postgres"}
 
 def pytest_addoption(parser):
     parser.addoption("--core-only", action="store_true", help="only the compiled core's tests")
+
+
+def pytest_configure(config):
+    """With --core-only, hides what a wheel's own tests lack, so that none comes to need it."""
+    if config.getoption("core_only"):
+        sys.modules.update(dict.fromkeys(["pandas", "duckdb", "matplotlib", "typer", "numba"]))
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -60,7 +60,7 @@ def advise(
     """Compare thresholds for SatThompson on the arms in a file, and recommend one.
 
     With --costs and --columns, it shows instead what each threshold costs with Cheapest, and where
-    quality becomes dear.
+    quality becomes expensive.
     """
     candidates = _options.numbers("--threshold", ",".join(threshold)) if threshold else None
     kind = _counts.checked_family(family)

@@ -1,4 +1,4 @@
-"""`satcore advise --costs`: what each threshold costs, and where quality becomes dear."""
+"""`satcore advise --costs`: what each threshold costs, and where quality becomes expensive."""
 
 import math
 from collections.abc import Iterator
@@ -111,8 +111,8 @@ def _advice(priced: Priced) -> Iterator[str]:
         return
     step = int(np.argmax(np.diff(np.log(prices))))
     yield (
-        f"Quality becomes dear above {priced.means[arms[step + 1]]:.4g}, the mean of "
+        f"Quality becomes expensive above {priced.means[arms[step + 1]]:.4g}, the mean of "
         f"{priced.arms[arms[step + 1]]!r}: each 0.01 of mean reward costs {prices[step]:.2g} below "
         f"that, and {prices[step + 1]:.2g} above. Choose a threshold a little below it, so that "
-        "chance does not call for the dearer arms."
+        "chance does not call for the costlier arms."
     )

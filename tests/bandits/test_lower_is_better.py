@@ -5,7 +5,6 @@ import random
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import satcore as sc
@@ -211,9 +210,7 @@ def test_an_evaluator_refuses_it(entrant):
 
 def test_a_replay_gives_the_mean_harm():
     rng = np.random.default_rng(0)
-    arms = rng.integers(3, size=30_000)
+    arms = rng.integers(3, size=30_000, dtype=np.int32)
     rewards = rng.random(len(arms)) < np.array([0.3, 0.05, 0.4])[arms]
-    log = logs.read(
-        pd.DataFrame({"arm": arms, "reward": rewards, "propensity": np.full(len(arms), 1 / 3)})
-    )
+    log = logs.Log(arms=(0, 1, 2), arm_indices=arms, rewards=1.0 * rewards)
     assert logs.replay(log, lower(log.arms, 0.1)).value == pytest.approx(0.05, abs=0.01)

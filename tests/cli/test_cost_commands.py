@@ -61,7 +61,7 @@ def test_advise_finds_where_quality_becomes_dear(satcore, table):
         assert each["Cheapest"]["cost"]["mean"] == pytest.approx(least, rel=0.2)
     assert (too_high["least_cost"], too_high["Cheapest"]["runs_below"]) == (None, 1)
     text = " ".join(satcore(*command)[1].split())
-    assert "Quality becomes dear above 0.85, the mean of 'medium'" in text
+    assert "Quality becomes expensive above 0.85, the mean of 'medium'" in text
     assert "costs 0.12 below that, and 1.6 above" in text
 
 
