@@ -143,7 +143,7 @@ def test_a_folder_that_others_can_write_is_not_trusted(clock, tmp_path, monkeypa
 @needs_posix
 def test_the_files_of_a_server_that_has_ended_are_removed(clock, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with subprocess.Popen(["true"]) as ended:
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
         pass
     old = tmp_path / f"satcore-metrics-{os.geteuid()}" / f"{ended.pid}-0"
     old.parent.mkdir(0o700)
