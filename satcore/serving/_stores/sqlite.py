@@ -148,7 +148,11 @@ class SQLiteStore(SharedStore):
                 fork_guard(),
                 closing(
                     sqlite3.connect(
-                        uri, _BUSY_WAIT, isolation_level=None, check_same_thread=False, uri=True
+                        uri,
+                        timeout=_BUSY_WAIT,
+                        isolation_level=None,
+                        check_same_thread=False,
+                        uri=True,
                     )
                 ) as opened,
             ):
