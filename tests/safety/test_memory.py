@@ -127,6 +127,7 @@ def refusals(calls, limit="RLIMIT_AS"):
 
         N, policy, env = 10**12, sc.UCB1(2), sc.BernoulliBandit([0.2, 0.9])
         recommender, totals = Recommender(policy, window=1), Totals([0, 1], [99, 99], [5, 9])
+        recommender.decide()  # Python waits for ever for a thread that finds no memory to start in.
         results = sc.Evaluator(env, 10, 2, workers=1).run(dict(it=policy))
         pages = open("/proc/self/statm").read().split()[{0 if limit == "RLIMIT_AS" else 5}]
         resource.setrlimit(resource.{limit}, [int(pages) * resource.getpagesize() + 2**28] * 2)
