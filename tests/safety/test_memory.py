@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import sysconfig
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -204,7 +205,11 @@ def test_inputs_that_would_fill_the_memory_are_refused(fills_the_limit):
         call for call, words in TOO_LARGE.items() if ("which gave" in words) == fills_the_limit
     ]
     for call, message in refusals(calls).items():
-        assert TOO_LARGE[call] in message, call
+        words = TOO_LARGE[call]
+        if sysconfig.get_config_var("Py_GIL_DISABLED") and "gave more than" in message:
+            # That build reserves its heap early, so the limit on items can come before the other.
+            words = words.replace(", which gave", " gave more than")
+        assert words in message, call
 
 
 @pytest.mark.parametrize("extra", [-1, 0, 1])
