@@ -48,8 +48,8 @@ fuzz: fuzz-states fuzz-tickets fuzz-rows fuzz-damages
 fuzz-damages: $(VENV)/built
 	PYTHONPATH=tests $(BIN)/python -P tests/fuzz/damages.py
 # atheris never frees the result of a comparison, and a sync compares arrays: 4 GB in ten minutes.
-fuzz-tickets: FUZZ_OPTIONS := -rss_limit_mb=6144
 # A try is slow, so its input is given the length that it needs from the start.
+fuzz-tickets: FUZZ_OPTIONS := -rss_limit_mb=6144 -len_control=0 -max_len=160
 fuzz-rows: FUZZ_OPTIONS := -rss_limit_mb=6144 -len_control=0 -max_len=24
 # Not in the checked build: beside GCC's ASan, atheris gets no coverage.
 fuzz-states fuzz-tickets fuzz-rows: fuzz-%: $(VENV)/built $(VENV)/group-fuzz

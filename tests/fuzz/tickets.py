@@ -1,6 +1,6 @@
 """Feeds tickets to `reward` and `record`, which must never raise, then or at a later sync.
 
-See `make fuzz`.
+The one exception is the refusal of a `time` that lies before its decision. See `make fuzz`.
 """
 
 import logging
@@ -77,9 +77,13 @@ def try_one(raw):
             for _ in range(data.ConsumeIntInRange(1, 4)):
                 stamp = spliced(stamp, data, data.ConsumeBytes)[:STAMP_BYTES]
                 time = data.PickValueInList([None, now[0], now[0] - 45])
-                assert unguarded.reward(signed(stamp), time=time) in ANSWERS
-                if kind in WITH_LIMITS:
-                    assert unguarded.record(signed(stamp), {"slow": 1}, time=time) in ANSWERS
+                try:
+                    assert unguarded.reward(signed(stamp), time=time) in ANSWERS
+                    if kind in WITH_LIMITS:
+                        assert unguarded.record(signed(stamp), {"slow": 1}, time=time) in ANSWERS
+                except ValueError as error:
+                    if time is None or "time is before its decision" not in str(error):
+                        raise
             now[0] += data.PickValueInList([0, 11, 90_000])
             unguarded.sync()
         totals = unguarded.totals("t")
