@@ -3,6 +3,7 @@
 import math
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,7 @@ from satcore import logs
 
 METHODS: tuple[Literal["ipw", "snipw", "dm", "dr"], ...] = ("ipw", "snipw", "dm", "dr")
 ARMS, LOGS = 10, 1500
+KEEN = 5  # Where users return, one in this many earns all the rewards.
 ENOUGH = 200  # logs without a warning, for a mix's coverage to be judged
 
 
@@ -21,6 +23,8 @@ class Mix(NamedTuple):
     rate: float
     rows: int
     skew: float  # each arm's propensity over that of the arm before
+    visits: int = 1  # of a user, on average
+    is_sticky: bool = False  # whether a user keeps the arm of the first visit
 
 
 class Outcome(NamedTuple):
@@ -40,7 +44,13 @@ def simulate(mix: Mix) -> dict[str, Outcome]:
     warnings.simplefilter("ignore", logs.LogWarning)
     for _ in range(LOGS):
         shown = rng.choice(ARMS, mix.rows, p=logging).astype(np.int32)
-        rewards = (rng.random(mix.rows) < rates[shown]).astype(float)
+        users, chances = None, rates[shown]
+        if mix.visits > 1:
+            visits = rng.geometric(1 / mix.visits, mix.rows)
+            users = np.repeat(np.arange(mix.rows), visits)[: mix.rows].astype(np.int32)
+            shown = shown[users] if mix.is_sticky else shown
+            chances = rates[shown] * KEEN * (rng.random(mix.rows) < 1 / KEEN)[users]
+        rewards = (rng.random(mix.rows) < chances).astype(float)
         if mix.sigma:
             rewards[rewards > 0] = rng.lognormal(0, mix.sigma, np.count_nonzero(rewards))
         if not np.bincount(shown, minlength=ARMS).all():
@@ -48,6 +58,7 @@ def simulate(mix: Mix) -> dict[str, Outcome]:
         log = logs.Log(
             arms=tuple(range(ARMS)), arm_indices=shown, rewards=rewards, propensities=logging[shown]
         )
+        log = replace(log, users=users)
         for method in METHODS:
             found = logs.estimate(log, uniform, method)
             lower, upper = found.interval
@@ -80,15 +91,22 @@ def summary(outcomes: list[Outcome]) -> list[str]:
     ]
 
 
+def cases() -> dict[str, list[Mix]]:
+    found = {}
+    for sigma in (0, 1, 2):
+        grid = product([sigma], [0.005, 0.05, 0.5], [500, 2000, 20_000], [1, 0.6, 1.6])
+        found[f"Revenue, sigma {sigma}" if sigma else "0 or 1"] = [Mix(*each) for each in grid]
+    returning = product([0], [0.01, 0.1], [5000, 20_000], [1, 0.8], [10], [False, True])
+    return found | {"0 or 1, returning users": [Mix(*each) for each in returning]}
+
+
 def main() -> None:
     header = ["Rewards", "Method", "Least coverage of all", "Goal"]
     header += ["Warned", "Mixes judged", "Least coverage", "Goal"]
     rows = [[*header, "Covered in the others", "Median width", "Widest mix"]]
     with ProcessPoolExecutor() as pool:
-        for sigma in (0, 1, 2):
-            grid = product([sigma], [0.005, 0.05, 0.5], [500, 2000, 20_000], [1, 0.6, 1.6])
-            outcomes = list(pool.map(simulate, map(Mix._make, grid)))
-            name = f"Revenue, sigma {sigma}" if sigma else "0 or 1"
+        for name, mixes in cases().items():
+            outcomes = list(pool.map(simulate, mixes))
             for method in METHODS:
                 rows.append([name, method, *summary([each[method] for each in outcomes])])
     show(

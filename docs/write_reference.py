@@ -20,7 +20,7 @@ MODULES = (
 def call(name: str, function: Callable[..., object]) -> str:
     parameters = inspect.signature(function).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-    return f"{name}{inspect.Signature(bare)}"
+    return f"{name}{inspect.Signature(bare)}".replace("=Ellipsis", "=...")
 
 
 def markdown(thing: object) -> str:

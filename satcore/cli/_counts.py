@@ -102,9 +102,8 @@ def note_a_harm(column: str | None) -> None:
 
 
 def split_in(totals: Totals[int | str], shares: Mapping[str, float]) -> dict[int | str, float]:
-    """Give the split that --split names. No shares stand for an even one."""
-    named = {_as_spelled(totals, name): share for name, share in shares.items()}
-    return named or dict.fromkeys(totals.arms, 1.0)
+    """Give the shares that --split names, under the names that the totals have."""
+    return {_as_spelled(totals, name): share for name, share in shares.items()}
 
 
 def rates(file: Path, sums: "Sums") -> NDArray[np.float64]:

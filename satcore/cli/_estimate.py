@@ -18,7 +18,7 @@ from satcore.contextual import ContextualPolicy, Features
 from satcore.logs._estimate import Method
 from satcore.logs._log import omissions
 from satcore.logs._reading.notes import counted
-from satcore.logs._reading.request import Decimal, Missing, Summaries
+from satcore.logs._reading.request import AUTO, Decimal, Missing, Summaries
 from satcore.logs._values import values_by_row, values_for
 
 _TARGET_HELP = (
@@ -91,6 +91,7 @@ def estimate(
     event: Annotated[
         str | None, Option(help="The column that names a reward's event. Events add up.")
     ] = None,
+    user: _options.User = AUTO,
     as_json: _options.AsJson = False,
 ) -> None:
     """Estimate the mean reward that a fixed policy would have had on a log's traffic.
@@ -132,6 +133,7 @@ def estimate(
             summaries=cast("Summaries | None", summaries),
             combine=cast('Literal["first", "sum"] | None', combine),
             event=event,
+            user=_options.column_or_none(user),
         )
         notes, rows_read = [f"left out {omissions(log)}"] if omissions(log) else [], len(log)
         if unrestricted and len(log := log.unrestricted()) < rows_read:

@@ -7,8 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+_FOUND = "By default it is found; 'none' says that there is none."
+
 CountFiles = Annotated[list[Path], Argument(help="Counts or a log, in one file or several.")]
 Arm = Annotated[str, Option(help="The column that names the arm.")]
+Period = Annotated[str, Option(help=f"The column of dates or periods. {_FOUND}")]
+User = Annotated[str, Option(help=f"The column that tells users apart. {_FOUND}")]
 Encoding = Annotated[str, Option(help="The file's encoding.")]
 DecimalMark = Annotated[str | None, Option(help="The file's decimal mark, if in doubt.")]
 Sheet = Annotated[str | None, Option(help="The workbook's sheet, if several have the columns.")]
@@ -76,3 +80,7 @@ def agrees(verb: str, question: str) -> bool:
     with suppress(EOFError):
         return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     return False
+
+
+def column_or_none(name: str) -> str | None:
+    return None if name.strip().casefold() == "none" else name

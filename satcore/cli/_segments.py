@@ -178,7 +178,9 @@ def segments_of(
             concern = concern_of(status, verdict, now, lower_is_better)
             all_changed = replica.settings.has_models and last is not None and last.arm < 0
             rest = lower_is_better, stats.arm_ids, size, replica.settings.missing == "ignore"
-            silence = stats.accounts(settings, deployment._time).silence(0) if status.promise else 0
+            silence = (
+                stats.accounts(settings, deployment._time).sums.silence(0) if status.promise else 0
+            )
             more = values, all_changed, watched, silence
             found.append(Segment(key, name, status, verdict, concern, *rest, *more))
     return found

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -15,7 +15,6 @@ from satcore.bandits._totals import Totals
 from satcore.bandits._verdict.words import paragraphs
 from satcore.cli import _counts, _options, _output, _verdict_output
 from satcore.cli._verdict_output import FileVerdict
-from satcore.logs._reading.header import fold
 from satcore.logs._reading.request import AUTO
 from satcore.logs._totals import ColumnNames
 
@@ -23,7 +22,6 @@ _SHARE = r"(?>(.+?)=\s*(\d+\.?\d*|\.\d+)\s*%?(?:,|$))"
 _BY_HELP = (
     "The column that names each row's test. Each test is judged separately, with its own control."
 )
-_FOUND = "By default it is found; 'none' says that there is none."
 
 
 def verdict(
@@ -36,8 +34,8 @@ def verdict(
         Option(help="The column of successes or of revenue, by default 'reward'. Repeatable."),
     ] = None,
     control: _options.Control = None,
-    period: Annotated[str, Option(help=f"The column of dates or periods. {_FOUND}")] = AUTO,
-    user: Annotated[str, Option(help=f"The column that tells users apart. {_FOUND}")] = AUTO,
+    period: _options.Period = AUTO,
+    user: _options.User = AUTO,
     by: Annotated[str | None, Option(help=_BY_HELP)] = None,
     lower_is_better: Annotated[
         bool | None,
@@ -94,10 +92,10 @@ def verdict(
             raise ValueError("--plot draws one verdict, so it takes no --by and only one metric")
         _output.prepare_plot(plot, files)
     options = _counts.options(encoding, decimal, sheet, missing, summaries, reward_unit)
-    periods, users = (None if fold(each) == "none" else each for each in (period, user))
+    periods, users = map(_options.column_or_none, (period, user))
 
     def judged(is_lower_better: bool | None, totals: Totals[int | str]) -> FileVerdict:
-        planned = None if shares is None else _counts.split_in(totals, shares)
+        planned = _counts.split_in(totals, shares) if isinstance(shares, dict) else shares
         return bandits.verdict(
             totals,
             _counts.control_in(totals, control),
@@ -160,10 +158,10 @@ def _each_test(
     return found
 
 
-def _shares(given: list[str]) -> dict[str, float] | None:
-    """Read --split, in which a name may itself hold commas or signs of equality. Even is {}."""
+def _shares(given: list[str]) -> dict[str, float] | Literal["even"] | None:
+    """Read --split, in which a name may itself hold commas or signs of equality."""
     if not given or given == ["even"]:
-        return {} if given else None
+        return "even" if given else None
     shares: dict[str, float] = {}
     for text in given:
         if not re.fullmatch(f"(?:{_SHARE})+", text):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from satcore._stats.families import Floats
-from satcore.logs._interval import Spread, bound
+from satcore.logs._interval import Spread, bound, design_effect
 from satcore.logs._log import Log, restricted_rows
 
 _ROUNDING = 0.01  # by which propensities that are meant to be equal may differ
@@ -37,7 +37,7 @@ def misweighed_share(
     """
     uncovered = 0.0 if table is None else _uncovered_share(log, table)
     rows, mean = len(weights), float(weights.mean())
-    spread = Spread.of(np.subtract(weights, mean, out=scratch), rows)
+    spread = Spread.of(np.subtract(weights, mean, out=scratch), rows, log.users)
     least = bound(mean, spread, -mean / rows, _FALSE_ALARMS)
     most = bound(mean, spread, float(weights.max()) / rows, 1 - _FALSE_ALARMS)
     missed = 0.0 if least <= 1 <= most else abs(mean - 1)
@@ -64,6 +64,10 @@ def _surplus_share(log: Log[int | str], weights: Floats, table: Floats) -> float
         found += np.bincount(shown, part, size)
         squares += np.bincount(shown, part**2, size)
     deviations = np.sqrt(squares)
+    if log.users is not None:  # A user who keeps an arm makes the arms' shares vary more.
+        arm = int((found - expected).argmax())
+        errors = weights * (arms == arm) - table[0 if segments is None else segments, arm]
+        deviations *= design_effect(errors, log.users) ** 0.5
     surplus = (found - expected) * (found - expected > _DEVIATIONS * deviations) / len(log)
     if surplus.sum() > _MOST_MISWEIGHED:
         arm = int(surplus.argmax())

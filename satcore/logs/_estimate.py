@@ -18,7 +18,7 @@ from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._amounts import FEW_AMOUNTS, Amounts, has_amounts, summarise_amounts
 from satcore.logs._biases import misweighed_share, refuse_restricted, rows_by_cell
 from satcore.logs._contextual import judge
-from satcore.logs._interval import FEW_EVENTS, Spread, allow_for_luck, bound, effective_size
+from satcore.logs._interval import FEW_EVENTS, Spread, Users, allow_for_luck, bound, effective_size
 from satcore.logs._log import Log, LogWarning, require_log
 from satcore.logs._own_log import refuse_own_log
 from satcore.logs._targets import Target, at_rows, refuse_own_select, resolve
@@ -80,9 +80,10 @@ def estimate(
 ) -> Estimate:
     """Estimate the mean reward that a fixed policy would have had on the log's traffic.
 
-    It refuses an estimate that is known to be biased. The interval assumes independent rows. Where
-    rewards are amounts, such as revenue, it also assumes a tail no heavier than a log-normal's with
-    a sigma of 2. The estimates of "ipw" and "dr" are not clipped to the range of the rewards.
+    It refuses an estimate that is known to be biased. The interval allows for users who return, if
+    the log tells them apart. Where rewards are amounts, such as revenue, it assumes a tail no
+    heavier than a log-normal's with a sigma of 2. The estimates of "ipw" and "dr" are not clipped
+    to the range of the rewards.
 
     It issues a `LogWarning` if the log is too thin for a narrow interval, which means one of these:
 
@@ -90,6 +91,7 @@ def estimate(
     - After weighting, fewer than 10 rows have a reward, or fewer than 10 have none. For amounts,
       the number is 20.
     - One row outweighs all the other amounts together.
+    - The same users fill so many rows that one of the first two holds of the independent rows.
 
     Args:
         log: From `read`, with propensities.
@@ -171,14 +173,21 @@ def estimate(
     extra = _ExtraRow(largest, *((end - low) / (high - low) for end in extremes))
 
     if method == "ipw":
-        fit = _ipw(weights, scaled, extra, scratch, low / (high - low))
+        fit = _ipw(weights, scaled, extra, scratch, low / (high - low), log.users)
     elif judged is not None and models_rewards:
         terms = judged.of_policy + weights * (scaled - judged.of_logged_arm)
-        fit = _mean_of_terms(terms, extra)
+        fit = _mean_of_terms(terms, extra, log.users)
     elif method == "snipw" or table is None:
-        fit = _snipw(weights, scaled, extra, scratch)
+        fit = _snipw(weights, scaled, extra, scratch, log.users)
     else:
         fit = _doubly_robust(log, table, weights, scaled, extra, scratch)
+    repeats = fit.spread.repeats
+    if repeats >= 1.1 and 1 <= min(size / _FEW_ROWS, min(events) / few) < repeats:
+        doubts.append(
+            f"the same users fill so many rows that {repeats:,.1f} rows count as one: if the "
+            "log's column of users holds something else, set the user option"
+        )
+    size, events = size / repeats, (events[0] / repeats, events[1] / repeats)
     lower = allow_for_luck(bound(fit.value, fit.spread, fit.worst, tail), floor, events[0], few)
     upper = allow_for_luck(
         bound(fit.value, fit.spread, fit.best, 1 - tail), ceiling, events[1], few
@@ -248,7 +257,7 @@ class _Fit(NamedTuple):
 
 
 def _ipw(
-    weights: Floats, rewards: Floats, extra: _ExtraRow, scratch: Floats, offset: float
+    weights: Floats, rewards: Floats, extra: _ExtraRow, scratch: Floats, offset: float, users: Users
 ) -> _Fit:
     """Unlike the others, it depends on where the rewards' zero lies."""
     terms, rows = np.add(rewards, offset, out=scratch), len(weights)
@@ -258,17 +267,19 @@ def _ipw(
     worst = min(0, extra.weight * (extra.worst + offset))
     best = max(0, extra.weight * (extra.best + offset))
     return _Fit(
-        value - offset, Spread.of(terms, rows), (worst - value) / rows, (best - value) / rows
+        value - offset, Spread.of(terms, rows, users), (worst - value) / rows, (best - value) / rows
     )
 
 
-def _snipw(weights: Floats, rewards: Floats, extra: _ExtraRow, scratch: Floats) -> _Fit:
+def _snipw(
+    weights: Floats, rewards: Floats, extra: _ExtraRow, scratch: Floats, users: Users
+) -> _Fit:
     total = float(weights.sum())
     value, share = float(np.einsum("i,i", weights, rewards)) / total, extra.weight / total
     errors = np.subtract(rewards, value, out=scratch)
     errors *= weights
     worst, best = share * (extra.worst - value), share * (extra.best - value)
-    return _Fit(value, Spread.of(errors, total), worst, best)
+    return _Fit(value, Spread.of(errors, total, users), worst, best)
 
 
 def _doubly_robust(
@@ -284,16 +295,16 @@ def _doubly_robust(
     terms = np.subtract(rewards, means[log.arm_indices], out=scratch)
     terms *= weights
     terms += (table @ means)[0 if log.segment_indices is None else log.segment_indices]
-    return _mean_of_terms(terms, extra)
+    return _mean_of_terms(terms, extra, log.users)
 
 
-def _mean_of_terms(terms: Floats, extra: _ExtraRow) -> _Fit:
+def _mean_of_terms(terms: Floats, extra: _ExtraRow, users: Users) -> _Fit:
     """Fit a mean of each row's prediction plus its weighted residual. It overwrites them."""
     value, share = float(terms.mean()), extra.weight / len(terms)
     terms -= value
     level = min(max(value, 0), 1)
     worst, best = share * (extra.worst - level), share * (extra.best - level)
-    return _Fit(value, Spread.of(terms, len(terms)), worst, best)
+    return _Fit(value, Spread.of(terms, len(terms), users), worst, best)
 
 
 def _arm_means(log: Log[int | str], rewards: Floats) -> Floats:

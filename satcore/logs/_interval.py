@@ -8,28 +8,56 @@ amounts, the worst and the best reward are extrapolated in `_amounts`.
 
 import math
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+Users: TypeAlias = NDArray[np.int32] | None  # as a log has them
+
 FEW_EVENTS = 10
+_TAIL = 0.01  # at which Student's t is compared with the normal
 
 
 class Spread(NamedTuple):
-    """Of each row's share in an estimate's error."""
+    """Of each row's share in an estimate's error. `repeats` rows count as one independent row."""
 
     squares: float
     cubes: float
+    repeats: float
 
     @classmethod
-    def of(cls, errors: NDArray[np.float64], scale: float) -> "Spread":
+    def of(cls, errors: NDArray[np.float64], scale: float, users: Users) -> "Spread":
         squares, cubes = np.einsum("i,i", errors, errors), np.einsum("i,i,i", *[errors] * 3)
-        return cls(float(squares) / scale**2, float(cubes) / scale**3)
+        repeats = design_effect(errors, users)
+        return cls(
+            repeats * squares.item() / scale**2, repeats**2 * cubes.item() / scale**3, repeats
+        )
+
+
+def design_effect(errors: NDArray[np.float64], users: Users) -> float:
+    """Give the factor by which returning users multiply the variance of the errors' sum.
+
+    A spread that rests on few users is uncertain, so it is widened as Student's t is, but not past
+    the factor that applies if each user's rows are all alike. A row of no known user stands alone.
+    """
+    if users is None or not (plain := float(errors @ errors)):
+        return 1.0
+    from scipy.special import ndtri, stdtrit
+
+    is_known = users >= 0
+    sums, sizes = (np.bincount(users[is_known], each) for each in (errors[is_known], None))
+    alone = errors[~is_known]
+    found = float(sums @ sums + alone @ alone) / plain
+    most = float(sizes @ sizes + len(alone)) / len(errors)
+    freedom = max(len(errors) / most - 1, 0.5)
+    widening = (1 + 1 / freedom) * float(stdtrit(freedom, _TAIL) / ndtri(_TAIL)) ** 2
+    return min(max(found, 1) * widening, max(most, found))
 
 
 def bound(value: float, spread: Spread, added: float, level: float) -> float:
     """Give the estimate's quantile at `level`, after one more row that moves it by `added`."""
+    added *= spread.repeats
     deviation = math.sqrt(spread.squares + added**2)
     if deviation < 1e-100:
         return value

@@ -46,6 +46,7 @@ class Log(Generic[ArmT_co]):
             number, or objects with None for a missing category or vector. A vector is an array.
         early_rows: The decisions that a join left out because they came before `since`.
         ungraded_rows: Those that it left out because they have no reward, where that is ignored.
+        users: A hash of each row's user, or -1 for an unknown one, if the users were read.
     """
 
     arms: tuple[ArmT_co, ...]
@@ -66,6 +67,7 @@ class Log(Generic[ArmT_co]):
     features: Mapping[str, NDArray[np.float64] | NDArray[np.object_]] | None = None
     early_rows: int = 0
     ungraded_rows: int = 0
+    users: NDArray[np.int32] | None = None
 
     def __len__(self) -> int:
         return len(self.rewards)

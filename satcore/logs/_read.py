@@ -15,6 +15,7 @@ from satcore.logs._join import Collected, join
 from satcore.logs._log import Log
 from satcore.logs._reading.notes import Note, counted, warn
 from satcore.logs._reading.request import (
+    AUTO,
     Decimal,
     Field,
     FileKeywords,
@@ -71,6 +72,7 @@ class _Keywords(FileKeywords, total=False):
     categorical: str | Collection[str]
     since: datetime | float | None
     reward_timezone: str | None
+    user: str | None
 
 
 @overload
@@ -107,6 +109,7 @@ def read(
     categorical: str | Collection[str] = (),
     since: datetime | float | None = None,
     reward_timezone: str | None = None,
+    user: str | None = AUTO,
 ) -> Log[int | str]:
     """Read a log with a row for each decision. Needs `satcore[data]`.
 
@@ -183,6 +186,9 @@ def read(
         since: From when the rewards were collected. Earlier decisions are left out, and counted in
             `early_rows`. Needed only where the rewards start well after the decisions.
         reward_timezone: The zone of the times in `rewards` that state none, if not `timezone`.
+        user: The column that tells users apart, so that `estimate` can allow for those who return.
+            "auto" takes a column that is named for people or their visits, such as "user_id" or
+            "session". None says that there is none.
     """
     from satcore.logs._reading.connection import connected, set_zone
     from satcore.logs._reading.rows import first_with_key, read_decisions, read_rows
@@ -223,7 +229,7 @@ def read(
         fields["reward"] = Field.named("reward", reward, "number", None)
     else:
         fields["ticket"] = Field(ticket, "key")
-    request = Request(fields, options, _PROBLEMS, features=patterns, categorical=marked)
+    request = Request(fields, options, _PROBLEMS, features=patterns, categorical=marked, user=user)
     with connected(timezone) as connection:
         if rewards is None:
             rows = read_decisions(connection, source, request, notes)
@@ -328,4 +334,5 @@ def _as_log(
         segments=names.get("segment", ("",)),
         segment_indices=columns.get("segment"),
         features=features or None,
+        users=columns.get("user"),
     )

@@ -168,8 +168,6 @@ class Experiments(TestRequests, Syncing):
         rule = self._rules.spec.threshold if own is None else own
         given, ordered = in_order(arms, control_of(rule))
         length = None if expires is None else check.microseconds("expires", expires)
-        is_even = isinstance(split, str) and split == "even"
-        split = dict.fromkeys(ordered, 1) if is_even else split
         with syncer.state.edit_lock:
             known = self._core.segment(name) or self._tests.archived(syncer, name)
             if known is None and not self._is_deleted(name):
@@ -185,7 +183,7 @@ class Experiments(TestRequests, Syncing):
         if can_compare and not known.plan.has_split(inputs.shares(split, ordered).tolist()):
             logger.warning("the test %r keeps its shares: only the first open sets a split", name)
         stated = dict(split) if isinstance(split, Mapping) else None
-        known.opened_with = given, "even" if is_even else stated
+        known.opened_with = given, split if isinstance(split, str) else stated
 
     def _new_plan(self, arms: tuple[str, ...], length: int | None, split: object) -> TestPlan:
         if len(arms) < 2:

@@ -144,6 +144,8 @@ def test_a_split_that_does_not_fit_proves_nothing():
     assert judged([90_100, 9900], [900, 200]).split_fits is None
     fitting = judged([90_100, 9900], [900, 200], split=planned)
     assert (fitting.split_fits, fitting.beats_control) == (True, True)
+    assert judged([50_100, 49_900], [900, 200], split="even").split_fits is True
+    assert judged([51_000, 49_000], [900, 200], split="even").split_fits is False
     found = judged([91_000, 9000], [900, 200], split=planned)
     assert (found.split_fits, found.beats_control, found.done) == (False, False, False)
     assert found.comparisons["b"].outcome == "unproven"

@@ -70,6 +70,19 @@ def test_estimate_leaves_out_restricted_rows_when_told_to(satcore, refusal, tmp_
     )
 
 
+def test_estimate_allows_for_users_unless_told_that_there_are_none(satcore, tmp_path):
+    path = tmp_path / "log.csv"
+    rows = "".join(f"a,{user % 2},1,u{user}\n" * 4 for user in range(200))
+
+    def size(column, *options):
+        path.write_text(f"arm,reward,propensity,{column}\n{rows}")
+        found = json.loads(satcore("estimate", path, "--json", *options)[1])
+        return round(found["estimates"][0]["effective_size"])
+
+    assert size("visitor") == size("Gast", "--user", "Gast") == 200
+    assert size("visitor", "--user", "none") == 800
+
+
 def test_an_end_that_few_amounts_leave_open_is_null(satcore, tmp_path):
     path = tmp_path / "log.csv"
     path.write_text("arm,reward,propensity\n" + "a,0,1\n" * 200 + "a,12.5,1\n")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def verdict(
     family: TestFamily | None = None,
     lower_is_better: bool | None = None,
     fixed_horizon: bool = False,
-    split: Mapping[ArmT, float] | None = None,
+    split: Mapping[ArmT, float] | Literal["even"] | None = None,
 ) -> Verdict[ArmT]:
     """Judge a test from its totals: each arm against the control, and whether the test can stop.
 
@@ -69,8 +69,8 @@ def verdict(
             If the reward's column has a name that sounds like a harm, you must pass True or False.
         fixed_horizon: The test ran to a size fixed beforehand and is read only once. Ordinary
             intervals then apply, which are narrower than those that hold at every reading.
-        split: Each arm's planned share of the views. If chance would give counts so far from these
-            shares less than once in 1,000 times, nothing is proven.
+        split: Each arm's planned share of the views, or "even". If chance would give counts so far
+            from these shares less than once in 1,000 times, nothing is proven.
 
     >>> result = verdict(Totals(["old", "new"], counts=[40_000, 40_000], sums=[400, 520]))
     >>> result.comparisons["new"].outcome, round(result.comparisons["new"].lift, 2), result.done

@@ -38,9 +38,13 @@ def direction(lower_is_better: object, column: str) -> bool:
 
 
 def shares(split: object, arms: Sequence[int | str]) -> Floats:
-    """Give a split's shares in the order of the arms. They may be stated in any unit."""
+    """Give a split's shares in the order of the arms. They may be in any unit, or "even"."""
+    if isinstance(split, str) and split == "even":
+        split = dict.fromkeys(arms, 1)
     if not isinstance(split, Mapping):
-        raise TypeError(f"split must map each arm to its share, not be a {type(split).__name__}")
+        raise TypeError(
+            f"split must map each arm to its share or be 'even', not be a {type(split).__name__}"
+        )
     if set(split) != set(arms):
         stated, wanted = (first_few(list(each)) or "none" for each in (split, arms))
         raise ValueError(f"the split must name each of the arms {wanted}, but it names {stated}")

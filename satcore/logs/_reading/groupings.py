@@ -3,6 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
+from satcore._text import words_in
 from satcore.bandits._breakdown import EACH_ROW
 from satcore.logs._reading import users
 from satcore.logs._reading.blank_periods import filled_down, refusal_of_blanks
@@ -20,6 +21,7 @@ from satcore.logs._reading.uncounted_rows import refusal_of_unnamed_count
 
 _MOST_ARMS = 100  # of a table longer than the sample, since each has every period and bucket
 _MOST_CANDIDATES = 4
+_BUCKETS_OF_A_LOG = 1 << 20  # Users who share one count as one, which biases no variance.
 _TEST = re.compile(rf"(.+ )?(test|experiment|exp) ?{users.ID}|(ab )?test|experiment")
 
 
@@ -41,18 +43,9 @@ class Found(NamedTuple):
 
 def find_groupings(table: Table, request: Request) -> Found:
     """Give the groupings that the request names, and elsewhere those that could be meant."""
-    named = {name: table.header.position(name) for name in request.grouping_columns}
     is_searched = (request.period, request.user) != (None, None)
     sample = Sample.of(table, table.others if is_searched else {})
-    for name, position in named.items():
-        if position not in sample.columns:
-            raise ValueError(
-                f"the column {name!r} is in use, so it cannot be the period or the user"
-            )
-        if sample.arms and sample.is_whole and not sample.columns[position].distinct:
-            raise ValueError(
-                f"the column {name!r} is blank, so it cannot be the period or the user"
-            )
+    named = _named_positions(table, request, sample)
     first_arms = list(dict.fromkeys(sample.arms))
     if not sample.arms:
         return Found([], {}, [], "")
@@ -94,6 +87,44 @@ def find_groupings(table: Table, request: Request) -> Found:
         if _TEST.fullmatch(column.words) and 0 < len(column.distinct) < 0.9 * len(sample.arms)
     ]
     return Found(groupings, parameters, first_arms, refusal)
+
+
+def user_of_each_row(table: Table, request: Request) -> tuple[str, dict[str, object]] | None:
+    """Give SQL for a number for each row's user, with its parameters, if the table tells them.
+
+    A logging policy may give a user a new arm on each visit, so only a column's name can show that
+    it holds users. Of several such columns, the one with the largest units is the safe choice.
+    """
+    names = table.header.names
+    wanted = set(map(table.header.position, request.grouping_columns))
+    if request.user == AUTO:
+        wanted = {i for i in table.others if users.names_users(words_in(names[i]))}
+    if not wanted:
+        return None
+    sample = Sample.of(table, {i: cell for i, cell in table.others.items() if i in wanted})
+    columns = [sample.columns[i] for i in _named_positions(table, request, sample).values()]
+    if not (columns := columns or users.named_users(list(sample.columns.values()), sample)):
+        return None
+    full = [each for each in columns if each.is_full]
+    fullest = max(columns, key=lambda each: len(each.filled))
+    column = min(full, key=lambda each: len(each.distinct), default=fullest)
+    key, placeholders = users.user_key(column, sample, "no_one", _BUCKETS_OF_A_LOG)
+    return key, {"no_one": placeholders}
+
+
+def _named_positions(table: Table, request: Request, sample: Sample) -> dict[str, int]:
+    """Find the columns that were named as the period or the user, and check that they can be."""
+    named = {name: table.header.position(name) for name in request.grouping_columns}
+    for name, position in named.items():
+        if position not in sample.columns:
+            raise ValueError(
+                f"the column {name!r} is in use, so it cannot be the period or the user"
+            )
+        if sample.arms and sample.is_whole and not sample.columns[position].distinct:
+            raise ValueError(
+                f"the column {name!r} is blank, so it cannot be the period or the user"
+            )
+    return named
 
 
 def _find_periods(

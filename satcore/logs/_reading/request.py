@@ -97,7 +97,7 @@ class Request:
         features: Names or patterns of columns that each hold a feature.
         categorical: Those of the features to read as text, even if they look like numbers.
         period: For totals, the column of periods; or AUTO; or None if there is none.
-        user: The same for users.
+        user: The same for users, in totals and in rows.
     """
 
     fields: Mapping[str, Field]

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from satcore._core.serving.decision import column_of
 from satcore._memory import fits_in_memory
+from satcore.bandits._breakdown import NO_USER
 from satcore.logs._reading.connection import Connection, interruptibly
 from satcore.logs._reading.features import joined, with_feature_fields
+from satcore.logs._reading.groupings import user_of_each_row
 from satcore.logs._reading.header import fold
 from satcore.logs._reading.names import alike_notes, merge_spellings
 from satcore.logs._reading.notes import Note
@@ -48,11 +50,14 @@ def read_rows(connection: Connection, source: object, request: Request, notes: l
                 part.columns[role] = np.full(part.size, float(field.if_blank))
         elif 0 < len(lacking) < len(parts):
             raise ValueError(f"only some of the files have a column {field.column!r}")
+    if any("user" in part.columns for part in parts):
+        for part in parts:
+            part.columns.setdefault("user", np.full(part.size, NO_USER, np.int32))
     features = joined([(part.features, part.feature_texts) for part in parts], request.categorical)
     rows = Rows(sum(part.size for part in parts), {}, {}, features, {})
     for role in list(parts[0].columns) if parts else ():
         pieces = [part.columns.pop(role) for part in parts]
-        if fields[role].kind == "name":
+        if role in parts[0].names:
             names = [part.names[role] for part in parts]
             rows.names[role], places = merge_spellings([name for each in names for name in each])
             by_part = np.split(places, np.cumsum([len(each) for each in names]))
@@ -93,8 +98,12 @@ def _read_part(request: Request, table: Table) -> Parsed[Rows]:
             f"""INSERT INTO {role}_keys SELECT trim("{role}") FROM {parser.relation}
                 WHERE flags <> {SKIPPED} LIMIT {rows.size}"""
         )
-        if size != rows.size:
-            raise ValueError("it changed while it was being read")
+        _require_size(size, rows)
+    if found := user_of_each_row(table, request):
+        key, parameters = found
+        query = f'SELECT "user" FROM {parser.relation_with({"user": key})} WHERE flags <> {SKIPPED}'
+        rows.columns["user"] = table.fetch(f"{query} LIMIT {rows.size}", **parameters)["user"]
+        _require_size(len(rows.columns["user"]), rows)
     for role, cells in rows.names.items():
         convert = request.options.arm_type if role == "arm" else str
         rows.names[role] = tuple(convert(table.name(cell)) for cell in cells)
@@ -104,6 +113,11 @@ def _read_part(request: Request, table: Table) -> Parsed[Rows]:
         if role in rows.names:
             rows.feature_texts[name] = rows.names.pop(role)
     return parsed
+
+
+def _require_size(size: int, rows: Rows) -> None:
+    if size != rows.size:
+        raise ValueError("it changed while it was being read")
 
 
 def _as_requested(column: str, request: Request) -> str:

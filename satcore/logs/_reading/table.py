@@ -60,9 +60,9 @@ class Table:
         connection, given = self.connection, self._used(sql, parameters)
         return interruptibly(connection, lambda: connection.execute(sql, given).fetchall())
 
-    def fetch(self, sql: str) -> dict[str, NDArray[Any]]:
+    def fetch(self, sql: str, **parameters: object) -> dict[str, NDArray[Any]]:
         """The query's columns as arrays, in which a NULL is an arbitrary entry."""
-        connection, given = self.connection, self._used(sql, {})
+        connection, given = self.connection, self._used(sql, parameters)
         columns = interruptibly(connection, lambda: connection.sql(sql, params=given).fetchnumpy())
         return {name: np.asarray(column) for name, column in columns.items()}
 

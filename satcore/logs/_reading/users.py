@@ -25,6 +25,11 @@ def names_someone(column: Column) -> bool:
     return bool(_HAS_ID.fullmatch(column.words) or _PERSON.fullmatch(column.words))
 
 
+def names_users(words: str) -> bool:
+    """Tell whether a column whose name has those words is named for people or their visits."""
+    return bool(_PERSON.fullmatch(words) or _VISIT.fullmatch(words))
+
+
 def named_users(columns: list[Column], sample: Sample) -> list[Column]:
     """Give the columns that are named for people, or else for their visits.
 
@@ -111,7 +116,9 @@ def _placeholders(column: Column, sample: Sample) -> list[str]:
     return found
 
 
-def user_key(column: Column, sample: Sample, parameter: str) -> tuple[str, list[str]]:
+def user_key(
+    column: Column, sample: Sample, parameter: str, buckets: int = BUCKETS
+) -> tuple[str, list[str]]:
     """Give SQL for a row's bucket, and the value of the parameter that it may mention.
 
     An id loses any padding or ".0" that the sample shows it to have.
@@ -124,8 +131,8 @@ def user_key(column: Column, sample: Sample, parameter: str) -> tuple[str, list[
     has_no_one = f"{text} IS NULL OR (strlen({text}) <= 4 AND lower({text}) IN {NO_VALUE})"
     if placeholders := _placeholders(column, sample):
         has_no_one += f" OR list_contains(${parameter}, {column.cell.text})"
-    return f"if({has_no_one}, {NO_USER}, {bucket_of(text)})", placeholders
+    return f"if({has_no_one}, {NO_USER}, {bucket_of(text, buckets)})", placeholders
 
 
-def bucket_of(sql: str) -> str:
-    return f"(hash({sql}) & {BUCKETS - 1})::INTEGER"
+def bucket_of(sql: str, buckets: int = BUCKETS) -> str:
+    return f"(hash({sql}) & {buckets - 1})::INTEGER"
