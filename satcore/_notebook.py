@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import TYPE_CHECKING
 
 from satcore._text import printable
@@ -22,6 +21,7 @@ def frame(columns: Mapping[str, object]) -> "DataFrame":
 
 def html_table(caption: str, rows: Sequence[Sequence[str]]) -> str:
     """Give a table under a header row. The classes keep MathJax away from a name with a $."""
+    from html import escape  # not at the top, since it slows `import satcore`
 
     def line(tag: str, cells: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(printable(c))}</{tag}>" for c in cells) + "</tr>"

@@ -1,6 +1,5 @@
 """The base of a long computation: it owns its memory, and can be interrupted."""
 
-from concurrent.futures import CancelledError
 from contextvars import ContextVar
 
 import numpy as np
@@ -34,6 +33,8 @@ cdef class Workspace:
             PyErr_CheckSignals()
             is_cancelled = cancellation.get()
             if is_cancelled is not None and is_cancelled():
+                # It is imported here, since its module would slow `import satcore`.
+                from concurrent.futures import CancelledError
                 raise CancelledError
         return 0
 

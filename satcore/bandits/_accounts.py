@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +13,6 @@ from satcore._stats.families import Floats
 from satcore.bandits._limits import metrics_of
 from satcore.bandits._status import ArmT_co, LimitStatus, Promise, Status, assess
 from satcore.bandits._thresholds import AboveControl, WithinBest, control_position
-
-_MISSED_VALUES = 20  # that were expected in a row. Chance misses so many once in 500 million times.
 
 
 class Accounts:
@@ -50,13 +47,6 @@ class Accounts:
         spread = squares[own].sum() - total[own].sum() * (total[own].sum() / values)
         return math.sqrt(spread / max(values - 1, 1)) if spread > 0 else 0.0
 
-    def silence(self, metric: int) -> float:
-        """Give the requests since the last value, or 0 if chance explains a run of that length."""
-        requests, count, run = (
-            float(self.column(metric, name)[0]) for name in ("requests", "count", "fall")
-        )
-        return run if count >= 1 and run * count >= _MISSED_VALUES * max(requests - run, 1) else 0.0
-
     def state(
         self, metric: int, level: float, requests: float, deviation: float, confidence: float
     ) -> Promise:
@@ -65,11 +55,13 @@ class Accounts:
         Those are taken for a fair sample, so the doubt vanishes as they come to be all. They are
         no sample of the requests since the values stopped, which count with the worst value.
         """
+        from statistics import NormalDist  # not at the top, since it slows `import satcore`
+
         count, total = (float(self.column(metric, name)[0]) for name in ("count", "sum"))
         family = self._metrics[metric].family
         sign = -1 if self._metrics[metric].lower_is_better else 1
         credit = (total - level * count) * sign
-        if silent := self.silence(metric) + float(self.column(metric, "billed")[0]):
+        if silent := self.sums.unvouched(metric):
             requests, worst = max(requests - silent, 1), family.least if sign > 0 else family.most
             credit += silent * count / requests * (worst - level) * sign
         unseen = 1 - count / requests if requests > count > 0 else 0

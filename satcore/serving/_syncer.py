@@ -211,9 +211,8 @@ class Syncer:
             unmatched.update(receipt.arrived, receipt.unmatched, receipt.time)
             for warning in receipt.warnings:
                 logger.warning("%s", warning)
-            if receipt.has_conflict and ledger.settings.adds_events:
-                if not state.has_reported_conflict:
-                    logger.warning(_SECOND_AMOUNT)
+            if receipt.has_conflict and not state.has_reported_conflict:
+                logger.warning(_SECOND_AMOUNT)
                 state.has_reported_conflict = True
         queue.forget_names()
         return receipt

@@ -25,6 +25,7 @@ cdef double MEMORY = 200_000  # values of a metric, past which all of its sums f
 cdef double KEPT = 0.875  # of the sums, each time that they fade
 cdef double MEAN_MEMORY = 8192  # contexts, in their running mean
 cdef double MOST_WORTH = 3  # of a score, in values of 0 or 1
+cdef double MISSED_VALUES = 20  # in a row, which chance gives once in 500 million times
 cdef double LEAST_RATE_VARIANCE = 0.002  # that is expected of a rate whose level is near 0 or 1
 
 
@@ -109,6 +110,18 @@ cdef class MetricSums:
         memcpy(&self.last, <char*>given + rows + sample, sizeof(Change))
         follow_levels(self)
 
+    def silence(self, Py_ssize_t metric):
+        """Give the requests since a metric's last value, or 0 if chance explains such a run."""
+        cdef Sums* traffic = sums_of(self, TRAFFIC, range(self.metrics)[metric])
+        cdef double run = since_value(traffic)[0]
+        is_stopped = traffic.tally.count >= 1 and misses_many(traffic, traffic.requests - run)
+        return run if is_stopped else 0.0
+
+    def unvouched(self, Py_ssize_t metric):
+        """Give the requests for which a metric's values are no fair sample. It must be no cost."""
+        cdef Sums* traffic = sums_of(self, TRAFFIC, range(self.metrics)[metric])
+        return self.silence(metric) + in_doubt(traffic)[0]
+
     def set_costs(self, costs):
         """State each arm's cost, which is the last metric."""
         cdef const double[::1] stated = np.array(costs, np.float64)
@@ -139,7 +152,7 @@ cdef class MetricSums:
         for metric in range(self.metrics):
             traffic = sums_of(self, TRAFFIC, metric)
             traffic.requests += 1
-            traffic.fall += 1  # The traffic's counts the requests since the last value.
+            since_value(traffic)[0] += 1
             if arm != TRAFFIC:
                 sums_of(self, arm, metric).requests += 1
                 traffic.stated += sums_of(self, arm, metric).basis
@@ -167,7 +180,7 @@ cdef class MetricSums:
         if added.count > 0:
             if not self.gauges[metric].is_cost:
                 note_outage(traffic, added.count)
-            traffic.fall = 0
+            since_value(traffic)[0] = 0
         add(traffic, added, squares)
         if arm != TRAFFIC:
             traffic.billed += added.count * sums_of(self, arm, metric).basis
@@ -280,17 +293,34 @@ cdef inline void add(Sums* sums, Tally added, double squares) noexcept nogil:
     sums.squares += squares
 
 
+cdef inline double* since_value(Sums* traffic) noexcept nogil:
+    """Give the number of requests since the last value. Only an arm needs the field for a fall."""
+    return &traffic.fall
+
+
+cdef inline double* in_doubt(Sums* traffic) noexcept nogil:
+    """Give the number of requests in earlier outages. Only a cost needs the field for its bills."""
+    return &traffic.billed
+
+
+cdef inline bint misses_many(Sums* traffic, double sampled) noexcept nogil:
+    """Tell whether the run without a value is too long for chance, given the requests before it."""
+    return since_value(traffic)[0] * traffic.tally.count >= MISSED_VALUES * max(sampled, 1.0)
+
+
 cdef inline void note_outage(Sums* traffic, double values) noexcept nogil:
-    """Keep a long run without a value in `billed`, until half the values that it missed have come.
+    """Keep a long run without a value in doubt, until half the values that it missed have come.
 
     One value cannot vouch for such a run. But values that come in late batches are those of the
     run itself, so the doubt must not last for ever.
     """
-    cdef double sampled = max(traffic.requests - traffic.billed - traffic.fall, 1.0)
-    if traffic.fall >= 0.1 * sampled and traffic.fall * traffic.tally.count >= 20 * sampled:
-        traffic.billed += traffic.fall
-    if traffic.billed > 0:
-        traffic.billed -= min(2 * values * sampled / max(traffic.tally.count, 1.0), traffic.billed)
+    cdef double* doubted = in_doubt(traffic)
+    cdef double run = since_value(traffic)[0]
+    cdef double sampled = max(traffic.requests - doubted[0] - run, 1.0)
+    if run >= 0.1 * sampled and misses_many(traffic, sampled):
+        doubted[0] += run
+    if doubted[0] > 0:
+        doubted[0] -= min(2 * values * sampled / max(traffic.tally.count, 1.0), doubted[0])
 
 
 cdef void follow_levels(MetricSums own) noexcept nogil:

@@ -198,7 +198,8 @@ class Recorder:
             new = deduplicate.new_rewards(self._numbers, earliest, rewards.take(own))
             found[event], fresh[event] = self._late(new), new.fresh
             unmatched.append(own[new.unmatched])
-        self._receipt.has_conflict = self._earliest[_REWARD].has_conflict
+        if self._settings.adds_events:
+            self._receipt.has_conflict = self._earliest[_REWARD].has_conflict
         loads.note_rewards(self._head, fresh, self._draft.now, self._settings.window)
         places = np.concatenate(unmatched)
         self._receipt.unmatched = rewards.take(places[places >= len(rewards) - len(parts[-1])])
