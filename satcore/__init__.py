@@ -15,9 +15,6 @@ from satcore.bandits import (
     CandidateSat,
     CategoricalBandit,
     Change,
-    Cheapest,
-    CheapestStatus,
-    Comparison,
     DriftingBandit,
     EpsilonGreedy,
     GaussianBandit,
@@ -35,14 +32,13 @@ from satcore.bandits import (
     Status,
     Thompson,
     UncertainUCB,
-    Verdict,
     WithinBest,
     load,
-    verdict,
 )
-from satcore.bandits._totals import Totals
 
 if TYPE_CHECKING:
+    from satcore.bandits._cheapest import Cheapest, CheapestStatus
+    from satcore.bandits._verdict import Comparison, Totals, Verdict, verdict
     from satcore.contextual import (
         ContextualBandit,
         ContextualCheapest,
@@ -56,7 +52,8 @@ if TYPE_CHECKING:
     from satcore.graph import Cycle, max_mean_cycle
 else:
     # A server may need only the plain policies, so the rest is imported when it is first used.
-    _HOMES = ("graph", "contextual", "evaluation")  # of the names above, the lightest first
+    # These are the homes of the names above, with the lightest first.
+    _HOMES = ("graph", "bandits._cheapest", "bandits._verdict", "contextual", "evaluation")
     _MODULES = ("bounds", "contextual", "evaluation", "graph", "logs", "mdp", "serving")
 
     def __getattr__(name: str) -> object:

@@ -8,7 +8,7 @@ import pytest
 import satcore as sc
 from satcore._resumable import own_rules
 
-RULES = {**own_rules(sc.Policy), **own_rules(sc.ContextualPolicy)}
+RULES = {"Cheapest": sc.Cheapest, **own_rules(sc.Policy), **own_rules(sc.ContextualPolicy)}
 SETTINGS = [{}, *({"family": each} for each in ("bernoulli", "revenue")), {"values": {0: 1, 1: 2}}]
 
 

@@ -106,6 +106,23 @@ def test_importing_loads_no_scipy_and_no_extra():
     assert not {"scipy", "matplotlib", "duckdb", "typer", "rich"} & set(loaded)
 
 
+def test_importing_leaves_the_verdict_and_slow_modules_for_their_first_use():
+    code = (
+        "import sys, numpy; old = set(sys.modules); import satcore; print(*set(sys.modules) - old)"
+    )
+    loaded = set(run_python(code).split())
+    assert "satcore.bandits" in loaded
+    assert not {"satcore.bandits._verdict", "logging", "statistics", "decimal", "html"} & loaded
+
+
+def test_a_router_loads_in_a_process_that_has_not_named_its_class(tmp_path):
+    satcore.Cheapest({"a": 1, "b": 2}, 0.5).save(path := tmp_path / "router.json")
+    assert run_python(f"import satcore; print(*satcore.load({str(path)!r}).arms)").strip() == "a b"
+    for module in ("serving", "logs", "evaluation"):
+        code = f"import sys, satcore.{module}; print(*sys.modules)"
+        assert "satcore.bandits._cheapest" in run_python(code).split()
+
+
 def test_the_examples_in_docstrings():
     outcomes = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
     assert sum(outcome.attempted for outcome in outcomes) > 20

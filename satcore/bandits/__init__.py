@@ -1,6 +1,5 @@
-"""Bandit policies and environments."""
+"""Bandit policies and environments. Routers and verdicts are imported when they are first used."""
 
-from satcore.bandits._cheapest import Cheapest
 from satcore.bandits._custom import IndexPolicy
 from satcore.bandits._environments import (
     Bandit,
@@ -14,14 +13,10 @@ from satcore.bandits._greedy import EpsilonGreedy, PotentialSat, SimpleSat
 from satcore.bandits._limits import AtLeast, AtMost
 from satcore.bandits._margins import CandidateSat, RiskSensitiveSat
 from satcore.bandits._policy import Policy, load
-from satcore.bandits._promise import CheapestStatus
 from satcore.bandits._status import Change, LimitStatus, Status
 from satcore.bandits._thompson import SatThompson, Thompson
 from satcore.bandits._thresholds import AboveControl, WithinBest
 from satcore.bandits._ucb import KLUCB, UCB1, SatUCB, SatUCBPlus, SatUCL, UncertainUCB
-from satcore.bandits._verdict.findings import Comparison
-from satcore.bandits._verdict.from_totals import verdict
-from satcore.bandits._verdict.record import Verdict
 
 __all__ = [
     "KLUCB",
@@ -34,9 +29,6 @@ __all__ = [
     "CandidateSat",
     "CategoricalBandit",
     "Change",
-    "Cheapest",
-    "CheapestStatus",
-    "Comparison",
     "DriftingBandit",
     "EpsilonGreedy",
     "GaussianBandit",
@@ -54,8 +46,6 @@ __all__ = [
     "Status",
     "Thompson",
     "UncertainUCB",
-    "Verdict",
     "WithinBest",
     "load",
-    "verdict",
 ]

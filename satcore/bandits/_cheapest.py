@@ -26,6 +26,8 @@ from satcore.bandits._thresholds import (
     checked_threshold,
 )
 
+__all__ = ["MOST_FEATURES", "Cheapest", "CheapestStatus", "checked_costs"]
+
 MOST_FEATURES = 256
 # The arms, times the metrics, times the numbers that a plan works through for each. A plan cannot
 # be interrupted, and takes about a second at this size.

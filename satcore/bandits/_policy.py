@@ -1,6 +1,7 @@
 """The members that every policy has."""
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any, Protocol, SupportsFloat, TypeAlias, TypeVar, overload
 
 import numpy as np
@@ -271,6 +272,7 @@ def load(path: FilePath, *, arm_type: type | None = None, seed: Seed = None) -> 
     `int` checks the arms, and gives the result its static type. A damaged file, or one in a newer
     format, raises `StateError`.
     """
+    import_module("satcore.bandits._cheapest")  # to register the rule that `import satcore` omits
     return load_policy(Policy, path, arm_type, seed)
 
 

@@ -1,7 +1,6 @@
 """Checks a number for each arm: what it costs, or what its reward is worth."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 
 from satcore import _checks as check
 from satcore._core.contextual.encoding import is_missing
@@ -23,7 +22,8 @@ def checked_prices(
             raise ValueError(f"the arm {label!r} is repeated")
         if is_missing(price):
             raise ValueError(f"the {kind} of {label!r} is missing")
-        number = float(price) if isinstance(price, Decimal) else price
+        # A Decimal is known by its name, since its module would slow `import satcore`.
+        number = float(price) if type(price).__name__ == "Decimal" else price
         checked[label] = check.real(f"the {kind} of {label!r}", number, 0, most)
     if lacking := [arm for arm in arms if arm not in checked]:
         raise ValueError(f"the {kind} of {lacking[0]!r} is missing")

@@ -9,7 +9,7 @@ import numpy as np
 
 from satcore import _checks as check
 from satcore._text import printable, table
-from satcore.bandits import Cheapest
+from satcore.bandits._cheapest import Cheapest
 from satcore.cli import _output
 from satcore.cli._compare_costs import curves_of, final_figures, share_below
 from satcore.cli._priced import Priced

@@ -10,7 +10,8 @@ from typer import Argument, Option
 
 from satcore import _checks as check
 from satcore._resumable import own_rules
-from satcore.bandits import AboveControl, BernoulliBandit, Cheapest, Policy, WithinBest
+from satcore.bandits import AboveControl, BernoulliBandit, Policy, WithinBest
+from satcore.bandits._cheapest import Cheapest
 from satcore.bandits._policy import rules, takes_relative, takes_threshold
 from satcore.bandits._thresholds import RelativeThreshold, Threshold, control_position
 from satcore.bandits._totals import Totals

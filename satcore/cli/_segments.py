@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from satcore._stats.metrics import COST
 from satcore._text import printable, utc_text
-from satcore.bandits import AboveControl, AtMost, Verdict, WithinBest
-from satcore.bandits._verdict import words
+from satcore.bandits import AboveControl, AtMost, WithinBest
+from satcore.bandits._verdict import Verdict, words
 from satcore.cli._numbers import interval_text, number_text
 from satcore.logs._reading.notes import counted
 from satcore.serving import Deployment, SegmentStatus

@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 from typer import Option
 
 from satcore import _checks as check
-from satcore import bandits
 from satcore.bandits._thresholds import checked_slack
 from satcore.bandits._totals import Totals
+from satcore.bandits._verdict import from_totals
 from satcore.bandits._verdict.words import paragraphs
 from satcore.cli import _counts, _options, _output, _verdict_output
 from satcore.cli._verdict_output import FileVerdict
@@ -96,7 +96,7 @@ def verdict(
 
     def judged(is_lower_better: bool | None, totals: Totals[int | str]) -> FileVerdict:
         planned = _counts.split_in(totals, shares) if isinstance(shares, dict) else shares
-        return bandits.verdict(
+        return from_totals.verdict(
             totals,
             _counts.control_in(totals, control),
             slack,

@@ -13,7 +13,8 @@ from numpy.random import Generator, SeedSequence
 
 from satcore._core.stream import Stream
 from satcore._stats.metrics import COST
-from satcore.bandits import Cheapest, Policy
+from satcore.bandits import Policy
+from satcore.bandits._cheapest import Cheapest
 from satcore.bandits._rule import RuleSpec
 from satcore.contextual import ContextualCheapest, ContextualPolicy
 from satcore.contextual._policy import policy_of

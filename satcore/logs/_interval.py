@@ -28,11 +28,9 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, errors: NDArray[np.float64], scale: float, users: Users) -> "Spread":
-        squares, cubes = np.einsum("i,i", errors, errors), np.einsum("i,i,i", *[errors] * 3)
+        squares, cubes = _squares(errors), float(np.einsum("i,i,i", *[errors] * 3))
         repeats = design_effect(errors, users)
-        return cls(
-            repeats * squares.item() / scale**2, repeats**2 * cubes.item() / scale**3, repeats
-        )
+        return cls(repeats * squares / scale**2, repeats**2 * cubes / scale**3, repeats)
 
 
 def design_effect(errors: NDArray[np.float64], users: Users) -> float:
@@ -41,15 +39,15 @@ def design_effect(errors: NDArray[np.float64], users: Users) -> float:
     A spread that rests on few users is uncertain, so it is widened as Student's t is, but not past
     the factor that applies if each user's rows are all alike. A row of no known user stands alone.
     """
-    if users is None or not (plain := float(errors @ errors)):
+    if users is None or not (plain := _squares(errors)):
         return 1.0
     from scipy.special import ndtri, stdtrit
 
     is_known = users >= 0
     sums, sizes = (np.bincount(users[is_known], each) for each in (errors[is_known], None))
     alone = errors[~is_known]
-    found = float(sums @ sums + alone @ alone) / plain
-    most = float(sizes @ sizes + len(alone)) / len(errors)
+    found = (_squares(sums) + _squares(alone)) / plain
+    most = (_squares(sizes) + len(alone)) / len(errors)
     freedom = max(len(errors) / most - 1, 0.5)
     widening = (1 + 1 / freedom) * float(stdtrit(freedom, _TAIL) / ndtri(_TAIL)) ** 2
     return min(max(found, 1) * widening, max(most, found))
@@ -78,5 +76,9 @@ def allow_for_luck(end: float, limit: float, events: float, few: int) -> float:
 
 def effective_size(weights: NDArray[np.float64]) -> float:
     """Kish 1965: the number of equal weights that would give the same variance."""
-    squares = float(np.einsum("i,i", weights, weights))
+    squares = _squares(weights)
     return float(weights.sum()) ** 2 / squares if squares else 0.0
+
+
+def _squares(values: NDArray[np.float64] | NDArray[np.intp]) -> float:
+    return float(np.einsum("i,i", values, values))

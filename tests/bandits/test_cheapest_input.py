@@ -3,6 +3,7 @@
 import math
 import pickle
 import random
+from decimal import Decimal
 
 import pytest
 
@@ -166,3 +167,7 @@ def test_any_saved_sums_are_refused_or_work(kind, tmp_path):
         kind.serve(damaged, 3)
         assert sum(damaged.probabilities(*kind.context).values()) == pytest.approx(1)
     assert 10 < loaded < 40
+
+
+def test_a_cost_may_be_a_decimal_as_databases_give_it():
+    assert sc.Cheapest({"a": Decimal("0.25"), "b": 1}, 0.5).costs == {"a": 0.25, "b": 1.0}
