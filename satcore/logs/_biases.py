@@ -64,7 +64,8 @@ def _surplus_share(log: Log[int | str], weights: Floats, table: Floats) -> float
         found += np.bincount(shown, part, size)
         squares += np.bincount(shown, part**2, size)
     deviations = np.sqrt(squares)
-    if log.users is not None:  # A user who keeps an arm makes the arms' shares vary more.
+    # A user who keeps an arm makes the arms' shares vary more.
+    if log.users is not None and (found - expected > _DEVIATIONS * deviations).any():
         arm = int((found - expected).argmax())
         errors = weights * (arms == arm) - table[0 if segments is None else segments, arm]
         deviations *= design_effect(errors, log.users) ** 0.5

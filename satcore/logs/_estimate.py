@@ -18,7 +18,14 @@ from satcore.contextual._policy import ContextualPolicy
 from satcore.logs._amounts import FEW_AMOUNTS, Amounts, has_amounts, summarise_amounts
 from satcore.logs._biases import misweighed_share, refuse_restricted, rows_by_cell
 from satcore.logs._contextual import judge
-from satcore.logs._interval import FEW_EVENTS, Spread, Users, allow_for_luck, bound, effective_size
+from satcore.logs._interval import (
+    FEW_EVENTS,
+    Spread,
+    UserIds,
+    allow_for_luck,
+    bound,
+    effective_size,
+)
 from satcore.logs._log import Log, LogWarning, require_log
 from satcore.logs._own_log import refuse_own_log
 from satcore.logs._targets import Target, at_rows, refuse_own_select, resolve
@@ -257,7 +264,12 @@ class _Fit(NamedTuple):
 
 
 def _ipw(
-    weights: Floats, rewards: Floats, extra: _ExtraRow, scratch: Floats, offset: float, users: Users
+    weights: Floats,
+    rewards: Floats,
+    extra: _ExtraRow,
+    scratch: Floats,
+    offset: float,
+    users: UserIds,
 ) -> _Fit:
     """Unlike the others, it depends on where the rewards' zero lies."""
     terms, rows = np.add(rewards, offset, out=scratch), len(weights)
@@ -272,7 +284,7 @@ def _ipw(
 
 
 def _snipw(
-    weights: Floats, rewards: Floats, extra: _ExtraRow, scratch: Floats, users: Users
+    weights: Floats, rewards: Floats, extra: _ExtraRow, scratch: Floats, users: UserIds
 ) -> _Fit:
     total = float(weights.sum())
     value, share = float(np.einsum("i,i", weights, rewards)) / total, extra.weight / total
@@ -298,7 +310,7 @@ def _doubly_robust(
     return _mean_of_terms(terms, extra, log.users)
 
 
-def _mean_of_terms(terms: Floats, extra: _ExtraRow, users: Users) -> _Fit:
+def _mean_of_terms(terms: Floats, extra: _ExtraRow, users: UserIds) -> _Fit:
     """Fit a mean of each row's prediction plus its weighted residual. It overwrites them."""
     value, share = float(terms.mean()), extra.weight / len(terms)
     terms -= value

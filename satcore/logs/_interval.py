@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Users: TypeAlias = NDArray[np.int32] | None  # as a log has them
+UserIds: TypeAlias = NDArray[np.int32] | None  # as a log has them
 
 FEW_EVENTS = 10
 _TAIL = 0.01  # at which Student's t is compared with the normal
@@ -27,13 +27,13 @@ class Spread(NamedTuple):
     repeats: float
 
     @classmethod
-    def of(cls, errors: NDArray[np.float64], scale: float, users: Users) -> "Spread":
+    def of(cls, errors: NDArray[np.float64], scale: float, users: UserIds) -> "Spread":
         squares, cubes = _squares(errors), float(np.einsum("i,i,i", *[errors] * 3))
         repeats = design_effect(errors, users)
         return cls(repeats * squares / scale**2, repeats**2 * cubes / scale**3, repeats)
 
 
-def design_effect(errors: NDArray[np.float64], users: Users) -> float:
+def design_effect(errors: NDArray[np.float64], users: UserIds) -> float:
     """Give the factor by which returning users multiply the variance of the errors' sum.
 
     A spread that rests on few users is uncertain, so it is widened as Student's t is, but not past

@@ -188,7 +188,7 @@ def read(
         reward_timezone: The zone of the times in `rewards` that state none, if not `timezone`.
         user: The column that tells users apart, so that `estimate` can allow for those who return.
             "auto" takes a column that is named for people or their visits, such as "user_id" or
-            "session". None says that there is none.
+            "session", or else one of ids that keep their arm. None says that there is none.
     """
     from satcore.logs._reading.connection import connected, set_zone
     from satcore.logs._reading.rows import first_with_key, read_decisions, read_rows

@@ -74,6 +74,24 @@ def test_the_column_is_found_by_its_name(tmp_path, name):
     assert logs.read(path, user=None).users is None
 
 
+def test_users_who_keep_their_arm_are_found_under_any_name():
+    frame = visits(np.random.default_rng(2), is_sticky=True)
+    found = logs.read(frame.rename(columns={"user_id": "Kunde"}))
+    assert np.array_equal(found.users, logs.read(frame).users)
+    assert width(found) > 1.1 * width(replace(found, users=None))
+
+
+def test_neither_a_feature_nor_the_time_of_a_batch_is_taken_for_users():
+    rng = np.random.default_rng(2)
+    frame = visits(rng).drop(columns="user_id")
+    country, batch = rng.integers(30, size=len(frame)), frame.index // 10
+    by_country = frame.assign(arm=np.array(["a", "b"])[country % 2], country=country)
+    assert logs.read(by_country).users is None
+    sent = pd.Timestamp("2026-01-01") + pd.to_timedelta(batch, "min")
+    by_batch = frame.assign(arm=rng.choice(["a", "b"], len(frame))[batch], sent=sent)
+    assert logs.read(by_batch).users is None
+
+
 def test_any_column_can_be_named_and_a_wrong_one_is_refused():
     frame = visits(np.random.default_rng(3))
     named = frame.rename(columns={"user_id": "Kunde"})

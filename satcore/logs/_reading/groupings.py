@@ -3,7 +3,6 @@
 import re
 from typing import Literal, NamedTuple
 
-from satcore._text import words_in
 from satcore.bandits._breakdown import EACH_ROW
 from satcore.logs._reading import users
 from satcore.logs._reading.blank_periods import filled_down, refusal_of_blanks
@@ -92,18 +91,21 @@ def find_groupings(table: Table, request: Request) -> Found:
 def user_of_each_row(table: Table, request: Request) -> tuple[str, dict[str, object]] | None:
     """Give SQL for a number for each row's user, with its parameters, if the table tells them.
 
-    A logging policy may give a user a new arm on each visit, so only a column's name can show that
-    it holds users. Of several such columns, the one with the largest units is the safe choice.
+    A column holds users if it is named for them, or else if its values keep their arm. Of several
+    such columns, the one with the largest units is the safe choice.
     """
-    names = table.header.names
-    wanted = set(map(table.header.position, request.grouping_columns))
-    if request.user == AUTO:
-        wanted = {i for i in table.others if users.names_users(words_in(names[i]))}
-    if not wanted:
+    named = set(map(table.header.position, request.grouping_columns))
+    cells = {i: cell for i, cell in table.others.items() if i in named or request.user == AUTO}
+    if not (cells or named):
         return None
-    sample = Sample.of(table, {i: cell for i, cell in table.others.items() if i in wanted})
+    sample = Sample.of(table, cells)
+    free = list(sample.columns.values())
     columns = [sample.columns[i] for i in _named_positions(table, request, sample).values()]
-    if not (columns := columns or users.named_users(list(sample.columns.values()), sample)):
+    columns = columns or users.named_users(free, sample)
+    if not columns and (columns := users.keeping_their_arm(free, sample)):
+        periods = find_periods(columns, sample)  # An arm is also kept for the length of a batch.
+        columns = [each for each in columns if each not in periods]
+    if not columns:
         return None
     full = [each for each in columns if each.is_full]
     fullest = max(columns, key=lambda each: len(each.filled))

@@ -25,11 +25,6 @@ def names_someone(column: Column) -> bool:
     return bool(_HAS_ID.fullmatch(column.words) or _PERSON.fullmatch(column.words))
 
 
-def names_users(words: str) -> bool:
-    """Tell whether a column whose name has those words is named for people or their visits."""
-    return bool(_PERSON.fullmatch(words) or _VISIT.fullmatch(words))
-
-
 def named_users(columns: list[Column], sample: Sample) -> list[Column]:
     """Give the columns that are named for people, or else for their visits.
 
@@ -46,6 +41,15 @@ def named_users(columns: list[Column], sample: Sample) -> list[Column]:
         for pattern in (_PERSON, _VISIT)
     )
     return people if any(each.is_full for each in people) else people + visits
+
+
+def keeping_their_arm(columns: list[Column], sample: Sample) -> list[Column]:
+    """Give the columns of ids that nearly always come again under the same arm.
+
+    The bar is high, because a contextual policy also favours one arm for each value of a feature.
+    """
+    ids = (each for each in columns if len(each.distinct) >= _FEWEST_IDS)
+    return [each for each in ids if _stickiness(each, sample) >= 0.95]
 
 
 def with_many_values(columns: list[Column], sample: Sample) -> list[Column]:
