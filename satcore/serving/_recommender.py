@@ -72,8 +72,9 @@ class Recommender(Requests[ArmT], Syncing):
             the first signs and all verify.
         name: Separates deployments that share a store or a secret.
         thresholds: Other thresholds than the policy's, by segment.
-        combine: "first" refuses a reward that names an event, and "sum" refuses one that does not.
-            By default both are taken, but the Bernoulli family always refuses an event.
+        combine: "first" counts only a decision's earliest reward, and refuses one that names an
+            event. "sum" refuses one that names none. By default both are taken, but the Bernoulli
+            family always refuses an event.
         position_weights: Each slot's chance of being seen, relative to the first; or None if all
             are seen alike. A decision teaches only as far as its slot is seen, and thresholds are
             for the first slot. To "learn" the weights, some slates are shown rotated.

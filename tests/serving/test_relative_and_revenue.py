@@ -114,8 +114,8 @@ def test_each_event_counts_once_whenever_it_is_synced(store, clock):
     assert (totals.sums[0], totals.nonzero[0], totals.squares[0]) == (50, 2, 40**2 + 10**2)
 
 
-def test_without_events_the_first_reward_counts(clock):
-    recommender = shop(None, clock)
+def test_with_combine_first_only_the_first_reward_counts(clock):
+    recommender = shop(None, clock, combine="first")
     decision = recommender.decide()
     for value in (20, 5):
         recommender.reward(decision.ticket, value)

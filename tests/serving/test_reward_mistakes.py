@@ -49,13 +49,54 @@ def test_none_is_no_reward_where_missing_rewards_are_ignored(clock):
     ],
 )
 def test_a_dropped_amount_is_logged_once(options, second, events, warnings, clock, caplog):
-    shop = worker(None, clock, sc.SatThompson(ARMS, 1.0, family="revenue"), **options)
+    shop = worker(None, clock, sc.SatThompson(ARMS, 1.0, family="gaussian"), **options)
     for _ in range(2):
         ticket = shop.decide().ticket
         for amount, event in zip((20, second), events, strict=True):
             shop.reward(ticket, amount, event=event)
             shop.sync()
     assert len(logged(caplog, "event=")) == warnings
+
+
+@pytest.mark.parametrize("syncs_between", [False, True])
+@pytest.mark.parametrize(
+    ("options", "amounts", "total"),
+    [
+        ({}, (20, 30), 50),
+        ({}, (20, 30, 20, 30), 50),
+        ({}, (19.9, float(np.float32(19.9))), 19.9),
+        ({"combine": "first"}, (20, 30), 20),
+    ],
+)
+def test_different_amounts_add_up_without_events(
+    options, amounts, total, syncs_between, clock, caplog
+):
+    shop = worker(None, clock, sc.SatThompson(ARMS, 1.0, family="revenue"), **options)
+    ticket = shop.decide().ticket
+    for amount in amounts:
+        clock.time += 1
+        shop.reward(ticket, amount)
+        if syncs_between:
+            shop.sync()
+    clock.time += WINDOW
+    sync_twice(shop)
+    assert shop.totals().sums.sum() == pytest.approx(total)
+    assert shop.totals().nonzero.sum() == 1
+    assert not logged(caplog, "event=")
+
+
+def test_a_deployment_that_was_made_to_count_the_first_amount_keeps_doing_so(clock, tmp_path):
+    store, policy = f"sqlite:///{tmp_path / 'shop.db'}", sc.SatThompson(ARMS, 1.0, family="revenue")
+    with worker(store, clock, policy, combine="first") as founder:
+        founder.sync()
+    with worker(store, clock, policy) as shop:
+        ticket = shop.decide().ticket
+        for amount in (20, 30):
+            clock.time += 1
+            shop.reward(ticket, amount)
+        clock.time += WINDOW
+        sync_twice(shop)
+        assert shop.totals().sums.sum() == 20
 
 
 @pytest.mark.parametrize(("late", "warnings"), [(12, 0), (50, 1)])

@@ -1,4 +1,8 @@
-"""One page of the rewards that count: the earliest of each event of some decisions."""
+"""One page of the rewards that count: the earliest of each event of some decisions.
+
+A reward that names no event has the event 0. Where amounts add up, each different amount of those
+is an event of its own. They are compared as 32-bit floats, in which a warehouse may repeat them.
+"""
 
 from math import fsum
 
@@ -32,7 +36,7 @@ cdef class RewardPage:
             raise ValueError("a page of rewards ends in the middle of one")
         for i in range(len(contents) // <Py_ssize_t>sizeof(Reward)):
             memcpy(&reward, <const char*>contents + i * sizeof(Reward), sizeof(Reward))
-            self.offer(reward.number, reward.event, reward.received, reward.value)
+            self.offer(reward.number, reward.event, reward.received, reward.value, True)
 
     def __dealloc__(self):
         release(self.rewards)
@@ -49,12 +53,18 @@ cdef class RewardPage:
                 high = middle
         return low
 
-    cpdef bint offer(self, int64_t number, uint64_t event, int64_t received,
-                     double value) except -1:
+    cdef bint holds(self, Py_ssize_t i, int64_t number, uint64_t event) noexcept:
+        return i < self.size and self.rewards[i].number == number and self.rewards[i].event == event
+
+    cpdef bint offer(self, int64_t number, uint64_t event, int64_t received, double value,
+                     bint adds_amounts) except -1:
         """Keep a reward if it is its event's earliest, and say whether it is."""
         cdef Py_ssize_t i = self.first_from(number, event)
-        if i < self.size and self.rewards[i].number == number and self.rewards[i].event == event:
-            self.has_conflict |= event == 0 and value != self.rewards[i].value
+        if adds_amounts and event == 0:
+            while self.holds(i, number, 0) and <float>self.rewards[i].value != <float>value:
+                i += 1
+        if self.holds(i, number, event):
+            self.has_conflict |= event == 0 and <float>value != <float>self.rewards[i].value
             if received >= self.rewards[i].received:
                 return False
         else:

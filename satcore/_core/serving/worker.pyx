@@ -371,7 +371,9 @@ cdef class Worker:
         `value` is 1 by default, as for a click, but is required for revenue.
         With `missing="ignore"`, None stands for no reward: it does nothing, and is "accepted".
 
-        A repeat counts only once. Rewards that name different events, such as two orders, add up.
+        A repeat counts only once. Rewards that name different events, such as two orders, add up,
+        and so do different amounts of revenue that name none.
+
         It returns "accepted", for a repeat too; "expired" once the decision's window has closed; or
         "invalid". While an outage of the store keeps this worker from checking the ticket, it
         returns "pending", and the reward counts once the ticket proves genuine. It never raises on

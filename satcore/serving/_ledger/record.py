@@ -66,8 +66,11 @@ class Recorder:
         self._head = replace(replica.head)
         self._draft = Draft(store, self._head, replica, settings, time)
         self._numbers, absent = Numbers(store), math.nan if settings.missing == "ignore" else 0.0
+        # The store's own setting comes first, so that it does not matter which worker folds.
+        combine = replica.settings.combine or settings.combine
+        adds_amounts = settings.family.has_amounts and combine != "first"
         self._earliest = {  # by each metric's event
-            _REWARD: EarliestRewards(store, absent),
+            _REWARD: EarliestRewards(store, absent, adds_amounts=adds_amounts),
             **{e: EarliestRewards(store, own, e) for e, own in scheme.metrics.items()},
         }
         self._receipt = Receipt(time.now, batch.rewards[:0], warnings=self._draft.warnings)

@@ -39,12 +39,20 @@ class EarliestRewards:
 
     A decision's reward is the sum over its events. Unless they are to be added, all rewards have
     the same event. Each metric has pages of its own, and `metric` is the event that stands for it.
-    `absent` is what a decision without any counts as: 0, or NaN for nothing.
+    `absent` is what a decision without any counts as: 0, or NaN for nothing. With `adds_amounts`,
+    rewards that name no event are told apart by their amounts.
     """
 
-    def __init__(self, store: Transaction, absent: float = 0.0, metric: int | None = None) -> None:
+    def __init__(
+        self,
+        store: Transaction,
+        absent: float = 0.0,
+        metric: int | None = None,
+        *,
+        adds_amounts: bool = False,
+    ) -> None:
         self._store, self._suffix = store, "" if metric is None else f":{metric:x}"
-        self.absent = absent
+        self.absent, self._adds_amounts = absent, adds_amounts
         self._pages: dict[_PageId, RewardPage] = {}
         self._lost: dict[_PageId, int] = {}  # the bits of a stand-in
         self._changed: set[_PageId] = set()
@@ -62,7 +70,7 @@ class EarliestRewards:
     def offer(self, worker: int, number: int, event: int, received: int, value: float) -> bool:
         """Keep a reward if it is its event's earliest, and tell whether. A retry does nothing."""
         page = page_of(worker, number)
-        if is_kept := self._pages[page].offer(number, event, received, value):
+        if is_kept := self._pages[page].offer(number, event, received, value, self._adds_amounts):
             self._changed.add(page)
         return is_kept
 
