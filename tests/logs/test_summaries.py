@@ -1,5 +1,6 @@
 """Summary rows are told by their figures and their place, or else the reader refuses."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -93,6 +94,29 @@ def test_subtotals_between_the_rows_need_no_known_word(totals, saved, rows):
     found, said = totals(saved("day,ad,views,clicks\n" + rows))
     assert found == RIGHT
     assert f"left out {rows.count('計')} summary rows" in said
+
+
+@pytest.mark.parametrize(("rows", "is_sorted"), [(40, False), (1000, False), (1000, True)])
+@pytest.mark.parametrize("prices", [[1], [9.99], [10, 20], [20, 20, 20, -20]])
+def test_sales_at_fixed_prices_are_no_subtotals_of_each_other(prices, rows, is_sorted):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        sales = (rng.random(rows) < 0.1) * rng.choice(prices, rows)
+        sales = np.sort(sales) if is_sorted else sales
+        frame = pd.DataFrame({"arm": rng.choice(["red", "blue"], rows), "reward": sales})
+        assert logs.read_totals(frame, arm="arm", reward="reward").counts.sum() == rows
+        if sales.sum() > max(prices):
+            frame.loc[rows] = "Total", sales.sum()
+            with pytest.warns(logs.LogWarning, match="left out 1 summary row: 'Total'"):
+                assert logs.read_totals(frame, arm="arm", reward="reward").counts.sum() == rows
+
+
+def test_subtotals_of_amounts_need_no_known_word(saved):
+    days = [(19.9, 0, 5.5), (0, 12.25, 30), (7, 8.5, 0)]
+    rows = "".join(f"kite,{a}\nlamp,{b}\nkite,{c}\n計,{a + b + c}\n" for a, b, c in days)
+    with pytest.warns(logs.LogWarning, match="left out 3 summary rows"):
+        found = logs.read_totals(saved("ad,amount\n" + rows), arm="ad", reward="amount")
+    assert found.sums.tolist() == pytest.approx([62.4, 20.75])
 
 
 def test_the_other_columns_settle_a_total_that_the_named_ones_leave_open(totals, saved):

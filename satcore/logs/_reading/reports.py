@@ -54,7 +54,7 @@ def skip_summaries(parser: Parser, tallies: Tallies, largest: float) -> Parser:
     if not (entries := np.flatnonzero(found | (doubtful & (choice == "drop"))).tolist()):
         return parser
     left_out = counted(math.ceil(report.rows[entries].sum()), "summary row")
-    is_plain = (report.has_word | report.is_marked)[entries].all() or choice == "drop"
+    is_plain = report.is_hinted[entries].all() or choice == "drop"
     way_back = "" if is_plain else " (if that is data, set the summaries option to 'none')"
     table.notes.append(Note(f"left out {left_out}: {names(entries)}{way_back}"))
     skipped = [keys[entry] for entry in entries]

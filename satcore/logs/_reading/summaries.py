@@ -41,6 +41,7 @@ _ROUNDING = 0.005  # the share by which a total of rounded figures may miss thei
 _NEAR, _ABOVE = 1.02, 1.25  # times the sum: a total may count some rows that are not listed
 _LEAST_SHARE = 0.9  # of the sum, below which a row is no total
 _BEYOND_CHANCE = 10  # smaller figures may be the sum of others by chance
+_FEW_VALUES = 2  # such as a price and its refund, which fit as each other's subtotals by chance
 _NO_COINCIDENCE = 1000  # successes, which hardly ever match those of other arms exactly
 _MOST_LEVELS = 4  # of totals and subtotals
 
@@ -84,6 +85,18 @@ class Report:
     @cached_property
     def is_nameless(self) -> Mask:
         return self.named(_NO_NAME)
+
+    @cached_property
+    def is_hinted(self) -> Mask:
+        return self.has_word | self.is_marked
+
+    @cached_property
+    def is_term(self) -> Mask:
+        """Whether an entry counts as a term of a sum. Where there is one figure, a zero does not.
+
+        Otherwise each sale at a fixed price would look like the subtotal of the sale before it.
+        """
+        return np.asarray(self.figures.any(axis=1) | (self.figures.shape[1] > 1))
 
     @cached_property
     def tolerance(self) -> Floats:
@@ -168,7 +181,7 @@ def _weigh(report: Report, family: Mask, live: Mask) -> Finding:
         return "data"
     ratios = np.divide(own, times * rest, out=np.where(own == 0, 1.0, np.inf), where=rest != 0)
     is_near = ratios.min() >= 1 - _ROUNDING and ratios.max() <= _NEAR
-    is_hinted = (report.has_word | report.is_marked)[family].all()
+    is_hinted = report.is_hinted[family].all()
     are_clicks = not report.has_count and abs(own).max() <= rows
     if (are_clicks and not is_hinted) or _is_like_an_arm(report, family, others):
         return "data"
@@ -287,8 +300,12 @@ def _subtotals_of_runs(report: Report, live: Mask) -> Iterator[tuple[Mask, Findi
             tiles.append(end)
             end = int(starts[end]) - 1
         labels = (np.bincount(arms, ~fits) == 0) & (np.bincount(arms) > 1)
+        terms_before = np.r_[0, report.is_term[order].cumsum()]
+        terms = np.where(
+            report.is_hinted[order], ends - starts, terms_before[:-1] - terms_before[starts]
+        )
         for found in (np.array(tiles if end < 0 else [], int), np.flatnonzero(labels[arms])):
-            if not 2 <= len(found) <= 2 * np.count_nonzero(found - starts[found] > 1):
+            if not 2 <= len(found) <= 2 * np.count_nonzero(terms[found] > 1):
                 continue
             family = report.only(order[found].tolist())
             if len(set(arms[found])) > 1 or not _is_like_an_arm(report, family, live & ~family):
@@ -302,14 +319,17 @@ def _subtotals_of_arms(report: Report, live: Mask) -> Iterator[tuple[Mask, Findi
     is_half = live & (report.rows == 1) & report.equal(2 * report.figures, sums[report.arms])
     is_half &= rows[report.arms] > 1
 
-    def one_of_each_arm(entries: Mask) -> Mask:
-        places = np.flatnonzero(entries)
+    def one_of_each_arm(entries: Mask, step: int = 1) -> Mask:
+        places = np.flatnonzero(entries)[::step]
         return report.only(places[np.unique(report.arms[places], return_index=True)[1]].tolist())
 
     if (marked := is_half & report.is_marked & report.figures.any(axis=1)).any():
         yield one_of_each_arm(marked), "summary"
+    if report.figures.shape[1] == 1:  # One figure fits by chance, so its place must fit too.
+        is_half &= one_of_each_arm(live) | one_of_each_arm(live, step=-1)
     arms, halves = np.count_nonzero(rows), one_of_each_arm(is_half)
-    if 2 <= arms == halves.sum() <= 2 * np.count_nonzero(rows > 2):
+    terms = report.by_arm(report.rows * (live & report.is_term))
+    if 2 <= arms == halves.sum() <= 2 * np.count_nonzero(terms > 2):
         yield halves, _unless_chance(report, halves)
 
     lone = np.flatnonzero(live & (rows[report.arms] == 1) & report.figures.any(axis=1))
@@ -336,5 +356,10 @@ def _unless_chance(report: Report, subtotals: Mask) -> Finding:
     """Judge exact subtotals. Small figures, or one column alone, can fit so by chance."""
     if abs(report.figures[subtotals, -1]).sum() < _BEYOND_CHANCE:
         return "data"
-    is_apart = not np.isin(report.arms[subtotals], report.arms[~subtotals]).any()
-    return "summary" if is_apart or report.figures.shape[1] > 1 else "doubtful"
+    if report.figures.shape[1] > 1:
+        return "summary"
+    own = report.figures[subtotals & report.is_term]
+    is_telling = len(np.unique(own)) > _FEW_VALUES or report.is_hinted[subtotals].all()
+    if not np.isin(report.arms[subtotals], report.arms[~subtotals]).any():
+        return "summary" if is_telling else "doubtful"
+    return "doubtful" if is_telling or len(own) <= _FEW_VALUES else "data"
