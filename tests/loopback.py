@@ -21,6 +21,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def without_sanitizer():
+    """Return the environment for PostgreSQL and Chromium, which hang under AddressSanitizer."""
+    return os.environ | {"LD_PRELOAD": ""}
+
+
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
@@ -109,7 +114,7 @@ class PostgresServer:
 
     def answers(self):
         command = [f"{self.programs}/pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
-        return subprocess.run(command, check=False).returncode == 0
+        return subprocess.run(command, check=False, **self.how).returncode == 0
 
     def start(self):
         command = [f"{self.programs}/postgres", "-D", "data", "-h", "127.0.0.1", "-k", ""]
@@ -124,7 +129,7 @@ class PostgresServer:
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp())
         self.how = {"cwd": self.folder, "user": "postgres" if os.geteuid() == 0 else None}
-        self.how["env"] = os.environ | {"LD_PRELOAD": ""}  # it hangs under AddressSanitizer
+        self.how["env"] = without_sanitizer()
         (self.folder / "password").write_text(self.password or "unused")
         if self.how["user"]:
             shutil.chown(self.folder, "postgres")

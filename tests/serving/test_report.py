@@ -11,6 +11,7 @@ from html import escape
 import pytest
 
 import satcore as sc
+from loopback import without_sanitizer
 from satcore import serving
 from satcore._core.serving.tickets import key_of
 from satcore.serving._accumulators import history
@@ -215,8 +216,9 @@ def test_a_browser_draws_the_page_within_its_width(url, clock, satcore, tmp_path
     options = "--headless --no-sandbox --disable-gpu --allow-file-access-from-files --dump-dom"
     offline = "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"
     command = ["chromium", *options.split(), *offline, f"--user-data-dir={tmp_path}/profile"]
+    command.append((tmp_path / "probe.html").as_uri())
     done = subprocess.run(
-        [*command, (tmp_path / "probe.html").as_uri()], capture_output=True, text=True, timeout=100
+        command, capture_output=True, text=True, timeout=100, env=without_sanitizer()
     )
     assert json.loads(re.search(r"<body>(.*)</body>", done.stdout)[1]) == [
         0,
