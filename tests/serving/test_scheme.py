@@ -108,6 +108,15 @@ def test_a_page_keeps_its_figures_however_many_are_0(figures):
         assert (page.ids.tolist(), page.figures.tolist()) == ([*range(len(each))], each.tolist())
 
 
+@pytest.mark.parametrize("others", [0, 1])
+@pytest.mark.parametrize("figure", [np.nan, np.inf, -np.inf])
+def test_a_page_with_a_figure_that_is_not_finite_is_refused(figure, others):
+    figures = np.full((3, 14), others, float)
+    figures[2, 5] = figure
+    with pytest.raises(ValueError, match="not all finite"):
+        Page.decode(Page(3, None, np.arange(3, dtype=np.uint32), figures).encode())
+
+
 def test_no_part_of_the_ledger_asks_what_kind_of_deployment_it_serves():
     files = list(Path(_ledger.__file__).parent.glob("*.py"))
     asking = re.compile(r"settings\.(kind|model|owner)\b|_accumulators|_kinds")

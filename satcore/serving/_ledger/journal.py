@@ -220,10 +220,13 @@ def _split(
     """Give the ids and the figures that `_packed` gave. A stand-in has only a header, so none."""
     size *= bool(data)
     if len(data) == size * (8 * width + 4):
-        figures = np.frombuffer(data, "<f8", size * width).reshape(size, width)
-        return np.frombuffer(data[figures.nbytes :], "<u4"), figures
-    bits = np.frombuffer(data[len(data) - (size * width + 7) // 8 :], np.uint8)
-    places = np.flatnonzero(np.unpackbits(bits, count=size * width).view(bool))
-    figures = np.zeros((size, width))
-    figures.ravel()[places] = np.frombuffer(data, "<f8", len(places))
-    return np.frombuffer(data, "<u4", size, 8 * len(places)), figures
+        kept = np.frombuffer(data, "<f8", size * width)
+        figures = kept.reshape(size, width)
+    else:
+        bits = np.frombuffer(data[len(data) - (size * width + 7) // 8 :], np.uint8)
+        places = np.flatnonzero(np.unpackbits(bits, count=size * width).view(bool))
+        kept, figures = np.frombuffer(data, "<f8", len(places)), np.zeros((size, width))
+        figures.ravel()[places] = kept
+    if not np.isfinite(kept).all():
+        raise ValueError("a segment's figures are not all finite")
+    return np.frombuffer(data, "<u4", size, kept.nbytes), figures
