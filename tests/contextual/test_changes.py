@@ -1,5 +1,7 @@
 """A contextual policy notices when its rewards change, and only then."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -135,3 +137,15 @@ def test_a_change_of_scale_is_no_change_of_the_rewards(units):
         policy = sc.ContextualSatThompson(ARMS, 0.6, features=WIDTH, seed=seed)
         run(policy, 1000, by_taste, seed, units=units)
         assert policy.last_change is None
+
+
+@pytest.mark.parametrize("family", ["gaussian", "revenue"])
+def test_the_largest_rewards_leave_a_policy_that_can_be_saved(family):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        policy = sc.ContextualSatThompson(ARMS, 1.0, features=1, family=family, seed=seed)
+        for step in range(1, 201):
+            context = rng.random(1)
+            policy.update(context, policy.select(context), rng.choice([0, 1, 1e100]))
+            if step % 10 == 0:
+                assert pickle.loads(pickle.dumps(policy)).select(context) == policy.select(context)

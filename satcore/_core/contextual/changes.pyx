@@ -34,6 +34,8 @@ cdef double LEAST_WORTH = 0.05  # the share of that worth which is always taken 
 cdef double SCORES_REMEMBERED = 200  # in the usual score
 cdef double NEW_CHANCE_BELOW = 0.1  # of the fallen arm's precision; larger arms are being shown
 cdef double WILD = 4  # the factor on the noise, beyond which squares are carried to the next stray
+# The ranking leaves out a larger square. It is a reward's fourth power, so its sum could overflow.
+cdef double LARGEST_SQUARE = 1e280
 cdef Arm ARMS_FOR_A_ROW = 64  # whose strays are read, on average, while the common one lasts
 
 
@@ -164,6 +166,8 @@ cdef inline bint follow_ranking(Model model, double score, double variance, doub
         slope, usual = expected * (1 - expected), expected * exp(-distance)
         usual /= 1 - expected + usual
         square = (square + slope * distance * distance) / 2  # Rare clicks alone understate it.
+    elif square > LARGEST_SQUARE:
+        return False
     stray.count, stray.expected = stray.count + 1, stray.expected + (expected - usual) * distance
     stray.observed, stray.squares = stray.observed + residual, stray.squares + square
     # A ranking that the model is unsure of has had no worth to lose.
