@@ -112,14 +112,15 @@ def site(folder, store, *options):
         "service:app",
     ]
     variables = os.environ | dict.fromkeys(["HOME", "XDG_RUNTIME_DIR", "TMPDIR"], str(folder))
-    transport = httpx.HTTPTransport(uds=str(folder / "socket"), retries=5)
+    transport = httpx.HTTPTransport(uds=str(folder / "socket"))
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(command, cwd=folder, env=variables, stderr=log) as server,
         httpx.Client(transport=transport, base_url="http://site", timeout=60) as client,
     ):
         try:
-            wait_until((folder / "socket").exists)
+            # This waits for the log, since the socket's file exists before it takes connections.
+            wait_until(lambda: "Listening at" in (folder / "log").read_text())
             running = Site(server, client)
             wait_until(lambda: running.visit() and len(running.workers) == 3, 60)
             yield running
